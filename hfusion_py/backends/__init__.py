@@ -1,0 +1,1 @@
+"""What runs or prints the tiled vector IR."""

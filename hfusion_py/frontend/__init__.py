@@ -1,0 +1,1 @@
+"""Python tracing and the formula language."""

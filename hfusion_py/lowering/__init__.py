@@ -1,0 +1,1 @@
+"""From tensor IR to the vector IR."""

@@ -1,0 +1,1 @@
+"""What each element type, function and cast means. Knows numpy, not xDSL."""
