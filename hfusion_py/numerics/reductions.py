@@ -1,0 +1,73 @@
+"""The functions that a reduction may combine with, and what a reduction gives."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import ml_dtypes
+import numpy as np
+
+from hfusion_py.numerics.casts import int_range, round_float, scalar
+from hfusion_py.numerics.elements import BY_DTYPE, F8E4M3FN, F32, Array, Element
+from hfusion_py.numerics.functions import evaluate
+
+
+def _greatest_float(element: Element) -> float:
+    """Infinity, in every type that has it."""
+    return float(ml_dtypes.finfo(element.dtype).max) if element == F8E4M3FN else math.inf
+
+
+_IDENTITIES: dict[str, Callable[[Element], int | float]] = {
+    "add": lambda _: 0,
+    "mul": lambda _: 1,
+    "maxf": lambda element: -_greatest_float(element),
+    "minf": _greatest_float,
+    "maxnumf": lambda _: math.nan,
+    "minnumf": lambda _: math.nan,
+    "max_signed": lambda element: int_range(element, unsigned=False)[0],
+    "min_signed": lambda element: int_range(element, unsigned=False)[1],
+    "max_unsigned": lambda _: 0,
+    "min_unsigned": lambda _: -1,
+    "vand": lambda _: -1,
+    "vor": lambda _: 0,
+    "vxor": lambda _: 0,
+}
+
+REDUCERS = tuple(_IDENTITIES)
+
+
+def identity(name: str, element: Element) -> Array:
+    """The value that leaves any other unchanged. A float sum starts at +0.0, as the vendor's."""
+    return scalar(_IDENTITIES[name](element), element)
+
+
+def accumulator(name: str, element: Element) -> Element:
+    """The type in which partial results are held."""
+    return F32 if _rounds(name, element) and element.bits < F32.bits else element
+
+
+def reduce(name: str, array: Array, axes: Sequence[int]) -> Array:
+    """Combines `array` along `axes`, which are dropped. The result has the accumulator's type."""
+    element = BY_DTYPE[array.dtype]
+    kept_shape = tuple(size for axis, size in enumerate(array.shape) if axis not in axes)
+    count = math.prod(array.shape[axis] for axis in axes)
+    rows = np.moveaxis(array, axes, range(len(axes))).reshape(count, math.prod(kept_shape))
+    with np.errstate(all="ignore"):
+        if _rounds(name, element):
+            total = _fold(name, rows.astype(np.float64))
+            return round_float(total, accumulator(name, element)).reshape(kept_shape)
+    return _fold(name, rows).reshape(kept_shape)
+
+
+def _rounds(name: str, element: Element) -> bool:
+    return element.is_float and name in ("add", "mul")
+
+
+def _fold(name: str, rows: Array) -> Array:
+    """Combines the rows in pairs, so that rounding error grows only with log(rows)."""
+    result = np.full(rows.shape[1], identity(name, BY_DTYPE[rows.dtype]))
+    while len(rows):
+        half, odd = divmod(len(rows), 2)
+        if odd:
+            result = evaluate(name, result, rows[-1])
+        rows = evaluate(name, rows[:half], rows[half : 2 * half])
+    return result
