@@ -1,0 +1,88 @@
+"""`vec`, the vector IR: kernels over tiles, and the host ops that launch them.
+
+`docs/architecture.md` has a worked example.
+"""
+
+from xdsl.ir import Dialect
+
+from hfusion_py.dialect.vec.body import (
+    BroadcastOp,
+    CastOp,
+    ConstantOp,
+    IotaOp,
+    LoadOp,
+    MapOp,
+    ReduceOp,
+    ReinterpretOp,
+    StoreOp,
+    SweepOp,
+    TileOp,
+    ViewOp,
+    YieldOp,
+)
+from hfusion_py.dialect.vec.host import AllocOp, CheckOp, LaunchOp
+from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
+from hfusion_py.dialect.vec.types import (
+    BufferType,
+    Index,
+    Role,
+    Shape,
+    Slot,
+    SlotAttr,
+    TileType,
+    View,
+    tile_of,
+)
+
+Vec = Dialect(
+    "vec",
+    [
+        AllocOp,
+        BroadcastOp,
+        CastOp,
+        CheckOp,
+        ConstantOp,
+        IotaOp,
+        KernelOp,
+        LaunchOp,
+        LoadOp,
+        MapOp,
+        ReduceOp,
+        ReinterpretOp,
+        StoreOp,
+        SweepOp,
+        YieldOp,
+    ],
+    [BufferType, SlotAttr, TileType],
+)
+
+__all__ = [
+    "TARGET",
+    "AllocOp",
+    "BroadcastOp",
+    "BufferType",
+    "CastOp",
+    "CheckOp",
+    "ConstantOp",
+    "Index",
+    "IotaOp",
+    "KernelOp",
+    "LaunchOp",
+    "LoadOp",
+    "MapOp",
+    "ReduceOp",
+    "ReinterpretOp",
+    "Role",
+    "Shape",
+    "Slot",
+    "StoreOp",
+    "SweepOp",
+    "TileOp",
+    "TileType",
+    "Vec",
+    "View",
+    "ViewOp",
+    "YieldOp",
+    "kernels_of",
+    "tile_of",
+]

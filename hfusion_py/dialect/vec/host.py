@@ -1,0 +1,151 @@
+"""The ops of a lowered host function. Tensors there are dense buffers, which launches write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, SymbolRefAttr, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from hfusion_py.dialect.vec import syntax
+from hfusion_py.dialect.vec.syntax import require
+from hfusion_py.dialect.vec.types import Index
+
+
+class Relation(NamedTuple):
+    arity: int
+    holds: Callable[..., bool]
+    failure: str
+    """Formatted with the operands."""
+
+
+def _inside(offset: int, size: int, stride: int, extent: int) -> bool:
+    last = offset + (size - 1) * stride
+    return size == 0 or (size > 0 and 0 <= offset < extent and 0 <= last < extent)
+
+
+RELATIONS = {
+    "equal": Relation(2, lambda a, b: a == b, "{0} against {1}"),
+    "nonnegative": Relation(1, lambda n: n >= 0, "it is {0}"),
+    "inside": Relation(4, _inside, "offset {0}, size {1} and stride {2} in a dimension of {3}"),
+}
+
+
+class _IndexedOp(IRDLOperation):
+    static_indices = prop_def(DenseArrayBase)
+    dynamic_indices = var_operand_def()
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return syntax.join_indices(self.static_indices, self.dynamic_indices)
+
+
+@irdl_op_definition
+class AllocOp(_IndexedOp):
+    """A new buffer, which launches fill before anything reads it."""
+
+    name = "vec.alloc"
+    result = result_def(TensorType)
+
+    def __init__(self, sizes: Sequence[Index], type: Attribute) -> None:
+        static, dynamic = syntax.split_indices(sizes)
+        super().__init__(
+            operands=[dynamic], result_types=[type], properties={"static_indices": static}
+        )
+
+    def verify_(self) -> None:
+        require(len(self.indices) == self.result.type.get_num_dims(), "one size for each dimension")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        syntax.print_indices(printer, self.indices)
+        syntax.print_tail(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        sizes = syntax.parse_indices(parser)
+        parser.parse_punctuation(":")
+        return cls(sizes, parser.parse_type())
+
+
+@irdl_op_definition
+class CheckOp(_IndexedOp):
+    """Refuses the call with `message` unless the sizes stand in the relation."""
+
+    name = "vec.check"
+    relation = prop_def(StringAttr)
+    message = prop_def(StringAttr)
+
+    def __init__(self, relation: str, indices: Sequence[Index], message: str) -> None:
+        static, dynamic = syntax.split_indices(indices)
+        properties = {
+            "static_indices": static,
+            "relation": StringAttr(relation),
+            "message": StringAttr(message),
+        }
+        super().__init__(operands=[dynamic], properties=properties)
+
+    def fault(self, numbers: Sequence[int]) -> str | None:
+        """What to tell the user if the indices have these values."""
+        relation = RELATIONS[self.relation.data]
+        if relation.holds(*numbers):
+            return None
+        return f"{self.message.data}: {relation.failure.format(*numbers)}"
+
+    def verify_(self) -> None:
+        relation = RELATIONS.get(self.relation.data)
+        require(relation and relation.arity == len(self.indices), "not a relation of these indices")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.relation.data} ")
+        syntax.print_indices(printer, self.indices)
+        printer.print_string(" ")
+        printer.print_string_literal(self.message.data)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        relation = parser.parse_identifier()
+        return cls(relation, syntax.parse_indices(parser), parser.parse_str_literal())
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """Runs one kernel. Of two, the first is resident and the second is for when it does not fit."""
+
+    name = "vec.launch"
+    kernels = prop_def(ArrayAttr[SymbolRefAttr])
+    arguments = var_operand_def()
+
+    def __init__(self, kernels: Sequence[str], arguments: Sequence[SSAValue]) -> None:
+        references = ArrayAttr([SymbolRefAttr(name) for name in kernels])
+        super().__init__(operands=[arguments], properties={"kernels": references})
+
+    @property
+    def kernel_names(self) -> list[str]:
+        return [reference.root_reference.data for reference in self.kernels]
+
+    @kernel_names.setter
+    def kernel_names(self, names: Sequence[str]) -> None:
+        self.kernels = ArrayAttr([SymbolRefAttr(name) for name in names])
+
+    def verify_(self) -> None:
+        require(len(self.kernels) in (1, 2), "a launch names one kernel, or two forms of one")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.kernels, printer.print_attribute, " or ")
+        syntax.print_operands(printer, self.arguments)
+        syntax.print_tail(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names = [parser.parse_symbol_name().data]
+        if parser.parse_optional_keyword("or"):
+            names.append(parser.parse_symbol_name().data)
+        launch = cls(names, syntax.parse_operands(parser))
+        launch.attributes.update(parser.parse_optional_attr_dict())
+        return launch
