@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from hfusion_py.numerics.elements import Array
 
 # Scaling by this power of two takes every finite f64 out of range.
 _BEYOND_ANY_EXPONENT = 4096
+# Below this, math.lgamma loses several digits to cancellation.
+_LGAMMA_SERIES_REACH = 40
+_ONE_MINUS_EULER_GAMMA = 0.42278433509846713
 
 
 def maximum(x: Array, y: Array) -> Array:
@@ -54,7 +58,32 @@ def erf(x: Array) -> Array:
 
 
 def lgamma(x: Array) -> Array:
-    return _each(_lgamma, x)
+    near = np.abs(x) < _LGAMMA_SERIES_REACH
+    result = np.empty_like(x)
+    result[near] = _lgamma_by_series(x[near])
+    result[~near] = _each(_lgamma, x[~near])
+    return result
+
+
+def _lgamma_by_series(x: Array) -> Array:
+    """Steps to within 0.5 of 2 by gamma(x + 1) = x * gamma(x), and sums Taylor's series there."""
+    whole = np.rint(x)
+    offset = x - whole
+    product = np.ones_like(x)
+    for step in range(int(whole.min(initial=2)), int(whole.max(initial=2))):
+        between = (step >= whole) if step < 2 else (step < whole)
+        product *= np.where(between, offset + step, 1)
+    series = [(-1) ** k * _zeta_minus_one(k) / k for k in range(30, 1, -1)]
+    around_two = np.polyval([*series, _ONE_MINUS_EULER_GAMMA, 0], offset)
+    return np.asarray(around_two + np.sign(whole - 2) * np.log(np.abs(product)))
+
+
+@cache
+def _zeta_minus_one(k: int) -> float:
+    """The sum of n^-k from n = 2, with Euler and Maclaurin's estimate of its tail."""
+    end = 1000
+    tail = end ** (1 - k) / (k - 1) + end**-k / 2 + k * end ** (-k - 1) / 12
+    return math.fsum([*(n**-k for n in range(2, end)), tail])
 
 
 def _lgamma(x: float) -> float:

@@ -1,0 +1,164 @@
+"""Routines for f32 and f64."""
+
+from functools import partial
+
+import numpy as np
+
+from hfusion_py.backends.numpy.routines import extremes
+from hfusion_py.backends.numpy.routines.bits import sign_masks
+from hfusion_py.backends.numpy.routines.erf import erf
+from hfusion_py.backends.numpy.routines.routine import (
+    Builder,
+    Routine,
+    Scalars,
+    constant,
+    convert,
+    plain,
+)
+from hfusion_py.numerics.elements import F64, I1, Array, Element
+from hfusion_py.numerics.emitter import RoundMode
+from hfusion_py.numerics.functions import evaluate
+
+_ROUNDING_UFUNCS = {
+    RoundMode.RINT: np.rint,
+    RoundMode.FLOOR: np.floor,
+    RoundMode.CEIL: np.ceil,
+    RoundMode.TRUNC: np.trunc,
+}
+_NORMAL_EXPONENT_LIMIT = 1000  # 2^y is a normal f64 up to here
+
+
+def round_whole(element: Element, mode: RoundMode) -> Routine | None:
+    if mode is not RoundMode.ROUND:
+        return Routine(_ROUNDING_UFUNCS[mode]) if mode in _ROUNDING_UFUNCS else None
+    bits = element.unsigned_dtype
+    sign, _ = sign_masks(element)
+    # Adding 0.5 itself would carry the float just below 0.5 up to 1.
+    below_half = constant(0.5, element.dtype).view(bits) - constant(1, bits)
+
+    def ties_away(x: Array, out: Array, nudge: Array) -> None:
+        np.bitwise_and(x.view(bits), sign, nudge)
+        np.bitwise_or(nudge, below_half, nudge)
+        np.add(x, nudge.view(element.dtype), out)
+        np.trunc(out, out)
+
+    return Routine(ties_away, (bits,))
+
+
+def _libm(ufunc: np.ufunc) -> Builder:
+    """Keeps to numpy's vector loop: on a negative stride it takes one that rounds otherwise."""
+
+    def call(*arrays: Array) -> None:
+        if any(stride < 0 for array in arrays for stride in array.strides):
+            np.copyto(arrays[-1], ufunc(*[array.copy() for array in arrays[:-1]]))
+        else:
+            ufunc(*arrays)
+
+    return lambda element, scalars: Routine(call)
+
+
+def _power(element: Element, scalars: Scalars) -> Routine:
+    def cube(x: Array, three: Array, out: Array, square: Array) -> None:
+        np.multiply(np.square(x, square), x, out)
+
+    def call(x: Array, y: Array, out: Array, base: Array, exponent: Array) -> None:
+        # numpy turns a lone or broadcast exponent of 0.5 into sqrt, wrong at -0.0 and -inf.
+        if out.size == 1:
+            pair = np.empty(2, out.dtype)
+            call(x.ravel(), y.ravel(), pair, np.empty_like(pair), np.empty_like(pair))
+            out[...] = pair[0]
+            return
+        if y.shape != out.shape or not y.flags.c_contiguous:
+            np.copyto(exponent, y)
+            y = exponent
+        if x.flags.c_contiguous and out.flags.c_contiguous:
+            np.power(x, y, out)
+        else:
+            np.copyto(base, x)
+            np.copyto(out, np.power(base, y, base))
+
+    known = float(scalars[1]) if isinstance(scalars[1], np.ndarray) else None
+    if known == 2:
+        return Routine(lambda x, two, out: np.square(x, out))
+    if known == 3:
+        return Routine(cube, (element.dtype,))
+    return Routine(call, (element.dtype, element.dtype))
+
+
+def _ldexp(x: Array, y: Array, out: Array, scale: Array) -> None:
+    if not (y.min() > -_NORMAL_EXPONENT_LIMIT and y.max() < _NORMAL_EXPONENT_LIMIT):
+        np.copyto(out, evaluate("ldexp", x, y))
+        return
+    np.copyto(scale, y)
+    np.multiply(np.exp2(scale, scale), x, scale)
+    convert(scale, out)
+
+
+def _rsqrt(x: Array, out: Array) -> None:
+    np.divide(1, np.sqrt(x, out), out)
+
+
+def _sign(x: Array, out: Array, positive: Array, negative: Array) -> None:
+    difference = np.greater(x, 0, positive).view(np.int8)
+    np.subtract(difference, np.less(x, 0, negative).view(np.int8), difference)
+    np.copyto(out, difference)
+
+
+COMPARES: dict[str, np.ufunc] = {
+    "veq": np.equal,
+    "vne": np.not_equal,
+    "vlt": np.less,
+    "vle": np.less_equal,
+    "vgt": np.greater,
+    "vge": np.greater_equal,
+}
+
+_EXACT: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "divfhp": np.divide,
+    "mod": np.fmod,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "ceil": np.ceil,
+    "floor": np.floor,
+    "nearbyint": np.rint,
+}
+
+_LIBM: dict[str, np.ufunc] = {
+    "exp": np.exp,
+    "exp2": np.exp2,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+}
+
+BUILDERS: dict[str, Builder] = {
+    **{name: plain(ufunc) for name, ufunc in (_EXACT | COMPARES).items()},
+    **{name: _libm(ufunc) for name, ufunc in _LIBM.items()},
+    **extremes.BUILDERS,
+    "erf": erf,
+    "ldexp": lambda *_: Routine(_ldexp, (F64.dtype,)),
+    "powf": _power,
+    "rec": lambda element, _: Routine(partial(np.divide, constant(1, element.dtype))),
+    "round": lambda element, _: round_whole(element, RoundMode.ROUND),
+    "rsqrt": lambda *_: Routine(_rsqrt),
+    "sign": lambda *_: Routine(_sign, (I1.dtype, I1.dtype)),
+}

@@ -1,0 +1,124 @@
+"""Routines that reduce one tile. The order of combining follows from the tile's shape alone."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hfusion_py.backends.numpy.routines.bits import sign_masks
+from hfusion_py.backends.numpy.routines.casts import cast_routine
+from hfusion_py.backends.numpy.routines.integers import BOOL_UFUNCS
+from hfusion_py.backends.numpy.routines.routine import Routine, convert
+from hfusion_py.numerics.elements import F32, Array, Element
+from hfusion_py.numerics.emitter import CastRule
+from hfusion_py.numerics.reductions import identity, reduce
+
+Axes = tuple[int, ...]
+Reduction = Callable[[Array, Axes, Array, Array], None]
+
+# numpy pays for each row that it reduces; below this length it is faster to transpose.
+_LONG_ROW = 96
+# This many rows are combined in turn. More are first halved, for accuracy and for longer loops.
+_FEW_ROWS = 16
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "vand": np.bitwise_and,
+    "vor": np.bitwise_or,
+    "vxor": np.bitwise_xor,
+    **dict.fromkeys(("maxf", "maxnumf", "max_signed", "max_unsigned"), np.maximum),
+    **dict.fromkeys(("minf", "minnumf", "min_signed", "min_unsigned"), np.minimum),
+}
+
+
+def reduce_routine(name: str, element: Element) -> Routine:
+    """Called as `call(tile, axes, out, *temps)`: `out` keeps the axes, temps are as the tile."""
+    ufunc = (BOOL_UFUNCS if element.is_bool else _UFUNCS)[name]
+    if element.is_float and element.bits < F32.bits:
+        return _through_f32(name, element)
+    if element.is_float and ufunc in (np.maximum, np.minimum):
+        return Routine(_float_extreme(name, element), (element.dtype,))
+    start = identity(name, element)
+    if name.endswith("unsigned") and not element.is_bool:
+        start = start.view(element.unsigned_dtype)
+    return Routine(_combining(ufunc, start), (element.dtype,))
+
+
+def _combining(ufunc: np.ufunc, start: Array) -> Reduction:
+    """Reduces from `start`, reading every array as its type."""
+    held = start.dtype
+
+    def call(tile: Array, axes: Axes, out: Array, temp: Array) -> None:
+        tile, out, temp = tile.view(held), out.view(held), temp.view(held)
+        # An axis of size 1 may count as reduced or as kept; leaving it out joins the others.
+        reduced = [axis for axis, size in enumerate(tile.shape) if size > 1 and axis in axes]
+        kept = [axis for axis, size in enumerate(tile.shape) if size > 1 and axis not in axes]
+        units = [axis for axis, size in enumerate(tile.shape) if size == 1]
+        count = math.prod(tile.shape[axis] for axis in reduced)
+        result = out.reshape(-1) if out.flags.c_contiguous else np.empty(out.size, held)
+        if count >= _LONG_ROW and (not kept or kept[-1] < reduced[-1]):
+            rows = _contiguous(tile.transpose(units + kept + reduced), temp).reshape(-1, count)
+            ufunc.reduce(rows, 1, held, result, initial=start)
+        else:
+            rows = _contiguous(tile.transpose(units + reduced + kept), temp).reshape(count, -1)
+            ufunc.reduce(_halve(ufunc, rows, temp), 0, held, result, initial=start)
+        if not out.flags.c_contiguous:
+            np.copyto(out, result.reshape(out.shape))
+
+    return call
+
+
+def _contiguous(array: Array, temp: Array) -> Array:
+    if array.flags.c_contiguous:
+        return array
+    copy = temp.reshape(array.shape)
+    np.copyto(copy, array)
+    return copy
+
+
+def _halve(ufunc: np.ufunc, rows: Array, temp: Array) -> Array:
+    """Folds the rows onto each other, in `temp`, until few are left."""
+    folded = temp.reshape(rows.shape)
+    while len(rows) > _FEW_ROWS:
+        half, odd = divmod(len(rows), 2)
+        ufunc(rows[:half], rows[half : 2 * half], out=folded[:half])
+        if odd:
+            ufunc(folded[0], rows[-1], out=folded[0])
+        rows = folded[:half]
+    return rows
+
+
+def _float_extreme(name: str, element: Element) -> Reduction:
+    greater, nan_wins = name.startswith("max"), name in ("maxf", "minf")
+    by_value = _combining(_UFUNCS[name], identity("maxf" if greater else "minf", element))
+    # The greatest is negative only if all are; the least, if any is.
+    merge, isolate = (np.bitwise_and, np.bitwise_or) if greater else (np.bitwise_or, np.bitwise_and)
+    sign, magnitude = sign_masks(element)
+    mask = magnitude if greater else sign
+    merge_signs = _combining(merge, sign | magnitude if greater else sign & magnitude)
+
+    def call(tile: Array, axes: Axes, out: Array, temp: Array) -> None:
+        by_value(tile, axes, out, temp)
+        if not nan_wins and np.isnan(out.max()):
+            np.copyto(out, reduce(name, tile, axes).reshape(out.shape))
+        elif not out.all():  # numpy leaves the sign of a zero to the CPU
+            signs, bits = np.empty(out.shape, mask.dtype), out.view(mask.dtype)
+            merge_signs(tile, axes, signs, temp)
+            merge(bits, isolate(signs, mask, signs), bits)
+
+    return call
+
+
+def _through_f32(name: str, element: Element) -> Routine:
+    """An extreme of narrow floats, which is one of them and so converts back exactly."""
+    widen = cast_routine(element, F32, CastRule())
+    in_f32 = reduce_routine(name, F32).call
+
+    def call(tile: Array, axes: Axes, out: Array, wide: Array, temp: Array, *temps: Array) -> None:
+        result = np.empty(out.shape, F32.dtype)
+        widen.call(tile, wide, *temps)
+        in_f32(wide, axes, result, temp)
+        convert(result, out)
+
+    return Routine(call, (F32.dtype, F32.dtype, *widen.temps))
