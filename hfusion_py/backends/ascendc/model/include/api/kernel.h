@@ -1,0 +1,46 @@
+// What frames a kernel: qualifiers, tiling data, the core's index and its overflow mode.
+#pragma once
+
+#include "scalars.h"
+
+#define __global__
+#define __aicore__
+#define __vector__
+#define __gm__
+#define __ubuf__
+#define GM_ADDR __gm__ uint8_t*
+
+enum KernelMetaType { KERNEL_TYPE_AIV_ONLY };
+#define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(type == KERNEL_TYPE_AIV_ONLY)
+
+#define REGISTER_TILING_DEFAULT(Struct) using NpuModelTiling [[maybe_unused]] = Struct
+#define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(NpuModelTiling, name, address)
+#define GET_TILING_DATA_WITH_STRUCT(Struct, name, address) \
+  Struct name;                                             \
+  ::npu_model::GetGlobal({"GET_TILING_DATA", {__FILE__, __LINE__}}, {address}, &name, sizeof(name))
+#define TILING_KEY_IS(key) (::npu_model::TilingKey() == (key))
+
+#define ASSERT(condition) \
+  ::npu_model::Require({"ASSERT", {__FILE__, __LINE__}}, !!(condition), "failed: " #condition)
+
+namespace AscendC {
+
+constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
+constexpr int32_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8;
+
+inline int64_t GetBlockIdx() { return npu_model::CoreIndex(); }
+inline int64_t GetBlockNum() { return npu_model::CoreCount(); }
+
+struct AscendCUtils {
+  static void SetOverflow(uint64_t keepsInfAndNan) {
+    npu_model::SetSaturation(SaturationMode::FLOAT, keepsInfAndNan != 1);
+  }
+};
+
+template <SaturationMode mode>
+void SetSaturationFlag(bool saturates, NPU_MODEL_SITE) {
+  npu_model::Require({"SetSaturationFlag", site}, __NPU_ARCH__ == 2201, "only A2 and A3 have this call");
+  npu_model::SetSaturation(mode, saturates);
+}
+
+}  // namespace AscendC

@@ -1,0 +1,102 @@
+// The element types.
+#pragma once
+
+#include "../core/interface.h"
+
+namespace npu_model {
+
+// A 16-bit float that converts and does nothing else: the chip's scalar unit may do no more.
+template <int kFraction>
+class Float16 {
+ public:
+  Float16() = default;
+  constexpr Float16(double value) : bits_(Nearest(value)) {}
+
+  explicit constexpr operator float() const {
+    int field = (bits_ & 0x7FFF) >> kFraction, fraction = bits_ % kOne;
+    double magnitude = field == 0 ? fraction : fraction + kOne;
+    for (int step = field ? field : 1; step > kBias + kFraction; --step) magnitude *= 2;
+    for (int step = field ? field : 1; step < kBias + kFraction; ++step) magnitude /= 2;
+    if (field == 2 * kBias + 1) magnitude = fraction ? __builtin_nan("") : __builtin_inf();
+    return static_cast<float>(bits_ >> 15 ? -magnitude : magnitude);
+  }
+
+ private:
+  static constexpr int kOne = 1 << kFraction, kBias = (1 << (14 - kFraction)) - 1;
+  static constexpr int kInfinity = (2 * kBias + 1) * kOne;
+
+  // By arithmetic alone, so that a kernel can have constexpr constants.
+  static constexpr uint16_t Nearest(double value) {
+    if (value != value) return kInfinity + kOne / 2;
+    int sign = __builtin_copysign(1.0, value) < 0 ? 0x8000 : 0, field = kBias + kFraction;
+    double scaled = sign ? -value : value;
+    if (scaled > 1e39) return static_cast<uint16_t>(sign + kInfinity);
+    for (; scaled >= 2 * kOne; ++field) scaled /= 2;
+    for (; scaled < kOne && field > 1; --field) scaled *= 2;
+    int whole = static_cast<int>(scaled);
+    if (scaled - whole > 0.5 || (scaled - whole == 0.5 && whole % 2)) ++whole;
+    int magnitude = (field - 1) * kOne + whole;
+    return static_cast<uint16_t>(sign + (magnitude < kInfinity ? magnitude : kInfinity));
+  }
+
+  uint16_t bits_;
+};
+
+}  // namespace npu_model
+
+using half = npu_model::Float16<10>;
+using bfloat16_t = npu_model::Float16<7>;
+
+namespace npu_model {
+
+template <typename T>
+struct Element;
+#define NPU_MODEL_ELEMENT(T, tag) \
+  template <>                     \
+  struct Element<T> {             \
+    static constexpr Type kType = Type::tag; \
+  };
+NPU_MODEL_ELEMENT(int8_t, I8)
+NPU_MODEL_ELEMENT(uint8_t, U8)
+NPU_MODEL_ELEMENT(int16_t, I16)
+NPU_MODEL_ELEMENT(uint16_t, U16)
+NPU_MODEL_ELEMENT(int32_t, I32)
+NPU_MODEL_ELEMENT(uint32_t, U32)
+NPU_MODEL_ELEMENT(int64_t, I64)
+NPU_MODEL_ELEMENT(uint64_t, U64)
+NPU_MODEL_ELEMENT(half, F16)
+NPU_MODEL_ELEMENT(bfloat16_t, BF16)
+NPU_MODEL_ELEMENT(float, F32)
+NPU_MODEL_ELEMENT(double, F64)
+NPU_MODEL_ELEMENT(bool, Bool)
+#undef NPU_MODEL_ELEMENT
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the model needs a little-endian host");
+
+template <typename T>
+uint64_t BitsOf(const T& value) {
+  uint64_t bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof(T));
+  return bits;
+}
+
+template <typename T>
+T FromBits(uint64_t bits) {
+  T value;
+  __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof(T));
+  return value;
+}
+
+}  // namespace npu_model
+
+namespace AscendC {
+
+inline float ToFloat(const bfloat16_t& value) { return static_cast<float>(value); }
+inline bfloat16_t ToBfloat16(const float& value) { return value; }
+
+template <typename T, typename U>
+U GetScalarBitcodeValue(T value) {
+  return npu_model::FromBits<U>(npu_model::BitsOf(value));
+}
+
+}  // namespace AscendC

@@ -1,0 +1,198 @@
+// The basic element-wise calls. core/functions.h has their types and meanings.
+#pragma once
+
+#include "tensor.h"
+
+// Declares <Name>Algo and <Name>Config, whose first algorithm is the default. Those for which
+// `precise` holds keep subnormals, or take the full range, or work in higher precision.
+#define NPU_MODEL_CONFIG(Name, fallback, precise, ...)                    \
+  enum class Name##Algo { __VA_ARGS__ };                                  \
+  struct Name##Config {                                                   \
+    using Algo = Name##Algo;                                              \
+    Algo algo{};                                                          \
+    npu_model::Config Erased() const;                                     \
+  };                                                                      \
+  inline constexpr Name##Config fallback{};                               \
+  inline npu_model::Config Name##Config::Erased() const {                 \
+    if (this == &fallback) return npu_model::Config::Absent;              \
+    return precise ? npu_model::Config::Precise : npu_model::Config::Default; \
+  }
+
+namespace AscendC {
+
+// Strides are in 32-byte blocks, from start to start.
+struct UnaryRepeatParams {
+  UnaryRepeatParams() = default;
+  UnaryRepeatParams(uint16_t dstBlock, uint16_t srcBlock, uint8_t dstRepeat, uint8_t srcRepeat)
+      : dstBlkStride(dstBlock), srcBlkStride(srcBlock), dstRepStride(dstRepeat), srcRepStride(srcRepeat) {}
+  uint16_t dstBlkStride = 1, srcBlkStride = 1;
+  uint8_t dstRepStride = 8, srcRepStride = 8;
+};
+
+struct BinaryRepeatParams {
+  BinaryRepeatParams() = default;
+  BinaryRepeatParams(uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat,
+                     uint8_t src0Repeat, uint8_t src1Repeat)
+      : dstBlkStride(dstBlock), src0BlkStride(src0Block), src1BlkStride(src1Block),
+        dstRepStride(dstRepeat), src0RepStride(src0Repeat), src1RepStride(src1Repeat) {}
+  uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
+  uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
+};
+
+#define NPU_MODEL_KEEPS_SUBNORMALS algo >= Algo::PRECISION_0ULP_FTZ_FALSE
+NPU_MODEL_CONFIG(Div, DEFAULT_DIV_CONFIG, NPU_MODEL_KEEPS_SUBNORMALS, INTRINSIC, DIFF_COMPENSATION,
+                 PRECISION_1ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_FALSE,
+                 PRECISION_1ULP_FTZ_FALSE)
+#define NPU_MODEL_ROOT_CONFIG(Name, fallback)                                           \
+  NPU_MODEL_CONFIG(Name, fallback, NPU_MODEL_KEEPS_SUBNORMALS, INTRINSIC, FAST_INVERSE, \
+                   PRECISION_1ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_FALSE, PRECISION_1ULP_FTZ_FALSE)
+#define NPU_MODEL_FLUSH_CONFIG(Name, fallback)                                        \
+  NPU_MODEL_CONFIG(Name, fallback, algo == Algo::PRECISION_1ULP_FTZ_FALSE, INTRINSIC, \
+                   PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE)
+NPU_MODEL_ROOT_CONFIG(Sqrt, DEFAULT_SQRT_CONFIG)
+NPU_MODEL_ROOT_CONFIG(Rsqrt, DEFAULT_RSQRT_CONFIG)
+NPU_MODEL_FLUSH_CONFIG(Exp, DEFAULT_EXP_CONFIG)
+NPU_MODEL_FLUSH_CONFIG(Ln, DEFAULT_LN_CONFIG)
+NPU_MODEL_FLUSH_CONFIG(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
+
+// In each family below, `config` is the call's Config and `...` its further template parameters.
+#define NPU_MODEL_UNARY_FORMS(Name, config, ...)                                                  \
+  template <typename T __VA_ARGS__>                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t& count, NPU_MODEL_SITE) { \
+    npu_model::Map({#Name, site}, dst.Erased(), src.Erased(), {}, npu_model::Counted(count), config); \
+  }                                                                                               \
+  template <typename T, bool isSetMask = true __VA_ARGS__>                                        \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npu_model::LaneMask mask,       \
+            uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) {                        \
+    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                     \
+                   src.Erased(p.srcBlkStride, p.srcRepStride), {}, mask.Times<isSetMask>(repeats), config); \
+  }
+#define NPU_MODEL_UNARY(Name) NPU_MODEL_UNARY_FORMS(Name, npu_model::Config::Absent, )
+#define NPU_MODEL_CONFIGURED_UNARY(Name, fallback) \
+  NPU_MODEL_UNARY_FORMS(Name, config.Erased(), , const Name##Config& config = fallback)
+NPU_MODEL_UNARY(Abs)
+NPU_MODEL_UNARY(Neg)
+NPU_MODEL_UNARY(Not)
+NPU_MODEL_UNARY(Relu)
+NPU_MODEL_CONFIGURED_UNARY(Exp, DEFAULT_EXP_CONFIG)
+NPU_MODEL_CONFIGURED_UNARY(Ln, DEFAULT_LN_CONFIG)
+NPU_MODEL_CONFIGURED_UNARY(Sqrt, DEFAULT_SQRT_CONFIG)
+NPU_MODEL_CONFIGURED_UNARY(Rsqrt, DEFAULT_RSQRT_CONFIG)
+NPU_MODEL_CONFIGURED_UNARY(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
+
+#define NPU_MODEL_BINARY_FORMS(Name, Src, config, ...)                                            \
+  template <typename T __VA_ARGS__>                                                               \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& a, const LocalTensor<Src>& b,      \
+            const int32_t& count, NPU_MODEL_SITE) {                                               \
+    npu_model::Map({#Name, site}, dst.Erased(), a.Erased(), b.Erased(), npu_model::Counted(count), config); \
+  }                                                                                               \
+  NPU_MODEL_BINARY_HEAD_##Src(__VA_ARGS__)                                                        \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& a, const LocalTensor<Src>& b,      \
+            npu_model::LaneMask mask, uint8_t repeats, const BinaryRepeatParams& p, NPU_MODEL_SITE) { \
+    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                     \
+                   a.Erased(p.src0BlkStride, p.src0RepStride),                                    \
+                   b.Erased(p.src1BlkStride, p.src1RepStride), mask.Times<isSetMask>(repeats), config); \
+  }
+#define NPU_MODEL_BINARY_HEAD_T(...) template <typename T, bool isSetMask = true __VA_ARGS__>
+#define NPU_MODEL_BINARY_HEAD_U(...) template <typename T, typename U, bool isSetMask = true>
+#define NPU_MODEL_BINARY(Name) NPU_MODEL_BINARY_FORMS(Name, T, npu_model::Config::Absent, )
+NPU_MODEL_BINARY(Add)
+NPU_MODEL_BINARY(Sub)
+NPU_MODEL_BINARY(Mul)
+NPU_MODEL_BINARY(Max)
+NPU_MODEL_BINARY(Min)
+NPU_MODEL_BINARY(And)
+NPU_MODEL_BINARY(Or)
+NPU_MODEL_BINARY(FusedMulAdd)
+NPU_MODEL_BINARY_FORMS(Div, T, config.Erased(), , const DivConfig& config = DEFAULT_DIV_CONFIG)
+NPU_MODEL_BINARY_FORMS(MulAddDst, U, npu_model::Config::Absent, , typename U)
+
+#define NPU_MODEL_SCALAR_FORMS(Name, Src, ...)                                                    \
+  template <__VA_ARGS__, bool isSetMask = true>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& src, const Src& scalar,            \
+            const int32_t& count, NPU_MODEL_SITE) {                                               \
+    npu_model::Map({#Name, site}, dst.Erased(), src.Erased(), npu_model::Erase(scalar),           \
+                   npu_model::Counted(count));                                                    \
+  }                                                                                               \
+  template <__VA_ARGS__, bool isSetMask = true>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& src, const Src& scalar,            \
+            npu_model::LaneMask mask, uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) { \
+    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                     \
+                   src.Erased(p.srcBlkStride, p.srcRepStride), npu_model::Erase(scalar),          \
+                   mask.Times<isSetMask>(repeats));                                               \
+  }
+#define NPU_MODEL_WITH_SCALAR(Name) NPU_MODEL_SCALAR_FORMS(Name, T, typename T)
+NPU_MODEL_WITH_SCALAR(Adds)
+NPU_MODEL_WITH_SCALAR(Subs)
+NPU_MODEL_WITH_SCALAR(Muls)
+NPU_MODEL_WITH_SCALAR(Divs)
+NPU_MODEL_WITH_SCALAR(Maxs)
+NPU_MODEL_WITH_SCALAR(Mins)
+NPU_MODEL_WITH_SCALAR(Ands)
+NPU_MODEL_WITH_SCALAR(Ors)
+NPU_MODEL_WITH_SCALAR(LeakyRelu)
+NPU_MODEL_WITH_SCALAR(ShiftLeft)
+NPU_MODEL_WITH_SCALAR(ShiftRight)
+NPU_MODEL_SCALAR_FORMS(Axpy, U, typename T, typename U)
+
+// Operands that only the 950 takes: a scalar on the left, and a shift amount for each lane.
+#define NPU_MODEL_950_FORM(Name, A, B, ...)                                                       \
+  template <__VA_ARGS__>                                                                          \
+  void Name(const LocalTensor<T>& dst, const A& a, const B& b, const int32_t& count, NPU_MODEL_SITE) { \
+    npu_model::Require({#Name, site}, __NPU_ARCH__ == 3510, "only the 950 has this form");        \
+    npu_model::Map({#Name, site}, dst.Erased(), npu_model::Erase(a), b.Erased(),                  \
+                   npu_model::Counted(count));                                                    \
+  }
+NPU_MODEL_950_FORM(Subs, T, LocalTensor<T>, typename T)
+NPU_MODEL_950_FORM(Divs, T, LocalTensor<T>, typename T)
+NPU_MODEL_950_FORM(ShiftLeft, LocalTensor<T>, LocalTensor<U>, typename T, typename U)
+NPU_MODEL_950_FORM(ShiftRight, LocalTensor<T>, LocalTensor<U>, typename T, typename U)
+
+template <typename T, bool isSetMask = true>
+void Duplicate(const LocalTensor<T>& dst, const T& scalar, const int32_t& count, NPU_MODEL_SITE) {
+  npu_model::Map({"Duplicate", site}, dst.Erased(), npu_model::Erase(scalar), {}, npu_model::Counted(count));
+}
+template <typename T, bool isSetMask = true>
+void Duplicate(const LocalTensor<T>& dst, const T& scalar, npu_model::LaneMask mask, uint8_t repeats,
+               uint16_t blockStride, uint8_t repeatStride, NPU_MODEL_SITE) {
+  npu_model::Map({"Duplicate", site}, dst.Erased(blockStride, repeatStride), npu_model::Erase(scalar),
+                 {}, mask.Times<isSetMask>(repeats));
+}
+
+template <typename T, typename U>
+void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& mode, uint32_t count,
+          NPU_MODEL_SITE) {
+  npu_model::Convert({"Cast", site}, dst.Erased(), src.Erased(), mode, npu_model::Counted(count));
+}
+template <typename T, typename U, bool isSetMask = true>
+void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& mode,
+          npu_model::LaneMask mask, uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) {
+  npu_model::Convert({"Cast", site}, dst.Erased(p.dstBlkStride, p.dstRepStride),
+                     src.Erased(p.srcBlkStride, p.srcRepStride), mode, mask.Times<isSetMask>(repeats));
+}
+template <typename T, RoundMode mode>
+void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count, NPU_MODEL_SITE) {
+  npu_model::RoundToIntegral({"Truncate", site}, dst.Erased(), src.Erased(), mode, count);
+}
+
+#define NPU_MODEL_COMPARE(Name, Right)                                                            \
+  template <typename T, typename U>                                                               \
+  void Name(const LocalTensor<U>& mask, const LocalTensor<T>& a, const Right& b, CMPMODE mode,    \
+            uint32_t count, NPU_MODEL_SITE) {                                                     \
+    npu_model::CompareLanes({#Name, site}, mask.Erased(), a.Erased(), npu_model::Erase(b), mode, count); \
+  }
+NPU_MODEL_COMPARE(Compare, LocalTensor<T>)
+NPU_MODEL_COMPARE(Compares, T)
+NPU_MODEL_COMPARE(CompareScalar, T)
+
+#define NPU_MODEL_SELECT(Otherwise)                                                               \
+  template <typename T, typename U>                                                               \
+  void Select(const LocalTensor<T>& dst, const LocalTensor<U>& mask, const LocalTensor<T>& a,     \
+              const Otherwise& b, SELMODE mode, uint32_t count, NPU_MODEL_SITE) {                 \
+    npu_model::SelectLanes({"Select", site}, dst.Erased(), mask.Erased(), a.Erased(),             \
+                           npu_model::Erase(b), mode, count);                                     \
+  }
+NPU_MODEL_SELECT(LocalTensor<T>)
+NPU_MODEL_SELECT(T)
+
+}  // namespace AscendC

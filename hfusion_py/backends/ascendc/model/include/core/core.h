@@ -1,0 +1,10 @@
+// The definitions behind interface.h.
+#pragma once
+
+#include "cast.h"
+#include "dma.h"
+#include "elementwise.h"
+#include "launch.h"
+#include "masks.h"
+#include "rearrange.h"
+#include "reduce.h"

@@ -1,0 +1,132 @@
+// Checked access to global memory: bounds, initialisation, and races within and between cores.
+#pragma once
+
+#include "ordering.h"
+
+namespace npu_model {
+
+constexpr uint64_t kCacheLine = 64;
+
+struct GlobalSpan {
+  Region& region;
+  uint64_t offset, bytes;
+  uint8_t* Data() const { return region.data + offset; }
+  bool Initialised(uint64_t i) const {
+    return region.role <= Role::InOut || (!region.writer.empty() && region.writer[offset + i]);
+  }
+  // Lines count from the region's start, which is aligned on the chip though perhaps not here.
+  uint8_t* Line() const { return region.data + offset / kCacheLine * kCacheLine; }
+};
+
+// The region is found from the tensor's base, so an overrun into a neighbour is still caught.
+inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) {
+  Require(call, global.base, "the global tensor has no memory; call SetGlobalBuffer");
+  if (global.bytes != Global::kUnsized && (global.offset > global.bytes || bytes > global.bytes - global.offset))
+    Fail(call, "bytes %ld to %ld reach outside a global tensor of %ld bytes", long(global.offset),
+         long(global.offset + bytes), long(global.bytes));
+  Region* missed = nullptr;
+  uint64_t missedAt = 0;
+  for (Region& region : current->regions) {
+    uint64_t start = uintptr_t(global.base) - uintptr_t(region.data), offset = start + global.offset;
+    if (start > region.bytes || (start == region.bytes && missed)) continue;
+    bool inside = offset <= region.bytes && bytes <= region.bytes - offset;
+    if (inside && !(writes && region.role == Role::Input)) return {region, offset, bytes};
+    missed = &region;
+    missedAt = offset;
+  }
+  if (!missed) Fail(call, "the address is outside every tensor in global memory");
+  if (writes && missed->role == Role::Input) Fail(call, "it writes to the input '%s'", missed->name.c_str());
+  Fail(call, "bytes %ld to %ld reach outside '%s', which has %ld", long(missedAt), long(missedAt + bytes),
+       missed->name.c_str(), long(missed->bytes));
+}
+
+inline void RequireInitialised(Call call, GlobalSpan span) {
+  for (uint64_t i = 0; i < span.bytes; ++i)
+    if (!span.Initialised(i))
+      Fail(call, "byte %ld of '%s' is uninitialised", long(span.offset + i), span.region.name.c_str());
+}
+
+// One call's reads or writes of global memory.
+class GlobalTraffic {
+ public:
+  GlobalTraffic(Call call, pipe_t pipe, bool writes, bool atomic = false)
+      : writes_(writes),
+        self_{call, current->exchange.launches, current->core.index, pipe, current->core.issued[pipe], atomic, false} {}
+
+  GlobalSpan Touch(Global global, uint64_t bytes) {
+    GlobalSpan span = Locate(self_.call, global, bytes, writes_);
+    (writes_ ? current->exchange.bytesWritten : current->exchange.bytesRead) += bytes;
+    Region& region = span.region;
+    if (region.role == Role::Input) return span;
+    if (self_.atomic) RequireInitialised(self_.call, span);
+    CheckAgainst(region.writer, span, true);
+    if (writes_) CheckAgainst(region.reader, span, false);
+    std::vector<uint32_t>& latest = writes_ ? region.writer : region.reader;
+    latest.resize(region.bytes);
+    for (uint32_t *at = &latest[span.offset], *end = at + bytes; at != end;) {
+      uint32_t earlier = *at, successor = Successor(earlier);
+      while (at != end && *at == earlier) *at++ = successor;
+    }
+    return span;
+  }
+
+ private:
+  void CheckAgainst(const std::vector<uint32_t>& latest, GlobalSpan span, bool wrote) const {
+    uint32_t checked = 0;
+    for (uint64_t at = span.offset; !latest.empty() && at < span.offset + span.bytes; ++at) {
+      if (latest[at] == checked) continue;
+      const GlobalAccess& earlier = current->accesses[checked = latest[at]];
+      if (earlier.launch != self_.launch) continue;
+      bool commutes = self_.atomic && earlier.atomic;
+      if (earlier.core != self_.core && (!commutes || earlier.followsPlainStore))
+        Fail(self_.call, "it races with core %ld, where %s %s byte %ld of '%s'", long(earlier.core),
+             Describe(earlier.call).c_str(), wrote ? "writes" : "reads", long(at), span.region.name.c_str());
+      if (commutes || earlier.pipe == PIPE_S) continue;
+      if (checked == ids_[0]) Fail(self_.call, "the rows that it writes overlap");
+      RequireOrder(self_.call, self_.pipe, earlier.pipe, earlier.tick,
+                   wrote ? "store to the same global memory" : "load of the same global memory");
+    }
+  }
+
+  // What to remember of a byte. An access by another core can still race with this core's next.
+  uint32_t Successor(uint32_t id) {
+    const GlobalAccess& earlier = current->accesses[id];
+    bool concurrent = earlier.launch == self_.launch;
+    if (concurrent && earlier.core != self_.core) return id;
+    bool followsPlainStore = self_.atomic && concurrent && (!earlier.atomic || earlier.followsPlainStore);
+    uint32_t& own = ids_[followsPlainStore];
+    if (!own) {
+      own = uint32_t(current->accesses.size());
+      current->accesses.push_back(self_);
+      current->accesses.back().followsPlainStore = followsPlainStore;
+    }
+    return own;
+  }
+
+  bool writes_;
+  GlobalAccess self_;
+  uint32_t ids_[2] = {};
+};
+
+NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t bytes) {
+  uint64_t transferred = current->exchange.bytesRead;
+  GlobalSpan span = GlobalTraffic(call, PIPE_S, false).Touch(global, bytes);
+  current->exchange.bytesRead = transferred;  // Tiling data and scalars are no DMA traffic.
+  RequireInitialised(call, span);
+  std::memcpy(value, span.Data(), bytes);
+}
+
+NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes) {
+  GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes);
+  int64_t owner = current->lineOwners.emplace(span.Line(), current->core.index).first->second;
+  if (owner != current->core.index) Fail(call, "it races with core %ld, which writes the same cache line", long(owner));
+  current->core.dirtyLines.emplace(span.Line(), call);
+  std::memcpy(span.Data(), value, bytes);
+}
+
+NPU_MODEL_CORE void CleanCache(Call call, Global global, bool everything) {
+  if (everything) return current->core.dirtyLines.clear();
+  current->core.dirtyLines.erase(Locate(call, global, 1, false).Line());
+}
+
+}  // namespace npu_model

@@ -1,0 +1,220 @@
+// All that a kernel's translation unit sees of the core. It includes no C++ library header,
+// because those would take longer to compile than the kernel does.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define NPU_MODEL_EXPORT __attribute__((visibility("default")))
+#ifdef NPU_MODEL_SEPARATE_CORE
+#define NPU_MODEL_CORE NPU_MODEL_EXPORT
+#else
+#define NPU_MODEL_CORE inline
+#endif
+
+// The last parameter of every call, which the kernel leaves out.
+#define NPU_MODEL_SITE ::npu_model::Site site = ::npu_model::Site::Here()
+
+namespace AscendC {
+
+enum class TPosition { GM, VECIN, VECOUT, VECCALC };
+enum class RoundMode { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
+enum class CMPMODE { LT, GT, EQ, LE, GE, NE };
+enum class SELMODE { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
+enum class ReduceType { SUM, MAX, MIN };
+enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };
+enum class SaturationMode { FLOAT, CAST };
+
+// Four times the pipe that sets the flag, plus the pipe that waits.
+enum class HardEvent {
+  S_V = 1, S_MTE2, S_MTE3,
+  V_S, V_V, V_MTE2, V_MTE3,
+  MTE2_S, MTE2_V, MTE2_MTE2, MTE2_MTE3,
+  MTE3_S, MTE3_V, MTE3_MTE2, MTE3_MTE3,
+};
+
+}  // namespace AscendC
+
+enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL };
+
+namespace npu_model {
+
+using AscendC::CMPMODE;
+using AscendC::HardEvent;
+using AscendC::ReduceOrder;
+using AscendC::ReduceType;
+using AscendC::RoundMode;
+using AscendC::SaturationMode;
+using AscendC::SELMODE;
+using AscendC::TPosition;
+
+enum class Type : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64, Bool };
+
+struct Site {
+  const char* file;
+  int line;
+  static Site Here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
+
+struct Call {
+  const char* name;
+  Site site;
+};
+
+// A range of the unified buffer (UB). `lease` tells one AllocTensor of a buffer from the next.
+struct Local {
+  uint32_t address = 0, bytes = 0;
+  int32_t buffer = -1;
+  uint32_t lease = 0;
+};
+
+// A place in global memory: `offset` bytes into what SetGlobalBuffer was given.
+struct Global {
+  static constexpr uint64_t kUnsized = ~uint64_t{0};
+  uint8_t* base = nullptr;
+  uint64_t offset = 0, bytes = kUnsized;
+};
+
+struct Operand {
+  enum Kind : uint8_t { Absent, Tensor, Scalar } kind = Absent;
+  Type type = Type::U8;
+  Local local;
+  uint64_t bits = 0;
+  uint32_t blockStride = 1, repeatStride = 8;
+};
+
+// The lanes that a call works on: the first `count`, or those of a mask in each of `repeats`.
+struct Extent {
+  enum Form : uint8_t { Count, LeadingMask, BitMask } form;
+  int64_t count;
+  int64_t repeats = 1;
+  const uint64_t* bits = nullptr;
+};
+
+// What a config argument asks for; only the 950 has them.
+enum class Config : uint8_t { Absent, Default, Precise };
+
+// The rows of a DMA. Gaps run from the end of one row to the start of the next, in bytes.
+struct Transfer {
+  int64_t rows, rowBytes, srcGap = 0, dstGap = 0;
+  bool byteGranular = false, pads = false;
+  uint32_t leftPadding = 0, rightPadding = 0;
+  uint64_t paddingBits = 0;
+};
+
+enum class Atomic : uint8_t { None, Add, Max, Min, Exchange, CompareAndSwap };
+enum class Role : uint8_t { Input, InOut, Output, Scratch };
+
+struct LaunchSettings {
+  uint64_t tilingKey = 0;
+  int divisionError = 0;
+};
+
+// What passes between the caller and an entry; toolchain.py has the same layout.
+struct Exchange {
+  struct Buffer {
+    uint8_t* data;
+    uint64_t bytes;
+    bool writable;
+  };
+  const Buffer* buffers;
+  uint64_t bufferCount;
+  const int64_t* integers;
+  uint64_t integerCount;
+  uint64_t launches, bytesRead, bytesWritten, scalarAccesses, ubBytes;
+  char fault[1024];
+};
+
+// launch.h
+NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)());
+NPU_MODEL_CORE uint8_t* Share(uint64_t index, const char* name, Role role);
+NPU_MODEL_CORE uint8_t* Allocate(const char* name, uint64_t bytes, const void* contents);
+NPU_MODEL_CORE int64_t IntegerArgument(uint64_t index);
+NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings, void (*kernel)(void*), void* closure);
+NPU_MODEL_CORE int64_t CoreIndex();
+NPU_MODEL_CORE int64_t CoreCount();
+NPU_MODEL_CORE uint64_t TilingKey();
+NPU_MODEL_CORE void SetSaturation(SaturationMode, bool saturates);
+NPU_MODEL_CORE void Require(Call, bool holds, const char* otherwise);
+
+// ordering.h
+NPU_MODEL_CORE void Barrier(Call, pipe_t);
+NPU_MODEL_CORE void RaiseFlag(Call, HardEvent, int id);
+NPU_MODEL_CORE void AwaitFlag(Call, HardEvent, int id);
+NPU_MODEL_CORE int TakeEvent(Call, HardEvent, bool keep);
+NPU_MODEL_CORE void ReleaseEvent(Call, HardEvent, int id);
+
+// queues.h; a TBuf is a queue of depth 0
+NPU_MODEL_CORE void OpenPipe(Call, void* pipe);
+NPU_MODEL_CORE void ClosePipe(void* pipe);
+NPU_MODEL_CORE void ResetPipe(Call);
+NPU_MODEL_CORE void* LivePipe(Call);
+NPU_MODEL_CORE void InitQueue(Call, int& queue, TPosition from, TPosition to, int depth, int buffers,
+                              uint32_t bytes);
+NPU_MODEL_CORE Local WholeBuffer(Call, int queue);
+NPU_MODEL_CORE Local Lease(Call, int queue);
+NPU_MODEL_CORE void Enqueue(Call, int queue, Local);
+NPU_MODEL_CORE Local Dequeue(Call, int queue);
+NPU_MODEL_CORE void Release(Call, int queue, Local);
+NPU_MODEL_CORE int QueueLength(Call, int queue);
+
+// local_memory.h
+NPU_MODEL_CORE Local Slice(Call, Local, uint64_t offset, uint64_t bytes);
+NPU_MODEL_CORE uint64_t GetLocal(Call, const Operand&, uint64_t index);
+NPU_MODEL_CORE void SetLocal(Call, const Operand&, uint64_t index, uint64_t bits);
+
+// global_memory.h
+NPU_MODEL_CORE void GetGlobal(Call, Global, void* value, uint64_t bytes);
+NPU_MODEL_CORE void SetGlobal(Call, Global, const void* value, uint64_t bytes);
+NPU_MODEL_CORE void CleanCache(Call, Global, bool everything);
+
+// dma.h
+NPU_MODEL_CORE void Load(Call, const Operand& dst, Global src, Transfer);
+NPU_MODEL_CORE void Store(Call, Global dst, const Operand& src, Transfer);
+NPU_MODEL_CORE void Move(Call, const Operand& dst, const Operand& src, Transfer);
+NPU_MODEL_CORE void SetAtomicMode(Call, Atomic);
+NPU_MODEL_CORE void SetAtomicElement(Call, Type);
+NPU_MODEL_CORE uint64_t ScalarAtomic(Call, Atomic, Type, void* address, uint64_t bits,
+                                     uint64_t expected);
+
+// elementwise.h; the call's name selects the function
+NPU_MODEL_CORE void Map(Call, const Operand& dst, const Operand& a, const Operand& b, Extent,
+                        Config = Config::Absent, const Operand& tmp = {});
+
+// cast.h
+NPU_MODEL_CORE void Convert(Call, const Operand& dst, const Operand& src, RoundMode, Extent);
+NPU_MODEL_CORE void RoundToIntegral(Call, const Operand& dst, const Operand& src, RoundMode,
+                                    int64_t count);
+
+// masks.h
+NPU_MODEL_CORE void CompareLanes(Call, const Operand& mask, const Operand& a, const Operand& b,
+                                 CMPMODE, int64_t count);
+NPU_MODEL_CORE void SelectLanes(Call, const Operand& dst, const Operand& mask, const Operand& a,
+                                const Operand& b, SELMODE, int64_t count);
+NPU_MODEL_CORE void SelectByBytes(Call, const Operand& dst, const Operand& condition,
+                                  const Operand& a, const Operand& b, int64_t count);
+NPU_MODEL_CORE void FindNans(Call, const Operand& dst, const Operand& src, int64_t count);
+
+// rearrange.h
+NPU_MODEL_CORE void SpreadToBlocks(Call, const Operand& dst, const Operand& src, int repeats);
+NPU_MODEL_CORE uint64_t Compact(Call, const Operand& dst, const Operand& src, const Operand& pattern,
+                                bool counted, uint32_t count, int repeats);
+NPU_MODEL_CORE void GatherLanes(Call, const Operand& dst, const Operand& src, const Operand& offsets,
+                                uint32_t base, int64_t count);
+// An `axis` below 0 stands for the 950's form, which takes any rank.
+NPU_MODEL_CORE void Expand(Call, const Operand& dst, const Operand& src, const uint32_t* dstShape,
+                           const uint32_t* srcShape, int rank, int axis, const Operand& tmp);
+
+// reduce.h; dst.repeatStride counts what one repeat writes
+NPU_MODEL_CORE void ReduceAll(Call, ReduceType, const Operand& dst, const Operand& src,
+                              const Operand& work, int64_t count, bool withIndex);
+NPU_MODEL_CORE void ReduceRepeats(Call, ReduceType, const Operand& dst, const Operand& src, Extent,
+                                  ReduceOrder);
+NPU_MODEL_CORE void ReduceBlocks(Call, ReduceType, const Operand& dst, const Operand& src, Extent);
+NPU_MODEL_CORE void ReduceAxis(Call, ReduceType, const Operand& dst, const Operand& src,
+                               const Operand& tmp, const uint32_t* shape, bool lastAxis,
+                               bool paddedRows, bool reuseSource);
+
+}  // namespace npu_model

@@ -1,0 +1,94 @@
+// Entries and launches.
+#pragma once
+
+#include <exception>
+
+#include "global_memory.h"
+#include "queues.h"
+
+namespace npu_model {
+
+constexpr Call kHarness{"the harness", {}};
+
+inline void RequireOutputsWritten() {
+  for (Region& region : current->regions)
+    if (region.role == Role::Output) RequireInitialised({"after the last launch", {}}, {region, 0, region.bytes});
+}
+
+NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)()) {
+  exchange.launches = exchange.bytesRead = exchange.bytesWritten = exchange.scalarAccesses = exchange.ubBytes = 0;
+  Machine machine{arch == 3510, exchange};
+  current = &machine;
+  std::string problem;
+  try {
+    uint32_t bytes = UsableBytes();
+    machine.ub.data.resize(bytes);
+    machine.ub.unknown.resize(bytes);
+    machine.ub.origin.resize(bytes);
+    machine.ub.blocks.resize(bytes / kBlock);
+    body();
+    RequireOutputsWritten();
+  } catch (const Fault& fault) {
+    problem = fault.message;
+  } catch (const std::exception& error) {
+    problem = std::string("it ran out of memory (") + error.what() + ")";
+  }
+  current = nullptr;
+  std::snprintf(exchange.fault, sizeof(exchange.fault), "%s", problem.c_str());
+  return !problem.empty();
+}
+
+NPU_MODEL_CORE uint8_t* Share(uint64_t index, const char* name, Role role) {
+  if (index >= current->exchange.bufferCount) Fail(kHarness, "the caller passed no buffer %ld for '%s'", long(index), name);
+  Exchange::Buffer buffer = current->exchange.buffers[index];
+  if (role != Role::Input && !buffer.writable) Fail(kHarness, "the buffer for '%s' is read-only", name);
+  current->regions.push_back({name, buffer.data, buffer.bytes, role});
+  return buffer.data;
+}
+
+NPU_MODEL_CORE uint8_t* Allocate(const char* name, uint64_t bytes, const void* contents) {
+  Region region{name, nullptr, bytes, contents ? Role::Input : Role::Scratch};
+  region.owned.resize(bytes / sizeof(uint64_t) + 1);
+  region.data = reinterpret_cast<uint8_t*>(region.owned.data());
+  if (contents) std::memcpy(region.data, contents, bytes);
+  current->regions.push_back(std::move(region));
+  return current->regions.back().data;
+}
+
+NPU_MODEL_CORE int64_t IntegerArgument(uint64_t index) {
+  if (index >= current->exchange.integerCount) Fail(kHarness, "the caller passed no integer %ld", long(index));
+  return current->exchange.integers[index];
+}
+
+inline void RequireCoreTidy() {
+  Core& core = current->core;
+  Require(core.atomicCall, core.atomic == Atomic::None, "atomic mode is left on; end it with DisableDmaAtomic");
+  if (!core.dirtyLines.empty())
+    Fail(core.dirtyLines.begin()->second, "the value stays in the cache; call DataCacheCleanAndInvalid");
+  RequireFlagsClear();
+  RequireTensorsFreed();
+}
+
+NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kernel)(void*), void* closure) {
+  if (cores < 1 || cores > 65535) Fail(kHarness, "a launch takes 1 to 65535 cores, not %ld", long(cores));
+  current->cores = cores;
+  current->settings = settings;
+  current->lineOwners.clear();
+  ++current->exchange.launches;
+  for (int64_t index = 0; index < cores; ++index) {
+    current->core.index = index;
+    kernel(closure);
+    RequireCoreTidy();
+    current->core = {};
+  }
+}
+
+NPU_MODEL_CORE int64_t CoreIndex() { return current->core.index; }
+NPU_MODEL_CORE int64_t CoreCount() { return current->cores; }
+NPU_MODEL_CORE uint64_t TilingKey() { return current->settings.tilingKey; }
+
+NPU_MODEL_CORE void SetSaturation(SaturationMode mode, bool saturates) {
+  (mode == SaturationMode::FLOAT ? current->core.floatsSaturate : current->core.castsSaturate) = saturates;
+}
+
+}  // namespace npu_model

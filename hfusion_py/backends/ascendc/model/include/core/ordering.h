@@ -1,0 +1,110 @@
+// The pipes of a core run side by side. The model runs calls in program order, but keeps a vector
+// clock for each pipe, and stops at any conflicting pair of accesses that nothing has ordered.
+#pragma once
+
+#include "state.h"
+
+namespace npu_model {
+
+inline const char* NameOf(pipe_t pipe) {
+  static constexpr const char* kNames[] = {"S", "V", "MTE2", "MTE3"};
+  return kNames[pipe];
+}
+
+inline void Issue(pipe_t pipe) { ++current->core.issued[pipe]; }
+
+// What is complete once `pipe` has drained.
+inline Ticks Signal(pipe_t pipe) {
+  Ticks ticks = current->core.complete[pipe];
+  ticks[pipe] = current->core.issued[pipe];
+  return ticks;
+}
+
+inline void Await(pipe_t pipe, const Ticks& ticks) {
+  // The scalar unit issues every operation, so all pipes wait when it does.
+  for (int waiter = 0; waiter < kPipes; ++waiter) {
+    if (waiter != pipe && pipe != PIPE_S) continue;
+    Ticks& complete = current->core.complete[waiter];
+    for (int other = 0; other < kPipes; ++other) complete[other] = std::max(complete[other], ticks[other]);
+  }
+}
+
+inline void RequireOrder(Call call, pipe_t pipe, pipe_t earlier, uint64_t tick, const char* what) {
+  if (tick <= current->core.complete[pipe][earlier]) return;
+  const char *first = NameOf(earlier), *second = NameOf(pipe);
+  if (pipe == earlier) Fail(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what, first);
+  Fail(call, "nothing orders this (pipe %s) after an earlier %s (pipe %s); use a queue between the two, or "
+       "SetFlag and WaitFlag on HardEvent::%s_%s", second, what, first, first, second);
+}
+
+// The compiler orders GetValue and SetValue with everything, and vector calls with each other.
+inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t bytes, bool writes) {
+  if (pipe == PIPE_S || bytes == 0) return;
+  Core& core = current->core;
+  const Ticks& complete = core.complete[pipe];
+  UnifiedBuffer::History* blocks = current->ub.blocks.data();
+  for (uint32_t block = address / kBlock; block <= (address + bytes - 1) / kBlock; ++block) {
+    UnifiedBuffer::History& history = blocks[block];
+    for (pipe_t other : {PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
+      if (other == pipe && (pipe == PIPE_V || history.written[pipe] == core.issued[pipe])) continue;
+      if (history.written[other] > complete[other])
+        RequireOrder(call, pipe, other, history.written[other], "write to the same UB");
+      if (writes && history.read[other] > complete[other])
+        RequireOrder(call, pipe, other, history.read[other], "read of the same UB");
+    }
+    (writes ? history.written : history.read)[pipe] = core.issued[pipe];
+  }
+}
+
+NPU_MODEL_CORE void Barrier(Call call, pipe_t pipe) {
+  Require(call, pipe != PIPE_S, "PIPE_S takes no barrier");
+  if (pipe == PIPE_ALL) return Await(PIPE_S, current->core.issued);
+  Await(pipe, Signal(pipe));
+}
+
+inline Flag& FlagOf(Call call, HardEvent event, int id) {
+  if (id < 0 || id >= kEventIds) Fail(call, "event id %d is outside 0..7", id);
+  Flag& flag = current->core.flags[static_cast<int>(event)][id];
+  if (id >= 6 && !flag.issued) Fail(call, "event id %d is reserved; take one from the TPipe", id);
+  return flag;
+}
+
+NPU_MODEL_CORE void RaiseFlag(Call call, HardEvent event, int id) {
+  Flag& flag = FlagOf(call, event, id);
+  if (flag.raised) Fail(call, "the flag is still set by %s", Describe(flag.call).c_str());
+  flag.raised = true;
+  flag.complete = Signal(pipe_t(static_cast<int>(event) / kPipes));
+  flag.call = call;
+}
+
+NPU_MODEL_CORE void AwaitFlag(Call call, HardEvent event, int id) {
+  Flag& flag = FlagOf(call, event, id);
+  Require(call, flag.raised, "no SetFlag matches it, so the core would hang");
+  flag.raised = false;
+  Await(pipe_t(static_cast<int>(event) % kPipes), flag.complete);
+}
+
+NPU_MODEL_CORE int TakeEvent(Call call, HardEvent event, bool keep) {
+  for (int id = 0; id < kEventIds; ++id) {
+    Flag& flag = current->core.flags[static_cast<int>(event)][id];
+    if (flag.reserved) continue;
+    flag.reserved = keep;
+    flag.issued = true;
+    return id;
+  }
+  Fail(call, "all 8 ids of this event are taken");
+}
+
+NPU_MODEL_CORE void ReleaseEvent(Call call, HardEvent event, int id) {
+  Flag& flag = FlagOf(call, event, id);
+  Require(call, flag.reserved, "the id is not held from AllocEventID");
+  flag.reserved = false;
+}
+
+inline void RequireFlagsClear() {
+  for (auto& flags : current->core.flags)
+    for (Flag& flag : flags)
+      Require(flag.call, !flag.raised, "no WaitFlag matches it, and the flag would reach the next kernel");
+}
+
+}  // namespace npu_model

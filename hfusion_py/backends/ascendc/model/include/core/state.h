@@ -1,0 +1,176 @@
+// The state of one entry call, and how a fault leaves it.
+#pragma once
+
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "numbers.h"
+
+namespace npu_model {
+
+constexpr uint32_t kBlock = 32, kRepeat = 256;
+constexpr uint8_t kGarbage = 0xCD;
+constexpr int kPipes = PIPE_ALL, kEventKinds = kPipes * kPipes, kEventIds = 8;
+
+// For each pipe, the number of an operation on it. They count from 1.
+using Ticks = std::array<uint64_t, kPipes>;
+
+// Why some bits have no defined value.
+struct Origin {
+  Call call;
+  const char* reason;
+};
+
+struct Buffer {
+  enum State { Free, Held, Queued } state;
+  int queue;
+  uint32_t address, bytes, lease;
+  Ticks handover;  // What is complete when the next DeQue or AllocTensor of it returns.
+  Call taken;
+};
+
+struct Queue {
+  TPosition position;
+  pipe_t producer, consumer;
+  int depth, firstBuffer, buffers;
+  int next = 0;
+  std::vector<int> waiting = {};
+};
+
+struct Flag {
+  bool raised, reserved, issued;
+  Ticks complete;
+  Call call;
+};
+
+// One vector core, from the start of the kernel to its end.
+struct Core {
+  int64_t index = -1;
+  void* pipe = nullptr;
+  uint32_t allocated = 0;
+  size_t firstLiveBuffer = 0;
+  std::vector<Buffer> buffers;
+  std::vector<Queue> queues;
+  Ticks issued{};
+  std::array<Ticks, kPipes> complete{};  // What each pipe's next operation is sure to come after.
+  Flag flags[kEventKinds][kEventIds]{};
+  Atomic atomic = Atomic::None;
+  Type atomicType = Type::F32;
+  Call atomicCall{};
+  bool floatsSaturate = true, castsSaturate = true;
+  std::map<uint8_t*, Call> dirtyLines;
+};
+
+struct UnifiedBuffer {
+  struct History {
+    Ticks read, written;
+  };
+  std::vector<uint8_t> data, unknown;  // A set bit of `unknown` marks a bit with no defined value.
+  std::vector<uint16_t> origin;
+  std::vector<History> blocks;
+};
+
+struct GlobalAccess {
+  Call call;
+  uint64_t launch;
+  int64_t core;
+  pipe_t pipe;
+  uint64_t tick;
+  bool atomic, followsPlainStore;
+};
+
+struct Region {
+  std::string name;
+  uint8_t* data;
+  uint64_t bytes;
+  Role role;
+  std::vector<uint32_t> writer = {}, reader = {};  // By byte, an index into `accesses`, or 0.
+  std::vector<uint64_t> owned = {};
+};
+
+struct Machine {
+  bool is950;
+  Exchange& exchange;
+  LaunchSettings settings = {};
+  int64_t cores = 0;
+  Core core = {};
+  UnifiedBuffer ub = {};
+  std::vector<Origin> origins = {};
+  std::vector<Region> regions = {};
+  std::vector<GlobalAccess> accesses = {GlobalAccess{}};
+  std::map<uint8_t*, int64_t> lineOwners = {};
+};
+
+inline thread_local Machine* current = nullptr;
+
+inline uint32_t UsableBytes() { return current->is950 ? 248 * 1024 : 184 * 1024; }
+inline const char* ChipName() { return current->is950 ? "the 950" : "A2/A3"; }
+
+struct Fault {
+  std::string message;
+};
+
+inline std::string Describe(Call call) {
+  if (!call.site.file) return call.name;
+  const char* file = call.site.file + (std::strncmp(call.site.file, "./", 2) ? 0 : 2);
+  return std::string(call.name) + " at " + file + ":" + std::to_string(call.site.line);
+}
+
+// Integers are formatted as `long`.
+[[noreturn]] __attribute__((format(printf, 2, 3), cold)) inline void Fail(Call call, const char* format, ...) {
+  char text[768];
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof(text), format, arguments);
+  va_end(arguments);
+  std::string place = Describe(call);
+  if (current->core.index >= 0) place += " on core " + std::to_string(current->core.index);
+  throw Fault{place + ": " + text};
+}
+
+NPU_MODEL_CORE void Require(Call call, bool holds, const char* otherwise) {
+  if (!holds) Fail(call, "%s", otherwise);
+}
+
+inline void RequireType(Call call, Type type, Types onA2, Types addedBy950 = 0) {
+  Types types = current->is950 ? onA2 | addedBy950 : onA2;
+  if (!types) Fail(call, "only the 950 has this call");
+  if (!Has(types, type)) Fail(call, "%s does not support %s here", ChipName(), NameOf(type));
+}
+
+inline uint16_t OriginOf(Call call, const char* reason) {
+  std::vector<Origin>& origins = current->origins;
+  for (size_t i = origins.size(); i-- > 0;) {
+    const Origin& known = origins[i];
+    if (known.reason == reason && known.call.name == call.name && known.call.site.line == call.site.line &&
+        known.call.site.file == call.site.file)
+      return uint16_t(i);
+  }
+  origins.push_back({call, reason});
+  return uint16_t(origins.size() - 1);
+}
+
+inline std::string Explain(uint16_t origin) {
+  return Describe(current->origins[origin].call) + " " + current->origins[origin].reason;
+}
+
+// A float result as the vector unit and the atomic unit give it.
+inline uint64_t FloatResult(double value, Type type, RoundMode mode = RoundMode::CAST_RINT) {
+  uint64_t bits = FromReal(value, type, mode);
+  return type != Type::F32 && current->core.floatsSaturate ? Saturated(bits, type) : bits;
+}
+
+inline uint64_t Combine(ReduceType kind, uint64_t a, uint64_t b, Type type) {
+  if (IsFloat(type)) {
+    double x = ToReal(a, type), y = ToReal(b, type);
+    return FloatResult(kind == ReduceType::SUM ? x + y : kind == ReduceType::MAX ? Larger(x, y) : Smaller(x, y), type);
+  }
+  if (kind == ReduceType::SUM) return (a + b) & AllBits(type);
+  return IntegerLess(ToInteger(a, type), ToInteger(b, type), type) == (kind == ReduceType::MAX) ? b : a;
+}
+
+}  // namespace npu_model
