@@ -1,4 +1,4 @@
-"""Derives the coefficients of the numpy backend's f32 erf, which is tanh(x * P(x^2)).
+"""Derives the coefficients of the numpy backend's f32 erf, which is tanh(x + x * P(x^2)).
 
 Run `python scripts/fit_erf.py` and copy the output to `hfusion_py/backends/numpy/routines/erf.py`.
 """
@@ -6,7 +6,7 @@ Run `python scripts/fit_erf.py` and copy the output to `hfusion_py/backends/nump
 import mpmath
 import numpy as np
 
-DEGREE = 6
+DEGREE = 7
 # From here on erf rounds to 1 in f32.
 LIMIT = 3.95
 
@@ -26,7 +26,7 @@ def main():
     mpmath.mp.dps = 40
     x = np.linspace(1e-3, LIMIT, 1500)
     erf = np.array([float(mpmath.erf(point)) for point in x])
-    target = np.array([float(mpmath.atanh(mpmath.erf(point))) for point in x]) / x
+    target = np.array([float(mpmath.atanh(mpmath.erf(point))) for point in x]) / x - 1
     # The relative change in erf, in units of 2^-24, that a change in P brings.
     weight = x * (1 - erf**2) / erf * 2**24
     basis = np.vander(x**2, DEGREE + 1, increasing=True)

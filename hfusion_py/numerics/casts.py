@@ -1,6 +1,7 @@
 """Conversions between element types. Every one rounds once, from the exact value."""
 
 import math
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -22,6 +23,7 @@ def cast(array: Array, to: Element, rule: CastRule) -> Array:
     """A fresh array of `array`'s values in the type `to`."""
     source = BY_DTYPE[array.dtype]
     values = array.reshape(-1)
+    result: Array
     with np.errstate(all="ignore"):
         if to.is_bool:
             result = values.astype(np.float64) != 0
@@ -65,6 +67,17 @@ def int_range(element: Element, unsigned: bool) -> tuple[int, int]:
     return -(1 << element.bits - 1), (1 << element.bits - 1) - 1
 
 
+class FloatFormat(NamedTuple):
+    digits: int  # in the significand, with the leading one
+    least_exponent: int  # of a normal number
+    greatest: float  # finite value
+
+
+def float_format(element: Element) -> FloatFormat:
+    info = ml_dtypes.finfo(element.dtype)  # type: ignore[no-untyped-call]
+    return FloatFormat(info.nmant + 1, info.minexp, float(info.max))
+
+
 def round_whole(values: Array, mode: RoundMode) -> Array:
     """Rounds f64 values to whole numbers, keeping the sign of a zero."""
     magnitude = np.abs(values)
@@ -78,13 +91,13 @@ def round_float(values: Array, to: Element, mode: RoundMode = RoundMode.RINT) ->
     """Rounds f64 values to a float type. Overflow follows IEEE 754 for the mode."""
     if to == F64 or (to == F32 and mode is RoundMode.RINT):
         return values.astype(to.dtype)
-    info = ml_dtypes.finfo(to.dtype)
-    last_place = np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant
+    digits, least_exponent, greatest = float_format(to)
+    last_place = np.maximum(np.frexp(values)[1] - 1, least_exponent) - (digits - 1)
     rounded = np.ldexp(round_whole(np.ldexp(values, -last_place), mode), last_place)
     # Past the largest number, a mode that never rounds away from zero stays finite.
     to_infinity = _rounds_away(mode, values < 0, np.True_, np.float64(0.75), 0.5) | np.isinf(values)
-    limit = np.copysign(np.where(to_infinity, np.inf, float(info.max)), values)
-    return np.where(np.abs(rounded) > float(info.max), limit, rounded).astype(to.dtype)
+    limit = np.copysign(np.where(to_infinity, np.inf, greatest), values)
+    return np.where(np.abs(rounded) > greatest, limit, rounded).astype(to.dtype)
 
 
 def _rounds_away(
@@ -126,7 +139,7 @@ def _int_to_float(values: Array, to: Element, rule: CastRule) -> Array:
     # f64 holds each half exactly, so frexp gives its length in bits.
     high, low = (magnitude >> 32).astype(np.float64), magnitude.astype(np.uint32).astype(np.float64)
     length = np.where(high > 0, np.frexp(high)[1] + 32, np.frexp(low)[1])
-    dropped = np.maximum(length - (ml_dtypes.finfo(to.dtype).nmant + 1), 0)
+    dropped = np.maximum(length - float_format(to).digits, 0)
     step = np.uint64(1) << dropped.astype(np.uint64)
     kept, lost = np.divmod(magnitude, step)
     kept += _rounds_away(rule.mode, negative, kept % 2 == 1, lost, step // 2)

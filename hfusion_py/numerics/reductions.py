@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
 import numpy as np
 
-from hfusion_py.numerics.casts import int_range, round_float, scalar
+from hfusion_py.numerics.casts import float_format, int_range, round_float, scalar
 from hfusion_py.numerics.elements import BY_DTYPE, F8E4M3FN, F32, Array, Element
 from hfusion_py.numerics.functions import evaluate
 
 
 def _greatest_float(element: Element) -> float:
     """Infinity, in every type that has it."""
-    return float(ml_dtypes.finfo(element.dtype).max) if element == F8E4M3FN else math.inf
+    return float_format(element).greatest if element == F8E4M3FN else math.inf
 
 
 _IDENTITIES: dict[str, Callable[[Element], int | float]] = {

@@ -1,10 +1,13 @@
-"""The numpy backend's tile routines against the reference, which the other tests hold to oracles."""
+"""The numpy backend's tile routines against the reference, in every layout and with scalars."""
 
 import itertools
 import tracemalloc
 
 import numpy as np
 import pytest
+from numerics.tiles import call, garbage, run, tile_routine
+from support import accuracy
+from support.accuracy import FUNCTION_CASES, TYPE_PAIRS, assert_accurate, assert_same
 
 from hfusion_py.backends.numpy.routines import (
     UNKNOWN_SCALAR,
@@ -17,8 +20,6 @@ from hfusion_py.numerics.elements import BF16, ELEMENTS, F16, F32, I1, I8, I32
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS, evaluate
 from hfusion_py.numerics.reductions import REDUCERS, accumulator, reduce
-from support import accuracy
-from support.accuracy import FUNCTION_CASES, assert_accurate, assert_same
 
 BINARY_CASES = [case for case in FUNCTION_CASES if FUNCTIONS[case[0]].arity > 1]
 REDUCER_CASES = [
@@ -26,27 +27,6 @@ REDUCER_CASES = [
     for name, element in FUNCTION_CASES
     if name in REDUCERS and accumulator(name, element) == element
 ]
-TYPE_PAIRS = list(itertools.product(ELEMENTS.values(), repeat=2))
-
-
-def garbage(shape, dtype):
-    return np.full(shape, 0x5B, f"u{dtype.itemsize}").view(dtype)
-
-
-def call(routine, ins, out):
-    with np.errstate(all="ignore"):
-        routine.call(*ins, out, *[garbage(out.shape, dtype) for dtype in routine.temps])
-    return out
-
-
-def run(routine, ins, result):
-    frozen = [np.broadcast_to(operand, operand.shape) for operand in ins]  # read-only
-    shape = np.broadcast_shapes(*(operand.shape for operand in ins))
-    return call(routine, frozen, garbage(shape, result.dtype))
-
-
-def tile_routine(name, element):
-    return map_routine(name, element, [None] * FUNCTIONS[name].arity)
 
 
 LAYOUTS = (

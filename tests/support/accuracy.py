@@ -17,6 +17,7 @@ FUNCTION_CASES = [
     for element in ELEMENTS.values()
     if function.accepts(element)
 ]
+TYPE_PAIRS = [(source, to) for source in ELEMENTS.values() for to in ELEMENTS.values()]
 
 # Near a zero of lgamma, this absolute error passes too.
 LGAMMA_SLACK = 2.0**-20
@@ -53,7 +54,7 @@ def special_values(element):
     numbers = [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 100.0, *limits, math.inf, math.nan]
     values = np.array([scalar(sign * n, element) for n in numbers for sign in (1, -1)])
     # Just past infinity lies a signalling NaN with the least payload.
-    signalling = scalar(math.inf, element).view(element.unsigned_dtype).reshape(1) + 1
+    signalling = scalar(math.inf, element).view(element.unsigned_dtype).reshape(1) | 1
     return np.concatenate([values, signalling.view(element.dtype)])
 
 

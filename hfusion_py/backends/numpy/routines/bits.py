@@ -16,7 +16,7 @@ def _masking(ufunc: np.ufunc, mask: Array) -> Routine:
     return Routine(lambda x, out: ufunc(x.view(mask.dtype), mask, out.view(mask.dtype)))
 
 
-def _copysign(element: Element, scalars: Scalars) -> Routine:
+def copysign(element: Element, scalars: Scalars) -> Routine:
     bits = element.unsigned_dtype
     sign, magnitude = sign_masks(element)
 
@@ -50,6 +50,6 @@ def _select(element: Element, scalars: Scalars) -> Routine:
 BUILDERS: dict[str, Builder] = {
     "abs": lambda element, _: _masking(np.bitwise_and, sign_masks(element)[1]),
     "negf": lambda element, _: _masking(np.bitwise_xor, sign_masks(element)[0]),
-    "copysign": _copysign,
+    "copysign": copysign,
     "select": _select,
 }

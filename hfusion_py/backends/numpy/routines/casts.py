@@ -2,13 +2,12 @@
 
 from functools import lru_cache, partial
 
-import ml_dtypes
 import numpy as np
 
 from hfusion_py.backends.numpy.routines import floats, halves
 from hfusion_py.backends.numpy.routines.routine import Routine, allocating, chain, constant, convert
 from hfusion_py.backends.numpy.routines.tables import tabulated
-from hfusion_py.numerics.casts import cast, int_range
+from hfusion_py.numerics.casts import cast, float_format, int_range
 from hfusion_py.numerics.elements import BF16, F16, F32, F64, I32, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 
@@ -38,7 +37,7 @@ def _from_int(source: Element, to: Element, rule: CastRule) -> Routine | None:
 
         return Routine(saturate, (held,))
     if to in (F32, F64):
-        is_exact = source.bits <= ml_dtypes.finfo(to.dtype).nmant
+        is_exact = source.bits <= float_format(to).digits
         return as_numpy if is_exact or rule.mode is RoundMode.RINT else None
     # An integer that f32 would round is out of the range of f16 and f8 either way.
     if source.bits not in (8, 16) and (to != BF16 or source.is_bool):
@@ -75,15 +74,16 @@ def _float_to_int(source: Element, to: Element, rule: CastRule) -> Routine | Non
     held = to.unsigned_dtype if rule.to_unsigned else to.dtype
     low, high = int_range(to, rule.to_unsigned)
 
+    bottom, top = constant(low, source.dtype), constant(high, source.dtype)
+
     def clamp(x: Array, out: Array, whole: Array, *temps: Array) -> None:
-        x.clip(*bounds, whole)
+        x.clip(bottom, top, whole)
         if np.isnan(whole.max()):
             np.copyto(whole, 0, where=np.isnan(whole))
         round_whole(whole, whole, *temps)
         convert(whole, out.view(held))
 
-    if rule.saturate and to.bits <= ml_dtypes.finfo(source.dtype).nmant:
-        bounds = constant(low, source.dtype), constant(high, source.dtype)
+    if rule.saturate and to.bits <= float_format(source).digits:
         return Routine(clamp, (source.dtype, *rounding.temps))
 
     # C defines the conversion only in range, so a narrow type wraps by way of i32.

@@ -13,13 +13,14 @@ from hfusion_py.numerics.elements import F32, F64, Array, Element
 _COEFFICIENTS = tuple(
     constant(coefficient, F32.dtype)
     for coefficient in (
-        1.1283792,
-        0.10276947,
-        -0.00019270764,
-        -0.0006190839,
-        8.7393084e-05,
-        -5.631465e-06,
-        1.3988459e-07,
+        0.12837924,
+        0.102769926,
+        -0.00019543817,
+        -0.0006146945,
+        8.4532294e-05,
+        -4.780491e-06,
+        2.6120288e-08,
+        5.477315e-09,
     )
 )
 
@@ -35,7 +36,7 @@ def erf(element: Element, scalars: Scalars) -> Routine:
 
 
 def _erf_f32(x: Array, out: Array, square: Array, total: Array) -> None:
-    """tanh(x * P(x^2)): one formula for the whole line, so there is nothing to select."""
+    """tanh(x + x * P(x^2)): one formula for the whole line, so there is nothing to select."""
     np.square(x, square)
     np.multiply(square, _COEFFICIENTS[-1], total)
     for coefficient in _COEFFICIENTS[-2:0:-1]:
@@ -43,6 +44,7 @@ def _erf_f32(x: Array, out: Array, square: Array, total: Array) -> None:
         np.multiply(total, square, total)
     np.add(total, _COEFFICIENTS[0], total)
     np.multiply(total, x, total)
+    np.add(total, x, total)
     np.tanh(total, out)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from hfusion_py.backends.numpy.routines import extremes
-from hfusion_py.backends.numpy.routines.bits import sign_masks
+from hfusion_py.backends.numpy.routines.bits import copysign, sign_masks
 from hfusion_py.backends.numpy.routines.erf import erf
 from hfusion_py.backends.numpy.routines.routine import (
     Builder,
@@ -49,7 +49,7 @@ def _libm(ufunc: np.ufunc) -> Builder:
     """Keeps to numpy's vector loop: on a negative stride it takes one that rounds otherwise."""
 
     def call(*arrays: Array) -> None:
-        if any(stride < 0 for array in arrays for stride in array.strides):
+        if min([stride for array in arrays for stride in array.strides], default=0) < 0:
             np.copyto(arrays[-1], ufunc(*[array.copy() for array in arrays[:-1]]))
         else:
             ufunc(*arrays)
@@ -58,31 +58,47 @@ def _libm(ufunc: np.ufunc) -> Builder:
 
 
 def _power(element: Element, scalars: Scalars) -> Routine:
-    def cube(x: Array, three: Array, out: Array, square: Array) -> None:
-        np.multiply(np.square(x, square), x, out)
-
-    def call(x: Array, y: Array, out: Array, base: Array, exponent: Array) -> None:
-        # numpy turns a lone or broadcast exponent of 0.5 into sqrt, wrong at -0.0 and -inf.
-        if out.size == 1:
-            pair = np.empty(2, out.dtype)
-            call(x.ravel(), y.ravel(), pair, np.empty_like(pair), np.empty_like(pair))
-            out[...] = pair[0]
-            return
-        if y.shape != out.shape or not y.flags.c_contiguous:
-            np.copyto(exponent, y)
-            y = exponent
-        if x.flags.c_contiguous and out.flags.c_contiguous:
-            np.power(x, y, out)
-        else:
-            np.copyto(base, x)
-            np.copyto(out, np.power(base, y, base))
-
-    known = float(scalars[1]) if isinstance(scalars[1], np.ndarray) else None
-    if known == 2:
+    exponent = scalars[1]
+    if isinstance(exponent, np.ndarray) and exponent == 2:
         return Routine(lambda x, two, out: np.square(x, out))
-    if known == 3:
-        return Routine(cube, (element.dtype,))
-    return Routine(call, (element.dtype, element.dtype))
+    if isinstance(exponent, np.ndarray) and exponent == 3:
+        return Routine(_cube, (element.dtype,))
+    temps = (element.dtype, element.dtype)
+    if exponent is None:
+        return Routine(_any_power, temps)
+    with_sign = copysign(element, scalars).call
+
+    def by_scalar(x: Array, y: Array, out: Array, base: Array, spare: Array) -> None:
+        """numpy is forty times slower on a negative base, which a whole exponent can avoid."""
+        parity = y.item() % 2
+        if parity == 0:
+            _any_power(np.abs(x, base), y, out, base, spare)
+        elif parity == 1:
+            _any_power(np.abs(x, base), y, base, base, spare)
+            with_sign(base, x, out, spare.view(element.unsigned_dtype))
+        else:
+            _any_power(x, y, out, base, spare)
+
+    return Routine(by_scalar, temps)
+
+
+def _cube(x: Array, three: Array, out: Array, square: Array) -> None:
+    np.multiply(np.square(x, square), x, out)
+
+
+def _any_power(x: Array, y: Array, out: Array, base: Array, exponent: Array) -> None:
+    # numpy turns a lone or broadcast exponent of 0.5 into sqrt, which is wrong at -0.0 and -inf.
+    if out.size == 1:
+        out[...] = np.power(x.repeat(2), y.repeat(2))[0]
+        return
+    if y.shape != out.shape or not y.flags.c_contiguous:
+        np.copyto(exponent, y)
+        y = exponent
+    if x.flags.c_contiguous and out.flags.c_contiguous:
+        np.power(x, y, out)
+    else:
+        np.copyto(base, x)
+        np.copyto(out, np.power(base, y, base))
 
 
 def _ldexp(x: Array, y: Array, out: Array, scale: Array) -> None:

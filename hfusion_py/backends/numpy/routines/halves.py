@@ -1,4 +1,4 @@
-"""f16 and bf16 to and from f32 by integer arithmetic, which numpy vectorises; its casts it does not."""
+"""f16 and bf16 to and from f32 by bit operations, which numpy vectorises, unlike its casts."""
 
 import numpy as np
 

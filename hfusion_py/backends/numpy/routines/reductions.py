@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,7 +18,8 @@ Axes = tuple[int, ...]
 Reduction = Callable[[Array, Axes, Array, Array], None]
 
 # numpy pays for each row that it reduces; below this length it is faster to transpose.
-_LONG_ROW = 96
+_LONG_ROW = 80
+_LONG_ROW_TO_SUM = 32
 # This many rows are combined in turn. More are first halved, for accuracy and for longer loops.
 _FEW_ROWS = 16
 
@@ -48,25 +50,35 @@ def reduce_routine(name: str, element: Element) -> Routine:
 def _combining(ufunc: np.ufunc, start: Array) -> Reduction:
     """Reduces from `start`, reading every array as its type."""
     held = start.dtype
+    long_row = _LONG_ROW_TO_SUM if ufunc is np.add else _LONG_ROW
 
     def call(tile: Array, axes: Axes, out: Array, temp: Array) -> None:
         tile, out, temp = tile.view(held), out.view(held), temp.view(held)
-        # An axis of size 1 may count as reduced or as kept; leaving it out joins the others.
-        reduced = [axis for axis, size in enumerate(tile.shape) if size > 1 and axis in axes]
-        kept = [axis for axis, size in enumerate(tile.shape) if size > 1 and axis not in axes]
-        units = [axis for axis, size in enumerate(tile.shape) if size == 1]
-        count = math.prod(tile.shape[axis] for axis in reduced)
+        order, count, along_rows = _arrange(tile.shape, axes, long_row)
+        rows = _contiguous(tile.transpose(order), temp)
         result = out.reshape(-1) if out.flags.c_contiguous else np.empty(out.size, held)
-        if count >= _LONG_ROW and (not kept or kept[-1] < reduced[-1]):
-            rows = _contiguous(tile.transpose(units + kept + reduced), temp).reshape(-1, count)
-            ufunc.reduce(rows, 1, held, result, initial=start)
+        if along_rows:
+            ufunc.reduce(rows.reshape(-1, count), 1, held, result, initial=start)
         else:
-            rows = _contiguous(tile.transpose(units + reduced + kept), temp).reshape(count, -1)
-            ufunc.reduce(_halve(ufunc, rows, temp), 0, held, result, initial=start)
+            few = _halve(ufunc, rows.reshape(count, -1), temp)
+            ufunc.reduce(few, 0, held, result, initial=start)
         if not out.flags.c_contiguous:
             np.copyto(out, result.reshape(out.shape))
 
     return call
+
+
+@lru_cache(maxsize=256)
+def _arrange(shape: tuple[int, ...], axes: Axes, long_row: int) -> tuple[Axes, int, bool]:
+    """An order of axes, the elements per result, and whether the reduced axes are put last."""
+    # An axis of size 1 must not decide which kind is innermost.
+    units = [axis for axis, size in enumerate(shape) if size == 1]
+    reduced = [axis for axis, size in enumerate(shape) if size > 1 and axis in axes]
+    kept = [axis for axis, size in enumerate(shape) if size > 1 and axis not in axes]
+    count = math.prod(shape[axis] for axis in reduced)
+    if count >= long_row and (not kept or kept[-1] < reduced[-1]):
+        return (*units, *kept, *reduced), count, True
+    return (*units, *reduced, *kept), count, False
 
 
 def _contiguous(array: Array, temp: Array) -> Array:
