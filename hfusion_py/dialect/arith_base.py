@@ -1,0 +1,156 @@
+"""Element-wise ops written `%a, %b : type`: the part that arith and math share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, NamedTuple, Self
+
+from xdsl.dialects.builtin import AnyFloat, IndexType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from hfusion_py.dialect.attributes import FastMathAttr, FlagsAttr, OverflowAttr
+from hfusion_py.dialect.elementwise import ElementwiseOp, V, convert
+from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.types import is_memref, is_signless, scalar_type
+from hfusion_py.numerics.elements import I1, I8
+from hfusion_py.numerics.emitter import Emitter
+
+FASTMATH: Mapping[str, type[Attribute]] = {"fastmath": FastMathAttr}
+OVERFLOW: Mapping[str, type[Attribute]] = {"overflowFlags": OverflowAttr}
+
+_FLAGS: dict[str, tuple[str, type[FlagsAttr]]] = {
+    "fastmath": ("fastmath", FastMathAttr),
+    "overflowFlags": ("overflow", OverflowAttr),
+}
+
+
+class Kind(NamedTuple):
+    """A family of scalar types."""
+
+    description: str
+    holds: Callable[[Attribute], bool]
+
+    def verify(self, type: Attribute, hint: str | None = None) -> None:
+        if is_memref(type) or not self.holds(scalar_type(type)):
+            raise Invalid(f"expected {self.description} or a tensor of them, not {type}", hint)
+
+
+FLOAT = Kind("floats", lambda type: isinstance(type, AnyFloat))
+SIZED_INT = Kind("signless integers", is_signless)
+INT = Kind("signless integers", lambda type: is_signless(type) or isinstance(type, IndexType))
+SIZED = Kind("signless integers or floats", lambda type: is_signless(type) or FLOAT.holds(type))
+
+
+class ArithOp(ElementwiseOp):
+    """`name operands flags {attributes} : types`, on scalars or tensors, with one result."""
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {}
+        start = parser.pos
+        names = cls.parse_operands(parser, properties)
+        for key, (keyword, kind) in _FLAGS.items():
+            if key in cls.PROPERTIES and parser.parse_optional_keyword(keyword):
+                properties[key] = kind(kind.parse_parameter(parser))
+        attributes = parser.parse_optional_attr_dict()
+        *types, result = cls.parse_types(parser)
+        op = cls.create(
+            operands=parser.resolve_operands(names, types, start),
+            result_types=[result],
+            properties=properties,
+            attributes=attributes,
+        )
+        op.claim_properties(parser)
+        return op
+
+    @classmethod
+    def parse_operands(
+        cls, parser: Parser, properties: dict[str, Attribute]
+    ) -> list[UnresolvedOperand]:
+        names = [parser.parse_unresolved_operand()]
+        for _ in range(1, cls.ARITY):
+            parser.parse_punctuation(",")
+            names.append(parser.parse_unresolved_operand())
+        return names
+
+    @classmethod
+    def parse_types(cls, parser: Parser) -> Sequence[Attribute]:
+        """The types of the operands, then that of the result."""
+        parser.parse_punctuation(":")
+        return [parser.parse_type()] * (cls.ARITY + 1)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.print_operands(printer)
+        for key, attr in self.properties.items():
+            if isinstance(attr, FlagsAttr):
+                printer.print_string(f" {_FLAGS[key][0]}<{attr.data}>")
+        printer.print_op_attributes(self.attributes)
+        self.print_types(printer)
+
+    def print_operands(self, printer: Printer) -> None:
+        printer.print_list(self.ins, printer.print_ssa_value)
+
+    def print_types(self, printer: Printer) -> None:
+        printer.print_string(" : ")
+        printer.print_attribute(self.ins[0].type)
+
+    def verify_(self) -> None:
+        super().verify_()
+        if len(self.results) != 1:
+            raise Invalid("must have one result")
+        self.verify_types(self.operand_types, self.results[0].type)
+
+    def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
+        for type in ins:
+            verify_type(type, result)
+
+
+def verify_type(type: Attribute, expected: Attribute) -> None:
+    if type is not expected and type != expected:
+        raise Invalid(f"expected the type {expected}, not {type}")
+
+
+class UniformOp(ArithOp):
+    """Applies one row of the function table to operands that have the result's type."""
+
+    KIND: ClassVar[Kind]
+    function: ClassVar[str]
+
+    def __init__(self, *ins: SSAValue) -> None:
+        super().__init__(operands=ins, result_types=[ins[0].type])
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.apply(self.function, *ins)
+
+    def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
+        super().verify_types(ins, result)
+        self.KIND.verify(result)
+
+
+class FloatOp(UniformOp):
+    KIND, PROPERTIES = FLOAT, FASTMATH
+
+
+class IntOp(UniformOp):
+    KIND = INT
+    UNSIGNED: ClassVar[bool] = False
+    on_bits: ClassVar[str | None] = None
+    """The function on i1, if it is a single one."""
+    on_reduced_bits: ClassVar[str | None] = None
+    """The function on i1 in a linalg.reduce, where the vendor takes sum and max as `any`."""
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        if not self.element.is_bool:
+            return emit.apply(self.function, *ins)
+        parent = self.parent_op()
+        if self.on_reduced_bits and parent is not None and parent.name == "linalg.reduce":
+            return emit.apply(self.on_reduced_bits, *ins)
+        if self.on_bits:
+            return emit.apply(self.on_bits, *ins)
+        wide = [convert(emit, value, I8, unsigned=self.UNSIGNED) for value in ins]
+        return convert(emit, emit.apply(self.function, *wide), I1)

@@ -1,0 +1,53 @@
+"""The dialects that we read. Each is imported when the text first names it."""
+
+from functools import partial
+from importlib import import_module
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin
+from xdsl.ir import Attribute, Dialect
+
+from hfusion_py.dialect.attributes import verbatim_attr
+
+DIALECTS = {
+    "affine": "Affine",
+    "annotation": "Annotation",
+    "arith": "Arith",
+    "bufferization": "Bufferization",
+    "func": "Func",
+    "hacc": "Hacc",
+    "hfusion": "HFusion",
+    "linalg": "Linalg",
+    "math": "Math",
+    "memref": "MemRef",
+    "scf": "Scf",
+    "tensor": "Tensor",
+    "vec": "Vec",
+}
+"""Each module of this package that holds a dialect, and the dialect's name in it."""
+
+# The attributes of these dialects only steer the vendor's compiler, so all are kept as written.
+_VERBATIM_DIALECTS = ("dlti", "gpu", "hacc", "hivm", "hivm_regbaseintrins", "llvm")
+
+
+class _Context(Context):
+    def get_optional_attr(self, name: str) -> type[Attribute] | None:
+        dialect = name.partition(".")[0]
+        self.get_optional_dialect(dialect)
+        if name in self._loaded_attrs:
+            return self._loaded_attrs[name]
+        kept = self.allow_unregistered or dialect in _VERBATIM_DIALECTS
+        return verbatim_attr(name) if kept else None
+
+
+def load_dialect(name: str) -> Dialect:
+    dialect: Dialect = getattr(import_module(f"{__package__}.{name}"), DIALECTS[name])
+    return dialect
+
+
+def make_context(*, allow_unregistered: bool = False) -> Context:
+    context = _Context(allow_unregistered)
+    context.load_dialect(Builtin)
+    for name in DIALECTS:
+        context.register_dialect(name, partial(load_dialect, name))
+    return context

@@ -1,0 +1,379 @@
+"""The `hfusion` dialect."""
+
+from collections.abc import Sequence
+from typing import Self, cast
+
+import ml_dtypes
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i1
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from hfusion_py.dialect import linalg, syntax
+from hfusion_py.dialect.arith_base import FLOAT, ArithOp, verify_type
+from hfusion_py.dialect.attributes import GUIDE_FUNCTIONS, how_to_write
+from hfusion_py.dialect.attributes import AtomicKindAttr as AtomicKindAttr
+from hfusion_py.dialect.attributes import BinaryFnAttr as BinaryFnAttr
+from hfusion_py.dialect.attributes import CompareFnAttr as CompareFnAttr
+from hfusion_py.dialect.attributes import FusionKindAttr as FusionKindAttr
+from hfusion_py.dialect.attributes import RoundModeAttr as RoundModeAttr
+from hfusion_py.dialect.attributes import TypeFnAttr as TypeFnAttr
+from hfusion_py.dialect.attributes import UnaryFnAttr as UnaryFnAttr
+from hfusion_py.dialect.attributes import UnsignedModeAttr as UnsignedModeAttr
+from hfusion_py.dialect.elementwise import V
+from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.structured import (
+    CopyingOp,
+    FunctionOp,
+    PureOnTensors,
+    SelectingOp,
+    StructuredOp,
+    results_for,
+    verify_arithmetic_type,
+    verify_conversion,
+    verify_destinations,
+    verify_function,
+    verify_same_elements,
+)
+from hfusion_py.dialect.types import element_of, is_signless, scalar_type, shape_of, with_element
+from hfusion_py.numerics.casts import cast_fault
+from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
+from hfusion_py.numerics.functions import FUNCTIONS
+
+_TRUE, _FALSE = IntegerAttr.from_bool(True), IntegerAttr.from_bool(False)
+
+# The function that each atomic kind combines with: on integers, on floats.
+_COMBINERS = {
+    "add": ("add", "add"),
+    "max": ("max_signed", "maxf"),
+    "min": ("min_signed", "minf"),
+    "umax": ("max_unsigned", "max_unsigned"),
+    "umin": ("min_unsigned", "min_unsigned"),
+    "and": ("vand", "vand"),
+    "or": ("vor", "vor"),
+    "xor": ("vxor", "vxor"),
+}
+
+
+class ElemwiseUnaryOp(FunctionOp):
+    name = "hfusion.elemwise_unary"
+    ARITY = 1
+    PROPERTIES = {"fun": UnaryFnAttr, "cast": TypeFnAttr}
+    DEFAULTS = {"fun": "sqrt", "cast": "cast_signed"}
+    ALIASES = {"unary_fn": "fun"}
+
+
+class ElemwiseBinaryOp(FunctionOp):
+    name = "hfusion.elemwise_binary"
+    ARITY = 2
+    PROPERTIES = {"fun": BinaryFnAttr, "cast": TypeFnAttr}
+    DEFAULTS = {"fun": "vand", "cast": "cast_signed"}
+    ALIASES = {"binary_fn": "fun"}
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        if op.fun not in GUIDE_FUNCTIONS:
+            return op
+        words = {"fun": GUIDE_FUNCTIONS[op.fun]}
+        if isinstance(conversion := op.properties.get("cast"), TypeFnAttr):
+            words["cast"] = conversion.data
+        real = linalg.ElemwiseBinaryOp.create(
+            operands=op.operands,
+            result_types=op.result_types,
+            properties=op.properties | linalg.ElemwiseBinaryOp.keywords(words),
+            attributes=op.attributes,
+        )
+        op.erase()
+        return cast(Self, real)
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        if self.fun in GUIDE_FUNCTIONS:
+            raise Invalid(f"has no function '{self.fun}'", f"write {how_to_write(self.fun)}")
+        super().verify_elements(ins, out)
+
+
+class CompareOp(StructuredOp):
+    name = "hfusion.compare"
+    ARITY = 2
+    PROPERTIES = {"compare_fn": CompareFnAttr}
+    DEFAULTS = {"compare_fn": "veq"}
+
+    def __init__(self, function: str, ins: Sequence[SSAValue], init: SSAValue) -> None:
+        super().__init__(ins, init, {"compare_fn": CompareFnAttr(function)})
+
+    @property
+    def function(self) -> str:
+        return self.setting("compare_fn")
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.apply(self.function, *ins)
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        verify_same_elements(*ins)
+        verify_arithmetic_type(ins[0])
+        verify_function(self.function, element_of(ins[0]))
+        if out != i1:
+            raise Invalid(f"the result must be i1, not {out}", "hfusion.cast turns i1 into 0 or 1")
+
+
+class SelectOp(SelectingOp):
+    name = "hfusion.select"
+
+
+class LoadOp(CopyingOp):
+    name = "hfusion.load"
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        verify_same_elements(out, *ins)
+
+
+class StoreOp(CopyingOp):
+    """`expand` gives the value to store. An atomic store combines it with what `outs` holds."""
+
+    name = "hfusion.store"
+    PROPERTIES = {"atomic_kind": AtomicKindAttr}
+    DEFAULTS = {"atomic_kind": "none"}
+
+    def __init__(self, source: SSAValue, init: SSAValue, atomic_kind: str = "none") -> None:
+        super().__init__(source, init)
+        if atomic_kind != "none":
+            self.properties["atomic_kind"] = AtomicKindAttr(atomic_kind)
+
+    @property
+    def atomic_kind(self) -> str:
+        return self.setting("atomic_kind")
+
+    @property
+    def combiner(self) -> str | None:
+        """The function `f` in `out = f(out, value)`; None for a plain store."""
+        functions = _COMBINERS.get(self.atomic_kind)
+        return None if functions is None else functions[self.element.is_float]
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        super().verify_elements(ins, out)
+        if self.atomic_kind == "cas":
+            raise Invalid("atomic_kind 'cas' needs an expected value, which a store does not have")
+        if self.combiner and not FUNCTIONS[self.combiner].accepts(self.element):
+            raise Invalid(
+                f"atomic_kind '{self.atomic_kind}' is not defined on {out}",
+                "floats have add, max and min",
+            )
+
+
+class BitcastOp(CopyingOp):
+    name = "hfusion.bitcast"
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.bitcast(ins[0], self.element)
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        for type in (*ins, out):
+            verify_arithmetic_type(type)
+        if element_of(ins[0]).bits != element_of(out).bits:
+            raise Invalid(
+                f"{ins[0]} and {out} must have the same width", "hfusion.cast converts values"
+            )
+
+
+class CastOp(StructuredOp):
+    name = "hfusion.cast"
+    ARITY = 1
+    PROPERTIES = {
+        "round_mode": RoundModeAttr,
+        "enable_overflow": IntegerAttr,
+        "enable_saturate": IntegerAttr,
+        "cast": TypeFnAttr,
+        "unsigned_mode": UnsignedModeAttr,
+    }
+    DEFAULTS = {"round_mode": "rint", "cast": "cast_signed", "unsigned_mode": "si2si"}
+
+    def __init__(self, source: SSAValue, init: SSAValue, rule: CastRule = CastRule()) -> None:  # noqa: B008
+        """Writes only what differs from the defaults, in words that all the vendor's tools read."""
+        super().__init__([source], init)
+        before, after = element_of(source.type), self.element
+        saturate = rule.saturate and after.is_int
+        from_unsigned = rule.from_unsigned and before.is_int
+        to_unsigned = rule.to_unsigned and after.is_int
+        if before.is_int and after.is_int:
+            if not saturate or (from_unsigned and after.bits > before.bits):
+                to_unsigned = from_unsigned  # nothing is clamped, so the result's sign is moot
+            if from_unsigned != to_unsigned:
+                self.properties["unsigned_mode"] = UnsignedModeAttr(
+                    "ui2si" if from_unsigned else "si2ui"
+                )
+                from_unsigned = to_unsigned = False
+        if from_unsigned or to_unsigned:
+            self.properties["cast"] = TypeFnAttr("cast_unsigned")
+        if rule.mode != RoundMode.RINT:
+            self.properties["round_mode"] = RoundModeAttr(str(rule.mode))
+        if saturate:
+            self.properties["enable_overflow"] = _FALSE
+
+    @property
+    def rule(self) -> CastRule:
+        """What the attributes, and any `annotation.mark` on the result, ask for together."""
+        before, after = element_of(self.ins[0].type), self.element
+        marks = self._marks()
+        mode = self.setting("round_mode")
+        wraps = mode == "truncwithoverflow"
+        saturate = (
+            self.properties.get("enable_saturate") == _TRUE
+            or (self.properties.get("enable_overflow") == _FALSE and not wraps)
+            or marks.get("overflow_mode") == StringAttr("saturate")
+        )
+        from_unsigned = to_unsigned = self.setting("cast") == "cast_unsigned"
+        if before.is_int and after.is_int:
+            if (signs := self.setting("unsigned_mode")) != "si2si":
+                from_unsigned, to_unsigned = signs.startswith("ui"), signs.endswith("ui")
+            from_unsigned |= saturate and marks.get("saturate_src_unsigned") == _TRUE
+            to_unsigned |= saturate and marks.get("saturate_dst_unsigned") == _TRUE
+        return CastRule(
+            RoundMode.TRUNC if wraps else RoundMode(mode),
+            saturate and after.is_int,
+            from_unsigned and before.is_int,
+            to_unsigned and after.is_int,
+        )
+
+    def _marks(self) -> dict[str, Attribute]:
+        written = self.results[0] if self.results else self.init
+        return {
+            key: attr
+            for use in written.uses
+            if use.operation.name == "annotation.mark" and use.index == 0
+            for key, attr in use.operation.attributes.items()
+        }
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.cast(ins[0], self.element, self.rule)
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        verify_conversion(ins[0], out)
+        if fault := cast_fault(element_of(ins[0]), element_of(out), self.rule):
+            raise Invalid(fault)
+
+
+class _FloatTestOp(ArithOp):
+    """`name %x : tensor<4xf32> -> tensor<4xi1>`"""
+
+    ARITY = 1
+
+    def __init__(self, source: SSAValue) -> None:
+        super().__init__(operands=[source], result_types=[with_element(source.type, i1)])
+
+    @staticmethod
+    def _compare_size(emit: Emitter[V], function: str, value: V) -> V:
+        """Against the largest finite value, since not every float type has an infinity."""
+        element = emit.element(value)
+        largest = emit.constant(float(ml_dtypes.finfo(element.dtype).max), element)
+        return emit.apply(function, emit.apply("abs", value), largest)
+
+    @classmethod
+    def parse_types(cls, parser: Parser) -> Sequence[Attribute]:
+        return syntax.parse_two_types(parser, "->")
+
+    def print_types(self, printer: Printer) -> None:
+        syntax.print_two_types(printer, self.ins[0].type, "->", self.results[0].type)
+
+    def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
+        FLOAT.verify(ins[0])
+        verify_type(result, with_element(ins[0], i1))
+
+
+class IsNanOp(_FloatTestOp):
+    name = "hfusion.isnan"
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.apply("vne", ins[0], ins[0])
+
+
+class IsInfOp(_FloatTestOp):
+    name = "hfusion.isinf"
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return self._compare_size(emit, "vgt", ins[0])
+
+
+class IsFiniteOp(_FloatTestOp):
+    name = "hfusion.isfinite"
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return self._compare_size(emit, "vle", ins[0])
+
+
+@irdl_op_definition
+class ArangeOp(IRDLOperation):
+    """Each element is `offset` plus the sum of its indices times `strides`."""
+
+    name = "hfusion.arange"
+
+    offset = opt_operand_def(IndexType)
+    strides = var_operand_def(IndexType)
+    init = operand_def()
+    res = var_result_def()
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(PureOnTensors())
+
+    def __init__(
+        self, strides: Sequence[SSAValue], init: SSAValue, offset: SSAValue | None = None
+    ) -> None:
+        super().__init__(operands=[offset, strides, init], result_types=[results_for([init])])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        offset = None
+        if parser.parse_optional_keyword("offset"):
+            with parser.in_square_brackets():
+                offset = parser.parse_operand(IndexType())
+        parser.parse_keyword("strides")
+        strides = syntax.parse_indices(parser, parser.Delimiter.SQUARE)
+        attributes = parser.parse_optional_attr_dict()
+        inits = syntax.parse_group(parser, "outs")
+        if len(inits) != 1:
+            parser.raise_error("expected one destination, as in outs(%init : type)")
+        types = syntax.parse_arrow_types(parser) or results_for(inits)
+        return cls.build(
+            operands=[offset, strides, inits[0]], result_types=[types], attributes=attributes
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.offset:
+            printer.print_string(" offset")
+            syntax.print_mixed(printer, [self.offset])
+        printer.print_string(" strides")
+        syntax.print_mixed(printer, self.strides)
+        printer.print_op_attributes(self.attributes)
+        syntax.print_group(printer, "outs", [self.init])
+        syntax.print_arrow_types(printer, self.result_types)
+
+    def verify_(self) -> None:
+        verify_destinations(self, [], [self.init])
+        if len(self.strides) != (rank := len(shape_of(self.init.type))):
+            raise Invalid(f"needs one stride per dimension: {rank}, not {len(self.strides)}")
+        if not is_signless(scalar := scalar_type(self.init.type)):
+            raise Invalid(f"makes integers, not {scalar}", "make i32 or i64, then hfusion.cast")
+
+
+HFusion = syntax.dialect_of(
+    "hfusion",
+    globals(),
+    UnaryFnAttr,
+    BinaryFnAttr,
+    CompareFnAttr,
+    TypeFnAttr,
+    RoundModeAttr,
+    UnsignedModeAttr,
+    AtomicKindAttr,
+    FusionKindAttr,
+)

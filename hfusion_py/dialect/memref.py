@@ -1,0 +1,205 @@
+"""The `memref` dialect."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    ParsePropInAttrDict,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
+
+from hfusion_py.dialect import bodies, shaped, syntax
+from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.shaped import ShapedOp
+from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.types import (
+    as_type,
+    scalar_type,
+    shape_of,
+    shape_text,
+    shapes_agree,
+    static_sizes,
+)
+from hfusion_py.numerics.elements import Element
+
+
+@irdl_op_definition
+class AllocOp(shaped.AllocatingOp):
+    name = "memref.alloc"
+
+    dynamic_sizes = var_operand_def(IndexType)
+    symbols = var_operand_def(IndexType)
+    alignment = opt_prop_def(IntegerAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
+    traits = traits_def(MemoryAllocEffect())
+
+    assembly_format = (
+        "`` `(` $dynamic_sizes `)` (`` `[` $symbols^ `]`)? attr-dict `:` type($result)"
+    )
+
+    def __init__(self, sizes: Sequence[Mixed], element: Element | Attribute) -> None:
+        type = MemRefType(as_type(element), static_sizes(syntax.known(sizes)))
+        super().__init__(operands=[syntax.values_in(sizes), []], result_types=[type])
+
+
+@irdl_op_definition
+class DeallocOp(ShapedOp):
+    name = "memref.dealloc"
+
+    source = operand_def(MemRefType)
+
+    assembly_format = "$source attr-dict `:` type($source)"
+
+    def __init__(self, source: SSAValue) -> None:
+        super().__init__(operands=[source])
+
+
+@irdl_op_definition
+class DimOp(shaped.SizeOp):
+    name = "memref.dim"
+
+
+@irdl_op_definition
+class CastOp(ShapedOp):
+    name = "memref.cast"
+
+    source = operand_def()
+    result = result_def()
+
+    traits = traits_def(NoMemoryEffect())
+
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+    def __init__(self, source: SSAValue, type: Attribute) -> None:
+        super().__init__(operands=[source], result_types=[type])
+
+    def verify_(self) -> None:
+        self.verify_cast(self.source, self.result)
+
+
+@irdl_op_definition
+class CopyOp(ShapedOp):
+    name = "memref.copy"
+
+    source = operand_def()
+    dest = operand_def()
+
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+    assembly_format = "$source `,` $dest attr-dict `:` type($source) `to` type($dest)"
+
+    def __init__(self, source: SSAValue, dest: SSAValue) -> None:
+        super().__init__(operands=[source, dest])
+
+    def verify_(self) -> None:
+        self.verify_cast(self.source, self.dest)
+
+
+@irdl_op_definition
+class CollapseShapeOp(shaped.CollapsingOp):
+    name = "memref.collapse_shape"
+
+
+@irdl_op_definition
+class ExpandShapeOp(shaped.ExpandingOp):
+    name = "memref.expand_shape"
+
+
+@irdl_op_definition
+class SubviewOp(shaped.ViewingOp):
+    name = "memref.subview"
+
+
+@irdl_op_definition
+class ReinterpretCastOp(shaped.ViewingOp):
+    """The same memory under one new offset, and new sizes and strides, counted in elements."""
+
+    name = "memref.reinterpret_cast"
+    LABELS: ClassVar[tuple[str, ...]] = (" to offset: ", ", sizes: ", ", strides: ")
+
+    def verify_(self) -> None:
+        self.verify_kind(self.source, ranked=False)
+        self.verify_kind(self.result)
+        sizes = syntax.known(self.sizes)
+        if len(self.offsets) != 1 or len(self.strides) != len(sizes):
+            raise Invalid("takes one offset, and as many strides as sizes")
+        if not shapes_agree(sizes, shape_of(self.result.type)):
+            raise Invalid(f"the sizes {shape_text(sizes)} are not those of {self.result.type}")
+
+
+@irdl_op_definition
+class LoadOp(ShapedOp):
+    name = "memref.load"
+
+    source = operand_def()
+    indices = var_operand_def(IndexType)
+    nontemporal = opt_prop_def(IntegerAttr)
+    result = result_def()
+
+    traits = traits_def(MemoryReadEffect())
+
+    def __init__(self, source: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[source, indices], result_types=[scalar_type(source.type)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source, indices, attributes = shaped.parse_element(parser)
+        op = cls(source, indices)
+        op.attributes = attributes
+        bodies.claim_properties(op, parser)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        shaped.print_element(printer, self, self.source, self.indices)
+
+    def verify_(self) -> None:
+        self.verify_access(self.source, self.indices, self.result)
+
+
+@irdl_op_definition
+class StoreOp(ShapedOp):
+    name = "memref.store"
+
+    scalar = operand_def()
+    dest = operand_def()
+    indices = var_operand_def(IndexType)
+    nontemporal = opt_prop_def(IntegerAttr)
+
+    traits = traits_def(MemoryWriteEffect())
+
+    def __init__(self, scalar: SSAValue, dest: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[scalar, dest, indices])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_unresolved_operand()
+        parser.parse_punctuation(",")
+        dest, indices, attributes = shaped.parse_element(parser)
+        op = cls(parser.resolve_operand(name, scalar_type(dest.type)), dest, indices)
+        op.attributes = attributes
+        bodies.claim_properties(op, parser)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.scalar)
+        printer.print_string(",")
+        shaped.print_element(printer, self, self.dest, self.indices)
+
+    def verify_(self) -> None:
+        self.verify_access(self.dest, self.indices, self.scalar)
+
+
+MemRef = syntax.dialect_of("memref", globals())

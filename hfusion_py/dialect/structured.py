@@ -1,0 +1,341 @@
+"""Element-wise ops written `ins(...) outs(...)`: the part that hfusion and linalg share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect
+
+from hfusion_py.dialect import syntax
+from hfusion_py.dialect.attributes import FUNCTION_OPS, KeywordAttr, how_to_write
+from hfusion_py.dialect.elementwise import ElementwiseOp, V, convert
+from hfusion_py.dialect.faults import Invalid, Unreadable
+from hfusion_py.dialect.types import (
+    element_of,
+    is_memref,
+    is_shaped,
+    is_signless,
+    is_tensor,
+    scalar_type,
+    shape_of,
+    shapes_agree,
+)
+from hfusion_py.errors import did_you_mean
+from hfusion_py.numerics.elements import Element
+from hfusion_py.numerics.emitter import Emitter
+from hfusion_py.numerics.functions import FUNCTIONS
+
+# For a function on the wrong kind of element, the one that does its job on the right kind.
+_COUNTERPARTS = {
+    "maxf": "max_signed",
+    "maxnumf": "max_signed",
+    "minf": "min_signed",
+    "minnumf": "min_signed",
+    "powf": "powi",
+    "powi": "powf",
+    "absi": "abs",
+    "divfhp": "div",
+    "div_unsigned": "div",
+    "modui": "mod",
+    "shli": "ldexp",
+    "ldexp": "shli",
+    "vult": "vlt",
+    "vule": "vle",
+    "vugt": "vgt",
+    "vuge": "vge",
+}
+_BITWISE = ("vand", "vor", "vxor", "vnot", "shrsi", "shrui")
+
+
+class PureOnTensors(MemoryEffect):
+    """No effects on tensors; on memrefs, or with a call in the body, any."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
+        for inner in op.walk():
+            if inner.name == "func.call" or any(map(is_memref, inner.operand_types)):
+                return None
+        return set()
+
+
+def results_for(inits: Iterable[SSAValue]) -> list[Attribute]:
+    """An op has one result for each tensor among its `outs`."""
+    return [init.type for init in inits if is_tensor(init.type)]
+
+
+def verify_destinations(op: Operation, ins: Sequence[SSAValue], inits: Sequence[SSAValue]) -> None:
+    """The rules of every op with `ins` and `outs`."""
+    for init in inits:
+        if not is_shaped(init.type):
+            raise Invalid(f"outs must be a ranked tensor or memref, not {init.type}")
+    types = [value.type for value in (*ins, *inits)]
+    if any(map(is_memref, types)) and any(map(is_tensor, types)):
+        raise Invalid("mixes tensors and memrefs", "make all shaped operands of one kind")
+    expected = results_for(inits)
+    if [result.type for result in op.results] != expected:
+        if not expected:
+            raise Invalid("has no result on memrefs", "remove the result and its '-> type'")
+        raise Invalid(f"the result must have the type of outs, {', '.join(map(str, expected))}")
+
+
+def verify_function(function: str, element: Element, written: str | None = None) -> None:
+    if FUNCTIONS[function].accepts(element):
+        return
+    other = _COUNTERPARTS.get(function)
+    if other and FUNCTIONS[other].accepts(element):
+        hint = f"on {element}, write {how_to_write(other)}"
+    elif function in _BITWISE and element.is_float:
+        hint = f"it works on integers: hfusion.bitcast the operands to i{element.bits} first"
+    else:
+        kind = (
+            "a float" if not FUNCTIONS[function].accepts(element_of(IndexType())) else "an integer"
+        )
+        hint = f"it computes in the type of outs: make that {kind} type"
+    raise Invalid(f"'{written or function}' is not defined on {element}", hint)
+
+
+def verify_arithmetic_type(type: Attribute) -> None:
+    scalar = scalar_type(type)
+    if isinstance(scalar, IndexType):
+        raise Invalid("cannot compute on index", "convert to i64 first, with hfusion.cast")
+    verify_signless(scalar)
+
+
+def verify_signless(scalar: Attribute) -> None:
+    if isinstance(scalar, IntegerType) and not is_signless(scalar):
+        raise Invalid(
+            f"cannot compute on {scalar}",
+            f"integers are signless: write i{scalar.bitwidth}, and choose an unsigned function "
+            "or cast_unsigned where the sign matters",
+        )
+
+
+def verify_conversion(source: Attribute, to: Attribute) -> None:
+    """That one scalar type converts to another."""
+    if source is to or source == to:
+        return
+    verify_signless(source)
+    verify_signless(to)
+    first, second = element_of(source), element_of(to)
+    if first.is_float and second.is_float and first.bits == second.bits:
+        raise Invalid(f"cannot convert {source} to {to} in one step", "cast to f32 first")
+
+
+class StructuredOp(ElementwiseOp):
+    """`name {attributes} ins(...) outs(...) -> type`. The scalar region is implied, not held."""
+
+    traits = traits_def(PureOnTensors())
+
+    ALIASES: ClassVar[Mapping[str, str]] = {}
+    """The keys that the vendor's guide uses for properties."""
+    DEFAULTS: ClassVar[Mapping[str, str]] = {}
+    """The word that each keyword property has when it is left out."""
+
+    def __init__(
+        self,
+        ins: Sequence[SSAValue],
+        init: SSAValue,
+        properties: Mapping[str, Attribute] | None = None,
+    ) -> None:
+        super().__init__(
+            operands=(*ins, init), result_types=results_for([init]), properties=properties or {}
+        )
+
+    @property
+    def ins(self) -> Sequence[SSAValue]:
+        return tuple(self._operands)[:-1]
+
+    @property
+    def init(self) -> SSAValue:
+        return self._operands[-1]
+
+    def setting(self, key: str) -> str:
+        return self.word(key, self.DEFAULTS[key])
+
+    def converted(self, emit: Emitter[V], ins: Sequence[V]) -> list[V]:
+        """The inputs in the element type of `outs`."""
+        element, unsigned = self.element, self.word("cast", "") == "cast_unsigned"
+        return [convert(emit, value, element, unsigned=unsigned) for value in ins]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes = parser.parse_optional_properties_dict() | parser.parse_optional_attr_dict()
+        ins = syntax.parse_group(parser, "ins")
+        start = parser.pos
+        inits = syntax.parse_group(parser, "outs")
+        if len(inits) != 1:
+            parser.raise_error("expected one destination, as in outs(%init : type)", start)
+        attributes |= parser.parse_optional_attr_dict()
+        cls._parse_trailing(parser, attributes)
+        types = syntax.parse_arrow_types(parser)
+        cls._parse_trailing(parser, attributes)
+        op = cls.create(
+            operands=(*ins, *inits),
+            result_types=results_for(inits) if types is None else types,
+            attributes=attributes,
+        )
+        op.claim_properties(parser)
+        return op
+
+    @classmethod
+    def _parse_trailing(cls, parser: Parser, attributes: dict[str, Attribute]) -> None:
+        """The guide's `unary_fn = <sqrt> cast = <cast_signed>`. Any op's name has a dot or no `=`."""
+        while (token := parser._current_token).text.isidentifier():
+            parser.parse_identifier()
+            if not parser.parse_optional_punctuation("="):
+                parser._resume_from(token.span.start)
+                return
+            key = cls.ALIASES.get(token.text, token.text)
+            if (kind := cls.PROPERTIES.get(key)) is None:
+                hint = did_you_mean(key, [*cls.PROPERTIES, *cls.ALIASES])
+                raise Unreadable(token.span, f"{cls.name} has no attribute '{key}'", hint)
+            if key in attributes:
+                raise Unreadable(token.span, f"'{token.text}' is given twice")
+            bracketed = parser.parse_optional_punctuation("<")
+            if issubclass(kind, KeywordAttr) and not parser._current_token.text.startswith("#"):
+                attributes[key] = kind(kind.parse_word(parser))
+            else:
+                attributes[key] = parser.parse_attribute()
+            if bracketed:
+                parser.parse_punctuation(">")
+            parser.parse_optional_punctuation(",")
+
+    def claim_properties(self, parser: Parser) -> None:
+        for holder in (self.properties, self.attributes):
+            sizes = holder.pop("operandSegmentSizes", None)
+            if isinstance(sizes, DenseArrayBase) and sizes.get_values() != (len(self.ins), 1):
+                parser.raise_error(f"operandSegmentSizes of {self.name} must be {self.ARITY}, 1")
+        super().claim_properties(parser)
+        for key, attr in list(self.attributes.items()):
+            if (real := self.ALIASES.get(key)) and real not in self.properties:
+                self.properties[real] = self.attributes.pop(key)
+                message = f"'{key}' is read as '{real}', but the vendor's tools would ignore it"
+                syntax.warn(parser, message, f"write {real} = {attr}")
+            elif isinstance(attr, KeywordAttr) and attr.name.startswith(("hfusion.", "linalg.")):
+                self._warn_ignored(parser, key, attr)
+
+    def _warn_ignored(self, parser: Parser, key: str, attr: KeywordAttr) -> None:
+        message, hint = f"{self.name} ignores the attribute '{key}'", None
+        for real, kind in self.PROPERTIES.items():
+            if isinstance(attr, kind):
+                message += f": '{real}' is {self.setting(real)}"
+                hint = f"write {real} = {attr}"
+        syntax.warn(parser, message, hint)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes | self.properties)
+        *ins, init = self._operands
+        syntax.print_group(printer, "ins", ins)
+        syntax.print_group(printer, "outs", [init])
+        syntax.print_arrow_types(printer, self.result_types)
+
+    def verify_(self) -> None:
+        super().verify_()
+        ins, init = self.ins, self.init
+        verify_destinations(self, ins, [init])
+        shapes = [(init.type, shape_of(init.type))]
+        for value in ins:
+            if value.type is init.type or not (shape := shape_of(value.type)):
+                continue
+            for other, other_shape in shapes:
+                if not shapes_agree(shape, other_shape):
+                    raise Invalid(
+                        f"the shapes of {value.type} and {other} differ",
+                        "only scalars and rank-0 tensors are broadcast: use linalg.broadcast",
+                    )
+            shapes.append((value.type, shape))
+        for key, attr in self.properties.items():
+            if isinstance(attr, IntegerAttr) and attr.type != IntegerType(1):
+                raise Invalid(f"'{key}' must be true or false")
+        self.verify_elements([scalar_type(value.type) for value in ins], scalar_type(init.type))
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        """Check the scalar types. Unless an op says otherwise, its inputs convert to `out`."""
+        element_of(out)
+        for scalar in ins:
+            verify_conversion(scalar, out)
+            if scalar is not out and IndexType in (type(scalar), type(out)):
+                self._verify_index_conversion(scalar, out)
+
+    @staticmethod
+    def _verify_index_conversion(source: Attribute, to: Attribute) -> None:
+        if element_of(source).is_float or element_of(to).is_float:
+            raise Invalid(f"cannot convert {source} to {to} in one step", "cast to i64 first")
+
+    def fix_for(self, misplaced: Attribute) -> str | None:
+        if isinstance(misplaced, KeywordAttr) and type(misplaced) in FUNCTION_OPS:
+            return f"write {how_to_write(misplaced.data)}"
+        return None
+
+
+def verify_same_elements(*types: Attribute) -> None:
+    element_of(types[0])
+    for type in types[1:]:
+        if type is not types[0] and type != types[0]:
+            raise Invalid(
+                f"the element types {types[0]} and {type} must be the same",
+                "convert one with hfusion.cast",
+            )
+
+
+class FunctionOp(StructuredOp):
+    """Converts its inputs to the element type of `outs`, then applies the function `fun`."""
+
+    def __init__(
+        self, fun: str, ins: Sequence[SSAValue], init: SSAValue, *, unsigned: bool = False
+    ) -> None:
+        words = {"fun": fun, "cast": "cast_unsigned"} if unsigned else {"fun": fun}
+        super().__init__(ins, init, self.keywords(words))
+
+    @classmethod
+    def keywords(cls, words: Mapping[str, str]) -> dict[str, Attribute]:
+        kinds = {key: k for key, k in cls.PROPERTIES.items() if issubclass(k, KeywordAttr)}
+        return {key: kinds[key](word) for key, word in words.items()}
+
+    @property
+    def fun(self) -> str:
+        """The function as it is written."""
+        return self.setting("fun")
+
+    @property
+    def function(self) -> str:
+        """The row of the function table that `fun` stands for on this element type."""
+        return self.fun
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.apply(self.function, *self.converted(emit, ins))
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        verify_arithmetic_type(out)
+        super().verify_elements(ins, out)
+        verify_function(self.function, element_of(out), self.fun)
+
+
+class SelectingOp(StructuredOp):
+    """`ins(%condition, %if_true, %if_false)`"""
+
+    ARITY = 3
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return emit.apply("select", *ins)
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        if ins[0] != IntegerType(1):
+            raise Invalid(f"the condition must be i1, not {ins[0]}", "make it with hfusion.compare")
+        verify_same_elements(out, *ins[1:])
+
+
+class CopyingOp(StructuredOp):
+    """Converts its one input to the element type of `outs`."""
+
+    ARITY = 1
+
+    def __init__(self, source: SSAValue, init: SSAValue) -> None:
+        super().__init__([source], init)
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        return self.converted(emit, ins)[0]

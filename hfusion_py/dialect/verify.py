@@ -1,0 +1,219 @@
+"""Checking a whole module, in time linear in its size, with errors at the user's own line."""
+
+from collections.abc import Iterator
+from math import prod
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    ModuleOp,
+    StridedLayoutAttr,
+    SymbolRefAttr,
+    UnregisteredOp,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from hfusion_py.dialect import bodies, limits
+from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.types import is_shaped, shape_of
+from hfusion_py.errors import HFusionError, did_you_mean
+
+
+def verify_module(module: ModuleOp) -> None:
+    """Raises an HFusionError at the first op that is wrong."""
+    _Verifier().verify(module, set(), 0)
+
+
+def verify_type_limits(type: Attribute) -> None:
+    if not is_shaped(type):
+        return
+    shape = shape_of(type)
+    if len(shape) > limits.MAX_RANK:
+        raise HFusionError(f"the rank {len(shape)} is above the limit of {limits.MAX_RANK}")
+    if any(size is not None and size < 0 for size in shape):
+        raise HFusionError(f"{type} has a negative size")
+    if prod(size or 1 for size in shape) > limits.MAX_ELEMENTS:
+        limit = limits.MAX_ELEMENTS.bit_length() - 1
+        raise HFusionError(f"this type has more elements than the limit of 2^{limit}")
+    if not isinstance(type.element_type, IntegerType | IndexType | AnyFloat):
+        raise HFusionError(f"the elements must be integers or floats, not {type.element_type}")
+    layout = type.layout if isinstance(type, MemRefType) else None
+    if isinstance(layout, StridedLayoutAttr) and len(layout.strides) != len(shape):
+        raise HFusionError(f"{type} needs one stride per dimension")
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self._good_types: dict[int, Attribute] = {}
+        self._terminators: dict[type[Operation], bool] = {}
+
+    def verify(self, op: Operation, visible: set[SSAValue], depth: int) -> None:
+        try:
+            self._verify_alone(op, visible, depth)
+        except VerifyException as error:
+            message = " ".join(str(error).split())
+            raise error_at(op, f"{op.name}: {message}", getattr(error, "hint", None)) from None
+        except HFusionError as error:
+            raise error_at(op, f"{op.name}: {error.message}", error.hint) from None
+        if op.regions:
+            isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
+            for region in op.regions:
+                for block in region.blocks:
+                    self._verify_block(block, set() if isolated else visible, depth + 1)
+            if isinstance(op, ModuleOp):
+                _verify_calls(op)
+
+    def _verify_block(self, block: Block, visible: set[SSAValue], depth: int) -> None:
+        defined: list[SSAValue] = list(block.args)
+        visible.update(defined)
+        for op in block.ops:
+            self.verify(op, visible, depth)
+            visible.update(op.results)
+            defined += op.results
+        visible.difference_update(defined)
+
+    def _verify_alone(self, op: Operation, visible: set[SSAValue], depth: int) -> None:
+        if depth > limits.MAX_NESTING + 1:
+            raise Invalid(f"nesting is deeper than the limit of {limits.MAX_NESTING}")
+        if not visible.issuperset(op._operands):
+            raise Invalid("uses a value that is not defined before it, in its own function")
+        for result in op.results:
+            self._verify_type(result.type)
+        kind = type(op)
+        if kind not in self._terminators:
+            self._terminators[kind] = op.has_trait(IsTerminator, value_if_unregistered=False)
+        if self._terminators[kind]:
+            _verify_terminator(op)
+        if kind is CallOp:  # xDSL's own check searches the module once for every call
+            if op.regions or "callee" not in op.properties:
+                raise Invalid("needs a callee, and no region")
+        elif kind is not ReturnOp or op.results or op.regions or op.properties:
+            op.verify_()
+        if op.regions:
+            self._verify_regions(op)
+
+    def _verify_regions(self, op: Operation) -> None:
+        if isinstance(op, FuncOp):
+            for type in op.function_type.inputs:
+                self._verify_type(type)
+            _verify_function(op)
+        if any(len(region.blocks) > 1 for region in op.regions):
+            raise Invalid("a region with several blocks is not supported")
+        if isinstance(op, ModuleOp) and op.body.block.args:
+            raise Invalid("takes no block arguments")
+
+    def _verify_type(self, type: Attribute) -> None:
+        if id(type) not in self._good_types:
+            verify_type_limits(type)
+            self._good_types[id(type)] = type
+
+
+def _verify_terminator(op: Operation) -> None:
+    parent = op.parent_op()
+    if op.next_op is not None:
+        raise Invalid("must be the last op of its block")
+    if parent is None or (
+        parent.has_trait(NoTerminator) and not isinstance(parent, UnregisteredOp)
+    ):
+        raise Invalid("must be in the body of a function or of another op")
+    if isinstance(op, ReturnOp):
+        if not isinstance(parent, FuncOp):
+            raise Invalid("must be in the body of a function")
+        given, declared = op.operand_types, parent.function_type.outputs.data
+        if tuple(given) != declared:
+            raise Invalid(
+                f"gives ({bodies.listed(given)}), but @{parent.sym_name.data} is declared to "
+                f"return ({bodies.listed(declared)})"
+            )
+
+
+def _verify_function(op: FuncOp) -> None:
+    visibility = op.sym_visibility.data if op.sym_visibility else "public"
+    if visibility not in ("public", "private", "nested"):
+        raise Invalid(f"'{visibility}' is not a visibility")
+    signature = op.function_type
+    for attrs, types in ((op.arg_attrs, signature.inputs), (op.res_attrs, signature.outputs)):
+        if attrs is not None and len(attrs) != len(types):
+            raise Invalid("needs one dictionary of attributes for each argument and result")
+    if op.is_declaration:
+        if visibility == "public":
+            raise Invalid("a function with no body cannot be public", "write func.func private")
+    elif op.get_return_op() is None:
+        raise Invalid(f"@{op.sym_name.data} must end in a return")
+
+
+def _verify_calls(module: ModuleOp) -> None:
+    functions: dict[str, FuncOp] = {}
+    for op in module.ops:
+        if isinstance(op, FuncOp) and functions.setdefault(op.sym_name.data, op) is not op:
+            raise error_at(op, f"@{op.sym_name.data} is defined twice")
+    graph = _CallGraph(functions)
+    for op in module.ops:
+        if not isinstance(op, ModuleOp):
+            graph.measure(op, [])
+
+
+class _CallGraph:
+    def __init__(self, functions: dict[str, FuncOp]) -> None:
+        self._functions = functions
+        self._measured: dict[Operation, tuple[int, int]] = {}
+
+    def measure(self, op: Operation, callers: list[Operation]) -> tuple[int, int]:
+        """How deep the calls under `op` go, and how many ops it runs."""
+        if op in self._measured:
+            return self._measured[op]
+        depth = size = 0
+        for inner in _ops_in(op):
+            size += 1
+            if type(inner) is not CallOp:
+                continue
+            callee = self._callee(inner)
+            if callee is op or callee in callers:
+                raise error_at(
+                    inner, f"@{callee.sym_name.data} calls itself: recursion is not supported"
+                )
+            if len(callers) < limits.MAX_CALL_DEPTH:
+                below, ops = self.measure(callee, [*callers, op])
+                depth, size = max(depth, below + 1), size + ops
+            if max(depth, len(callers) + 1) > limits.MAX_CALL_DEPTH:
+                raise error_at(
+                    inner, f"calls nest deeper than the limit of {limits.MAX_CALL_DEPTH}"
+                )
+            if size > limits.MAX_INLINED_OPS:
+                raise error_at(
+                    inner, f"calls run more ops than the limit of {limits.MAX_INLINED_OPS:,}"
+                )
+        self._measured[op] = depth, size
+        return depth, size
+
+    def _callee(self, call: Operation) -> FuncOp:
+        symbol = call.properties["callee"]
+        flat = isinstance(symbol, SymbolRefAttr) and not symbol.nested_references.data
+        name = symbol.root_reference.data if isinstance(symbol, SymbolRefAttr) else ""
+        if not flat or name not in self._functions:
+            hint = did_you_mean(name, self._functions)
+            raise error_at(call, f"there is no function {symbol}", hint)
+        callee = self._functions[name]
+        signature = callee.function_type
+        used = tuple(call.operand_types), tuple(call.result_types)
+        if used != (signature.inputs.data, signature.outputs.data):
+            raise error_at(call, f"the call does not match the type of {symbol}, {signature}")
+        return callee
+
+
+def _ops_in(op: Operation) -> Iterator[Operation]:
+    """Like `walk`, but quicker, and it leaves a nested module to its own check."""
+    pending = [op]
+    while pending:
+        current = pending.pop()
+        yield current
+        if current.regions and not isinstance(current, ModuleOp):
+            for region in current.regions:
+                for block in region.blocks:
+                    pending += reversed(block.ops)
