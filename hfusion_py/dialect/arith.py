@@ -89,8 +89,6 @@ class ConstantOp(Operation):
         type = _type_of(self.value)
         verify_type(self.results[0].type, type)
         verify_signless(type)
-        if is_memref(type):
-            raise Invalid("cannot make a memref", "make a tensor")
 
 
 def _type_of(value: Attribute) -> Attribute:

@@ -118,7 +118,7 @@ class LinalgTypeFnAttr(KeywordAttr):
 
 class IteratorTypeAttr(KeywordAttr):
     name = "linalg.iterator_type"
-    CHOICES = words("parallel reduction")
+    CHOICES = words("parallel reduction gather")
 
 
 class FunctionKindAttr(KeywordAttr):

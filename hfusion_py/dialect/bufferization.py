@@ -55,7 +55,8 @@ class _BridgeOp(IRDLOperation):
         flags = {flag: UnitAttr() for flag in cls.FLAGS if parser.parse_optional_keyword(flag)}
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        first = parser.parse_type()
+        first: Attribute = parser.parse_type()
+        after: Attribute
         if parser.parse_optional_keyword("to"):  # later versions of MLIR give both types
             before, after = first, parser.parse_type()
         else:

@@ -23,6 +23,7 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of
 from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.casts import round_float
 from hfusion_py.numerics.elements import Array, Element
 
 _LONGEST_LIST = 100
@@ -139,15 +140,7 @@ def _as_element(value: ArrayLike, element: Element) -> Array:
     with np.errstate(all="ignore"):
         if element.is_int:
             return array.astype(element.dtype)
-        wide = array.astype(np.float64)
-        return (_round_to_odd(wide) if element.bits < 32 else wide).astype(element.dtype)
-
-
-def _round_to_odd(wide: Array) -> Array:
-    """To f32, such that a second rounding is harmless: ml_dtypes narrows f64 through f32."""
-    narrow = wide.astype(np.float32)
-    toward_zero = narrow.view(np.uint32) - (np.abs(narrow) > np.abs(wide))
-    return np.asarray(toward_zero | (narrow != wide), np.uint32).view(np.float32)
+        return round_float(array.astype(np.float64).reshape(-1), element).reshape(array.shape)
 
 
 def _is_unsigned(type: Attribute) -> bool:

@@ -1,4 +1,4 @@
-"""MLIR's tokens from one regular expression: faster than xDSL's lexer, and kinder to pasted text."""
+"""MLIR's tokens from one regular expression: quicker than xDSL's, and kinder to pasted text."""
 
 import re
 import unicodedata

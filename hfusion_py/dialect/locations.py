@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
@@ -30,7 +31,7 @@ def place_in(attr: Attribute) -> Location | None:
         case NameLoc() | CallSiteLoc():
             parts = attr.parameters
         case FusedLoc():
-            parts = attr.locations.data
+            parts = attr.locations.data if isinstance(attr.locations, ArrayAttr) else ()
         case _:
             return None
     return next(filter(None, map(place_in, parts)), None)

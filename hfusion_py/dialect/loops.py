@@ -36,6 +36,7 @@ from xdsl.traits import NoMemoryEffect
 from hfusion_py.dialect import bodies, syntax
 from hfusion_py.dialect.attributes import IteratorTypeAttr
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.structured import PureOnTensors, results_for, verify_destinations
 from hfusion_py.dialect.types import (
     INDEX,
@@ -314,8 +315,11 @@ class GenericOp(IRDLOperation):
 
     @property
     def iterators(self) -> tuple[str, ...]:
-        """For each loop, "parallel" or "reduction"."""
-        return tuple(attr.data for attr in self.iterator_types)
+        """Each is "parallel" or "reduction": the vendor's "gather" is only read and printed."""
+        kinds = tuple(attr.data for attr in self.iterator_types)
+        if "gather" in kinds:
+            raise error_at(self, f"{self.name} with a gather iterator is not supported")
+        return kinds
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -340,7 +344,8 @@ class GenericOp(IRDLOperation):
         return op
 
     def print(self, printer: Printer) -> None:
-        header = self.properties | {"iterator_types": ArrayAttr(map(StringAttr, self.iterators))}
+        kinds = ArrayAttr(StringAttr(kind.data) for kind in self.iterator_types)
+        header = self.properties | {"iterator_types": kinds}
         printer.print_op_attributes(header, reserved_attr_names=["operandSegmentSizes"])
         syntax.print_group(printer, "ins", self.ins)
         syntax.print_group(printer, "outs", self.inits)
@@ -357,7 +362,7 @@ class GenericOp(IRDLOperation):
         if len(maps) != len(operands):
             raise Invalid(f"needs one indexing map per operand: {len(operands)}, not {len(maps)}")
         bodies.verify_body(self.body, _scalars(operands), YieldOp, _scalars(self.inits))
-        loops = len(self.iterators)
+        loops = len(self.iterator_types)
         for value, map in zip(operands, maps, strict=True):
             rank = len(shape_of(value.type))
             if (map.num_dims, map.num_symbols, len(map.results)) != (loops, 0, rank):
@@ -427,7 +432,7 @@ class IndexOp(IRDLOperation):
     def verify_(self) -> None:
         match parent := self.parent_op():
             case GenericOp():
-                loops = len(parent.iterators)
+                loops = len(parent.iterator_types)
             case MapOp() | ReduceOp():
                 loops = len(shape_of(parent.operands[0].type))
             case _:

@@ -183,7 +183,7 @@ class StructuredOp(ElementwiseOp):
 
     @classmethod
     def _parse_trailing(cls, parser: Parser, attributes: dict[str, Attribute]) -> None:
-        """The guide's `unary_fn = <sqrt> cast = <cast_signed>`. Any op's name has a dot or no `=`."""
+        """The guide's `unary_fn = <sqrt> cast = <cast_signed>`."""
         while (token := parser._current_token).text.isidentifier():
             parser.parse_identifier()
             if not parser.parse_optional_punctuation("="):
