@@ -87,18 +87,20 @@ def _cube(x: Array, three: Array, out: Array, square: Array) -> None:
 
 
 def _any_power(x: Array, y: Array, out: Array, base: Array, exponent: Array) -> None:
-    # numpy turns a lone or broadcast exponent of 0.5 into sqrt, which is wrong at -0.0 and -inf.
+    """Spreads both operands over whole tiles, with their NaNs quieted by a product with 1.
+
+    numpy turns a lone or broadcast exponent of 0.5 into sqrt, which is wrong at -0.0 and -inf,
+    and the C library does not give 1 for 1^y and x^0 on a signalling NaN.
+    """
     if out.size == 1:
-        out[...] = np.power(x.repeat(2), y.repeat(2))[0]
+        out[...] = np.power(x.repeat(2) * 1, y.repeat(2) * 1)[0]
         return
-    if y.shape != out.shape or not y.flags.c_contiguous:
-        np.copyto(exponent, y)
-        y = exponent
-    if x.flags.c_contiguous and out.flags.c_contiguous:
-        np.power(x, y, out)
-    else:
-        np.copyto(base, x)
-        np.copyto(out, np.power(base, y, base))
+    result = out if out.flags.c_contiguous else base
+    np.multiply(y, 1, exponent)
+    np.multiply(x, 1, result)
+    np.power(result, exponent, result)
+    if result is not out:
+        np.copyto(out, result)
 
 
 def _ldexp(x: Array, y: Array, out: Array, scale: Array) -> None:
