@@ -1,21 +1,129 @@
-"""The public functions."""
+"""The public functions. None changes a module that it is given."""
 
-from os import PathLike
+from collections.abc import Sequence
+from os import PathLike, fspath
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
+from hfusion_py.backends.registry import backend_named
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.source import decode_source
-from hfusion_py.dialect.text import parse_module, print_module
+from hfusion_py.dialect.text import adopt, parse_module, print_module
+from hfusion_py.dialect.verify import verify_module
+from hfusion_py.errors import HFusionError
+from hfusion_py.passes.modules import find_entry, is_lowered, keep_only, set_target, target_of
+from hfusion_py.pipeline import apply_passes, lower_for, parse_pipeline
+from hfusion_py.report import Report, make_report
+from hfusion_py.runtime.pool import MAX_THREADS, core_count
+from hfusion_py.runtime.program import Program
+from hfusion_py.targets import target_named
 
 
 def parse(text: str, *, filename: str = "<string>") -> ModuleOp:
+    """The verified module that `text` holds."""
+    if not isinstance(text, str):
+        raise HFusionError(f"expected MLIR text, not a {type(text).__name__}")
     return parse_module(text, filename)
 
 
 def load(path: str | PathLike[str]) -> ModuleOp:
-    return parse(decode_source(Path(path).read_bytes(), str(path)), filename=str(path))
+    """The verified module in a file."""
+    name = fspath(path)
+    try:
+        with Path(name).open("rb") as file:
+            data = file.read(MAX_SOURCE_BYTES + 1)
+    except OSError as error:
+        raise HFusionError(f"cannot read {name}: {error.strerror}") from None
+    return parse_module(decode_source(data, name), name)
 
 
 def to_text(module: ModuleOp, *, generic: bool = False) -> str:
+    """MLIR text, in the vendor's custom form or the generic one."""
     return print_module(module, generic=generic)
+
+
+def run_passes(
+    module: ModuleOp | str,
+    pipeline: str | Sequence[str | ModulePass],
+    *,
+    target: str | None = None,
+) -> ModuleOp:
+    """A new module, after the passes. `target` defaults to the module's own, and then to cpu."""
+    passes = [
+        one
+        for entry in ([pipeline] if isinstance(pipeline, str | ModulePass) else pipeline)
+        for one in (parse_pipeline(entry) if isinstance(entry, str) else [entry])
+    ]
+    result = _own_copy(module)
+    if target is not None:
+        set_target(result, target_named(target))
+    apply_passes(result, passes)
+    verify_module(result)
+    return result
+
+
+def compile(
+    module_or_text: ModuleOp | str,
+    *,
+    entry: str | None = None,
+    backend: str = "numpy",
+    target: str | None = None,
+    threads: int | None = None,
+) -> Program:
+    """A callable that runs the entry function on numpy arrays."""
+    chosen = backend_named(backend)
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
+    module, function = _entry_module(module_or_text, entry)
+    if target is None and vec.TARGET in module.attributes and chosen.takes_vec:
+        target = target_of(module).name
+    resolved = chosen.target(target)
+    if chosen.takes_vec:
+        lower_for(module, function, resolved)
+    elif is_lowered(module):
+        raise error_at(function, "the reference runs tensor IR, and this module is already vec")
+    workers = min(threads or core_count(), MAX_THREADS)
+
+    def recipe() -> tuple[object, ...]:
+        text = print_module(module, debuginfo=True)
+        return text, function.sym_name.data, backend, resolved.name, threads
+
+    return Program(
+        function, chosen.build(module, function, workers), workers, lambda: (_recompile, recipe())
+    )
+
+
+def _recompile(text: str, entry: str, backend: str, target: str, threads: int | None) -> Program:
+    """Unpickles a program."""
+    return compile(text, entry=entry, backend=backend, target=target, threads=threads)
+
+
+def explain(
+    module_or_text: ModuleOp | str, *, entry: str | None = None, target: str | None = None
+) -> Report:
+    """The kernels of the entry function, and why each ends where it does."""
+    module, function = _entry_module(module_or_text, entry)
+    lower_for(module, function, target_of(module) if target is None else target_named(target))
+    return make_report(module, function)
+
+
+def _own_copy(source: ModuleOp | str) -> ModuleOp:
+    if isinstance(source, ModuleOp):
+        return adopt(source)
+    if isinstance(source, PathLike) or (
+        isinstance(source, str) and source.endswith(".mlir") and "\n" not in source
+    ):
+        raise HFusionError(f"'{source}' is a file's name, not MLIR text", hint="use load(path)")
+    return parse(source)
+
+
+def _entry_module(source: ModuleOp | str, entry: str | None) -> tuple[ModuleOp, FuncOp]:
+    module = _own_copy(source)
+    function = find_entry(module, entry)
+    keep_only(module, function)
+    return module, function

@@ -39,11 +39,11 @@ _CAST_FLAGS = ("saturate", "from_unsigned", "to_unsigned")
 class BodyOp(IRDLOperation):
     """Written `vec.op "label"(operands) at offset strides [...] {attributes} : type`."""
 
-    LABEL: ClassVar[str | None] = None
+    LABEL: ClassVar[str] = ""
     """The string property that is printed after the op's name."""
 
     def print(self, printer: Printer) -> None:
-        label = self.properties.get(self.LABEL or "")
+        label = self.properties.get(self.LABEL)
         if isinstance(label, StringAttr):
             printer.print_string(" ")
             printer.print_identifier_or_string_literal(label)
@@ -127,7 +127,7 @@ class ConstantOp(TileOp):
     """A scalar. A float is written in decimal, or as its bits where it is not finite."""
 
     name = "vec.constant"
-    LABEL = "literal"
+    LABEL: ClassVar[str] = "literal"
     literal = prop_def(StringAttr)
     result = result_def(TileType)
 
@@ -195,7 +195,9 @@ class StoreOp(ViewOp):
     """With `atomic`, memory becomes that function of its old value and the stored one."""
 
     name = "vec.store"
-    LABEL = "atomic"
+    LABEL: ClassVar[str] = "atomic"
+    DIRECT: ClassVar[str] = "direct"
+    """The attribute of a store whose value has no slot, and is computed straight into memory."""
     value = operand_def(TileType)
     buffer = operand_def(BufferType)
     indices = var_operand_def()
@@ -225,7 +227,7 @@ class MapOp(TileOp):
     """A row of the function table, lane by lane: arithmetic, a comparison or `select`."""
 
     name = "vec.map"
-    LABEL = "fun"
+    LABEL: ClassVar[str] = "fun"
     fun = prop_def(StringAttr)
     ins = var_operand_def(TileType)
     result = result_def(TileType)
@@ -267,7 +269,7 @@ class MapOp(TileOp):
 @irdl_op_definition
 class CastOp(TileOp):
     name = "vec.cast"
-    LABEL = "how"
+    LABEL: ClassVar[str] = "how"
     how = prop_def(StringAttr)
     source = operand_def(TileType)
     result = result_def(TileType)
@@ -338,7 +340,7 @@ class ReduceOp(TileOp):
     """
 
     name = "vec.reduce"
-    LABEL = "fun"
+    LABEL: ClassVar[str] = "fun"
     fun = prop_def(StringAttr)
     source = operand_def(TileType)
     result = result_def(TileType)

@@ -23,7 +23,7 @@ def int_array(numbers: Iterable[int]) -> DenseArrayBase:
 
 
 def ints(array: DenseArrayBase) -> tuple[int, ...]:
-    return tuple(int(number) for number in array.iter_values())
+    return tuple(int(number) for number in array.elt_type.iter_unpack(array.data.data))
 
 
 def split_indices(indices: Sequence[Index]) -> tuple[DenseArrayBase, list[SSAValue]]:

@@ -1,0 +1,235 @@
+"""Runs a kernel's steps over its tiles, on threads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from hfusion_py.backends.numpy import scratch
+from hfusion_py.backends.numpy.routines import Routine, map_routine, reduce_routine
+from hfusion_py.backends.numpy.steps import (
+    INDICES,
+    WINDOW,
+    Alias,
+    Axes,
+    Code,
+    Memory,
+    Scratch,
+    Stage,
+)
+from hfusion_py.dialect import vec
+from hfusion_py.lowering import cpu_tiles
+from hfusion_py.numerics.elements import Array
+from hfusion_py.numerics.reductions import identity
+from hfusion_py.runtime.launches import Bind, Run, resolve
+from hfusion_py.runtime.pool import run_tasks, share
+
+_THREADS_PAY_FROM = 1 << 16
+_TASKS_PER_THREAD = 8
+"""Few, so that threads seldom fault in the same page of a fresh output; several, for balance."""
+_PARTIAL_RESULTS = 16
+"""A sweep's steps are combined in this many fixed runs, whatever the number of threads."""
+_WHOLE = slice(None)
+
+Window = list[slice]
+Registers = list[Any]
+
+
+def compile_launch(forms: Sequence[vec.KernelOp], threads: int) -> Bind:
+    codes = [Code(form) for form in forms]
+    transposing = cpu_tiles.is_transposing(forms[0])
+
+    def bind(indices: tuple[int, ...]) -> Run:
+        first = forms[0]
+        sizes = [resolve(size, indices) for size in first.sizes]
+        fits = cpu_tiles.fits(sizes, first.reduced, first.tile_elements or 0)
+        code = codes[0 if fits else -1]
+        extents = cpu_tiles.extents(code.kernel, sizes, transposing=transposing)
+        workers = threads if prod(sizes) >= _THREADS_PAY_FROM else 1
+        return _TiledKernel(code, indices, sizes, extents, workers).run
+
+    return bind
+
+
+class _Grid:
+    """The tiles along some of the axes, numbered in row-major order."""
+
+    def __init__(self, axes: Sequence[int], sizes: Sequence[int], extents: Sequence[int]) -> None:
+        self._axes = [(a, sizes[a], extents[a], -(-sizes[a] // extents[a])) for a in reversed(axes)]
+        self.count = prod(count for *_, count in self._axes)
+
+    def window(self, number: int, around: Window) -> Window:
+        window = around.copy()
+        for axis, size, extent, count in self._axes:
+            number, place = divmod(number, count)
+            window[axis] = slice(place * extent, min((place + 1) * extent, size))
+        return window
+
+
+class _TiledKernel:
+    def __init__(
+        self,
+        code: Code,
+        indices: tuple[int, ...],
+        sizes: list[int],
+        extents: list[int],
+        threads: int,
+    ) -> None:
+        self.code, self.indices, self.sizes, self.threads = code, indices, sizes, threads
+        parallel = [axis for axis in range(code.rank) if axis not in code.reduced]
+        self.tiles, self.steps = (
+            _Grid(parallel, sizes, extents),
+            _Grid(code.reduced, sizes, extents),
+        )
+        whole = code.kernel.is_resident
+        self.origin = [slice(0, size if whole else min(size, 1)) for size in sizes]
+        self.key = object()
+
+        needs: dict[tuple[str, int], int] = {}
+        for register in code.registers:
+            if isinstance(register, Scratch):
+                size = prod(extents[axis] for axis in register.axes) * register.dtype.itemsize
+                needs[register.room] = max(needs.get(register.room, 0), size)
+        self.offsets, self.scratch_bytes = {}, 0
+        for room, size in needs.items():
+            self.offsets[room] = self.scratch_bytes
+            self.scratch_bytes += -(-size // scratch.ALIGNMENT) * scratch.ALIGNMENT
+
+        self.views = {
+            number: self._geometry(register)
+            for number, register in enumerate(code.registers)
+            if isinstance(register, Memory)
+        }
+        self.windowed = {
+            id(stage): [
+                (number, [axis in register.axes for axis in range(code.rank)])
+                for number in stage.own
+                if isinstance(register := code.registers[number], Memory)
+            ]
+            for stage in code.stages
+        }
+        self.aliases = {
+            id(stage): [(n, r) for n in stage.own if isinstance(r := code.registers[n], Alias)]
+            for stage in code.stages
+        }
+
+    def _shape(self, axes: Axes, extents: Sequence[int]) -> tuple[int, ...]:
+        return tuple(n if axis in axes else 1 for axis, n in enumerate(extents)) if axes else ()
+
+    def _geometry(self, memory: Memory) -> tuple[Memory, tuple[int, ...], int, tuple[int, ...]]:
+        width, shape = memory.dtype.itemsize, self._shape(memory.axes, self.sizes)
+        strides = [resolve(stride, self.indices) * width for stride in memory.view.strides]
+        steps = tuple(
+            stride if size > 1 else 0 for stride, size in zip(strides, shape, strict=False)
+        )
+        return memory, shape, resolve(memory.view.offset, self.indices) * width, steps
+
+    def run(self, *args: Array) -> None:
+        if not self.tiles.count:
+            return
+        arrays: dict[int, Array] = {}
+        for number, (memory, shape, offset, strides) in self.views.items():
+            buffer = args[memory.argument]
+            if 0 in shape or not buffer.size:
+                arrays[number] = np.empty(shape, memory.dtype)
+            else:
+                raw = buffer.reshape(-1).view(np.uint8)
+                arrays[number] = np.ndarray(shape, memory.dtype, raw, offset, strides)
+
+        # With too few tiles to go round, the threads share each sweep instead.
+        count = self.tiles.count
+        share_sweeps = self.code.kernel.is_streamed and count < min(
+            4 * self.threads, self.steps.count
+        )
+        outer, inner = (1, self.threads) if share_sweeps else (self.threads, 1)
+        tasks = min(count, outer * _TASKS_PER_THREAD)
+
+        def run_tiles(task: int) -> None:
+            with np.errstate(all="ignore"):
+                for number in share(count, tasks, task):
+                    self._run_tile(arrays, self.tiles.window(number, self.origin), inner)
+
+        run_tasks(tasks, run_tiles, outer)
+
+    def _registers(self, window: Window) -> Registers:
+        extents = tuple([piece.stop - piece.start for piece in window])
+
+        def carve(memory: Array) -> Registers:
+            registers: Registers = list(self.code.registers)
+            for number, register in enumerate(registers):
+                if isinstance(register, Scratch):
+                    shape = self._shape(register.axes, extents)
+                    registers[number] = np.ndarray(
+                        shape, register.dtype, memory, self.offsets[register.room]
+                    )
+            registers[INDICES] = self.indices
+            return registers
+
+        return scratch.carved((self.key, extents), self.scratch_bytes, carve)
+
+    def _run_stage(
+        self, stage: Stage, arrays: dict[int, Array], window: Window, registers: Registers
+    ) -> None:
+        registers[WINDOW] = window
+        for number, moves in self.windowed[id(stage)]:
+            array = arrays[number]
+            if array.ndim:
+                array = array[
+                    tuple([w if m else _WHOLE for w, m in zip(window, moves, strict=True)])
+                ]
+            registers[number] = array
+        for number, alias in self.aliases[id(stage)]:
+            registers[number] = registers[alias.source].view(alias.dtype)
+        for call, operands in stage.steps:
+            call(*operands(registers))
+
+    def _run_tile(self, arrays: dict[int, Array], window: Window, threads: int) -> None:
+        registers = self._registers(window)
+        for stage in self.code.stages:
+            if stage.is_sweep:
+                self._sweep(stage, arrays, window, registers, threads)
+            else:
+                self._run_stage(stage, arrays, window, registers)
+
+    def _sweep(
+        self, stage: Stage, arrays: dict[int, Array], around: Window, outer: Registers, threads: int
+    ) -> None:
+        runs, before = min(self.steps.count, _PARTIAL_RESULTS), stage.own.start
+        totals = [outer[reduction.total] for reduction in stage.reductions]
+        partials = [t[None] if runs == 1 else np.empty((runs, *t.shape), t.dtype) for t in totals]
+
+        def run_steps(run: int) -> None:
+            steps = share(self.steps.count, runs, run)
+            with np.errstate(all="ignore"):
+                for step in steps:
+                    window = self.steps.window(step, around)
+                    registers = self._registers(window)
+                    registers[:before] = outer[:before]
+                    for reduction, partial in zip(stage.reductions, partials, strict=True):
+                        if step == steps.start:
+                            registers[reduction.part] = partial[run, ...]
+                    self._run_stage(stage, arrays, window, registers)
+                    for reduction, partial in zip(stage.reductions, partials, strict=True):
+                        if step != steps.start:
+                            combine = map_routine(
+                                reduction.function, reduction.element, (None, None)
+                            )
+                            total = partial[run : run + 1]
+                            _call(
+                                combine, total, registers[reduction.part][None], total, like=total
+                            )
+
+        run_tasks(runs, run_steps, threads)
+        for reduction, partial, total in zip(stage.reductions, partials, totals, strict=True):
+            if runs == 0:
+                np.copyto(total, identity(reduction.function, reduction.element))
+            elif runs > 1:
+                routine = reduce_routine(reduction.function, reduction.element)
+                _call(routine, partial, (0,), total[None], like=partial)
+
+
+def _call(routine: Routine, *operands: object, like: Array) -> None:
+    routine.call(*operands, *(np.empty(like.shape, dtype) for dtype in routine.temps))

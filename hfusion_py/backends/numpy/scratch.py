@@ -1,0 +1,35 @@
+"""Each thread's scratch memory, which every kernel and every tile reuses."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from hfusion_py.numerics.elements import Array
+
+ALIGNMENT = 64
+_KEPT_LAYOUTS = 256
+
+
+class _Arena(threading.local):
+    def __init__(self) -> None:
+        self.memory: Array = np.empty(0, np.uint8)
+        self.layouts: dict[Hashable, list[Any]] = {}
+
+
+_arena = _Arena()
+
+
+def carved(key: Hashable, size: int, carve: Callable[[Array], list[Any]]) -> list[Any]:
+    """A new list of the arrays that `carve` cuts from `size` bytes of this thread's scratch."""
+    arrays = _arena.layouts.get(key)
+    if arrays is None:
+        if _arena.memory.size < size:
+            _arena.layouts = {}
+            block = np.empty(size + ALIGNMENT, np.uint8)
+            _arena.memory = block[-block.ctypes.data % ALIGNMENT :]
+        elif len(_arena.layouts) >= _KEPT_LAYOUTS:
+            _arena.layouts = {}
+        arrays = _arena.layouts[key] = carve(_arena.memory)
+    return arrays.copy()

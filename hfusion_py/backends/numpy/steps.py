@@ -1,0 +1,268 @@
+"""Translates a kernel into routine calls on numbered registers, each of which holds one array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.backends.numpy.routines import (
+    UNKNOWN_SCALAR,
+    Routine,
+    cast_routine,
+    map_routine,
+    reduce_routine,
+)
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.lowering.builder import constant_of
+from hfusion_py.numerics.elements import Array, Element
+from hfusion_py.numerics.reductions import identity
+from hfusion_py.runtime.launches import resolve
+
+Axes = frozenset[int]
+"""The axes that an array varies along; it has extent 1 on the others, and is 0-d with none."""
+
+WINDOW, INDICES = 0, 1
+"""The registers that hold the tile's slice of each axis, and the kernel's index arguments."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    room: tuple[str, int]
+    """A slot, or one of the temporaries that every routine may use."""
+    dtype: np.dtype[Any]
+    axes: Axes
+
+
+@dataclass(frozen=True)
+class Memory:
+    argument: int
+    view: vec.View
+    dtype: np.dtype[Any]
+    axes: Axes
+
+
+@dataclass(frozen=True)
+class Alias:
+    """Another register's array, viewed as another type."""
+
+    source: int
+    dtype: np.dtype[Any]
+    axes: Axes
+
+
+Register = Scratch | Memory | Alias | Array
+
+
+class Step(NamedTuple):
+    call: Callable[..., object]
+    operands: Callable[[list[Any]], Sequence[Any]]
+
+
+class Reduction(NamedTuple):
+    """In a sweep, each step reduces its tile into `part`, and the executor combines the parts."""
+
+    function: str
+    element: Element
+    part: int
+    total: int
+
+
+@dataclass
+class Stage:
+    """Ops that run together on one tile: a sweep's body, or a run of ops between sweeps."""
+
+    is_sweep: bool
+    steps: list[Step] = field(default_factory=list)
+    reductions: list[Reduction] = field(default_factory=list)
+    own: range = range(0)
+    """The registers that this stage defines."""
+
+
+def _axes_of(view: vec.View) -> Axes:
+    return frozenset(axis for axis, stride in enumerate(view.strides) if stride != 0)
+
+
+class Code:
+    def __init__(self, kernel: vec.KernelOp) -> None:
+        self.kernel = kernel
+        self.rank, self.reduced = len(kernel.sizes), kernel.reduced
+        self.registers: list[Register | None] = [None, None]
+        self.stages: list[Stage] = []
+        self._of: dict[SSAValue, int] = {}
+        self._temps: dict[Scratch, int] = {}
+        self._arguments = {value: number for number, value in enumerate(kernel.data_args)}
+        self._all = frozenset(range(self.rank))
+        self._begin(is_sweep=False)
+        for value, number in self._arguments.items():
+            if isinstance(value.type, vec.TileType):
+                still = vec.View(0, (0,) * self.rank)
+                self._of[value] = self._new(Memory(number, still, value.type.element.dtype, Axes()))
+        self._translate(kernel.body.block)
+        self._begin(is_sweep=False)
+        self.stages.pop()
+
+    def _begin(self, *, is_sweep: bool) -> None:
+        start = len(self.registers)
+        if self.stages:
+            self.stages[-1].own = range(self.stages[-1].own.start, start)
+        self.stages.append(Stage(is_sweep, own=range(start, start)))
+        self._temps = {}
+
+    def _new(self, register: Register) -> int:
+        self.registers.append(register)
+        return len(self.registers) - 1
+
+    def _axes(self, registers: Iterable[int]) -> Axes:
+        found = (self.registers[number] for number in registers)
+        return Axes().union(*(r.axes for r in found if isinstance(r, Scratch | Memory | Alias)))
+
+    def _memory(self, op: vec.LoadOp | vec.StoreOp) -> int:
+        assert isinstance(op.buffer.type, vec.BufferType)
+        view, dtype = op.view, op.buffer.type.data.dtype
+        return self._new(Memory(self._arguments[op.buffer], view, dtype, _axes_of(view)))
+
+    def _result(self, op: vec.TileOp, axes: Axes) -> int:
+        """Where `op` puts its result: its slot, or the output that it goes straight to."""
+        if op.slot is not None:
+            register = self._new(Scratch(("slot", op.slot), op.tile.element.dtype, axes))
+        else:
+            users = (use.operation for use in op.results[0].uses)
+            store = next(
+                (u for u in users if isinstance(u, vec.StoreOp) and u.DIRECT in u.attributes), None
+            )
+            if store is None:
+                raise error_at(op, "this value has no slot", "run vec-assign-buffers")
+            register = self._memory(store)
+        self._of[op.results[0]] = register
+        return register
+
+    def _call(self, routine: Routine, operands: Sequence[int], axes: Axes) -> None:
+        temps = [
+            Scratch(("temp", n), np.dtype(dtype), axes) for n, dtype in enumerate(routine.temps)
+        ]
+        for temp in temps:
+            if temp not in self._temps:
+                self._temps[temp] = self._new(temp)
+        numbers = [*operands, *(self._temps[temp] for temp in temps)]
+        self.stages[-1].steps.append(Step(routine.call, itemgetter(*numbers)))
+
+    def _copy(self, dest: int, source: int) -> None:
+        self.stages[-1].steps.append(Step(np.copyto, itemgetter(dest, source)))
+
+    def _compute(self, op: vec.TileOp, routine: Routine) -> None:
+        operands = [self._of[value] for value in op.operands]
+        result = self._result(op, self._axes(operands))
+        self._call(routine, [*operands, result], self._axes([result]))
+
+    def _scalar_kind(self, value: SSAValue) -> Any:
+        if (constant := constant_of(value)) is not None:
+            return constant
+        return None if self._axes([self._of[value]]) else UNKNOWN_SCALAR
+
+    def _translate(self, block: Block) -> None:
+        for op in block.ops:
+            _TRANSLATIONS[type(op)](self, op)
+
+    def _constant(self, op: vec.ConstantOp) -> None:
+        self._of[op.result] = self._new(op.array)
+
+    def _load(self, op: vec.LoadOp) -> None:
+        memory = self._of[op.result] = self._memory(op)
+        if op.slot is not None:
+            self._copy(self._result(op, _axes_of(op.view)), memory)
+
+    def _store(self, op: vec.StoreOp) -> None:
+        if op.DIRECT in op.attributes:
+            return
+        memory, value = self._memory(op), self._of[op.value]
+        if op.combiner is None:
+            self._copy(memory, value)
+        else:
+            scalars = [
+                None if self._axes([memory]) else UNKNOWN_SCALAR,
+                self._scalar_kind(op.value),
+            ]
+            routine = map_routine(op.combiner, vec.tile_of(op.value).element, tuple(scalars))
+            self._call(routine, [memory, value, memory], self._axes([memory]))
+
+    def _iota(self, op: vec.IotaOp) -> None:
+        view = op.view
+
+        def count(window: Sequence[slice], indices: Sequence[int], out: Array) -> None:
+            total: Array = np.array(resolve(view.offset, indices), np.int64)
+            for axis, stride in enumerate(view.strides):
+                if stride != 0:
+                    along = np.arange(window[axis].start, window[axis].stop, dtype=np.int64)
+                    along = along.reshape(-1, *[1] * (len(window) - 1 - axis))
+                    total = total + along * np.int64(resolve(stride, indices))
+            np.copyto(out, total, casting="unsafe")
+
+        result = self._result(op, _axes_of(view))
+        self.stages[-1].steps.append(Step(count, itemgetter(WINDOW, INDICES, result)))
+
+    def _map(self, op: vec.MapOp) -> None:
+        scalars = tuple(self._scalar_kind(value) for value in op.ins)
+        self._compute(op, map_routine(op.function, op.element, scalars))
+
+    def _cast(self, op: vec.CastOp) -> None:
+        self._compute(op, cast_routine(vec.tile_of(op.source).element, op.tile.element, op.rule))
+
+    def _reinterpret(self, op: vec.ReinterpretOp) -> None:
+        source = self._of[op.source]
+        self._of[op.result] = self._new(Alias(source, op.tile.element.dtype, self._axes([source])))
+
+    def _broadcast(self, op: vec.BroadcastOp) -> None:
+        source, shape = self._of[op.source], op.tile.shape
+        tiled = [self.rank - 2] * shape.has_rows + [self.rank - 1] * shape.has_columns
+        self._copy(self._result(op, self._axes([source]).union(tiled)), source)
+
+    def _reduce(self, op: vec.ReduceOp) -> None:
+        element, reduced = op.tile.element, self.reduced
+        routine, start = reduce_routine(op.function, element), identity(op.function, element)
+        kept = self._all.difference(reduced)
+
+        def combine(window: Sequence[slice], tile: Array, out: Array, *temps: Array) -> None:
+            shape = tuple(piece.stop - piece.start for piece in window)
+            if 0 in shape:
+                np.copyto(out, start)
+                return
+            # A value that is the same along a loop axis still counts at each of its steps.
+            whole = tile if tile.shape == shape else np.broadcast_to(tile, shape)
+            routine.call(whole, reduced, out if kept else out.reshape([1] * len(shape)), *temps)
+
+        result = self._result(op, kept)
+        if (stage := self.stages[-1]).is_sweep:
+            part = self._new(Scratch(("part", len(stage.reductions)), element.dtype, kept))
+            stage.reductions.append(Reduction(op.function, element, part, result))
+            result = part
+        self._call(
+            Routine(combine, routine.temps), [WINDOW, self._of[op.source], result], self._all
+        )
+
+    def _sweep(self, op: vec.SweepOp) -> None:
+        self._begin(is_sweep=True)
+        self._translate(op.body.block)
+        for result, reduction in zip(op.results, op.reductions, strict=True):
+            self._of[result] = self._of[reduction.result]
+        self._begin(is_sweep=False)
+
+
+_TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
+    vec.BroadcastOp: Code._broadcast,
+    vec.CastOp: Code._cast,
+    vec.ConstantOp: Code._constant,
+    vec.IotaOp: Code._iota,
+    vec.LoadOp: Code._load,
+    vec.MapOp: Code._map,
+    vec.ReduceOp: Code._reduce,
+    vec.ReinterpretOp: Code._reinterpret,
+    vec.StoreOp: Code._store,
+    vec.SweepOp: Code._sweep,
+    vec.YieldOp: lambda code, op: None,
+}

@@ -1,0 +1,56 @@
+"""The backends by name. Each is imported only when it is chosen."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.runtime.host import HostFunction
+from hfusion_py.runtime.interpreted import InterpretedFunction
+from hfusion_py.runtime.program import Executable
+from hfusion_py.targets import TARGETS, Target, target_named
+
+
+class Backend(NamedTuple):
+    name: str
+    targets: tuple[str, ...]
+    """The default first."""
+    takes_vec: bool
+    build: Callable[[ModuleOp, FuncOp, int], Executable]
+    """From a module, its entry and a number of threads."""
+
+    def target(self, name: str | None) -> Target:
+        target = target_named(name or self.targets[0])
+        if target.name not in self.targets:
+            hint = f"it runs {', '.join(self.targets)}"
+            raise HFusionError(f"the {self.name} backend does not run {target.name}", hint=hint)
+        return target
+
+
+def _reference(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    return InterpretedFunction(entry)
+
+
+def _numpy(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    from hfusion_py.backends.numpy import compile_launch
+
+    return HostFunction(module, entry, partial(compile_launch, threads=threads))
+
+
+BACKENDS = {
+    backend.name: backend
+    for backend in (
+        Backend("numpy", tuple(TARGETS), True, _numpy),
+        Backend("reference", ("cpu",), False, _reference),
+    )
+}
+
+
+def backend_named(name: str) -> Backend:
+    if name not in BACKENDS:
+        hint = did_you_mean(name, BACKENDS) or f"the backends are {', '.join(BACKENDS)}"
+        raise HFusionError(f"there is no backend '{name}'", hint=hint)
+    return BACKENDS[name]

@@ -1,0 +1,69 @@
+"""Tiles on a CPU: how many elements the cache holds, and their extents once sizes are known.
+
+Nothing here depends on the number of threads, so neither does the order of a reduction.
+"""
+
+from collections.abc import Sequence
+from math import isqrt, prod
+
+from hfusion_py.dialect import vec
+from hfusion_py.targets import Target
+
+SMALLEST_TILE = 1 << 15
+"""Below this, calling a routine costs too much beside its work."""
+LARGEST_TILE = 1 << 18
+_MIN_TILES = 4
+_MIN_COLUMNS = 256
+"""A tile narrower than this wastes most of each stretch of memory that it touches."""
+_MIN_ROWS = 8
+
+
+def tile_elements(kernel: vec.KernelOp, target: Target) -> int:
+    """The largest tile whose slots fit the cache beside one input and one output."""
+    slots = [slot for slot in kernel.slots or () if slot.shape is vec.Shape.FULL]
+    buffers = [arg.type.data for arg in kernel.data_args if isinstance(arg.type, vec.BufferType)]
+    per_element = sum(slot.element_bytes for slot in slots) + 2 * max(b.bytes for b in buffers)
+    room = max(target.fast_memory // per_element, 1 << 10)
+    # Many slots shrink the tile only as far as they must for the scratch to stay small.
+    floor = min(SMALLEST_TILE, 4 * room)
+    return min(LARGEST_TILE, max(floor, 1 << (room.bit_length() - 1)))
+
+
+def fits(sizes: Sequence[int], reduced: Sequence[int], elements: int) -> bool:
+    """Whether a tile can hold the whole of the reduced axes."""
+    columns = 1 if len(sizes) - 1 in reduced else min(sizes[-1], _MIN_COLUMNS)
+    return 0 < prod(sizes[axis] for axis in reduced) * columns <= elements
+
+
+def is_transposing(kernel: vec.KernelOp) -> bool:
+    """Whether some view is contiguous along the rows, and so wants square tiles."""
+    views = [op.view for op in kernel.body_ops() if isinstance(op, vec.LoadOp | vec.StoreOp)]
+    return any(view.strides[-2] == 1 and view.strides[-1] not in (0, 1) for view in views)
+
+
+def extents(kernel: vec.KernelOp, sizes: Sequence[int], *, transposing: bool) -> list[int]:
+    """The tile's extent along each axis. What two axes leave of a tile goes to the loop axes."""
+    reduced, columns = kernel.reduced, len(sizes) - 1
+    room = kernel.tile_elements or SMALLEST_TILE
+    room = min(room, max(SMALLEST_TILE, -(-prod(sizes) // _MIN_TILES)))
+    whole = reduced if kernel.is_resident else ()
+    result = [max(size, 1) if axis in whole else 1 for axis, size in enumerate(sizes)]
+    room = max(room // prod(result), 1)
+    for axis in reversed(range(len(sizes))):
+        if axis in whole:
+            continue
+        limit = room
+        if axis == columns and not whole and (transposing or columns - 1 in reduced):
+            rows = isqrt(room) if transposing else 1 if axis in reduced else _MIN_ROWS
+            limit = room // max(min(rows, sizes[-2]), 1)
+        result[axis] = _even_share(sizes[axis], max(limit, 1))
+        room = max(room // result[axis], 1)
+    return result
+
+
+def _even_share(size: int, limit: int) -> int:
+    """An extent of at most `limit` that leaves no sliver at the end."""
+    if size <= limit:
+        return max(size, 1)
+    share = -(-size // -(-size // limit))
+    return min(limit, -(-share // 64) * 64) if limit >= 1024 else share

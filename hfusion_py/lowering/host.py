@@ -1,0 +1,176 @@
+"""Rewrites a planned function as checks, allocations and launches."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import MemRefType, StringAttr
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from hfusion_py.dialect import bufferization, memref, tensor, vec
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.lowering.access import flatten, new_axes, over
+from hfusion_py.lowering.graph import HostOp, Kernel, Read, Unit, Write
+from hfusion_py.lowering.kinds import captured
+from hfusion_py.lowering.plan import Plan
+from hfusion_py.lowering.prepare import erase_unused
+from hfusion_py.lowering.shapes import Requirement
+from hfusion_py.lowering.size_ops import SizeWriter
+from hfusion_py.lowering.sizes import atoms_of
+from hfusion_py.lowering.to_vec import BOUNDARY, lower_kernel
+
+_MAY_TAKE_MEMREFS = (bufferization.ToTensorOp, memref.DimOp)
+
+
+def lower_function(block: Block, plan: Plan, new_name: Callable[[], str]) -> list[vec.KernelOp]:
+    """Rewrites `block` in place, and gives the kernels that it now launches."""
+    return _HostLowering(block, plan, new_name).run()
+
+
+class _HostLowering:
+    def __init__(self, block: Block, plan: Plan, new_name: Callable[[], str]) -> None:
+        self.block, self.plan, self.shapes, self.new_name = block, plan, plan.shapes, new_name
+        self.kernels: list[vec.KernelOp] = []
+        self.sizes = SizeWriter(self.add)
+        self.origin = plan.tail[-1]
+        """The op whose location new ops take."""
+        self.homes: dict[SSAValue, SSAValue] = {}
+        """For a tensor that lives in another value's buffer, that value."""
+        self.buffers: dict[SSAValue, SSAValue] = {}
+        self.old_ops = list(block.ops)
+        self.boundaries = {
+            op: given.data if isinstance(given := op.attributes.get(BOUNDARY), StringAttr) else why
+            for op, why in plan.boundaries.items()
+        }
+        for op in reversed(self.old_ops):
+            if isinstance(op, tensor.InsertSliceOp) and not isinstance(
+                op.dest.owner, tensor.EmptyOp
+            ):
+                self.homes[op.dest] = self.homes.get(op.results[0], op.results[0])
+            elif op in plan.aliases:
+                self.homes[op.operands[0]] = self.homes.get(op.results[0], op.results[0])
+            elif isinstance(op, bufferization.ToTensorOp):
+                self.homes[op.results[0]] = op.source
+
+    def home(self, value: SSAValue) -> SSAValue:
+        while value in self.homes:
+            value = self.homes[value]
+        return value
+
+    def add(self, op: Operation) -> None:
+        op.location = self.origin.location
+        self.block.add_op(op)
+
+    def run(self) -> list[vec.KernelOp]:
+        units = [
+            u for u in self.plan.units if not (isinstance(u, HostOp) and u.op in self.plan.aliases)
+        ]
+        for unit in units:
+            if isinstance(unit, HostOp):
+                _refuse_memref_op(unit.op)
+        first = next((n for n, unit in enumerate(units) if isinstance(unit, Kernel)), len(units))
+        copies = self.place_memref_writes(units[first:])
+        checks = self.checks_by_last_op()
+
+        for op in self.old_ops:
+            self.block.detach_op(op)
+        # A check that needs only the arguments goes before any op that it could save from failing.
+        self.check(checks.pop(None, []))
+        for unit in (*units, *copies):
+            if isinstance(unit, Kernel):
+                self.launch(unit)
+            elif isinstance(unit, HostOp):
+                self.block.add_op(unit.op)
+                self.check(checks.pop(unit.op, []))
+        self.block.add_op(self.plan.tail[-1])
+
+        for op in self.old_ops:
+            if op.parent is None:
+                op.drop_all_references()
+        for value, buffer in self.buffers.items():
+            value.replace_all_uses_with(buffer)
+        erase_unused(self.block)
+        return self.kernels
+
+    def checks_by_last_op(self) -> dict[Operation | None, list[Requirement]]:
+        """Each check under the host op that defines the last value that it needs."""
+        order = {u.op: n for n, u in enumerate(self.plan.units) if isinstance(u, HostOp)}
+        checks: dict[Operation | None, list[Requirement]] = defaultdict(list)
+        for requirement in self.shapes.requirements:
+            owners = [atom.value.owner for size in requirement.sizes for atom in atoms_of(size)]
+            ops = [owner for owner in owners if isinstance(owner, Operation)]
+            checks[max(ops, key=order.__getitem__, default=None)].append(requirement)
+        return checks
+
+    def check(self, requirements: list[Requirement]) -> None:
+        for op, relation, sizes, what in requirements:
+            self.origin = op
+            values = {atom.value for size in sizes for atom in atoms_of(size)}
+            numbers = sorted(v.index for v in values if isinstance(v, BlockArgument))
+            message = f"in '{op.name}', {what}"
+            if numbers:
+                message += f" (from {' and '.join(f'argument {n}' for n in numbers)})"
+            self.add(vec.CheckOp(relation, [self.sizes.mixed(size) for size in sizes], message))
+
+    def launch(self, kernel: Kernel) -> None:
+        self.origin = kernel.writes[-1].op
+        for write in kernel.writes:
+            home = self.home(write.target)
+            if home not in self.buffers and not isinstance(home.type, MemRefType):
+                alloc = vec.AllocOp([self.sizes.mixed(n) for n in self.shapes.of(home)], home.type)
+                alloc.result.name_hint = home.name_hint
+                self.add(alloc)
+                self.buffers[home] = alloc.result
+        lowered = lower_kernel(self.new_name(), kernel, self.shapes, self.home, self.boundaries)
+        if lowered.forms:
+            self.kernels += lowered.forms
+            indices = [self.sizes.value(size) for size in lowered.indices]
+            data = [self.buffers.get(value, value) for value in lowered.data]
+            self.add(vec.LaunchOp([form.sym_name.data for form in lowered.forms], indices + data))
+
+    def place_memref_writes(self, units: list[Unit]) -> list[Kernel]:
+        """Lets kernels write memrefs directly where that is safe, and gives copies for the rest."""
+        kernels = [unit for unit in units if isinstance(unit, Kernel)]
+        # A host op among the kernels can still refuse the call, and nothing may be written then.
+        direct = len(kernels) == len(units)
+        writes = [
+            op for op in self.plan.tail if isinstance(op, bufferization.MaterializeInDestinationOp)
+        ]
+        loads = [kernel.inputs(kernel.instances()) for kernel in kernels] if writes else []
+        placed, copies = {}, []
+        for op in writes:
+            if 0 in self.shapes.written(op.source):
+                continue
+            if direct and self.can_overwrite(op.dest, op.source, kernels, loads):
+                placed[op.source] = op.dest
+            else:
+                copies.append(self.copy(op))
+        self.homes.update(placed)
+        return copies
+
+    def can_overwrite(
+        self, memory: SSAValue, value: SSAValue, kernels: list[Kernel], loads: list[list[Read]]
+    ) -> bool:
+        """Whether no kernel reads an old element of `memory` after `value` has replaced it."""
+        written = False
+        for kernel, reads in zip(kernels, loads, strict=True):
+            stores = [flatten(w.access) for w in kernel.writes if self.home(w.target) is value]
+            for read in reads:
+                if self.home(read.value) is memory and (
+                    written or stores not in ([], [read.index])
+                ):
+                    return False
+            written = written or bool(stores)
+        return written and value not in self.plan.tail[-1].operands
+
+    def copy(self, op: bufferization.MaterializeInDestinationOp) -> Kernel:
+        axes = new_axes(self.shapes.of(op.source))
+        kernel = Kernel(position=0, space=axes, group=None, streams=frozenset())
+        kernel.writes.append(Write(op, op.dest, over(axes), Read(op.source, over(axes), kernel)))
+        return kernel
+
+
+def _refuse_memref_op(op: Operation) -> None:
+    if not isinstance(op, _MAY_TAKE_MEMREFS) and any(
+        isinstance(value.type, MemRefType) for value in captured(op)
+    ):
+        raise error_at(op, f"'{op.name}' still works on a memref", "run hfusion-convert first")

@@ -1,0 +1,108 @@
+"""Checks what a caller passes against the types that a function declares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import IntegerType, MemRefType, ShapedType, Signedness
+from xdsl.ir import Attribute
+
+from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.casts import scalar
+from hfusion_py.numerics.elements import Array, Element
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument or a result of a compiled program."""
+
+    label: str
+    """How messages name it."""
+    name: str | None
+    type: str
+    element: Element
+    shape: tuple[int | None, ...]
+    is_scalar: bool
+    is_memref: bool
+    dtype: np.dtype[Any]
+    """The element's dtype; or for a `uiN` type, numpy's unsigned one."""
+
+    @staticmethod
+    def of(label: str, type: Attribute, name: str | None = None) -> Parameter:
+        element = element_of(type)
+        declared = getattr(type, "element_type", None) if isinstance(type, ShapedType) else type
+        unsigned = (
+            isinstance(declared, IntegerType) and declared.signedness.data is Signedness.UNSIGNED
+        )
+        return Parameter(
+            label=f"{label} (%{name})" if name else label,
+            name=name,
+            type=str(type),
+            element=element,
+            shape=shape_of(type),
+            is_scalar=not is_shaped(type),
+            is_memref=isinstance(type, MemRefType),
+            dtype=element.unsigned_dtype if unsigned and not element.is_bool else element.dtype,
+        )
+
+    def accept(self, given: object) -> Array:
+        """`given` as an array of the element's own dtype, sharing its memory where it is one."""
+        if self.is_scalar and isinstance(given, int | float | np.generic):
+            return self._number(given)
+        array = self._array(given)
+        dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+        if dtype != self.element.dtype:
+            if not (dtype == self.element.unsigned_dtype and self.element.dtype.kind == "i"):
+                hint = f"convert it with .astype({_dtype_name(self.dtype)})"
+                raise self.error(
+                    f"has dtype {array.dtype}, but {self.type} needs {self.dtype}", hint
+                )
+            array = array.view(self.element.dtype.newbyteorder(array.dtype.byteorder))
+        if not self.admits(array.shape):
+            raise self.error(f"has shape {array.shape}, but its type is {self.type}")
+        return array
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and all(
+            wanted in (None, size) for wanted, size in zip(self.shape, shape, strict=True)
+        )
+
+    def error(self, problem: str, hint: str | None = None) -> HFusionError:
+        return HFusionError(f"{self.label} {problem}", hint=hint)
+
+    def _array(self, given: object) -> Array:
+        if hasattr(given, "mask") and isinstance(given, np.ndarray):
+            raise self.error("is a masked array, and the mask would be ignored", "pass .filled()")
+        if isinstance(given, np.ndarray) or (isinstance(given, np.generic) and not self.is_memref):
+            return np.asarray(given)
+        if hasattr(given, "__dlpack__"):
+            try:
+                return np.from_dlpack(given)
+            except (BufferError, RuntimeError, TypeError, ValueError) as error:
+                raise self.error(f"cannot be read through DLPack: {error}") from None
+        wanted = "a number" if self.is_scalar else f"a numpy array of {self.dtype}"
+        raise self.error(f"is a {type(given).__name__}, but {self.type} needs {wanted}")
+
+    def _number(self, given: int | float | np.generic) -> Array:
+        element = self.element
+        if isinstance(given, np.generic):
+            if given.dtype == element.dtype:
+                return np.array(given)
+            given = given.item()
+        if element.is_float and isinstance(given, int | float):
+            try:
+                return scalar(given, element)
+            except OverflowError:
+                raise self.error(f"is too large for {self.type}") from None
+        if not isinstance(given, int):
+            raise self.error(f"is {given!r}, but {self.type} needs a number of its own kind")
+        if not -(1 << (element.bits - 1)) <= given < 1 << element.bits:
+            raise self.error(f"does not fit {self.type}")
+        return scalar(given, element)
+
+
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return f"{dtype.type.__module__.partition('.')[0]}.{dtype.name}"

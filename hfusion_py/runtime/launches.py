@@ -1,0 +1,66 @@
+"""What the host function asks of a backend, and the checks that keep a kernel in bounds."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import SSAValue
+
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.types import element_of, is_shaped
+
+Run = Callable[..., None]
+"""Takes a kernel's data arguments: a dense array for each buffer, a 0-d one for each scalar."""
+Bind = Callable[[tuple[int, ...]], Run]
+"""Takes a kernel's index arguments. It is called once for each set of sizes."""
+CompileLaunch = Callable[[Sequence[vec.KernelOp]], Bind]
+"""Takes the one or two forms that a `vec.launch` names."""
+
+
+def resolve(index: vec.Index, indices: Sequence[int]) -> int:
+    """The value of a size, offset or stride, given its kernel's index arguments."""
+    return index if isinstance(index, int) else indices[getattr(index, "index")]  # noqa: B009
+
+
+def forms_of(launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp]) -> list[vec.KernelOp]:
+    forms = []
+    for name in launch.kernel_names:
+        if name not in kernels:
+            raise error_at(launch, f"there is no kernel @{name}")
+        parameters = kernels[name].body.block.args
+        if len(parameters) != len(launch.arguments) or not all(
+            map(_is_passable, launch.arguments, parameters)
+        ):
+            raise error_at(launch, f"these arguments are not the ones that @{name} takes")
+        forms.append(kernels[name])
+    return forms
+
+
+def _is_passable(argument: SSAValue, parameter: SSAValue) -> bool:
+    if isinstance(parameter.type, IndexType):
+        return isinstance(argument.type, IndexType)
+    if isinstance(parameter.type, vec.BufferType):
+        return is_shaped(argument.type) and element_of(argument.type) == parameter.type.data
+    element = vec.tile_of(parameter).element
+    return not is_shaped(argument.type) and element_of(argument.type) == element
+
+
+def check_views(kernel: vec.KernelOp, indices: Sequence[int], lengths: Sequence[int]) -> None:
+    """The lowering's own kernels always pass, but `vec` is text, which people edit."""
+    sizes = [resolve(size, indices) for size in kernel.sizes]
+    if min(sizes) < 0:
+        raise error_at(kernel, f"a kernel cannot have the sizes {sizes}")
+    if any(size == 0 and axis not in kernel.reduced for axis, size in enumerate(sizes)):
+        return
+    length_of = dict(zip(kernel.data_args, lengths, strict=True))
+    for op in kernel.body_ops():
+        if isinstance(op, vec.LoadOp | vec.StoreOp):
+            view = op.view
+            moves = [
+                (n, resolve(s, indices)) for n, s in zip(sizes, view.strides, strict=True) if s != 0
+            ]
+            if all(size for size, _ in moves) and (all(sizes) or op.parent_op() is kernel):
+                spans = [(size - 1) * stride for size, stride in moves]
+                first = resolve(view.offset, indices) + sum(span for span in spans if span < 0)
+                if first < 0 or first + sum(map(abs, spans)) >= length_of[op.buffer]:
+                    raise error_at(op, f"this view leaves its {length_of[op.buffer]} elements")

@@ -1,0 +1,178 @@
+"""What `compile` returns: argument checks, layouts and overlaps around a backend's executable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.locations import location_of
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.arguments import Parameter
+from hfusion_py.runtime.copies import copy_into, dense_copy
+
+_OVERLAP_EFFORT = 10_000
+
+
+class Executable(Protocol):
+    written: list[int]
+    """The numbers of the memref arguments that a run may write."""
+
+    def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
+        """Every array is dense, and none that is written overlaps another.
+
+        A result is fresh, or its entry of `outs`, or a memref argument. If a run is refused, as
+        it is when an entry of `outs` has the wrong shape, nothing has been written.
+        """
+        ...
+
+
+def parameters_of(function: FuncOp) -> tuple[list[Parameter], list[Parameter]]:
+    """The arguments and the results."""
+    try:
+        return (
+            [Parameter.of(f"argument {a.index}", a.type, a.name_hint) for a in function.args],
+            [Parameter.of(f"out[{n}]", t) for n, t in enumerate(function.function_type.outputs)],
+        )
+    except HFusionError as error:
+        raise HFusionError(error.message, location_of(function), error.hint) from None
+
+
+def check_out_shapes(outs: Sequence[Array | None], shapes: Sequence[tuple[int, ...]]) -> None:
+    for number, (out, shape) in enumerate(zip(outs, shapes, strict=True)):
+        if out is not None and out.shape != shape:
+            raise HFusionError(f"out[{number}] has shape {out.shape}, but the result has {shape}")
+
+
+class Program:
+    """A compiled function. It may be called from several threads, after `fork`, and pickled."""
+
+    def __init__(
+        self,
+        function: FuncOp,
+        executable: Executable,
+        threads: int,
+        recipe: Callable[[], tuple[Callable[..., Program], tuple[Any, ...]]],
+    ) -> None:
+        self._name = function.sym_name.data
+        self._inputs, self._results = parameters_of(function)
+        self._executable, self._threads, self._recipe = executable, threads, recipe
+        self._usual = [(p.element.dtype, p.shape) for p in self._inputs]
+        self._unsigned = any(p.dtype != p.element.dtype for p in self._results)
+
+    def __repr__(self) -> str:
+        inputs, results = (", ".join(p.type for p in ps) for ps in (self._inputs, self._results))
+        return f"<program @{self._name}({inputs}) -> ({results})>"
+
+    def __reduce__(self) -> tuple[Callable[..., Program], tuple[Any, ...]]:
+        return self._recipe()
+
+    def __call__(self, *args: Any, out: Any = None) -> Any:
+        """No result gives None, one an array, and several a tuple; `out` is given likewise."""
+        if len(args) != len(self._inputs):
+            raise HFusionError(
+                f"@{self._name} takes {len(self._inputs)} argument(s), but got {len(args)}",
+                hint=f"its arguments are ({', '.join(p.type for p in self._inputs)})",
+            )
+        arrays = list(args)
+        dense = True
+        for number, (dtype, shape) in enumerate(self._usual):
+            array = arrays[number]
+            if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
+                array = arrays[number] = self._inputs[number].accept(array)
+                dense = dense and array.dtype.isnative
+            flags = array.flags
+            dense = dense and flags.c_contiguous and flags.aligned
+        try:
+            if dense and out is None and not self._executable.written:
+                results = self._executable.run(arrays, None)
+            else:
+                results = self._run_with_care(arrays, out)
+        except MemoryError as error:
+            raise HFusionError(f"@{self._name} ran out of memory: {error}") from None
+        if out is not None:
+            return (
+                tuple(out) if len(results) > 1 else out[0] if isinstance(out, tuple | list) else out
+            )
+        if self._unsigned:
+            results = [a.view(p.dtype) for a, p in zip(results, self._results, strict=True)]
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _run_with_care(self, arrays: list[Array], out: Any) -> list[Array]:
+        """Works on stand-ins for the arrays that are not dense, or overlap one that is written."""
+        outs = self._accept_outs(out)
+        written = [(self._inputs[n], arrays[n]) for n in self._executable.written]
+        written += zip(self._results, outs, strict=False)
+        _check_writable(written)
+
+        def is_usable(array: Array, others: Sequence[Array]) -> bool:
+            return _is_dense(array) and not any(np.may_share_memory(array, a) for a in others)
+
+        staged = list(arrays)
+        for number, array in enumerate(arrays):
+            others = [*arrays[:number], *arrays[number + 1 :]]
+            if not is_usable(array, others if number in self._executable.written else ()):
+                staged[number] = dense_copy(array, self._threads)
+        direct = [array if is_usable(array, staged) else None for array in outs]
+        if any(stand_in is not array for stand_in, array in zip(direct, outs, strict=True)):
+            # The shapes of these are checked only afterwards, so all else must wait too.
+            direct = [None] * len(outs)
+            for number in self._executable.written:
+                if staged[number] is arrays[number]:
+                    staged[number] = dense_copy(arrays[number], self._threads)
+
+        results = self._executable.run(staged, direct or None)
+        if outs:
+            check_out_shapes(outs, [result.shape for result in results])
+        updates = [(arrays[number], staged[number]) for number in self._executable.written]
+        for dest, source in (*updates, *zip(outs, results, strict=False)):
+            if dest is not source:
+                copy_into(dest, source, self._threads)
+        originals = {id(stand_in): array for stand_in, array in zip(staged, arrays, strict=True)}
+        return [originals.get(id(result), result) for result in results]
+
+    def _accept_outs(self, out: Any) -> list[Array]:
+        if out is None:
+            return []
+        given = list(out) if isinstance(out, tuple | list) else [out]
+        if len(given) != len(self._results) or not given:
+            count = len(self._results)
+            raise HFusionError(f"@{self._name} has {count} result(s), but out= has {len(given)}")
+        for parameter, array in zip(self._results, given, strict=True):
+            if isinstance(array, int | float | np.generic):
+                raise parameter.error("is a number, which cannot be written", "pass a 0-d array")
+        return [p.accept(array) for p, array in zip(self._results, given, strict=True)]
+
+
+def _is_dense(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def _check_writable(written: Sequence[tuple[Parameter, Array]]) -> None:
+    for number, (parameter, array) in enumerate(written):
+        if not array.flags.writeable:
+            raise parameter.error("is read-only, but the program writes it")
+        if not array.flags.c_contiguous and _overlaps_itself(array):
+            raise parameter.error("is written, but several of its elements share memory")
+        for other, earlier in written[:number]:
+            if _overlap(array, earlier):
+                raise parameter.error(f"overlaps {other.label}, and both are written")
+
+
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def _overlap(left: Array, right: Array) -> bool:
+    try:
+        return bool(np.shares_memory(left, right, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
