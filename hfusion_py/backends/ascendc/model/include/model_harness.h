@@ -51,12 +51,12 @@ class Host {
 }  // namespace npu_model
 
 // Defines an entry, whose body sees `host`. It returns 0, or 1 with the fault in the Exchange.
-#define MODEL_ENTRY(name)                                                                  \
-  static void npu_model_body_##name(npu_model::Host& host);                                \
-  extern "C" NPU_MODEL_EXPORT int npu_model_entry_##name(npu_model::Exchange* exchange) {  \
-    return npu_model::RunEntry(__NPU_ARCH__, *exchange, [] {                               \
-      npu_model::Host host;                                                                \
-      npu_model_body_##name(host);                                                         \
-    });                                                                                    \
-  }                                                                                        \
+#define MODEL_ENTRY(name)                                                                 \
+  static void npu_model_body_##name(npu_model::Host& host);                               \
+  extern "C" NPU_MODEL_EXPORT int npu_model_entry_##name(npu_model::Exchange* exchange) { \
+    return npu_model::RunEntry(__NPU_ARCH__, *exchange, [] {                              \
+      npu_model::Host host;                                                               \
+      npu_model_body_##name(host);                                                        \
+    });                                                                                   \
+  }                                                                                       \
   static void npu_model_body_##name([[maybe_unused]] npu_model::Host& host)

@@ -52,7 +52,7 @@ inline Transfer WholeBlocks(const AscendC::DataCopyParams& rows) {
 
 template <typename Rows, typename T>
 Transfer PaddedLoad(const Rows& rows, const AscendC::DataCopyPadExtParams<T>& pad) {
-  return {rows.blockCount, rows.blockLen,    rows.srcStride, int64_t{rows.dstStride} * 32, true,
+  return {rows.blockCount, rows.blockLen,   rows.srcStride,   int64_t{rows.dstStride} * 32, true,
           pad.isPad,       pad.leftPadding, pad.rightPadding, BitsOf(pad.paddingValue)};
 }
 template <typename Rows>
@@ -64,14 +64,15 @@ Transfer PaddedStore(const Rows& rows) {
 
 namespace AscendC {
 
-#define NPU_MODEL_DATA_COPY(Dst, Src, Path)                                                      \
-  template <typename T>                                                                          \
-  void DataCopy(const Dst<T>& dst, const Src<T>& src, uint32_t count, NPU_MODEL_SITE) {          \
-    npu_model::Path({"DataCopy", site}, dst.Erased(), src.Erased(),                              \
-                    npu_model::WholeBlocks(count * sizeof(T)));                                  \
-  }                                                                                              \
-  template <typename T>                                                                          \
-  void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& rows, NPU_MODEL_SITE) { \
+#define NPU_MODEL_DATA_COPY(Dst, Src, Path)                                                        \
+  template <typename T>                                                                            \
+  void DataCopy(const Dst<T>& dst, const Src<T>& src, uint32_t count, NPU_MODEL_SITE) {            \
+    npu_model::Path({"DataCopy", site}, dst.Erased(), src.Erased(),                                \
+                    npu_model::WholeBlocks(count * sizeof(T)));                                    \
+  }                                                                                                \
+  template <typename T>                                                                            \
+  void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& rows,                  \
+                NPU_MODEL_SITE) {                                                                  \
     npu_model::Path({"DataCopy", site}, dst.Erased(), src.Erased(), npu_model::WholeBlocks(rows)); \
   }
 NPU_MODEL_DATA_COPY(LocalTensor, GlobalTensor, Load)
@@ -79,17 +80,18 @@ NPU_MODEL_DATA_COPY(GlobalTensor, LocalTensor, Store)
 NPU_MODEL_DATA_COPY(LocalTensor, LocalTensor, Move)
 #undef NPU_MODEL_DATA_COPY
 
-#define NPU_MODEL_DATA_COPY_PAD(Rows, Padding)                                                   \
-  template <typename T>                                                                          \
-  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Rows& rows,      \
-                   const Padding& padding, NPU_MODEL_SITE) {                                     \
-    npu_model::Load({"DataCopyPad", site}, dst.Erased(), src.Erased(),                           \
-                    npu_model::PaddedLoad(rows, padding));                                       \
-  }                                                                                              \
-  template <typename T>                                                                          \
-  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Rows& rows,      \
-                   NPU_MODEL_SITE) {                                                             \
-    npu_model::Store({"DataCopyPad", site}, dst.Erased(), src.Erased(), npu_model::PaddedStore(rows)); \
+#define NPU_MODEL_DATA_COPY_PAD(Rows, Padding)                                              \
+  template <typename T>                                                                     \
+  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Rows& rows, \
+                   const Padding& padding, NPU_MODEL_SITE) {                                \
+    npu_model::Load({"DataCopyPad", site}, dst.Erased(), src.Erased(),                      \
+                    npu_model::PaddedLoad(rows, padding));                                  \
+  }                                                                                         \
+  template <typename T>                                                                     \
+  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Rows& rows, \
+                   NPU_MODEL_SITE) {                                                        \
+    npu_model::Store({"DataCopyPad", site}, dst.Erased(), src.Erased(),                     \
+                     npu_model::PaddedStore(rows));                                         \
   }
 NPU_MODEL_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 NPU_MODEL_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
@@ -104,18 +106,18 @@ inline void DisableDmaAtomic(NPU_MODEL_SITE) {
 }
 inline void SetAtomicNone(NPU_MODEL_SITE) { DisableDmaAtomic(site); }
 
-#define NPU_MODEL_ATOMIC(Kind)                                                                   \
-  template <typename T>                                                                          \
-  void SetAtomic##Kind(NPU_MODEL_SITE) {                                                         \
-    npu_model::SetAtomicElement({"SetAtomic" #Kind, site}, npu_model::Element<T>::kType);        \
-    npu_model::SetAtomicMode({"SetAtomic" #Kind, site}, npu_model::Atomic::Kind);                \
-  }                                                                                              \
+#define NPU_MODEL_ATOMIC(Kind)                                                            \
+  template <typename T>                                                                   \
+  void SetAtomic##Kind(NPU_MODEL_SITE) {                                                  \
+    npu_model::SetAtomicElement({"SetAtomic" #Kind, site}, npu_model::Element<T>::kType); \
+    npu_model::SetAtomicMode({"SetAtomic" #Kind, site}, npu_model::Atomic::Kind);         \
+  }                                                                                       \
   NPU_MODEL_SCALAR_ATOMIC(Atomic##Kind, Kind)
-#define NPU_MODEL_SCALAR_ATOMIC(Name, Kind)                                                      \
-  template <typename T>                                                                          \
-  T Name(T* address, T value, NPU_MODEL_SITE) {                                                  \
-    using namespace npu_model;                                                                   \
-    return FromBits<T>(                                                                          \
+#define NPU_MODEL_SCALAR_ATOMIC(Name, Kind)                                                       \
+  template <typename T>                                                                           \
+  T Name(T* address, T value, NPU_MODEL_SITE) {                                                   \
+    using namespace npu_model;                                                                    \
+    return FromBits<T>(                                                                           \
         ScalarAtomic({#Name, site}, Atomic::Kind, Element<T>::kType, address, BitsOf(value), 0)); \
   }
 NPU_MODEL_ATOMIC(Add)

@@ -5,7 +5,8 @@
 
 namespace AscendC {
 
-NPU_MODEL_CONFIG(Power, defaultPowerConfig, algo == Algo::DOUBLE_FLOAT_TECH, INTRINSIC, DOUBLE_FLOAT_TECH)
+NPU_MODEL_CONFIG(Power, defaultPowerConfig, algo == Algo::DOUBLE_FLOAT_TECH, INTRINSIC,
+                 DOUBLE_FLOAT_TECH)
 NPU_MODEL_CONFIG(Sin, defaultSinConfig, algo == Algo::RADIAN_REDUCTION, POLYNOMIAL_APPROXIMATION,
                  RADIAN_REDUCTION)
 NPU_MODEL_CONFIG(Cos, defaultCosConfig, algo == Algo::RADIAN_REDUCTION, POLYNOMIAL_APPROXIMATION,
@@ -21,9 +22,10 @@ NPU_MODEL_CONFIG(Cos, defaultCosConfig, algo == Algo::RADIAN_REDUCTION, POLYNOMI
   }
 
 // Without a count, a call takes the whole of `sized`. Without tmp, it takes the unallocated UB.
-#define NPU_MODEL_WITHOUT_TMP(Name, options, sources, a, b, sized, config)                        \
-  NPU_MODEL_OVERLOAD(Name, options, sources, a, b, sized.GetSize(), config, {})                   \
-  NPU_MODEL_OVERLOAD(Name, options, (NPU_MODEL_UNPACK sources, uint32_t count), a, b, count, config, {})
+#define NPU_MODEL_WITHOUT_TMP(Name, options, sources, a, b, sized, config)                   \
+  NPU_MODEL_OVERLOAD(Name, options, sources, a, b, sized.GetSize(), config, {})              \
+  NPU_MODEL_OVERLOAD(Name, options, (NPU_MODEL_UNPACK sources, uint32_t count), a, b, count, \
+                     config, {})
 #define NPU_MODEL_ALL_OVERLOADS(Name, options, sources, a, b, sized, config)                      \
   NPU_MODEL_WITHOUT_TMP(Name, options, sources, a, b, sized, config)                              \
   NPU_MODEL_OVERLOAD(Name, options, (NPU_MODEL_UNPACK sources, const LocalTensor<uint8_t>& tmp),  \
@@ -70,10 +72,10 @@ NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Cos, (, const CosConfig& config = d
 NPU_MODEL_BINARY_MATH(Fmod)
 NPU_MODEL_BINARY_MATH(Xor)
 
-#define NPU_MODEL_POWER(Base, Exponent, sized)                                        \
-  NPU_MODEL_ALL_OVERLOADS(Power, (, const PowerConfig& config = defaultPowerConfig),  \
-                          (const Base& base, const Exponent& exponent),               \
-                          npu_model::Erase(base), npu_model::Erase(exponent), sized, config.Erased())
+#define NPU_MODEL_POWER(Base, Exponent, sized)                                                  \
+  NPU_MODEL_ALL_OVERLOADS(Power, (, const PowerConfig& config = defaultPowerConfig),            \
+                          (const Base& base, const Exponent& exponent), npu_model::Erase(base), \
+                          npu_model::Erase(exponent), sized, config.Erased())
 NPU_MODEL_POWER(LocalTensor<T>, LocalTensor<T>, base)
 NPU_MODEL_POWER(LocalTensor<T>, T, base)
 NPU_MODEL_POWER(T, LocalTensor<T>, exponent)
@@ -90,7 +92,8 @@ inline constexpr IsNanConfig DEFAULT_IS_NAN_CONFIG{};
 template <const BitwiseXorConfig& = DEFAULT_BITWISE_XOR_CONFIG, typename T>
 void BitwiseXor(const LocalTensor<T>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b,
                 uint32_t count, NPU_MODEL_SITE) {
-  npu_model::Map({"BitwiseXor", site}, dst.Erased(), a.Erased(), b.Erased(), npu_model::Counted(count));
+  npu_model::Map({"BitwiseXor", site}, dst.Erased(), a.Erased(), b.Erased(),
+                 npu_model::Counted(count));
 }
 
 template <const IsNanConfig& = DEFAULT_IS_NAN_CONFIG, typename T, typename U>
@@ -98,12 +101,18 @@ void IsNan(const LocalTensor<T>& dst, const LocalTensor<U>& src, uint32_t count,
   npu_model::FindNans({"IsNan", site}, dst.Erased(), src.Erased(), count);
 }
 
+template <const IsNanConfig& config = DEFAULT_IS_NAN_CONFIG, typename T, typename U>
+void IsNan(const LocalTensor<T>& dst, const LocalTensor<U>& src, const LocalTensor<uint8_t>&,
+           uint32_t count, NPU_MODEL_SITE) {
+  IsNan<config>(dst, src, count, site);
+}
+
 // Each of `a` and `b` is a tensor or a scalar.
 template <typename T, typename A, typename B, typename Condition>
-void Where(const LocalTensor<T>& dst, const A& a, const B& b, const LocalTensor<Condition>& condition,
-           uint32_t count, NPU_MODEL_SITE) {
-  npu_model::SelectByBytes({"Where", site}, dst.Erased(), condition.Erased(), npu_model::Erase<T>(a),
-                           npu_model::Erase<T>(b), count);
+void Where(const LocalTensor<T>& dst, const A& a, const B& b,
+           const LocalTensor<Condition>& condition, uint32_t count, NPU_MODEL_SITE) {
+  npu_model::SelectByBytes({"Where", site}, dst.Erased(), condition.Erased(),
+                           npu_model::Erase<T>(a), npu_model::Erase<T>(b), count);
 }
 
 }  // namespace AscendC

@@ -39,7 +39,8 @@ struct AscendCUtils {
 
 template <SaturationMode mode>
 void SetSaturationFlag(bool saturates, NPU_MODEL_SITE) {
-  npu_model::Require({"SetSaturationFlag", site}, __NPU_ARCH__ == 2201, "only A2 and A3 have this call");
+  npu_model::Require({"SetSaturationFlag", site}, __NPU_ARCH__ == 2201,
+                     "only A2 and A3 have this call");
   npu_model::SetSaturation(mode, saturates);
 }
 

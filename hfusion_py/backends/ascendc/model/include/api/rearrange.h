@@ -8,7 +8,10 @@ namespace AscendC {
 struct CopyRepeatParams {
   CopyRepeatParams() = default;
   CopyRepeatParams(uint16_t dstBlock, uint16_t srcBlock, uint16_t dstRepeat, uint16_t srcRepeat)
-      : dstStride(dstBlock), srcStride(srcBlock), dstRepeatSize(dstRepeat), srcRepeatSize(srcRepeat) {}
+      : dstStride(dstBlock),
+        srcStride(srcBlock),
+        dstRepeatSize(dstRepeat),
+        srcRepeatSize(srcRepeat) {}
   uint16_t dstStride = 0, srcStride = 0, dstRepeatSize = 8, srcRepeatSize = 8;
 };
 
@@ -35,13 +38,16 @@ struct BrcbRepeatParams {
 template <typename T>
 void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t repeats,
           const BrcbRepeatParams& p, NPU_MODEL_SITE) {
-  npu_model::SpreadToBlocks({"Brcb", site}, dst.Erased(p.dstBlkStride, p.dstRepStride), src.Erased(), repeats);
+  npu_model::SpreadToBlocks({"Brcb", site}, dst.Erased(p.dstBlkStride, p.dstRepStride),
+                            src.Erased(), repeats);
 }
 
 struct GatherMaskParams {
   GatherMaskParams() = default;
   GatherMaskParams(uint8_t srcBlock, uint16_t repeats, uint16_t srcRepeat, uint8_t patternRepeat)
-      : src0BlockStride(srcBlock), repeatTimes(repeats), src0RepeatStride(srcRepeat),
+      : src0BlockStride(srcBlock),
+        repeatTimes(repeats),
+        src0RepeatStride(srcRepeat),
         src1RepeatStride(patternRepeat) {}
   uint8_t src0BlockStride = 1;
   uint16_t repeatTimes = 0, src0RepeatStride = 8;
@@ -51,26 +57,31 @@ struct GatherMaskParams {
 template <typename T>
 void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t pattern, bool counted,
                 uint32_t count, const GatherMaskParams& p, uint64_t& kept, NPU_MODEL_SITE) {
-  kept = npu_model::Compact({"GatherMask", site}, dst.Erased(), src.Erased(p.src0BlockStride, p.src0RepeatStride),
+  kept = npu_model::Compact({"GatherMask", site}, dst.Erased(),
+                            src.Erased(p.src0BlockStride, p.src0RepeatStride),
                             npu_model::Erase(pattern), counted, count, p.repeatTimes);
 }
 template <typename T, typename U>
 void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<U>& pattern,
-                bool counted, uint32_t count, const GatherMaskParams& p, uint64_t& kept, NPU_MODEL_SITE) {
-  kept = npu_model::Compact({"GatherMask", site}, dst.Erased(), src.Erased(p.src0BlockStride, p.src0RepeatStride),
+                bool counted, uint32_t count, const GatherMaskParams& p, uint64_t& kept,
+                NPU_MODEL_SITE) {
+  kept = npu_model::Compact({"GatherMask", site}, dst.Erased(),
+                            src.Erased(p.src0BlockStride, p.src0RepeatStride),
                             pattern.Erased(1, p.src1RepeatStride), counted, count, p.repeatTimes);
 }
 
 template <typename T>
-void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& byteOffsets,
-            uint32_t base, uint32_t count, NPU_MODEL_SITE) {
-  npu_model::GatherLanes({"Gather", site}, dst.Erased(), src.Erased(), byteOffsets.Erased(), base, count);
+void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+            const LocalTensor<uint32_t>& byteOffsets, uint32_t base, uint32_t count,
+            NPU_MODEL_SITE) {
+  npu_model::GatherLanes({"Gather", site}, dst.Erased(), src.Erased(), byteOffsets.Erased(), base,
+                         count);
 }
 
 template <typename T>
 void CreateVecIndex(const LocalTensor<T>& dst, const T& first, uint32_t count, NPU_MODEL_SITE) {
-  npu_model::Map({"CreateVecIndex", site}, dst.Erased(), npu_model::Erase(first), npu_model::Erase(T(1)),
-                 npu_model::Counted(count));
+  npu_model::Map({"CreateVecIndex", site}, dst.Erased(), npu_model::Erase(first),
+                 npu_model::Erase(T(1)), npu_model::Counted(count));
 }
 
 template <typename T>
@@ -85,16 +96,18 @@ void ArithProgression(const LocalTensor<T>& dst, T first, T step, int32_t count,
   Arange(dst, first, step, count, site);
 }
 
-#define NPU_MODEL_BROADCAST(Name)                                                               \
-  template <typename T, int32_t rank, int32_t axis, bool isReuseSource = false>                 \
+#define NPU_MODEL_BROADCAST(Name)                                                                \
+  template <typename T, int32_t rank, int32_t axis, bool isReuseSource = false>                  \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint32_t dstShape[rank], \
-            const uint32_t srcShape[rank], LocalTensor<uint8_t>& tmp, NPU_MODEL_SITE) {         \
-    npu_model::Expand({#Name, site}, dst.Erased(), src.Erased(), dstShape, srcShape, rank, axis, tmp.Erased()); \
-  }                                                                                             \
-  template <typename T, int32_t rank, int32_t axis, bool isReuseSource = false>                 \
+            const uint32_t srcShape[rank], LocalTensor<uint8_t>& tmp, NPU_MODEL_SITE) {          \
+    npu_model::Expand({#Name, site}, dst.Erased(), src.Erased(), dstShape, srcShape, rank, axis, \
+                      tmp.Erased());                                                             \
+  }                                                                                              \
+  template <typename T, int32_t rank, int32_t axis, bool isReuseSource = false>                  \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint32_t dstShape[rank], \
-            const uint32_t srcShape[rank], NPU_MODEL_SITE) {                                    \
-    npu_model::Expand({#Name, site}, dst.Erased(), src.Erased(), dstShape, srcShape, rank, axis, {}); \
+            const uint32_t srcShape[rank], NPU_MODEL_SITE) {                                     \
+    npu_model::Expand({#Name, site}, dst.Erased(), src.Erased(), dstShape, srcShape, rank, axis, \
+                      {});                                                                       \
   }
 NPU_MODEL_BROADCAST(Broadcast)
 NPU_MODEL_BROADCAST(BroadCast)

@@ -17,14 +17,14 @@ struct RA {
 template <typename T, bool isSetMask = true>
 void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,
                int32_t count, NPU_MODEL_SITE) {
-  npu_model::ReduceAll({"ReduceSum", site}, ReduceType::SUM, dst.Erased(), src.Erased(), work.Erased(),
-                       count, false);
+  npu_model::ReduceAll({"ReduceSum", site}, ReduceType::SUM, dst.Erased(), src.Erased(),
+                       work.Erased(), count, false);
 }
 
-#define NPU_MODEL_REPEAT_PARAMETERS \
-  int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride
-#define NPU_MODEL_REPEAT_OPERANDS \
-  dst.Erased(1, dstRepStride), src.Erased(srcBlkStride, srcRepStride), mask.Times<isSetMask>(repeats)
+#define NPU_MODEL_REPEAT_PARAMETERS int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride
+#define NPU_MODEL_REPEAT_OPERANDS                                      \
+  dst.Erased(1, dstRepStride), src.Erased(srcBlkStride, srcRepStride), \
+      mask.Times<isSetMask>(repeats)
 
 template <typename T, bool isSetMask = true>
 void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, npu_model::LaneMask mask,
@@ -33,18 +33,20 @@ void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, npu_mo
                            ReduceOrder::ORDER_ONLY_VALUE);
 }
 
-#define NPU_MODEL_EXTREMUM(Kind, KIND)                                                            \
-  template <typename T>                                                                           \
-  void Reduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work, \
-                    int32_t count, bool withIndex = false, NPU_MODEL_SITE) {                      \
-    npu_model::ReduceAll({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(), src.Erased(),    \
-                         work.Erased(), count, withIndex);                                        \
-  }                                                                                               \
-  template <typename T, bool isSetMask = true>                                                    \
-  void WholeReduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src,                    \
-                         npu_model::LaneMask mask, int32_t repeats, NPU_MODEL_REPEAT_PARAMETERS,  \
-                         ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, NPU_MODEL_SITE) {    \
-    npu_model::ReduceRepeats({"WholeReduce" #Kind, site}, ReduceType::KIND, NPU_MODEL_REPEAT_OPERANDS, order); \
+#define NPU_MODEL_EXTREMUM(Kind, KIND)                                                           \
+  template <typename T>                                                                          \
+  void Reduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src,                        \
+                    const LocalTensor<T>& work, int32_t count, bool withIndex = false,           \
+                    NPU_MODEL_SITE) {                                                            \
+    npu_model::ReduceAll({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(), src.Erased(),   \
+                         work.Erased(), count, withIndex);                                       \
+  }                                                                                              \
+  template <typename T, bool isSetMask = true>                                                   \
+  void WholeReduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src,                   \
+                         npu_model::LaneMask mask, int32_t repeats, NPU_MODEL_REPEAT_PARAMETERS, \
+                         ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, NPU_MODEL_SITE) {   \
+    npu_model::ReduceRepeats({"WholeReduce" #Kind, site}, ReduceType::KIND,                      \
+                             NPU_MODEL_REPEAT_OPERANDS, order);                                  \
   }
 NPU_MODEL_EXTREMUM(Max, MAX)
 NPU_MODEL_EXTREMUM(Min, MIN)
@@ -53,19 +55,21 @@ NPU_MODEL_EXTREMUM(Min, MIN)
   template <typename T, bool isSetMask = true>                                                    \
   void BlockReduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeats,   \
                          npu_model::LaneMask mask, NPU_MODEL_REPEAT_PARAMETERS, NPU_MODEL_SITE) { \
-    npu_model::ReduceBlocks({"BlockReduce" #Kind, site}, ReduceType::KIND, NPU_MODEL_REPEAT_OPERANDS); \
+    npu_model::ReduceBlocks({"BlockReduce" #Kind, site}, ReduceType::KIND,                        \
+                            NPU_MODEL_REPEAT_OPERANDS);                                           \
   }                                                                                               \
   template <typename T, typename Axes, bool isReuseSource = false>                                \
-  void Reduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>& tmp, \
-                    const uint32_t shape[], bool paddedRows, NPU_MODEL_SITE) {                    \
+  void Reduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src,                         \
+                    const LocalTensor<uint8_t>& tmp, const uint32_t shape[], bool paddedRows,     \
+                    NPU_MODEL_SITE) {                                                             \
     npu_model::ReduceAxis({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(), src.Erased(),   \
                           tmp.Erased(), shape, Axes::kLastAxis, paddedRows, isReuseSource);       \
   }                                                                                               \
   template <typename T, typename Axes, bool isReuseSource = false>                                \
   void Reduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint32_t shape[], \
                     bool paddedRows, NPU_MODEL_SITE) {                                            \
-    npu_model::ReduceAxis({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(), src.Erased(), {}, \
-                          shape, Axes::kLastAxis, paddedRows, isReuseSource);                     \
+    npu_model::ReduceAxis({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(), src.Erased(),   \
+                          {}, shape, Axes::kLastAxis, paddedRows, isReuseSource);                 \
   }
 NPU_MODEL_REDUCTION(Sum, SUM)
 NPU_MODEL_REDUCTION(Max, MAX)

@@ -51,9 +51,9 @@ namespace npu_model {
 
 template <typename T>
 struct Element;
-#define NPU_MODEL_ELEMENT(T, tag) \
-  template <>                     \
-  struct Element<T> {             \
+#define NPU_MODEL_ELEMENT(T, tag)            \
+  template <>                                \
+  struct Element<T> {                        \
     static constexpr Type kType = Type::tag; \
   };
 NPU_MODEL_ELEMENT(int8_t, I8)

@@ -14,7 +14,8 @@ class LocalTensor {
 
   LocalTensor operator[](uint32_t offset) const {
     uint64_t skipped = offset * sizeof(T);
-    return LocalTensor(npu_model::Slice({"operator[]", {}}, local_, skipped, local_.bytes - skipped));
+    return LocalTensor(
+        npu_model::Slice({"operator[]", {}}, local_, skipped, local_.bytes - skipped));
   }
   template <typename U>
   LocalTensor<U> ReinterpretCast() const {
@@ -29,7 +30,8 @@ class LocalTensor {
   }
   template <typename U>
   void SetValue(uint32_t index, U value, NPU_MODEL_SITE) const {
-    npu_model::SetLocal({"SetValue", site}, Erased(), index, npu_model::BitsOf(static_cast<T>(value)));
+    npu_model::SetLocal({"SetValue", site}, Erased(), index,
+                        npu_model::BitsOf(static_cast<T>(value)));
   }
 
   // Not part of Ascend C.

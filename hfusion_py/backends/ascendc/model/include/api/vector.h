@@ -5,16 +5,16 @@
 
 // Declares <Name>Algo and <Name>Config, whose first algorithm is the default. Those for which
 // `precise` holds keep subnormals, or take the full range, or work in higher precision.
-#define NPU_MODEL_CONFIG(Name, fallback, precise, ...)                    \
-  enum class Name##Algo { __VA_ARGS__ };                                  \
-  struct Name##Config {                                                   \
-    using Algo = Name##Algo;                                              \
-    Algo algo{};                                                          \
-    npu_model::Config Erased() const;                                     \
-  };                                                                      \
-  inline constexpr Name##Config fallback{};                               \
-  inline npu_model::Config Name##Config::Erased() const {                 \
-    if (this == &fallback) return npu_model::Config::Absent;              \
+#define NPU_MODEL_CONFIG(Name, fallback, precise, ...)                        \
+  enum class Name##Algo{__VA_ARGS__};                                         \
+  struct Name##Config {                                                       \
+    using Algo = Name##Algo;                                                  \
+    Algo algo{};                                                              \
+    npu_model::Config Erased() const;                                         \
+  };                                                                          \
+  inline constexpr Name##Config fallback{};                                   \
+  inline npu_model::Config Name##Config::Erased() const {                     \
+    if (this == &fallback) return npu_model::Config::Absent;                  \
     return precise ? npu_model::Config::Precise : npu_model::Config::Default; \
   }
 
@@ -24,7 +24,10 @@ namespace AscendC {
 struct UnaryRepeatParams {
   UnaryRepeatParams() = default;
   UnaryRepeatParams(uint16_t dstBlock, uint16_t srcBlock, uint8_t dstRepeat, uint8_t srcRepeat)
-      : dstBlkStride(dstBlock), srcBlkStride(srcBlock), dstRepStride(dstRepeat), srcRepStride(srcRepeat) {}
+      : dstBlkStride(dstBlock),
+        srcBlkStride(srcBlock),
+        dstRepStride(dstRepeat),
+        srcRepStride(srcRepeat) {}
   uint16_t dstBlkStride = 1, srcBlkStride = 1;
   uint8_t dstRepStride = 8, srcRepStride = 8;
 };
@@ -33,8 +36,12 @@ struct BinaryRepeatParams {
   BinaryRepeatParams() = default;
   BinaryRepeatParams(uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat,
                      uint8_t src0Repeat, uint8_t src1Repeat)
-      : dstBlkStride(dstBlock), src0BlkStride(src0Block), src1BlkStride(src1Block),
-        dstRepStride(dstRepeat), src0RepStride(src0Repeat), src1RepStride(src1Repeat) {}
+      : dstBlkStride(dstBlock),
+        src0BlkStride(src0Block),
+        src1BlkStride(src1Block),
+        dstRepStride(dstRepeat),
+        src0RepStride(src0Repeat),
+        src1RepStride(src1Repeat) {}
   uint8_t dstBlkStride = 1, src0BlkStride = 1, src1BlkStride = 1;
   uint8_t dstRepStride = 8, src0RepStride = 8, src1RepStride = 8;
 };
@@ -55,17 +62,21 @@ NPU_MODEL_FLUSH_CONFIG(Exp, DEFAULT_EXP_CONFIG)
 NPU_MODEL_FLUSH_CONFIG(Ln, DEFAULT_LN_CONFIG)
 NPU_MODEL_FLUSH_CONFIG(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
 
-// In each family below, `config` is the call's Config and `...` its further template parameters.
-#define NPU_MODEL_UNARY_FORMS(Name, config, ...)                                                  \
-  template <typename T __VA_ARGS__>                                                               \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t& count, NPU_MODEL_SITE) { \
-    npu_model::Map({#Name, site}, dst.Erased(), src.Erased(), {}, npu_model::Counted(count), config); \
-  }                                                                                               \
-  template <typename T, bool isSetMask = true __VA_ARGS__>                                        \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npu_model::LaneMask mask,       \
-            uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) {                        \
-    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                     \
-                   src.Erased(p.srcBlkStride, p.srcRepStride), {}, mask.Times<isSetMask>(repeats), config); \
+// Each family declares the count form and the repeat form. `config` is the call's Config, and
+// `...` holds template parameters.
+#define NPU_MODEL_UNARY_FORMS(Name, config, ...)                                                   \
+  template <typename T __VA_ARGS__>                                                                \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t& count,            \
+            NPU_MODEL_SITE) {                                                                      \
+    npu_model::Map({#Name, site}, dst.Erased(), src.Erased(), {}, npu_model::Counted(count),       \
+                   config);                                                                        \
+  }                                                                                                \
+  template <typename T, bool isSetMask = true __VA_ARGS__>                                         \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npu_model::LaneMask mask,        \
+            uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) {                         \
+    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                      \
+                   src.Erased(p.srcBlkStride, p.srcRepStride), {}, mask.Times<isSetMask>(repeats), \
+                   config);                                                                        \
   }
 #define NPU_MODEL_UNARY(Name) NPU_MODEL_UNARY_FORMS(Name, npu_model::Config::Absent, )
 #define NPU_MODEL_CONFIGURED_UNARY(Name, fallback) \
@@ -80,19 +91,22 @@ NPU_MODEL_CONFIGURED_UNARY(Sqrt, DEFAULT_SQRT_CONFIG)
 NPU_MODEL_CONFIGURED_UNARY(Rsqrt, DEFAULT_RSQRT_CONFIG)
 NPU_MODEL_CONFIGURED_UNARY(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
 
-#define NPU_MODEL_BINARY_FORMS(Name, Src, config, ...)                                            \
-  template <typename T __VA_ARGS__>                                                               \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& a, const LocalTensor<Src>& b,      \
-            const int32_t& count, NPU_MODEL_SITE) {                                               \
-    npu_model::Map({#Name, site}, dst.Erased(), a.Erased(), b.Erased(), npu_model::Counted(count), config); \
-  }                                                                                               \
-  NPU_MODEL_BINARY_HEAD_##Src(__VA_ARGS__)                                                        \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& a, const LocalTensor<Src>& b,      \
-            npu_model::LaneMask mask, uint8_t repeats, const BinaryRepeatParams& p, NPU_MODEL_SITE) { \
-    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                     \
-                   a.Erased(p.src0BlkStride, p.src0RepStride),                                    \
-                   b.Erased(p.src1BlkStride, p.src1RepStride), mask.Times<isSetMask>(repeats), config); \
+#define NPU_MODEL_BINARY_FORMS(Name, Src, config, ...)                                             \
+  template <typename T __VA_ARGS__>                                                                \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& a, const LocalTensor<Src>& b,       \
+            const int32_t& count, NPU_MODEL_SITE) {                                                \
+    npu_model::Map({#Name, site}, dst.Erased(), a.Erased(), b.Erased(), npu_model::Counted(count), \
+                   config);                                                                        \
+  }                                                                                                \
+  NPU_MODEL_BINARY_HEAD_##Src(__VA_ARGS__) void Name(                                              \
+      const LocalTensor<T>& dst, const LocalTensor<Src>& a, const LocalTensor<Src>& b,             \
+      npu_model::LaneMask mask, uint8_t repeats, const BinaryRepeatParams& p, NPU_MODEL_SITE) {    \
+    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                      \
+                   a.Erased(p.src0BlkStride, p.src0RepStride),                                     \
+                   b.Erased(p.src1BlkStride, p.src1RepStride), mask.Times<isSetMask>(repeats),     \
+                   config);                                                                        \
   }
+// Sources have the type T of the destination, or their own type U.
 #define NPU_MODEL_BINARY_HEAD_T(...) template <typename T, bool isSetMask = true __VA_ARGS__>
 #define NPU_MODEL_BINARY_HEAD_U(...) template <typename T, typename U, bool isSetMask = true>
 #define NPU_MODEL_BINARY(Name) NPU_MODEL_BINARY_FORMS(Name, T, npu_model::Config::Absent, )
@@ -107,19 +121,20 @@ NPU_MODEL_BINARY(FusedMulAdd)
 NPU_MODEL_BINARY_FORMS(Div, T, config.Erased(), , const DivConfig& config = DEFAULT_DIV_CONFIG)
 NPU_MODEL_BINARY_FORMS(MulAddDst, U, npu_model::Config::Absent, , typename U)
 
-#define NPU_MODEL_SCALAR_FORMS(Name, Src, ...)                                                    \
-  template <__VA_ARGS__, bool isSetMask = true>                                                   \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& src, const Src& scalar,            \
-            const int32_t& count, NPU_MODEL_SITE) {                                               \
-    npu_model::Map({#Name, site}, dst.Erased(), src.Erased(), npu_model::Erase(scalar),           \
-                   npu_model::Counted(count));                                                    \
-  }                                                                                               \
-  template <__VA_ARGS__, bool isSetMask = true>                                                   \
-  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& src, const Src& scalar,            \
-            npu_model::LaneMask mask, uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) { \
-    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),                     \
-                   src.Erased(p.srcBlkStride, p.srcRepStride), npu_model::Erase(scalar),          \
-                   mask.Times<isSetMask>(repeats));                                               \
+#define NPU_MODEL_SCALAR_FORMS(Name, Src, ...)                                           \
+  template <__VA_ARGS__, bool isSetMask = true>                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& src, const Src& scalar,   \
+            const int32_t& count, NPU_MODEL_SITE) {                                      \
+    npu_model::Map({#Name, site}, dst.Erased(), src.Erased(), npu_model::Erase(scalar),  \
+                   npu_model::Counted(count));                                           \
+  }                                                                                      \
+  template <__VA_ARGS__, bool isSetMask = true>                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<Src>& src, const Src& scalar,   \
+            npu_model::LaneMask mask, uint8_t repeats, const UnaryRepeatParams& p,       \
+            NPU_MODEL_SITE) {                                                            \
+    npu_model::Map({#Name, site}, dst.Erased(p.dstBlkStride, p.dstRepStride),            \
+                   src.Erased(p.srcBlkStride, p.srcRepStride), npu_model::Erase(scalar), \
+                   mask.Times<isSetMask>(repeats));                                      \
   }
 #define NPU_MODEL_WITH_SCALAR(Name) NPU_MODEL_SCALAR_FORMS(Name, T, typename T)
 NPU_MODEL_WITH_SCALAR(Adds)
@@ -136,12 +151,13 @@ NPU_MODEL_WITH_SCALAR(ShiftRight)
 NPU_MODEL_SCALAR_FORMS(Axpy, U, typename T, typename U)
 
 // Operands that only the 950 takes: a scalar on the left, and a shift amount for each lane.
-#define NPU_MODEL_950_FORM(Name, A, B, ...)                                                       \
-  template <__VA_ARGS__>                                                                          \
-  void Name(const LocalTensor<T>& dst, const A& a, const B& b, const int32_t& count, NPU_MODEL_SITE) { \
-    npu_model::Require({#Name, site}, __NPU_ARCH__ == 3510, "only the 950 has this form");        \
-    npu_model::Map({#Name, site}, dst.Erased(), npu_model::Erase(a), b.Erased(),                  \
-                   npu_model::Counted(count));                                                    \
+#define NPU_MODEL_950_FORM(Name, A, B, ...)                                                \
+  template <__VA_ARGS__>                                                                   \
+  void Name(const LocalTensor<T>& dst, const A& a, const B& b, const int32_t& count,       \
+            NPU_MODEL_SITE) {                                                              \
+    npu_model::Require({#Name, site}, __NPU_ARCH__ == 3510, "only the 950 has this form"); \
+    npu_model::Map({#Name, site}, dst.Erased(), npu_model::Erase(a), b.Erased(),           \
+                   npu_model::Counted(count));                                             \
   }
 NPU_MODEL_950_FORM(Subs, T, LocalTensor<T>, typename T)
 NPU_MODEL_950_FORM(Divs, T, LocalTensor<T>, typename T)
@@ -150,47 +166,51 @@ NPU_MODEL_950_FORM(ShiftRight, LocalTensor<T>, LocalTensor<U>, typename T, typen
 
 template <typename T, bool isSetMask = true>
 void Duplicate(const LocalTensor<T>& dst, const T& scalar, const int32_t& count, NPU_MODEL_SITE) {
-  npu_model::Map({"Duplicate", site}, dst.Erased(), npu_model::Erase(scalar), {}, npu_model::Counted(count));
+  npu_model::Map({"Duplicate", site}, dst.Erased(), npu_model::Erase(scalar), {},
+                 npu_model::Counted(count));
 }
 template <typename T, bool isSetMask = true>
-void Duplicate(const LocalTensor<T>& dst, const T& scalar, npu_model::LaneMask mask, uint8_t repeats,
-               uint16_t blockStride, uint8_t repeatStride, NPU_MODEL_SITE) {
-  npu_model::Map({"Duplicate", site}, dst.Erased(blockStride, repeatStride), npu_model::Erase(scalar),
-                 {}, mask.Times<isSetMask>(repeats));
+void Duplicate(const LocalTensor<T>& dst, const T& scalar, npu_model::LaneMask mask,
+               uint8_t repeats, uint16_t blockStride, uint8_t repeatStride, NPU_MODEL_SITE) {
+  npu_model::Map({"Duplicate", site}, dst.Erased(blockStride, repeatStride),
+                 npu_model::Erase(scalar), {}, mask.Times<isSetMask>(repeats));
 }
 
 template <typename T, typename U>
-void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& mode, uint32_t count,
-          NPU_MODEL_SITE) {
+void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& mode,
+          uint32_t count, NPU_MODEL_SITE) {
   npu_model::Convert({"Cast", site}, dst.Erased(), src.Erased(), mode, npu_model::Counted(count));
 }
 template <typename T, typename U, bool isSetMask = true>
 void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& mode,
           npu_model::LaneMask mask, uint8_t repeats, const UnaryRepeatParams& p, NPU_MODEL_SITE) {
   npu_model::Convert({"Cast", site}, dst.Erased(p.dstBlkStride, p.dstRepStride),
-                     src.Erased(p.srcBlkStride, p.srcRepStride), mode, mask.Times<isSetMask>(repeats));
+                     src.Erased(p.srcBlkStride, p.srcRepStride), mode,
+                     mask.Times<isSetMask>(repeats));
 }
 template <typename T, RoundMode mode>
-void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count, NPU_MODEL_SITE) {
+void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count,
+              NPU_MODEL_SITE) {
   npu_model::RoundToIntegral({"Truncate", site}, dst.Erased(), src.Erased(), mode, count);
 }
 
-#define NPU_MODEL_COMPARE(Name, Right)                                                            \
-  template <typename T, typename U>                                                               \
-  void Name(const LocalTensor<U>& mask, const LocalTensor<T>& a, const Right& b, CMPMODE mode,    \
-            uint32_t count, NPU_MODEL_SITE) {                                                     \
-    npu_model::CompareLanes({#Name, site}, mask.Erased(), a.Erased(), npu_model::Erase(b), mode, count); \
+#define NPU_MODEL_COMPARE(Name, Right)                                                           \
+  template <typename T, typename U>                                                              \
+  void Name(const LocalTensor<U>& mask, const LocalTensor<T>& a, const Right& b, CMPMODE mode,   \
+            uint32_t count, NPU_MODEL_SITE) {                                                    \
+    npu_model::CompareLanes({#Name, site}, mask.Erased(), a.Erased(), npu_model::Erase(b), mode, \
+                            count);                                                              \
   }
 NPU_MODEL_COMPARE(Compare, LocalTensor<T>)
 NPU_MODEL_COMPARE(Compares, T)
 NPU_MODEL_COMPARE(CompareScalar, T)
 
-#define NPU_MODEL_SELECT(Otherwise)                                                               \
-  template <typename T, typename U>                                                               \
-  void Select(const LocalTensor<T>& dst, const LocalTensor<U>& mask, const LocalTensor<T>& a,     \
-              const Otherwise& b, SELMODE mode, uint32_t count, NPU_MODEL_SITE) {                 \
-    npu_model::SelectLanes({"Select", site}, dst.Erased(), mask.Erased(), a.Erased(),             \
-                           npu_model::Erase(b), mode, count);                                     \
+#define NPU_MODEL_SELECT(Otherwise)                                                           \
+  template <typename T, typename U>                                                           \
+  void Select(const LocalTensor<T>& dst, const LocalTensor<U>& mask, const LocalTensor<T>& a, \
+              const Otherwise& b, SELMODE mode, uint32_t count, NPU_MODEL_SITE) {             \
+    npu_model::SelectLanes({"Select", site}, dst.Erased(), mask.Erased(), a.Erased(),         \
+                           npu_model::Erase(b), mode, count);                                 \
   }
 NPU_MODEL_SELECT(LocalTensor<T>)
 NPU_MODEL_SELECT(T)

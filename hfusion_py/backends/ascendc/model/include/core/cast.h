@@ -8,8 +8,9 @@ namespace npu_model {
 using Modes = uint32_t;
 constexpr Modes Only(RoundMode mode) { return 1u << static_cast<int>(mode); }
 constexpr Modes kNone = Only(RoundMode::CAST_NONE), kOdd = Only(RoundMode::CAST_ODD);
-constexpr Modes kRounding = Only(RoundMode::CAST_RINT) | Only(RoundMode::CAST_FLOOR) | Only(RoundMode::CAST_CEIL) |
-                            Only(RoundMode::CAST_ROUND) | Only(RoundMode::CAST_TRUNC);
+constexpr Modes kRounding = Only(RoundMode::CAST_RINT) | Only(RoundMode::CAST_FLOOR) |
+                            Only(RoundMode::CAST_CEIL) | Only(RoundMode::CAST_ROUND) |
+                            Only(RoundMode::CAST_TRUNC);
 
 struct Conversion {
   Types from, to;
@@ -41,7 +42,8 @@ inline constexpr Conversion kConversions[] = {
 };
 
 inline const char* NameOf(RoundMode mode) {
-  static constexpr const char* kNames[] = {"NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD"};
+  static constexpr const char* kNames[] = {"NONE",  "RINT",  "FLOOR", "CEIL",
+                                           "ROUND", "TRUNC", "ODD"};
   return kNames[static_cast<int>(mode)];
 }
 
@@ -51,13 +53,15 @@ inline void RequireConversion(Call call, Type from, Type to, RoundMode mode) {
     if (Has(row.from, from) && Has(row.to, to)) modes = current->is950 ? row.on950 : row.onA2;
   if (!modes) Fail(call, "%s has no cast from %s to %s", ChipName(), NameOf(from), NameOf(to));
   if (!(modes & Only(mode)))
-    Fail(call, "%s has no round mode CAST_%s from %s to %s", ChipName(), NameOf(mode), NameOf(from), NameOf(to));
+    Fail(call, "%s has no round mode CAST_%s from %s to %s", ChipName(), NameOf(mode), NameOf(from),
+         NameOf(to));
 }
 
 // Bits that a double cannot hold become one sticky bit, so that the value is rounded only once.
 inline double WithStickyBit(int64_t value) {
   constexpr int64_t kExact = int64_t{1} << 53, kLow = 2047;
-  return double(value > -kExact && value < kExact ? value : (value & ~kLow) | (value & kLow ? kLow + 1 : 0));
+  return double(
+      value > -kExact && value < kExact ? value : (value & ~kLow) | (value & kLow ? kLow + 1 : 0));
 }
 
 inline uint64_t Converted(uint64_t bits, Type from, Type to, RoundMode mode, bool saturates) {
@@ -75,7 +79,8 @@ inline uint64_t Converted(uint64_t bits, Type from, Type to, RoundMode mode, boo
   return saturates ? std::clamp(whole, Has(kSigned, to) ? -highest - 1 : 0, highest) : whole;
 }
 
-inline void ConvertLanes(Call call, const Operand& dst, const Operand& src, RoundMode mode, Extent extent) {
+inline void ConvertLanes(Call call, const Operand& dst, const Operand& src, RoundMode mode,
+                         Extent extent) {
   BeginVector(call, LengthOf(extent), {dst, src});
   Walk walk(call, extent, SizeOf(dst.type) > SizeOf(src.type) ? dst.type : src.type);
   walk.RequireNoOverlap(dst, src);
@@ -85,17 +90,20 @@ inline void ConvertLanes(Call call, const Operand& dst, const Operand& src, Roun
   for (int64_t step = 0; step < walk.Steps(); ++step) {
     walk.Read(src, step, lanes);
     for (Lane& lane : lanes)
-      lane = lane.unknown ? Unknown(lane.origin) : Known(Converted(lane.bits, src.type, dst.type, mode, saturates));
+      lane = lane.unknown ? Unknown(lane.origin)
+                          : Known(Converted(lane.bits, src.type, dst.type, mode, saturates));
     walk.Write(dst, step, lanes);
   }
 }
 
-NPU_MODEL_CORE void Convert(Call call, const Operand& dst, const Operand& src, RoundMode mode, Extent extent) {
+NPU_MODEL_CORE void Convert(Call call, const Operand& dst, const Operand& src, RoundMode mode,
+                            Extent extent) {
   RequireConversion(call, src.type, dst.type, mode);
   ConvertLanes(call, dst, src, mode, extent);
 }
 
-NPU_MODEL_CORE void RoundToIntegral(Call call, const Operand& dst, const Operand& src, RoundMode mode, int64_t count) {
+NPU_MODEL_CORE void RoundToIntegral(Call call, const Operand& dst, const Operand& src,
+                                    RoundMode mode, int64_t count) {
   RequireType(call, dst.type, 0, kFloats | kBF16);
   if (!(kRounding & Only(mode))) Fail(call, "it has no round mode CAST_%s", NameOf(mode));
   ConvertLanes(call, dst, src, mode, {Extent::Count, count});

@@ -12,16 +12,21 @@ inline bool BeginTransfer(Call call, pipe_t pipe, const Operand& local, const Tr
   RequireAligned(call, local);
   TPosition position = current->core.queues[BufferOf(call, local.local).queue].position;
   if (transfer.rows > 4095) Fail(call, "blockCount is %ld, above 4095", long(transfer.rows));
-  if (transfer.rowBytes > 2097151) Fail(call, "blockLen is %ld bytes, above 2097151", long(transfer.rowBytes));
-  if (transfer.rowBytes % SizeOf(local.type)) Fail(call, "blockLen is not a multiple of the element size");
-  if (transfer.byteGranular && position == TPosition::VECCALC && !(current->is950 && pipe == PIPE_MTE2))
+  if (transfer.rowBytes > 2097151)
+    Fail(call, "blockLen is %ld bytes, above 2097151", long(transfer.rowBytes));
+  if (transfer.rowBytes % SizeOf(local.type))
+    Fail(call, "blockLen is not a multiple of the element size");
+  if (transfer.byteGranular && position == TPosition::VECCALC &&
+      !(current->is950 && pipe == PIPE_MTE2))
     Fail(call, "%s lists no such path for position VECCALC; use VECIN or VECOUT", ChipName());
-  Require(call, transfer.dstGap >= 0 && (transfer.srcGap >= 0 || pipe == PIPE_MTE2), "a stride is negative");
+  Require(call, transfer.dstGap >= 0 && (transfer.srcGap >= 0 || pipe == PIPE_MTE2),
+          "a stride is negative");
   Issue(pipe);
   return transfer.rows > 0 && transfer.rowBytes > 0;
 }
 
-inline Global RowOf(Call call, Global global, Type type, const Transfer& transfer, int64_t row, int64_t gap) {
+inline Global RowOf(Call call, Global global, Type type, const Transfer& transfer, int64_t row,
+                    int64_t gap) {
   global.offset += uint64_t(row) * (uint64_t(transfer.rowBytes) + uint64_t(gap));
   if (!transfer.byteGranular && (uintptr_t(global.base) + global.offset) % SizeOf(type))
     Fail(call, "the global address is not aligned to the element size");
@@ -40,31 +45,39 @@ inline void LoadRow(Call call, uint32_t address, GlobalSpan span) {
 
 NPU_MODEL_CORE void Load(Call call, const Operand& dst, Global src, Transfer transfer) {
   if (!BeginTransfer(call, PIPE_MTE2, dst, transfer)) return;
-  uint32_t size = SizeOf(dst.type), left = transfer.leftPadding * size, right = transfer.rightPadding * size;
+  uint32_t size = SizeOf(dst.type), left = transfer.leftPadding * size,
+           right = transfer.rightPadding * size;
   Require(call, left <= kBlock && right <= kBlock, "a padding is above 32 bytes");
-  Require(call, size < 8 || transfer.paddingBits == 0, "the padding value of a 64-bit type must be 0");
+  Require(call, size < 8 || transfer.paddingBits == 0,
+          "the padding value of a 64-bit type must be 0");
   uint64_t end = left + transfer.rowBytes, width = RoundUp(end + right, kBlock);
   GlobalTraffic traffic(call, PIPE_MTE2, false);
   for (int64_t row = 0; row < transfer.rows; ++row) {
-    uint32_t address = Access(call, PIPE_MTE2, dst.local, row * (width + transfer.dstGap), width, true);
+    uint32_t address =
+        Access(call, PIPE_MTE2, dst.local, row * (width + transfer.dstGap), width, true);
     Global from = RowOf(call, src, dst.type, transfer, row, transfer.srcGap);
     LoadRow(call, address + left, traffic.Touch(from, transfer.rowBytes));
     Lane filler = Known(transfer.paddingBits);
     if (left + right == 0) ReadAt(address, dst.type, &filler, 1);  // Whatever isPad says.
-    else if (!transfer.pads) filler = Unknown(OriginOf(call, "padded with it, since isPad is false"));
+    else if (!transfer.pads)
+      filler = Unknown(OriginOf(call, "padded with it, since isPad is false"));
     for (uint32_t at = 0; at < left; at += size) WriteAt(address + at, dst.type, &filler, 1);
-    for (uint32_t at = uint32_t(end); at < width; at += size) WriteAt(address + at, dst.type, &filler, 1);
+    for (uint32_t at = uint32_t(end); at < width; at += size)
+      WriteAt(address + at, dst.type, &filler, 1);
   }
 }
 
 inline ReduceType CombinerOf(Atomic mode) {
-  return mode == Atomic::Add ? ReduceType::SUM : mode == Atomic::Max ? ReduceType::MAX : ReduceType::MIN;
+  return mode == Atomic::Add   ? ReduceType::SUM
+         : mode == Atomic::Max ? ReduceType::MAX
+                               : ReduceType::MIN;
 }
 
 inline void StoreAtomically(Call call, GlobalSpan span, const uint8_t* values) {
   Type type = current->core.atomicType;
   uint32_t size = SizeOf(type);
-  if (span.offset % size || span.bytes % size) Fail(call, "a row is not aligned to the atomic type, %s", NameOf(type));
+  if (span.offset % size || span.bytes % size)
+    Fail(call, "a row is not aligned to the atomic type, %s", NameOf(type));
   for (uint64_t at = 0; at < span.bytes; at += size) {
     uint64_t old = 0, value = 0;
     std::memcpy(&old, span.Data() + at, size);
@@ -83,7 +96,8 @@ NPU_MODEL_CORE void Store(Call call, Global dst, const Operand& src, Transfer tr
   GlobalTraffic traffic(call, PIPE_MTE3, true, atomic);
   for (int64_t row = 0; row < transfer.rows; ++row) {
     uint32_t address = Access(call, PIPE_MTE3, src.local, row * pitch, transfer.rowBytes, false);
-    GlobalSpan span = traffic.Touch(RowOf(call, dst, src.type, transfer, row, transfer.dstGap), transfer.rowBytes);
+    GlobalSpan span = traffic.Touch(RowOf(call, dst, src.type, transfer, row, transfer.dstGap),
+                                    transfer.rowBytes);
     for (uint32_t i = 0; i < span.bytes; ++i)
       if (ub.unknown[address + i])
         Fail(call, "uninitialised data reaches byte %ld of '%s': %s", long(span.offset + i),
@@ -114,15 +128,17 @@ NPU_MODEL_CORE void SetAtomicElement(Call call, Type type) {
   current->core.atomicType = type;
 }
 
-NPU_MODEL_CORE uint64_t ScalarAtomic(Call call, Atomic mode, Type type, void* address, uint64_t bits,
-                                     uint64_t expected) {
+NPU_MODEL_CORE uint64_t ScalarAtomic(Call call, Atomic mode, Type type, void* address,
+                                     uint64_t bits, uint64_t expected) {
   bool replaces = mode == Atomic::Exchange || mode == Atomic::CompareAndSwap;
   RequireType(call, type, 0, replaces ? kU32 | kU64 : kInt32 | kInt64 | kF32);
-  GlobalSpan span = GlobalTraffic(call, PIPE_S, true, true).Touch({static_cast<uint8_t*>(address)}, SizeOf(type));
+  GlobalSpan span =
+      GlobalTraffic(call, PIPE_S, true, true).Touch({static_cast<uint8_t*>(address)}, SizeOf(type));
   uint64_t old = 0;
   std::memcpy(&old, span.Data(), span.bytes);
   if (!replaces) bits = Combine(CombinerOf(mode), old, bits, type);
-  if (mode != Atomic::CompareAndSwap || old == expected) std::memcpy(span.Data(), &bits, span.bytes);
+  if (mode != Atomic::CompareAndSwap || old == expected)
+    std::memcpy(span.Data(), &bits, span.bytes);
   return old;
 }
 

@@ -16,26 +16,33 @@ struct MapCall {
   void CheckOperands() const {
     RequireType(call, dst.type, function.onA2, function.addedBy950);
     if (a.type != dst.type && !(a.type == Type::F16 && dst.type == Type::F32))
-      Fail(call, "%s does not support %s sources with a %s destination", ChipName(), NameOf(a.type), NameOf(dst.type));
+      Fail(call, "%s does not support %s sources with a %s destination", ChipName(), NameOf(a.type),
+           NameOf(dst.type));
     if (extent.form != Extent::Count && !Has(kWords, dst.type))
       Fail(call, "the repeat form does not support %s", NameOf(dst.type));
     Require(call, config == Config::Absent || current->is950, "only the 950 takes a config");
     if (function.rules & kShifts) {
       if (b.kind == Operand::Scalar && !ShiftFits(b.bits))
-        Fail(call, "the shift amount is %ld, outside 0..%u", long(ToInteger(b.bits, b.type)), 8 * SizeOf(dst.type));
-      if (b.kind == Operand::Tensor && (!Has(kSigned, b.type) || SizeOf(b.type) != SizeOf(dst.type)))
+        Fail(call, "the shift amount is %ld, outside 0..%u", long(ToInteger(b.bits, b.type)),
+             8 * SizeOf(dst.type));
+      if (b.kind == Operand::Tensor &&
+          (!Has(kSigned, b.type) || SizeOf(b.type) != SizeOf(dst.type)))
         Fail(call, "the amounts must be signed and as wide as the values, not %s", NameOf(b.type));
     }
-    if (IsCall(call, "Fmod")) Require(call, a.local.bytes == b.local.bytes, "the sources differ in length");
+    if (IsCall(call, "Fmod"))
+      Require(call, a.local.bytes == b.local.bytes, "the sources differ in length");
     if (IsCall(call, "Power")) {
-      Require(call, dst.type != Type::BF16 || config == Config::Precise, "bfloat16_t needs DOUBLE_FLOAT_TECH");
-      Require(call, IsFloat(dst.type) || config != Config::Precise, "DOUBLE_FLOAT_TECH is only for floats");
+      Require(call, dst.type != Type::BF16 || config == Config::Precise,
+              "bfloat16_t needs DOUBLE_FLOAT_TECH");
+      Require(call, IsFloat(dst.type) || config != Config::Precise,
+              "DOUBLE_FLOAT_TECH is only for floats");
     }
   }
 
   void CheckOverlap(const Walk& walk) const {
     if (function.rules & kApart) {
-      for (const Operand* src : {&a, &b}) RequireApart(call, {dst, uint64_t(extent.count)}, {*src, uint64_t(extent.count)});
+      for (const Operand* src : {&a, &b})
+        RequireApart(call, {dst, uint64_t(extent.count)}, {*src, uint64_t(extent.count)});
       return;
     }
     bool chains = (function.rules & kAccumulates) && Has(kFloats | kI32, dst.type) &&
@@ -62,8 +69,13 @@ struct MapCall {
   }
 
   Lane Real(Lane x, Lane y, Lane old, uint64_t lane, bool flushes, int error) const {
-    Reals inputs{ToReal(x.bits, a.type), ToReal(y.bits, a.type), ToReal(old.bits, dst.type), dst.type, lane,
-                 config == Config::Precise, nullptr};
+    Reals inputs{ToReal(x.bits, a.type),
+                 ToReal(y.bits, a.type),
+                 ToReal(old.bits, dst.type),
+                 dst.type,
+                 lane,
+                 config == Config::Precise,
+                 nullptr};
     if (flushes) inputs.a = Flushed(inputs.a, a.type), inputs.b = Flushed(inputs.b, a.type);
     double value = function.real(inputs);
     if (inputs.unspecified) return Unknown(OriginOf(call, inputs.unspecified));
@@ -86,7 +98,8 @@ struct MapCall {
       for (size_t i = 0, count = xs.size(); i < count; ++i) {
         Lane x = xs[i], y = hasB ? ys[i] : Known(b.bits), old = readsDst ? olds[i] : Known(0);
         if (function.bitwise) xs[i] = Bitwise(x, y);
-        else if (x.unknown | y.unknown | old.unknown) xs[i] = Unknown((x.unknown ? x : y.unknown ? y : old).origin);
+        else if (x.unknown | y.unknown | old.unknown)
+          xs[i] = Unknown((x.unknown ? x : y.unknown ? y : old).origin);
         else xs[i] = IsFloat(dst.type) ? Real(x, y, old, i, flushes, error) : Integer(x, y, old, i);
       }
       walk.Write(dst, step, xs);
@@ -94,8 +107,8 @@ struct MapCall {
   }
 };
 
-NPU_MODEL_CORE void Map(Call call, const Operand& dst, const Operand& a, const Operand& b, Extent extent,
-                        Config config, const Operand& tmp) {
+NPU_MODEL_CORE void Map(Call call, const Operand& dst, const Operand& a, const Operand& b,
+                        Extent extent, Config config, const Operand& tmp) {
   // A2 takes 32-bit operands for these two, but counts 16-bit lanes.
   if (!current->is950 && Has(kInt32, dst.type) && (IsCall(call, "And") || IsCall(call, "Or")))
     return Map(call, AsType(dst, Type::U16), AsType(a, Type::U16), AsType(b, Type::U16), extent);

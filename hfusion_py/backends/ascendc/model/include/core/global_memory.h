@@ -21,37 +21,44 @@ struct GlobalSpan {
 // The region is found from the tensor's base, so an overrun into a neighbour is still caught.
 inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) {
   Require(call, global.base, "the global tensor has no memory; call SetGlobalBuffer");
-  if (global.bytes != Global::kUnsized && (global.offset > global.bytes || bytes > global.bytes - global.offset))
+  if (global.bytes != Global::kUnsized &&
+      (global.offset > global.bytes || bytes > global.bytes - global.offset))
     Fail(call, "bytes %ld to %ld reach outside a global tensor of %ld bytes", long(global.offset),
          long(global.offset + bytes), long(global.bytes));
   Region* missed = nullptr;
   uint64_t missedAt = 0;
   for (Region& region : current->regions) {
-    uint64_t start = uintptr_t(global.base) - uintptr_t(region.data), offset = start + global.offset;
-    if (start > region.bytes || (start == region.bytes && missed)) continue;
+    uint64_t start = uintptr_t(global.base) - uintptr_t(region.data),
+             offset = start + global.offset;
+    if (start > region.bytes) continue;
     bool inside = offset <= region.bytes && bytes <= region.bytes - offset;
     if (inside && !(writes && region.role == Role::Input)) return {region, offset, bytes};
+    // A base at the very end of one region may be the start of the next, which is then meant.
+    if (missed && missedAt - global.offset < missed->bytes) continue;
     missed = &region;
     missedAt = offset;
   }
   if (!missed) Fail(call, "the address is outside every tensor in global memory");
-  if (writes && missed->role == Role::Input) Fail(call, "it writes to the input '%s'", missed->name.c_str());
-  Fail(call, "bytes %ld to %ld reach outside '%s', which has %ld", long(missedAt), long(missedAt + bytes),
-       missed->name.c_str(), long(missed->bytes));
+  if (writes && missed->role == Role::Input)
+    Fail(call, "it writes to the input '%s'", missed->name.c_str());
+  Fail(call, "bytes %ld to %ld reach outside '%s', which has %ld", long(missedAt),
+       long(missedAt + bytes), missed->name.c_str(), long(missed->bytes));
 }
 
 inline void RequireInitialised(Call call, GlobalSpan span) {
   for (uint64_t i = 0; i < span.bytes; ++i)
     if (!span.Initialised(i))
-      Fail(call, "byte %ld of '%s' is uninitialised", long(span.offset + i), span.region.name.c_str());
+      Fail(call, "byte %ld of '%s' is uninitialised", long(span.offset + i),
+           span.region.name.c_str());
 }
 
 // One call's reads or writes of global memory.
 class GlobalTraffic {
  public:
   GlobalTraffic(Call call, pipe_t pipe, bool writes, bool atomic = false)
-      : writes_(writes),
-        self_{call, current->exchange.launches, current->core.index, pipe, current->core.issued[pipe], atomic, false} {}
+      : writes_(writes), self_{call, current->exchange.launches, current->core.index,
+                               pipe, current->core.issued[pipe], atomic,
+                               false} {}
 
   GlobalSpan Touch(Global global, uint64_t bytes) {
     GlobalSpan span = Locate(self_.call, global, bytes, writes_);
@@ -80,7 +87,8 @@ class GlobalTraffic {
       bool commutes = self_.atomic && earlier.atomic;
       if (earlier.core != self_.core && (!commutes || earlier.followsPlainStore))
         Fail(self_.call, "it races with core %ld, where %s %s byte %ld of '%s'", long(earlier.core),
-             Describe(earlier.call).c_str(), wrote ? "writes" : "reads", long(at), span.region.name.c_str());
+             Describe(earlier.call).c_str(), wrote ? "writes" : "reads", long(at),
+             span.region.name.c_str());
       if (commutes || earlier.pipe == PIPE_S) continue;
       if (checked == ids_[0]) Fail(self_.call, "the rows that it writes overlap");
       RequireOrder(self_.call, self_.pipe, earlier.pipe, earlier.tick,
@@ -93,7 +101,8 @@ class GlobalTraffic {
     const GlobalAccess& earlier = current->accesses[id];
     bool concurrent = earlier.launch == self_.launch;
     if (concurrent && earlier.core != self_.core) return id;
-    bool followsPlainStore = self_.atomic && concurrent && (!earlier.atomic || earlier.followsPlainStore);
+    bool followsPlainStore =
+        self_.atomic && concurrent && (!earlier.atomic || earlier.followsPlainStore);
     uint32_t& own = ids_[followsPlainStore];
     if (!own) {
       own = uint32_t(current->accesses.size());
@@ -119,7 +128,8 @@ NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t by
 NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes) {
   GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes);
   int64_t owner = current->lineOwners.emplace(span.Line(), current->core.index).first->second;
-  if (owner != current->core.index) Fail(call, "it races with core %ld, which writes the same cache line", long(owner));
+  if (owner != current->core.index)
+    Fail(call, "it races with core %ld, which writes the same cache line", long(owner));
   current->core.dirtyLines.emplace(span.Line(), call);
   std::memcpy(span.Data(), value, bytes);
 }

@@ -18,7 +18,15 @@
 namespace AscendC {
 
 enum class TPosition { GM, VECIN, VECOUT, VECCALC };
-enum class RoundMode { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
+enum class RoundMode {
+  CAST_NONE,
+  CAST_RINT,
+  CAST_FLOOR,
+  CAST_CEIL,
+  CAST_ROUND,
+  CAST_TRUNC,
+  CAST_ODD
+};
 enum class CMPMODE { LT, GT, EQ, LE, GE, NE };
 enum class SELMODE { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
 enum class ReduceType { SUM, MAX, MIN };
@@ -26,12 +34,14 @@ enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE,
 enum class SaturationMode { FLOAT, CAST };
 
 // Four times the pipe that sets the flag, plus the pipe that waits.
+// clang-format off
 enum class HardEvent {
   S_V = 1, S_MTE2, S_MTE3,
   V_S, V_V, V_MTE2, V_MTE3,
   MTE2_S, MTE2_V, MTE2_MTE2, MTE2_MTE3,
   MTE3_S, MTE3_V, MTE3_MTE2, MTE3_MTE3,
 };
+// clang-format on
 
 }  // namespace AscendC
 
@@ -151,8 +161,8 @@ NPU_MODEL_CORE void OpenPipe(Call, void* pipe);
 NPU_MODEL_CORE void ClosePipe(void* pipe);
 NPU_MODEL_CORE void ResetPipe(Call);
 NPU_MODEL_CORE void* LivePipe(Call);
-NPU_MODEL_CORE void InitQueue(Call, int& queue, TPosition from, TPosition to, int depth, int buffers,
-                              uint32_t bytes);
+NPU_MODEL_CORE void InitQueue(Call, int& queue, TPosition from, TPosition to, int depth,
+                              int buffers, uint32_t bytes);
 NPU_MODEL_CORE Local WholeBuffer(Call, int queue);
 NPU_MODEL_CORE Local Lease(Call, int queue);
 NPU_MODEL_CORE void Enqueue(Call, int queue, Local);
@@ -199,10 +209,10 @@ NPU_MODEL_CORE void FindNans(Call, const Operand& dst, const Operand& src, int64
 
 // rearrange.h
 NPU_MODEL_CORE void SpreadToBlocks(Call, const Operand& dst, const Operand& src, int repeats);
-NPU_MODEL_CORE uint64_t Compact(Call, const Operand& dst, const Operand& src, const Operand& pattern,
-                                bool counted, uint32_t count, int repeats);
-NPU_MODEL_CORE void GatherLanes(Call, const Operand& dst, const Operand& src, const Operand& offsets,
-                                uint32_t base, int64_t count);
+NPU_MODEL_CORE uint64_t Compact(Call, const Operand& dst, const Operand& src,
+                                const Operand& pattern, bool counted, uint32_t count, int repeats);
+NPU_MODEL_CORE void GatherLanes(Call, const Operand& dst, const Operand& src,
+                                const Operand& offsets, uint32_t base, int64_t count);
 // An `axis` below 0 stands for the 950's form, which takes any rank.
 NPU_MODEL_CORE void Expand(Call, const Operand& dst, const Operand& src, const uint32_t* dstShape,
                            const uint32_t* srcShape, int rank, int axis, const Operand& tmp);

@@ -12,11 +12,13 @@ constexpr Call kHarness{"the harness", {}};
 
 inline void RequireOutputsWritten() {
   for (Region& region : current->regions)
-    if (region.role == Role::Output) RequireInitialised({"after the last launch", {}}, {region, 0, region.bytes});
+    if (region.role == Role::Output)
+      RequireInitialised({"after the last launch", {}}, {region, 0, region.bytes});
 }
 
 NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)()) {
-  exchange.launches = exchange.bytesRead = exchange.bytesWritten = exchange.scalarAccesses = exchange.ubBytes = 0;
+  exchange.launches = exchange.bytesRead = exchange.bytesWritten = exchange.scalarAccesses =
+      exchange.ubBytes = 0;
   Machine machine{arch == 3510, exchange};
   current = &machine;
   std::string problem;
@@ -39,9 +41,11 @@ NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)()) {
 }
 
 NPU_MODEL_CORE uint8_t* Share(uint64_t index, const char* name, Role role) {
-  if (index >= current->exchange.bufferCount) Fail(kHarness, "the caller passed no buffer %ld for '%s'", long(index), name);
+  if (index >= current->exchange.bufferCount)
+    Fail(kHarness, "the caller passed no buffer %ld for '%s'", long(index), name);
   Exchange::Buffer buffer = current->exchange.buffers[index];
-  if (role != Role::Input && !buffer.writable) Fail(kHarness, "the buffer for '%s' is read-only", name);
+  if (role != Role::Input && !buffer.writable)
+    Fail(kHarness, "the buffer for '%s' is read-only", name);
   current->regions.push_back({name, buffer.data, buffer.bytes, role});
   return buffer.data;
 }
@@ -56,21 +60,26 @@ NPU_MODEL_CORE uint8_t* Allocate(const char* name, uint64_t bytes, const void* c
 }
 
 NPU_MODEL_CORE int64_t IntegerArgument(uint64_t index) {
-  if (index >= current->exchange.integerCount) Fail(kHarness, "the caller passed no integer %ld", long(index));
+  if (index >= current->exchange.integerCount)
+    Fail(kHarness, "the caller passed no integer %ld", long(index));
   return current->exchange.integers[index];
 }
 
 inline void RequireCoreTidy() {
   Core& core = current->core;
-  Require(core.atomicCall, core.atomic == Atomic::None, "atomic mode is left on; end it with DisableDmaAtomic");
+  Require(core.atomicCall, core.atomic == Atomic::None,
+          "atomic mode is left on; end it with DisableDmaAtomic");
   if (!core.dirtyLines.empty())
-    Fail(core.dirtyLines.begin()->second, "the value stays in the cache; call DataCacheCleanAndInvalid");
+    Fail(core.dirtyLines.begin()->second,
+         "the value stays in the cache; call DataCacheCleanAndInvalid");
   RequireFlagsClear();
   RequireTensorsFreed();
 }
 
-NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kernel)(void*), void* closure) {
-  if (cores < 1 || cores > 65535) Fail(kHarness, "a launch takes 1 to 65535 cores, not %ld", long(cores));
+NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kernel)(void*),
+                             void* closure) {
+  if (cores < 1 || cores > 65535)
+    Fail(kHarness, "a launch takes 1 to 65535 cores, not %ld", long(cores));
   current->cores = cores;
   current->settings = settings;
   current->lineOwners.clear();
@@ -88,7 +97,8 @@ NPU_MODEL_CORE int64_t CoreCount() { return current->cores; }
 NPU_MODEL_CORE uint64_t TilingKey() { return current->settings.tilingKey; }
 
 NPU_MODEL_CORE void SetSaturation(SaturationMode mode, bool saturates) {
-  (mode == SaturationMode::FLOAT ? current->core.floatsSaturate : current->core.castsSaturate) = saturates;
+  (mode == SaturationMode::FLOAT ? current->core.floatsSaturate : current->core.castsSaturate) =
+      saturates;
 }
 
 }  // namespace npu_model

@@ -13,7 +13,9 @@ struct Lane {
 using Lanes = std::vector<Lane>;
 
 inline Lane Known(uint64_t bits) { return {bits, 0, 0}; }
-inline Lane Unknown(uint16_t origin) { return {0x0101010101010101u * kGarbage, ~uint64_t{0}, origin}; }
+inline Lane Unknown(uint16_t origin) {
+  return {0x0101010101010101u * kGarbage, ~uint64_t{0}, origin};
+}
 
 inline void Poison(uint32_t address, uint32_t bytes, uint16_t origin) {
   UnifiedBuffer& ub = current->ub;
@@ -34,20 +36,24 @@ inline Buffer& BufferOf(Call call, Local local) {
 
 inline void RequireAligned(Call call, const Operand& operand, uint32_t alignment = kBlock) {
   if (operand.kind == Operand::Tensor && operand.local.address % alignment)
-    Fail(call, "an operand at UB address %u is not aligned to %u bytes", operand.local.address, alignment);
+    Fail(call, "an operand at UB address %u is not aligned to %u bytes", operand.local.address,
+         alignment);
 }
 
 NPU_MODEL_CORE Local Slice(Call call, Local local, uint64_t offset, uint64_t bytes) {
-  if (offset > local.bytes) Fail(call, "byte %ld is outside a tensor of %u bytes", long(offset), local.bytes);
+  if (offset > local.bytes)
+    Fail(call, "byte %ld is outside a tensor of %u bytes", long(offset), local.bytes);
   if (bytes > local.bytes - offset)
-    Fail(call, "bytes %ld to %ld reach outside a tensor of %u bytes", long(offset), long(offset + bytes), local.bytes);
+    Fail(call, "bytes %ld to %ld reach outside a tensor of %u bytes", long(offset),
+         long(offset + bytes), local.bytes);
   local.address += uint32_t(offset);
   local.bytes = uint32_t(bytes);
   return local;
 }
 
 // Checks an access to part of a tensor, and gives its address.
-inline uint32_t Access(Call call, pipe_t pipe, Local local, uint64_t offset, uint64_t bytes, bool writes) {
+inline uint32_t Access(Call call, pipe_t pipe, Local local, uint64_t offset, uint64_t bytes,
+                       bool writes) {
   BufferOf(call, local);
   Local part = Slice(call, local, offset, bytes);
   TrackLocalAccess(call, pipe, part.address, part.bytes, writes);
@@ -56,7 +62,8 @@ inline uint32_t Access(Call call, pipe_t pipe, Local local, uint64_t offset, uin
 
 template <typename Word>
 void ReadWords(uint32_t address, Lane* lanes, size_t count) {
-  const uint8_t *data = current->ub.data.data() + address, *unknown = current->ub.unknown.data() + address;
+  const uint8_t *data = current->ub.data.data() + address,
+                *unknown = current->ub.unknown.data() + address;
   const uint16_t* origins = current->ub.origin.data() + address;
   for (size_t i = 0, at = 0; i < count; ++i, at += sizeof(Word)) {
     Word bits, missing;
@@ -68,7 +75,8 @@ void ReadWords(uint32_t address, Lane* lanes, size_t count) {
 
 template <typename Word>
 void WriteWords(uint32_t address, const Lane* lanes, size_t count) {
-  uint8_t *data = current->ub.data.data() + address, *unknown = current->ub.unknown.data() + address;
+  uint8_t *data = current->ub.data.data() + address,
+          *unknown = current->ub.unknown.data() + address;
   uint16_t* origins = current->ub.origin.data() + address;
   for (size_t i = 0, at = 0; i < count; ++i, at += sizeof(Word)) {
     Lane lane = lanes[i];
@@ -147,18 +155,23 @@ inline void RequireSameOrApart(Call call, Span dst, Span src) {
 }
 
 // Checks the temporary space of a high-level call, and destroys what it held.
-inline void UseTemporary(Call call, const Operand& tmp, uint64_t needed, std::initializer_list<Span> operands) {
+inline void UseTemporary(Call call, const Operand& tmp, uint64_t needed,
+                         std::initializer_list<Span> operands) {
   if (tmp.kind == Operand::Absent) {
     uint32_t left = UsableBytes() - current->core.allocated;
-    if (left < needed) Fail(call, "it needs %ld bytes of temporary space, and %u of UB are unallocated", long(needed), left);
+    if (left < needed)
+      Fail(call, "it needs %ld bytes of temporary space, and %u of UB are unallocated",
+           long(needed), left);
     return;
   }
   RequireAligned(call, tmp);
   BufferOf(call, tmp.local);
   if (tmp.local.bytes < needed)
-    Fail(call, "the temporary buffer is too small: %u bytes, where %ld are needed", tmp.local.bytes, long(needed));
+    Fail(call, "the temporary buffer is too small: %u bytes, where %ld are needed", tmp.local.bytes,
+         long(needed));
   for (Span operand : operands)
-    Require(call, !operand.Meets({AsType(tmp, Type::U8), tmp.local.bytes}), "the temporary buffer overlaps an operand");
+    Require(call, !operand.Meets({AsType(tmp, Type::U8), tmp.local.bytes}),
+            "the temporary buffer overlaps an operand");
   Clobber(call, tmp.local, 0, tmp.local.bytes);
 }
 
@@ -167,7 +180,8 @@ NPU_MODEL_CORE uint64_t GetLocal(Call call, const Operand& from, uint64_t index)
   Lane lane;
   uint32_t size = SizeOf(from.type);
   ReadAt(Access(call, PIPE_S, from.local, index * size, size, false), from.type, &lane, 1);
-  if (lane.unknown) Fail(call, "element %ld is uninitialised: %s", long(index), Explain(lane.origin).c_str());
+  if (lane.unknown)
+    Fail(call, "element %ld is uninitialised: %s", long(index), Explain(lane.origin).c_str());
   ++current->exchange.scalarAccesses;
   return lane.bits;
 }

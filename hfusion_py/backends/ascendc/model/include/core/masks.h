@@ -7,7 +7,7 @@ namespace npu_model {
 
 template <typename Value>
 bool Holds(CMPMODE mode, Value a, Value b) {
-  const bool byMode[] = {a < b, a > b, a == b, a <= b, a >= b, a != b};
+  const bool byMode[] = {a<b, a> b, a == b, a <= b, a >= b, a != b};
   return byMode[static_cast<int>(mode)];
 }
 
@@ -17,17 +17,18 @@ inline Lane Compared(Call call, CMPMODE mode, Lane a, Lane b, Type type) {
   if (!IsFloat(type)) return Known(Holds(mode, ToInteger(a.bits, type), ToInteger(b.bits, type)));
   double x = ToReal(a.bits, type), y = ToReal(b.bits, type);
   if (mode == CMPMODE::NE && std::isunordered(x, y))
-    return Unknown(OriginOf(call, "compared a NaN with NE, which does not give 1 on the chip; use Not of EQ"));
+    return Unknown(
+        OriginOf(call, "compared a NaN with NE, which does not give 1 on the chip; use Not of EQ"));
   return Known(Holds(mode, x, y));
 }
 
-NPU_MODEL_CORE void CompareLanes(Call call, const Operand& mask, const Operand& a, const Operand& b, CMPMODE mode,
-                                 int64_t count) {
+NPU_MODEL_CORE void CompareLanes(Call call, const Operand& mask, const Operand& a, const Operand& b,
+                                 CMPMODE mode, int64_t count) {
   RequireType(call, a.type, kFloats | kI32, kNumbers);
   RequireType(call, mask.type, kInt8);
   BeginVector(call, count, {mask, a, b});
   if (!current->is950 && a.type == Type::I32) mode = CMPMODE::EQ;  // The chip ignores the mode.
-  uint64_t lanes = count - count % (kRepeat / SizeOf(a.type));    // And it drops a partial repeat.
+  uint64_t lanes = count - count % (kRepeat / SizeOf(a.type));     // And it drops a partial repeat.
   for (const Operand* src : {&a, &b}) RequireApart(call, {mask, lanes / 8}, {*src, lanes});
   Lanes xs = Read(call, a, 0, lanes), ys = Read(call, b, 0, lanes), bytes(lanes / 8);
   for (uint64_t i = 0; i < lanes; ++i) {
@@ -49,8 +50,8 @@ inline Lanes ReadBits(Call call, const Operand& mask, uint64_t firstByte, uint64
 }
 
 // The conditions repeat if there are fewer of them than lanes.
-inline void Choose(Call call, const Operand& dst, const Lanes& conditions, const Operand& a, const Operand& b,
-                   uint64_t count) {
+inline void Choose(Call call, const Operand& dst, const Lanes& conditions, const Operand& a,
+                   const Operand& b, uint64_t count) {
   Lanes xs = Read(call, a, 0, count), ys = Read(call, b, 0, count);
   for (uint64_t i = 0; i < count; ++i) {
     Lane condition = conditions[i < conditions.size() ? i : i % conditions.size()];
@@ -59,22 +60,23 @@ inline void Choose(Call call, const Operand& dst, const Lanes& conditions, const
   Write(call, dst, 0, xs.data(), count);
 }
 
-NPU_MODEL_CORE void SelectLanes(Call call, const Operand& dst, const Operand& mask, const Operand& a,
-                                const Operand& b, SELMODE mode, int64_t count) {
+NPU_MODEL_CORE void SelectLanes(Call call, const Operand& dst, const Operand& mask,
+                                const Operand& a, const Operand& b, SELMODE mode, int64_t count) {
   RequireType(call, dst.type, kFloats, kNumbers);
   RequireType(call, mask.type, kInts & ~kSigned);
   Require(call, (mode == SELMODE::VSEL_TENSOR_SCALAR_MODE) == (b.kind == Operand::Scalar),
           "VSEL_TENSOR_SCALAR_MODE goes with a scalar, and the other modes with a tensor");
   BeginVector(call, count, {dst, mask, a, b});
   uint64_t lanes = count, bits = lanes;
-  if (mode == SELMODE::VSEL_CMPMASK_SPR) bits = std::min<uint64_t>(lanes, kRepeat / SizeOf(dst.type));
+  if (mode == SELMODE::VSEL_CMPMASK_SPR)
+    bits = std::min<uint64_t>(lanes, kRepeat / SizeOf(dst.type));
   RequireApart(call, {dst, lanes}, {AsType(mask, Type::U8), (bits + 7) / 8});
   for (const Operand* src : {&a, &b}) RequireSameOrApart(call, {dst, lanes}, {*src, lanes});
   Choose(call, dst, ReadBits(call, mask, 0, bits), a, b, lanes);
 }
 
-NPU_MODEL_CORE void SelectByBytes(Call call, const Operand& dst, const Operand& condition, const Operand& a,
-                                  const Operand& b, int64_t count) {
+NPU_MODEL_CORE void SelectByBytes(Call call, const Operand& dst, const Operand& condition,
+                                  const Operand& a, const Operand& b, int64_t count) {
   RequireType(call, dst.type, 0, kNumbers | kBool);
   RequireType(call, condition.type, kBool);
   BeginVector(call, count, {dst, condition, a, b});
@@ -91,7 +93,8 @@ NPU_MODEL_CORE void FindNans(Call call, const Operand& dst, const Operand& src, 
   uint64_t yes = dst.type == Type::Bool ? 1 : FromReal(1, dst.type);
   Lanes lanes = Read(call, src, 0, count);
   for (Lane& lane : lanes)
-    lane = lane.unknown ? Unknown(lane.origin) : Known(std::isnan(ToReal(lane.bits, src.type)) ? yes : 0);
+    lane = lane.unknown ? Unknown(lane.origin)
+                        : Known(std::isnan(ToReal(lane.bits, src.type)) ? yes : 0);
   Write(call, dst, 0, lanes.data(), count);
 }
 

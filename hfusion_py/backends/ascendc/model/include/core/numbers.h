@@ -25,9 +25,9 @@ constexpr bool Has(Types types, Type type) { return types & Only(type); }
 constexpr bool IsFloat(Type type) { return Has(kFloats | kBF16, type); }
 
 inline const char* NameOf(Type type) {
-  static constexpr const char* kNames[] = {"int8_t",  "uint8_t",  "int16_t", "uint16_t", "int32_t",
-                                           "uint32_t", "int64_t", "uint64_t", "half", "bfloat16_t",
-                                           "float",   "double",   "bool"};
+  static constexpr const char* kNames[] = {
+      "int8_t",   "uint8_t", "int16_t",    "uint16_t", "int32_t", "uint32_t", "int64_t",
+      "uint64_t", "half",    "bfloat16_t", "float",    "double",  "bool"};
   return kNames[static_cast<int>(type)];
 }
 
@@ -37,7 +37,9 @@ inline uint32_t SizeOf(Type type) {
 }
 
 inline uint64_t AllBits(Type type) { return ~uint64_t{0} >> (64 - 8 * SizeOf(type)); }
-constexpr uint64_t RoundUp(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
+constexpr uint64_t RoundUp(uint64_t value, uint64_t step) {
+  return (value + step - 1) / step * step;
+}
 
 template <typename To, typename From>
 To Reinterpret(From from) {
@@ -48,7 +50,8 @@ To Reinterpret(From from) {
 
 inline int64_t ToInteger(uint64_t bits, Type type) {
   int spare = 64 - 8 * SizeOf(type);
-  return Has(kSigned, type) ? static_cast<int64_t>(bits << spare) >> spare : static_cast<int64_t>(bits);
+  return Has(kSigned, type) ? static_cast<int64_t>(bits << spare) >> spare
+                            : static_cast<int64_t>(bits);
 }
 
 inline bool IntegerLess(int64_t a, int64_t b, Type type) {
@@ -73,8 +76,9 @@ inline Format FormatOf(Type type) {
 inline double ToReal(uint64_t bits, Type type) {
   if (type != Type::F16) return Reinterpret<float>(uint32_t(type == Type::F32 ? bits : bits << 16));
   int field = bits >> 10 & 31, fraction = bits & 1023;
-  double magnitude = field == 31 ? (fraction ? NAN : INFINITY)
-                                 : (field ? fraction + 1024 : fraction) * PowerOfTwo(std::max(field, 1) - 25);
+  double magnitude =
+      field == 31 ? (fraction ? NAN : INFINITY)
+                  : (field ? fraction + 1024 : fraction) * PowerOfTwo(std::max(field, 1) - 25);
   return std::copysign(magnitude, 1 - int(bits >> 14 & 2));
 }
 
@@ -84,7 +88,8 @@ inline double RoundToWhole(double value, RoundMode mode) {
     case RoundMode::CAST_CEIL: return std::ceil(value);
     case RoundMode::CAST_ROUND: return std::round(value);
     case RoundMode::CAST_TRUNC: return std::trunc(value);
-    case RoundMode::CAST_ODD: return value == std::floor(value) ? value : 2 * std::floor(value / 2) + 1;
+    case RoundMode::CAST_ODD:
+      return value == std::floor(value) ? value : 2 * std::floor(value / 2) + 1;
     default: return std::rint(value);
   }
 }

@@ -25,20 +25,26 @@ inline void Await(pipe_t pipe, const Ticks& ticks) {
   for (int waiter = 0; waiter < kPipes; ++waiter) {
     if (waiter != pipe && pipe != PIPE_S) continue;
     Ticks& complete = current->core.complete[waiter];
-    for (int other = 0; other < kPipes; ++other) complete[other] = std::max(complete[other], ticks[other]);
+    for (int other = 0; other < kPipes; ++other)
+      complete[other] = std::max(complete[other], ticks[other]);
   }
 }
 
 inline void RequireOrder(Call call, pipe_t pipe, pipe_t earlier, uint64_t tick, const char* what) {
   if (tick <= current->core.complete[pipe][earlier]) return;
   const char *first = NameOf(earlier), *second = NameOf(pipe);
-  if (pipe == earlier) Fail(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what, first);
-  Fail(call, "nothing orders this (pipe %s) after an earlier %s (pipe %s); use a queue between the two, or "
-       "SetFlag and WaitFlag on HardEvent::%s_%s", second, what, first, first, second);
+  if (pipe == earlier)
+    Fail(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what, first);
+  Fail(call,
+       "nothing orders this (pipe %s) after an earlier %s (pipe %s); use a queue between the two, "
+       "or "
+       "SetFlag and WaitFlag on HardEvent::%s_%s",
+       second, what, first, first, second);
 }
 
 // The compiler orders GetValue and SetValue with everything, and vector calls with each other.
-inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t bytes, bool writes) {
+inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t bytes,
+                             bool writes) {
   if (pipe == PIPE_S || bytes == 0) return;
   Core& core = current->core;
   const Ticks& complete = core.complete[pipe];
@@ -104,7 +110,8 @@ NPU_MODEL_CORE void ReleaseEvent(Call call, HardEvent event, int id) {
 inline void RequireFlagsClear() {
   for (auto& flags : current->core.flags)
     for (Flag& flag : flags)
-      Require(flag.call, !flag.raised, "no WaitFlag matches it, and the flag would reach the next kernel");
+      Require(flag.call, !flag.raised,
+              "no WaitFlag matches it, and the flag would reach the next kernel");
 }
 
 }  // namespace npu_model

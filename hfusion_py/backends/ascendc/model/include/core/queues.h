@@ -42,7 +42,8 @@ NPU_MODEL_CORE void* LivePipe(Call call) {
 
 inline bool IsLive(int queue) {
   Core& core = current->core;
-  return size_t(queue) < core.queues.size() && size_t(core.queues[queue].firstBuffer) >= core.firstLiveBuffer;
+  return size_t(queue) < core.queues.size() &&
+         size_t(core.queues[queue].firstBuffer) >= core.firstLiveBuffer;
 }
 
 inline Queue& QueueOf(Call call, int queue) {
@@ -53,28 +54,32 @@ inline Queue& QueueOf(Call call, int queue) {
 inline void RequireRoom(Call call, const Queue& added, uint64_t bytes) {
   Core& core = current->core;
   long total = long(core.buffers.size() - core.firstLiveBuffer) + added.buffers;
-  if (total > kMostBuffers) Fail(call, "too many buffers: %ld, where a TPipe holds %d", total, kMostBuffers);
+  if (total > kMostBuffers)
+    Fail(call, "too many buffers: %ld, where a TPipe holds %d", total, kMostBuffers);
   int queued = added.buffers;
   for (size_t i = 0; i < core.queues.size(); ++i)
     if (IsLive(int(i)) && core.queues[i].depth > 0 && core.queues[i].position == added.position)
       queued += core.queues[i].buffers;
   if (added.depth > 0 && queued > kMostQueueBuffers)
-    Fail(call, "too many buffers: %d in the queues of one position, which has events for %d", queued, kMostQueueBuffers);
+    Fail(call, "too many buffers: %d in the queues of one position, which has events for %d",
+         queued, kMostQueueBuffers);
   long needed = long(core.allocated + bytes * added.buffers);
   if (needed > long(UsableBytes()))
-    Fail(call, "UB overflow: the buffers need %ld bytes, and %s has %u to use", needed, ChipName(), UsableBytes());
+    Fail(call, "UB overflow: the buffers need %ld bytes, and %s has %u to use", needed, ChipName(),
+         UsableBytes());
 }
 
-NPU_MODEL_CORE void InitQueue(Call call, int& queue, TPosition from, TPosition to, int depth, int buffers,
-                              uint32_t bytes) {
+NPU_MODEL_CORE void InitQueue(Call call, int& queue, TPosition from, TPosition to, int depth,
+                              int buffers, uint32_t bytes) {
   Core& core = current->core;
   LivePipe(call);
   Require(call, !IsLive(queue), "this queue or buffer has its memory already");
   Require(call, buffers > 0 && bytes > 0, "the number of buffers and their size must be positive");
   bool loads = from == TPosition::GM || from == TPosition::VECIN;
   bool stores = to == TPosition::GM || to == TPosition::VECOUT;
-  Queue added{from == TPosition::GM ? to : from, loads ? PIPE_MTE2 : PIPE_V, stores ? PIPE_MTE3 : PIPE_V,
-              depth, int(core.buffers.size()), buffers};
+  Queue added{from == TPosition::GM ? to : from, loads ? PIPE_MTE2 : PIPE_V,
+              stores ? PIPE_MTE3 : PIPE_V,       depth,
+              int(core.buffers.size()),          buffers};
   Require(call, added.position != TPosition::GM, "a buffer cannot be at position GM");
   RequireRoom(call, added, RoundUp(bytes, kBlock));
   bytes = uint32_t(RoundUp(bytes, kBlock));
@@ -82,8 +87,10 @@ NPU_MODEL_CORE void InitQueue(Call call, int& queue, TPosition from, TPosition t
   core.queues.push_back(added);
   for (int i = 0; i < buffers; ++i, core.allocated += bytes) {
     core.buffers.push_back({Buffer::Free, queue, core.allocated, bytes, 0, {}, call});
-    if (depth == 0) Poison(core.allocated, bytes, OriginOf(call, "allocated it, and nothing has written it"));
-    std::fill_n(current->ub.blocks.data() + core.allocated / kBlock, bytes / kBlock, UnifiedBuffer::History{});
+    if (depth == 0)
+      Poison(core.allocated, bytes, OriginOf(call, "allocated it, and nothing has written it"));
+    std::fill_n(current->ub.blocks.data() + core.allocated / kBlock, bytes / kBlock,
+                UnifiedBuffer::History{});
   }
   current->exchange.ubBytes = std::max<uint64_t>(current->exchange.ubBytes, core.allocated);
 }
@@ -93,8 +100,12 @@ inline Local ViewOf(int index) {
   return {buffer.address, buffer.bytes, index, buffer.lease};
 }
 
-NPU_MODEL_CORE Local WholeBuffer(Call call, int queue) { return ViewOf(QueueOf(call, queue).firstBuffer); }
-NPU_MODEL_CORE int QueueLength(Call call, int queue) { return int(QueueOf(call, queue).waiting.size()); }
+NPU_MODEL_CORE Local WholeBuffer(Call call, int queue) {
+  return ViewOf(QueueOf(call, queue).firstBuffer);
+}
+NPU_MODEL_CORE int QueueLength(Call call, int queue) {
+  return int(QueueOf(call, queue).waiting.size());
+}
 
 NPU_MODEL_CORE Local Lease(Call call, int id) {
   Queue& queue = QueueOf(call, id);
@@ -106,7 +117,8 @@ NPU_MODEL_CORE Local Lease(Call call, int id) {
     buffer.state = Buffer::Held;
     buffer.taken = call;
     Await(queue.producer, buffer.handover);
-    Poison(buffer.address, buffer.bytes, OriginOf(call, "allocated it, and nothing has written it"));
+    Poison(buffer.address, buffer.bytes,
+           OriginOf(call, "allocated it, and nothing has written it"));
     return ViewOf(index);
   }
   Fail(call, "all %d buffers of the queue are in use", queue.buffers);
@@ -121,7 +133,8 @@ inline Buffer& OwnBuffer(Call call, int queue, Local local) {
 NPU_MODEL_CORE void Enqueue(Call call, int id, Local local) {
   Queue& queue = QueueOf(call, id);
   Buffer& buffer = OwnBuffer(call, id, local);
-  if (int(queue.waiting.size()) >= queue.depth) Fail(call, "the queue is full: its depth is %d", queue.depth);
+  if (int(queue.waiting.size()) >= queue.depth)
+    Fail(call, "the queue is full: its depth is %d", queue.depth);
   buffer.state = Buffer::Queued;
   buffer.handover = Signal(queue.producer);
   queue.waiting.push_back(local.buffer);

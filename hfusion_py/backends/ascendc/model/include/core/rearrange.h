@@ -25,14 +25,16 @@ inline bool InPattern(uint64_t pattern, uint64_t lane) {
   return pattern == 7 || (pattern <= 2 ? lane % 2 == pattern - 1 : lane % 4 == pattern - 3);
 }
 
-NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& src, const Operand& pattern,
-                                bool counted, uint32_t count, int repeats) {
+NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& src,
+                                const Operand& pattern, bool counted, uint32_t count, int repeats) {
   RequireType(call, dst.type, kWords, kInt8);
-  uint64_t size = SizeOf(dst.type), perBlock = kBlock / size, lanes = counted ? count : kRepeat / size;
+  uint64_t size = SizeOf(dst.type), perBlock = kBlock / size,
+           lanes = counted ? count : kRepeat / size;
   bool fixed = pattern.kind == Operand::Scalar;
   if (fixed) Require(call, pattern.bits >= 1 && pattern.bits <= 7, "the pattern is outside 1..7");
   else RequireType(call, pattern.type, size == 1 ? kU8 : size == 2 ? kU16 : kU32);
   Require(call, counted == (count > 0), "the mask must be positive with reduceMode, and 0 without");
+  Require(call, lanes <= UsableBytes(), "the mask reaches outside any tensor");
   BeginVector(call, repeats, {dst, src, pattern});
   Lanes kept;
   uint64_t reach = 0;
@@ -43,9 +45,11 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
       Append(call, src, first, std::min(perBlock, lanes - lane), values);
       reach = std::max(reach, first + perBlock);
     }
-    Lanes bits = fixed ? Lanes() : ReadBits(call, pattern, repeat * pattern.repeatStride * kBlock, lanes);
+    Lanes bits =
+        fixed ? Lanes() : ReadBits(call, pattern, repeat * pattern.repeatStride * kBlock, lanes);
     for (uint64_t lane = 0; lane < lanes; ++lane) {
-      if (!fixed && bits[lane].unknown) Fail(call, "the pattern is uninitialised: %s", Explain(bits[lane].origin).c_str());
+      if (!fixed && bits[lane].unknown)
+        Fail(call, "the pattern is uninitialised: %s", Explain(bits[lane].origin).c_str());
       if (fixed ? InPattern(pattern.bits, lane) : bits[lane].bits) kept.push_back(values[lane]);
     }
     Slice(call, dst.local, 0, kept.size() * size);
@@ -56,8 +60,8 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
   return kept.size();
 }
 
-NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& src, const Operand& offsets,
-                                uint32_t base, int64_t count) {
+NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& src,
+                                const Operand& offsets, uint32_t base, int64_t count) {
   RequireType(call, dst.type, kWords, kNumbers);
   BeginVector(call, count, {dst, src, offsets});
   uint32_t size = SizeOf(dst.type);
@@ -65,7 +69,8 @@ NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& sr
   RequireSameOrApart(call, written, {offsets, uint64_t(count)});
   Lanes lanes;
   for (Lane offset : Read(call, offsets, 0, count)) {
-    if (offset.unknown) Fail(call, "an offset is uninitialised: %s", Explain(offset.origin).c_str());
+    if (offset.unknown)
+      Fail(call, "an offset is uninitialised: %s", Explain(offset.origin).c_str());
     uint64_t at = offset.bits + base;
     if (at % size) Fail(call, "byte offset %ld is not aligned to the element size", long(at));
     Append(call, src, at / size, 1, lanes);
@@ -77,18 +82,22 @@ NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& sr
 }
 
 // The least temporary space of a Broadcast on A2, in bytes.
-inline uint64_t BroadcastTemporary(Type type, uint64_t srcCount, uint64_t dstCount, int axis, uint64_t row) {
+inline uint64_t BroadcastTemporary(Type type, uint64_t srcCount, uint64_t dstCount, int axis,
+                                   uint64_t row) {
   if (SizeOf(type) == 1)  // It goes through half.
-    return BroadcastTemporary(Type::F16, srcCount, dstCount, axis, row) + 2 * (RoundUp(srcCount, 16) + RoundUp(dstCount, 16));
+    return BroadcastTemporary(Type::F16, srcCount, dstCount, axis, row) +
+           2 * (RoundUp(srcCount, 16) + RoundUp(dstCount, 16));
   uint64_t perBlock = kBlock / SizeOf(type);
   if (srcCount == 1 || srcCount == dstCount) return 0;
   return axis == 0 ? kBlock : kBlock * (perBlock + (row % perBlock ? RoundUp(row, perBlock) : 0));
 }
 
-NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src, const uint32_t* dstShape,
-                           const uint32_t* srcShape, int rank, int axis, const Operand& tmp) {
+NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src,
+                           const uint32_t* dstShape, const uint32_t* srcShape, int rank, int axis,
+                           const Operand& tmp) {
   RequireType(call, dst.type, axis < 0 ? 0 : kInt8 | kFloats, kNumbers);
-  Require(call, rank >= 1 && rank <= (axis < 0 ? 9 : 2) && axis < rank, "it does not support this rank or axis");
+  Require(call, rank >= 1 && rank <= (axis < 0 ? 9 : 2) && axis < rank,
+          "it does not support this rank or axis");
   uint64_t srcCount = 1, dstCount = 1, row = dstShape[rank - 1];
   for (int i = 0; i < rank; ++i) {
     srcCount *= srcShape[i];
@@ -96,13 +105,15 @@ NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src, co
     Slice(call, dst.local, 0, dstCount * SizeOf(dst.type));
   }
   for (int i = 0; i < rank; ++i)
-    if (srcShape[i] != dstShape[i] && (srcShape[i] != 1 || (axis >= 0 && i != axis && srcCount > 1)))
+    if (srcShape[i] != dstShape[i] &&
+        (srcShape[i] != 1 || (axis >= 0 && i != axis && srcCount > 1)))
       Fail(call, "dimension %d cannot go from %u to %u", i, srcShape[i], dstShape[i]);
   if (axis == 0 && srcCount > 1 && srcCount != dstCount && row * SizeOf(dst.type) % kBlock)
     Fail(call, "along axis 0, rows must be aligned to 32 bytes");
   BeginVector(call, dstCount, {dst, src});
   RequireApart(call, {dst, dstCount}, {src, srcCount});
-  UseTemporary(call, tmp, current->is950 ? 0 : BroadcastTemporary(dst.type, srcCount, dstCount, axis, row),
+  UseTemporary(call, tmp,
+               current->is950 ? 0 : BroadcastTemporary(dst.type, srcCount, dstCount, axis, row),
                {{dst, dstCount}, {src, srcCount}});
   Lanes values = Read(call, src, 0, srcCount), lanes(dstCount);
   for (uint32_t index = 0; index < dstCount; ++index) {

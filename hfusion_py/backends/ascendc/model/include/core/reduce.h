@@ -10,7 +10,8 @@ inline Lane Combine(ReduceType kind, Lane a, Lane b, Type type) {
   return Known(Combine(kind, a.bits, b.bits, type));
 }
 
-inline Lane Pairwise(ReduceType kind, const Lane* lanes, uint64_t count, Type type, uint64_t stride = 1) {
+inline Lane Pairwise(ReduceType kind, const Lane* lanes, uint64_t count, Type type,
+                     uint64_t stride = 1) {
   if (count == 1) return lanes->unknown ? Unknown(lanes->origin) : *lanes;
   uint64_t left = uint64_t{1} << (63 - __builtin_clzll(count - 1));
   return Combine(kind, Pairwise(kind, lanes, left, type, stride),
@@ -31,14 +32,17 @@ NPU_MODEL_CORE void ReduceAll(Call call, ReduceType kind, const Operand& dst, co
   RequireType(call, src.type, kFloats, kInt32 | kInt64 | (sums ? 0 : kInt16));
   Require(call, count > 0, "the count must be positive");
   BeginVector(call, count, {src, work});
-  uint64_t size = SizeOf(src.type), perRepeat = kRepeat / size, repeats = (count + perRepeat - 1) / perRepeat;
+  uint64_t size = SizeOf(src.type), perRepeat = kRepeat / size,
+           repeats = (count + perRepeat - 1) / perRepeat;
   uint64_t results = sums ? 1 : 2;
   RequireAligned(call, dst, uint32_t(results * size));
-  Require(call, !withIndex || uint64_t(count - 1) <= AllBits(src.type), "the index does not fit the element type");
+  Require(call, !withIndex || uint64_t(count - 1) <= AllBits(src.type),
+          "the index does not fit the element type");
   Lanes lanes = Read(call, src, 0, count);
   Lane result[2] = {{}, Unknown(OriginOf(call, "left it beside its result"))};
   for (uint64_t first = 0; first < lanes.size(); first += perRepeat) {
-    Lane partial = Pairwise(kind, &lanes[first], std::min<uint64_t>(perRepeat, count - first), src.type);
+    Lane partial =
+        Pairwise(kind, &lanes[first], std::min<uint64_t>(perRepeat, count - first), src.type);
     result[0] = first ? Combine(kind, result[0], partial, src.type) : partial;
   }
   if (withIndex) result[1] = FirstMatch(call, lanes, result[0]);
@@ -52,7 +56,8 @@ NPU_MODEL_CORE void ReduceAll(Call call, ReduceType kind, const Operand& dst, co
   Write(call, dst, 0, result, results);
 }
 
-inline Walk BeginRepeatReduction(Call call, const Operand& dst, const Operand& src, Extent extent, uint32_t alignment) {
+inline Walk BeginRepeatReduction(Call call, const Operand& dst, const Operand& src, Extent extent,
+                                 uint32_t alignment) {
   RequireType(call, src.type, kFloats);
   RequireType(call, dst.type, Only(src.type));
   BeginVector(call, extent.repeats, {src});
@@ -61,20 +66,23 @@ inline Walk BeginRepeatReduction(Call call, const Operand& dst, const Operand& s
 }
 
 // A repeat may overwrite its own source, but not that of a later one.
-inline void RequireSourcesIntact(Call call, const Walk& walk, const Operand& dst, const Operand& src, uint64_t results) {
+inline void RequireSourcesIntact(Call call, const Walk& walk, const Operand& dst,
+                                 const Operand& src, uint64_t results) {
   if (dst.local.buffer != src.local.buffer) return;
   uint64_t size = SizeOf(dst.type);
   std::map<uint64_t, bool> written;
   for (int64_t step = 0; step < walk.Steps(); ++step) {
     for (Run run : walk.Runs())
-      Require(call, !written.count((src.local.address + walk.ElementOf(src, step, run.lane) * size) / kBlock),
-              "a source overlaps what an earlier repeat wrote");
+      Require(
+          call,
+          !written.count((src.local.address + walk.ElementOf(src, step, run.lane) * size) / kBlock),
+          "a source overlaps what an earlier repeat wrote");
     written[(dst.local.address + step * dst.repeatStride * results * size) / kBlock] = true;
   }
 }
 
-NPU_MODEL_CORE void ReduceRepeats(Call call, ReduceType kind, const Operand& dst, const Operand& src, Extent extent,
-                                  ReduceOrder order) {
+NPU_MODEL_CORE void ReduceRepeats(Call call, ReduceType kind, const Operand& dst,
+                                  const Operand& src, Extent extent, ReduceOrder order) {
   // An index alone takes 32 bits, whatever the type.
   Operand out = order == ReduceOrder::ORDER_ONLY_INDEX ? AsType(dst, Type::U32) : dst;
   uint32_t results = order <= ReduceOrder::ORDER_INDEX_VALUE ? 2 : 1;
@@ -89,12 +97,14 @@ NPU_MODEL_CORE void ReduceRepeats(Call call, ReduceType kind, const Operand& dst
     Lane pair[2] = {Pairwise(kind, lanes.data(), lanes.size(), src.type), {}};
     if (order != ReduceOrder::ORDER_ONLY_VALUE) pair[1] = FirstMatch(call, lanes, pair[0]);
     if (!pair[1].unknown) pair[1].bits = laneNumbers[pair[1].bits];
-    if (order == ReduceOrder::ORDER_INDEX_VALUE || order == ReduceOrder::ORDER_ONLY_INDEX) std::swap(pair[0], pair[1]);
+    if (order == ReduceOrder::ORDER_INDEX_VALUE || order == ReduceOrder::ORDER_ONLY_INDEX)
+      std::swap(pair[0], pair[1]);
     Write(call, out, step * dst.repeatStride * results, pair, results);
   }
 }
 
-NPU_MODEL_CORE void ReduceBlocks(Call call, ReduceType kind, const Operand& dst, const Operand& src, Extent extent) {
+NPU_MODEL_CORE void ReduceBlocks(Call call, ReduceType kind, const Operand& dst, const Operand& src,
+                                 Extent extent) {
   uint64_t perBlock = kBlock / SizeOf(src.type);
   Walk walk = BeginRepeatReduction(call, dst, src, extent, 8 * SizeOf(dst.type));
   RequireSourcesIntact(call, walk, dst, src, 8);
@@ -112,20 +122,27 @@ NPU_MODEL_CORE void ReduceBlocks(Call call, ReduceType kind, const Operand& dst,
 }
 
 // The least temporary space of a reduction along an axis that keeps its source, in bytes.
-inline uint64_t AxisTemporary(ReduceType kind, bool lastAxis, uint64_t rows, uint64_t columns, uint64_t size) {
-  auto powerBelow = [](uint64_t x) { return x < 2 ? 0 : uint64_t{1} << (63 - __builtin_clzll(x - 1)); };
+inline uint64_t AxisTemporary(ReduceType kind, bool lastAxis, uint64_t rows, uint64_t columns,
+                              uint64_t size) {
+  auto powerBelow = [](uint64_t x) {
+    return x < 2 ? 0 : uint64_t{1} << (63 - __builtin_clzll(x - 1));
+  };
   uint64_t rowBytes = columns * size;
   if (!lastAxis) return powerBelow(rows) * RoundUp(rowBytes, kBlock);
-  if (kind != ReduceType::SUM) return rowBytes <= kBlock ? 0 : rows * (rowBytes < kRepeat ? kBlock : kRepeat);
+  if (kind != ReduceType::SUM)
+    return rowBytes <= kBlock ? 0 : rows * (rowBytes < kRepeat ? kBlock : kRepeat);
   if (rowBytes <= kRepeat) return 0;
-  return size * rows * powerBelow(columns) * (rows == 1 && columns == 2 * powerBelow(columns) ? 2 : 1);
+  return size * rows * powerBelow(columns) *
+         (rows == 1 && columns == 2 * powerBelow(columns) ? 2 : 1);
 }
 
-NPU_MODEL_CORE void ReduceAxis(Call call, ReduceType kind, const Operand& dst, const Operand& src, const Operand& tmp,
-                               const uint32_t* shape, bool lastAxis, bool paddedRows, bool reuseSource) {
+NPU_MODEL_CORE void ReduceAxis(Call call, ReduceType kind, const Operand& dst, const Operand& src,
+                               const Operand& tmp, const uint32_t* shape, bool lastAxis,
+                               bool paddedRows, bool reuseSource) {
   if (kind == ReduceType::SUM) RequireType(call, src.type, kF32, kInt32 | kInt64);
   else RequireType(call, src.type, kFloats, kNumbers);
-  uint64_t rows = shape[0], columns = shape[1], size = SizeOf(src.type), results = lastAxis ? rows : columns;
+  uint64_t rows = shape[0], columns = shape[1], size = SizeOf(src.type),
+           results = lastAxis ? rows : columns;
   Require(call, rows > 0 && columns > 0, "the shape is empty");
   Require(call, paddedRows || current->is950, "only the 950 takes srcInnerPad = false");
   BeginVector(call, int64_t(rows * columns), {dst, src});

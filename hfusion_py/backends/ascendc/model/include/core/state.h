@@ -121,7 +121,8 @@ inline std::string Describe(Call call) {
 }
 
 // Integers are formatted as `long`.
-[[noreturn]] __attribute__((format(printf, 2, 3), cold)) inline void Fail(Call call, const char* format, ...) {
+[[noreturn]] __attribute__((format(printf, 2, 3), cold)) inline void Fail(Call call,
+                                                                          const char* format, ...) {
   char text[768];
   va_list arguments;
   va_start(arguments, format);
@@ -146,8 +147,8 @@ inline uint16_t OriginOf(Call call, const char* reason) {
   std::vector<Origin>& origins = current->origins;
   for (size_t i = origins.size(); i-- > 0;) {
     const Origin& known = origins[i];
-    if (known.reason == reason && known.call.name == call.name && known.call.site.line == call.site.line &&
-        known.call.site.file == call.site.file)
+    if (known.reason == reason && known.call.name == call.name &&
+        known.call.site.line == call.site.line && known.call.site.file == call.site.file)
       return uint16_t(i);
   }
   origins.push_back({call, reason});
@@ -167,10 +168,14 @@ inline uint64_t FloatResult(double value, Type type, RoundMode mode = RoundMode:
 inline uint64_t Combine(ReduceType kind, uint64_t a, uint64_t b, Type type) {
   if (IsFloat(type)) {
     double x = ToReal(a, type), y = ToReal(b, type);
-    return FloatResult(kind == ReduceType::SUM ? x + y : kind == ReduceType::MAX ? Larger(x, y) : Smaller(x, y), type);
+    return FloatResult(kind == ReduceType::SUM   ? x + y
+                       : kind == ReduceType::MAX ? Larger(x, y)
+                                                 : Smaller(x, y),
+                       type);
   }
   if (kind == ReduceType::SUM) return (a + b) & AllBits(type);
-  return IntegerLess(ToInteger(a, type), ToInteger(b, type), type) == (kind == ReduceType::MAX) ? b : a;
+  return IntegerLess(ToInteger(a, type), ToInteger(b, type), type) == (kind == ReduceType::MAX) ? b
+                                                                                                : a;
 }
 
 }  // namespace npu_model

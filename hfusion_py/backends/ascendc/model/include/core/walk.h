@@ -8,7 +8,8 @@ namespace npu_model {
 // Starts a vector call of `count` elements or repeats.
 inline void BeginVector(Call call, int64_t count, std::initializer_list<Operand> operands) {
   if (count < 0) Fail(call, "the count is %ld", long(count));
-  Require(call, count > 0 || !current->is950, "the 950 does not promise that a count of 0 does nothing");
+  Require(call, count > 0 || !current->is950,
+          "the 950 does not promise that a count of 0 does nothing");
   if (count > UsableBytes()) Fail(call, "a count of %ld reaches outside any tensor", long(count));
   for (const Operand& operand : operands) RequireAligned(call, operand);
   Issue(PIPE_V);
@@ -34,10 +35,13 @@ class Walk {
     if (extent.form == Extent::LeadingMask && (extent.count < 1 || uint64_t(extent.count) > lanes))
       Fail(call, "the mask is %ld, outside 1..%ld", long(extent.count), long(lanes));
     for (uint64_t lane = 0; lane < 128; ++lane) {
-      if (extent.form == Extent::BitMask ? !(extent.bits[lane / 64] >> lane % 64 & 1) : lane >= uint64_t(extent.count))
+      if (extent.form == Extent::BitMask ? !(extent.bits[lane / 64] >> lane % 64 & 1)
+                                         : lane >= uint64_t(extent.count))
         continue;
-      if (lane >= lanes) Fail(call, "the mask has bits beyond the %ld lanes of a repeat", long(lanes));
-      if (lane % perBlock && !runs_.empty() && runs_.back().lane + runs_.back().count == lane) ++runs_.back().count;
+      if (lane >= lanes)
+        Fail(call, "the mask has bits beyond the %ld lanes of a repeat", long(lanes));
+      if (lane % perBlock && !runs_.empty() && runs_.back().lane + runs_.back().count == lane)
+        ++runs_.back().count;
       else runs_.push_back({lane, 1});
     }
     Require(call, !runs_.empty(), "the mask is empty");
@@ -48,7 +52,9 @@ class Walk {
 
   uint64_t ElementOf(const Operand& operand, int64_t step, uint64_t lane) const {
     uint64_t perBlock = kBlock / SizeOf(operand.type);
-    return (step * uint64_t{operand.repeatStride} + lane / perBlock * operand.blockStride) * perBlock + lane % perBlock;
+    return (step * uint64_t{operand.repeatStride} + lane / perBlock * operand.blockStride) *
+               perBlock +
+           lane % perBlock;
   }
 
   void Read(const Operand& from, int64_t step, Lanes& lanes) const {
@@ -70,7 +76,8 @@ class Walk {
     if (src.kind != Operand::Tensor || src.local.buffer != dst.local.buffer) return;
     bool sameWidth = SizeOf(dst.type) == SizeOf(src.type);
     if (!repeated_)
-      return (sameWidth ? RequireSameOrApart : RequireApart)(call_, {dst, runs_[0].count}, {src, runs_[0].count});
+      return (sameWidth ? RequireSameOrApart : RequireApart)(call_, {dst, runs_[0].count},
+                                                             {src, runs_[0].count});
     std::map<uint64_t, int64_t> writtenIn;
     for (int64_t step = 0; step < steps_; ++step) {
       bool inPlace = sameWidth;
@@ -90,7 +97,8 @@ class Walk {
 
  private:
   uint64_t BlockOf(const Operand& operand, int64_t step, Run run) const {
-    return (operand.local.address + ElementOf(operand, step, run.lane) * SizeOf(operand.type)) / kBlock;
+    return (operand.local.address + ElementOf(operand, step, run.lane) * SizeOf(operand.type)) /
+           kBlock;
   }
 
   Call call_;
@@ -99,6 +107,8 @@ class Walk {
   std::vector<Run> runs_;
 };
 
-inline int64_t LengthOf(Extent extent) { return extent.form == Extent::Count ? extent.count : extent.repeats; }
+inline int64_t LengthOf(Extent extent) {
+  return extent.form == Extent::Count ? extent.count : extent.repeats;
+}
 
 }  // namespace npu_model

@@ -1,0 +1,141 @@
+"""Finding a compiler, caching, and what a caller can get wrong."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from hfusion_py.backends.ascendc.model import toolchain
+from hfusion_py.backends.ascendc.model.toolchain import build
+from hfusion_py.errors import HFusionError
+
+TARGET = "ascend910b"
+FILL = """
+#include "model_harness.h"
+#include "value.h"
+MODEL_ENTRY(fill) {
+  host.Launch(1, [](GM_ADDR y) {
+    using namespace AscendC;
+    GlobalTensor<int32_t> out;
+    out.SetGlobalBuffer(reinterpret_cast<int32_t*>(y));
+    out.SetValue(0, kValue);
+    DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE>(out);
+  }, host.Output(0, "y"));
+}
+"""
+
+
+def project(value):
+    return {"main.cpp": FILL, "op_kernel/value.h": f"constexpr int kValue = {value};"}
+
+
+def filled(value, target=TARGET):
+    y = np.zeros(1, np.int32)
+    build(project(value), "main.cpp", target).call("fill", [y])
+    return y[0]
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache, but for the core, which is slow to build."""
+    filled(0)
+    folder = tmp_path / "ascendc"
+    folder.mkdir()
+    for core in toolchain._cache_folder().glob("core-*.so"):
+        shutil.copy(core, folder)
+    monkeypatch.setenv("HFUSION_CACHE_DIR", str(tmp_path))
+    return folder
+
+
+def test_builds_are_cached_by_content_and_chip(cache):
+    assert filled("__NPU_ARCH__") == 2201
+    (built,) = cache.glob("kernel-*")
+    stamp = built.stat().st_mtime_ns
+    assert filled("__NPU_ARCH__", "ascend910_93") == 2201
+    assert filled("__NPU_ARCH__", "ascend950") == 3510
+    assert filled(7) == 7
+    assert built.stat().st_mtime_ns == stamp
+    assert len(list(cache.glob("kernel-*"))) == 3
+
+
+def test_threads_may_build_the_same_kernel(cache):
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(filled, [5] * 3)) == [5] * 3
+    assert len([path for path in cache.iterdir() if not path.match("core-*")]) == 1
+
+
+def test_a_damaged_entry_is_rebuilt(cache):
+    filled(1)
+    (built,) = cache.glob("kernel-*")
+    built.unlink()
+    built.write_text("not a library")
+    script = (
+        f"from {toolchain.__name__} import build; build({project(1)!r}, 'main.cpp', {TARGET!r})"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert built.stat().st_size > 1000
+
+
+def test_an_unwritable_cache_gives_way_to_a_temporary_one(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HFUSION_CACHE_DIR", str(tmp_path / "file"))
+    assert filled(3) == 3
+
+
+@pytest.mark.parametrize("compiler", ["", "missing-c++"])
+def test_without_a_compiler_it_says_what_to_install(tmp_path, monkeypatch, compiler):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CXX", compiler)
+    with pytest.raises(HFusionError, match=r"(?s)needs a C\+\+ compiler.*apt install g\+\+"):
+        filled(1)
+
+
+@pytest.mark.parametrize(
+    ("sources", "main", "target", "says"),
+    [
+        (project("half(1) + half(1)"), "main.cpp", TARGET, r"(?s)could not build.*value\.h:1"),
+        (project(1), "main.cpp", "ascend310p", "no target"),
+        (project(1), "other.cpp", TARGET, "not among the sources"),
+        ({"../main.cpp": ""}, "../main.cpp", TARGET, "not a path inside"),
+    ],
+)
+def test_a_bad_build_is_an_error(cache, sources, main, target, says):
+    with pytest.raises(HFusionError, match=says):
+        build(sources, main, target)
+
+
+@pytest.mark.parametrize(
+    ("entry", "buffers", "says"),
+    [
+        ("other", [], "no MODEL_ENTRY"),
+        ("fill", [], "no buffer 0 for 'y'"),
+        ("fill", [np.zeros(4, np.int32)[::2]], "C-contiguous"),
+        ("fill", [np.frombuffer(bytes(4), np.int32)], "read-only"),
+    ],
+)
+def test_a_bad_call_is_an_error(entry, buffers, says):
+    with pytest.raises(HFusionError, match=says):
+        build(project(0), "main.cpp", TARGET).call(entry, buffers)
+
+
+def test_the_headers_work_alone(tmp_path):
+    main = """
+    int main() {
+      int32_t y = 0;
+      npu_model::Exchange::Buffer buffer{reinterpret_cast<uint8_t*>(&y), 4, true};
+      npu_model::Exchange exchange{};
+      exchange.buffers = &buffer;
+      bool stopped = npu_model_entry_fill(&exchange);
+      exchange.bufferCount = 1;
+      return stopped && !npu_model_entry_fill(&exchange) ? y : 1;
+    }
+    """
+    (tmp_path / "value.h").write_text("constexpr int kValue = 42;")
+    (tmp_path / "main.cpp").write_text(FILL + main)
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror", "-D__NPU_ARCH__=2201"]
+    command = [*toolchain._find_compiler(), *flags, f"-I{toolchain.INCLUDE_DIR}", "main.cpp"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"]).returncode == 42
