@@ -50,6 +50,12 @@ class KeywordAttr(Data[str]):
         return did_you_mean(word, cls.CHOICES) or f"the values are {', '.join(cls.CHOICES)}"
 
 
+@cache
+def keyword(kind: type[KeywordAttr], word: str) -> KeywordAttr:
+    """One shared attribute per word: the printer and the verifier remember them by identity."""
+    return kind(word)
+
+
 class UnaryFnAttr(KeywordAttr):
     name = "hfusion.unary_fn"
     CHOICES = words("""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Self, cast
 
-import ml_dtypes
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -44,9 +43,10 @@ from hfusion_py.dialect.structured import (
     verify_destinations,
     verify_function,
     verify_same_elements,
+    verify_same_width,
 )
 from hfusion_py.dialect.types import element_of, is_signless, scalar_type, shape_of, with_element
-from hfusion_py.numerics.casts import cast_fault
+from hfusion_py.numerics.casts import cast_fault, float_format
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
 
@@ -178,12 +178,7 @@ class BitcastOp(CopyingOp):
         return emit.bitcast(ins[0], self.element)
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
-        for type in (*ins, out):
-            verify_arithmetic_type(type)
-        if element_of(ins[0]).bits != element_of(out).bits:
-            raise Invalid(
-                f"{ins[0]} and {out} must have the same width", "hfusion.cast converts values"
-            )
+        verify_same_width(ins[0], out)
 
 
 class CastOp(StructuredOp):
@@ -275,7 +270,7 @@ class _FloatTestOp(ArithOp):
     def _compare_size(emit: Emitter[V], function: str, value: V) -> V:
         """Against the largest finite value, since not every float type has an infinity."""
         element = emit.element(value)
-        largest = emit.constant(float(ml_dtypes.finfo(element.dtype).max), element)
+        largest = emit.constant(float_format(element).greatest, element)
         return emit.apply(function, emit.apply("abs", value), largest)
 
     @classmethod

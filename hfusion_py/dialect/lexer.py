@@ -12,19 +12,19 @@ from hfusion_py.dialect.faults import Unreadable
 STRING = r'"(?:[^"\\\n]++|\\["nt\\]|\\[0-9a-fA-F]{2})*+"'
 COMMENT = r"//[^\n\r]*+"
 _BARE = r"[a-zA-Z_][a-zA-Z0-9_$.]*+"
-_SUFFIX = r"(?:[0-9]++|[a-zA-Z$._-][a-zA-Z0-9$._-]*+)"
+SUFFIX = r"(?:[0-9]++|[a-zA-Z$._-][a-zA-Z0-9$._-]*+)"
 
 _PATTERNS = (
     (None, r"->|\{-\#|\#-\}|\.\.\.|[-:,=<>{}()\[\]+?/*|]"),
-    (Kind.PERCENT_IDENT, f"%{_SUFFIX}"),
+    (Kind.PERCENT_IDENT, f"%{SUFFIX}"),
     (Kind.BARE_IDENT, _BARE),
-    (Kind.HASH_IDENT, f"#{_SUFFIX}"),
+    (Kind.HASH_IDENT, f"#{SUFFIX}"),
     (Kind.FLOAT_LIT, r"[0-9]++\.[0-9]*+(?:[eE][-+]?[0-9]++)?"),
     (Kind.INTEGER_LIT, r"0x[0-9a-fA-F]++|[0-9]++"),
     (Kind.STRING_LIT, STRING),
     (Kind.AT_IDENT, f"@(?:{_BARE}|{STRING})"),
-    (Kind.CARET_IDENT, rf"\^{_SUFFIX}"),
-    (Kind.EXCLAMATION_IDENT, f"!{_SUFFIX}"),
+    (Kind.CARET_IDENT, rf"\^{SUFFIX}"),
+    (Kind.EXCLAMATION_IDENT, f"!{SUFFIX}"),
     (Kind.EOF, r"\Z"),
 )
 # `\s` takes in no-break and ideographic spaces; the others are zero-width marks.

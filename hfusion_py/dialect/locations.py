@@ -20,7 +20,11 @@ _number = lru_cache(maxsize=1024)(IntAttr)
 
 
 def location_attr(location: Location) -> FileLineColLoc:
-    return FileLineColLoc(_string(location.file), _number(location.line), _number(location.column))
+    # Every op needs one, and the constructor's checks cost a third of reading the op.
+    attr = FileLineColLoc.__new__(FileLineColLoc)
+    file, line, column = location
+    vars(attr).update(filename=_string(file), line=IntAttr(line), column=_number(column))
+    return attr
 
 
 def place_in(attr: Attribute) -> Location | None:

@@ -1,7 +1,8 @@
 """Reading ops and regions. Every op leaves here with a location."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
@@ -16,9 +17,14 @@ from hfusion_py.dialect.attributes import how_to_write
 from hfusion_py.dialect.context import DIALECTS
 from hfusion_py.dialect.faults import Unreadable
 from hfusion_py.dialect.func import FuncOp, parse_function
+from hfusion_py.dialect.lexer import SUFFIX
 from hfusion_py.dialect.locations import location_attr, place_in
 from hfusion_py.dialect.regions import IMPLIES_REGION
 from hfusion_py.errors import Location, did_you_mean
+
+# A line with no string or comment, and another result after it: nothing else can change its sense.
+_ONE_LINE_OP = re.compile(rf'%(?P<result>{SUFFIX}) = (?P<op>[a-z][^\n"/]{{0,1000}}+)\n[ \t]*+(?=%)')
+_VALUE_NAME = re.compile(f"%({SUFFIX})")
 
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _SCOPE = "only element-wise ops, broadcasts, reshapes, slices and reductions are"
@@ -29,11 +35,17 @@ class ModuleParser(AttributeParser):
         super().__init__(context, text, filename)
         self._lines = lines
         self._op_count = 0
-        self.op_location = lines.locate(0)
-        """Where the op being read has its name."""
+        self._op_place = lines.locate(0)
+        self._warnings = 0
+        self._templates: dict[tuple[str, ...], Operation] = {}
+
+    def note_warning(self) -> Location:
+        """Returns where the op being read has its name."""
+        self._warnings += 1
+        return self._op_place
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
-        start, ops = self.op_location, []
+        start, ops = self._op_place, []
         while self.token.kind is not Kind.EOF:
             if self.token.kind in (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
@@ -46,12 +58,56 @@ class ModuleParser(AttributeParser):
         return module
 
     def parse_operation(self) -> Operation:
-        names = self._parse_op_result_list()
-        token, outer = self.token, self.op_location
-        self.op_location = place = self._lines.locate(token.start)
+        """Long programs repeat a few lines with other names: each is parsed once, then copied."""
         self._op_count += 1
         if self._op_count > limits.MAX_OPS:
             self.raise_error(f"the file has more ops than the limit of {limits.MAX_OPS:,}")
+        line = _ONE_LINE_OP.match(self._text, self.token.start)
+        if line is None:
+            return self._parse_afresh()
+        pieces = _VALUE_NAME.split(line["op"])
+        key = tuple(pieces[::2])
+        operands = [values[0] for name in pieces[1::2] if (values := self.ssa_values.get(name))]
+        all_defined = len(operands) == len(key) - 1
+        if all_defined and (op := self._copy(self._templates.get(key), operands, line)):
+            return op
+        before = self._warnings, self._growth
+        op = self._parse_afresh()
+        if (
+            all_defined
+            and self.token.start == line.end()
+            and (self._warnings, self._growth) == before
+            and not op.regions
+            and list(op.operands) == operands
+            and len(set(operands)) == len(operands)  # or their order would be in doubt
+        ):
+            self._templates[key] = op
+        return op
+
+    def _copy(
+        self, template: Operation | None, operands: Sequence[SSAValue], line: re.Match[str]
+    ) -> Operation | None:
+        """None if anything is amiss, which a proper reading will then report."""
+        if template is None or (name := line["result"]) in self.ssa_values:
+            return None
+        for operand, model in zip(operands, template._operands, strict=True):
+            if operand.type is not model.type and operand.type != model.type:
+                return None
+        op = template.create(
+            operands=operands,
+            result_types=[result.type for result in template.results],
+            properties=template.properties,
+            attributes=template.attributes,
+            location=location_attr(self._lines.locate(line.start("op"))),
+        )
+        self._define(name, op.results)
+        self._resume_from(line.end())
+        return op
+
+    def _parse_afresh(self) -> Operation:
+        names = self._parse_op_result_list()
+        token, outer = self.token, self._op_place
+        self._op_place = place = self._lines.locate(token.start)
         if token.kind is Kind.BARE_IDENT:
             op = self._parse_custom(self._get_op_by_name(self.parse_identifier()), token.span)
         elif token.kind is Kind.STRING_LIT:
@@ -65,7 +121,7 @@ class ModuleParser(AttributeParser):
                 if inner.location is UNKNOWN_LOC:
                     inner.location = op.location
         self._bind(names, op)
-        self.op_location = outer
+        self._op_place = outer
         return op
 
     def _parse_custom(self, op_type: type[Operation], name: Span[str]) -> Operation:
@@ -127,6 +183,9 @@ class ModuleParser(AttributeParser):
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
         if name in self.ssa_values:
             raise Unreadable(span, f"%{name} is already defined", "give each value its own name")
+        self._define(name, values)
+
+    def _define(self, name: str, values: Sequence[SSAValue]) -> None:
         self.ssa_values[name] = tuple(values)
         if not name[0].isdigit():
             for value in values:
@@ -146,6 +205,12 @@ class ModuleParser(AttributeParser):
         if value.type is not type and value.type != type:
             raise Unreadable(operand.span, f"{name} has the type {value.type}, not {type}")
         return value
+
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        argument = super().parse_optional_argument(cast(Any, expect_type))
+        if argument and expect_type:
+            self.parse_optional_location()
+        return argument
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None

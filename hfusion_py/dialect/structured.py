@@ -11,10 +11,11 @@ from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect
 
 from hfusion_py.dialect import syntax
-from hfusion_py.dialect.attributes import FUNCTION_OPS, KeywordAttr, how_to_write
+from hfusion_py.dialect.attributes import FUNCTION_OPS, KeywordAttr, how_to_write, keyword
 from hfusion_py.dialect.elementwise import ElementwiseOp, V, convert
 from hfusion_py.dialect.faults import Invalid, Unreadable
 from hfusion_py.dialect.types import (
+    INDEX,
     element_of,
     is_memref,
     is_shaped,
@@ -91,9 +92,7 @@ def verify_function(function: str, element: Element, written: str | None = None)
     elif function in _BITWISE and element.is_float:
         hint = f"it works on integers: hfusion.bitcast the operands to i{element.bits} first"
     else:
-        kind = (
-            "a float" if not FUNCTIONS[function].accepts(element_of(IndexType())) else "an integer"
-        )
+        kind = "a float" if element.is_int else "an integer"
         hint = f"it computes in the type of outs: make that {kind} type"
     raise Invalid(f"'{written or function}' is not defined on {element}", hint)
 
@@ -116,13 +115,24 @@ def verify_signless(scalar: Attribute) -> None:
 
 def verify_conversion(source: Attribute, to: Attribute) -> None:
     """That one scalar type converts to another."""
+    first, second = element_of(source), element_of(to)
     if source is to or source == to:
         return
     verify_signless(source)
     verify_signless(to)
-    first, second = element_of(source), element_of(to)
+    if to == INDEX:
+        raise Invalid(f"cannot convert {source} to index", "use arith.index_cast")
+    if source == INDEX and second.is_float:
+        raise Invalid(f"cannot convert index to {to} in one step", "cast to i64 first")
     if first.is_float and second.is_float and first.bits == second.bits:
         raise Invalid(f"cannot convert {source} to {to} in one step", "cast to f32 first")
+
+
+def verify_same_width(source: Attribute, to: Attribute) -> None:
+    verify_arithmetic_type(source)
+    verify_arithmetic_type(to)
+    if element_of(source).bits != element_of(to).bits:
+        raise Invalid(f"{source} and {to} must have the same width", "hfusion.cast converts values")
 
 
 class StructuredOp(ElementwiseOp):
@@ -158,7 +168,10 @@ class StructuredOp(ElementwiseOp):
 
     def converted(self, emit: Emitter[V], ins: Sequence[V]) -> list[V]:
         """The inputs in the element type of `outs`."""
-        element, unsigned = self.element, self.word("cast", "") == "cast_unsigned"
+        element, cast = self.element, self.word("cast", "cast_signed")
+        if cast == "bitcast":
+            return [emit.bitcast(value, element) for value in ins]
+        unsigned = cast == "cast_unsigned"
         return [convert(emit, value, element, unsigned=unsigned) for value in ins]
 
     @classmethod
@@ -255,16 +268,9 @@ class StructuredOp(ElementwiseOp):
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
         """Check the scalar types. Unless an op says otherwise, its inputs convert to `out`."""
-        element_of(out)
+        verify = verify_same_width if self.word("cast", "") == "bitcast" else verify_conversion
         for scalar in ins:
-            verify_conversion(scalar, out)
-            if scalar is not out and IndexType in (type(scalar), type(out)):
-                self._verify_index_conversion(scalar, out)
-
-    @staticmethod
-    def _verify_index_conversion(source: Attribute, to: Attribute) -> None:
-        if element_of(source).is_float or element_of(to).is_float:
-            raise Invalid(f"cannot convert {source} to {to} in one step", "cast to i64 first")
+            verify(scalar, out)
 
     def fix_for(self, misplaced: Attribute) -> str | None:
         if isinstance(misplaced, KeywordAttr) and type(misplaced) in FUNCTION_OPS:
@@ -294,7 +300,7 @@ class FunctionOp(StructuredOp):
     @classmethod
     def keywords(cls, words: Mapping[str, str]) -> dict[str, Attribute]:
         kinds = {key: k for key, k in cls.PROPERTIES.items() if issubclass(k, KeywordAttr)}
-        return {key: kinds[key](word) for key, word in words.items()}
+        return {key: keyword(kinds[key], word) for key, word in words.items()}
 
     @property
     def fun(self) -> str:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.types import INDEX, Shape
-from hfusion_py.errors import HFusionWarning
+from hfusion_py.errors import HFusionWarning, Location
 
 Mixed = int | SSAValue
 """A size, offset or stride: known now, or an `index` value."""
@@ -24,9 +24,15 @@ def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribut
     return Dialect(name, ops, list(attributes))
 
 
+@runtime_checkable
+class _Locating(Protocol):
+    def note_warning(self) -> Location: ...
+
+
 def warn(parser: Parser, message: str, hint: str | None = None) -> None:
     """Warn about the op being read."""
-    warnings.warn(HFusionWarning(message, getattr(parser, "op_location", None), hint), stacklevel=2)
+    place = parser.note_warning() if isinstance(parser, _Locating) else None
+    warnings.warn(HFusionWarning(message, place, hint), stacklevel=2)
 
 
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:

@@ -1,6 +1,9 @@
 """MLIR text in and out."""
 
+import gc
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.utils.exceptions import ParseError, VerifyException
@@ -17,6 +20,19 @@ from hfusion_py.errors import HFusionError
 _BAD_LITERAL = (ValueError, ArithmeticError, AssertionError, NotImplementedError, struct.error)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """While IR is being built, the cycle collector scans it over and over and frees nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def parse_module(
     text: str, filename: str = "<string>", *, allow_unregistered: bool = False, first_line: int = 1
 ) -> ModuleOp:
@@ -56,11 +72,12 @@ def print_module(module: ModuleOp, *, generic: bool = False, debuginfo: bool = F
     return printer.text + "\n"
 
 
+@collector_paused()
 def adopt(module: ModuleOp) -> ModuleOp:
     """A verified copy of `module` in our own op classes, whichever classes it was built from."""
     context = make_context()
     foreign = unregistered = False
-    for op in module.walk():
+    for op in {type(op): op for op in module.walk()}.values():
         if isinstance(op, UnregisteredOp):
             unregistered = True
         elif (ours := context.get_optional_op(op.name)) is None:

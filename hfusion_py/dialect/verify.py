@@ -18,6 +18,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from hfusion_py.dialect import bodies, limits
+from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import error_at
@@ -51,6 +52,7 @@ def verify_type_limits(type: Attribute) -> None:
 class _Verifier:
     def __init__(self) -> None:
         self._good_types: dict[int, Attribute] = {}
+        self._good_forms: set[tuple[object, ...]] = set()
         self._terminators: dict[type[Operation], bool] = {}
 
     def verify(self, op: Operation, visible: set[SSAValue], depth: int) -> None:
@@ -83,6 +85,23 @@ class _Verifier:
             raise Invalid(f"nesting is deeper than the limit of {limits.MAX_NESTING}")
         if not visible.issuperset(op._operands):
             raise Invalid("uses a value that is not defined before it, in its own function")
+        if op.regions or not (op.name == "tensor.empty" or isinstance(op, ElementwiseOp)):
+            self._verify_rules(op)
+            return
+        # These ops, the bulk of any program, are right or wrong by their types and properties.
+        values = (*op._operands, *op.results)
+        form = (
+            type(op),
+            len(op.results),
+            *[id(value.type) for value in values],
+            *op.properties,
+            *map(id, op.properties.values()),
+        )
+        if form not in self._good_forms:
+            self._verify_rules(op)
+            self._good_forms.add(form)
+
+    def _verify_rules(self, op: Operation) -> None:
         for result in op.results:
             self._verify_type(result.type)
         kind = type(op)
