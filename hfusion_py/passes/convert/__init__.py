@@ -1,0 +1,41 @@
+"""`hfusion-convert`: from the many spellings of a program to the one that later passes know."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.passes.convert.calls import CallGraph
+from hfusion_py.passes.convert.marks import fold_marks
+from hfusion_py.passes.convert.memrefs import has_memref_ops, to_tensors
+from hfusion_py.passes.convert.rules import convert_ops
+from hfusion_py.reference.runnable import Checker
+
+
+@dataclass(frozen=True)
+class ConvertPass(ModulePass):
+    """Inlines calls, and rewrites memrefs, loop bodies and arith on tensors as named tensor ops.
+
+    An op that cannot be rewritten exactly stays as it is.
+    """
+
+    name = "hfusion-convert"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in op.ops:
+            if isinstance(inner, ModuleOp):
+                self.apply(ctx, inner)
+        functions = {func.sym_name.data: func for func in op.ops if isinstance(func, FuncOp)}
+        calls, checker = CallGraph(functions), Checker(functions)
+        # First, since a mark speaks only of a cast in its own function.
+        for func in calls.live():
+            fold_marks(func, checker)
+        # Before any callee is converted: its argument may turn out to be unwritten, or an alias.
+        calls.inline()
+        for func in calls.live():
+            if has_memref_ops(func) and checker.accepts(func):
+                to_tensors(func)
+            convert_ops(func.body.block, checker, functions)
+        calls.drop_unused()

@@ -1,0 +1,100 @@
+"""Rewrites the ops that assemble a tensor from parts as chains of `tensor.insert_slice`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from hfusion_py.dialect import arith, linalg, tensor
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.types import scalar_type, shape_of
+from hfusion_py.passes.convert.bodies import Body, Inexact
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.rewrite import Builder
+from hfusion_py.reference.nest import yielded_by
+
+
+def _insert(
+    part: SSAValue,
+    whole: SSAValue,
+    offsets: Sequence[Mixed],
+    sizes: Sequence[Mixed],
+    builder: Builder,
+) -> SSAValue:
+    part = builder.with_sizes(part, sizes)
+    return builder.add(tensor.InsertSliceOp(part, whole, offsets, sizes, [1] * len(sizes)))
+
+
+def _insert_scalar(
+    scalar: SSAValue, whole: SSAValue, indices: Sequence[Mixed], builder: Builder
+) -> SSAValue:
+    if not indices:
+        return builder.add(linalg.FillOp(scalar, whole))
+    ones = [1] * len(indices)
+    part = builder.add(linalg.FillOp(scalar, builder.empty(ones, scalar.type)))
+    return _insert(part, whole, indices, ones, builder)
+
+
+def convert_insert(op: tensor.InsertOp, builder: Builder) -> list[SSAValue]:
+    return [_insert_scalar(op.scalar, op.dest, op.indices, builder)]
+
+
+def convert_from_elements(op: tensor.FromElementsOp, builder: Builder) -> list[SSAValue]:
+    type = op.result.type
+    shape = [size for size in shape_of(type) if size is not None]
+    constants = [e.owner.array for e in op.elements if isinstance(e.owner, arith.ConstantOp)]
+    if len(constants) == len(op.elements) and len({c.tobytes() for c in constants}) > 1:
+        return [builder.constant(np.array(constants).reshape(shape), type)]
+    whole = builder.empty(shape, scalar_type(type))
+    for indices, scalar in zip(np.ndindex(*shape), op.elements, strict=True):
+        whole = _insert_scalar(scalar, whole, indices, builder)
+    return [whole]
+
+
+def convert_concat(op: tensor.ConcatOp, builder: Builder) -> list[SSAValue]:
+    shapes = [builder.sizes(value) for value in op.inputs]
+    # Every part is inserted with the same sizes but one, so that the insert checks them.
+    sizes = [
+        next((size for size in found if isinstance(size, int)), found[0])
+        for found in zip(*shapes, strict=True)
+    ]
+    ends: list[Mixed] = [0]
+    for shape in shapes:
+        ends.append(builder.compute("add", ends[-1], shape[op.dim]))
+    sizes[op.dim] = ends[-1]
+    whole = builder.empty(sizes, scalar_type(op.result.type))
+    for part, shape, start in zip(op.inputs, shapes, ends, strict=False):
+        offsets: list[Mixed] = [0] * len(sizes)
+        offsets[op.dim], sizes[op.dim] = start, shape[op.dim]
+        whole = _insert(part, whole, offsets, sizes, builder)
+    return [whole]
+
+
+def convert_pad(
+    op: tensor.PadOp, builder: Builder, functions: dict[str, FuncOp]
+) -> list[SSAValue] | None:
+    """A negative amount cuts elements off."""
+    compute, source, block = builder.compute, op.source, op.body.block
+    own = builder.sizes(source)
+    sizes, kept = [], []
+    for low, size, high in zip(op.low, own, op.high, strict=True):
+        sizes.append(compute("add", compute("add", size, low), high))
+        cut = compute("add", compute("min_signed", low, 0), compute("min_signed", high, 0))
+        kept.append(compute("add", size, cut))
+    if any(isinstance(size, int) and size < 0 for size in kept):
+        return None  # no type can say so; the reference refuses it
+    if kept != own:
+        starts = [compute("sub", 0, compute("min_signed", low, 0)) for low in op.low]
+        source = builder.add(tensor.ExtractSliceOp(source, starts, kept, [1] * len(kept)))
+    emit = TensorEmitter(builder, sizes)
+    indices = {index: emit.indices(axis) for axis, index in enumerate(block.args)}
+    try:
+        (padding,) = Body(emit, functions, {**indices}, emit.indices).evaluate(
+            block, yielded_by(block)
+        )
+    except Inexact:
+        return None
+    whole = emit.copy(padding, emit.init(scalar_type(source.type)))
+    offsets = [compute("max_signed", low, 0) for low in op.low]
+    return [_insert(source, whole, offsets, kept, builder)]

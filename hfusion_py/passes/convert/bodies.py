@@ -1,0 +1,66 @@
+"""Rewrites the scalar ops of a body as ops on the tensors of all its iterations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.dialect import affine, linalg
+from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.func import CallOp, FuncOp
+from hfusion_py.dialect.types import is_shaped
+from hfusion_py.numerics.elements import I64
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.rewrite import Builder
+from hfusion_py.reference.meaning import affine_result
+from hfusion_py.reference.nest import ops_for, yielded_by
+
+
+class Inexact(Exception):
+    """The named ops cannot say this. What was built so far is swept away."""
+
+
+def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Builder) -> SSAValue:
+    return builder.index(affine_result(op, [*operands], lambda number: number, builder.compute))
+
+
+@dataclass
+class Body:
+    emit: TensorEmitter
+    functions: dict[str, FuncOp]
+    values: dict[SSAValue, SSAValue]
+    """What stands for the block's arguments, and for each result that has been asked for."""
+    loop_index: Callable[[int], SSAValue]
+
+    def evaluate(self, block: Block, wanted: Sequence[SSAValue]) -> list[SSAValue]:
+        for op in ops_for(block, wanted, given=self.values):
+            operands = [self.values.get(value, value) for value in op.operands]
+            self.values.update(zip(op.results, self._convert(op, operands), strict=True))
+        return [self.values.get(value, value) for value in wanted]
+
+    def _convert(self, op: Operation, operands: list[SSAValue]) -> Sequence[SSAValue]:
+        emit = self.emit
+        if isinstance(op, linalg.IndexOp):
+            return [self.loop_index(op.dim)]
+        if isinstance(op, CallOp):
+            block = self.functions[op.callee.string_value()].body.block
+            arguments = zip(block.args, operands, strict=True)
+            callee = Body(emit, self.functions, dict(arguments), self.loop_index)
+            return callee.evaluate(block, yielded_by(block))
+        # Whatever varies between iterations has become a tensor.
+        varies = any(
+            is_shaped(new.type) and not is_shaped(old.type)
+            for new, old in zip(operands, op.operands, strict=True)
+        )
+        if isinstance(op, affine.MapOp):
+            if not varies:
+                return [affine_to_arith(op, operands, emit.builder)]
+            return [affine_result(op, operands, partial(emit.constant, element=I64), emit.apply)]
+        # In a linalg.reduce, arith on i1 means other things than it does outside.
+        if isinstance(op, ElementwiseOp) and (varies or op.element.is_bool):
+            return [op.expand(emit, operands)]
+        if varies:
+            raise Inexact
+        hoisted = op.clone(dict(zip(op.operands, operands, strict=True)))
+        return emit.builder.insert(hoisted).results

@@ -1,0 +1,102 @@
+"""Rewrites ops on memrefs as ops on tensors, with one read at the top and one write at the end."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from hfusion_py.dialect import hfusion, memref, tensor
+from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
+from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.types import is_memref, scalar_type
+from hfusion_py.passes.rewrite import Builder, erase, rewrite
+from hfusion_py.reference.meaning import destinations
+from hfusion_py.reference.nest import yielded_by
+
+
+def has_memref_ops(func: FuncOp) -> bool:
+    """Whether memrefs are used anywhere but at the two ends of the function."""
+    block = func.body.block
+    ops, returned = list(block.ops)[:-1], yielded_by(block)
+    allocated = [op.results[0] for op in ops if type(op) is memref.AllocOp]
+    if any(buffer not in returned for buffer in allocated):
+        return True
+    allowed: set[Operation | None] = {block.last_op}
+    for op in ops:
+        if not isinstance(op, ToTensorOp):
+            break
+        allowed.add(op)
+    written = set()
+    while ops and isinstance(last := ops.pop(), MaterializeInDestinationOp):
+        if last.dest in written:
+            break
+        written.add(last.dest)
+        allowed.add(last)
+    buffers = [value for value in block.args if is_memref(value.type)] + allocated
+    return any(use.operation not in allowed for buffer in buffers for use in buffer.uses)
+
+
+def to_tensors(func: FuncOp) -> None:
+    """The function has no calls left, so each memref has one name. Arguments never alias."""
+    rewrite(func.body.block, _Contents(func).convert)
+
+
+class _Contents:
+    """Follows the tensor that each memref holds."""
+
+    def __init__(self, func: FuncOp) -> None:
+        self._unread = [value for value in func.args if is_memref(value.type)]
+        self._returned = yielded_by(func.body.block)
+        self._held: dict[SSAValue, SSAValue] = {}
+        self._writers: dict[SSAValue, Operation] = {}
+
+    def convert(self, op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
+        while self._unread:
+            argument = self._unread.pop(0)
+            self._held[argument] = builder.add(ToTensorOp(argument, restrict=True))
+        if isinstance(op, ReturnOp):
+            self._write_back(builder)
+            return None
+        if isinstance(op, memref.AllocOp):
+            empty = tensor.EmptyOp(op.sizes, scalar_type(op.result.type))
+            self._held[op.result] = builder.add(empty)
+            return None
+        if not any(value in self._held for value in op.operands):
+            return None
+        if isinstance(op, memref.DeallocOp):
+            return ()
+        operands = [self._held.get(value, value) for value in op.operands]
+        if isinstance(op, ToTensorOp):
+            return operands
+        results = builder.insert(self._on_tensors(op, operands)).results
+        if op.results:
+            return results
+        for buffer, result in zip(destinations(op), results, strict=True):
+            self._held[buffer], self._writers[buffer] = result, op
+        return ()
+
+    def _on_tensors(self, op: Operation, operands: Sequence[SSAValue]) -> Operation:
+        match op:
+            case memref.DimOp():
+                return tensor.DimOp(*operands)
+            case memref.LoadOp():
+                return tensor.ExtractOp(operands[0], operands[1:])
+            case memref.StoreOp():
+                return tensor.InsertOp(operands[0], operands[1], operands[2:])
+            case memref.CopyOp() | MaterializeInDestinationOp():
+                return hfusion.LoadOp(*operands)
+        return op.create(
+            operands=operands,
+            result_types=[self._held[buffer].type for buffer in destinations(op)],
+            properties=op.properties,
+            attributes=op.attributes,
+            regions=[op.detach_region(region) for region in op.regions],
+        )
+
+    def _write_back(self, builder: Builder) -> None:
+        for buffer, contents in self._held.items():
+            if isinstance(buffer, BlockArgument) or buffer in self._returned:
+                if writer := self._writers.get(buffer):
+                    write = builder.insert(MaterializeInDestinationOp(contents, buffer))
+                    write.location = writer.location
+            elif isinstance(buffer.owner, Operation):
+                erase(buffer.owner)

@@ -1,0 +1,146 @@
+"""Builds the one form of `linalg.reduce`, and arg-max and its kin from several of those."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from hfusion_py.dialect import arith, linalg
+from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.types import element_of, scalar_type
+from hfusion_py.numerics.elements import I64, INT_OF_WIDTH
+from hfusion_py.numerics.reductions import identity
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.rewrite import Builder
+from hfusion_py.reference.selection import Selection
+
+_Make = Callable[[SSAValue, SSAValue], Operation]
+
+_ON_FLOATS: dict[str, _Make] = {
+    "add": arith.AddfOp,
+    "mul": arith.MulfOp,
+    "maxf": arith.MaximumfOp,
+    "minf": arith.MinimumfOp,
+    "maxnumf": arith.MaxnumfOp,
+    "minnumf": arith.MinnumfOp,
+}
+_ON_INTS: dict[str, _Make] = {
+    "add": arith.AddiOp,
+    "mul": arith.MuliOp,
+    "max_signed": arith.MaxSIOp,
+    "min_signed": arith.MinSIOp,
+    "max_unsigned": arith.MaxUIOp,
+    "min_unsigned": arith.MinUIOp,
+    "vand": arith.AndIOp,
+    "vor": arith.OrIOp,
+    "vxor": arith.XOrIOp,
+}
+
+
+def identity_of(function: str, value: SSAValue, builder: Builder) -> SSAValue:
+    """The scalar identity of `function` in the element type of `value`."""
+    return builder.constant(identity(function, element_of(value.type)), scalar_type(value.type))
+
+
+@dataclass
+class Reducer:
+    """From tensors over `full` to tensors over `kept`, which lacks `axes`."""
+
+    full: TensorEmitter
+    kept: TensorEmitter
+    axes: Sequence[int]
+
+    def reduce(self, function: str, values: SSAValue, init: SSAValue) -> SSAValue:
+        if not self.axes:
+            return self.kept.apply(function, init, values)
+        values, init = self.full.whole(values), self.kept.without_index(init)
+        block = Block(arg_types=[scalar_type(init.type)] * 2)
+        combine = (_ON_FLOATS if element_of(init.type).is_float else _ON_INTS)[function]
+        total = combine(block.args[1], block.args[0])
+        block.add_ops([total, linalg.YieldOp(*total.results)])
+        return self.full.builder.add(linalg.ReduceOp([values], [init], self.axes, Region(block)))
+
+    def select(
+        self, selection: Selection, candidates: Sequence[SSAValue], inits: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        """The winner's value and, if there is one, its index. The init competes too.
+
+        Each rule in turn narrows the field: the value, the index, the place in the order.
+        """
+        full, kept = self.full, self.kept
+        values, init = full.whole(candidates[0]), inits[0]
+        is_float = element_of(init.type).is_float
+        ranked = values
+        if is_float and not selection.nan_wins:
+            worst = identity_of(selection.extreme, values, full.builder)
+            ranked = full.apply("select", full.apply("veq", values, values), values, worst)
+        best = self.reduce(selection.extreme, ranked, init)
+        field = _Field(self, *self.equal(values, init, best))
+        if is_float:
+            field.init_in = kept.apply("vor", field.init_in, kept.apply("vne", init, init))
+            if selection.nan_wins:
+                field.is_in = full.apply("vor", field.is_in, full.apply("vne", values, values))
+        results = [best]
+        if selection.tie:
+            results.append(field.narrow(selection.tie, candidates[1], inits[1]))
+        if is_float or len(results) < len(inits):
+            first = kept.whole(kept.constant(-1, I64))
+            order = "min_signed" if selection.keeps_first else "max_signed"
+            field.narrow(order, self._positions(), first)
+            if is_float:
+                results[0] = field.pick(values, init)  # equal zeros may differ in sign
+            if len(results) < len(inits):
+                results.append(field.pick(candidates[1], inits[1]))
+        return results
+
+    def equal(self, values: SSAValue, init: SSAValue, best: SSAValue) -> tuple[SSAValue, SSAValue]:
+        full, best_of_row = self.full, best
+        if self.axes and self.kept.sizes:
+            spread = linalg.BroadcastOp(best, full.init(scalar_type(best.type)), self.axes)
+            best_of_row = full.builder.add(spread)
+        return full.apply("veq", values, best_of_row), self.kept.apply("veq", init, best)
+
+    def _positions(self) -> SSAValue:
+        """Numbers the elements of each row in the order of the loops."""
+        full, builder = self.full, self.full.builder
+        strides: list[Mixed] = [0] * len(full.sizes)
+        stride: Mixed = 1
+        for axis in reversed(self.axes):
+            strides[axis], stride = stride, builder.compute("mul", stride, full.sizes[axis])
+        return full.arange(strides)
+
+
+@dataclass
+class _Field:
+    """Which elements, and which inits, may still win."""
+
+    reducer: Reducer
+    is_in: SSAValue
+    init_in: SSAValue
+
+    def _best(self, function: str, keys: SSAValue, init: SSAValue) -> SSAValue:
+        full, kept = self.reducer.full, self.reducer.kept
+        neutral = identity_of(function, keys, full.builder)
+        return self.reducer.reduce(
+            function,
+            full.apply("select", self.is_in, keys, neutral),
+            kept.apply("select", self.init_in, init, neutral),
+        )
+
+    def narrow(self, function: str, keys: SSAValue, init: SSAValue) -> SSAValue:
+        """Keeps those with the best key, and gives that key."""
+        best = self._best(function, keys, init)
+        equal, init_equal = self.reducer.equal(keys, init, best)
+        self.is_in = self.reducer.full.apply("vand", self.is_in, equal)
+        self.init_in = self.reducer.kept.apply("vand", self.init_in, init_equal)
+        return best
+
+    def pick(self, values: SSAValue, init: SSAValue) -> SSAValue:
+        """The value, to the bit, of the only one left."""
+        full, kept, element = self.reducer.full, self.reducer.kept, element_of(init.type)
+        if element.is_int:
+            return self._best("vor", values, init)
+        bits = INT_OF_WIDTH[element.bits]
+        return kept.bitcast(
+            self.pick(full.bitcast(values, bits), kept.bitcast(init, bits)), element
+        )

@@ -1,0 +1,106 @@
+"""The table from each op that is not canonical to the rule that rewrites it."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, tensor
+from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.types import is_tensor, scalar_type
+from hfusion_py.passes.convert import assembly
+from hfusion_py.passes.convert.bodies import affine_to_arith
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.nests import convert_nest
+from hfusion_py.passes.rewrite import Builder, rewrite
+from hfusion_py.reference.runnable import Checker
+
+_Rule = Callable[[Any, Builder], Sequence[SSAValue] | None]
+
+_CANONICAL = (
+    linalg.ElemwiseUnaryOp,
+    linalg.ElemwiseBinaryOp,
+    linalg.FillOp,
+    hfusion.ElemwiseUnaryOp,
+    hfusion.ElemwiseBinaryOp,
+    hfusion.CompareOp,
+    hfusion.SelectOp,
+    hfusion.CastOp,
+    hfusion.BitcastOp,
+    hfusion.LoadOp,
+    hfusion.StoreOp,
+)
+
+
+def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) -> None:
+    rules: dict[type[Operation], _Rule | None] = {
+        **dict.fromkeys(_CANONICAL),
+        ElementwiseOp: _elementwise,
+        affine.MapOp: lambda op, builder: [affine_to_arith(op, op.arguments, builder)],
+        arith.ConstantOp: _constant,
+        bufferization.AllocTensorOp: _alloc_tensor,
+        bufferization.MaterializeInDestinationOp: _materialize,
+        linalg.GenericOp: partial(convert_nest, functions=functions),
+        linalg.MapOp: partial(convert_nest, functions=functions),
+        linalg.ReduceOp: partial(convert_nest, functions=functions),
+        tensor.ConcatOp: assembly.convert_concat,
+        tensor.FromElementsOp: assembly.convert_from_elements,
+        tensor.InsertOp: assembly.convert_insert,
+        tensor.PadOp: partial(assembly.convert_pad, functions=functions),
+        tensor.SplatOp: _splat,
+    }
+
+    @cache
+    def rule_for(op_class: type[Operation]) -> _Rule | None:
+        return next((rules[base] for base in op_class.__mro__ if base in rules), None)
+
+    def convert(op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
+        rule = rule_for(type(op))
+        if rule is None or not op.results:
+            return None
+        if not is_tensor(op.results[0].type) and not isinstance(op, affine.MapOp):
+            return None
+        if _is_only_a_shape(op) or not checker.accepts(op):
+            return None
+        return rule(op, builder)
+
+    rewrite(block, convert)
+
+
+def _is_only_a_shape(op: Operation) -> bool:
+    if not isinstance(op, arith.ConstantOp | tensor.FromElementsOp):
+        return False
+    uses = op.results[0].uses
+    return bool(uses) and all(isinstance(u.operation, tensor.ReshapeOp) and u.index for u in uses)
+
+
+def _elementwise(op: ElementwiseOp, builder: Builder) -> list[SSAValue]:
+    model = op.init or op.ins[-1]
+    emit = TensorEmitter(builder, builder.sizes(model))
+    init = op.init or emit.init(scalar_type(op.results[0].type))
+    return [emit.into(op.expand(emit, op.ins), init)]
+
+
+def _constant(op: arith.ConstantOp, builder: Builder) -> list[SSAValue] | None:
+    if op.array.ndim:
+        return None
+    element = scalar_type(op.results[0].type)
+    value = builder.constant(op.array, element)
+    return [builder.add(linalg.FillOp(value, builder.empty(builder.sizes(op.results[0]), element)))]
+
+
+def _splat(op: tensor.SplatOp, builder: Builder) -> list[SSAValue]:
+    return [builder.add(linalg.FillOp(op.scalar, builder.empty(op.sizes, op.scalar.type)))]
+
+
+def _alloc_tensor(op: bufferization.AllocTensorOp, builder: Builder) -> list[SSAValue]:
+    empty = builder.empty(
+        builder.sizes(op.copy) if op.copy else op.sizes, scalar_type(op.result.type)
+    )
+    return [builder.add(hfusion.LoadOp(op.copy, empty)) if op.copy else empty]
+
+
+def _materialize(op: bufferization.MaterializeInDestinationOp, builder: Builder) -> list[SSAValue]:
+    return [builder.add(hfusion.LoadOp(op.source, op.dest))]

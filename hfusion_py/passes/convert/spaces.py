@@ -1,0 +1,118 @@
+"""The iteration space of a loop nest, and its operands as views over that space."""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineConstantExpr
+
+from hfusion_py.dialect import hfusion, linalg, tensor
+from hfusion_py.dialect.syntax import Mixed, known
+from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
+from hfusion_py.passes.convert.bodies import Inexact
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.rewrite import Builder
+from hfusion_py.reference.nest import Map, loops_in
+
+
+class Space(TensorEmitter):
+    """Tensors over some of a nest's loops, in order. Each other loop has one `fixed` index."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        loop_sizes: Sequence[Mixed],
+        loops: Sequence[int],
+        fixed: Mapping[int, int] | None = None,
+    ) -> None:
+        super().__init__(builder, [loop_sizes[loop] for loop in loops])
+        self.loops, self.fixed = list(loops), fixed or {}
+        self.claims: list[list[Mixed]] = []
+        """Sizes that must equal ours, from operands whose elements no op reads."""
+
+    def init(self, element: Attribute) -> SSAValue:
+        init = super().init(element)
+        for sizes in self.claims:
+            init = self.builder.add(hfusion.LoadOp(self.builder.empty(sizes, element), init))
+        return init
+
+    def whole(self, value: SSAValue) -> SSAValue:
+        value = super().whole(value)
+        return self.copy(value, self.init(scalar_type(value.type))) if self.claims else value
+
+    def claim(self, value: SSAValue, map: Map) -> None:
+        own = dict(zip(self.loops, self.sizes, strict=True))
+        sizes = self.builder.sizes(value)
+        claimed = own | {loop: sizes[axis] for axis, loop in loops_in(map) if loop in own}
+        if claimed != own:
+            self.claims.append(list(claimed.values()))
+
+    def loop_index(self, loop: int) -> SSAValue:
+        if loop in self.fixed:
+            return self.builder.index(self.fixed[loop])
+        return self.indices(self.loops.index(loop))
+
+    def _places(self, map: Map) -> tuple[dict[int, int], list[int]]:
+        """The index of each axis that stands still, and the loop of each other axis."""
+        still = {a: e.value for a, e in enumerate(map) if isinstance(e, AffineConstantExpr)}
+        still |= {a: self.fixed[loop] for a, loop in loops_in(map) if loop in self.fixed}
+        moving = [loop for axis, loop in loops_in(map) if axis not in still]
+        if len(still) + len(set(moving)) != len(map) or min(still.values(), default=0) < 0:
+            raise Inexact
+        return still, moving
+
+    def _window(self, value: SSAValue, still: Mapping[int, int]) -> list[Sequence[Mixed]]:
+        sizes = self.builder.sizes(value)
+        axes = range(len(sizes))
+        offsets = [still.get(axis, 0) for axis in axes]
+        return [offsets, [1 if a in still else sizes[a] for a in axes], [1] * len(sizes)]
+
+    def _sliced(self, value: SSAValue, still: Mapping[int, int]) -> SSAValue:
+        if not still:
+            return value
+        offsets, sizes, strides = self._window(value, still)
+        shape = [size for axis, size in enumerate(known(sizes)) if axis not in still]
+        type = tensor_type(shape, scalar_type(value.type))
+        return self.builder.add(tensor.ExtractSliceOp(value, offsets, sizes, strides, type))
+
+    def view(self, value: SSAValue, map: Map) -> SSAValue:
+        """An operand over this space. It keeps its own sizes, for the ops that read it to check."""
+        builder, element = self.builder, scalar_type(value.type)
+        still, moving = self._places(map)
+        value = self._sliced(value, still)
+        if not moving:
+            return value
+        own = dict(zip(moving, builder.sizes(value), strict=True))
+        if (order := sorted(moving)) != moving:
+            init = builder.empty([own[loop] for loop in order], element)
+            value = builder.add(linalg.TransposeOp(value, init, [moving.index(n) for n in order]))
+        if added := [axis for axis, loop in enumerate(self.loops) if loop not in own]:
+            sizes = [own.get(loop, size) for loop, size in zip(self.loops, self.sizes, strict=True)]
+            value = builder.add(linalg.BroadcastOp(value, builder.empty(sizes, element), added))
+        return value
+
+    def is_plain(self, map: Map) -> bool:
+        return self._places(map) == ({}, self.loops)
+
+    def store(self, value: SSAValue, out: SSAValue, map: Map) -> SSAValue:
+        """`out`, with `value` in the places that `view` would read."""
+        builder = self.builder
+        still, moving = self._places(map)
+        part = self._sliced(out, still)
+        if moving != self.loops:
+            value = self.copy(value, self.init(scalar_type(out.type)))
+            order = [self.loops.index(loop) for loop in moving]
+            value = builder.add(linalg.TransposeOp(value, part, order))
+        else:
+            value = self.copy(value, part)
+        if not still:
+            return value
+        if all(shape_of(out.type)[axis] == 1 and index == 0 for axis, index in still.items()):
+            groups = _groups(len(map), [axis for axis in range(len(map)) if axis not in still])
+            return builder.add(tensor.ExpandShapeOp(value, groups, builder.sizes(out)))
+        return builder.add(tensor.InsertSliceOp(value, out, *self._window(out, still)))
+
+
+def _groups(rank: int, leaders: Sequence[int]) -> list[range]:
+    """Groups of adjacent axes, with one of `leaders` in each."""
+    bounds = [0, *leaders[1:], rank]
+    return [range(bounds[n], bounds[n + 1]) for n in range(len(leaders))]

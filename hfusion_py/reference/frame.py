@@ -1,0 +1,109 @@
+"""The values of one running block, and the running of an op among them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.types import is_memref, is_shaped, shape_of
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.elements import Array
+from hfusion_py.reference.meaning import VIEWS, allocates, destinations, functions_beside
+from hfusion_py.reference.nest import yielded_by
+from hfusion_py.reference.shapes import require_shape
+
+Handler = Callable[[Any, "Frame"], Sequence[Array]]
+"""Gives an op's results; for an op with destinations, the new contents of each."""
+
+Observer = Callable[[Operation, Sequence[Array]], None]
+
+
+@dataclass
+class Run:
+    """What all the frames of one call share."""
+
+    root: Operation
+    handler_for: Callable[[type[Operation]], Handler | None]
+    unwritten: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
+    """By `id`, so that it follows an array through calls and under all its names."""
+
+    @cached_property
+    def functions(self) -> dict[str, FuncOp]:
+        return functions_beside(self.root)
+
+
+@dataclass
+class Frame:
+    """In the body of a loop, a scalar is an array over all the iterations that run at once."""
+
+    run: Run
+    values: dict[SSAValue, Array]
+    outer: Callable[[SSAValue], Array] | None = None
+    observe: Observer | None = None
+    indices: Sequence[Array] = ()
+    """Of the loops around this body."""
+
+    def __getitem__(self, value: SSAValue) -> Array:
+        return self.values[value] if value in self.values or not self.outer else self.outer(value)
+
+    def all(self, values: Iterable[SSAValue]) -> list[Array]:
+        return [self[value] for value in values]
+
+    def ints(self, values: Iterable[Mixed]) -> list[int]:
+        return [value if isinstance(value, int) else int(self[value]) for value in values]
+
+    def is_unwritten(self, value: SSAValue) -> bool:
+        return id(self[value]) in self.run.unwritten
+
+    def inner(self, values: Mapping[SSAValue, Array], indices: Sequence[Array] = ()) -> "Frame":
+        return Frame(self.run, dict(values), self.__getitem__, indices=indices)
+
+    def run_block(self, block: Block) -> list[Array]:
+        """Gives what the block returns. Each value is let go after its last use."""
+        last_use = {
+            value: op for op in block.ops for inner in op.walk() for value in inner.operands
+        }
+        for op in block.ops:
+            if op.next_op is not None:
+                self.execute(op)
+                for value in (*op.results, *(v for inner in op.walk() for v in inner.operands)):
+                    if last_use.get(value, op) is op:
+                        self.values.pop(value, None)
+        return self.all(yielded_by(block))
+
+    def execute(self, op: Operation) -> list[Array]:
+        handler = self.run.handler_for(type(op))
+        if handler is None:
+            raise error_at(op, f"{op.name} is not supported")
+        try:
+            results = self._deliver(op, handler(op, self))
+        except HFusionError as error:
+            if error.location is not None:
+                raise
+            raise error_at(op, f"{op.name}: {error.message}", error.hint) from None
+        except MemoryError:
+            raise error_at(op, f"{op.name}: out of memory") from None
+        if allocates(op) or (isinstance(op, VIEWS) and self.is_unwritten(op.operands[0])):
+            self.run.unwritten[id(results[0])] = results[0]
+        self.values.update(zip(op.results, results, strict=True))
+        if self.observe:
+            self.observe(op, results)
+        return results
+
+    def _deliver(self, op: Operation, arrays: Sequence[Array]) -> list[Array]:
+        written = [value for value in destinations(op) if is_memref(value.type)]
+        if written:
+            for buffer, array in zip(self.all(written), arrays, strict=True):
+                buffer[...] = array
+                self.run.unwritten.pop(id(buffer), None)
+            return []
+        for result, array in zip(op.results, arrays, strict=True):
+            if is_shaped(result.type):
+                require_shape("the result", array.shape, shape_of(result.type))
+        return list(arrays)

@@ -1,0 +1,221 @@
+"""What each op computes: the table from op class to handler."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+from xdsl.ir import Operation
+
+from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, memref, shaped, tensor
+from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.elementwise import ElementwiseOp, convert
+from hfusion_py.dialect.func import CallOp
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.casts import cast, scalar
+from hfusion_py.numerics.elements import I64, Array
+from hfusion_py.numerics.evaluator import ArrayEmitter
+from hfusion_py.numerics.functions import evaluate
+from hfusion_py.reference import shapes
+from hfusion_py.reference.frame import Frame, Handler
+from hfusion_py.reference.loops import run_nest
+from hfusion_py.reference.meaning import affine_result, marked_rule
+
+_EMITTER = ArrayEmitter()
+
+
+def _elementwise(op: ElementwiseOp, frame: Frame) -> list[Array]:
+    ins = frame.all(op.ins)
+    if op.init is None and not is_shaped(op.results[0].type):
+        return [op.expand(_EMITTER, ins)]
+    shape = frame[op.init].shape if op.init else max((array.shape for array in ins), key=len)
+    for number, array in enumerate(ins):
+        if array.ndim:
+            shapes.require_shape(f"input {number}", array.shape, shape)
+    rule = marked_rule(op)
+    result = cast(ins[0], op.element, rule) if rule else op.expand(_EMITTER, ins)
+    if isinstance(op, hfusion.StoreOp) and op.combiner:
+        result = evaluate(op.combiner, frame[op.init], result)
+    return [np.broadcast_to(result, shape)]
+
+
+def _constant(op: arith.ConstantOp, frame: Frame) -> list[Array]:
+    return [np.broadcast_to(op.array, _static_shape(op))]
+
+
+def _static_shape(op: Operation) -> list[int]:
+    return [size for size in shape_of(op.results[0].type) if size is not None]
+
+
+def _affine(op: affine.MapOp, frame: Frame) -> list[Array]:
+    return [affine_result(op, frame.all(op.arguments), partial(scalar, element=I64), evaluate)]
+
+
+def _arange(op: hfusion.ArangeOp, frame: Frame) -> list[Array]:
+    total = frame[op.offset] if op.offset else scalar(0, I64)
+    indices = np.indices(frame[op.init].shape, np.int64, sparse=True)
+    for stride, index in zip(frame.all(op.strides), indices, strict=True):
+        total = evaluate("add", total, evaluate("mul", stride, index))
+    return [convert(_EMITTER, total, element_of(op.init.type))]
+
+
+def _allocate(op: shaped.AllocatingOp | bufferization.AllocTensorOp, frame: Frame) -> list[Array]:
+    shape, type = frame.ints(op.sizes), op.results[0].type
+    shapes.require_valid(shape)
+    if is_memref(type):
+        return [np.zeros(shape, element_of(type).dtype)]
+    value = frame[op.scalar] if isinstance(op, tensor.SplatOp) else scalar(0, element_of(type))
+    return [np.broadcast_to(value, shape)]
+
+
+def _alloc_tensor(op: bufferization.AllocTensorOp, frame: Frame) -> list[Array]:
+    return [frame[op.copy].view()] if op.copy else _allocate(op, frame)
+
+
+def _copy(
+    op: memref.CopyOp | bufferization.MaterializeInDestinationOp, frame: Frame
+) -> list[Array]:
+    shapes.require_shape("the source", frame[op.source].shape, frame[op.dest].shape)
+    return [frame[op.source].view()]
+
+
+def _dim(op: shaped.SizeOp, frame: Frame) -> list[Array]:
+    shape, axis = frame[op.source].shape, frame[op.index]
+    if (outside := axis[(axis < 0) | (axis >= len(shape))]).size:
+        raise HFusionError(f"{shapes.show(shape)} has no dimension {outside[0]}")
+    return [np.asarray(np.array(shape, np.int64)[axis])]
+
+
+def _broadcast(op: linalg.BroadcastOp, frame: Frame) -> list[Array]:
+    source, shape = frame[op.source], frame[op.init].shape
+    kept = [size for axis, size in enumerate(shape) if axis not in op.dimensions]
+    shapes.require_shape("the input", source.shape, kept)
+    return [np.broadcast_to(np.expand_dims(source, op.dimensions), shape)]
+
+
+def _transpose(op: linalg.TransposeOp, frame: Frame) -> list[Array]:
+    result = frame[op.source].transpose(op.permutation)
+    shapes.require_shape("the transposed input", result.shape, frame[op.init].shape)
+    return [result]
+
+
+def _collapse(op: tensor.CollapseShapeOp, frame: Frame) -> list[Array]:
+    source = frame[op.source]
+    return [source.reshape(shapes.merged(source.shape, op.groups))]
+
+
+def _expand(op: tensor.ExpandShapeOp, frame: Frame) -> list[Array]:
+    return [shapes.expand(frame[op.source], op.groups, frame.ints(op.sizes))]
+
+
+def _reshape(op: tensor.ReshapeOp, frame: Frame) -> list[Array]:
+    return [shapes.reshape(frame[op.source], [int(size) for size in frame[op.shape]])]
+
+
+def _window(op: shaped.WindowOp, array: Array, frame: Frame) -> Array:
+    return shapes.window(array, *map(frame.ints, (op.offsets, op.sizes, op.strides)))
+
+
+def _extract_slice(op: tensor.ExtractSliceOp, frame: Frame) -> list[Array]:
+    return [_window(op, frame[op.source], frame).squeeze(op.dropped_dims)]
+
+
+def _insert_slice(op: tensor.InsertSliceOp, frame: Frame) -> list[Array]:
+    source, result = frame[op.source], frame[op.dest].copy()
+    window = _window(op, result, frame).squeeze(op.dropped_dims)
+    shapes.require_shape("the source", source.shape, window.shape)
+    window[...] = source
+    return [result]
+
+
+def _extract(op: tensor.ExtractOp | memref.LoadOp, frame: Frame) -> list[Array]:
+    return [shapes.gather(frame[op.source], frame.all(op.indices))]
+
+
+def _insert(op: tensor.InsertOp | memref.StoreOp, frame: Frame) -> list[Array]:
+    result = frame[op.dest].copy()
+    shapes.scatter(result, frame.all(op.indices), frame[op.scalar])
+    return [result]
+
+
+def _from_elements(op: tensor.FromElementsOp, frame: Frame) -> list[Array]:
+    flat = np.array(frame.all(op.elements), element_of(op.result.type).dtype)
+    return [flat.reshape(_static_shape(op))]
+
+
+def _concat(op: tensor.ConcatOp, frame: Frame) -> list[Array]:
+    arrays = frame.all(op.inputs)
+    others = [None if axis == op.dim else size for axis, size in enumerate(arrays[0].shape)]
+    for number, array in enumerate(arrays):
+        shapes.require_shape(f"input {number}", array.shape, others)
+    return [np.concatenate(arrays, op.dim)]
+
+
+def _pad(op: tensor.PadOp, frame: Frame) -> list[Array]:
+    """A negative amount cuts elements off, as in the vendor's tools."""
+    source, low, high = frame[op.source], frame.ints(op.low), frame.ints(op.high)
+    amounts, ones = list(zip(low, source.shape, high, strict=True)), [1] * source.ndim
+    shape = [before + size + after for before, size, after in amounts]
+    kept = [min(before, 0) + size + min(after, 0) for before, size, after in amounts]
+    shapes.require_valid(shape)
+    source = shapes.window(source, [max(-before, 0) for before in low], kept, ones)
+    result, is_padding = np.empty(shape, source.dtype), np.ones(shape, bool)
+    offsets = [max(before, 0) for before in low]
+    shapes.window(result, offsets, kept, ones)[...] = source
+    shapes.window(is_padding, offsets, kept, ones)[...] = False
+    block = op.body.block
+    indices = np.nonzero(is_padding) if shape else ()
+    (result[is_padding],) = frame.inner(dict(zip(block.args, indices, strict=True))).run_block(
+        block
+    )
+    return [result]
+
+
+def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
+    block = frame.run.functions[op.callee.string_value()].body.block
+    arguments = zip(block.args, frame.all(op.arguments), strict=True)
+    return Frame(frame.run, dict(arguments), observe=frame.observe).run_block(block)
+
+
+_HANDLERS: dict[type[Operation], Handler] = {
+    ElementwiseOp: _elementwise,
+    CallOp: _call,
+    MarkOp: lambda op, frame: [],
+    affine.MapOp: _affine,
+    arith.ConstantOp: _constant,
+    bufferization.AllocTensorOp: _alloc_tensor,
+    bufferization.MaterializeInDestinationOp: _copy,
+    bufferization.ToTensorOp: lambda op, frame: [frame[op.source].copy()],
+    hfusion.ArangeOp: _arange,
+    linalg.BroadcastOp: _broadcast,
+    linalg.GenericOp: run_nest,
+    linalg.IndexOp: lambda op, frame: [frame.indices[op.dim]],
+    linalg.MapOp: run_nest,
+    linalg.ReduceOp: run_nest,
+    linalg.TransposeOp: _transpose,
+    memref.AllocOp: _allocate,
+    memref.CopyOp: _copy,
+    memref.DeallocOp: lambda op, frame: [],
+    memref.DimOp: _dim,
+    memref.LoadOp: _extract,
+    memref.StoreOp: _insert,
+    tensor.CastOp: lambda op, frame: [frame[op.source]],
+    tensor.CollapseShapeOp: _collapse,
+    tensor.ConcatOp: _concat,
+    tensor.DimOp: _dim,
+    tensor.EmptyOp: _allocate,
+    tensor.ExpandShapeOp: _expand,
+    tensor.ExtractOp: _extract,
+    tensor.ExtractSliceOp: _extract_slice,
+    tensor.FromElementsOp: _from_elements,
+    tensor.InsertOp: _insert,
+    tensor.InsertSliceOp: _insert_slice,
+    tensor.PadOp: _pad,
+    tensor.ReshapeOp: _reshape,
+    tensor.SplatOp: _allocate,
+}
+
+
+@cache
+def handler_for(op_class: type[Operation]) -> Handler | None:
+    return next((_HANDLERS[base] for base in op_class.__mro__ if base in _HANDLERS), None)

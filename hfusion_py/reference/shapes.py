@@ -1,0 +1,92 @@
+"""Reshapes, slices and their size checks, on arrays. The interpreter gives each error its place."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+import numpy as np
+
+from hfusion_py.dialect.limits import MAX_ELEMENTS
+from hfusion_py.dialect.shaped import Groups
+from hfusion_py.dialect.types import shape_text, shapes_agree
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.elements import Array
+
+
+def show(shape: Iterable[int | None]) -> str:
+    return shape_text(tuple(shape))
+
+
+def require_shape(what: str, actual: Sequence[int], wanted: Sequence[int | None]) -> None:
+    """In `wanted`, None matches any size."""
+    if not shapes_agree(tuple(actual), tuple(wanted)):
+        raise HFusionError(f"sizes disagree: {what} is {show(actual)}, not {show(wanted)}")
+
+
+def require_valid(shape: Sequence[int]) -> None:
+    if any(size < 0 for size in shape):
+        raise HFusionError(f"a size is negative: {show(shape)}")
+    if prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
+        raise HFusionError(f"the shape {show(shape)} is too large")
+
+
+def reshape(array: Array, shape: Sequence[int]) -> Array:
+    require_valid(shape)
+    if prod(shape) != array.size:
+        raise HFusionError(f"cannot reshape {show(array.shape)} to {show(shape)}")
+    return array.reshape(shape)
+
+
+def merged(shape: Sequence[int], groups: Groups) -> list[int]:
+    return [prod(shape[axis] for axis in group) for group in groups]
+
+
+def expand(array: Array, groups: Groups, shape: Sequence[int]) -> Array:
+    if merged(shape, groups) != list(array.shape):
+        raise HFusionError(f"cannot expand {show(array.shape)} to {show(shape)}")
+    return reshape(array, shape)
+
+
+def window(
+    array: Array, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
+) -> Array:
+    """A view of a slice of `array`. A stride may be negative or zero."""
+    require_valid(sizes)
+    for axis, (offset, size, stride, extent) in enumerate(
+        zip(offsets, sizes, strides, array.shape, strict=True)
+    ):
+        if size and not (0 <= offset < extent and 0 <= offset + (size - 1) * stride < extent):
+            raise HFusionError(
+                f"the slice is out of bounds: offset {offset}, size {size} and stride {stride} "
+                f"in dimension {axis} of {show(array.shape)}"
+            )
+    if 0 in sizes:
+        return np.empty(sizes, array.dtype)
+    corner = array[(*(slice(offset, None) for offset in offsets), ...)]
+    steps = [
+        step * stride if size > 1 else 0
+        for step, stride, size in zip(array.strides, strides, sizes, strict=True)
+    ]
+    # Through plain bytes: as_strided does not keep the types that ml_dtypes adds.
+    raw = corner.view(f"V{array.itemsize}")
+    return np.lib.stride_tricks.as_strided(raw, sizes, steps).view(array.dtype)
+
+
+def require_inside(array: Array, indices: Sequence[Array]) -> None:
+    """Each of `indices` holds positions along one axis."""
+    for axis, (index, extent) in enumerate(zip(indices, array.shape, strict=True)):
+        outside = index[(index < 0) | (index >= extent)]
+        if outside.size:
+            raise HFusionError(
+                f"index {outside[0]} is out of bounds in dimension {axis} of {show(array.shape)}"
+            )
+
+
+def gather(array: Array, indices: Sequence[Array]) -> Array:
+    require_inside(array, indices)
+    return np.asarray(array[tuple(indices)])
+
+
+def scatter(array: Array, indices: Sequence[Array], values: Array) -> None:
+    require_inside(array, indices)
+    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    array[tuple(indices)] = values if shape else values.reshape(())

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+from support.filecheck_runner import run_filecheck
+
+FILES = sorted((Path(__file__).parent / "filecheck").glob("*.mlir"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_filecheck(path):
+    run_filecheck(path)
+
+
+def test_a_check_that_does_not_match_fails(tmp_path):
+    path = tmp_path / "wrong.mlir"
+    path.write_text(
+        "// RUN: hfusion-opt %s -p cse | filecheck %s\n// CHECK: @g\nfunc.func @f() { return }\n"
+    )
+    with pytest.raises(AssertionError, match="fails on"):
+        run_filecheck(path)
