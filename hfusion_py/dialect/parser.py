@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -242,17 +243,11 @@ class ModuleParser(AttributeParser):
 def _nearest_op(name: str, known: Sequence[str]) -> str | None:
     """Compares without the dialect, or `linalg.matmul` would pass for a misspelt `linalg.mul`."""
     dialect, _, short = name.rpartition(".")
-    for candidate in known:
-        if candidate.partition(".")[2] == short and dialect not in DIALECTS:
-            return did_you_mean(name, [other for other in known if other.endswith(f".{short}")])
-    siblings = [
-        other
-        for other in known
-        if abs(len(other) - len(name)) <= 2
-        and other.startswith(f"{dialect}.")
-        and did_you_mean(short, [other.partition(".")[2]])
-    ]
-    return did_you_mean(name, siblings)
+    if dialect in DIALECTS:
+        known = [other for other in known if other.startswith(f"{dialect}.")]
+    close = get_close_matches(short[:100], [other.partition(".")[2] for other in known], 1, 0.7)
+    nearest = [f"'{other}'" for other in known if other.partition(".")[2] in close]
+    return f"did you mean {' or '.join(nearest)}?" if nearest else None
 
 
 class Lines:

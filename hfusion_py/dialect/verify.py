@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     ModuleOp,
     StridedLayoutAttr,
+    StringAttr,
     SymbolRefAttr,
     UnregisteredOp,
 )
@@ -62,6 +63,8 @@ class _Verifier:
             message = " ".join(str(error).split())
             raise error_at(op, f"{op.name}: {message}", getattr(error, "hint", None)) from None
         except HFusionError as error:
+            if error.location:
+                raise
             raise error_at(op, f"{op.name}: {error.message}", error.hint) from None
         if op.regions:
             isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
@@ -112,7 +115,9 @@ class _Verifier:
         if kind is CallOp:  # xDSL's own check searches the module once for every call
             if op.regions or "callee" not in op.properties:
                 raise Invalid("needs a callee, and no region")
-        elif kind is not ReturnOp or op.results or op.regions or op.properties:
+        else:
+            if isinstance(op, ModuleOp) and len(op.regions) == 1:
+                _functions_in(op)  # xDSL would report a name given twice at the module
             op.verify_()
         if op.regions:
             self._verify_regions(op)
@@ -160,6 +165,9 @@ def _verify_function(op: FuncOp) -> None:
     for attrs, types in ((op.arg_attrs, signature.inputs), (op.res_attrs, signature.outputs)):
         if attrs is not None and len(attrs) != len(types):
             raise Invalid("needs one dictionary of attributes for each argument and result")
+        for key in (key for dictionary in attrs or () for key in dictionary.data):
+            if "." not in key:
+                raise Invalid(f"'{key}' on an argument or result needs a dialect, as in my.{key}")
     if op.is_declaration:
         if visibility == "public":
             raise Invalid("a function with no body cannot be public", "write func.func private")
@@ -167,12 +175,19 @@ def _verify_function(op: FuncOp) -> None:
         raise Invalid(f"@{op.sym_name.data} must end in a return")
 
 
-def _verify_calls(module: ModuleOp) -> None:
+def _functions_in(module: ModuleOp) -> dict[str, FuncOp]:
     functions: dict[str, FuncOp] = {}
-    for op in module.ops:
-        if isinstance(op, FuncOp) and functions.setdefault(op.sym_name.data, op) is not op:
-            raise error_at(op, f"@{op.sym_name.data} is defined twice")
-    graph = _CallGraph(functions)
+    for op in (op for block in module.regions[0].blocks for op in block.ops):
+        name = op.properties.get("sym_name")
+        if not (isinstance(op, FuncOp) and isinstance(name, StringAttr)):
+            continue
+        if functions.setdefault(name.data, op) is not op:
+            raise error_at(op, f"@{name.data} is defined twice")
+    return functions
+
+
+def _verify_calls(module: ModuleOp) -> None:
+    graph = _CallGraph(_functions_in(module))
     for op in module.ops:
         if not isinstance(op, ModuleOp):
             graph.measure(op, [])
