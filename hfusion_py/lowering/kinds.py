@@ -4,9 +4,9 @@ from enum import Enum, auto
 from typing import Any
 
 from xdsl.dialects.builtin import IndexType, TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.dialect import arith, hfusion, linalg, tensor
+from hfusion_py.dialect import arith, bufferization, hfusion, linalg, tensor
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.lowering.shapes import reshape_sizes
@@ -105,3 +105,12 @@ def is_pure(op: Operation) -> bool:
         op.name.partition(".")[0] in ("arith", "tensor", "linalg", "hfusion", "affine")
         or op.name == "memref.dim"
     )
+
+
+def tail_of(block: Block) -> list[Operation]:
+    """The final writes of memrefs, and the return."""
+    assert block.last_op is not None
+    tail = [block.last_op]
+    while isinstance(op := tail[-1].prev_op, bufferization.MaterializeInDestinationOp):
+        tail.append(op)
+    return tail[::-1]

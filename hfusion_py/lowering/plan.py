@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.dialect import bufferization, linalg, tensor
+from hfusion_py.dialect import linalg, tensor
 from hfusion_py.lowering import merge, views
 from hfusion_py.lowering.access import Access, Affine, Unprovable, new_axes, over, regroup
 from hfusion_py.lowering.costs import Costs
 from hfusion_py.lowering.graph import HostOp, Instance, Kernel, Read, Unit, Write, in_order
-from hfusion_py.lowering.kinds import RESHAPES, Kind, captured, data_operands, is_pure, kind_of
+from hfusion_py.lowering.kinds import RESHAPES, Kind, captured, data_operands, is_pure, kind_of, tail_of
 from hfusion_py.lowering.shapes import Shapes
 from hfusion_py.lowering.sizes import atoms_of
 from hfusion_py.targets import Target
@@ -68,7 +68,7 @@ class _Planner:
         self.needed_by: dict[SSAValue, list[Unit]] = defaultdict(list)
         """The units that need the value to exist in the host function."""
         self.units: list[Unit] = []
-        self.plan = Plan(shapes, [], [], {}, set())
+        self.plan = Plan(shapes, [], tail_of(block), {}, set())
         self.position = len(self.kinds)
         self.next_effect: Unit | None = None
         self.partitioning: set[Operation] = set()
@@ -79,15 +79,12 @@ class _Planner:
                     self.partitioning.add(op)
 
     def run(self) -> Plan:
-        ops = list(self.kinds)
-        end = HostOp(position=self.position, op=ops[-1])
-        while ops and (
-            not self.plan.tail or isinstance(ops[-1], bufferization.MaterializeInDestinationOp)
-        ):
-            self.plan.tail.insert(0, ops.pop())
-            for value in self.plan.tail[0].operands:
+        tail = self.plan.tail
+        end = HostOp(position=self.position, op=tail[-1])
+        for op in tail:
+            for value in op.operands:
                 self.needed_by[value].append(end)
-        for op in reversed(ops):
+        for op in reversed(list(self.kinds)[: -len(tail)]):
             self.position -= 1
             _VISITS[self.kinds[op]](self, op)
         for argument in self.block.args:

@@ -4,12 +4,12 @@ Afterwards no op depends on a computed tensor for its shape alone, and each resu
 destination of an `insert_slice` is a buffer of its own.
 """
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import LocationAttr, TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import bufferization, hfusion, tensor
 from hfusion_py.dialect.types import shape_of
-from hfusion_py.lowering.kinds import Kind, is_pure, kind_of, shape_only_init
+from hfusion_py.lowering.kinds import Kind, is_pure, kind_of, shape_only_init, tail_of
 from hfusion_py.lowering.shapes import Shapes
 from hfusion_py.lowering.size_ops import SizeWriter
 from hfusion_py.lowering.sizes import Size
@@ -17,9 +17,9 @@ from hfusion_py.lowering.sizes import Size
 
 def prepare(block: Block) -> Shapes:
     erase_unused(block)
-    preparer = _Preparer(block)
+    preparer, tail = _Preparer(block), tail_of(block)
     for op in list(block.ops):
-        preparer.visit(op)
+        preparer.visit(op, before=tail[0] if op in tail else op)
     if not preparer.changed:
         return preparer.shapes
     erase_unused(block)
@@ -39,14 +39,15 @@ class _Preparer:
         self.sizes = SizeWriter(self.insert)
         self.owned: set[SSAValue] = set()
         self.before: Operation
+        self.location: LocationAttr
 
     def insert(self, op: Operation) -> None:
-        op.location = self.before.location
+        op.location = self.location
         self.block.insert_op_before(op, self.before)
         self.changed = True
 
-    def visit(self, op: Operation) -> None:
-        self.before = op
+    def visit(self, op: Operation, before: Operation) -> None:
+        self.before, self.location = before, op.location
         if isinstance(op, tensor.DimOp):
             if isinstance(op.source.owner, Operation) and self.shapes.is_traced(op):
                 self.replace(op, self.sizes.value(self.shapes.written_index(op.results[0])))
