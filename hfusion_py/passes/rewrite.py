@@ -58,7 +58,8 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
 
 def erase(op: Operation) -> None:
     """For an op with no users. xDSL's own `erase_op` spends most of its time on making sure."""
-    op.detach()
+    assert op.parent is not None
+    op.parent.detach_op(op)
     op.drop_all_references()
 
 

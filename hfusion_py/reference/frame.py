@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.syntax import Mixed
 from hfusion_py.dialect.types import is_memref, is_shaped, shape_of
@@ -66,15 +66,10 @@ class Frame:
 
     def run_block(self, block: Block) -> list[Array]:
         """Gives what the block returns. Each value is let go after its last use."""
-        last_use = {
-            value: op for op in block.ops for inner in op.walk() for value in inner.operands
-        }
-        for op in block.ops:
-            if op.next_op is not None:
-                self.execute(op)
-                for value in (*op.results, *(v for inner in op.walk() for v in inner.operands)):
-                    if last_use.get(value, op) is op:
-                        self.values.pop(value, None)
+        for op, last_used in _schedule(block):
+            self.execute(op)
+            for value in last_used:
+                self.values.pop(value, None)
         return self.all(yielded_by(block))
 
     def execute(self, op: Operation) -> list[Array]:
@@ -107,3 +102,18 @@ class Frame:
             if is_shaped(result.type):
                 require_shape("the result", array.shape, shape_of(result.type))
         return list(arrays)
+
+
+def _schedule(block: Block) -> list[tuple[Operation, set[SSAValue]]]:
+    """The ops to run, each with the values that nothing needs after it.
+
+    Dead ops are left out, as they are from compiled code: their sizes cannot refuse a call.
+    """
+    needed, steps = set(yielded_by(block)), []
+    for op in list(block.ops)[-2::-1]:
+        may_write = op.operands if isinstance(op, CallOp) else destinations(op)
+        if not needed.isdisjoint(op.results) or any(is_memref(v.type) for v in may_write):
+            used = {value for inner in op.walk() for value in inner.operands}
+            steps.append((op, used.union(op.results) - needed))
+            needed |= used
+    return steps[::-1]

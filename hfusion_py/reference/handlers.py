@@ -19,7 +19,7 @@ from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import shapes
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.loops import run_nest
-from hfusion_py.reference.meaning import affine_result, marked_rule
+from hfusion_py.reference.meaning import affine_result, callee_name, marked_rule
 
 _EMITTER = ArrayEmitter()
 
@@ -40,7 +40,8 @@ def _elementwise(op: ElementwiseOp, frame: Frame) -> list[Array]:
 
 
 def _constant(op: arith.ConstantOp, frame: Frame) -> list[Array]:
-    return [np.broadcast_to(op.array, _static_shape(op))]
+    array = np.broadcast_to(op.array, _static_shape(op))
+    return [array.copy() if is_memref(op.results[0].type) else array]
 
 
 def _static_shape(op: Operation) -> list[int]:
@@ -53,7 +54,7 @@ def _affine(op: affine.MapOp, frame: Frame) -> list[Array]:
 
 def _arange(op: hfusion.ArangeOp, frame: Frame) -> list[Array]:
     total = frame[op.offset] if op.offset else scalar(0, I64)
-    indices = np.indices(frame[op.init].shape, np.int64, sparse=True)
+    indices: Sequence[Array] = np.indices(frame[op.init].shape, np.int64, sparse=True)
     for stride, index in zip(frame.all(op.strides), indices, strict=True):
         total = evaluate("add", total, evaluate("mul", stride, index))
     return [convert(_EMITTER, total, element_of(op.init.type))]
@@ -172,7 +173,7 @@ def _pad(op: tensor.PadOp, frame: Frame) -> list[Array]:
 
 
 def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
-    block = frame.run.functions[op.callee.string_value()].body.block
+    block = frame.run.functions[callee_name(op)].body.block
     arguments = zip(block.args, frame.all(op.arguments), strict=True)
     return Frame(frame.run, dict(arguments), observe=frame.observe).run_block(block)
 

@@ -18,7 +18,7 @@ def run_function(
 ) -> list[Array]:
     """Runs a function that `check_runnable` accepts. Memrefs are updated in place.
 
-    `observe` is given each op outside the bodies of loops, with its results.
+    `observe` is given each op that runs outside the body of a loop, with its results.
     """
     block = func.body.block
     arguments = zip(block.args, args, strict=True)

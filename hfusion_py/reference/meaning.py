@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 from hfusion_py.dialect import affine, arith_casts, bufferization, hfusion, linalg, memref, tensor
 from hfusion_py.dialect.annotation import MarkOp
 from hfusion_py.dialect.elementwise import ElementwiseOp, V
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.structured import StructuredOp
 from hfusion_py.dialect.types import element_of, is_tensor
 from hfusion_py.numerics.elements import Element
@@ -64,6 +64,10 @@ def destinations(op: Operation) -> Sequence[SSAValue]:
     if isinstance(op, memref.CopyOp | memref.StoreOp | bufferization.MaterializeInDestinationOp):
         return (op.dest,)
     return ()
+
+
+def callee_name(call: CallOp) -> str:
+    return call.callee.root_reference.data
 
 
 def functions_beside(op: Operation) -> dict[str, FuncOp]:

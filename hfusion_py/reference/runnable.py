@@ -12,9 +12,10 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped
 from hfusion_py.errors import HFusionError
 from hfusion_py.reference.handlers import handler_for
-from hfusion_py.reference.meaning import function_of, functions_beside
+from hfusion_py.reference.meaning import callee_name, function_of, functions_beside
 
 _ON_SCALARS = (ArithOp, CallOp, affine.MapOp, arith.ConstantOp, linalg.IndexOp)
+_ITERATORS = {"parallel", "reduction"}
 _READING_TENSORS = (tensor.DimOp, tensor.ExtractOp)
 
 _WHOLE_BUFFERS = "work on whole memrefs, or on tensors with tensor.extract_slice and insert_slice"
@@ -77,19 +78,18 @@ class Checker:
             raise error_at(op, f"{name} is not supported", _HINTS.get(name.partition(".")[0]))
         types = (*op.operand_types, *op.result_types)
         self._check_types(op, types)
-        if in_body and not isinstance(op, _READING_TENSORS):
-            if not isinstance(op, _ON_SCALARS) or any(map(is_shaped, types)):
-                hint = "a body may compute on scalars, and read tensors with tensor.extract"
-                raise error_at(op, f"{op.name} is not supported in the body of another op", hint)
+        on_scalars = isinstance(op, _ON_SCALARS) and not any(map(is_shaped, types))
+        if in_body and not (on_scalars or isinstance(op, _READING_TENSORS)):
+            hint = "a body may compute on scalars, and read tensors with tensor.extract"
+            raise error_at(op, f"{op.name} is not supported in the body of another op", hint)
         if isinstance(op, ArithOp):
             if is_memref(op.results[0].type):
                 raise error_at(op, f"{op.name} is not supported on memrefs")
             function_of(op)  # an op with no exact meaning refuses to expand
         elif isinstance(op, CallOp):
-            self.check_function(self._functions[op.callee.string_value()], op, in_body)
-        elif isinstance(op, linalg.GenericOp):
-            for iterator in set(op.iterators) - {"parallel", "reduction"}:
-                raise error_at(op, f"{op.name} with a '{iterator}' iterator is not supported")
+            self.check_function(self._functions[callee_name(op)], op, in_body)
+        elif isinstance(op, linalg.GenericOp) and (other := set(op.iterators) - _ITERATORS):
+            raise error_at(op, f"{op.name} with a '{min(other)}' iterator is not supported")
         for region in op.regions:
             self._check_block(region.block, in_body=True)
 

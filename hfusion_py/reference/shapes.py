@@ -61,7 +61,7 @@ def window(
             )
     if 0 in sizes:
         return np.empty(sizes, array.dtype)
-    corner = array[(*(slice(offset, None) for offset in offsets), ...)]
+    corner = array[tuple(slice(offset, None) for offset in offsets) or ...]
     steps = [
         step * stride if size > 1 else 0
         for step, stride, size in zip(array.strides, strides, sizes, strict=True)

@@ -88,11 +88,10 @@ def convert_pad(
         starts = [compute("sub", 0, compute("min_signed", low, 0)) for low in op.low]
         source = builder.add(tensor.ExtractSliceOp(source, starts, kept, [1] * len(kept)))
     emit = TensorEmitter(builder, sizes)
-    indices = {index: emit.indices(axis) for axis, index in enumerate(block.args)}
+    indices = zip(block.args, map(emit.indices, range(len(sizes))), strict=True)
+    body = Body(emit, functions, dict(indices), emit.indices)
     try:
-        (padding,) = Body(emit, functions, {**indices}, emit.indices).evaluate(
-            block, yielded_by(block)
-        )
+        (padding,) = body.evaluate(block, yielded_by(block))
     except Inexact:
         return None
     whole = emit.copy(padding, emit.init(scalar_type(source.type)))

@@ -9,11 +9,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.dialect import affine, linalg
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import CallOp, FuncOp
+from hfusion_py.dialect.syntax import Mixed
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.numerics.elements import I64
 from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Builder
-from hfusion_py.reference.meaning import affine_result
+from hfusion_py.reference.meaning import affine_result, callee_name
 from hfusion_py.reference.nest import ops_for, yielded_by
 
 
@@ -22,7 +23,9 @@ class Inexact(Exception):
 
 
 def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Builder) -> SSAValue:
-    return builder.index(affine_result(op, [*operands], lambda number: number, builder.compute))
+    indices: Sequence[Mixed] = operands
+    result: Mixed = affine_result(op, indices, int, builder.compute)
+    return builder.index(result)
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Body:
         if isinstance(op, linalg.IndexOp):
             return [self.loop_index(op.dim)]
         if isinstance(op, CallOp):
-            block = self.functions[op.callee.string_value()].body.block
+            block = self.functions[callee_name(op)].body.block
             arguments = zip(block.args, operands, strict=True)
             callee = Body(emit, self.functions, dict(arguments), self.loop_index)
             return callee.evaluate(block, yielded_by(block))

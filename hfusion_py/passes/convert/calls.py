@@ -8,6 +8,7 @@ from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.passes.rewrite import erase, replace
+from hfusion_py.reference.meaning import callee_name
 from hfusion_py.reference.nest import yielded_by
 
 
@@ -21,7 +22,7 @@ class CallGraph:
     def _callee(self, op: Operation) -> FuncOp | None:
         if type(op) is not CallOp:
             return None
-        callee = self._functions[op.callee.string_value()]
+        callee = self._functions[callee_name(op)]
         return None if callee.is_declaration else callee
 
     def _callees(self, func: FuncOp) -> Iterator[FuncOp]:

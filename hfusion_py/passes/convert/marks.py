@@ -1,6 +1,7 @@
 """Folds saturate marks into their casts. No other mark changes a value."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 
@@ -8,7 +9,11 @@ from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.annotation import MarkOp
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.types import is_memref, scalar_type
+from hfusion_py.dialect.types import element_of, is_memref, scalar_type
+from hfusion_py.numerics.casts import int_range
+from hfusion_py.numerics.elements import Element
+from hfusion_py.numerics.emitter import CastRule
+from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Builder, erase, rewrite
 from hfusion_py.reference.meaning import marked_rule
 from hfusion_py.reference.runnable import Checker
@@ -27,9 +32,28 @@ def fold_marks(func: FuncOp, checker: Checker) -> None:
             return None
         (source,) = op.ins
         init = op.init or builder.empty(builder.sizes(source), scalar_type(op.results[0].type))
+        if op.results:
+            source, rule = _with_one_sign(source, op.element, rule, builder)
         return builder.insert(hfusion.CastOp(source, init, rule)).results
 
     rewrite(func.body.block, fold)
     for mark in marks:
         if on_memrefs or not is_memref(mark.source.type):
             erase(mark)
+
+
+def _with_one_sign(
+    source: SSAValue, to: Element, rule: CastRule, builder: Builder
+) -> tuple[SSAValue, CastRule]:
+    """Clamps an integer first, where the cast would need `unsigned_mode`: only A5 reads that."""
+    element = element_of(source.type)
+    between_ints = element.is_int and to.is_int and not (element.is_bool or to.is_bool)
+    if not (between_ints and rule.saturate and rule.from_unsigned != rule.to_unsigned):
+        return source, rule
+    emit = TensorEmitter(builder, builder.sizes(source))
+    if rule.to_unsigned:
+        source = emit.apply("max_signed", source, emit.constant(0, element))
+    elif to.bits <= element.bits:
+        _, largest = int_range(to, unsigned=False)
+        source = emit.apply("min_unsigned", source, emit.constant(largest, element))
+    return source, replace(rule, from_unsigned=True, to_unsigned=True)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from hfusion_py.dialect import hfusion, memref, tensor
+from hfusion_py.dialect import arith, hfusion, memref, tensor
 from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
 from hfusion_py.dialect.func import FuncOp, ReturnOp
-from hfusion_py.dialect.types import is_memref, scalar_type
+from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, tensor_type
 from hfusion_py.passes.rewrite import Builder, erase, rewrite
 from hfusion_py.reference.meaning import destinations
 from hfusion_py.reference.nest import yielded_by
@@ -17,7 +17,7 @@ def has_memref_ops(func: FuncOp) -> bool:
     """Whether memrefs are used anywhere but at the two ends of the function."""
     block = func.body.block
     ops, returned = list(block.ops)[:-1], yielded_by(block)
-    allocated = [op.results[0] for op in ops if type(op) is memref.AllocOp]
+    allocated = [op.results[0] for op in ops if _makes_memref(op)]
     if any(buffer not in returned for buffer in allocated):
         return True
     allowed: set[Operation | None] = {block.last_op}
@@ -33,6 +33,10 @@ def has_memref_ops(func: FuncOp) -> bool:
         allowed.add(last)
     buffers = [value for value in block.args if is_memref(value.type)] + allocated
     return any(use.operation not in allowed for buffer in buffers for use in buffer.uses)
+
+
+def _makes_memref(op: Operation) -> bool:
+    return type(op) in (memref.AllocOp, arith.ConstantOp) and is_memref(op.results[0].type)
 
 
 def to_tensors(func: FuncOp) -> None:
@@ -59,6 +63,11 @@ class _Contents:
         if isinstance(op, memref.AllocOp):
             empty = tensor.EmptyOp(op.sizes, scalar_type(op.result.type))
             self._held[op.result] = builder.add(empty)
+            return None
+        if isinstance(op, arith.ConstantOp) and _makes_memref(op):
+            (buffer,) = op.results
+            type = tensor_type(shape_of(buffer.type), scalar_type(buffer.type))
+            self._held[buffer] = builder.constant(op.array, type)
             return None
         if not any(value in self._held for value in op.operands):
             return None

@@ -20,7 +20,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.passes.rewrite import Builder, constant_index
 from hfusion_py.passes.simplify.redundancy import is_marked, is_pure
 from hfusion_py.reference import run_op
-from hfusion_py.reference.meaning import VIEWS, allocates, function_of, viewed
+from hfusion_py.reference.meaning import VIEWS, allocates, callee_name, function_of, viewed
 
 _LARGEST_FOLDED = 1024
 """Elements of a constant that is not a splat."""
@@ -42,7 +42,7 @@ class Folder:
 
     @cached_property
     def _called(self) -> set[str]:
-        return {op.callee.string_value() for op in self._module.walk() if type(op) is CallOp}
+        return {callee_name(op) for op in self._module.walk() if type(op) is CallOp}
 
     def fold(self, op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
         rule = _rule_for(type(op))

@@ -18,7 +18,7 @@ from hfusion_py.reference.handlers import handler_for
 @cache
 def _may_be_pure(op_class: type[Operation]) -> bool:
     """An op that the reference does not know may do anything."""
-    return handler_for(op_class) is not None and op_class not in (CallOp, memref.AllocOp)
+    return handler_for(op_class) is not None and op_class is not CallOp
 
 
 def is_pure(op: Operation) -> bool:
@@ -27,7 +27,9 @@ def is_pure(op: Operation) -> bool:
         return False
     if isinstance(op, StructuredOp):
         return not (isinstance(op, hfusion.StoreOp) and op.combiner)
-    if not isinstance(op, memref.DimOp) and any(is_memref(value.type) for value in op.operands):
+    if not isinstance(op, memref.DimOp) and any(
+        is_memref(value.type) for value in (*op.operands, *op.results)
+    ):
         return False
     return all(
         isinstance(inner, TerminatorOp) or is_pure(inner)
