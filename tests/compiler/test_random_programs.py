@@ -1,0 +1,63 @@
+"""Every pass keeps a random program's values, and every stage is text that `compile` resumes."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support.random_programs import RandomProgram
+
+import hfusion_py as hf
+from hfusion_py.passes.tile import TilePass
+
+TENSOR_PASSES = (
+    "hfusion-convert",
+    "hfusion-simplify",
+    "hfusion-expand-extensions",
+    "hfusion-fuse-ops",
+)
+VEC_PASSES = ("hfusion-to-vec", "vec-legalize", "vec-assign-buffers")
+
+
+def seeded(examples):
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def drawn(random, **options):
+    program = RandomProgram(random, **options)
+    return program, program.outcome(hf.compile(program.text, backend="reference"))
+
+
+@seeded(120)
+@given(st.randoms(use_true_random=True), st.sampled_from([7, 16, 50, 300, None]))
+def test_values_hold_after_every_pass(random, tile):
+    program, expected = drawn(random)
+    text = program.text
+    for step in (*TENSOR_PASSES, *VEC_PASSES, TilePass(elements=tile)):
+        text = hf.to_text(hf.run_passes(hf.parse(text), [step]))
+        assert hf.to_text(hf.parse(text)) == text
+        program.assert_same(hf.compile(text), expected)
+        if step in TENSOR_PASSES:
+            program.assert_same(hf.compile(text, backend="reference"), expected)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+@seeded(200)
+@given(st.randoms(use_true_random=True))
+def test_backend_equals_the_reference(backend, random):
+    if backend == "native":
+        pytest.importorskip("llvmlite")
+    program, expected = drawn(random, steps=16)
+    program.assert_same(hf.compile(program.text, backend=backend), expected)
+
+
+@seeded(40)
+@given(st.randoms(use_true_random=True))
+def test_vec_survives_the_generic_form(random):
+    program, expected = drawn(random)
+    tiled = hf.run_passes(hf.parse(program.text), "hfusion-to-vec,vec-tile")
+    program.assert_same(hf.compile(hf.to_text(tiled, generic=True)), expected)

@@ -1,0 +1,361 @@
+"""Random programs whose results every backend must give to the bit, with their inputs.
+
+They use only exact functions, and sum only floats whose sums are exact in any order.
+"""
+
+from math import prod
+
+import numpy as np
+from support.programs import COMPARES, Dim, Writer, listed
+
+from hfusion_py.numerics.compare import same_bits
+from hfusion_py.numerics.elements import ELEMENTS
+
+ALL_TYPES = tuple(ELEMENTS)
+ASCEND_TYPES = ("i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32")
+SIZES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 6, 7, 8, 12, 13, 31, 67)
+MAX_ELEMENTS = 6000
+
+UNARY = {
+    "float": ("abs", "negf", "floor", "ceil", "round", "relu", "sqrt", "sign", "square"),
+    "int": ("absi", "vnot", "relu", "sign"),
+    "bool": ("vnot",),
+}
+BINARY = {
+    "float": ("add", "sub", "mul", "div", "maxf", "minf"),
+    "int": (
+        *("add", "sub", "mul", "div", "mod", "vand", "vor", "vxor", "shli", "shrsi", "shrui"),
+        *("max_signed", "min_unsigned", "floordivsi", "ceildivsi"),
+    ),
+    "bool": ("vand", "vor", "vxor"),
+}
+COMBINERS = {
+    "float": ("maximumf", "minimumf", "maxnumf"),
+    "int": ("addi", "addi", "muli", "maxsi", "minui", "xori"),
+    "bool": ("ori", "andi"),
+}
+
+
+def kind(value):
+    return "bool" if value.element == "i1" else "float" if value.is_float else "int"
+
+
+class RandomProgram:
+    """`random` is a `random.Random`, from a seed or from Hypothesis."""
+
+    def __init__(self, random, types=ALL_TYPES, steps=10):
+        self.random, self.types, self.writer = random, types, Writer()
+        self.dynamic_rate = random.choice((0, 0, 0.4, 1))
+        self.memrefs, self.indices = [], {}
+        shape = ()
+        for _ in range(random.randint(0, 4)):
+            shape = self.grown(shape)
+        self.values = [self.new_arg(random.choice(types), shape)]
+        for _ in range(random.randint(1, steps)):
+            value = self.random.choice(self.values[-2:] if self.chance(0.7) else self.values)
+            result = random.choice(STEPS)(self, value)
+            if result is not None and prod(result.shape) <= MAX_ELEMENTS:
+                self.values.append(result)
+        for memory in self.memrefs:
+            fitting = [v for v in self.values if v.shape == memory.shape]
+            if self.chance(0.7) and fitting:
+                written = self.converted(random.choice(fitting), memory.element)
+                self.writer.write(self.retyped(written, memory.dynamic), memory)
+        extra = random.choices(self.values, k=random.choice((0, 0, 1, 3)))
+        self.text = self.writer.text(self.values[-1], *extra)
+        self.seed = random.randrange(2**32)
+
+    def chance(self, rate):
+        return self.random.random() < rate
+
+    def grown(self, shape):
+        sizes = [
+            n for n in SIZES if n * prod(shape) <= MAX_ELEMENTS // 4 and (n or self.chance(0.4))
+        ]
+        return (*shape, self.random.choice(sizes or [1]))
+
+    def new_arg(self, element, shape):
+        dynamic = [self.chance(self.dynamic_rate) for _ in shape]
+        is_memref = self.chance(0.15)
+        value = self.writer.arg(element, shape, dynamic, is_memref)
+        if is_memref:
+            self.memrefs.append(self.writer.args[-1])
+        return value
+
+    def dim(self, size):
+        """Static, or an argument."""
+        if not self.chance(self.dynamic_rate / 2):
+            return Dim(size)
+        self.indices[len(self.writer.args)] = size
+        return Dim(size, self.writer.arg("index", None).name)
+
+    def inputs(self):
+        """Fresh arrays each time."""
+        generator, arrays = np.random.default_rng(self.seed), []
+        for number, value in enumerate(self.writer.args):
+            if value.element == "index":
+                arrays.append(np.array(self.indices[number]))
+                continue
+            element, shape = ELEMENTS[value.element], value.shape or ()
+            if element.is_float:
+                array = generator.standard_normal(shape) * 8
+                odd = generator.choice([0.0, -0.0, np.inf, -np.inf, np.nan, 0.5, 2.5, 300], shape)
+            else:
+                array = generator.integers(
+                    0 if element.is_bool else -9, 2 if element.is_bool else 9, shape
+                )
+                odd = generator.integers(-(2**63), 2**63, shape) >> (64 - element.bits)
+            mixed = np.where(generator.random(shape) < 0.05, odd, array)
+            arrays.append(np.array(mixed).astype(element.dtype))
+        return arrays
+
+    def outcome(self, program):
+        """The results, and then the arguments as the call left them."""
+        arrays = self.inputs()
+        results = program(*arrays)
+        return [*(results if isinstance(results, tuple) else [results]), *arrays]
+
+    def assert_same(self, program, expected):
+        for number, pair in enumerate(zip(self.outcome(program), expected, strict=True)):
+            assert same_bits(*pair), f"array {number}: {pair[0]!r} is not {pair[1]!r}\n{self.text}"
+
+    def converted(self, value, element):
+        if value.element == element:
+            return value
+        if value.is_float and ELEMENTS[element].is_float and element != "f32" != value.element:
+            value = self.writer.cast(value, "f32")
+        mode = self.random.choice(("rint", "rint", "floor", "ceil", "trunc", "round"))
+        return self.writer.cast(value, element, mode, "enable_saturate = true" * self.chance(0.3))
+
+    def retyped(self, value, dynamic):
+        text = f"tensor.cast {value.name} : {value.type} to TYPE"
+        return self.writer.define(value.element, value.shape, text, tuple(dynamic))
+
+    def partner(self, value, shape=None, element=None):
+        shape, element = value.shape if shape is None else shape, element or value.element
+        fitting = [other for other in self.values if other.shape == shape]
+        if fitting and self.chance(0.7):
+            return self.converted(self.random.choice(fitting), element)
+        self.values.insert(0, self.new_arg(element, shape))
+        return self.values[0]
+
+    def scalar(self, element):
+        sources = [v for v in self.values if v.element == element and prod(v.shape)]
+        if sources and self.chance(0.25):
+            source = self.random.choice(sources)
+            place = [self.writer.index(self.dim(self.random.randrange(n))) for n in source.shape]
+            text = f"tensor.extract {source.name}[{listed(place)}] : {source.type}"
+            return self.writer.define(element, None, text)
+        if self.chance(0.3):
+            return self.writer.arg(element, None)
+        return self.writer.constant(self.random.choice((0, 1, 1, 2, 3, -1)), element)
+
+    def operand(self, value):
+        return self.scalar(value.element) if self.chance(0.3) else self.partner(value)
+
+    def unary(self, value):
+        init = value if self.chance(0.2) else None
+        return self.writer.apply(self.random.choice(UNARY[kind(value)]), value, init=init)
+
+    def binary(self, value, other=None):
+        operands = self.random.sample([value, other or self.operand(value)], 2)
+        return self.writer.apply(self.random.choice(BINARY[kind(value)]), *operands)
+
+    def select(self, value):
+        compare = self.random.choice(COMPARES[: 6 if value.is_float else 10])
+        condition = self.writer.apply(compare, value, self.operand(value))
+        self.values.append(condition)
+        return self.writer.apply("select", condition, self.operand(value), self.operand(value))
+
+    def cast(self, value):
+        return self.converted(value, self.random.choice(self.types))
+
+    def bitcast(self, value):
+        to = {"i16": "f16", "i32": "f32"}.get(value.element)
+        if to is None:
+            return None
+        return self.writer.structured("hfusion.bitcast", [value], self.writer.like(value, to))
+
+    def atomic(self, value):
+        if value.element == "i1":
+            return None
+        kinds = ("add", "max", "min", *(() if value.is_float else ("xor", "umax")))
+        return self.writer.store(self.partner(value), value, self.random.choice(kinds))
+
+    def fill(self, value):
+        return self.writer.fill(self.scalar(value.element), self.writer.dims(value))
+
+    def arange(self, value):
+        if not value.shape:
+            return None
+        offset, *strides = (
+            self.writer.index(self.dim(self.random.randint(0, 5))) for _ in (0, *value.shape)
+        )
+        init = self.writer.like(value, "i32")
+        text = f"hfusion.arange offset[{offset}] strides[{listed(strides)}] outs({init.name} : TYPE) -> TYPE"
+        counted = self.writer.define("i32", init.shape, text, init.dynamic)
+        return self.binary(value, self.converted(counted, value.element))
+
+    def axes(self, value):
+        count = self.random.randint(1, len(value.shape))
+        return sorted(self.random.sample(range(len(value.shape)), count))
+
+    def broadcast(self, value):
+        dims, axis = self.writer.dims(value), self.random.randint(0, len(value.shape))
+        dims.insert(axis, self.dim(self.grown(value.shape)[-1]))
+        return self.writer.broadcast(value, dims, [axis]) if len(dims) <= 5 else None
+
+    def bias(self, value):
+        if not value.shape:
+            return None
+        axes = self.axes(value)
+        small = self.partner(value, tuple(n for a, n in enumerate(value.shape) if a not in axes))
+        return self.binary(value, self.writer.broadcast(small, self.writer.dims(value), axes))
+
+    def transpose(self, value):
+        order = self.random.sample(range(len(value.shape)), len(value.shape))
+        return self.writer.transpose(value, order) if order else None
+
+    def collapse(self, value):
+        if len(value.shape) < 2:
+            return None
+        groups = [[0]]
+        for axis in range(1, len(value.shape)):
+            groups[-1].append(axis) if self.chance(0.6) else groups.append([axis])
+        return self.writer.collapse(value, groups) if len(groups) < len(value.shape) else None
+
+    def expand(self, value):
+        if not 0 < len(value.shape) < 5:
+            return None
+        dims, axis = self.writer.dims(value), self.random.randrange(len(value.shape))
+        size = value.shape[axis]
+        factor = self.random.choice([n for n in range(1, max(size, 2) + 1) if size % n == 0])
+        rest = self.writer.arithmetic("divsi", dims[axis], Dim(factor), size // factor)
+        dims[axis : axis + 1] = self.random.sample([Dim(factor), rest], 2)
+        groups = [[a + (a > axis)] + [a + 1] * (a == axis) for a in range(len(value.shape))]
+        return self.writer.expand(value, groups, dims)
+
+    def reshape(self, value):
+        flat = self.collapse(value)
+        return flat and self.expand(flat)
+
+    def window(self, value):
+        offsets, sizes, strides = [], [], []
+        for whole in self.writer.dims(value):
+            offset, size, stride = Dim(0), whole, Dim(1)
+            if whole.size and self.chance(0.6):
+                start, step = self.random.randrange(whole.size), self.random.choice((1, 1, 2, 3))
+                count = self.random.randint(
+                    int(self.chance(0.95)), len(range(start, whole.size, step))
+                )
+                if self.chance(0.1) and count:
+                    start, step = start + (count - 1) * step, -step
+                offset, size, stride = self.dim(start), self.dim(count), self.dim(step)
+            offsets.append(offset)
+            sizes.append(size)
+            strides.append(stride)
+        return offsets, sizes, strides
+
+    def slice(self, value):
+        if not value.shape:
+            return None
+        offsets, sizes, strides = self.window(value)
+        dropped = range(len(sizes)) if self.chance(0.5) else ()
+        return self.writer.slice(
+            value, offsets, sizes, strides, [a for a in dropped if sizes[a] == Dim(1)]
+        )
+
+    def insert(self, value):
+        if not value.shape:
+            return None
+        offsets, sizes, strides = self.window(value)
+        piece = self.partner(value, tuple(dim.size for dim in sizes))
+        dest = self.writer.like(value) if self.chance(0.15) else value
+        return self.writer.insert(piece, dest, offsets, strides)
+
+    def concat(self, value):
+        if not value.shape:
+            return None
+        pieces = [value, *(self.partner(value) for _ in range(self.random.randint(1, 2)))]
+        return self.writer.concat(pieces, self.random.randrange(len(value.shape)))
+
+    def pad(self, value):
+        if not value.shape:
+            return None
+        low, high = ([self.random.choice((0, 0, 1, 3)) for _ in value.shape] for _ in "lh")
+        filler, indices = (
+            self.scalar(value.element),
+            listed(f"%i{n}: index" for n in range(len(low))),
+        )
+        body = f"{{ ^bb0({indices}): tensor.yield {filler.name} : {filler.type} }}"
+        text = f"tensor.pad {value.name} low{low} high{high} {body} : {value.type} to TYPE"
+        shape = tuple(map(sum, zip(value.shape, low, high, strict=True)))
+        return self.writer.define(value.element, shape, text, value.dynamic)
+
+    def reduce(self, value, axes=None):
+        if not value.shape:
+            return None
+        axes, combiner = axes or self.axes(value), self.random.choice(COMBINERS[kind(value)])
+        if value.element in ("f16", "f32") and self.chance(0.5):
+            whole = self.converted(self.converted(value, "i8"), value.element)
+            return self.writer.reduce("addf", whole, axes)
+        kept = tuple(n for axis, n in enumerate(value.shape) if axis not in axes)
+        init = self.partner(value, kept) if self.chance(0.3) else None
+        return self.writer.reduce(combiner, value, axes, init)
+
+    def normalise(self, value):
+        """The shape of softmax: reductions that are broadcast back."""
+        if not value.shape:
+            return None
+        axes = self.axes(value)
+        for _ in range(self.random.randint(1, 3)):
+            reduced = self.reduce(value, axes)
+            if self.chance(0.5):
+                reduced = self.unary(reduced)
+            self.values += [value, reduced]
+            value = self.binary(
+                value, self.writer.broadcast(reduced, self.writer.dims(value), axes)
+            )
+        return value
+
+    def generic(self, value):
+        if value.element not in ("i16", "i32", "i64") or not value.shape:
+            return None
+        loops = [f"d{axis}" for axis in range(len(value.shape))]
+        reduced = self.axes(value) if self.chance(0.5) else []
+        kept = [axis for axis in range(len(loops)) if axis not in reduced]
+        self.random.shuffle(kept)
+        dims, t = self.writer.dims(value), value.element
+        init = self.writer.fill(self.scalar(t), [dims[axis] for axis in kept])
+        maps = [
+            f"affine_map<({listed(loops)}) -> ({listed(used)})>"
+            for used in (loops, [loops[a] for a in kept])
+        ]
+        iterators = listed(
+            '"reduction"' if a in reduced else '"parallel"' for a in range(len(loops))
+        )
+        body = (
+            f"{{ ^bb0(%x: {t}, %acc: {t}): %i = linalg.index {self.random.randrange(len(loops))} : index"
+            f" %n = arith.index_cast %i : index to {t} %m = arith.muli %x, %n : {t}"
+            f" %s = arith.addi %acc, %m : {t} linalg.yield %s : {t} }} -> TYPE"
+        )
+        head = (
+            f"linalg.generic {{indexing_maps = [{listed(maps)}], iterator_types = [{iterators}]}}"
+        )
+        return self.writer.structured(head, [value], init, body)
+
+
+_ELEMENTWISE = (
+    "unary",
+    "binary",
+    "binary",
+    "binary",
+    "select",
+    "cast",
+    "bitcast",
+    "atomic",
+    "fill",
+)
+_VIEWS = ("broadcast", "bias", "transpose", "collapse", "expand", "reshape", "slice", "arange")
+_OTHERS = ("insert", "concat", "pad", "reduce", "reduce", "normalise", "normalise", "generic")
+STEPS = [getattr(RandomProgram, name) for name in (*_ELEMENTWISE, *_VIEWS, *_OTHERS)]
