@@ -20,6 +20,7 @@ from xdsl.traits import Pure
 
 from hfusion_py.dialect import syntax
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import INDEX
 
 
@@ -44,7 +45,10 @@ class MapOp(IRDLOperation):
     def evaluate(self, arguments: Sequence[int]) -> int:
         """The result, given the dimensions and then the symbols."""
         split = self.map.num_dims
-        return self.choose(self.map.eval(arguments[:split], arguments[split:]))
+        try:
+            return self.choose(self.map.eval(arguments[:split], arguments[split:]))
+        except ZeroDivisionError:
+            raise error_at(self, f"{self.name} divides by zero") from None
 
     def choose(self, results: Sequence[int]) -> int:
         return results[0]

@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, f64, i64
+from xdsl.dialects.builtin import UNKNOWN_LOC, AnyFloat, LocationAttr, f64, i64
 from xdsl.ir import Attribute, TypeAttribute
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineMap
+from xdsl.ir.affine import AffineMap
 from xdsl.parser import AttrParser, Parser, ParserState
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from hfusion_py.dialect import constants, limits
+from hfusion_py.dialect.affine_parser import SemiAffineParser
 from hfusion_py.dialect.faults import Unreadable
 from hfusion_py.dialect.lexer import COMMENT, STRING, LazyToken, Lexer
 from hfusion_py.dialect.types import find_element, is_shaped
@@ -238,7 +239,7 @@ class AttributeParser(Parser):
                 raise Unreadable(start.span, "a float needs a point before its exponent", hint)
             default = f64 if number.kind is Kind.FLOAT_LIT else i64
             type = self.parse_type() if self.parse_optional_punctuation(":") else default
-            if find_element(type) and not is_shaped(type):
+            if isinstance(type, AnyFloat) or (find_element(type) and not is_shaped(type)):
                 return self._located(start, lambda: constants.read_scalar(sign + number.text, type))
         if self.token is not start:
             self._resume_from(start.start)
@@ -261,17 +262,8 @@ class AttributeParser(Parser):
     def _parse_builtin_dense_resource_attr(self) -> Any:
         raise Unreadable(self.token.span, "dense_resource is not supported", "write dense<...>")
 
+    def _parse_builtin_affine_set(self) -> Any:
+        self.raise_error("affine_set is not supported")
+
     def parse_affine_map(self) -> AffineMap:
-        start = self.pos
-        map = super().parse_affine_map()
-        for result in map.results:
-            operators = [e for e in result.dfs() if isinstance(e, AffineBinaryOpExpr)]
-            if len(operators) > limits.MAX_AFFINE_OPERATORS:
-                limit = limits.MAX_AFFINE_OPERATORS
-                self.raise_error(f"this map has more operators than the limit of {limit}", start)
-            if any(e.kind in _DIVISIONS and e.rhs == AffineConstantExpr(0) for e in operators):
-                self.raise_error("this map divides by zero", start)
-        return map
-
-
-_DIVISIONS = (AffineBinaryOpKind.Mod, AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv)
+        return SemiAffineParser(self._parser_state).parse_affine_map()

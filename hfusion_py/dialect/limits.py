@@ -7,6 +7,7 @@ MAX_NESTING = 64
 MAX_RANK = 32
 MAX_ELEMENTS = 1 << 48
 """Of one tensor or memref."""
+MAX_INTEGER_BITS = 128
 MAX_CALL_DEPTH = 64
 MAX_INLINED_OPS = 10_000_000
 """The ops that one call of a function runs, its callees' included."""

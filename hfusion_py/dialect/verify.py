@@ -33,6 +33,8 @@ def verify_module(module: ModuleOp) -> None:
 
 
 def verify_type_limits(type: Attribute) -> None:
+    if isinstance(type, IntegerType) and type.width.data > limits.MAX_INTEGER_BITS:
+        raise HFusionError(f"{type} is wider than the limit of {limits.MAX_INTEGER_BITS} bits")
     if not is_shaped(type):
         return
     shape = shape_of(type)

@@ -92,6 +92,8 @@ V = "tensor<4xf32>"
         ("%a = arith.constant 1 : f32", "needs a point"),
         ("%a = arith.constant 1e-5 : f32", "needs a point"),
         ("%a = arith.constant 300 : i8", "out of range"),
+        ("%a = arith.constant 1.0 : f128", "f128 is not supported"),
+        ("%a = affine.apply affine_map<(d0) -> (d0 * d0)>(%i)", "not affine"),
         ("%a = arith.constant dense<[1, 2]> : tensor<3xi8>", "has 2 elements"),
         ("%a = arith.constant dense<[[1], [2]]> : tensor<1x2xi8>", "brackets"),
         ("%a = arith.constant dense<1> : tensor<?xi8>", "static shape"),
@@ -123,7 +125,8 @@ def test_wrong_line(body, expected):
 def generic_op(index, iterator="parallel"):
     return function(f"""%a = linalg.generic {{iterator_types = ["{iterator}"],
         indexing_maps = [affine_map<(d0) -> ({index})>, affine_map<(d0) -> (d0)>]}}
-        ins(%x : {V}) outs(%y : {V}) {{ ^bb0(%in: f32, %out: f32): linalg.yield %in : f32 }} -> {V}""")
+        ins(%x : {V}) outs(%y : {V})
+        {{ ^bb0(%in: f32, %out: f32): linalg.yield %in : f32 }} -> {V}""")
 
 
 def test_generic_must_stay_in_bounds():
@@ -161,6 +164,7 @@ def aliases(depth, fan_out):
 PAST_A_LIMIT = {
     "rank": function("", f"%x: tensor<{'1x' * 33}f32>"),
     "elements": function("", f"%x: tensor<{2**70}xf32>"),
+    "integer width": "#a = 1 : i99999999999",
     "regions": "module {" * 1000 + "}" * 1000,
     "attributes": "#a = " + "[" * 1000 + "]" * 1000,
     "types": "!a = " + "tuple<" * 1000 + ">" * 1000,

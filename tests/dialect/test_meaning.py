@@ -168,3 +168,12 @@ def test_constructors_infer_their_types():
     }
     verify_module(ModuleOp([size, zero, empty, *ops]))
     assert [shape_of(op.results[0].type) for op in ops] == list(ops.values())
+
+
+@pytest.mark.parametrize(
+    ("expr", "expected"),
+    [("s0 * d0 - 2 * d0", -7), ("d0 floordiv s0", -3), ("d0 ceildiv s0", -2), ("d0 mod s0", 2)],
+)
+def test_affine_maps_scale_by_symbols(expr, expected):
+    text = function(f"%r = affine.apply affine_map<(d0)[s0] -> ({expr})>(%i)[%i]")
+    assert only(print_module(parse_module(text)), "affine.apply").evaluate([-7, 3]) == expected

@@ -9,11 +9,13 @@ from support.programs_in_text import function, only, structured
 from xdsl.context import Context
 from xdsl.dialects import arith as stock_arith
 from xdsl.dialects import builtin, func
+from xdsl.ir import Block, Region
 from xdsl.parser import Parser
 
 from hfusion_py.dialect import arith, hfusion, linalg
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.text import adopt, parse_module, print_module
+from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, HFusionWarning, Location
 
 EVERY_OP = Path(__file__).with_name("every_op.mlir").read_text()
@@ -156,3 +158,39 @@ def test_damaged_text_raises_only_our_error():
             assert error.location is not None
             refused += 1
     assert 0 < refused < 300
+
+
+def malformed(op):
+    """The parts of `op` with one thing missing, doubled or of the wrong kind."""
+    parts = {
+        "operands": [*op.operands],
+        "result_types": [*op.result_types],
+        "regions": [*op.regions],
+    }
+    for key, items in parts.items():
+        yield from ({key: wrong} for wrong in ([], items[1:], items[:-1], items * 2))
+    yield {"regions": [Region()]}
+    yield {"regions": [Region(Block())]}
+    for key in op.properties:
+        yield {"properties": {k: v for k, v in op.properties.items() if k != key}}
+        for wrong in (builtin.UnitAttr(), builtin.DenseArrayBase.from_list(builtin.i32, [-1, 3])):
+            yield {"properties": op.properties | {key: wrong}}
+
+
+def test_malformed_ops_raise_only_our_error():
+    """The generic form and xDSL's `create` can both make an op of any parts."""
+    module, refused = parse_module(EVERY_OP), 0
+    for op in list({type(op): op for op in module.walk() if op.parent}.values()):
+        for changes in malformed(op):
+            parts = {"operands": op.operands, "result_types": op.result_types}
+            parts |= {"properties": op.properties, "regions": op.regions} | changes
+            parts["regions"] = [region.clone() for region in parts["regions"]]
+            wrong = op.create(**parts)
+            op.parent.insert_op_before(wrong, op)
+            try:
+                verify_module(module)
+                print_module(module)
+            except HFusionError:
+                refused += 1
+            wrong.parent.erase_op(wrong)
+    assert refused > 500
