@@ -40,10 +40,21 @@ def _numpy(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 
+def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    try:
+        from hfusion_py.backends.native import compile_launch
+    except (ImportError, OSError) as error:
+        hint = "install it with: pip install 'hfusion-py[native]'"
+        raise HFusionError(f"the native backend needs llvmlite ({error})", hint=hint) from None
+
+    return HostFunction(module, entry, partial(compile_launch, threads=threads))
+
+
 BACKENDS = {
     backend.name: backend
     for backend in (
         Backend("numpy", tuple(TARGETS), True, _numpy),
+        Backend("native", ("cpu",), True, _native),
         Backend("reference", ("cpu",), False, _reference),
     )
 }

@@ -1,0 +1,5 @@
+"""The native backend: each `vec` kernel is one SIMD loop nest, compiled by LLVM in this process."""
+
+from hfusion_py.backends.native.launch import compile_launch
+
+__all__ = ["compile_launch"]

@@ -1,0 +1,210 @@
+"""Exponentials, logarithms and what is built from them, on vectors of f32 or f64."""
+
+import math
+
+from hfusion_py.backends.native import coefficients
+from hfusion_py.backends.native.floats import (
+    at_most,
+    bias,
+    clamp,
+    copysign,
+    fraction_bits,
+    is_negative,
+    libm,
+    multiply_add,
+    nearest_multiple,
+    polynomial,
+    power_of_two,
+    scale,
+    split,
+    split_normal,
+    to_float,
+    with_log_limits,
+)
+from hfusion_py.backends.native.ir import Value, select
+
+_LN2 = math.log(2)
+_SQRT_HALF = math.sqrt(0.5)
+
+
+def _exponent_reach(x: Value) -> int:
+    """Two to this power overflows, and to its negative rounds to zero, with room to spare."""
+    return bias(x) + 3 * fraction_bits(x)
+
+
+def _digits_reach(x: Value) -> float:
+    """From here on, e^-x is lost beside 1."""
+    return (fraction_bits(x) + 3) * _LN2
+
+
+def _reduce(x: Value) -> tuple[Value, Value, Value]:
+    """n, as a float and as low bits, and the small r for which `x` is `n * log(2) + r`."""
+    whole, bits = nearest_multiple(x, 1 / _LN2)
+    for part in coefficients.LN2[x.type.bits]:
+        x = multiply_add(whole, -part, x)
+    return whole, bits, x
+
+
+def _small_expm1(r: Value) -> Value:
+    return multiply_add(r * r, polynomial(r, coefficients.EXP[r.type.bits]), r)
+
+
+def _small_exp2(r: Value) -> Value:
+    return polynomial(r, (1, *coefficients.EXP2[r.type.bits]))
+
+
+def _modest_expm1(x: Value) -> Value:
+    """For `x` whose exponential is a normal number."""
+    _, bits, r = _reduce(x)
+    power = power_of_two(bits)
+    return multiply_add(power, _small_expm1(r), power - 1)
+
+
+def _exp_parts(x: Value) -> tuple[Value, Value]:
+    reach = _exponent_reach(x) * _LN2
+    whole, _, r = _reduce(clamp(x, -reach, reach))
+    return polynomial(r, (1, 1, *coefficients.EXP[x.type.bits])), whole
+
+
+def exp(x: Value) -> Value:
+    return scale(*_exp_parts(x))
+
+
+def exp2(x: Value) -> Value:
+    x = clamp(x, -_exponent_reach(x), _exponent_reach(x))
+    whole, _ = nearest_multiple(x, 1)
+    return scale(_small_exp2(x - whole), whole)
+
+
+def expm1(x: Value) -> Value:
+    limit = (bias(x) - 1) * _LN2
+    result = copysign(_modest_expm1(clamp(x, -_digits_reach(x), limit)), x)
+    return x.code.rarely(x > limit, lambda: exp(x), result)
+
+
+def tanh(x: Value) -> Value:
+    size = abs(x)
+    grown = _modest_expm1(at_most(size + size, _digits_reach(x)))
+    return copysign(grown / (grown + 2), x)
+
+
+def _half_exp(x: Value) -> Value:
+    mantissa, whole = _exp_parts(x)
+    return scale(mantissa, whole - 1)
+
+
+def sinh(x: Value) -> Value:
+    size, limit = abs(x), (bias(x) - 1) * _LN2
+    grown = _modest_expm1(at_most(size, limit))
+    result = (grown + grown / (grown + 1)) * 0.5
+    return copysign(x.code.rarely(size > limit, lambda: _half_exp(size), result), x)
+
+
+def cosh(x: Value) -> Value:
+    half = _half_exp(abs(x))
+    return half + 0.25 / half
+
+
+def erf(x: Value) -> Value:
+    """`1 - e^-(x + x * P(x))`, which keeps its relative accuracy near zero."""
+    if x.type.bits == 64:
+        return libm("erf", x)
+    size = at_most(abs(x), coefficients.ERF_LIMIT)
+    exponent = multiply_add(size, polynomial(size, coefficients.ERF[32]), size)
+    return copysign(_modest_expm1(-exponent), x)
+
+
+def _small_log1p(f: Value) -> Value:
+    return multiply_add(f * f, polynomial(f, coefficients.LOG[f.type.bits]), f)
+
+
+def log(x: Value, base: float = math.e) -> Value:
+    exponent, mantissa = split(x, _SQRT_HALF)
+    rest = _small_log1p(mantissa - 1)
+    if base != math.e:
+        rest = rest * (math.log2(math.e) if base == 2 else math.log10(math.e))
+    per_exponent = math.log10(2) if base == 10 else math.log(2, base)
+    return with_log_limits(x, multiply_add(exponent, per_exponent, rest))
+
+
+def log1p(x: Value) -> Value:
+    rounded = x + 1
+    exponent, mantissa = split_normal(rounded, _SQRT_HALF)
+    # What the sum lost is put back, at the scale of the mantissa.
+    shrink = power_of_two(-exponent.intrinsic("smin", 2 * fraction_bits(x)))
+    f = multiply_add(x - (rounded - 1), shrink, mantissa - 1)
+    result = multiply_add(to_float(exponent), _LN2, _small_log1p(f))
+    return with_log_limits(rounded, copysign(result, x))
+
+
+def _inverse_hyperbolic(size: Value, excess: Value) -> Value:
+    """`log1p(excess)`; or `log(2 * size)`, where the square in `excess` may have overflowed."""
+    is_huge = size > 2.0 ** (fraction_bits(size) // 2 + 2)
+    return size.code.rarely(is_huge, lambda: log(size) + _LN2, log1p(excess))
+
+
+def asinh(x: Value) -> Value:
+    size, square = abs(x), x * x
+    excess = size + square / (1 + (square + 1).intrinsic("sqrt"))
+    return copysign(_inverse_hyperbolic(size, excess), x)
+
+
+def acosh(x: Value) -> Value:
+    over = select(x < 1, math.nan, x - 1)
+    return _inverse_hyperbolic(x, over + multiply_add(over, over, over + over).intrinsic("sqrt"))
+
+
+def atanh(x: Value) -> Value:
+    size = abs(x)
+    return copysign(log1p((size + size) / (1 - size)) * 0.5, x)
+
+
+def ilogb(x: Value) -> Value:
+    size = abs(x)
+    return with_log_limits(size, split(size, 1)[0])
+
+
+def ldexp(x: Value, y: Value) -> Value:
+    reach = 4 * bias(x)
+    bounded = clamp(y, -reach, reach)
+    whole, _ = nearest_multiple(bounded, 1)
+    size = abs(x)
+    exponent, mantissa = split(size, 1)
+    total = clamp(exponent + whole, -_exponent_reach(x), _exponent_reach(x))
+    result = copysign(scale(mantissa * _small_exp2(bounded - whole), total), x)
+    result = select((size > 0) & (size < math.inf), result, x)
+    return select(abs(y) < math.inf, result, x * select(y < 0, 0, y))
+
+
+def _exp2_of_product(exponent: Value, mantissa: Value, y: Value) -> Value:
+    """`(mantissa * 2^exponent)^y` in f32. The logarithm needs the digits of f64."""
+    f = (mantissa - 1).resize(64)
+    logarithm = multiply_add(f, polynomial(f, coefficients.POWER_LOG2[64]), exponent.resize(64))
+    product = logarithm * y.resize(64)
+    reach = _exponent_reach(y)
+    whole, _ = nearest_multiple(clamp(product.resize(32), -reach, reach), 1)
+    r = clamp((product - whole.resize(64)).resize(32), -1, 1)
+    return scale(_small_exp2(r), whole)
+
+
+def power(x: Value, y: Value) -> Value:
+    if y.known in (2, 3):
+        return x * x if y.known == 2 else x * x * x
+    if x.type.bits == 64:
+        return libm("pow", x, y)
+    size = abs(x)
+    result = _exp2_of_product(*split(size, _SQRT_HALF), y)
+
+    def with_special_cases() -> Value:
+        is_extreme = size.equals(0) | size.equals(math.inf) | abs(y).equals(math.inf)
+        limit = select((size > 1) ^ (y < 0), x.like(math.inf), 0)
+        value = select(size.equals(1), 1, select(is_extreme, limit, result))
+        is_whole = y.intrinsic("trunc").equals(y)
+        is_odd = is_whole & (y * 0.5).intrinsic("trunc").differs(y * 0.5)
+        value = select(is_negative(x) & is_odd, -value, value)
+        has_no_root = (x < 0) & (x > -math.inf) & ~is_whole
+        value = select(has_no_root | x.differs(x) | y.differs(y), math.nan, value)
+        return select(x.equals(1) | y.equals(0), 1, value)
+
+    is_plain = (x > 0) & (x < math.inf) & (abs(y) < math.inf)
+    return x.code.rarely(~is_plain, with_special_cases, result)

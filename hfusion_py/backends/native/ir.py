@@ -1,0 +1,343 @@
+"""Writes LLVM IR as text. Values have Python's operators, so that a formula reads as one."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
+
+
+class Cpu(NamedTuple):
+    """What code is built for. The features are LLVM's names of those that it has."""
+
+    triple: str
+    name: str
+    features: frozenset[str]
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def has_fma(self) -> bool:
+        return self.is_arm or "fma" in self.features
+
+    @property
+    def converts_f16(self) -> bool:
+        return self.is_arm or "f16c" in self.features
+
+    @property
+    def has_avx512(self) -> bool:
+        return "avx512vl" in self.features
+
+    @property
+    def vector_bits(self) -> int:
+        return 512 if self.has_avx512 else 256 if "avx2" in self.features else 128
+
+
+class Type(NamedTuple):
+    kind: str
+    """`i`, `f` or `p`: an integer, a float or a pointer."""
+    bits: int
+    lanes: int = 0
+    """0 for a scalar."""
+
+    def __str__(self) -> str:
+        if self.lanes:
+            return f"<{self.lanes} x {self.times(0)}>"
+        if self.kind == "f":
+            return _FLOAT_NAMES[self.bits]
+        return "ptr" if self.kind == "p" else f"i{self.bits}"
+
+    @property
+    def suffix(self) -> str:
+        """How the name of an intrinsic spells this type."""
+        scalar = "p0" if self.kind == "p" else f"{self.kind}{self.bits}"
+        return f"v{self.lanes}{scalar}" if self.lanes else scalar
+
+    def times(self, lanes: int) -> Type:
+        return Type(self.kind, self.bits, lanes)
+
+    def ints(self, bits: int | None = None) -> Type:
+        return Type("i", bits or self.bits, self.lanes)
+
+    def floats(self, bits: int | None = None) -> Type:
+        return Type("f", bits or self.bits, self.lanes)
+
+
+BIT, INT32, INDEX, POINTER = Type("i", 1), Type("i", 32), Type("i", 64), Type("p", 64)
+
+
+def _operator(on_ints: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
+    return lambda x, y: x.op(on_floats if x.is_float else on_ints, y)
+
+
+def _reflected(on_ints: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
+    return lambda x, y: x.like(y).op(on_floats if x.is_float else on_ints, x)
+
+
+def _comparison(on_ints: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
+    def compare(x: Value, y: Operand) -> Value:
+        test = f"fcmp {on_floats}" if x.is_float else f"icmp {on_ints}"
+        return x.code.emit(x.type.ints(1), f"{test} {x}, {x.like(y).name}")
+
+    return compare
+
+
+class Value:
+    """An SSA value or a constant. Integer operators are the signed ones."""
+
+    __slots__ = ("code", "known", "name", "type")
+
+    def __init__(self, code: Function, type: Type, name: str, known: float | None = None) -> None:
+        self.code, self.type, self.name, self.known = code, type, name, known
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    @property
+    def is_float(self) -> bool:
+        return self.type.kind == "f"
+
+    def like(self, other: Operand) -> Value:
+        return other if isinstance(other, Value) else self.code.constant(self.type, other)
+
+    def op(self, opcode: str, other: Operand) -> Value:
+        return self.code.emit(self.type, f"{opcode} {self}, {self.like(other).name}")
+
+    __add__, __radd__ = _operator("add", "fadd"), _reflected("add", "fadd")
+    __sub__, __rsub__ = _operator("sub", "fsub"), _reflected("sub", "fsub")
+    __mul__, __rmul__ = _operator("mul", "fmul"), _reflected("mul", "fmul")
+    __truediv__, __rtruediv__ = _operator("sdiv", "fdiv"), _reflected("sdiv", "fdiv")
+    __mod__ = _operator("srem", "frem")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rlshift__, __rshift__ = _operator("shl"), _reflected("shl"), _operator("ashr")
+    __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
+    __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
+    equals, differs = _comparison("eq", "oeq"), _comparison("ne", "une")
+    below, at_most = _comparison("ult"), _comparison("ule")
+    """Unsigned."""
+
+    def __neg__(self) -> Value:
+        return self.code.emit(self.type, f"fneg {self}") if self.is_float else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __abs__(self) -> Value:
+        return self.intrinsic("fabs") if self.is_float else select(self < 0, -self, self)
+
+    def intrinsic(self, name: str, *others: Operand) -> Value:
+        operands = [self, *map(self.like, others)]
+        return self.code.call(f"llvm.{name}.{self.type.suffix}", self.type, *operands)
+
+    def convert(self, opcode: str, to: Type) -> Value:
+        return self if to == self.type else self.code.emit(to, f"{opcode} {self} to {to}")
+
+    def as_ints(self) -> Value:
+        return self.convert("bitcast", self.type.ints())
+
+    def as_floats(self) -> Value:
+        return self.convert("bitcast", self.type.floats())
+
+    def resize(self, bits: int, *, unsigned: bool = False) -> Value:
+        """The same kind of number at another width."""
+        wider = bits > self.type.bits
+        if self.is_float:
+            return self.convert("fpext" if wider else "fptrunc", self.type.floats(bits))
+        extend = "zext" if unsigned else "sext"
+        return self.convert(extend if wider else "trunc", self.type.ints(bits))
+
+    def any(self) -> Value:
+        return self.code.call(f"llvm.vector.reduce.or.{self.type.suffix}", BIT, self)
+
+    def lane(self, number: Operand) -> Value:
+        index = self.code.index(number)
+        return self.code.emit(self.type.times(0), f"extractelement {self}, {index}")
+
+    def with_lane(self, number: Operand, scalar: Value) -> Value:
+        index = self.code.index(number)
+        return self.code.emit(self.type, f"insertelement {self}, {scalar}, {index}")
+
+    def splat(self, lanes: int) -> Value:
+        empty = Value(self.code, self.type.times(lanes), "poison")
+        return empty.with_lane(0, self).shuffle([0] * lanes)
+
+    def shuffle(self, order: Sequence[int], other: Value | None = None) -> Value:
+        """Picks lanes by number. Those of `other` follow this value's."""
+        second, lanes = other or f"{self.type} poison", self.code.vector(INT32, order)
+        return self.code.emit(
+            self.type.times(len(order)), f"shufflevector {self}, {second}, {lanes}"
+        )
+
+    def offset(self, count: Operand, unit_bytes: int = 1) -> Value:
+        """This pointer, moved on. A vector of counts gives a vector of pointers."""
+        index = self.code.index(count)
+        text = f"getelementptr i{8 * unit_bytes}, {self}, {index}"
+        return self.code.emit(POINTER.times(index.type.lanes), text)
+
+    def load(self, type: Type) -> Value:
+        return self.code.emit(type, f"load {type}, {self}, align 1")
+
+    def store(self, value: Value) -> None:
+        self.code.do(f"store {value}, {self}, align 1")
+
+
+Operand = Value | float
+Body = Callable[[Value, list[Value]], list[Value]]
+"""Takes a loop's counter and the values that it carries, and gives their next values."""
+
+
+def select(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+    """One of the two must be a `Value`, which gives the type."""
+    model = chosen if isinstance(chosen, Value) else otherwise
+    assert isinstance(model, Value)
+    text = f"select {condition}, {model.like(chosen)}, {model.like(otherwise)}"
+    return model.code.emit(model.type, text)
+
+
+class Module:
+    def __init__(self, cpu: Cpu) -> None:
+        self.cpu = cpu
+        self.declarations: dict[str, str] = {}
+        self.functions: dict[str, Function] = {}
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                *self.declarations.values(),
+                *map(str, self.functions.values()),
+                f'attributes #0 = {{ nounwind "tune-cpu"="{self.cpu.name}" }}',
+                '!0 = !{!"branch_weights", i32 1, i32 2000}',
+            ]
+        )
+
+
+class Function:
+    """A function being written. Instructions go at its end."""
+
+    def __init__(self, module: Module, name: str, parameters: Sequence[Type]) -> None:
+        self.module, self.cpu, self.name = module, module.cpu, name
+        self.arguments = [Value(self, type, f"%a{n}") for n, type in enumerate(parameters)]
+        self.result: Value | None = None
+        self._lines, self._block = ["start:"], "start"
+        module.functions[name] = self
+
+    def __str__(self) -> str:
+        returns = f"internal {self.result.type}" if self.result else "void"
+        head = f"define {returns} @{self.name}({', '.join(map(str, self.arguments))}) #0 {{"
+        return "\n".join([head, *self._lines, f"ret {self.result or 'void'}", "}"])
+
+    def constant(self, type: Type, number: float) -> Value:
+        """An integer keeps its low bits; a float is rounded to nearest."""
+        if type.kind == "f":
+            number = float(np.float32(number) if type.bits == 32 else number)
+            text = "0x" + struct.pack(">d", number).hex()
+        else:
+            half = 1 << type.bits - 1
+            number = (int(number) + half) % (2 * half) - half
+            text = str(number)
+        return Value(self, type, f"splat ({type.times(0)} {text})" if type.lanes else text, number)
+
+    def vector(self, scalar: Type, numbers: Sequence[int]) -> Value:
+        prefix = f"{scalar} "
+        lanes = ", ".join([prefix + str(number) for number in numbers])
+        return Value(self, scalar.times(len(numbers)), f"<{lanes}>")
+
+    def index(self, number: Operand) -> Value:
+        return number if isinstance(number, Value) else self.constant(INDEX, number)
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def emit(self, type: Type, instruction: str) -> Value:
+        name = f"%v{len(self._lines)}"
+        self._lines.append(f"{name} = {instruction}")
+        return Value(self, type, name)
+
+    def _callee(self, name: str, returns: Type | str, operands: Sequence[Value]) -> str:
+        if name not in self.module.functions and name not in self.module.declarations:
+            types = ", ".join(str(operand.type) for operand in operands)
+            self.module.declarations[name] = f"declare {returns} @{name}({types})"
+        return f"call {returns} @{name}({', '.join(map(str, operands))})"
+
+    def call(self, name: str, returns: Type, *operands: Value) -> Value:
+        return self.emit(returns, self._callee(name, returns, operands))
+
+    def call_void(self, name: str, *operands: Value) -> None:
+        self.do(self._callee(name, "void", operands))
+
+    def outlined(self, name: str, formula: Callable[..., Value], *operands: Value) -> Value:
+        """`formula(*operands)`, as a call to a function that the module holds once."""
+        name = ".".join([name, *(operand.type.suffix for operand in operands)])
+        if name not in self.module.functions:
+            function = Function(self.module, name, [operand.type for operand in operands])
+            function.result = formula(*function.arguments)
+        result = self.module.functions[name].result
+        assert result is not None
+        return self.call(name, result.type, *operands)
+
+    def _labels(self, *roles: str) -> list[str]:
+        return [f"{role}{len(self._lines)}" for role in roles]
+
+    def _enter(self, label: str, branch: str | None = None) -> None:
+        self._lines += [branch or f"br label %{label}", f"{label}:"]
+        self._block = label
+
+    def when(self, condition: Value, write: Callable[[], object]) -> None:
+        then, join = self._labels("then", "join")
+        self._enter(then, f"br {condition}, label %{then}, label %{join}")
+        write()
+        self._enter(join)
+
+    def rarely(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
+        """`compute()` in the lanes where `condition` holds, behind a branch that is seldom taken."""
+        before, (rare, join) = self._block, self._labels("rare", "join")
+        self._enter(rare, f"br {condition.any()}, label %{rare}, label %{join}, !prof !0")
+        value, last = select(condition, compute(), otherwise), self._block
+        self._enter(join)
+        sources = f"[{otherwise.name}, %{before}], [{value.name}, %{last}]"
+        return self.emit(value.type, f"phi {value.type} {sources}")
+
+    def repeat(
+        self,
+        initial: Sequence[Value],
+        goes_on: Callable[[list[Value]], Value],
+        advance: Callable[[list[Value]], list[Value]],
+    ) -> list[Value]:
+        """A while loop over some values. It gives their last state."""
+        before, (head, body, end) = self._block, self._labels("head", "body", "end")
+        self._enter(head)
+        first_phi = len(self._lines)
+        state = [self.emit(v.type, f"phi {v.type} [{v.name}, %{before}]") for v in initial]
+        self._enter(body, f"br {goes_on(state)}, label %{body}, label %{end}")
+        for line, value in enumerate(advance(state), first_phi):
+            self._lines[line] += f", [{value.name}, %{self._block}]"
+        self._enter(end, f"br label %{head}")
+        return state
+
+    def loop(
+        self,
+        start: Operand,
+        stop: Operand,
+        body: Body,
+        carried: Sequence[Value] = (),
+        step: int = 1,
+    ) -> list[Value]:
+        first, end = self.index(start), self.index(stop)
+        if first.known is not None and end.known is not None and end.known <= first.known + step:
+            return body(first, list(carried)) if first.known < end.known else list(carried)
+
+        def advance(state: list[Value]) -> list[Value]:
+            values = body(state[0], state[1:])
+            return [state[0].op("add nsw", step), *values]
+
+        return self.repeat([first, *carried], lambda state: state[0] < end, advance)[1:]

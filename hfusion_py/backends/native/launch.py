@@ -1,0 +1,77 @@
+"""Compiles a launch, and runs it on the shared threads."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from hfusion_py.backends.native import frame
+from hfusion_py.backends.native.codegen import write_kernel
+from hfusion_py.backends.native.ir import Cpu
+from hfusion_py.backends.native.jit import MachineCode, host_cpu
+from hfusion_py.backends.native.schedule import CACHE_LINE, Form, Schedule, schedule
+from hfusion_py.backends.native.stages import Stages
+from hfusion_py.dialect import vec
+from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.launches import Bind, Run
+from hfusion_py.runtime.pool import run_tasks
+
+_WORK_PER_THREAD = 1 << 20
+"""Points times the cost of one: with less, waking a thread takes longer than it saves."""
+
+
+def compile_launch(forms: Sequence[vec.KernelOp], threads: int, cpu: Cpu | None = None) -> Bind:
+    """Code is built when sizes first need it, for `cpu` or else for the one that this runs on."""
+    stages, target = Stages(forms[-1]), cpu or host_cpu()
+    built: dict[Form, MachineCode] = {}
+
+    def bind(indices: tuple[int, ...]) -> Run:
+        chosen = schedule(stages, indices, target)
+        if not chosen.tiles:
+            return lambda *_: None
+        code = built.get(chosen.form)
+        if code is None:
+            module = write_kernel(stages, chosen.form, target)
+            code = built[chosen.form] = MachineCode(module, frame.ENTRY)
+        useful = prod(chosen.sizes) * stages.cost // _WORK_PER_THREAD
+        workers = max(min(threads, useful, chosen.tiles * chosen.pieces), 1)
+        return _Launch(code, stages, chosen, indices, workers).run
+
+    return bind
+
+
+class _Launch:
+    def __init__(
+        self,
+        code: MachineCode,
+        stages: Stages,
+        chosen: Schedule,
+        indices: Sequence[int],
+        threads: int,
+    ) -> None:
+        self._code, self._entry = code, frame.SIGNATURE(code.address)
+        runs = [(0, threads, 1)]
+        if chosen.form.is_split:
+            runs = [
+                (number, threads, chosen.pieces) if stage.sweep else (number, 1, 1)
+                for number, stage in enumerate(stages.all)
+                if stage.ops or number
+            ]
+        self._plans = [
+            (frame.plan(chosen, indices, threads, stage, workers, shares), workers)
+            for stage, workers, shares in runs
+        ]
+        self._workspace_bytes = frame.workspace_bytes(chosen, threads)
+        self._unused = np.empty(0, np.uint8) if threads == 1 and not chosen.region_bytes else None
+
+    def run(self, *arrays: Array) -> None:
+        workspace = self._unused
+        if workspace is None:
+            workspace = np.empty(self._workspace_bytes, np.uint8)
+        for plan, workers in self._plans:
+            if workers == 1:
+                self._entry(arrays, plan, workspace, 0)
+            else:
+                workspace[: workers * CACHE_LINE] = 0
+                run_tasks(workers, partial(self._entry, arrays, plan, workspace), workers)
