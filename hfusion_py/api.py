@@ -108,8 +108,8 @@ def explain(
 ) -> Report:
     """The kernels of the entry function, and why each ends where it does."""
     module, function = _entry_module(module_or_text, entry)
-    lower_for(module, function, target_of(module) if target is None else target_named(target))
-    return make_report(module, function)
+    resolved = target_of(module) if target is None else target_named(target)
+    return make_report(module, function, resolved)
 
 
 def _own_copy(source: ModuleOp | str) -> ModuleOp:

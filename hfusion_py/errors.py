@@ -48,7 +48,7 @@ class HFusionWarning(_Diagnostic, UserWarning):
     severity = "warning"
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """A hint naming the known word nearest to `name`, if one is near."""
-    nearest = get_close_matches(name[:100], list(known), n=1)
+    nearest = get_close_matches(name[:100], list(known), n=1, cutoff=cutoff)
     return f"did you mean '{nearest[0]}'?" if nearest else None

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import fields
-from difflib import get_close_matches
 from typing import get_args, get_type_hints
 
 from xdsl.passes import ModulePass
@@ -78,7 +77,7 @@ def _unknown_pass(name: str) -> HFusionError:
     if name in vendor.PASSES:
         message = f"'{name}' is a pass of the vendor's bishengir-opt that is not supported"
         return HFusionError(message, hint=vendor.INSTEAD.get(name, see))
-    if name.startswith(vendor.FAMILIES) and not get_close_matches(name, known, cutoff=_TYPO):
+    if name.startswith(vendor.FAMILIES) and not did_you_mean(name, known, _TYPO):
         family = next(prefix for prefix in vendor.FAMILIES if name.startswith(prefix))
         message = f"'{name}' is not supported: the vendor's {family}* passes have no equal here"
         return HFusionError(message, hint=see)

@@ -1,0 +1,55 @@
+"""Calls a program without changing its inputs."""
+
+import time
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.types import is_memref
+from hfusion_py.numerics.elements import Array
+from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.modules import find_entry, is_lowered, keep_only
+from hfusion_py.pipeline import apply_passes
+from hfusion_py.runtime.program import Program
+
+_SECONDS, _MOST_RUNS = 0.5, 1000
+
+
+def converted(module: ModuleOp, entry: str) -> tuple[ModuleOp, FuncOp]:
+    """A copy of the function in which each op makes one value, from values."""
+    module = module.clone()
+    function = find_entry(module, entry)
+    keep_only(module, function)
+    if not is_lowered(module):
+        apply_passes(module, [ConvertPass()])
+    return module, function
+
+
+def fresh_memrefs(function: FuncOp, inputs: Sequence[Array]) -> list[Array]:
+    pairs = zip(function.args, inputs, strict=True)
+    return [array.copy() if is_memref(argument.type) else array for argument, array in pairs]
+
+
+def memrefs_among(function: FuncOp, arrays: Sequence[Array]) -> list[Array]:
+    return [arrays[argument.index] for argument in function.args if is_memref(argument.type)]
+
+
+def outputs_of(program: Program, function: FuncOp, inputs: Sequence[Array]) -> list[Array]:
+    """The results, and then each memref argument as the run leaves it."""
+    arrays = fresh_memrefs(function, inputs)
+    returned = program(*arrays)
+    results = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
+    return [*results, *memrefs_among(function, arrays)]
+
+
+def time_runs(program: Program, function: FuncOp, inputs: Sequence[Array]) -> list[float]:
+    """The seconds that each of several calls took. Every call allocates its own results."""
+    seconds: list[float] = []
+    deadline = time.perf_counter() + _SECONDS
+    while not seconds or (time.perf_counter() < deadline and len(seconds) < _MOST_RUNS):
+        arrays = fresh_memrefs(function, inputs)
+        start = time.perf_counter()
+        program(*arrays)
+        seconds.append(time.perf_counter() - start)
+    return seconds

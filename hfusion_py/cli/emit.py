@@ -1,0 +1,22 @@
+"""`hfusion emit`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from hfusion_py import api
+from hfusion_py.cli.outputs import write_folder
+from hfusion_py.cli.sources import load_module
+from hfusion_py.cli.terminal import Terminal
+
+
+def execute(options: Namespace, terminal: Terminal) -> bool:
+    module = load_module(options, terminal)
+    chosen = {"target": options.target} if options.target else {}
+    with terminal.progress("compiling"):
+        files = api.emit_ascendc(module, entry=options.entry, **chosen)
+    if options.output in (None, "-"):
+        terminal.print("\n".join(f"// ==> {name} <==\n{text}" for name, text in files.items()), "")
+    else:
+        write_folder(Path(options.output), files)
+        terminal.print("\n".join(f"wrote {Path(options.output, name)}" for name in files))
+    return True

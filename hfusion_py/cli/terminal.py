@@ -1,0 +1,124 @@
+"""What the user sees: results on standard output; diagnostics and progress on standard error."""
+
+import os
+import sys
+import threading
+import time
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from hfusion_py.errors import HFusionError, HFusionWarning, Location
+
+_STYLES = {"error": "1;31", "warning": "1;35", "hint": "1;36", "caret": "1;32", "bold": "1"}
+_BEFORE, _AFTER = 70, 50
+"""How much of a long line is shown on either side of the caret."""
+_LONGEST_MESSAGE = 1000
+_PATIENCE, _TICK = 1.0, 0.2
+_ERASE_LINE = "\r\x1b[K"
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.sources: dict[str, str] = {}
+        """The text of each file that has been read, by the name that locations give it."""
+        self._lines: dict[str, list[str]] = {}
+        self._is_live = bool(sys.stderr and sys.stderr.isatty() and os.getenv("TERM") != "dumb")
+        self._has_colour = self._is_live and not os.getenv("NO_COLOR")
+        self._started = time.monotonic()
+        self._lock = threading.Lock()
+        self._shows_progress = False
+
+    def print(self, text: str, end: str = "\n") -> None:
+        try:
+            print(text, end=end, flush=True)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise HFusionError(f"cannot write to standard output: {error.strerror}") from None
+
+    def note(self, text: str, end: str = "\n") -> None:
+        with self._lock:
+            self._show("")
+            self._write(text + end)
+
+    def report(self, diagnostic: object) -> None:
+        if not isinstance(diagnostic, HFusionError | HFusionWarning):
+            return
+        place, severity = diagnostic.location, diagnostic.severity
+        lines = [
+            (self._styled("bold", f"{_printable(str(place))}: ") if place else "")
+            + self._styled(severity, f"{severity}: ")
+            + self._styled("bold", _abridged(diagnostic.message)),
+            *(self._excerpt(place) if place else ()),
+        ]
+        if diagnostic.hint:
+            lines.append(self._styled("hint", "hint: ") + _abridged(diagnostic.hint))
+        self.note("\n".join(lines))
+
+    @contextmanager
+    def progress(self, doing: str) -> Iterator[None]:
+        """Once the command has taken a while, says what it is doing, and for how long."""
+        if not self._is_live:
+            yield
+            return
+        finished = threading.Event()
+
+        def tick() -> None:
+            while not finished.wait(_TICK):
+                if (elapsed := time.monotonic() - self._started) >= _PATIENCE:
+                    with self._lock:
+                        self._show(f"{doing}... {elapsed:.0f} s")
+
+        ticker = threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            ticker.join()
+            self._show("")
+
+    def _show(self, status: str) -> None:
+        if status or self._shows_progress:
+            self._write(_ERASE_LINE + status)
+        self._shows_progress = bool(status)
+
+    def _write(self, text: str) -> None:
+        if sys.stderr:
+            with suppress(OSError):  # There is nowhere left to say so.
+                print(text, end="", file=sys.stderr, flush=True)
+
+    def _styled(self, style: str, text: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._has_colour else text
+
+    def _excerpt(self, place: Location) -> list[str]:
+        if place.file in self.sources and place.file not in self._lines:
+            self._lines[place.file] = self.sources[place.file].split("\n")
+        lines = self._lines.get(place.file, [])
+        if not 1 <= place.line <= len(lines) or not lines[place.line - 1].strip():
+            return []
+        line, column = lines[place.line - 1], max(place.column - 1, 0)
+        before, after = line[:column], line[column:]
+        if len(line) > 2 * (_BEFORE + _AFTER):
+            before = before if len(before) <= _BEFORE else "..." + before[-_BEFORE:]
+            after = after if len(after) <= _AFTER else after[:_AFTER] + "..."
+        before, after = (_printable(part.replace("\t", "    ")) for part in (before, after))
+        return [before + after, " " * sum(map(_width, before)) + self._styled("caret", "^")]
+
+
+def _abridged(text: str) -> str:
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
+    return "\n".join(map(_printable, text.split("\n")))
+
+
+def _printable(text: str) -> str:
+    """A file's control characters must not reach the terminal."""
+    return "".join("?" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def _width(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

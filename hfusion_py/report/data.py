@@ -1,0 +1,58 @@
+"""The facts in a report. A figure that needs a dynamic size is None."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Note:
+    location: str | None
+    message: str
+
+
+@dataclass
+class Buffer:
+    name: str
+    bytes: int
+
+
+@dataclass
+class KernelReport:
+    name: str
+    lines: dict[str, list[int]]
+    """For each source file, the lines that the kernel computes."""
+    sizes: list[int | None]
+    reduced_axes: list[int]
+    sweeps: int
+    ops: list[str]
+    bytes_read: int | None
+    bytes_written: int | None
+    tile_elements: int
+    scratch_bytes: int
+    """Of one thread on a CPU; of one core's UB on Ascend."""
+    buffers: list[Buffer]
+    usable_bytes: int | None = None
+    """The UB that a kernel may take. None on a CPU."""
+    scalar_loops: int = 0
+    scalar_loop_notes: list[Note] = field(default_factory=list)
+    caveats: list[Note] = field(default_factory=list)
+    estimated_microseconds: float | None = None
+
+
+@dataclass
+class Boundary:
+    location: str
+    reason: str
+    kernel: str
+    """The kernel that stores the value."""
+
+
+@dataclass
+class Facts:
+    entry: str
+    target: str
+    kernels: list[KernelReport]
+    boundaries: list[Boundary]
+    host_ops: list[str]
+    bytes_unfused: int | None
+    """What running one op at a time would read and write."""
+    bytes_fused: int | None

@@ -1,0 +1,181 @@
+"""A report as one screen of text, and the phrases that the page shares with it."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from hfusion_py.report.data import Facts, KernelReport, Note
+from hfusion_py.runtime.memory import readable_bytes
+
+_WIDTH = 100
+_KERNELS_IN_FULL = 3
+_KERNELS_IN_BRIEF = 16
+_LISTED = 12
+_NOTES = 6
+
+
+def render_text(facts: Facts) -> str:
+    kernels = facts.kernels
+    lines = [title(facts), *_rows(totals(facts), indent="")]
+    if len(kernels) <= _KERNELS_IN_FULL:
+        for kernel in kernels:
+            lines += ["", f"kernel {kernel.name}", *_rows(details(kernel), indent="  ")]
+    else:
+        lines += ["", *_table([_brief(kernel) for kernel in kernels[:_KERNELS_IN_BRIEF]])]
+        lines += _more(len(kernels) - _KERNELS_IN_BRIEF, "kernel")
+    for heading, grouped in notes(facts).items():
+        lines += ["", heading]
+        for places, message in grouped[:_NOTES]:
+            lines += _wrap(f"{places}: {message}" if places else message, "  ", "    ")
+        lines += _more(len(grouped) - _NOTES, "reason")
+    return "\n".join(lines)
+
+
+def title(facts: Facts) -> str:
+    return f"@{facts.entry} on {facts.target}: {_count(len(facts.kernels), 'kernel')}"
+
+
+def totals(facts: Facts) -> dict[str, str]:
+    before, after = facts.bytes_unfused, facts.bytes_fused
+    rows = {"traffic": "depends on the dynamic sizes"}
+    if after is not None:
+        rows["traffic"] = f"{readable_bytes(after)} to and from main memory"
+    if before and after:
+        rows["traffic"] += f"; {readable_bytes(before)} before fusion ({before / after:.1f}x)"
+    times = [kernel.estimated_microseconds for kernel in facts.kernels]
+    if times and None not in times:
+        estimate = _time(sum(filter(None, times)))
+        rows["time"] = f"{estimate} (an estimate from the chip's peak rates, not a measurement)"
+    if facts.host_ops:
+        rows["on host"] = _tally(facts.host_ops)
+    return rows
+
+
+def details(kernel: KernelReport) -> dict[str, str]:
+    rows = {"source": _source(kernel), "space": _space(kernel), "ops": _tally(kernel.ops) or "copy"}
+    if kernel.bytes_read is not None and kernel.bytes_written is not None:
+        read, written = map(readable_bytes, (kernel.bytes_read, kernel.bytes_written))
+        rows["traffic"] = f"reads {read}, writes {written}"
+    bound = "up to " if None in kernel.sizes else ""
+    rows["tile"] = f"{bound}{_count(kernel.tile_elements, 'element')}"
+    scratch = readable_bytes(kernel.scratch_bytes)
+    if kernel.usable_bytes is None:
+        rows["tile"] += f", {scratch} of scratch for each thread"
+    else:
+        buffers = _some([f"{b.name} {readable_bytes(b.bytes)}" for b in kernel.buffers])
+        rows["UB"] = f"{scratch} of {readable_bytes(kernel.usable_bytes)}: {buffers}"
+    return rows
+
+
+def notes(facts: Facts) -> dict[str, list[tuple[str, str]]]:
+    """Under each heading that applies, every distinct message with its places."""
+    sections = {
+        "values that go through memory, and why": [
+            Note(boundary.location, boundary.reason) for boundary in facts.boundaries
+        ],
+        "scalar loops": [note for kernel in facts.kernels for note in kernel.scalar_loop_notes],
+        "accuracy": [note for kernel in facts.kernels for note in kernel.caveats],
+    }
+    return {heading: _grouped(listed) for heading, listed in sections.items() if listed}
+
+
+def _grouped(listed: Iterable[Note]) -> list[tuple[str, str]]:
+    places: dict[str, list[str]] = defaultdict(list)
+    for note in listed:
+        places[note.message].append(note.location or "")
+    return [(_places(where), message) for message, where in places.items()]
+
+
+def _places(locations: list[str]) -> str:
+    """`a.mlir:3:5` and `a.mlir:7:5` as `a.mlir:3, 7`."""
+    distinct = list(dict.fromkeys(filter(None, locations)))
+    lines: dict[str, set[int]] = defaultdict(set)
+    for file, line, _ in (place.rsplit(":", 2) for place in distinct if place.count(":") >= 2):
+        lines[file].add(int(line))
+    return distinct[0] if len(distinct) == 1 else _lines({f: sorted(n) for f, n in lines.items()})
+
+
+def _source(kernel: KernelReport) -> str:
+    return _lines(kernel.lines) or "unknown"
+
+
+def _lines(files: dict[str, list[int]]) -> str:
+    return _some([f"{file}:{_ranges(numbers)}" for file, numbers in files.items()])
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return _some([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs])
+
+
+def _space(kernel: KernelReport) -> str:
+    axes = [
+        f"{'?' if size is None else size}{' (reduced)' * (axis in kernel.reduced_axes)}"
+        for axis, size in enumerate(kernel.sizes)
+        if size != 1
+    ]
+    sweeps = f", in {kernel.sweeps} sweeps" if kernel.sweeps > 1 else ""
+    return (" x ".join(axes) or "1") + sweeps
+
+
+def _brief(kernel: KernelReport) -> dict[str, str]:
+    read, written = kernel.bytes_read, kernel.bytes_written
+    numbers = [number for listed in kernel.lines.values() for number in listed]
+    return {
+        "kernel": kernel.name,
+        "lines": textwrap.shorten(_ranges(numbers), 24, placeholder=" ..."),
+        "space": _space(kernel),
+        "ops": str(len(kernel.ops)),
+        "traffic": "?" if read is None or written is None else readable_bytes(read + written),
+        "tile": f"{kernel.tile_elements:,}",
+        "scratch" if kernel.usable_bytes is None else "UB": readable_bytes(kernel.scratch_bytes),
+    }
+
+
+def _table(rows: list[dict[str, str]]) -> list[str]:
+    cells = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _rows(rows: dict[str, str], indent: str) -> list[str]:
+    return [
+        line
+        for key, text in rows.items()
+        for line in _wrap(text, f"{indent}{key:<9}", f"{indent}{'':<9}")
+    ]
+
+
+def _wrap(text: str, first: str, rest: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _tally(names: Iterable[str]) -> str:
+    return _some([name if n == 1 else f"{name} x{n}" for name, n in Counter(names).items()])
+
+
+def _some(items: Sequence[str]) -> str:
+    rest = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + rest
+
+
+def _more(count: int, noun: str) -> list[str]:
+    return [f"... and {_count(count, f'more {noun}')}; --json lists all"] if count > 0 else []
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _time(microseconds: float) -> str:
+    if microseconds >= 1000:
+        return f"about {microseconds / 1000:,.1f} ms"
+    return f"about {float(f'{microseconds:.2g}'):g} us"
