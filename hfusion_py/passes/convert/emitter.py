@@ -14,6 +14,7 @@ from hfusion_py.dialect.types import (
     is_shaped,
     mlir_type,
     scalar_type,
+    with_element,
 )
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import I1, I64, Element
@@ -70,8 +71,12 @@ class TensorEmitter(Emitter[SSAValue]):
 
     def copy(self, value: SSAValue, init: SSAValue) -> SSAValue:
         """An op that gives `value` the type of `init`, and checks their sizes."""
-        if scalar_type(value.type) != scalar_type(init.type):
-            return self.builder.add(hfusion.CastOp(value, init))  # to or from index
+        if scalar_type(init.type) != INDEX:
+            value = self.without_index(value)
+        elif scalar_type(value.type) != INDEX:
+            value = self.builder.add(
+                arith_casts.IndexCastOp(value, with_element(value.type, INDEX))
+            )
         copy_op = hfusion.LoadOp if is_shaped(value.type) else linalg.FillOp
         return self.builder.add(copy_op(value, init))
 

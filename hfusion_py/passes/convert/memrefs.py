@@ -65,9 +65,9 @@ class _Contents:
             self._held[op.result] = builder.add(empty)
             return None
         if isinstance(op, arith.ConstantOp) and _makes_memref(op):
-            (buffer,) = op.results
-            type = tensor_type(shape_of(buffer.type), scalar_type(buffer.type))
-            self._held[buffer] = builder.constant(op.array, type)
+            constant = op.results[0]
+            type = tensor_type(shape_of(constant.type), scalar_type(constant.type))
+            self._held[constant] = builder.constant(op.array, type)
             return None
         if not any(value in self._held for value in op.operands):
             return None

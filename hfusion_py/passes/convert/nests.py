@@ -62,7 +62,10 @@ class _Converter:
         split = len(nest.ins)
         self.nest = replace(nest, ins=tuple(cast[:split]), outs=tuple(cast[split:]))
         self.used = nest.used_by(nest.yielded)
-        self.full = self._space(range(nest.loops))
+        self.full = Space(builder, self.sizes, range(nest.loops))
+        for element, value, map in zip(nest.elements, nest.ins, nest.in_maps, strict=True):
+            if element not in self.used:
+                self.full.claim(value, map)
         self.full_body = self._body(self.full)
 
     def convert(self, outputs: Outputs) -> list[SSAValue]:
@@ -75,13 +78,6 @@ class _Converter:
                 group = [n for n in outputs.ordered if nest.kept_loops(n) == loops]
                 results |= self._in_order(group, loops)
         return [results[n] for n in range(len(nest.outs))]
-
-    def _space(self, loops: Sequence[int], fixed: dict[int, int] | None = None) -> Space:
-        nest, space = self.nest, Space(self.builder, self.sizes, loops, fixed)
-        for element, value, map in zip(nest.elements, nest.ins, nest.in_maps, strict=True):
-            if element not in self.used:
-                space.claim(value, map)
-        return space
 
     def _body(self, space: Space) -> Body:
         nest = self.nest
@@ -144,13 +140,14 @@ class _Converter:
         # A body that reads no accumulator leaves only what its last step gave.
         steps = [range(count) if read else range(count)[-1:] for count in counts]
         size = prod(map(len, steps)) * max(len(ops_for(nest.body, wanted)), 1)
-        if stepped and size > _MOST_UNROLLED_OPS:
+        if stepped and (size > _MOST_UNROLLED_OPS or self.full.claims):
             raise Inexact
-        space = self._space(loops) if stepped else self.full
+        space = Space(self.builder, self.sizes, loops) if stepped else self.full
         values = {n: self._start(n, space) for n in group}
         for point in product(*steps):
             if stepped:
-                space = self._space(loops, dict(zip(stepped, point, strict=True)))
+                fixed = dict(zip(stepped, point, strict=True))
+                space = Space(self.builder, self.sizes, loops, fixed)
             body = self._body(space) if stepped else self.full_body
             body.values.update({nest.accumulators[n]: values[n] for n in read})
             values = dict(zip(group, body.evaluate(nest.body, wanted), strict=True))

@@ -7,9 +7,10 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, tensor
+from hfusion_py.dialect.arith_casts import ConversionOp
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.types import is_tensor, scalar_type
+from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
 from hfusion_py.passes.convert import assembly
 from hfusion_py.passes.convert.bodies import affine_to_arith
 from hfusion_py.passes.convert.emitter import TensorEmitter
@@ -76,7 +77,9 @@ def _is_only_a_shape(op: Operation) -> bool:
     return bool(uses) and all(isinstance(u.operation, tensor.ReshapeOp) and u.index for u in uses)
 
 
-def _elementwise(op: ElementwiseOp, builder: Builder) -> list[SSAValue]:
+def _elementwise(op: ElementwiseOp, builder: Builder) -> list[SSAValue] | None:
+    if isinstance(op, ConversionOp) and scalar_type(op.results[0].type) == INDEX:
+        return None  # no named op casts to index
     model = op.init or op.ins[-1]
     emit = TensorEmitter(builder, builder.sizes(model))
     init = op.init or emit.init(scalar_type(op.results[0].type))

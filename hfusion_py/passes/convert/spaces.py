@@ -42,7 +42,7 @@ class Space(TensorEmitter):
     def claim(self, value: SSAValue, map: Map) -> None:
         own = dict(zip(self.loops, self.sizes, strict=True))
         sizes = self.builder.sizes(value)
-        claimed = own | {loop: sizes[axis] for axis, loop in loops_in(map) if loop in own}
+        claimed = own | {loop: sizes[axis] for axis, loop in loops_in(map)}
         if claimed != own:
             self.claims.append(list(claimed.values()))
 

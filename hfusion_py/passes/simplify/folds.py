@@ -97,7 +97,15 @@ def _elementwise(op: ElementwiseOp, builder: Builder) -> SSAValue | None:
         same = _forward(op, _same_as_result(op, constants, builder))
     except HFusionError:
         return None  # an op or a type that we only read and print
-    return same if same is not None and _checks_nothing(op, builder) else None
+    if same is None or not _checks_nothing(op, builder):
+        return None
+    return None if op.init and op.init is not same and _is_checked(op.init) else same
+
+
+def _is_checked(init: SSAValue) -> bool:
+    """Whether the op that gives an `outs` may refuse a call, so that it has to stay alive."""
+    op = init.owner
+    return isinstance(op, Operation) and any(None in shape_of(type) for type in op.operand_types)
 
 
 def _fold_constants(op: ElementwiseOp, ins: Sequence[Array], builder: Builder) -> SSAValue | None:
@@ -118,8 +126,8 @@ def _same_as_result(
     ins = op.ins
     if len(ins) == 1:
         return _undone(op, builder)
-    if all(array is None for array in constants) and ins[-1] is not ins[-2]:
-        return None
+    if ins[-1] is not ins[-2] and not any(map(_may_be_identity, constants)):
+        return None  # as for most ops, so it is worth finding out cheaply
     function = function_of(op)
     if function == "select":
         condition = constants[0]
@@ -134,6 +142,10 @@ def _same_as_result(
         if (array := constants[side]) is not None and _is(array, _RIGHT_IDENTITIES[function]):
             return ins[1 - side]
     return None
+
+
+def _may_be_identity(array: Array | None) -> bool:
+    return array is not None and not array.ndim and array.item() in (0, 1, -1)
 
 
 def _is(array: Array, number: int | float) -> bool:
@@ -155,6 +167,8 @@ def _undone(op: ElementwiseOp, builder: Builder) -> SSAValue | None:
             return None
         if function_of(before) is None:
             return None
+    if before.init and _is_checked(before.init):
+        return None
     return before.ins[0] if _checks_nothing(before, builder) else None
 
 
@@ -181,11 +195,6 @@ def _dim(op: shaped.SizeOp, builder: Builder) -> SSAValue | None:
     return None if size is None else builder.index(size)
 
 
-def _static_identity(op: Any, builder: Builder) -> SSAValue | None:
-    """A reshape or a broadcast, between equal static shapes."""
-    return None if None in shape_of(op.source.type) else _forward(op, op.source)
-
-
 def _regrouping(op: shaped.RegroupingOp, builder: Builder) -> SSAValue | None:
     before = op.source.owner
     sizes_are_checked = any(
@@ -199,9 +208,11 @@ def _regrouping(op: shaped.RegroupingOp, builder: Builder) -> SSAValue | None:
 
 def _transpose(op: linalg.TransposeOp, builder: Builder) -> SSAValue | None:
     source, order = op.source, list(op.permutation)
-    if None in shape_of(source.type) + shape_of(op.init.type):
+    if None in shape_of(source.type) + shape_of(op.init.type) or _is_checked(op.init):
         return None
     if isinstance(before := source.owner, linalg.TransposeOp) and order != sorted(order):
+        if None in shape_of(before.source.type) or _is_checked(before.init):
+            return None
         source, order = before.source, [before.permutation[axis] for axis in order]
     return _forward(op, source) if order == sorted(order) else None
 
@@ -209,13 +220,12 @@ def _transpose(op: linalg.TransposeOp, builder: Builder) -> SSAValue | None:
 def _extract_slice(op: tensor.ExtractSliceOp, builder: Builder) -> SSAValue | None:
     from_start = all(offset == 0 for offset in op.offsets)
     is_whole = from_start and all(stride == 1 for stride in op.strides)
-    return _static_identity(op, builder) if is_whole else None
+    return _forward(op, op.source) if is_whole and None not in shape_of(op.source.type) else None
 
 
 _RULES: dict[type[Operation], Callable[[Any, Builder], SSAValue | None]] = {
     ElementwiseOp: _elementwise,
     affine.MapOp: _on_constants,
-    linalg.BroadcastOp: _static_identity,
     linalg.TransposeOp: _transpose,
     shaped.SizeOp: _dim,
     tensor.CastOp: lambda op, builder: _forward(op, op.source),
