@@ -229,6 +229,6 @@ def _describe(op: Operation) -> str:
     return f"'{op.name}' ({function})" if function else f"'{op.name}'"
 
 
-def _digits(value: np.generic) -> str:
+def _digits(value: Array) -> str:
     """As many as tell it from its neighbours."""
     return str(value if value.dtype.kind in "biu" or value.itemsize >= 4 else np.float32(value))

@@ -32,7 +32,7 @@ def _statistics(flat: Array) -> list[str]:
             if flat.dtype.kind not in "iu":
                 part = part.astype(np.promote_types(np.float32, f"f{max(part.itemsize, 2)}"))
                 if not (is_finite := np.isfinite(part)).all():
-                    nans += np.count_nonzero(np.isnan(part))
+                    nans += int(np.isnan(part).sum())
                     part = part[is_finite]
             if part.size:
                 lows.append(part.min())

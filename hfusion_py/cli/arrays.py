@@ -16,10 +16,10 @@ from numpy.lib import format as npy
 from hfusion_py.cli.outputs import write_files
 from hfusion_py.cli.sources import unreadable
 from hfusion_py.errors import HFusionError
-from hfusion_py.numerics.elements import BF16, F8E4M3FN, F8E5M2, Array, Element
+from hfusion_py.numerics.elements import BF16, BY_DTYPE, F8E4M3FN, F8E5M2, Array, Element
 from hfusion_py.runtime.memory import require_memory
 
-_AS_BITS = {element.dtype: element.unsigned_dtype for element in (BF16, F8E4M3FN, F8E5M2)}
+_AS_BITS = (BF16, F8E4M3FN, F8E5M2)
 """The types that the format has no name for."""
 _DAMAGED = (
     *(ValueError, EOFError, OverflowError, RuntimeError, SyntaxError, TypeError, TokenError),
@@ -78,14 +78,17 @@ def _read_array(file: IO[bytes], size: int, name: str) -> Array:
 def from_bits(array: Array, element: Element) -> Array:
     """`array` as bf16 or f8, if that is wanted and it holds unsigned or raw bits of that width."""
     holds_bits = array.dtype.kind in "uV" and array.dtype.names is None
-    if element.dtype in _AS_BITS and holds_bits and array.itemsize == element.bytes:
+    if element in _AS_BITS and holds_bits and array.itemsize == element.bytes:
         return array.view(element.dtype)
     return array
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """An `.npy` file gets `out0` alone."""
-    stored = {key: a.view(_AS_BITS.get(a.dtype, a.dtype)) for key, a in arrays.items()}
+    stored = {
+        key: array.view(f"u{array.itemsize}") if BY_DTYPE.get(array.dtype) in _AS_BITS else array
+        for key, array in arrays.items()
+    }
 
     def write(file: IO[bytes]) -> None:
         if is_npy(path):

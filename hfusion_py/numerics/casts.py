@@ -1,9 +1,9 @@
 """Conversions between element types. Every one rounds once, from the exact value."""
 
 import math
+from importlib import import_module
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from hfusion_py.numerics.elements import BY_DTYPE, F32, F64, Array, Element
@@ -74,7 +74,7 @@ class FloatFormat(NamedTuple):
 
 
 def float_format(element: Element) -> FloatFormat:
-    info = ml_dtypes.finfo(element.dtype)  # type: ignore[no-untyped-call]
+    info = import_module(element.scalar.partition(".")[0]).finfo(element.dtype)
     return FloatFormat(info.nmant + 1, info.minexp, float(info.max))
 
 

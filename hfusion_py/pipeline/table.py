@@ -37,19 +37,17 @@ ON_TENSORS: tuple[type[ModulePass], ...] = (ConvertPass, SimplifyPass)
 ON_VEC: tuple[type[ModulePass], ...] = (BuffersPass, TilePass)
 """The road after the lowering to `vec`."""
 
-PASSES: dict[str, type[ModulePass]] = {
-    one.name: one
-    for one in (
-        SetTargetPass,
-        *ON_TENSORS,
-        CsePass,
-        CanonicalizePass,
-        ExpandExtensionsPass,
-        FusePass,
-        ToVecPass,
-        *ON_VEC,
-    )
-}
+_ALL: tuple[type[ModulePass], ...] = (
+    SetTargetPass,
+    *ON_TENSORS,
+    CsePass,
+    CanonicalizePass,
+    ExpandExtensionsPass,
+    FusePass,
+    ToVecPass,
+    *ON_VEC,
+)
+PASSES = {one.name: one for one in _ALL}
 
 
 class Pipeline(NamedTuple):
@@ -58,8 +56,8 @@ class Pipeline(NamedTuple):
 
 
 def _pipelines() -> dict[str, Pipeline]:
-    schedule = tuple(one() for one in (ToVecPass, *ON_VEC))
-    road = (*(one() for one in (*ON_TENSORS, FusePass)), *schedule)
+    schedule = (ToVecPass(), *(one() for one in ON_VEC))
+    road = (*(one() for one in ON_TENSORS), FusePass(), *schedule)
     conversions = [f"convert-{name}-to-hfusion" for name in ("arith", "linalg", "math", "tensor")]
     named = {
         "lower-hfusion-pipeline": Pipeline("The whole road, for the module's target.", road),
