@@ -191,7 +191,8 @@ def power(x: Value, y: Value) -> Value:
     if y.known in (2, 3):
         return x * x if y.known == 2 else x * x * x
     if x.type.bits == 64:
-        return libm("pow", x, y)
+        # The C library gives NaN for these two if the other operand is a signalling NaN.
+        return select(x.equals(1) | y.equals(0), 1, libm("pow", x, y))
     size = abs(x)
     result = _exp2_of_product(*split(size, _SQRT_HALF), y)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.codegen import write_kernel
-from hfusion_py.backends.native.ir import Cpu
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
 from hfusion_py.backends.native.schedule import CACHE_LINE, Form, Schedule, schedule
 from hfusion_py.backends.native.stages import Stages
@@ -21,9 +20,9 @@ _WORK_PER_THREAD = 1 << 20
 """Points times the cost of one: with less, waking a thread takes longer than it saves."""
 
 
-def compile_launch(forms: Sequence[vec.KernelOp], threads: int, cpu: Cpu | None = None) -> Bind:
-    """Code is built when sizes first need it, for `cpu` or else for the one that this runs on."""
-    stages, target = Stages(forms[-1]), cpu or host_cpu()
+def compile_launch(forms: Sequence[vec.KernelOp], threads: int) -> Bind:
+    """Code is built when sizes first need it."""
+    stages, target = Stages(forms[-1]), host_cpu()
     built: dict[Form, MachineCode] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
