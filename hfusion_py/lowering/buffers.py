@@ -1,7 +1,7 @@
 """Gives tile values their slots, reusing a slot once its value is dead."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Container
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
@@ -32,11 +32,13 @@ def storage_of(value: SSAValue) -> SSAValue:
             return value
 
 
-def assign_slots(kernel: vec.KernelOp, policy: Policy) -> None:
+def assign_slots(kernel: vec.KernelOp, policy: Policy, pinned: Container[SSAValue] = ()) -> None:
+    """A pinned value keeps its slot to the end."""
     ops = list(kernel.body_ops())
     dying: dict[Operation, list[SSAValue]] = defaultdict(list)
     for value, op in _last_uses(ops).items():
-        dying[op].append(value)
+        if value not in pinned:
+            dying[op].append(value)
     slots: list[vec.Slot] = []
     free: dict[vec.Slot, list[int]] = defaultdict(list)
     held: dict[SSAValue, int] = {}
@@ -113,7 +115,24 @@ def _mark_direct_stores(kernel: vec.KernelOp) -> set[Operation]:
         ):
             store.attributes[vec.StoreOp.DIRECT] = UnitAttr()
             direct.add(op)
+            if store.view.strides[-1] == 1:
+                direct.update(_updated_in_place(op))
     return direct
+
+
+def _updated_in_place(op: vec.TileOp) -> Iterator[Operation]:
+    """The chain of values that only lead to `op`'s, and so can take turns in its place."""
+    while isinstance(op, vec.MapOp):
+        earlier = [
+            producer
+            for value in op.ins
+            if isinstance(producer := value.owner, vec.MapOp | vec.CastOp)
+            and value.has_one_use()
+            and (producer.tile, producer.parent) == (op.tile, op.parent)
+        ]
+        if not earlier:
+            return
+        yield (op := earlier[0])
 
 
 def _is_room(operand: SSAValue, op: vec.TileOp) -> bool:

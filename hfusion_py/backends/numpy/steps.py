@@ -69,6 +69,7 @@ class Reduction(NamedTuple):
 
     function: str
     element: Element
+    combine: Routine
     part: int
     total: int
 
@@ -88,6 +89,17 @@ def _axes_of(view: vec.View) -> Axes:
     return frozenset(axis for axis, stride in enumerate(view.strides) if stride != 0)
 
 
+def _direct_outputs(kernel: vec.KernelOp) -> dict[object, vec.StoreOp]:
+    """For each op that computes straight into an output, the store that names it."""
+    outputs: dict[object, vec.StoreOp] = {}
+    for op in reversed(list(kernel.body_ops())):
+        if isinstance(op, vec.StoreOp) and op.DIRECT in op.attributes:
+            outputs[op.value.owner] = op
+        elif op in outputs and isinstance(op, vec.TileOp) and op.slot is None:
+            outputs.update({v.owner: outputs[op] for v in op.operands if v.has_one_use()})
+    return outputs
+
+
 class Code:
     def __init__(self, kernel: vec.KernelOp) -> None:
         self.kernel = kernel
@@ -97,6 +109,8 @@ class Code:
         self._of: dict[SSAValue, int] = {}
         self._temps: dict[Scratch, int] = {}
         self._arguments = {value: number for number, value in enumerate(kernel.data_args)}
+        self._outputs = _direct_outputs(kernel)
+        self._stored: dict[vec.StoreOp, int] = {}
         self._all = frozenset(range(self.rank))
         self._begin(is_sweep=False)
         for value, number in self._arguments.items():
@@ -132,13 +146,12 @@ class Code:
         if op.slot is not None:
             register = self._new(Scratch(("slot", op.slot), op.tile.element.dtype, axes))
         else:
-            users = (use.operation for use in op.results[0].uses)
-            store = next(
-                (u for u in users if isinstance(u, vec.StoreOp) and u.DIRECT in u.attributes), None
-            )
-            if store is None:
+            if op not in self._outputs:
                 raise error_at(op, "this value has no slot", "run vec-assign-buffers")
-            register = self._memory(store)
+            store = self._outputs[op]
+            if store not in self._stored:
+                self._stored[store] = self._memory(store)
+            register = self._stored[store]
         self._of[op.results[0]] = register
         return register
 
@@ -217,6 +230,10 @@ class Code:
         source = self._of[op.source]
         self._of[op.result] = self._new(Alias(source, op.tile.element.dtype, self._axes([source])))
 
+    def _repack(self, op: vec.CopyOp) -> None:
+        source = self._of[op.source]
+        self._copy(self._result(op, self._axes([source])), source)
+
     def _broadcast(self, op: vec.BroadcastOp) -> None:
         source, shape = self._of[op.source], op.tile.shape
         tiled = [self.rank - 2] * shape.has_rows + [self.rank - 1] * shape.has_columns
@@ -239,7 +256,8 @@ class Code:
         result = self._result(op, kept)
         if (stage := self.stages[-1]).is_sweep:
             part = self._new(Scratch(("part", len(stage.reductions)), element.dtype, kept))
-            stage.reductions.append(Reduction(op.function, element, part, result))
+            pairwise = map_routine(op.function, element, (None, None))
+            stage.reductions.append(Reduction(op.function, element, pairwise, part, result))
             result = part
         self._call(
             Routine(combine, routine.temps), [WINDOW, self._of[op.source], result], self._all
@@ -257,6 +275,7 @@ _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.BroadcastOp: Code._broadcast,
     vec.CastOp: Code._cast,
     vec.ConstantOp: Code._constant,
+    vec.CopyOp: Code._repack,
     vec.IotaOp: Code._iota,
     vec.LoadOp: Code._load,
     vec.MapOp: Code._map,

@@ -26,7 +26,7 @@ from xdsl.traits import IsTerminator
 
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
-from hfusion_py.dialect.vec.types import BufferType, Shape, TileType, View, tile_of
+from hfusion_py.dialect.vec.types import BufferType, Packing, Shape, TileType, View, tile_of
 from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import I1, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
@@ -165,12 +165,12 @@ class LoadOp(ViewOp, TileOp):
     indices = var_operand_def()
     result = result_def(TileType)
 
-    def __init__(self, buffer: SSAValue, view: View) -> None:
-        self._build([buffer], view, [TileType.of(buffer_element(buffer), view.shape)])
+    def __init__(self, buffer: SSAValue, view: View, packing: Packing = Packing.DENSE) -> None:
+        self._build([buffer], view, [TileType.of(buffer_element(buffer), view.shape, packing)])
 
     def verify_(self) -> None:
         expected = TileType.of(buffer_element(self.buffer), self.view.shape)
-        require(self.tile == expected, f"this view of the buffer is a {expected}")
+        require(self.tile.dense == expected, f"this view of the buffer is a {expected}")
 
 
 @irdl_op_definition
@@ -197,7 +197,10 @@ class StoreOp(ViewOp):
     name = "vec.store"
     LABEL: ClassVar[str] = "atomic"
     DIRECT: ClassVar[str] = "direct"
-    """The attribute of a store whose value has no slot, and is computed straight into memory."""
+    """The attribute of a store whose value has no slot, and is computed straight into memory.
+
+    So are the values without a slot that are used only to compute it.
+    """
     value = operand_def(TileType)
     buffer = operand_def(BufferType)
     indices = var_operand_def()
@@ -232,10 +235,13 @@ class MapOp(TileOp):
     ins = var_operand_def(TileType)
     result = result_def(TileType)
 
-    def __init__(self, function: str, ins: Sequence[SSAValue]) -> None:
+    def __init__(
+        self, function: str, ins: Sequence[SSAValue], packing: Packing = Packing.DENSE
+    ) -> None:
+        result = self._result_type(function, ins)
         super().__init__(
             operands=[ins],
-            result_types=[self._result_type(function, ins)],
+            result_types=[TileType.of(result.element, result.shape, packing)],
             properties={"fun": StringAttr(function)},
         )
 
@@ -263,7 +269,7 @@ class MapOp(TileOp):
             expected[0] = I1
         require([tile_of(v).element for v in self.ins] == expected, "the operand types differ")
         result = self._result_type(self.function, self.ins)
-        require(self.tile == result, f"the result is a {result}")
+        require(self.tile.dense == result, f"the result is a {result}")
 
 
 @irdl_op_definition
@@ -310,7 +316,25 @@ class ReinterpretOp(TileOp):
     def verify_(self) -> None:
         source = tile_of(self.source)
         require(source.shape is self.tile.shape, "a reinterpret keeps the shape")
-        require(source.element.bits == self.tile.element.bits, "a reinterpret keeps the width")
+        require(source.element.bytes == self.tile.element.bytes, "a reinterpret keeps the width")
+
+
+@irdl_op_definition
+class CopyOp(TileOp):
+    """The same value in a slot of its own, and perhaps packed another way."""
+
+    name = "vec.copy"
+    source = operand_def(TileType)
+    result = result_def(TileType)
+
+    def __init__(self, source: SSAValue, packing: Packing = Packing.DENSE) -> None:
+        tile = tile_of(source)
+        super().__init__(
+            operands=[source], result_types=[TileType.of(tile.element, tile.shape, packing)]
+        )
+
+    def verify_(self) -> None:
+        require(tile_of(self.source).dense == self.tile.dense, "a copy keeps the type and shape")
 
 
 @irdl_op_definition

@@ -47,6 +47,15 @@ class Shape(StrEnum):
         return self in (Shape.COLUMN, Shape.FULL)
 
 
+class Packing(StrEnum):
+    """How a tile lies in fast memory. Only legalization for Ascend leaves the first."""
+
+    DENSE = "dense"
+    MASK = "mask"  # an i1 in each bit
+    BLOCKS = "blocks"  # an element in each 32 bytes, which is the least that a DMA fills
+    TRANSPOSED = "transposed"
+
+
 class View(NamedTuple):
     """Point (i, j, ...) of the iteration space is element `offset + i * strides[0] + ...`."""
 
@@ -70,6 +79,7 @@ class Slot(NamedTuple):
     role: Role
     shape: Shape
     element_bytes: int
+    """0 for a mask."""
 
 
 def _parse_element(parser: AttrParser) -> Element:
@@ -95,15 +105,15 @@ class BufferType(Data[Element], TypeAttribute):
 
 
 @irdl_attr_definition
-class TileType(Data[tuple[Element, Shape]], TypeAttribute):
+class TileType(Data[tuple[Element, Shape, Packing]], TypeAttribute):
     """The part of a value that lies in the current tile."""
 
     name = "vec.tile"
 
     @staticmethod
     @cache
-    def of(element: Element, shape: Shape) -> TileType:
-        return TileType((element, shape))
+    def of(element: Element, shape: Shape, packing: Packing = Packing.DENSE) -> TileType:
+        return TileType((element, shape, packing))
 
     @property
     def element(self) -> Element:
@@ -113,15 +123,29 @@ class TileType(Data[tuple[Element, Shape]], TypeAttribute):
     def shape(self) -> Shape:
         return self.data[1]
 
+    @property
+    def packing(self) -> Packing:
+        return self.data[2]
+
+    @property
+    def dense(self) -> TileType:
+        return TileType.of(self.element, self.shape)
+
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> tuple[Element, Shape]:
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Element, Shape, Packing]:
         with parser.in_angle_brackets():
             element = _parse_element(parser)
             parser.parse_punctuation(",")
-            return element, parser.parse_str_enum(Shape)
+            shape, packing = parser.parse_str_enum(Shape), Packing.DENSE
+            if parser.parse_optional_punctuation(","):
+                packing = parser.parse_str_enum(Packing)
+            if packing is Packing.MASK and not element.is_bool:
+                parser.raise_error("only i1 can be packed as a mask")
+            return element, shape, packing
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.element}, {self.shape}>")
+        packing = "" if self.packing is Packing.DENSE else f", {self.packing}"
+        printer.print_string(f"<{self.element}, {self.shape}{packing}>")
 
 
 @irdl_attr_definition

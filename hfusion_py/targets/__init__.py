@@ -1,0 +1,21 @@
+"""Each target as data."""
+
+from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.targets.ascend import CHIPS, AscendTarget
+from hfusion_py.targets.target import Target
+
+__all__ = ["CPU", "TARGETS", "AscendTarget", "Target", "target_named"]
+
+CPU = Target("cpu", fast_memory=2 << 20, max_streams=48)
+
+TARGETS: dict[str, Target] = {target.name: target for target in (CPU, *CHIPS)}
+
+
+def target_named(name: str) -> Target:
+    if name in TARGETS:
+        return TARGETS[name]
+    known = f"the targets are {', '.join(TARGETS)}"
+    if str(name).lower().startswith("ascend310p"):
+        reason = "it has no DataCopyPad for the tails of tensors, no shifts and no bf16 casts"
+        raise HFusionError(f"the Ascend 310P is not supported: {reason}", hint=known)
+    raise HFusionError(f"there is no target '{name}'", hint=did_you_mean(name, TARGETS) or known)

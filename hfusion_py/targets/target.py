@@ -1,0 +1,12 @@
+"""What every target states."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    fast_memory: int
+    """Bytes that the slots of one core's tile may take: cache on a CPU, UB on Ascend."""
+    max_streams: int
+    """About how many arrays one kernel should read and write; `fuse` cuts a kernel there."""
