@@ -59,7 +59,7 @@ class _Converter:
             for axis, loop in loops_in(map):
                 shape[axis] = sizes[loop]
             cast.append(builder.with_sizes(value, shape))
-        split = len(nest.ins)
+        split, self.original_outs = len(nest.ins), nest.outs
         self.nest = replace(nest, ins=tuple(cast[:split]), outs=tuple(cast[split:]))
         self.used = nest.used_by(nest.yielded)
         self.full = Space(builder, self.sizes, range(nest.loops))
@@ -102,6 +102,8 @@ class _Converter:
         if space.is_plain(map):
             if isinstance(value.owner, linalg.ReduceOp) and value.owner.inits[0] is out:
                 return value
+            if (original := self.original_outs[output]) is not out:
+                return space.copy(space.whole(value), original)
             # Giving up the op's own init must not give up a check of sizes.
             alone = len(self.nest.outs) == 1 or self.builder.sizes(out) == space.sizes
             if alone and not space.claims:

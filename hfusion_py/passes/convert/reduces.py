@@ -37,6 +37,15 @@ _ON_INTS: dict[str, _Make] = {
 }
 
 
+def reduce_op(function: str, values: SSAValue, init: SSAValue, axes: Sequence[int]) -> Operation:
+    """The `linalg.reduce` whose combiner is the reducer `function`."""
+    block = Block(arg_types=[scalar_type(init.type)] * 2)
+    combine = (_ON_FLOATS if element_of(init.type).is_float else _ON_INTS)[function]
+    total = combine(block.args[1], block.args[0])
+    block.add_ops([total, linalg.YieldOp(*total.results)])
+    return linalg.ReduceOp([values], [init], axes, Region(block))
+
+
 def identity_of(function: str, value: SSAValue, builder: Builder) -> SSAValue:
     """The scalar identity of `function` in the element type of `value`."""
     return builder.constant(identity(function, element_of(value.type)), scalar_type(value.type))
@@ -54,11 +63,7 @@ class Reducer:
         if not self.axes:
             return self.kept.apply(function, init, values)
         values, init = self.full.whole(values), self.kept.without_index(init)
-        block = Block(arg_types=[scalar_type(init.type)] * 2)
-        combine = (_ON_FLOATS if element_of(init.type).is_float else _ON_INTS)[function]
-        total = combine(block.args[1], block.args[0])
-        block.add_ops([total, linalg.YieldOp(*total.results)])
-        return self.full.builder.add(linalg.ReduceOp([values], [init], self.axes, Region(block)))
+        return self.full.builder.add(reduce_op(function, values, init, self.axes))
 
     def select(
         self, selection: Selection, candidates: Sequence[SSAValue], inits: Sequence[SSAValue]

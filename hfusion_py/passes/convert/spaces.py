@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 
 from hfusion_py.dialect import hfusion, linalg, tensor
@@ -29,15 +29,11 @@ class Space(TensorEmitter):
         self.claims: list[list[Mixed]] = []
         """Sizes that must equal ours, from operands whose elements no op reads."""
 
-    def init(self, element: Attribute) -> SSAValue:
-        init = super().init(element)
-        for sizes in self.claims:
-            init = self.builder.add(hfusion.LoadOp(self.builder.empty(sizes, element), init))
-        return init
-
     def whole(self, value: SSAValue) -> SSAValue:
         value = super().whole(value)
-        return self.copy(value, self.init(scalar_type(value.type))) if self.claims else value
+        for sizes in [*self.claims, self.sizes] if self.claims else ():
+            value = self.copy(value, self.builder.empty(sizes, scalar_type(value.type)))
+        return value
 
     def claim(self, value: SSAValue, map: Map) -> None:
         own = dict(zip(self.loops, self.sizes, strict=True))
