@@ -53,8 +53,9 @@ def rmsnorm(x, weight):
 
 
 def _numexpr(formula, **names):
-    """Python floats would make numexpr work in f64."""
-    scalars = {name: np.float32(v) for name, v in names.items() if isinstance(v, float)}
+    """Python numbers would make numexpr work in 64 bits."""
+    narrow = {float: np.float32, int: np.int32}
+    scalars = {name: narrow[type(v)](v) for name, v in names.items() if type(v) in narrow}
     return numexpr.evaluate(formula, {**names, **scalars})
 
 
@@ -65,15 +66,16 @@ def _numexpr_adam(p, g, m, v):
 
 
 def _numexpr_hash_mix(x):
-    x = _numexpr("(x ^ (x >> 16)) * 2146121005", x=x)
-    x = _numexpr("(x ^ (x >> 15)) * 739982445", x=x)
-    return _numexpr("x ^ (x >> 16)", x=x)
+    x = _numexpr("(x ^ (x >> s)) * k", x=x, s=16, k=2146121005)
+    x = _numexpr("(x ^ (x >> s)) * k", x=x, s=15, k=739982445)
+    return _numexpr("x ^ (x >> s)", x=x, s=16)
 
 
 NUMEXPR = {
     "adam": _numexpr_adam,
+    # Its `maximum` gives f64, so `where` it is, though the sum is then written twice.
     "axpby_relu": lambda x, y: _numexpr(
-        "maximum(x * a + y * b, z)", x=x, y=y, a=1.5, b=0.25, z=0.0
+        "where(x * a + y * b < z, z, x * a + y * b)", x=x, y=y, a=1.5, b=0.25, z=0.0
     ),
     "hash_mix": _numexpr_hash_mix,
     "select_pow": lambda x, y: _numexpr("where(x > y, (abs(x) + h) ** y, x * y)", x=x, y=y, h=0.5),

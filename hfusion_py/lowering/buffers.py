@@ -1,7 +1,7 @@
 """Gives tile values their slots, reusing a slot once its value is dead."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Container
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr

@@ -19,13 +19,16 @@ _MIN_ROWS = 8
 
 
 def tile_elements(kernel: vec.KernelOp, target: Target) -> int:
-    """The largest tile whose slots fit the cache beside one input and one output."""
-    slots = [slot for slot in kernel.slots or () if slot.shape is vec.Shape.FULL]
-    buffers = [arg.type.data for arg in kernel.data_args if isinstance(arg.type, vec.BufferType)]
-    per_element = sum(slot.element_bytes for slot in slots) + 2 * max(b.bytes for b in buffers)
-    room = max(target.fast_memory // per_element, 1 << 10)
+    """The largest tile whose slots, inputs and outputs fit the cache."""
+    slots = [slot.element_bytes for slot in kernel.slots or () if slot.shape is vec.Shape.FULL]
+    streams = {
+        op.buffer: vec.tile_of(op.value if isinstance(op, vec.StoreOp) else op.result).element.bytes
+        for op in kernel.body_ops()
+        if isinstance(op, vec.LoadOp | vec.StoreOp) and op.view.shape is vec.Shape.FULL
+    }
+    room = max(target.fast_memory // max(sum(slots) + sum(streams.values()), 1), 1 << 7)
     # Many slots shrink the tile only as far as they must for the scratch to stay small.
-    floor = min(SMALLEST_TILE, 4 * room)
+    floor = min(2 * SMALLEST_TILE, 4 * room)
     return min(LARGEST_TILE, max(floor, 1 << (room.bit_length() - 1)))
 
 

@@ -19,7 +19,15 @@ from hfusion_py.lowering import merge, views
 from hfusion_py.lowering.access import Access, Affine, Unprovable, new_axes, over, regroup
 from hfusion_py.lowering.costs import Costs
 from hfusion_py.lowering.graph import HostOp, Instance, Kernel, Read, Unit, Write, in_order
-from hfusion_py.lowering.kinds import RESHAPES, Kind, captured, data_operands, is_pure, kind_of, tail_of
+from hfusion_py.lowering.kinds import (
+    RESHAPES,
+    Kind,
+    captured,
+    data_operands,
+    is_pure,
+    kind_of,
+    tail_of,
+)
 from hfusion_py.lowering.shapes import Shapes
 from hfusion_py.lowering.sizes import atoms_of
 from hfusion_py.targets import Target

@@ -13,6 +13,7 @@ from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import Array, Element
+from hfusion_py.runtime.dlpack import from_dlpack
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,9 @@ class Parameter:
             return np.asarray(given)
         if hasattr(given, "__dlpack__"):
             try:
-                return np.from_dlpack(given)
-            except (BufferError, RuntimeError, TypeError, ValueError) as error:
-                raise self.error(f"cannot be read through DLPack: {error}") from None
+                return from_dlpack(given)
+            except HFusionError as error:
+                raise HFusionError(f"{self.label}: {error.message}", hint=error.hint) from None
         wanted = "a number" if self.is_scalar else f"a numpy array of {self.dtype}"
         raise self.error(f"is a {type(given).__name__}, but {self.type} needs {wanted}")
 

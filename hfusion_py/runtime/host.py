@@ -23,7 +23,7 @@ from hfusion_py.lowering.kinds import captured
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import run_op
 from hfusion_py.runtime.launches import CompileLaunch, check_views, forms_of
-from hfusion_py.runtime.memory import require_memory
+from hfusion_py.runtime.memory import allocator, require_memory
 from hfusion_py.runtime.program import check_out_shapes
 
 _KEPT_SIZES = 128
@@ -220,9 +220,11 @@ class HostFunction:
 
 
 def _allocate(register: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Step:
+    empty = allocator(prod(shape) * dtype.itemsize)
+
     def step(registers: Registers) -> None:
         if registers[register] is None:
-            registers[register] = np.empty(shape, dtype)
+            registers[register] = empty(shape, dtype)
 
     return step
 

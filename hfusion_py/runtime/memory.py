@@ -1,9 +1,31 @@
-"""Refuses a run that cannot fit in memory, before the system kills the process for it."""
+"""Allocates buffers, and refuses a run that cannot fit before the system kills it for that."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from math import prod
+from typing import Any
+
+import numpy as np
 
 from hfusion_py.errors import HFusionError, Location
+from hfusion_py.numerics.elements import Array
+
+CACHE_LINE = 64
+_ALIGN_FROM = 1 << 18
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """numpy aligns to 16 bytes only, so that many vector stores would straddle two cache lines."""
+    size = prod(shape) * dtype.itemsize
+    block = np.empty(size + CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
+def allocator(size: int) -> Callable[[tuple[int, ...], np.dtype[Any]], Array]:
+    """The quickest way to get, and then fill, an array of `size` bytes."""
+    return aligned_empty if size >= _ALIGN_FROM else np.empty
 
 
 def readable_bytes(count: int) -> str:

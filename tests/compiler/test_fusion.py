@@ -33,7 +33,9 @@ def chain(length):
     writer = Writer()
     value, other = (writer.arg("f32", (1 << 20,)) for _ in "xy")
     for step in range(length):
-        value = writer.apply(("add", "mul", "maxf", "sub")[step % 4], value, other)
+        value = writer.apply(
+            ("add", "mul", "maxf", "sub")[step % 4], value, other if step % 2 else value
+        )
     return writer.text(value)
 
 

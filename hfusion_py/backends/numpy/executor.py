@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from hfusion_py.backends.numpy import scratch
-from hfusion_py.backends.numpy.routines import Routine, map_routine, reduce_routine
+from hfusion_py.backends.numpy.routines import Routine, reduce_routine
 from hfusion_py.backends.numpy.steps import (
     INDICES,
     WINDOW,
@@ -25,6 +26,7 @@ from hfusion_py.lowering import cpu_tiles
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.runtime.launches import Bind, Run, resolve
+from hfusion_py.runtime.memory import CACHE_LINE
 from hfusion_py.runtime.pool import run_tasks, share
 
 _THREADS_PAY_FROM = 1 << 16
@@ -96,7 +98,7 @@ class _TiledKernel:
         self.offsets, self.scratch_bytes = {}, 0
         for room, size in needs.items():
             self.offsets[room] = self.scratch_bytes
-            self.scratch_bytes += -(-size // scratch.ALIGNMENT) * scratch.ALIGNMENT
+            self.scratch_bytes += -(-size // CACHE_LINE) * CACHE_LINE
 
         self.views = {
             number: self._geometry(register)
@@ -148,7 +150,7 @@ class _TiledKernel:
         tasks = min(count, outer * _TASKS_PER_THREAD)
 
         def run_tiles(task: int) -> None:
-            with np.errstate(all="ignore"):
+            with _ufunc_settings():
                 for number in share(count, tasks, task):
                     self._run_tile(arrays, self.tiles.window(number, self.origin), inner)
 
@@ -203,7 +205,7 @@ class _TiledKernel:
 
         def run_steps(run: int) -> None:
             steps = share(self.steps.count, runs, run)
-            with np.errstate(all="ignore"):
+            with _ufunc_settings():
                 for step in steps:
                     window = self.steps.window(step, around)
                     registers = self._registers(window)
@@ -214,13 +216,8 @@ class _TiledKernel:
                     self._run_stage(stage, arrays, window, registers)
                     for reduction, partial in zip(stage.reductions, partials, strict=True):
                         if step != steps.start:
-                            combine = map_routine(
-                                reduction.function, reduction.element, (None, None)
-                            )
-                            total = partial[run : run + 1]
-                            _call(
-                                combine, total, registers[reduction.part][None], total, like=total
-                            )
+                            total, part = partial[run : run + 1], registers[reduction.part][None]
+                            _call(reduction.combine, total, part, total, like=total)
 
         run_tasks(runs, run_steps, threads)
         for reduction, partial, total in zip(stage.reductions, partials, totals, strict=True):
@@ -229,6 +226,14 @@ class _TiledKernel:
             elif runs > 1:
                 routine = reduce_routine(reduction.function, reduction.element)
                 _call(routine, partial, (0,), total[None], like=partial)
+
+
+@contextmanager
+def _ufunc_settings() -> Iterator[None]:
+    with np.errstate(all="ignore"):
+        # With its default buffer, numpy copies a broadcast operand even where rows are long.
+        np.setbufsize(1024)
+        yield
 
 
 def _call(routine: Routine, *operands: object, like: Array) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.memory import aligned_empty
 
-ALIGNMENT = 64
 _KEPT_LAYOUTS = 256
 
 
@@ -27,8 +27,7 @@ def carved(key: Hashable, size: int, carve: Callable[[Array], list[Any]]) -> lis
     if arrays is None:
         if _arena.memory.size < size:
             _arena.layouts = {}
-            block = np.empty(size + ALIGNMENT, np.uint8)
-            _arena.memory = block[-block.ctypes.data % ALIGNMENT :]
+            _arena.memory = aligned_empty((size,), _arena.memory.dtype)
         elif len(_arena.layouts) >= _KEPT_LAYOUTS:
             _arena.layouts = {}
         arrays = _arena.layouts[key] = carve(_arena.memory)

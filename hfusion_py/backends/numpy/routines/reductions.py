@@ -22,6 +22,7 @@ _LONG_ROW = 80
 _LONG_ROW_TO_SUM = 32
 # This many rows are combined in turn. More are first halved, for accuracy and for longer loops.
 _FEW_ROWS = 16
+_WIDE, _FEW_WIDE_ROWS = 1024, 64
 
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -92,7 +93,8 @@ def _contiguous(array: Array, temp: Array) -> Array:
 def _halve(ufunc: np.ufunc, rows: Array, temp: Array) -> Array:
     """Folds the rows onto each other, in `temp`, until few are left."""
     folded = temp.reshape(rows.shape)
-    while len(rows) > _FEW_ROWS:
+    few = _FEW_ROWS if rows.shape[1] < _WIDE else _FEW_WIDE_ROWS
+    while len(rows) > few:
         half, odd = divmod(len(rows), 2)
         ufunc(rows[:half], rows[half : 2 * half], out=folded[:half])
         if odd:
