@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 
-from hfusion_py.dialect import hfusion, linalg, tensor
+from hfusion_py.dialect import linalg, tensor
 from hfusion_py.dialect.syntax import Mixed, known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
 from hfusion_py.passes.convert.bodies import Inexact
