@@ -7,20 +7,39 @@ from hfusion_py.errors import HFusionError, HFusionWarning
 
 if TYPE_CHECKING:
     from hfusion_py.api import compile, emit_ascendc, explain, load, parse, run_passes, to_text
+    from hfusion_py.frontend.extras import bitcast, cast, erf, lgamma, rsqrt
+    from hfusion_py.frontend.formula import evaluate
+    from hfusion_py.frontend.jit import jit
+    from hfusion_py.frontend.specs import Spec
 
 __version__ = "0.1.0"
 
 __all__ = [
     "HFusionError",
     "HFusionWarning",
+    "Spec",
+    "bitcast",
+    "cast",
     "compile",
     "emit_ascendc",
+    "erf",
+    "evaluate",
     "explain",
+    "jit",
+    "lgamma",
     "load",
     "parse",
+    "rsqrt",
     "run_passes",
     "to_text",
 ]
+
+_HOMES = {
+    **dict.fromkeys(("bitcast", "cast", "erf", "lgamma", "rsqrt"), "frontend.extras"),
+    "evaluate": "frontend.formula",
+    "jit": "frontend.jit",
+    "Spec": "frontend.specs",
+}
 
 if not TYPE_CHECKING:
 
@@ -28,7 +47,8 @@ if not TYPE_CHECKING:
         # Loaded on first use, so that `hfusion --help` pays for neither xDSL nor numpy.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module("hfusion_py.api"), name)
+        home = import_module(f"{__name__}.{_HOMES.get(name, 'api')}")
+        value = globals()[name] = getattr(home, name)
         return value
 
     def __dir__() -> list[str]:

@@ -1,0 +1,78 @@
+"""What the dialect has and numpy lacks. Each also works on plain arrays, outside any trace."""
+
+from typing import Any
+
+import numpy as np
+
+from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.frontend.jit import Jitted
+from hfusion_py.frontend.scalars import Number
+from hfusion_py.frontend.specs import dtype_named, element_for
+from hfusion_py.frontend.tracer import Tracer, stand_in
+from hfusion_py.numerics.casts import cast_fault
+from hfusion_py.numerics.emitter import CastRule, RoundMode
+
+
+def erf(x: Any) -> Any:
+    """The error function, in the dtype that np.tanh would give."""
+    return _run(_float_function, x, "erf")
+
+
+def lgamma(x: Any) -> Any:
+    """log(abs(gamma(x))), in the dtype that np.tanh would give."""
+    return _run(_float_function, x, "lgamma")
+
+
+def rsqrt(x: Any) -> Any:
+    """1 / sqrt(x), in the dtype that np.sqrt would give."""
+    return _run(_float_function, x, "rsqrt")
+
+
+def cast(x: Any, dtype: Any, round_mode: str = "rint", saturate: bool = False) -> Any:
+    """`hfusion.cast`: rounds once, by `round_mode`: rint, round, floor, ceil, trunc or odd.
+
+    An integer that is out of range is clamped under `saturate`, and otherwise wraps. NaN gives 0.
+    """
+    modes = [mode.value for mode in RoundMode]
+    if round_mode not in modes:
+        hint = did_you_mean(str(round_mode), modes) or f"the modes are {', '.join(modes)}"
+        raise HFusionError(f"there is no round mode {round_mode!r}", hint=hint)
+    return _run(_cast, x, dtype_named(dtype), round_mode, bool(saturate))
+
+
+def bitcast(x: Any, dtype: Any) -> Any:
+    """The same bits, read as another type of the same width."""
+    return _run(_bitcast, x, dtype_named(dtype))
+
+
+def _run(function: Jitted, x: Any, *options: Any) -> Any:
+    if type(x) is Number:
+        x = x.tape.lift(x.tape.value(x, np.asarray(stand_in(x)).dtype))
+    elif isinstance(x, int | float | list | tuple):
+        x = np.asarray(x)
+    return function(x, *options)
+
+
+@Jitted
+def _float_function(x: Tracer, name: str) -> Tracer:
+    dtype = np.tanh.resolve_dtypes((x.dtype, None))[-1]
+    return x.trace.result(x.value.astype(dtype).apply(name))
+
+
+@Jitted
+def _cast(x: Tracer, dtype: np.dtype[Any], round_mode: str, saturate: bool) -> Tracer:
+    value, mode = x.value, RoundMode(round_mode)
+    if dtype.kind in "iu" and (
+        fault := cast_fault(value.element, element_for(dtype), CastRule(mode))
+    ):
+        raise HFusionError(fault)
+    if saturate and {x.dtype.kind, dtype.kind} == {"i", "u"}:
+        # The vendor's released tool has no word for saturating between signed and unsigned.
+        limits = np.iinfo(dtype)
+        return x.trace.result(x.clip(limits.min, limits.max).value.astype(dtype))
+    return x.trace.result(value if dtype == x.dtype else value.cast(dtype, mode, saturate))
+
+
+@Jitted
+def _bitcast(x: Tracer, dtype: np.dtype[Any]) -> Tracer:
+    return x.trace.result(x.view(dtype).value)

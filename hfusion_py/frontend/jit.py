@@ -1,0 +1,258 @@
+"""`jit`: traces a numpy function on its first call with each signature, and compiles it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial, reduce, update_wrapper
+from hashlib import sha256
+from types import FunctionType, MethodType
+from typing import Any, overload
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py import api
+from hfusion_py.backends.registry import backend_named
+from hfusion_py.dialect.text import print_module
+from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.captures import Watch, watch
+from hfusion_py.frontend.scalars import Number
+from hfusion_py.frontend.tracer import Tracer, deliver
+from hfusion_py.frontend.tracing import (
+    ACTIVE,
+    Output,
+    Slot,
+    Traced,
+    as_array,
+    parameters_of,
+    trace_call,
+    trace_module,
+)
+from hfusion_py.frontend.trees import is_sequence, leaves, map_leaves
+from hfusion_py.runtime.program import Program
+
+MAX_SIGNATURES = 256
+"""Of one function. Past this, the oldest is forgotten."""
+_MAX_VARIANTS = 32
+_MAX_PROGRAMS = 128
+
+# The caches take no lock, which a fork could leave held: at worst two threads compile one program.
+_programs: dict[Hashable, Program] = {}
+
+
+def _remember(cache: dict[Any, Any], key: Hashable, value: Any, limit: int) -> None:
+    cache[key] = value
+    for oldest in list(cache)[:-limit]:
+        cache.pop(oldest, None)
+
+
+def _compile(module: ModuleOp, backend: str, threads: int | None) -> Program:
+    """Shared between functions, so that one that is unpickled for every task compiles once."""
+    key = sha256(print_module(module, debuginfo=True).encode(errors="replace")).digest()
+    program = _programs.get((key, backend, threads))
+    if program is None:
+        program = api.compile(module, backend=backend, threads=threads)
+        _remember(_programs, (key, backend, threads), program, _MAX_PROGRAMS)
+    return program
+
+
+class _Identity:
+    """Stands in a key for an object that has no hash."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> Hashable:
+    """What a program is specialised on. The argument's data goes to `arrays` and `numbers`."""
+    kind = type(given)
+    if kind is float or kind is int:
+        numbers.append(given)
+        return kind
+    if is_sequence(given):
+        return kind, *[_describe(item, arrays, numbers) for item in given]
+    if kind is dict:
+        return kind, *[(key, _describe(item, arrays, numbers)) for key, item in given.items()]
+    if (array := as_array(given)) is not None:
+        arrays.append(np.asarray(array))
+        return array.dtype, None if isinstance(array, np.generic) else array.shape
+    return kind, given if isinstance(given, Hashable) else _Identity(given)
+
+
+class _Variant:
+    """A program, and what must hold for a call to use it."""
+
+    def __init__(self, traced: Traced, program: Program, watches: list[Watch]) -> None:
+        self.program, self.watches = program, watches
+        self.replay = traced.tape.replay
+        self._feeds, self._errors = traced.tape.feeds, traced.errors
+        self._returned, self._outputs = traced.returned, traced.outputs
+        as_program = self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
+        self.is_plain = (
+            bool(self._outputs)
+            and type(self._returned) is type(as_program)
+            and self._returned == as_program
+            and not (self._feeds or self._errors)
+            and not any(output.is_scalar or output.dtype.kind == "u" for output in self._outputs)
+        )
+        """Whether the program's arguments and results are just the function's."""
+
+    def run(self, arrays: list[Any], slots: list[Any], out: Any) -> Any:
+        arrays += [slots[slot] for slot in self._feeds]
+        given = None if out is None else self._outs(out)
+        outs = given and [*given, *(np.empty((), bool) for _ in self._errors)]
+        results = self.program(*arrays, out=outs)
+        results = results if type(results) is tuple else (results,)
+        for failed, error in zip(results[len(self._outputs) :], self._errors, strict=False):
+            if failed:
+                raise HFusionError(error.message, error.location, error.hint)
+
+        def fill(leaf: Any) -> Any:
+            if type(leaf) is not Output:
+                return slots[leaf.number] if type(leaf) is Slot else leaf
+            array = results[leaf.number]
+            if given:
+                return array
+            array = array if array.dtype is leaf.dtype else array.view(leaf.dtype)
+            return array[()] if leaf.is_scalar else array
+
+        return map_leaves(fill, self._returned)
+
+    def _outs(self, out: Any) -> list[Any]:
+        given = leaves(out)
+        if len(given) != len(self._outputs):
+            raise HFusionError(
+                f"there are {len(self._outputs)} result(s), but out= has {len(given)}"
+            )
+        for output, array in zip(self._outputs, map(as_array, given), strict=True):
+            if array is not None and array.dtype.newbyteorder("=") != output.dtype:
+                raise HFusionError(
+                    f"out[{output.number}] has dtype {array.dtype}, but the result is {output.dtype}"
+                )
+        return given
+
+
+class Jitted:
+    """A numpy function that runs compiled. It may be called from several threads, and pickled."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(
+        self, function: Callable[..., Any], backend: str = "numpy", threads: int | None = None
+    ) -> None:
+        if not callable(function):
+            hint = "options go by name, as in @jit(backend='native')"
+            raise HFusionError(f"jit takes a function, not a {type(function).__name__}", hint=hint)
+        backend_named(backend)
+        update_wrapper(self, function, updated=())
+        self._backend, self._threads = backend, threads
+        self._has_own_out = "out" in parameters_of(function)
+        self._variants: dict[Hashable, list[_Variant]] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """`out=` takes arrays for the results, unless the function has such a parameter itself."""
+        out = None if not kwargs or self._has_own_out else kwargs.pop("out", None)
+        if ACTIVE.get() is not None and any(
+            type(leaf) in (Tracer, Number) for leaf in leaves((args, kwargs))
+        ):
+            return deliver(self.__wrapped__(*args, **kwargs), out)
+        arrays: list[Any] = []
+        numbers: list[Any] = []
+        parts: list[Hashable] = []
+        for given in args:
+            if type(given) is np.ndarray:
+                arrays.append(given)
+                parts.append((given.dtype, given.shape))
+            else:
+                parts.append(_describe(given, arrays, numbers))
+        if kwargs:
+            parts.append((None, _describe(kwargs, arrays, numbers)))
+        key = tuple(parts)
+        slots: list[Any] | None = numbers
+        for variant in self._variants.get(key, ()):
+            for is_unchanged in variant.watches:
+                if not is_unchanged():
+                    break
+            else:
+                if not numbers or (slots := variant.replay.run(numbers)) is not None:
+                    break
+        else:
+            variant = self._add_variant(key, args, kwargs)
+            slots = variant.replay.slots
+        if variant.is_plain and out is None:
+            return variant.program(*arrays)
+        return variant.run(arrays, slots or [], out)
+
+    def _add_variant(self, key: Hashable, args: Any, kwargs: dict[str, Any]) -> _Variant:
+        objects = [leaf for leaf in leaves((args, kwargs)) if as_array(leaf) is None]
+        watches = watch(self.__wrapped__, objects)
+        traced = trace_call(self.__wrapped__, args, kwargs)
+        program = _compile(traced.module, self._backend, self._threads)
+        # What the function itself changes, such as a count of its calls, is no input to it.
+        variant = _Variant(traced, program, [same for same in watches if same()])
+        others = [v for v in self._variants.get(key, ()) if all(same() for same in v.watches)]
+        _remember(self._variants, key, [variant, *others][:_MAX_VARIANTS], MAX_SIGNATURES)
+        return variant
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
+        """The function as a module, for arguments that are arrays, numbers or `Spec`s."""
+        return trace_module(self.__wrapped__, args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jit of {self.__wrapped__!r}>"
+
+    def __reduce__(self) -> Any:
+        function = self.__wrapped__
+        if isinstance(function, FunctionType) and _resolve(function) is self:
+            if function.__module__ != "__main__":
+                return function.__qualname__
+            function = self._alias
+        return Jitted, (function, self._backend, self._threads)
+
+    @cached_property
+    def _alias(self) -> FunctionType:
+        """The function under a name that leads to it, now that its own leads to this object.
+
+        pickle finds it by that name; cloudpickle sends its code, as for all of a script's own.
+        """
+        old: Any = self.__wrapped__
+        new = FunctionType(
+            old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__
+        )
+        new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._alias"
+        return new
+
+
+def _resolve(function: FunctionType) -> object:
+    module: object = sys.modules.get(function.__module__)
+    path = function.__qualname__.split(".")
+    return reduce(lambda owner, name: getattr(owner, name, None), path, module)
+
+
+@overload
+def jit(
+    function: Callable[..., Any], *, backend: str = ..., threads: int | None = ...
+) -> Jitted: ...
+@overload
+def jit(
+    *, backend: str = ..., threads: int | None = ...
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    backend: str = "numpy",
+    threads: int | None = None,
+) -> Any:
+    """Decorates a numpy function, so that it is traced and compiled for each dtype and shape."""
+    decorate = partial(Jitted, backend=backend, threads=threads)
+    return decorate if function is None else decorate(function)

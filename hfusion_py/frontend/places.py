@@ -1,0 +1,78 @@
+"""Finds the line of the user's Python that an op or an error comes from."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from inspect import unwrap
+from types import CodeType, FrameType, TracebackType
+from typing import Any
+
+from hfusion_py.errors import HFusionError, Location
+
+MISUSE = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError)
+"""What numpy and Python raise for operands that they do not take."""
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_users(frame: FrameType) -> bool:
+    return _package(frame) not in ("hfusion_py", "numpy", "contextlib")
+
+
+@lru_cache(maxsize=64)
+def _positions(code: CodeType, first_line: int) -> list[tuple[int | None, ...]]:
+    return list(code.co_positions())
+
+
+def _place(code: CodeType, instruction: int) -> Location:
+    line, _, column, _ = _positions(code, code.co_firstlineno)[instruction // 2]
+    return Location(code.co_filename, line or code.co_firstlineno, (column or 0) + 1)
+
+
+def current_place() -> Location:
+    frame = sys._getframe(1)
+    while not _is_users(frame) and frame.f_back is not None:
+        frame = frame.f_back
+    return _place(frame.f_code, frame.f_lasti)
+
+
+def definition_of(function: Any) -> Location:
+    """Where a function starts. A formula says so itself."""
+    if isinstance(place := getattr(function, "place", None), Location):
+        return place
+    code = getattr(unwrap(function), "__code__", None)
+    return Location(code.co_filename, code.co_firstlineno, 1) if code else current_place()
+
+
+def explained(error: Exception, place: Location) -> HFusionError:
+    """`error` as one of ours, at `place` unless it has its own."""
+    for found in (error, error.__cause__):  # numpy wraps what a conversion raises.
+        if isinstance(found, HFusionError):
+            return HFusionError(found.message, found.location or place, found.hint)
+    message = str(error)
+    if "got an unexpected keyword argument" in message:
+        message = f"the argument {message.rpartition('argument ')[2]} is not supported here"
+    return HFusionError(
+        message[:1].lower() + message[1:] if message[1:2].islower() else message, place
+    )
+
+
+@contextmanager
+def errors_located(fallback: Location) -> Iterator[None]:
+    """What tracing refuses is given the user's line. The function's own errors pass unchanged."""
+    try:
+        yield
+    except (HFusionError, *MISUSE) as error:
+        place, is_ours = fallback, True
+        entry: TracebackType | None = error.__traceback__
+        while entry is not None:
+            if _is_users(entry.tb_frame):
+                place, is_ours = _place(entry.tb_frame.f_code, entry.tb_lasti), False
+            is_ours = is_ours or _package(entry.tb_frame) == "hfusion_py"
+            entry = entry.tb_next
+        if not (is_ours or any(isinstance(e, HFusionError) for e in (error, error.__cause__))):
+            raise
+        raise explained(error, place).with_traceback(error.__traceback__) from None

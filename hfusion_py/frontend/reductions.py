@@ -1,0 +1,197 @@
+"""Traces numpy's reductions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from hfusion_py.dialect import hfusion
+from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.refusals import unsupported
+from hfusion_py.frontend.scalars import fixed
+from hfusion_py.frontend.sizes import product
+from hfusion_py.frontend.specs import DType, as_dtype
+from hfusion_py.frontend.tracer import Tracer, deliver, handles, stand_in
+from hfusion_py.frontend.values import BOOL, FLOAT32, Value
+from hfusion_py.numerics.elements import I32, I64
+
+_COMBINERS: dict[np.ufunc, str] = {
+    np.add: "add",
+    np.multiply: "mul",
+    np.maximum: "max_signed",
+    np.minimum: "min_signed",
+    np.fmax: "maxnumf",
+    np.fmin: "minnumf",
+    np.logical_and: "vand",
+    np.logical_or: "vor",
+    np.logical_xor: "vxor",
+    np.bitwise_and: "vand",
+    np.bitwise_or: "vor",
+    np.bitwise_xor: "vxor",
+}
+_ON_INTS = {"maxnumf": "max_signed", "minnumf": "min_signed"}
+
+
+def _axes(a: Tracer, axis: Any) -> tuple[int, ...]:
+    return tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(fixed(axis), a.ndim)
+
+
+def reduce_ufunc(
+    ufunc: np.ufunc,
+    a: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tracer:
+    name = ufunc.__name__
+    if ufunc not in _COMBINERS:
+        raise unsupported(name, f"np.{name}.reduce")
+    trace, shape = a.trace, a.value.shape
+    # numpy lets a scalar be reduced along its first or last axis.
+    axes = () if not shape and fixed(axis) in (0, -1) else _axes(a, axis)
+    is_empty = where is not True or any(shape[axis] == 0 for axis in axes)
+    if is_empty and initial is None and name.endswith(("maximum", "minimum", "fmax", "fmin")):
+        raise HFusionError(f"the {name} of no elements is undefined", hint="give initial=")
+    if dtype is None and out is not None:
+        raise HFusionError("out= changes the type that numpy reduces in", hint="give dtype= too")
+    value = a.value.astype(as_dtype(ufunc.reduce(np.ones(1, a.dtype), dtype=dtype).dtype))
+    combiner = _COMBINERS[ufunc]
+    combiner = _ON_INTS.get(combiner, combiner) if value.element.is_int else combiner
+    if where is not True:
+        mask = trace.value(where, BOOL).broadcast_to(shape)
+        value = mask.select(value, value.identity(combiner))
+    value = value.reduce(combiner, axes)
+    if initial is not None:
+        value = value.apply(combiner, trace.value(initial, value.dtype))
+    if keepdims:
+        value = value.reshape(tuple(1 if axis in axes else n for axis, n in enumerate(shape)))
+    return deliver(trace.result(value), out)
+
+
+def _without_dtype(ufunc: np.ufunc) -> Callable[..., Tracer]:
+    def reduction(a: Tracer, axis: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
+        return deliver(reduce_ufunc(ufunc, a, axis, None, None, *args, **options), out)
+
+    return reduction
+
+
+handles(np.sum)(partial(reduce_ufunc, np.add))
+handles(np.prod)(partial(reduce_ufunc, np.multiply))
+handles(np.max, np.amax)(_without_dtype(np.maximum))
+handles(np.min, np.amin)(_without_dtype(np.minimum))
+handles(np.nanmax)(_without_dtype(np.fmax))
+handles(np.nanmin)(_without_dtype(np.fmin))
+handles(np.any)(_without_dtype(np.logical_or))
+handles(np.all)(_without_dtype(np.logical_and))
+
+
+def _count(a: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
+    if where is True:
+        return a.trace.tape.size(product(a.value.shape[axis] for axis in _axes(a, axis)))
+    mask = a.trace.value(where, BOOL).broadcast_to(a.value.shape)
+    return a.trace.result(mask).sum(axis, keepdims=keepdims)
+
+
+def _dtypes(function: Callable[..., Any], a: Tracer, dtype: Any) -> tuple[DType, DType]:
+    """That of a statistic, and that in which it is worked out."""
+    result = as_dtype(function(stand_in(a), dtype=dtype).dtype)
+    return result, FLOAT32 if result.kind not in "biu" and result.itemsize < 4 else result
+
+
+def _divided(total: Tracer, count: Any) -> Any:
+    return total / (count.astype(total.dtype) if type(count) is Tracer else count)
+
+
+@handles(np.mean)
+def _mean(
+    a: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Tracer:
+    result, wide = _dtypes(np.mean, a, dtype)
+    total = a.sum(axis, wide, keepdims=keepdims, where=where)
+    return deliver(_divided(total, _count(a, axis, keepdims, where)).astype(result), out)
+
+
+@handles(np.var)
+def _var(
+    a: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Tracer:
+    result, wide = _dtypes(np.var, a, dtype)
+    gaps = a - a.mean(axis, wide, keepdims=True, where=where)
+    total = (gaps * gaps).sum(axis, wide, keepdims=keepdims, where=where)
+    count = _count(a, axis, keepdims, where)
+    if type(ddof) is not int or ddof:
+        count = (count - ddof + abs(count - ddof)) / 2  # Never below 0, and with no branch.
+    return deliver(_divided(total, count).astype(result), out)
+
+
+@handles(np.std)
+def _std(
+    a: Tracer, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
+) -> Tracer:
+    variance = _var(a, axis, dtype, None, *args, **options)
+    return deliver(np.sqrt(variance).astype(variance.dtype), out)
+
+
+@handles(np.nansum)
+def _nansum(a: Any, *args: Any, **options: Any) -> Any:
+    return np.where(np.isnan(a), np.zeros((), a.dtype), a).sum(*args, **options)
+
+
+@handles(np.nanmean)
+def _nanmean(a: Any, *args: Any, **options: Any) -> Any:
+    return a.mean(*args, **options, where=~np.isnan(a))
+
+
+@handles(np.count_nonzero)
+def _count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return a.astype(BOOL).sum(axis, keepdims=keepdims)
+
+
+@handles(np.ptp)
+def _ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@handles(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and (ord != 2 or len(_axes(x, axis)) != 1):
+        hint = "write it out, as in abs(x).sum(axis)"
+        raise HFusionError("np.linalg.norm is supported only as the Euclidean norm", hint=hint)
+    x = x.astype(np.linalg.norm(stand_in(x)).dtype)
+    return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+
+
+def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """The first place of the extreme, which is a NaN if there is one."""
+    builder, shape = a.trace.builder, a.value.shape
+    axes = _axes(a, axis if axis is None else int(axis))
+    found = (a == reduce_ufunc(ufunc, a, axes, keepdims=True)) | np.isnan(a)
+    count = product(shape[axis] for axis in axes)
+    element = I32 if isinstance(count, int) and count < 2**31 else I64
+    op = hfusion.ArangeOp([builder.index(1)], builder.empty((count,), element))
+    places = Value(builder, builder.add(op), element.dtype, (count,))
+    places = places.reshape(tuple(n if axis in axes else 1 for axis, n in enumerate(shape)))
+    places = found.value.select(places, places.identity("min_signed"))
+    return a.trace.result(places).min(axes, keepdims=keepdims).astype(np.intp)
+
+
+handles(np.argmax)(partial(_place_of, np.maximum))
+handles(np.argmin)(partial(_place_of, np.minimum))

@@ -1,0 +1,44 @@
+"""What tracing cannot do, and what to write instead."""
+
+from hfusion_py.errors import HFusionError
+
+_NEEDS_VALUE = {
+    "truth": (
+        "Python cannot branch on a traced value",
+        "write np.where(condition, a, b) for an if, & | ~ for and, or and not, and np.maximum or "
+        "np.minimum for max and min",
+    ),
+    "array": (
+        "a traced value has no data to make a numpy array of",
+        "leave out np.asarray or np.array; convert with x.astype(dtype), join with np.stack",
+    ),
+    "number": (
+        "a traced value cannot become a Python number",
+        "use numpy's functions, such as np.exp for math.exp, and convert with x.astype(dtype)",
+    ),
+    "index": (
+        "a traced value cannot be an index, a size or an axis",
+        "pass a Python int",
+    ),
+}
+
+_PRODUCT = "for small sizes, broadcast and sum: (a[:, :, None] * b).sum(axis=1)"
+_SELECTION = "keep the shape with np.where(condition, a, b)"
+_INSTEAD = {
+    **dict.fromkeys(("matmul", "dot", "einsum", "tensordot"), _PRODUCT),
+    **dict.fromkeys(("inner", "vdot", "vecdot"), "write (a * b).sum(axis=-1)"),
+    **dict.fromkeys(("nonzero", "argwhere", "extract", "compress", "piecewise"), _SELECTION),
+    **dict.fromkeys(("putmask", "place", "copyto", "choose"), _SELECTION),
+    **dict.fromkeys(("allclose", "array_equal"), "write np.isclose(a, b).all() or (a == b).all()"),
+    "average": "write (x * weights).sum() / weights.sum()",
+}
+
+
+def needs_value(what: str) -> HFusionError:
+    message, hint = _NEEDS_VALUE[what]
+    return HFusionError(message, hint=hint)
+
+
+def unsupported(name: str, written: str) -> HFusionError:
+    hint = _INSTEAD.get(name, "do this step outside the traced function, and pass its result in")
+    return HFusionError(f"{written} is not supported in a traced function", hint=hint)

@@ -1,0 +1,93 @@
+"""The types that tracing knows: numpy's dtypes, and arrays described without their data."""
+
+import operator
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.numerics.elements import BY_DTYPE, ELEMENTS, Element
+
+DType = np.dtype[Any]
+
+_UNSIGNED = {e.unsigned_dtype: e for e in ELEMENTS.values() if e.dtype.kind == "i"}
+_ELEMENTS = {**BY_DTYPE, **_UNSIGNED}
+
+DTYPES: dict[str, DType] = {
+    **{name: element.dtype for name, element in ELEMENTS.items()},
+    **{f"{u}{e.bits}": dtype for dtype, e in _UNSIGNED.items() for u in ("u", "ui")},
+    **{dtype.name: dtype for dtype in _ELEMENTS},
+}
+"""By MLIR's names and by numpy's."""
+
+_WRITTEN = re.compile(r"\s*(\w+)\s*(?:\[([^\[\]]*)\]\s*)?")
+
+
+def element_for(dtype: DType) -> Element:
+    """The element that holds a dtype's bits."""
+    if dtype not in _ELEMENTS:
+        hint = f"the dtypes are {', '.join(known.name for known in _ELEMENTS)}"
+        raise HFusionError(f"the dtype {dtype} is not supported", hint=hint)
+    return _ELEMENTS[dtype]
+
+
+def as_dtype(given: Any) -> DType:
+    """What numpy means by `given`, in this machine's byte order."""
+    dtype: DType = np.dtype(given)
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+    element_for(dtype)
+    return dtype
+
+
+def dtype_named(given: Any) -> DType:
+    """Like `as_dtype`, but a string counts bits as MLIR does: to numpy, "i8" is int64."""
+    if not isinstance(given, str):
+        return as_dtype(given)
+    if given not in DTYPES:
+        hint = did_you_mean(given, DTYPES) or f"the types are {', '.join(DTYPES)}"
+        raise HFusionError(f"there is no type '{given[:40]}'", hint=hint)
+    return DTYPES[given]
+
+
+class Spec:
+    """An argument of `trace` that has a type and no data.
+
+    `Spec(np.float32, ("n", 128))` and `Spec("f32[n, 128]")` are the same array. A size that is a
+    name, `?` or None is dynamic. With no shape at all, as in `Spec("f32")`, it is a scalar.
+    """
+
+    def __init__(self, dtype: Any, shape: Iterable[int | str | None] | None = None) -> None:
+        if isinstance(dtype, str) and shape is None:
+            if not (written := _WRITTEN.fullmatch(dtype)):
+                hint = "write a type as f32, f16[?] or i8[n, 128]"
+                raise HFusionError(f"cannot read the type '{dtype[:40]}'", hint=hint)
+            dtype, sizes = written.groups()
+            if sizes is not None:
+                shape = [size.strip() for size in sizes.split(",")] if sizes.strip() else []
+        try:
+            self.dtype = dtype_named(dtype)
+            self.shape = None if shape is None else tuple(map(_size, shape))
+        except (TypeError, ValueError) as error:
+            hint = 'write Spec(np.float32, ("n", 128)) or Spec("f32[n, 128]")'
+            raise HFusionError(f"cannot make this Spec: {error}", hint=hint) from None
+
+    def __repr__(self) -> str:
+        return f"Spec({self.dtype.name!r}, {self.shape})"
+
+
+def is_written_spec(given: object) -> bool:
+    """Whether this is a string such as "f32[n]". A bare "f32" may be meant for the function."""
+    written = isinstance(given, str) and _WRITTEN.fullmatch(given)
+    return bool(written and written[2] is not None)
+
+
+def _size(given: int | str | None) -> int | str | None:
+    if given is None or given == "?":
+        return None
+    if isinstance(given, str) and given.isidentifier():
+        return given
+    if not str(given).isdecimal():
+        raise ValueError(f"a size is a whole number, a name or ?, not '{given}'")
+    return int(given) if isinstance(given, str) else operator.index(given)
