@@ -8,7 +8,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-_TYPICAL_SIZE = 1024
+TYPICAL_SIZE = 1024
 
 
 @dataclass(eq=False)
@@ -148,4 +148,4 @@ def estimate(size: Size) -> int:
     """A guess at the value, for choices that affect only speed."""
     if isinstance(size, int):
         return size
-    return max(1, abs(sum(f * prod(_TYPICAL_SIZE for _ in m) for m, f in size.terms)))
+    return max(1, abs(sum(f * prod(TYPICAL_SIZE for _ in m) for m, f in size.terms)))

@@ -47,6 +47,15 @@ class Boundary:
 
 
 @dataclass
+class Sample:
+    """The traffic if every dynamic size were `size`."""
+
+    size: int
+    bytes_unfused: int | None
+    bytes_fused: int
+
+
+@dataclass
 class Facts:
     entry: str
     target: str
@@ -56,3 +65,4 @@ class Facts:
     bytes_unfused: int | None
     """What running one op at a time would read and write."""
     bytes_fused: int | None
+    sample: Sample | None

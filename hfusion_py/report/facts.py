@@ -1,6 +1,7 @@
 """Lowers a function, and reads the facts off the result."""
 
 from collections import defaultdict
+from itertools import chain
 from math import prod
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -10,11 +11,13 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.lowering import cpu_tiles
+from hfusion_py.lowering.shapes import Shapes
+from hfusion_py.lowering.sizes import TYPICAL_SIZE, Size, estimate
 from hfusion_py.lowering.to_vec import BOUNDARY
 from hfusion_py.passes.modules import is_lowered
 from hfusion_py.pipeline import lower_for, simplify_for
 from hfusion_py.report import traffic
-from hfusion_py.report.data import Boundary, Buffer, Facts, KernelReport
+from hfusion_py.report.data import Boundary, Buffer, Facts, KernelReport, Sample
 from hfusion_py.report.graph import SourceOps, make_graph
 from hfusion_py.report.report import Report
 from hfusion_py.targets import Target
@@ -24,31 +27,41 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
     """Takes `module` to tiled `vec` on the way."""
     simplify_for(module, entry, target)
     source = SourceOps(entry)
-    unfused = None if is_lowered(module) else traffic.total(map(traffic.of_op, entry.body.ops))
+    unfused = None if is_lowered(module) else _host_traffic(entry, Shapes(entry.body.block))
     lower_for(module, entry, target)
 
-    kernels, host = vec.kernels_of(module), list(entry.body.ops)
-    launched = [kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)]
-    described = [_describe(kernel, target) for kernel in launched]
-    moved = [count for k in described for count in (k.bytes_read, k.bytes_written)]
+    kernels, host, shapes = vec.kernels_of(module), list(entry.body.ops), Shapes(entry.body.block)
+    launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
+    moved = {op: traffic.of_launch(op, kernel, shapes) for op, kernel in launches.items()}
+    fused = _host_traffic(entry, shapes) + traffic.total(chain(*moved.values()))
+    sample = None
+    if traffic.static(fused) is None:
+        sample = Sample(
+            TYPICAL_SIZE, None if unfused is None else estimate(unfused), estimate(fused)
+        )
     facts = Facts(
         entry=entry.sym_name.data,
         target=target.name,
-        kernels=described,
+        kernels=[_describe(kernel, target, *moved[op]) for op, kernel in launches.items()],
         boundaries=[
             Boundary(str(location_of(op)), reason.data, kernel.sym_name.data)
-            for kernel in launched
+            for kernel in launches.values()
             for op in kernel.body_ops()
             if isinstance(reason := op.attributes.get(BOUNDARY), StringAttr)
         ],
         host_ops=[op.name for op in host if traffic.touches_data(op)],
-        bytes_unfused=unfused,
-        bytes_fused=traffic.total([*moved, *map(traffic.of_op, host)]),
+        bytes_unfused=None if unfused is None else traffic.static(unfused),
+        bytes_fused=traffic.static(fused),
+        sample=sample,
     )
     return Report(facts, make_graph(entry, kernels, source))
 
 
-def _describe(kernel: vec.KernelOp, target: Target) -> KernelReport:
+def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
+    return traffic.total(traffic.of_op(op, shapes) for op in entry.body.ops)
+
+
+def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -> KernelReport:
     ops = list(kernel.body_ops())
     lines: dict[str, set[int]] = defaultdict(set)
     for op in ops:
@@ -67,8 +80,8 @@ def _describe(kernel: vec.KernelOp, target: Target) -> KernelReport:
             for op in ops
             if isinstance(op, vec.MapOp | vec.CastOp | vec.ReduceOp | vec.IotaOp)
         ],
-        bytes_read=traffic.read_by(kernel),
-        bytes_written=traffic.written_by(kernel),
+        bytes_read=traffic.static(read),
+        bytes_written=traffic.static(written),
         tile_elements=elements,
         scratch_bytes=sum(buffer.bytes for buffer in buffers),
         buffers=buffers,

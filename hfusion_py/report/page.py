@@ -15,7 +15,8 @@ _MOST_NODES = 400
 
 
 def render_page(facts: Facts, graph: list[Node]) -> str:
-    sections = [_kernel(number, kernel) for number, kernel in enumerate(facts.kernels)]
+    kernels = enumerate(zip(facts.kernels, text.sources(facts), strict=True))
+    sections = [_kernel(number, kernel, source) for number, (kernel, source) in kernels]
     sections += [
         f"<section><h2>{escape(heading[0].upper() + heading[1:])}</h2>{_list(rows)}</section>"
         for heading, rows in text.notes(facts).items()
@@ -47,10 +48,10 @@ def _by_kernel(facts: Facts, nodes: list[Node]) -> list[Node]:
     return list(dict.fromkeys(merged.values()))
 
 
-def _kernel(number: int, kernel: KernelReport) -> str:
+def _kernel(number: int, kernel: KernelReport, source: dict[str, str]) -> str:
     return (
         f'<section class="kernel {colour_class(number)}"><h2>{escape(kernel.name)}</h2>'
-        f"{_list(text.details(kernel).items())}{_memory_map(kernel)}</section>"
+        f"{_list(text.details(kernel, source).items())}{_memory_map(kernel)}</section>"
     )
 
 

@@ -16,13 +16,13 @@ _NOTES = 6
 
 
 def render_text(facts: Facts) -> str:
-    kernels = facts.kernels
+    kernels = list(zip(facts.kernels, sources(facts), strict=True))
     lines = [title(facts), *_rows(totals(facts), indent="")]
     if len(kernels) <= _KERNELS_IN_FULL:
-        for kernel in kernels:
-            lines += ["", f"kernel {kernel.name}", *_rows(details(kernel), indent="  ")]
+        for kernel, source in kernels:
+            lines += ["", f"kernel {kernel.name}", *_rows(details(kernel, source), indent="  ")]
     else:
-        lines += ["", *_table([_brief(kernel) for kernel in kernels[:_KERNELS_IN_BRIEF]])]
+        lines += ["", *_table([_brief(*kernel) for kernel in kernels[:_KERNELS_IN_BRIEF]])]
         lines += _more(len(kernels) - _KERNELS_IN_BRIEF, "kernel")
     for heading, grouped in notes(facts).items():
         lines += ["", heading]
@@ -37,12 +37,13 @@ def title(facts: Facts) -> str:
 
 
 def totals(facts: Facts) -> dict[str, str]:
-    before, after = facts.bytes_unfused, facts.bytes_fused
-    rows = {"traffic": "depends on the dynamic sizes"}
-    if after is not None:
-        rows["traffic"] = f"{readable_bytes(after)} to and from main memory"
+    moved = facts.sample or facts
+    before, after = moved.bytes_unfused, moved.bytes_fused or 0
+    rows = {"traffic": f"{readable_bytes(after)} through main memory"}
     if before and after:
         rows["traffic"] += f"; {readable_bytes(before)} before fusion ({before / after:.1f}x)"
+    if facts.sample:
+        rows["traffic"] += f", if each ? is {facts.sample.size}"
     times = [kernel.estimated_microseconds for kernel in facts.kernels]
     if times and None not in times:
         estimate = _time(sum(filter(None, times)))
@@ -52,8 +53,9 @@ def totals(facts: Facts) -> dict[str, str]:
     return rows
 
 
-def details(kernel: KernelReport) -> dict[str, str]:
-    rows = {"source": _source(kernel), "space": _space(kernel), "ops": _tally(kernel.ops) or "copy"}
+def details(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
+    where = _some([f"{file}:{lines}" for file, lines in source.items()]) or "unknown"
+    rows = {"source": where, "space": _space(kernel), "ops": _tally(kernel.ops) or "copy"}
     if kernel.bytes_read is not None and kernel.bytes_written is not None:
         read, written = map(readable_bytes, (kernel.bytes_read, kernel.bytes_written))
         rows["traffic"] = f"reads {read}, writes {written}"
@@ -93,20 +95,21 @@ def _places(locations: list[str]) -> str:
     lines: dict[str, set[int]] = defaultdict(set)
     for file, line, _ in (place.rsplit(":", 2) for place in distinct if place.count(":") >= 2):
         lines[file].add(int(line))
-    return distinct[0] if len(distinct) == 1 else _lines({f: sorted(n) for f, n in lines.items()})
+    listed = [f"{file}:{_some([str(n) for n in sorted(lines[file])])}" for file in lines]
+    return distinct[0] if len(distinct) == 1 else _some(listed)
 
 
-def _source(kernel: KernelReport) -> str:
-    return _lines(kernel.lines) or "unknown"
+def sources(facts: Facts) -> list[dict[str, str]]:
+    """Each kernel's lines by file, as ranges that no line of another kernel interrupts."""
+    used = {(file, n) for k in facts.kernels for file, lines in k.lines.items() for n in lines}
+    rank = {line: number for number, line in enumerate(sorted(used))}
 
+    def ranges(file: str, lines: list[int]) -> str:
+        grouped = groupby(enumerate(lines), lambda pair: rank[file, pair[1]] - pair[0])
+        runs = [[line for _, line in run] for _, run in grouped]
+        return _some([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs])
 
-def _lines(files: dict[str, list[int]]) -> str:
-    return _some([f"{file}:{_ranges(numbers)}" for file, numbers in files.items()])
-
-
-def _ranges(numbers: Sequence[int]) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    return _some([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs])
+    return [{file: ranges(file, n) for file, n in k.lines.items()} for k in facts.kernels]
 
 
 def _space(kernel: KernelReport) -> str:
@@ -119,12 +122,11 @@ def _space(kernel: KernelReport) -> str:
     return (" x ".join(axes) or "1") + sweeps
 
 
-def _brief(kernel: KernelReport) -> dict[str, str]:
+def _brief(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
     read, written = kernel.bytes_read, kernel.bytes_written
-    numbers = [number for listed in kernel.lines.values() for number in listed]
     return {
         "kernel": kernel.name,
-        "lines": textwrap.shorten(_ranges(numbers), 24, placeholder=" ..."),
+        "lines": textwrap.shorten(", ".join(source.values()), 24, placeholder=" ..."),
         "space": _space(kernel),
         "ops": str(len(kernel.ops)),
         "traffic": "?" if read is None or written is None else readable_bytes(read + written),

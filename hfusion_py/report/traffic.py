@@ -1,15 +1,16 @@
-"""The bytes that pass through main memory. None where a size is dynamic."""
+"""The bytes that pass through main memory. Dynamic sizes stay symbolic."""
 
 from collections.abc import Iterable
-from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
 from hfusion_py.dialect.func import ReturnOp
-from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.kinds import RESHAPES, Kind, data_operands, kind_of
+from hfusion_py.lowering.shapes import Shapes
+from hfusion_py.lowering.sizes import Size, product
 
 _MOVE_NO_DATA = (
     ReturnOp,
@@ -22,6 +23,7 @@ _MOVE_NO_DATA = (
     vec.AllocOp,
     vec.LaunchOp,
 )
+_RENAME_BUFFERS = (*RESHAPES, bufferization.MaterializeInDestinationOp)
 
 
 def touches_data(op: Operation) -> bool:
@@ -29,46 +31,43 @@ def touches_data(op: Operation) -> bool:
     return shaped and not isinstance(op, _MOVE_NO_DATA)
 
 
-def total(counts: Iterable[int | None]) -> int | None:
-    listed = list(counts)
-    return None if None in listed else sum(filter(None, listed))
+def total(counts: Iterable[Size]) -> Size:
+    result: Size = 0
+    for count in counts:
+        result = result + count
+    return result
 
 
-def of_op(op: Operation) -> int | None:
+def static(count: Size) -> int | None:
+    return count if isinstance(count, int) else None
+
+
+def of_op(op: Operation, shapes: Shapes) -> Size:
     """What the op moves if it runs alone."""
-    if not touches_data(op) or isinstance(
-        op, (*RESHAPES, bufferization.MaterializeInDestinationOp)
-    ):
+    if not touches_data(op) or isinstance(op, _RENAME_BUFFERS):
         return 0
     if isinstance(op, tensor.ExtractOp):
         return element_of(op.results[0].type).bytes
+    moved: list[SSAValue]
     if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):
-        window = op.source if isinstance(op, tensor.InsertSliceOp) else op.results[0]
-        return total(map(_bytes, (window, window)))
-    operands = op.operands if kind_of(op) is Kind.HOST else data_operands(op)
-    read = {value for value in operands if not isinstance(value.owner, tensor.EmptyOp)}
-    return total(map(_bytes, (*read, *op.results)))
+        moved = [op.source if isinstance(op, tensor.InsertSliceOp) else op.results[0]] * 2
+    else:
+        operands = op.operands if kind_of(op) is Kind.HOST else data_operands(op)
+        moved = [*{v for v in operands if not isinstance(v.owner, tensor.EmptyOp)}, *op.results]
+    return total(shapes.count(v) * element_of(v.type).bytes for v in moved if is_shaped(v.type))
 
 
-def read_by(kernel: vec.KernelOp) -> int | None:
-    return total(_viewed(kernel, op) for op in kernel.body_ops() if isinstance(op, vec.LoadOp))
+def of_launch(launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes) -> tuple[Size, Size]:
+    """What the kernel reads, and what it writes."""
+    passed: dict[vec.Index, SSAValue] = dict(zip(kernel.index_args, launch.arguments, strict=False))
+    sizes = [shapes.index(passed.get(size, size)) for size in kernel.sizes]
 
+    def viewed(op: vec.LoadOp | vec.StoreOp) -> Size:
+        along = (n for n, stride in zip(sizes, op.view.strides, strict=True) if stride != 0)
+        return product(along) * buffer_element(op.buffer).bytes
 
-def written_by(kernel: vec.KernelOp) -> int | None:
-    return total(_viewed(kernel, op) for op in kernel.body_ops() if isinstance(op, vec.StoreOp))
-
-
-def _bytes(value: SSAValue) -> int | None:
-    if not is_shaped(value.type):
-        return 0
-    return _product([*shape_of(value.type), element_of(value.type).bytes])
-
-
-def _viewed(kernel: vec.KernelOp, op: vec.LoadOp | vec.StoreOp) -> int | None:
-    sizes = [n for n, stride in zip(kernel.sizes, op.view.strides, strict=True) if stride != 0]
-    return _product([*sizes, buffer_element(op.buffer).bytes])
-
-
-def _product(sizes: list[int | None] | list[vec.Index]) -> int | None:
-    static = [size for size in sizes if isinstance(size, int)]
-    return prod(static) if len(static) == len(sizes) else None
+    ops = list(kernel.body_ops())
+    return (
+        total(viewed(op) for op in ops if isinstance(op, vec.LoadOp)),
+        total(viewed(op) for op in ops if isinstance(op, vec.StoreOp)),
+    )

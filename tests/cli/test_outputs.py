@@ -1,0 +1,72 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import hfusion_py as hf
+from hfusion_py.cli.outputs import write_files, write_folder
+
+FILES = {"kernel.cpp": "one", "host/main.cpp": "two"}
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_text()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and not path.name.endswith("emit.json")
+    }
+
+
+def test_a_folder_can_be_written_again(tmp_path):
+    write_folder(out := tmp_path / "a" / "b", FILES)
+    (out / "notes.txt").write_text("mine")
+    write_folder(out, {"other.cpp": "three"})
+    write_folder(out, FILES | {"kernel.cpp": "new"})
+    others = {"kernel.cpp": "new", "notes.txt": "mine", "other.cpp": "three"}
+    assert contents(out) == FILES | others
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("host/main.cpp", "changed since"), ("new.cpp", "not written by")]
+)
+def test_the_users_files_are_never_overwritten(tmp_path, name, expected):
+    write_folder(tmp_path, FILES)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(hf.HFusionError, match=expected):
+        write_folder(tmp_path, dict.fromkeys([*FILES, "new.cpp"], "new"))
+    assert contents(tmp_path) == FILES | {name: "mine"}
+
+
+def test_a_link_is_not_written_through(tmp_path):
+    (tmp_path / "kernel.cpp").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(hf.HFusionError, match="not written by"):
+        write_folder(tmp_path, FILES)
+    assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize("fault", [OSError(28, "No space left"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_everything_as_it_was(tmp_path, fault):
+    def fail(file):
+        file.write(b"half")
+        raise fault
+
+    (old := tmp_path / "old").write_text("old")
+    writers = {old: lambda file: file.write(b"new"), tmp_path / "a" / "b": fail}
+    with pytest.raises((hf.HFusionError, KeyboardInterrupt)):
+        write_files(writers, make_folders=True)
+    assert list(tmp_path.iterdir()) == [old]
+    assert old.read_text() == "old"
+
+
+def test_an_output_keeps_its_mode_its_link_or_its_device(shell):
+    Path("real").touch(0o600)
+    Path("link").symlink_to("real")
+    shell("hfusion-opt examples/sign.mlir -o link")
+    assert Path("link").is_symlink()
+    assert "func.func" in Path("real").read_text()
+    assert Path("real").stat().st_mode & 0o777 == 0o600
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    shell("hfusion-opt examples/sign.mlir -o pipe")
+    assert os.read(reader, 1 << 16) == Path("real").read_bytes()
+    os.close(reader)
