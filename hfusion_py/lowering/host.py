@@ -1,10 +1,9 @@
-"""Rewrites a planned function as checks, allocations and launches."""
+"""Rewrites a planned function as allocations and launches."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import MemRefType, StringAttr
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import bufferization, memref, tensor, vec
 from hfusion_py.dialect.locations import error_at
@@ -13,9 +12,7 @@ from hfusion_py.lowering.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.kinds import captured
 from hfusion_py.lowering.plan import Plan
 from hfusion_py.lowering.prepare import erase_unused
-from hfusion_py.lowering.shapes import Requirement
 from hfusion_py.lowering.size_ops import SizeWriter
-from hfusion_py.lowering.sizes import atoms_of
 from hfusion_py.lowering.to_vec import BOUNDARY, lower_kernel
 
 _MAY_TAKE_MEMREFS = (bufferization.ToTensorOp, memref.DimOp)
@@ -69,18 +66,14 @@ class _HostLowering:
                 _refuse_memref_op(unit.op)
         first = next((n for n, unit in enumerate(units) if isinstance(unit, Kernel)), len(units))
         copies = self.place_memref_writes(units[first:])
-        checks = self.checks_by_last_op()
 
         for op in self.old_ops:
             self.block.detach_op(op)
-        # A check that needs only the arguments goes before any op that it could save from failing.
-        self.check(checks.pop(None, []))
         for unit in (*units, *copies):
             if isinstance(unit, Kernel):
                 self.launch(unit)
             elif isinstance(unit, HostOp):
                 self.block.add_op(unit.op)
-                self.check(checks.pop(unit.op, []))
         self.block.add_op(self.plan.tail[-1])
 
         for op in self.old_ops:
@@ -90,26 +83,6 @@ class _HostLowering:
             value.replace_all_uses_with(buffer)
         erase_unused(self.block)
         return self.kernels
-
-    def checks_by_last_op(self) -> dict[Operation | None, list[Requirement]]:
-        """Each check under the host op that defines the last value that it needs."""
-        order = {u.op: n for n, u in enumerate(self.plan.units) if isinstance(u, HostOp)}
-        checks: dict[Operation | None, list[Requirement]] = defaultdict(list)
-        for requirement in self.shapes.requirements:
-            owners = [atom.value.owner for size in requirement.sizes for atom in atoms_of(size)]
-            ops = [owner for owner in owners if isinstance(owner, Operation)]
-            checks[max(ops, key=order.__getitem__, default=None)].append(requirement)
-        return checks
-
-    def check(self, requirements: list[Requirement]) -> None:
-        for op, relation, sizes, what in requirements:
-            self.origin = op
-            values = {atom.value for size in sizes for atom in atoms_of(size)}
-            numbers = sorted(v.index for v in values if isinstance(v, BlockArgument))
-            message = f"in '{op.name}', {what}"
-            if numbers:
-                message += f" (from {' and '.join(f'argument {n}' for n in numbers)})"
-            self.add(vec.CheckOp(relation, [self.sizes.mixed(size) for size in sizes], message))
 
     def launch(self, kernel: Kernel) -> None:
         self.origin = kernel.writes[-1].op

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.dialect import linalg, tensor
+from hfusion_py.dialect import linalg, tensor, vec
 from hfusion_py.lowering import merge, views
 from hfusion_py.lowering.access import Access, Affine, Unprovable, new_axes, over, regroup
 from hfusion_py.lowering.costs import Costs
@@ -112,7 +112,8 @@ class _Planner:
         self.units.append(unit)
         for result in op.results:
             self.publish(unit, result, self.reads[result])
-        if not is_pure(op):
+        # A check waits for nothing but its sizes, so that it precedes the kernels that trust it.
+        if not is_pure(op) and not isinstance(op, vec.CheckOp):
             if self.next_effect is not None:
                 unit.precede(self.next_effect)
             self.next_effect = unit

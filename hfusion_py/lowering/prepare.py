@@ -4,22 +4,31 @@ Afterwards no op depends on a computed tensor for its shape alone, and each resu
 destination of an `insert_slice` is a buffer of its own.
 """
 
-from xdsl.dialects.builtin import LocationAttr, TensorType
-from xdsl.ir import Block, Operation, SSAValue
+from collections import defaultdict
 
-from hfusion_py.dialect import bufferization, hfusion, tensor
+from xdsl.dialects.builtin import LocationAttr, TensorType
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from hfusion_py.dialect import bufferization, hfusion, tensor, vec
 from hfusion_py.dialect.types import shape_of
 from hfusion_py.lowering.kinds import Kind, is_pure, kind_of, shape_only_init, tail_of
-from hfusion_py.lowering.shapes import Shapes
+from hfusion_py.lowering.shapes import Requirement, Shapes
 from hfusion_py.lowering.size_ops import SizeWriter
-from hfusion_py.lowering.sizes import Size
+from hfusion_py.lowering.sizes import Size, atoms_of
 
 
-def prepare(block: Block) -> Shapes:
+def prepare(block: Block, *, add_checks: bool = False) -> Shapes:
+    """With `add_checks`, what each op requires of its sizes becomes a `vec.check` before it."""
     erase_unused(block)
     preparer, tail = _Preparer(block), tail_of(block)
+    required: dict[Operation, list[Requirement]] = defaultdict(list)
+    for requirement in preparer.shapes.requirements if add_checks else ():
+        required[requirement.op].append(requirement)
     for op in list(block.ops):
-        preparer.visit(op, before=tail[0] if op in tail else op)
+        preparer.before, preparer.location = tail[0] if op in tail else op, op.location
+        for requirement in required.get(op, ()):
+            preparer.check(requirement)
+        preparer.visit(op)
     if not preparer.changed:
         return preparer.shapes
     erase_unused(block)
@@ -46,8 +55,16 @@ class _Preparer:
         self.block.insert_op_before(op, self.before)
         self.changed = True
 
-    def visit(self, op: Operation, before: Operation) -> None:
-        self.before, self.location = before, op.location
+    def check(self, requirement: Requirement) -> None:
+        op, relation, sizes, what = requirement
+        values = {atom.value for size in sizes for atom in atoms_of(size)}
+        numbers = sorted(value.index for value in values if isinstance(value, BlockArgument))
+        message = f"in '{op.name}', {what}"
+        if numbers:
+            message += f" (from {' and '.join(f'argument {n}' for n in numbers)})"
+        self.insert(vec.CheckOp(relation, [self.sizes.mixed(size) for size in sizes], message))
+
+    def visit(self, op: Operation) -> None:
         if isinstance(op, tensor.DimOp):
             if isinstance(op.source.owner, Operation) and self.shapes.is_traced(op):
                 self.replace(op, self.sizes.value(self.shapes.written_index(op.results[0])))

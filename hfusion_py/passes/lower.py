@@ -52,7 +52,7 @@ def lower(module: ModuleOp) -> None:
     taken = symbol_names(module)
     for function in hosts:
         block = function.body.block
-        plan = make_plan(block, prepare(block), target, groups[function])
+        plan = make_plan(block, prepare(block, add_checks=True), target, groups[function])
         names = (f"{function.sym_name.data}_{number}" for number in count())
         free = (name for name in names if not taken & {name, f"{name}_streamed"})
         kernels = lower_function(block, plan, free.__next__)

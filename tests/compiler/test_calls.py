@@ -219,6 +219,22 @@ def test_a_slice_out_of_bounds_is_refused_at_the_call(build, offset, size):
         program(matrix()[0], offset, size)
 
 
+def test_sizes_are_checked_where_no_element_is_computed(build):
+    text = """
+    func.func @f(%x: tensor<?xf32>, %y: tensor<?xf32>) -> (tensor<0xf32>, tensor<?xf32>) {
+      %none = tensor.cast %x : tensor<?xf32> to tensor<0xf32>
+      %init = tensor.extract_slice %y[0] [2] [1] : tensor<?xf32> to tensor<2xf32>
+      %any = tensor.cast %init : tensor<2xf32> to tensor<?xf32>
+      %z = linalg.abs ins(%y : tensor<?xf32>) outs(%any : tensor<?xf32>) -> tensor<?xf32>
+      return %none, %z : tensor<0xf32>, tensor<?xf32>
+    }"""
+    program, row = build(text), matrix()[0]
+    assert program(row[:0], -row[:2])[1].tolist() == [0, 1]
+    for x, y, line in (1, 2, 3), (0, 1, 4), (0, 3, 6):
+        with pytest.raises(hf.HFusionError, match=f"<string>:{line}:"):
+            program(row[:x], row[:y])
+
+
 def test_a_run_too_large_for_memory_says_what_it_needs():
     writer = Writer()
     text = writer.text(writer.fill(writer.constant(1, "f32"), [Dim(1 << 22), Dim(1 << 22)]))

@@ -33,9 +33,8 @@ def chain(length):
     writer = Writer()
     value, other = (writer.arg("f32", (1 << 20,)) for _ in "xy")
     for step in range(length):
-        value = writer.apply(
-            ("add", "mul", "maxf", "sub")[step % 4], value, other if step % 2 else value
-        )
+        function = ("add", "mul", "maxf", "sub")[step % 4]
+        value = writer.apply(function, value, other if step % 2 else value)
     return writer.text(value)
 
 

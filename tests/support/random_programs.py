@@ -192,7 +192,8 @@ class RandomProgram:
             self.writer.index(self.dim(self.random.randint(0, 5))) for _ in (0, *value.shape)
         )
         init = self.writer.like(value, "i32")
-        text = f"hfusion.arange offset[{offset}] strides[{listed(strides)}] outs({init.name} : TYPE) -> TYPE"
+        text = f"hfusion.arange offset[{offset}] strides[{listed(strides)}]"
+        text += f" outs({init.name} : TYPE) -> TYPE"
         counted = self.writer.define("i32", init.shape, text, init.dynamic)
         return self.binary(value, self.converted(counted, value.element))
 
@@ -334,8 +335,9 @@ class RandomProgram:
         iterators = listed(
             '"reduction"' if a in reduced else '"parallel"' for a in range(len(loops))
         )
+        loop = self.random.randrange(len(loops))
         body = (
-            f"{{ ^bb0(%x: {t}, %acc: {t}): %i = linalg.index {self.random.randrange(len(loops))} : index"
+            f"{{ ^bb0(%x: {t}, %acc: {t}): %i = linalg.index {loop} : index"
             f" %n = arith.index_cast %i : index to {t} %m = arith.muli %x, %n : {t}"
             f" %s = arith.addi %acc, %m : {t} linalg.yield %s : {t} }} -> TYPE"
         )
