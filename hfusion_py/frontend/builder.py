@@ -78,6 +78,13 @@ class Builder:
         """A size that each call works out from two others."""
         return self.unknown(self.add(op(self.index(first), self.index(second))))
 
+    def total(self, sizes: Sequence[Size]) -> Size:
+        known = sum(size for size in sizes if isinstance(size, int))
+        terms: list[Size] = [size for size in sizes if not isinstance(size, int)]
+        if known or not terms:
+            terms.append(known)
+        return reduce(lambda a, b: self.compute(arith.AddiOp, a, b), terms)
+
     def mixed(self, sizes: Sequence[Size]) -> list[int | SSAValue]:
         return [size if isinstance(size, int) else self.index(size) for size in sizes]
 

@@ -1,17 +1,21 @@
 """Notices when something that a traced function read from outside itself has changed."""
 
+import dis
 import operator
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 Watch = Callable[[], bool]
 """True while the thing watched is as it was."""
+
+MAX_COMPARED_BYTES = 16 << 20
+"""A larger array, which may be a file that the function only takes a shape from, is not read."""
 
 _LIBRARIES = {"hfusion_py", "numpy", "scipy", "ml_dtypes", *sys.stdlib_module_names}
 _MISSING = object()
@@ -25,9 +29,13 @@ def watch(function: Any, arguments: Iterable[Any]) -> list[Watch]:
     return walk.run()
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(const) for const in code.co_consts if isinstance(const, CodeType))
-    return set(code.co_names).union(*inner)
+def _names_in(code: CodeType) -> Iterator[tuple[str, bool]]:
+    """Each name that the code reads, and whether as a global. The others are attributes."""
+    for instruction in dis.get_instructions(code):
+        if isinstance(instruction.argval, CodeType):
+            yield from _names_in(instruction.argval)
+        elif instruction.opcode in dis.hasname and instruction.opname.startswith("LOAD"):
+            yield instruction.argval, instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
 
 
 def _is_library(module: object) -> bool:
@@ -43,6 +51,17 @@ def _contents(cell: CellType) -> Any:
 def _same_items(container: Any, items: list[Any]) -> bool:
     now = [*container, *container.values()] if isinstance(container, dict) else container
     return len(now) == len(items) and all(map(operator.is_, now, items))
+
+
+class _Slots:
+    """The attributes of an object that has no `__dict__`, read as if it had."""
+
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
+
+    def get(self, name: str, default: object) -> object:
+        is_slot = isinstance(getattr(type(self._owner), name, None), MemberDescriptorType)
+        return getattr(self._owner, name, default) if is_slot else default
 
 
 class _Walk:
@@ -71,8 +90,8 @@ class _Walk:
 
     def _entries(self, namespace: Any, names: Iterable[str]) -> None:
         for name in names:
-            if name in namespace:
-                self._entry(namespace, name, namespace[name])
+            if (value := namespace.get(name, _MISSING)) is not _MISSING:
+                self._entry(namespace, name, value)
 
     def _entry(self, namespace: Any, name: str, value: Any) -> None:
         self.add(value)
@@ -86,8 +105,9 @@ class _Walk:
     def _visit(self, value: Any) -> None:
         inner: Iterable[Any] = ()
         if isinstance(value, np.ndarray):
-            shape, data = value.shape, value.tobytes()
-            self._watches.append(lambda: value.shape == shape and value.tobytes() == data)
+            if value.nbytes <= MAX_COMPARED_BYTES:
+                data = value.tobytes()
+                self._watches.append(lambda: value.tobytes() == data)
         elif isinstance(value, list | dict):
             inner = [*value, *value.values()] if isinstance(value, dict) else list(value)
             self._watches.append(partial(_same_items, value, inner))
@@ -109,15 +129,18 @@ class _Walk:
         elif isinstance(attributes := getattr(value, "__dict__", None), dict):
             self._namespaces.append((attributes, set()))
             inner = type(value), attributes.get("__wrapped__")
+        elif hasattr(type(value), "__slots__") and not _is_library(type(value).__module__):
+            self._namespaces.append((_Slots(value), set()))
+            inner = [type(value)]
         for item in inner:
             self.add(item)
 
     def _function(self, function: FunctionType) -> Iterable[Any]:
         if _is_library(function.__globals__.get("__name__")):
             return [getattr(function, "__wrapped__", None)]
-        names = _names_in(function.__code__)
-        self._names |= names
-        self._entries(function.__globals__, names)
+        names = set(_names_in(function.__code__))
+        self._names |= {name for name, is_global in names if not is_global}
+        self._entries(function.__globals__, [name for name, is_global in names if is_global])
         for cell in function.__closure__ or ():
             self._cell(cell, _contents(cell))
         return *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()

@@ -56,7 +56,7 @@ def _run(function: Jitted, x: Any, *options: Any) -> Any:
 @Jitted
 def _float_function(x: Tracer, name: str) -> Tracer:
     dtype = np.tanh.resolve_dtypes((x.dtype, None))[-1]
-    return x.trace.result(x.value.astype(dtype).apply(name))
+    return x.owner.result(x.value.astype(dtype).apply(name))
 
 
 @Jitted
@@ -69,10 +69,11 @@ def _cast(x: Tracer, dtype: np.dtype[Any], round_mode: str, saturate: bool) -> T
     if saturate and {x.dtype.kind, dtype.kind} == {"i", "u"}:
         # The vendor's released tool has no word for saturating between signed and unsigned.
         limits = np.iinfo(dtype)
-        return x.trace.result(x.clip(limits.min, limits.max).value.astype(dtype))
-    return x.trace.result(value if dtype == x.dtype else value.cast(dtype, mode, saturate))
+        return x.owner.result(x.clip(limits.min, limits.max).value.astype(dtype))
+    is_exact = dtype == x.dtype or "b" in (x.dtype.kind, dtype.kind)
+    return x.owner.result(value.astype(dtype) if is_exact else value.cast(dtype, mode, saturate))
 
 
 @Jitted
 def _bitcast(x: Tracer, dtype: np.dtype[Any]) -> Tracer:
-    return x.trace.result(x.view(dtype).value)
+    return x.owner.result(x.view(dtype).value)

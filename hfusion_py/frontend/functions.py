@@ -101,8 +101,8 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
             (x == np.inf, limits.max if posinf is None else posinf),
             (x == -np.inf, limits.min if neginf is None else neginf),
         ):
-            result = found.value.select(x.trace.value(number, x.dtype), result)
-    return x.trace.result(result)
+            result = found.value.select(x.owner.value(number, x.dtype), result)
+    return x.owner.result(result)
 
 
 @handles(np.isclose)
@@ -121,13 +121,13 @@ handles(np.astype)(Tracer.astype)
 
 @handles(np.copy)
 def _copy(a: Tracer, order: Any = "K") -> Tracer:
-    return Tracer(a.trace, a.value)
+    return Tracer(a.owner, a.value)
 
 
 @handles(np.full_like)
 def _full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
-    value = a.trace.value(fill_value, a.dtype if dtype is None else as_dtype(dtype))
-    return Tracer(a.trace, value.broadcast_to(shape_from(a.shape if shape is None else shape)))
+    value = a.owner.value(fill_value, a.dtype if dtype is None else as_dtype(dtype))
+    return Tracer(a.owner, value.broadcast_to(shape_from(a.shape if shape is None else shape)))
 
 
 def _filled(number: int, a: Tracer, dtype: Any = None, *, shape: Any = None) -> Any:

@@ -80,7 +80,7 @@ def _position(builder: Builder, entry: Any, extent: Size) -> Size:
     if kind == "b" or isinstance(entry, bool):
         hint = "keep the shape: np.where(mask, x, 0), or np.sum(x, where=mask)"
         raise HFusionError("cannot index with a mask: the shape would depend on data", hint=hint)
-    if isinstance(entry, list | tuple) or getattr(entry, "ndim", 0):
+    if isinstance(entry, list | tuple) or getattr(entry, "shape", None):
         hint = "use slices, or index before the call and pass the result"
         raise HFusionError("indexing with an array is not supported", hint=hint)
     index = operator.index(entry)
@@ -98,6 +98,8 @@ def _slice(builder: Builder, entry: slice, extent: Size) -> Run:
     step = entry.indices(0)[2]
     if entry.start is None and entry.stop is None and step == 1:
         return Run(0, extent, 1)
+    if step == 1 and (first := _only_position(entry)) is not None:
+        return Run(_position(builder, first, extent), 1, 1)  # A static 1, which broadcasts.
     # What slice.indices does, in ops.
     low = 0 if step > 0 else -1
     high = extent if step > 0 else builder.compute(arith.SubiOp, extent, 1)
@@ -110,8 +112,7 @@ def _slice(builder: Builder, entry: slice, extent: Size) -> Run:
             return builder.compute(arith.MaxSIOp, builder.compute(arith.AddiOp, extent, index), low)
         return builder.compute(arith.MinSIOp, index, high)
 
-    first, last = (low, high) if step > 0 else (high, low)
-    start, stop = bound(entry.start, first), bound(entry.stop, last)
+    start, stop = map(bound, (entry.start, entry.stop), (low, high) if step > 0 else (high, low))
     if entry.start is None and entry.stop is None and step == -1:
         return Run(builder.compute(arith.MaxSIOp, start, 0), extent, -1)
     count = builder.compute(arith.SubiOp, *((stop, start) if step > 0 else (start, stop)))
@@ -119,3 +120,10 @@ def _slice(builder: Builder, entry: slice, extent: Size) -> Run:
     if abs(step) > 1:
         count = builder.compute(arith.CeilDivSIOp, count, abs(step))
     return Run(start if step > 0 else builder.compute(arith.MaxSIOp, start, 0), count, step)
+
+
+def _only_position(entry: slice) -> int | None:
+    """The i of a slice that is written as i:i+1."""
+    start = operator.index(entry.start or 0)
+    is_single = entry.stop is None if start == -1 else entry.stop == start + 1
+    return start if is_single else None

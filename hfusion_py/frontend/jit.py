@@ -70,7 +70,7 @@ class _Identity:
         return isinstance(other, _Identity) and other.value is self.value
 
 
-def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> Hashable:
+def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> object:
     """What a program is specialised on. The argument's data goes to `arrays` and `numbers`."""
     kind = type(given)
     if kind is float or kind is int:
@@ -133,9 +133,8 @@ class _Variant:
             )
         for output, array in zip(self._outputs, map(as_array, given), strict=True):
             if array is not None and array.dtype.newbyteorder("=") != output.dtype:
-                raise HFusionError(
-                    f"out[{output.number}] has dtype {array.dtype}, but the result is {output.dtype}"
-                )
+                found = f"out[{output.number}] has dtype {array.dtype}"
+                raise HFusionError(f"{found}, but the result is {output.dtype}")
         return given
 
 
@@ -165,7 +164,7 @@ class Jitted:
             return deliver(self.__wrapped__(*args, **kwargs), out)
         arrays: list[Any] = []
         numbers: list[Any] = []
-        parts: list[Hashable] = []
+        parts: list[object] = []
         for given in args:
             if type(given) is np.ndarray:
                 arrays.append(given)

@@ -51,7 +51,7 @@ def reduce_ufunc(
     name = ufunc.__name__
     if ufunc not in _COMBINERS:
         raise unsupported(name, f"np.{name}.reduce")
-    trace, shape = a.trace, a.value.shape
+    trace, shape = a.owner, a.value.shape
     # numpy lets a scalar be reduced along its first or last axis.
     axes = () if not shape and fixed(axis) in (0, -1) else _axes(a, axis)
     is_empty = where is not True or any(shape[axis] == 0 for axis in axes)
@@ -92,9 +92,9 @@ handles(np.all)(_without_dtype(np.logical_and))
 
 def _count(a: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
     if where is True:
-        return a.trace.tape.size(product(a.value.shape[axis] for axis in _axes(a, axis)))
-    mask = a.trace.value(where, BOOL).broadcast_to(a.value.shape)
-    return a.trace.result(mask).sum(axis, keepdims=keepdims)
+        return a.owner.tape.size(product(a.value.shape[axis] for axis in _axes(a, axis)))
+    mask = a.owner.value(where, BOOL).broadcast_to(a.value.shape)
+    return a.owner.result(mask).sum(axis, keepdims=keepdims)
 
 
 def _dtypes(function: Callable[..., Any], a: Tracer, dtype: Any) -> tuple[DType, DType]:
@@ -181,7 +181,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     """The first place of the extreme, which is a NaN if there is one."""
-    builder, shape = a.trace.builder, a.value.shape
+    builder, shape = a.owner.builder, a.value.shape
     axes = _axes(a, axis if axis is None else int(axis))
     found = (a == reduce_ufunc(ufunc, a, axes, keepdims=True)) | np.isnan(a)
     count = product(shape[axis] for axis in axes)
@@ -190,7 +190,7 @@ def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fal
     places = Value(builder, builder.add(op), element.dtype, (count,))
     places = places.reshape(tuple(n if axis in axes else 1 for axis, n in enumerate(shape)))
     places = found.value.select(places, places.identity("min_signed"))
-    return a.trace.result(places).min(axes, keepdims=keepdims).astype(np.intp)
+    return a.owner.result(places).min(axes, keepdims=keepdims).astype(np.intp)
 
 
 handles(np.argmax)(partial(_place_of, np.maximum))

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hfusion_py.dialect import arith, tensor
-from hfusion_py.dialect.types import INDEX, is_shaped, mlir_type
+from hfusion_py.dialect import arith
+from hfusion_py.dialect.types import INDEX, mlir_type
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder import Builder, stray_value
 from hfusion_py.frontend.sizes import Dynamic, Size, product, quotient
@@ -165,13 +165,11 @@ class Tape:
     def _index(self, slot: int) -> Dynamic:
         """A size that the function worked out from others, such as `n // 2`."""
         operator.index(self.replay.slots[slot])
-        count = self._computed(slot).astype(I64.dtype).ssa
-        if is_shaped(count.type):
-            count = self.builder.add(tensor.ExtractOp(count, []))
+        count = self._computed(slot).astype(I64.dtype).scalar
         return self.builder.unknown(self.builder.add(arith.IndexCastOp(count, INDEX)))
 
 
-def _arithmetic(function: Callable[..., Any], reflected: bool = False) -> Any:
+def _arithmetic(function: Any, reflected: bool = False) -> Any:
     def method(self: Number, *others: Any) -> Any:
         if not all(isinstance(other, Number | int | float | np.generic) for other in others):
             return NotImplemented
@@ -199,7 +197,7 @@ def _both_ways(function: Callable[..., Any]) -> tuple[Any, Any]:
     return _arithmetic(function), _arithmetic(function, reflected=True)
 
 
-def _on_value(function: Callable[..., Any]) -> Any:
+def _on_value(function: Any) -> Any:
     return lambda self, *args: function(self.tape.fix(self), *fixed(args))
 
 

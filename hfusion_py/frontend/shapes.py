@@ -50,14 +50,14 @@ handles(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
 def _reshape(a: Tracer, shape: Any, order: Any = "C") -> Any:
     sizes = shape_from(shape, least=-1)
     if order == "F":
-        return a.T.reshape([a.trace.tape.size(size) for size in sizes[::-1]]).T
+        return a.T.reshape([a.owner.tape.size(size) for size in sizes[::-1]]).T
     if order != "C":
         raise HFusionError(f"order='{order}' depends on the memory layout", hint="use 'C' or 'F'")
     count = product(a.value.shape)
     if sizes.count(-1) == 1 and (known := product(n for n in sizes if n != -1)):
         rest = quotient(count, known)
         if rest is None and not isinstance(count, int):
-            rest = a.trace.builder.compute(arith.DivSIOp, count, known)
+            rest = a.owner.builder.compute(arith.DivSIOp, count, known)
         sizes = tuple(rest if n == -1 and rest is not None else n for n in sizes)
     if -1 in sizes or (None not in static((count, product(sizes))) and count != product(sizes)):
         raise HFusionError(f"cannot reshape {a.value.shape} to {sizes}")
@@ -140,9 +140,7 @@ def _concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tracer:
     for value in values[1:]:
         sizes: list[Size | None] = list(map(unify, shape, value.shape))
         if len(value.shape) == len(shape):
-            a, b = shape[axis], value.shape[axis]
-            is_static = isinstance(a, int) and isinstance(b, int)
-            sizes[axis] = operator.add(a, b) if is_static else builder.compute(arith.AddiOp, a, b)
+            sizes[axis] = builder.total([shape[axis], value.shape[axis]])
         if len(value.shape) != len(shape) or None in sizes:
             raise HFusionError(f"cannot join {first.shape} and {value.shape} along axis {axis}")
         shape = [size for size in sizes if size is not None]
@@ -166,6 +164,22 @@ def _hstack(tup: Any) -> Any:
 handles(np.vstack)(lambda tup: _concatenate([np.atleast_2d(a) for a in tup]))
 
 
+@handles(np.pad)
+def _pad(array: Tracer, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Tracer:
+    value, builder = array.value, array.owner.builder
+    filler = array.owner.value(constant_values, array.dtype)
+    if mode != "constant" or filler.shape:
+        hint = "join slices with np.concatenate"
+        raise HFusionError("np.pad is supported only with one constant value", hint=hint)
+    widths = np.broadcast_to(fixed(pad_width), (array.ndim, 2)).tolist()
+    if not widths:
+        return Tracer(array.owner, value)
+    low, high = map(shape_from, zip(*widths, strict=True))
+    shape = tuple(map(builder.total, zip(low, value.shape, high, strict=True)))
+    op = tensor.PadOp(value.ssa, builder.mixed(low), builder.mixed(high), filler.scalar)
+    return Tracer(array.owner, value.with_shape(builder.add(op), shape))
+
+
 @handles(np.split)
 def _split(ary: Tracer, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     axis, cuts = normalize_axis_index(operator.index(axis), ary.ndim), fixed(indices_or_sections)
@@ -186,7 +200,7 @@ def _repeat(a: Tracer, repeats: Any, axis: Any = None) -> Any:
     before, size, after = a.value.shape[:axis], a.value.shape[axis], a.value.shape[axis + 1 :]
     spread = a.value.reshape((*before, size, 1, *after))
     spread = spread.broadcast_to((*before, size, count, *after))
-    return Tracer(a.trace, spread.reshape((*before, product([size, count]), *after)))
+    return Tracer(a.owner, spread.reshape((*before, product([size, count]), *after)))
 
 
 @handles(np.roll)
@@ -203,7 +217,9 @@ def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
 @handles(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     axis = normalize_axis_index(operator.index(axis), a.ndim)
-    for _ in range(operator.index(shape_from([n])[0])):  # type: ignore[arg-type]
+    if n < 0:
+        raise HFusionError(f"the order of np.diff cannot be {n}")
+    for _ in range(n):
         later, earlier = a[_along(axis, slice(1, None))], a[_along(axis, slice(-1))]
         a = later != earlier if a.dtype.kind == "b" else later - earlier
     return a

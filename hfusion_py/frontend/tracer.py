@@ -53,7 +53,7 @@ class Trace:
     def value(self, operand: Any, dtype: DType) -> Value:
         """A tracer, a number or a constant array, converted as numpy converts operands."""
         dtype = as_dtype(dtype)
-        if type(operand) is Tracer and operand.trace is self:
+        if type(operand) is Tracer and operand.owner is self:
             return operand.value.astype(dtype)
         if type(operand) is Number and operand.tape is self.tape:
             return self.tape.value(operand, dtype)
@@ -71,7 +71,7 @@ def check_plain(array: object) -> None:
 
 
 def trace_of(*operands: Any) -> Trace:
-    trace: Trace = next(leaf.trace for leaf in leaves(operands) if type(leaf) is Tracer)
+    trace: Trace = next(leaf.owner for leaf in leaves(operands) if type(leaf) is Tracer)
     return trace
 
 
@@ -91,7 +91,7 @@ def dtype_of(operand: Any) -> DType:
     return as_dtype(np.asarray(stand_in(operand)).dtype)
 
 
-def _method(function: Callable[..., Any]) -> Any:
+def _method(function: Any) -> Any:
     return lambda self, *args, **options: function(self, *args, **options)
 
 
@@ -114,12 +114,12 @@ def _refusal(what: str) -> Any:
 
 
 class Tracer(NDArrayOperatorsMixin):
-    __slots__ = ("_base", "_seen", "_value", "is_argument", "is_scalar", "trace")
+    __slots__ = ("_base", "_seen", "_value", "is_argument", "is_scalar", "owner")
 
     def __init__(
         self, trace: Trace, value: Value, *, is_scalar: bool = False, is_argument: bool = False
     ) -> None:
-        self.trace, self._value = trace, value
+        self.owner, self._value = trace, value
         self.is_scalar, self.is_argument = is_scalar, is_argument
         self._base: Tracer | None = None
         self._seen = value
@@ -133,7 +133,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     def viewed(self, value: Value) -> Tracer:
         """A tracer that in numpy would, or might, share this one's memory."""
-        view = Tracer(self.trace, value)
+        view = Tracer(self.owner, value)
         if not self.is_scalar:
             view._base = self if self._base is None else self._base
             view._seen = view._base._value
@@ -144,9 +144,11 @@ class Tracer(NDArrayOperatorsMixin):
         if self.is_argument or self._base is not None or self.is_scalar:
             what = "an argument" if self.is_argument else "a scalar" if self.is_scalar else "a view"
             hint = "write x = x + y in place of x += y and return it, or start with x = x.copy()"
+            if self._base is not None:
+                hint = "write x[i] = x[i] + y in place of x[i] += y, or copy the view first"
             raise HFusionError(f"cannot write to {what} in place", hint=hint)
         _check_cast(source.dtype, self.dtype, casting)
-        self._value = self.trace.value(source, self.dtype).broadcast_to(self._value.shape)
+        self._value = self.owner.value(source, self.dtype).broadcast_to(self._value.shape)
         return self
 
     @property
@@ -155,7 +157,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(self.trace.tape.size, self._value.shape))
+        return tuple(map(self.owner.tape.size, self._value.shape))
 
     @property
     def ndim(self) -> int:
@@ -163,7 +165,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> Any:
-        return self.trace.tape.size(product(self._value.shape))
+        return self.owner.tape.size(product(self._value.shape))
 
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
@@ -185,7 +187,7 @@ class Tracer(NDArrayOperatorsMixin):
         _check_cast(self.dtype, dtype, casting)
         if dtype == self.dtype and not copy:
             return self
-        return Tracer(self.trace, self.value.astype(dtype), is_scalar=self.is_scalar)
+        return Tracer(self.owner, self.value.astype(dtype), is_scalar=self.is_scalar)
 
     def view(self, dtype: Any = None) -> Tracer:
         dtype = self.dtype if dtype is None else as_dtype(dtype)
@@ -195,7 +197,7 @@ class Tracer(NDArrayOperatorsMixin):
             raise HFusionError(f"cannot read the bits of {self.dtype} as {dtype}", hint=hint)
         if self.dtype.kind == "b" and dtype != self.dtype:
             value = value.astype(np.dtype(np.int8))
-        return (self.trace.result if self.is_scalar else self.viewed)(value.bitcast(dtype))
+        return (self.owner.result if self.is_scalar else self.viewed)(value.bitcast(dtype))
 
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
@@ -212,19 +214,19 @@ class Tracer(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Tracer:
         part = Window(self.value, key).read()
         is_element = not part.shape and not any(entry is Ellipsis for entry in leaves(key))
-        return self.trace.result(part) if is_element else self.viewed(part)
+        return self.owner.result(part) if is_element else self.viewed(part)
 
     def __setitem__(self, key: Any, source: Any) -> None:
-        part = self.trace.value(source, self.dtype)
+        part = self.owner.value(source, self.dtype)
         if isinstance(key, Tracer | np.ndarray) and key.dtype.kind == "b" and not part.shape:
-            mask = self.trace.value(key, key.dtype)
+            mask = self.owner.value(key, key.dtype)
             mask = mask.reshape(mask.shape + (1,) * (self.ndim - key.ndim))
             whole = mask.select(part, self.value)
             if any(a == 1 != b for a, b in zip(mask.shape[: key.ndim], whole.shape, strict=False)):
                 raise HFusionError(f"a mask of shape {key.shape} does not fit {self.shape}")
         else:
             whole = Window(self.value, key).replaced(part)
-        self.assign(Tracer(self.trace, whole))
+        self.assign(Tracer(self.owner, whole))
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,7 +55,7 @@ _COMBINERS: dict[str, type[UniformOp]] = {
 _ARITHMETIC = {"add": (arith.AddiOp, arith.AddfOp), "mul": (arith.MuliOp, arith.MulfOp)}
 
 
-def _operator(name: str) -> Any:
+def _operator(name: str) -> Callable[..., Value]:
     return lambda self, *others: self.apply(name, *others)
 
 
@@ -183,6 +183,11 @@ class Value:
     @property
     def tensor(self) -> SSAValue:
         return self.ssa if is_shaped(self.ssa.type) else self._spread(())
+
+    @property
+    def scalar(self) -> SSAValue:
+        is_tensor = is_shaped(self.ssa.type)
+        return self.builder.add(tensor.ExtractOp(self.ssa, [])) if is_tensor else self.ssa
 
     def broadcast_to(self, shape: Shape) -> Value:
         if shape == self.shape:

@@ -1,0 +1,13 @@
+"""The public ops of `arith`: constants, and the bodies of the usual reductions."""
+
+from hfusion_py.dialect.arith import (
+    AddfOp,
+    AddiOp,
+    ConstantOp,
+    MaxSIOp,
+    MaximumfOp,
+    MinSIOp,
+    MinimumfOp,
+)
+
+__all__ = ["AddfOp", "AddiOp", "ConstantOp", "MaxSIOp", "MaximumfOp", "MinSIOp", "MinimumfOp"]

@@ -1,0 +1,38 @@
+"""The `xdsl.universe` plugin. Every xDSL tool imports this, so all else is loaded on demand."""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from xdsl.universe import Universe
+
+# Only the names that xDSL lacks: a second `linalg` or `cse` would stop every xDSL tool.
+DIALECTS = ("annotation", "hacc", "hfusion", "vec")
+PASSES = (
+    "hfusion-set-target",
+    "hfusion-convert",
+    "hfusion-simplify",
+    "hfusion-expand-extensions",
+    "hfusion-fuse-ops",
+    "hfusion-to-vec",
+    "vec-legalize",
+    "vec-assign-buffers",
+    "vec-tile",
+    "lower-hfusion-pipeline",
+)
+
+
+def _load(module: str, name: str) -> Any:
+    return getattr(import_module(f"hfusion_py.{module}"), name)
+
+
+def _make(module: str, function: str, name: str) -> Any:
+    return _load(module, function)(name)
+
+
+UNIVERSE = Universe(
+    all_dialects={n: partial(_make, "dialect.context", "load_dialect", n) for n in DIALECTS},
+    all_passes={n: partial(_make, "plugin.adapters", "adapted_pass", n) for n in PASSES},
+    all_frontends={"hfusion": partial(_load, "plugin.adapters", "Reader")},
+    all_targets={"hfusion": partial(_load, "plugin.adapters", "Writer")},
+)
