@@ -7,9 +7,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hfusion_py.dialect import vec
+from hfusion_py.errors import HFusionError
 from hfusion_py.lowering import cpu_tiles
+from hfusion_py.lowering.ascend import tiles as ub_tiles
+from hfusion_py.lowering.ascend.slots import assign_ub_slots
 from hfusion_py.lowering.buffers import assign_cpu_slots
+from hfusion_py.passes.legalize import LegalizePass
 from hfusion_py.passes.modules import detach, target_of
+from hfusion_py.targets import AscendTarget, Target
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,12 @@ class BuffersPass(ModulePass):
     name = "vec-assign-buffers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        LegalizePass().apply(ctx, op)
+        target = target_of(op)
         for kernel in vec.kernels_of(op).values():
-            if kernel.slots is None:
+            if kernel.slots is None and isinstance(target, AscendTarget):
+                assign_ub_slots(kernel, target)
+            elif kernel.slots is None:
                 assign_cpu_slots(kernel)
 
 
@@ -33,29 +42,44 @@ class TilePass(ModulePass):
     elements: int | None = None
     """Forces the number of elements in a tile."""
 
+    def __post_init__(self) -> None:
+        if self.elements is not None and not (isinstance(self.elements, int) and self.elements > 0):
+            raise HFusionError(f"a tile holds a whole number of elements, not {self.elements!r}")
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         BuffersPass().apply(ctx, op)
         target, kernels = target_of(op), vec.kernels_of(op)
         for kernel in kernels.values():
-            if self.elements is not None:
+            if isinstance(target, AscendTarget):
+                ub_tiles.choose_tile(kernel, target, self.elements)
+            elif self.elements is not None:
                 kernel.tile_elements = self.elements
             elif kernel.tile_elements is None:
                 kernel.tile_elements = cpu_tiles.tile_elements(kernel, target)
         for launch in [inner for inner in op.walk() if isinstance(inner, vec.LaunchOp)]:
-            _keep_needed_form(launch, kernels)
+            _keep_needed_form(launch, kernels, target)
 
 
-def _keep_needed_form(launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp]) -> None:
+def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) -> bool:
+    """Whether the tile holds the reduced axes at any dynamic sizes, or if not `always`, at some."""
+    if isinstance(target, AscendTarget):
+        return ub_tiles.Geometry(resident, target).holds(ub_tiles.tile_of(resident), always=always)
+    unknown = 1 << 62 if always else 1
+    sizes = [size if isinstance(size, int) else unknown for size in resident.sizes]
+    return cpu_tiles.fits(sizes, resident.reduced, resident.tile_elements or 0)
+
+
+def _keep_needed_form(
+    launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp], target: Target
+) -> None:
     """Where static sizes decide between a resident and a streamed form, drops the other."""
     forms = [kernels[name] for name in launch.kernel_names if name in kernels]
     if len(forms) != 2:
         return
-    resident, elements = forms[0], forms[0].tile_elements or 0
-    at_best = [size if isinstance(size, int) else 1 for size in resident.sizes]
-    at_worst = [size if isinstance(size, int) else 1 << 62 for size in resident.sizes]
-    if cpu_tiles.fits(at_worst, resident.reduced, elements):
+    resident = forms[0]
+    if _holds_reduction(resident, target, always=True):
         kept, dropped = forms
-    elif not cpu_tiles.fits(at_best, resident.reduced, elements):
+    elif not _holds_reduction(resident, target, always=False):
         dropped, kept = forms
     else:
         return

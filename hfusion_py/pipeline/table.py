@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.fuse import FusePass
+from hfusion_py.passes.legalize import LegalizePass
 from hfusion_py.passes.lower import ToVecPass
 from hfusion_py.passes.modules import set_target
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
@@ -34,7 +35,7 @@ class SetTargetPass(ModulePass):
 
 ON_TENSORS: tuple[type[ModulePass], ...] = (ConvertPass, SimplifyPass)
 """The road before fusion."""
-ON_VEC: tuple[type[ModulePass], ...] = (BuffersPass, TilePass)
+ON_VEC: tuple[type[ModulePass], ...] = (LegalizePass, BuffersPass, TilePass)
 """The road after the lowering to `vec`."""
 
 _ALL: tuple[type[ModulePass], ...] = (

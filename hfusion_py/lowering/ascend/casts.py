@@ -1,0 +1,130 @@
+"""Recipes for casts. Each rounds once, and wraps or saturates as its rule says."""
+
+import math
+from dataclasses import replace
+
+from hfusion_py.lowering.ascend.floats import with_sign_of
+from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.steps import has_cast
+from hfusion_py.numerics.casts import float_format, int_range
+from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64, Element
+from hfusion_py.numerics.emitter import CastRule, RoundMode
+
+_SATURATING = CastRule(saturate=True)
+
+
+def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
+    source = x.element
+    if source.is_bool:
+        if to == I8:
+            return x.builder.to_bytes(x).view(I8)
+        return x if to.is_bool else where(x, x.builder.constant(1, to), 0)
+    if to.is_bool:
+        return ~(x.to(I32, saturate=True) if source == I64 else x).eq(0)
+    rule = CastRule(
+        rule.mode if source.is_float or to.is_float else RoundMode.RINT,
+        rule.saturate and to.is_int,
+        rule.from_unsigned and source.is_int,
+        rule.to_unsigned and to.is_int,
+    )
+    if source != to and has_cast(x.builder.target, source, to, rule):
+        return x.builder.chip_cast(x, to, rule)
+    if source.is_float:
+        return _float_to_float(x, to, rule.mode) if to.is_float else _float_to_int(x, to, rule)
+    return _int_to_float(x, to, rule) if to.is_float else _int_to_int(x, to, rule)
+
+
+def _made_odd(truncated: Lanes, is_exact: Lanes) -> Lanes:
+    return where(is_exact, truncated, (truncated.bits | 1).view(truncated.element))
+
+
+def _float_to_float(x: Lanes, to: Element, mode: RoundMode) -> Lanes:
+    wide = x.to(F32)
+    if to == x.element:
+        if mode is not RoundMode.ODD:
+            return with_sign_of(wide.whole(mode).to(to), x)
+        below = wide.whole(RoundMode.FLOOR)
+        return where(below.eq(wide), wide, (below * 0.5).whole(RoundMode.FLOOR) * 2 + 1).to(to)
+    if x.element != F32:
+        return wide.to(to, mode)
+    truncated = x.to(BF16, RoundMode.TRUNC)
+    return _made_odd(truncated, truncated.to(F32).eq(x))
+
+
+def _int_to_float(x: Lanes, to: Element, rule: CastRule) -> Lanes:
+    source, mode, unsigned = x.element, rule.mode, rule.from_unsigned
+    if source == I8:
+        return x.to(F16, unsigned=unsigned).to(F32).to(to)
+    if unsigned and source != I64:
+        return x.to(I32 if source == I16 else I64, unsigned=True).to(to, mode)
+    if to != F32:
+        # What f32 cannot hold overflows f16 anyway. For bf16, rounding to odd keeps a tie a tie.
+        first = RoundMode.ODD if to == BF16 and source != I16 else RoundMode.RINT
+        return x.to(F32, first, unsigned=unsigned).to(to, mode)
+    if unsigned:
+        halved = x.apply("shrui", 1) | (x & 1)
+        return where(x.to(F32) < 0, halved.to(F32, mode) * 2, x.to(F32, mode))
+    is_exact = x.to(F32, RoundMode.FLOOR).eq(x.to(F32, RoundMode.CEIL))
+    return _made_odd(x.to(F32, RoundMode.TRUNC), is_exact)
+
+
+def _float_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
+    builder, mode = x.builder, rule.mode
+    if not rule.saturate and x.element == F16 and to.bits >= 32 and not rule.to_unsigned:
+        return x.to(to, mode, saturate=True)
+    if rule.saturate and to.bits < 32:
+        whole = x.to(F32).to(I16 if to == I8 else I32, mode, saturate=True)
+        return builder.cast(whole, to, replace(rule, mode=RoundMode.RINT))
+    if rule.saturate and not rule.to_unsigned:
+        return x.to(F32).to(to, mode, saturate=True)
+    whole = x.to(F32).whole(mode)
+    if rule.saturate:
+        rest = where(whole < 2.0**to.bits, _low_bits(whole.at_least(0), to), -whole.at_most(1))
+    elif rule.to_unsigned:
+        rest = where(abs(whole) < math.inf, _low_bits(whole, to), -whole.at_least(0).at_most(1))
+    else:
+        rest = _low_bits(whole, to)
+    return rest.to(to, saturate=True)
+
+
+def _low_bits(whole: Lanes, to: Element) -> Lanes:
+    """The number in the signed range of `to` with the low bits of `whole`. Infinity stays."""
+    greatest = float_format(F32).greatest
+    halves = (whole * 2.0 ** (1 - to.bits)).whole(RoundMode.FLOOR)
+    multiple = (halves * 0.5).whole(RoundMode.CEIL) * 2.0**to.bits
+    return whole - multiple.at_most(greatest).at_least(-greatest)
+
+
+def _int_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
+    builder, source = x.builder, x.element
+    if not rule.saturate:
+        if to.bits >= source.bits:
+            return _extended(x, to, unsigned=rule.from_unsigned)
+        if source == I64:
+            return builder.chip_cast(x, I32, CastRule()).to(to)
+        dropped = source.bits - to.bits
+        return (x << dropped >> dropped).to(to, saturate=True)
+    if to.bits < source.bits and not rule.from_unsigned:
+        if source == I64 and to != I32:
+            return builder.cast(x.to(I32, saturate=True), to, rule)
+        if to == I8:
+            return builder.cast(x.to(I16, saturate=True).to(F16), to, rule)
+    low, high = int_range(to, rule.to_unsigned)
+    least, greatest = int_range(source, rule.from_unsigned)
+    if low > least:
+        x = x.at_least(low)
+    if high < greatest:
+        x = x.apply("min_unsigned" if rule.from_unsigned else "min_signed", high)
+    return x.to(to, unsigned=rule.from_unsigned)
+
+
+def _extended(x: Lanes, to: Element, *, unsigned: bool) -> Lanes:
+    source = x.element
+    if to == source:
+        return x
+    if to == I64 and source != I32:
+        return x.to(I32, unsigned=unsigned).to(I64)
+    if unsigned and source != I8:
+        return x.to(to) & ((1 << source.bits) - 1)
+    exact = x.to(F16 if source == I8 else F32, unsigned=unsigned)
+    return x.builder.cast(exact, to, _SATURATING)

@@ -1,0 +1,194 @@
+"""Recipes for the float functions that no call gives for every input."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from hfusion_py.dialect.vec import Shape
+from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.numerics.elements import BF16, F16, F32, I32
+from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.numerics.functions import FUNCTIONS
+
+_INF, _NAN, _LN2 = math.inf, math.nan, math.log(2)
+_LARGEST_INPUT = 65504
+"""Of Asinh and Acosh."""
+_ROUNDING = {
+    "floor": RoundMode.FLOOR,
+    "ceil": RoundMode.CEIL,
+    "nearbyint": RoundMode.RINT,
+    "round": RoundMode.ROUND,
+}
+_IN_OWN_WIDTH = {
+    F16: {"negf", "square", "rec", "divfhp", "copysign", "vne", "maxnumf", "minnumf", "mod"},
+    BF16: {"copysign"},
+}
+
+
+def through_wider(function: str, *operands: Lanes) -> Lanes | None:
+    """f32 has over twice the digits of the 16-bit types, so rounding twice changes nothing."""
+    element = operands[0].element
+    if element == F32 or function in _IN_OWN_WIDTH[element]:
+        return None
+    first, *rest = (x.to(F32) for x in operands)
+    result = first.apply(function, *rest)
+    return result if FUNCTIONS[function].is_compare else result.to(element)
+
+
+def with_sign_of(magnitude: Lanes, signed: Lanes) -> Lanes:
+    """`magnitude` is not negative, or has that sign already."""
+    sign = signed.bits & (1 << signed.element.bits - 1)
+    return (magnitude.bits | sign).view(magnitude.element)
+
+
+def _copysign(x: Lanes, y: Lanes) -> Lanes:
+    magnitude = x.bits & ((1 << x.element.bits - 1) - 1) if x.element == BF16 else abs(x).bits
+    return with_sign_of(magnitude.view(x.element), y)
+
+
+def _rounded(mode: RoundMode, x: Lanes) -> Lanes:
+    return x.builder.cast(x, x.element, CastRule(mode))
+
+
+def _ignoring_nan(function: str, x: Lanes, y: Lanes) -> Lanes:
+    return where(x.is_number, x, y).apply(function, where(y.is_number, y, x))
+
+
+def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    """The constant term first."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = x * total + coefficient
+    return total
+
+
+def _tanh(x: Lanes) -> Lanes:
+    """Tanh subtracts 1 from e^2x, which cancels near 0."""
+    square = x * x
+    series = x * _polynomial(square, (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835))
+    return where(square < 1 / 16, series, x.call("tanh"))
+
+
+def _expm1(x: Lanes) -> Lanes:
+    series = x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 9)])
+    return where(abs(x) < 0.5, series, x.apply("exp") - 1)
+
+
+def _log1p(x: Lanes) -> Lanes:
+    """log(u) is right for u = 1 + x as rounded; x / (u - 1) puts back what the rounding took."""
+    u, finite = x + 1, 2.0**100
+    correction = x.at_most(finite) / (u - 1).at_most(finite)
+    return where(u.eq(1), x, u.apply("log") * correction)
+
+
+def _atanh(x: Lanes) -> Lanes:
+    """Atanh takes only magnitudes from 0.001 to 0.99."""
+    size = abs(x)
+    return with_sign_of((size * 2 / (-size + 1)).apply("log1p") * 0.5, x)
+
+
+def _within_one(function: str, x: Lanes) -> Lanes:
+    return where(abs(x) <= 1, x.call(function), _NAN)
+
+
+def _asinh(x: Lanes) -> Lanes:
+    size = abs(x)
+    return where(size <= _LARGEST_INPUT, x.call("asinh"), with_sign_of(size.apply("log") + _LN2, x))
+
+
+def _acosh(x: Lanes) -> Lanes:
+    value = where(x <= _LARGEST_INPUT, x.call("acosh"), x.apply("log") + _LN2)
+    return where(x >= 1, value, _NAN)
+
+
+def _atan2(y: Lanes, x: Lanes) -> Lanes:
+    rise, run = abs(y), abs(x)
+    # Two zeros give 0, and two infinities an eighth of a turn.
+    slope = where(rise.eq(run), where(rise > 0, rise.like(1), 0), rise / run)
+    angle = slope.apply("atan")
+    return with_sign_of(where(x.bits < 0, -angle + math.pi, angle), y)
+
+
+def _power_of_two(exponent: Lanes) -> Lanes:
+    return ((exponent + 127) << 23).view(F32)
+
+
+def _ldexp(x: Lanes, y: Lanes) -> Lanes:
+    """The whole part goes in as three factors, since 2^y alone may be out of range."""
+    bounded = y.at_least(-300).at_most(300)
+    whole = bounded.whole(RoundMode.TRUNC)
+    third = (whole * (1 / 3)).to(I32, RoundMode.TRUNC, saturate=True)
+    factor = _power_of_two(third)
+    rest = _power_of_two(whole.to(I32, saturate=True) - third * 2)
+    fraction = where(abs(y) < _INF, bounded - whole, y)
+    return x * factor * factor * rest * (fraction * _LN2).apply("exp")
+
+
+def _exp2(x: Lanes) -> Lanes:
+    bounded = x.at_least(-200).at_most(200)
+    whole = bounded.to(I32, saturate=True)
+    half = whole >> 1
+    fraction = ((bounded - whole.to(F32)) * _LN2).apply("exp")
+    return fraction * _power_of_two(half) * _power_of_two(whole - half)
+
+
+def _ilogb(x: Lanes) -> Lanes:
+    size = abs(x)
+    is_small = size < 1
+    # Scaled so that a subnormal has its exponent in the exponent field.
+    field = (where(is_small, size * 2.0**24, size).bits >> 23).to(F32)
+    exponent = field - where(is_small, x.like(127 + 24), 127)
+    return where((size > 0) & (size < _INF), exponent, size.apply("log"))
+
+
+def _powf(x: Lanes, y: Lanes) -> Lanes:
+    """Power gives NaN for some negative bases where C does not, and promises nothing for NaN."""
+    is_fraction = ~y.to(F32).whole(RoundMode.FLOOR).eq(y.to(F32))
+    loses_sign = abs(y).eq(_INF) | (x.eq(-_INF) & is_fraction)
+    power = where(loses_sign, abs(x), x).call("powf", y)
+    return where((x.is_number & y.is_number) | x.eq(1) | y.eq(0), power, _NAN)
+
+
+def _mod(x: Lanes, y: Lanes) -> Lanes:
+    """Fmod rounds its quotient. The range of f16 is short enough for exact long division."""
+    builder = x.builder
+    if x.element == F32:
+        return builder.scalar_loop("mod", x, y)
+    shape = Shape.covering([x.shape, y.shape])
+    dividend, divisor = abs(x.to(F32)), builder.in_ub(abs(y.to(F32)), shape)
+    rest = dividend
+    for digits in 30, 20, 10, 0:
+        step = divisor * 2.0**digits
+        # No quotient is this close below a whole number, unless Div put it there.
+        rest = rest - (rest / step + 2.0**-12).whole(RoundMode.FLOOR) * step
+    kept = divisor.eq(_INF) & (dividend < _INF)
+    return with_sign_of(where(kept, dividend, rest).to(F16), x)
+
+
+RECIPES: dict[str, Callable[..., Lanes]] = {
+    "negf": lambda x: -x,
+    "square": lambda x: x * x,
+    "divfhp": lambda x, y: x / y,
+    # Reciprocal and Rsqrt are estimates.
+    "rec": lambda x: x.like(1) / x,
+    "rsqrt": lambda x: x.like(1) / x.apply("sqrt"),
+    "vne": lambda x, y: ~x.eq(y),
+    "maxnumf": partial(_ignoring_nan, "maxf"),
+    "minnumf": partial(_ignoring_nan, "minf"),
+    **{function: partial(_rounded, mode) for function, mode in _ROUNDING.items()},
+    "copysign": _copysign,
+    "mod": _mod,
+    "ilogb": _ilogb,
+    "ldexp": _ldexp,
+    "exp2": _exp2,
+    "expm1": _expm1,
+    "log1p": _log1p,
+    "powf": _powf,
+    "tanh": _tanh,
+    "asin": partial(_within_one, "asin"),
+    "acos": partial(_within_one, "acos"),
+    "atan2": _atan2,
+    "asinh": _asinh,
+    "acosh": _acosh,
+    "atanh": _atanh,
+}

@@ -1,0 +1,141 @@
+"""Recipes for the integer functions. Each is exact, even if Div is off by a few ulp."""
+
+from collections.abc import Callable
+from functools import partial
+
+from hfusion_py.dialect.vec import Shape
+from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.numerics.elements import F16, F32, I8, I16, I32
+from hfusion_py.numerics.emitter import RoundMode
+from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets.calls import Form
+
+_SIGNED_COMPARE = {"vult": "vlt", "vule": "vle", "vugt": "vgt", "vuge": "vge"}
+_UNSIGNED = {"div_unsigned", "ceildivui", "modui", "shrui", "max_unsigned", "min_unsigned"}
+_MARGIN = 2.0**-20
+"""A relative error that three roundings in f32 stay well below."""
+
+
+def through_wider(function: str, *operands: Lanes) -> Lanes | None:
+    first, element = operands[0], operands[0].element
+    if FUNCTIONS[function].is_compare:
+        if element not in (I8, I16) or first.builder.has("vlt", element):
+            return None
+        unsigned = function in _SIGNED_COMPARE
+        x, y = (x.to(F16 if element == I8 else F32, unsigned=unsigned) for x in operands)
+        return x.apply(_SIGNED_COMPARE.get(function, function), y)
+    if element == I8 or (element == I16 and function == "powi"):
+        wide = I32 if function == "powi" else I16
+        first, *rest = (x.to(wide, unsigned=function in _UNSIGNED) for x in operands)
+        return first.apply(function, *rest).to(element)
+    return None
+
+
+def flip_sign(x: Lanes) -> Lanes:
+    """Takes unsigned order to signed order, and back."""
+    return x + (1 << x.element.bits - 1)
+
+
+def _unsigned_compare(function: str, x: Lanes, y: Lanes) -> Lanes:
+    return flip_sign(x).apply(function, flip_sign(y))
+
+
+def _unsigned_extreme(function: str, x: Lanes, y: Lanes) -> Lanes:
+    return flip_sign(_unsigned_compare(function, x, y))
+
+
+def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
+    """The calls take counts up to the width, which gives what any count out of range should."""
+    width = x.element.bits
+    count = count.apply("min_unsigned", width)
+    if count.shape is Shape.SCALAR or x.builder.has(function, x.element, Form.TENSORS):
+        return x.call(function, count)
+    x = x.builder.in_ub(x, count.shape)
+    for step in (1 << bit for bit in range(width.bit_length())):
+        x = where((count & step).eq(0), x, x.call(function, step))
+    return x
+
+
+def _powi(x: Lanes, y: Lanes) -> Lanes:
+    """Power promises nothing for a negative exponent."""
+    inverts = y < 0
+    power = x.call("powi", where(inverts, y & 1, y))
+    return where(inverts & ~abs(x).eq(1), 0, power)
+
+
+def _truncated(x: Lanes) -> Lanes:
+    return x.to(I32, RoundMode.TRUNC, saturate=True)
+
+
+def _short_quotient(x: Lanes, y: Lanes, *, unsigned: bool) -> Lanes:
+    """A quotient of 16-bit numbers is whole, or much further from whole than the margin."""
+    dividend = x.to(F32, unsigned=unsigned) * (1 + _MARGIN)
+    return _truncated(dividend / y.to(F32, unsigned=unsigned)).to(I16)
+
+
+def _long_quotient(x: Lanes, y: Lanes) -> Lanes:
+    """Of i32 magnitudes, 2^31 included: two estimates from below leave at most one step."""
+    scale = abs(y.to(F32)).apply("rec") * (1 - _MARGIN)
+    quotient = _truncated(abs(x.to(F32)) * scale)
+    rest = x - quotient * y
+    more = _truncated(abs(rest.to(F32)) * scale)
+    return quotient + more + ((rest - more * y - y) >> 31) + 1
+
+
+def _quotient(x: Lanes, y: Lanes) -> Lanes:
+    """Rounded toward zero; anything where y is 0."""
+    if x.builder.has("div", x.element):
+        negates = y.eq(-1)
+        return where(negates, -x, x.call("div", where(negates | y.eq(0), 1, y)))
+    if x.element == I16:
+        return _short_quotient(x, y, unsigned=False)
+    return _long_quotient(abs(x), abs(y)) * (((x ^ y) >> 31) * 2 + 1)
+
+
+def _unsigned_quotient(x: Lanes, y: Lanes) -> Lanes:
+    if x.element == I16:
+        return _short_quotient(x, y, unsigned=True)
+    # Half the dividend is not negative, and twice its quotient is at most one too small.
+    of_half = _quotient if x.builder.has("div", x.element) else _long_quotient
+    quotient = where(y < 0, 0, of_half(x.apply("shrui", 1), y) * 2)
+    return where((x - quotient * y).apply("vuge", y), quotient + 1, quotient)
+
+
+def _floored(x: Lanes, y: Lanes, quotient: Lanes) -> Lanes:
+    return where(~(quotient * y).eq(x) & ((x < 0) ^ (y < 0)), quotient - 1, quotient)
+
+
+def _ceiled(x: Lanes, y: Lanes, quotient: Lanes) -> Lanes:
+    return where((quotient * y).eq(x) | ((x < 0) ^ (y < 0)), quotient, quotient + 1)
+
+
+def _division(
+    divide: Callable[[Lanes, Lanes], Lanes], finish: Callable[[Lanes, Lanes, Lanes], Lanes]
+) -> Callable[[Lanes, Lanes], Lanes]:
+    return lambda x, y: where(y.eq(0), -1, finish(x, y, divide(x, y)))
+
+
+RECIPES: dict[str, Callable[..., Lanes]] = {
+    "absi": lambda x: x.at_least(-x),
+    "relu": lambda x: x.at_least(0),
+    "sign": lambda x: x.at_least(-1).at_most(1),
+    "rec": lambda x: where(x.eq(0), -1, where(abs(x).eq(1), x, 0)),
+    "max_unsigned": partial(_unsigned_extreme, "max_signed"),
+    "min_unsigned": partial(_unsigned_extreme, "min_signed"),
+    "vne": lambda x, y: ~x.eq(y),
+    # A2 compares i32 only for equality.
+    "vle": lambda x, y: x.at_most(y).eq(x),
+    "vge": lambda x, y: x.at_least(y).eq(x),
+    "vlt": lambda x, y: ~(x >= y),
+    "vgt": lambda x, y: ~(x <= y),
+    **{name: partial(_unsigned_compare, signed) for name, signed in _SIGNED_COMPARE.items()},
+    **{name: partial(_shift, name) for name in ("shli", "shrsi", "shrui")},
+    "powi": _powi,
+    "div": _division(_quotient, lambda x, y, quotient: quotient),
+    "mod": _division(_quotient, lambda x, y, quotient: x - quotient * y),
+    "floordivsi": _division(_quotient, _floored),
+    "ceildivsi": _division(_quotient, _ceiled),
+    "div_unsigned": _division(_unsigned_quotient, lambda x, y, quotient: quotient),
+    "modui": _division(_unsigned_quotient, lambda x, y, quotient: x - quotient * y),
+    "ceildivui": _division(_unsigned_quotient, lambda x, y, q: where((q * y).eq(x), q, q + 1)),
+}

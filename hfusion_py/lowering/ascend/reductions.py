@@ -1,0 +1,45 @@
+"""Recipes for reductions."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hfusion_py.lowering.ascend.integers import flip_sign
+from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64
+
+_ANY = {"add", "vor", "max_signed", "max_unsigned"}
+"""The combiners that mean "or" on i1."""
+
+
+class Reduction(NamedTuple):
+    """Reductions that the chip has, and what to make of their results once a sweep has ended."""
+
+    parts: list[tuple[str, Lanes]]
+    finish: Callable[..., Lanes]
+
+    def then(self, step: Callable[[Lanes], Lanes]) -> "Reduction":
+        return Reduction(self.parts, lambda *totals: step(self.finish(*totals)))
+
+
+def reduction(function: str, x: Lanes) -> Reduction:
+    """Every recipe also takes the identity of its parts to the identity of `function`."""
+    element = x.element
+    if element.is_bool:
+        if function == "vxor":
+            return reduction("add", x.to(I32)).then(lambda count: (count & 1).eq(1))
+        extreme = "maxf" if function in _ANY else "minf"
+        return reduction(extreme, x.to(F16)).then(lambda total: total > 0)
+    if element == BF16:
+        return reduction(function, x.to(F32)).then(lambda total: total.to(BF16))
+    if function in ("maxnumf", "minnumf"):
+        neutral = -math.inf if function == "maxnumf" else math.inf
+        numbers = (function.replace("num", ""), where(x.is_number, x, neutral))
+        found = ("maxf", x.is_number.to(F16))
+        return Reduction([numbers, found], lambda total, any: where(any > 0, total, math.nan))
+    if function.endswith("_unsigned") and (element != I64 or x.builder.has("add", I64)):
+        return reduction(function.replace("unsigned", "signed"), flip_sign(x)).then(flip_sign)
+    if element == I8:
+        saturate = function.endswith("_signed")
+        return reduction(function, x.to(I16)).then(lambda total: total.to(I8, saturate=saturate))
+    return Reduction([(function, x)], lambda total: total)

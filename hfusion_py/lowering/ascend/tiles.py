@@ -1,0 +1,133 @@
+"""Solves for the largest tile whose buffers fit UB."""
+
+from bisect import bisect_right
+from math import isqrt, prod
+
+from xdsl.dialects.builtin import IntegerAttr, i64
+
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.vec import Packing
+from hfusion_py.lowering.ascend.slots import Memory, Tile, round_up
+from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.ascend import BLOCK_BYTES, SPLIT_BYTES
+
+_ATTRIBUTES = ("tile_elements", "tile_rows", "tile_columns", "queue_depth")
+_UNBOUNDED = 1 << 62
+
+
+class Geometry:
+    """How tiles lie in a kernel's iteration space."""
+
+    def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
+        tiles = [op.tile for op in kernel.body_ops() if isinstance(op, vec.TileOp)]
+        wide = [t for t in tiles if t.shape.has_columns and t.packing is not Packing.MASK]
+        self.alignment = BLOCK_BYTES // min((t.element.bytes for t in wide), default=4)
+        """Rows are padded to this many lanes, so that each starts on a block in every type."""
+        transposes = any(tile.packing is Packing.TRANSPOSED for tile in tiles)
+        self.row_alignment = self.alignment if transposes else 1
+        self.granule = self.alignment * self.row_alignment
+        self.reduces_rows = not kernel.reduced_shape.has_rows
+        self.reduces_columns = not kernel.reduced_shape.has_columns
+        self._kernel, self._cores, self._resident = kernel, target.cores, kernel.is_resident
+        self._sizes = [size if isinstance(size, int) else None for size in kernel.sizes[-2:]]
+
+    def tile(self, elements: int, depth: int) -> Tile:
+        """No larger than `elements`, nor than static sizes make useful."""
+        align, row_align = self.alignment, self.row_alignment
+        elements = max(elements - elements % self.granule, self.granule)
+        rows, columns = (
+            _UNBOUNDED if size is None else round_up(max(size, 1), unit)
+            for size, unit in zip(self._sizes, (row_align, align), strict=True)
+        )
+        widest = max(self._widest(elements, rows, columns) // align, 1) * align
+        if columns > widest:
+            line = SPLIT_BYTES // BLOCK_BYTES * align
+            unit = line if widest >= line else align
+            pieces = -(-columns // (widest - widest % unit))
+            columns = round_up(-(-columns // pieces), unit)
+        tallest = elements // (align if self._sizes[1] is None else columns)
+        rows = min(rows, tallest - tallest % row_align)
+        return Tile(min(elements, rows * columns), rows, columns, depth)
+
+    def _widest(self, elements: int, rows: int, columns: int) -> int:
+        widest = elements // self.row_alignment
+        if self._resident and self.reduces_columns:
+            return widest
+        if self._resident:
+            widest = widest if rows == _UNBOUNDED else elements // rows
+        elif self.row_alignment > 1:
+            widest = min(widest, max(isqrt(elements), elements // rows))
+        if self.reduces_rows and not self.reduces_columns:
+            # Only the columns can be shared among the cores.
+            line = SPLIT_BYTES // BLOCK_BYTES * self.alignment
+            share = 4 * line if columns == _UNBOUNDED else round_up(columns // self._cores, line)
+            widest = min(widest, max(share, line))
+        return widest
+
+    def holds(self, tile: Tile, *, always: bool) -> bool:
+        """Whether the reduced axes fit the tile: at any sizes, or if not `always`, at some."""
+        reduced = self.reduces_rows, self.reduces_columns
+        return all(
+            not always if size is None else 0 < size <= limit
+            for size, limit, counts in zip(self._sizes, tile[1:3], reduced, strict=True)
+            if counts
+        )
+
+    def is_single(self, tile: Tile) -> bool:
+        """Whether one tile is all there is."""
+        *loops, rows, columns = (
+            n if isinstance(n, int) else _UNBOUNDED for n in self._kernel.sizes
+        )
+        return prod(loops) <= 1 and rows <= tile.rows and columns <= tile.columns
+
+
+def tile_of(kernel: vec.KernelOp) -> Tile:
+    if (tile := _stated_tile(kernel)) is None:
+        raise error_at(kernel, "this kernel has no tile yet", "run vec-tile")
+    return tile
+
+
+def _stated_tile(kernel: vec.KernelOp) -> Tile | None:
+    numbers = [kernel.attributes.get(name) for name in _ATTRIBUTES]
+    values = [number.value.data for number in numbers if isinstance(number, IntegerAttr)]
+    return Tile(*values) if len(values) == len(numbers) else None
+
+
+def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None = None) -> None:
+    """Sets the kernel's tile, unless it has one and none is forced. Either way it must fit."""
+    geometry, memory = Geometry(kernel, target), Memory(kernel, target)
+
+    def sized(elements: int, depth: int) -> Tile:
+        tile = geometry.tile(elements, depth)
+        return tile._replace(depth=1) if geometry.is_single(tile) else tile
+
+    def largest(depth: int) -> Tile | None:
+        choices = range(geometry.granule, target.fast_memory, geometry.granule)
+        count = bisect_right(
+            choices, target.fast_memory, key=lambda n: memory.total(geometry.tile(n, depth))
+        )
+        return sized(choices[count - 1], depth) if count else None
+
+    best = largest(2)
+    # Reading a row once with no overlap beats reading it in every sweep.
+    if not best or (kernel.is_resident and not geometry.holds(best, always=False)):
+        best = largest(1)
+    tile = _stated_tile(kernel) if forced is None else sized(forced, 2)
+    if tile is None:
+        tile = sized(kernel.tile_elements, 2) if kernel.tile_elements else best or sized(1, 1)
+    if min(tile) < 1 or tile.depth > 2:
+        raise error_at(kernel, "a tile's extents must be positive, and its queue depth 1 or 2")
+    if (needed := memory.total(tile)) > target.fast_memory:
+        listed = ", ".join(f"{name} {size}" for name, size in memory.ub_map(tile)[:24])
+        fitting = largest(tile.depth)
+        raise error_at(
+            kernel,
+            f"a tile of {tile.elements} elements needs {needed} bytes of UB, and {target.name} "
+            f"has {target.fast_memory} to use: {listed}",
+            f"the largest tile that fits has {fitting.elements} elements"
+            if fitting
+            else "no tile fits; split the function, so that fewer values are live at once",
+        )
+    for name, number in zip(_ATTRIBUTES, tile, strict=True):
+        kernel.attributes[name] = IntegerAttr(number, i64)
