@@ -4,24 +4,19 @@ A task is a box in the iteration space. Every axis is a loop, and the last one i
 vector. Tile values live in registers, so the kernel's slots and tile size play no part.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.backends.native import casts, maps, memory
+from hfusion_py.backends.native import casts, maps, memory, transposes
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import Cpu, Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator
-from hfusion_py.backends.native.schedule import Form, uses_scratch
-from hfusion_py.backends.native.stages import Stage, Stages, cost, needed_ops
+from hfusion_py.backends.native.schedule import CACHE_LINE, Form, uses_scratch
+from hfusion_py.backends.native.stages import Access, Stage, Stages, cost, element_bytes, needed_ops
+from hfusion_py.backends.native.walk import Carried, Step, Walk
 from hfusion_py.dialect import vec
-
-_LONG_KERNEL = 400
-"""From this cost on, code is kept short: one loop also for the tail, and functions are called."""
-
-Carried = list[Value]
-Step = Callable[[Carried], Carried]
 
 
 def write_kernel(stages: Stages, form: Form, cpu: Cpu) -> Module:
@@ -34,21 +29,41 @@ class _Writer:
     def __init__(self, frame: Frame, stages: Stages, form: Form) -> None:
         self.frame, self.code, self.stages, self.form = frame, frame.code, stages, form
         self.lanes, self.last = form.lanes, len(stages.sizes) - 1
-        self.is_long = stages.cost >= _LONG_KERNEL
         self.values: dict[SSAValue, Value] = dict(frame.scalars)
-        self.point = [self.code.index(0)] * len(stages.sizes)
-        self.mask: Value | None = None
+        self.walk = Walk(frame, stages, form)
+        self.turned = {op: room for room, op in enumerate(stages.transposed) if form.turns}
+        # Part of a line that goes past the cache costs far more than a whole one.
+        self.streamed_out = [
+            op
+            for op in stages.write_only
+            if form.bypasses_cache and form.lanes * element_bytes(op) >= CACHE_LINE
+        ]
 
         self.in_scratch = uses_scratch(stages, form)
         self.repeats = stages.repeats if form.keeps else {}
-        aside = stages.shared if self.in_scratch else dict.fromkeys(self.repeats.values())
+        aside = stages.shared if self.in_scratch else stages.kept * form.keeps
         self.rooms = {value: number for number, value in enumerate(aside)}
         self.shared = set(stages.shared)
         self.totals: Carried = []
 
     def task(self) -> None:
-        outer = [axis for axis in range(self.last) if axis not in self.stages.reduced]
-        self._nest(outer, self._stages, [])
+        outer = [axis for axis in self.stages.parallel if axis != self.last]
+        if not self.turned:
+            self.walk.nest(outer, self._stages, [])
+            return
+
+        def turn(kind: type[Access]) -> None:
+            for op, room in self.turned.items():
+                if isinstance(op, kind):
+                    transposes.turn(self.frame, self.walk, room, op)
+
+        def plane(carried: Carried) -> Carried:
+            turn(vec.LoadOp)
+            self.walk.nest(outer[-1:], self._stages, [])
+            turn(vec.StoreOp)
+            return carried
+
+        self.walk.nest(outer[:-1], plane, [])
 
     def _stages(self, carried: Carried) -> Carried:
         previous = None
@@ -65,47 +80,42 @@ class _Writer:
             previous = stage.sweep
         return carried
 
-    # Loops
-
-    def _nest(self, axes: Sequence[int], inner: Step, carried: Carried) -> Carried:
-        if not axes:
-            return inner(carried)
-
-        def body(index: Value, carried: Carried) -> Carried:
-            self.point[axes[0]] = index
-            return self._nest(axes[1:], inner, carried)
-
-        return self.code.loop(*self.frame.box[axes[0]], body, carried)
-
-    def _columns(self, step: Step, carried: Carried) -> Carried:
-        """Runs `step` for each vector of the task's columns."""
-        (start, stop), lanes, size = self.frame.box[-1], self.lanes, self.stages.sizes[-1]
-
-        def body(column: Value, carried: Carried, left: Value | None = None) -> Carried:
-            self.point[-1] = column
-            self.mask = None if left is None else memory.first_lanes(left, lanes)
-            return step(carried)
-
-        def masked(column: Value, carried: Carried) -> Carried:
-            return body(column, carried, stop - column)
-
-        if isinstance(size, int) and size % lanes == 0:
-            return self.code.loop(start, stop, body, carried, lanes)
-        if self.form.is_narrow:
-            return body(start, carried, stop)
-        if self.is_long:
-            return self.code.loop(start, stop, masked, carried, lanes)
-        tail = stop & -lanes
-        carried = self.code.loop(start, tail, body, carried, lanes)
-        return self.code.loop(tail, stop, masked, carried, lanes)
-
     # Stages
 
     def _row(self, ops: Sequence[Operation], step: Step, carried: Carried) -> Carried:
-        """Does once the ops that are the same in every column, and then `step` for each vector."""
-        self.point[-1], self.mask = self.frame.box[-1][0], None
+        """Does the ops that no column changes once, and the others and `step` for each vector."""
+        self.walk.start_row()
         self._run([op for op in ops if op not in self.stages.along_columns])
-        return self._columns(step, carried)
+        fetched = self._fetched_ahead(ops)
+
+        def vector(carried: Carried) -> Carried:
+            for op in fetched if self.walk.mask is None or not self.form.interleaves else ():
+                memory.prefetch(self._ahead(op), self.lanes * element_bytes(op))
+            self._run([op for op in ops if op in self.stages.along_columns])
+            return step(carried)
+
+        if not self.form.interleaves:
+            return self.walk.columns(vector, carried)
+        outputs = [op for op in self.streamed_out if op in ops]
+        return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
+
+    def _fetched_ahead(self, ops: Sequence[Operation]) -> list[Access]:
+        if not (self.form.is_large and ops):
+            return []
+        streams = [op for op in self.stages.streams if op not in self.streamed_out]
+        if not self.form.is_row_cached:
+            return [op for op in streams if op in ops]
+        # The next row arrives while the slowest sweep works on this one.
+        slowest = max(self.stages.sweeps[1:], key=lambda s: sum(map(cost, self._needed(s))))
+        return self.stages.distinct(streams) if ops[0] in slowest.ops else []
+
+    def _ahead(self, op: Access) -> Value:
+        distance = self.walk.step(op, -2) * self.frame.field("rows_ahead")
+        distance += self.frame.field("columns_ahead")
+        return self.walk.address(op).offset(distance, element_bytes(op))
+
+    def _needed(self, stage: Stage) -> list[Operation]:
+        return needed_ops(stage.ops, self.repeats)
 
     def _between(self, stage: Stage, sweep: vec.SweepOp | None) -> None:
         def step(carried: Carried) -> Carried:
@@ -115,24 +125,23 @@ class _Writer:
             return carried
 
         if not self.stages.reduced:
-            varying = [op for op in stage.ops if op in self.stages.along_columns]
-            self._row(stage.ops, lambda _: self._run(varying) or [], [])
+            self._row(stage.ops, lambda carried: carried, [])
         elif self.stages.reduces_columns:
-            self.mask = None
+            self.walk.start_row()
             step([])
         else:
-            self._columns(step, [])
+            self.walk.columns(step, [])
 
     def _accumulators(self, sweep: vec.SweepOp) -> list[Accumulator]:
         return [
-            Accumulator(r.function, r.tile.element, self.form.is_long) for r in sweep.reductions
+            Accumulator(r.function, r.tile.element, self.form.has_long_sums)
+            for r in sweep.reductions
         ]
 
     def _sweep(self, stage: Stage) -> None:
         assert stage.sweep is not None
         accumulators, reductions = self._accumulators(stage.sweep), stage.sweep.reductions
-        ops = [op for op in needed_ops(stage.ops, self.repeats) if not isinstance(op, vec.ReduceOp)]
-        varying = [op for op in ops if op in self.stages.along_columns]
+        ops = [op for op in self._needed(stage) if not isinstance(op, vec.ReduceOp)]
         starts = [accumulator.start(self.code, self.lanes) for accumulator in accumulators]
         in_registers = self.stages.reduces_columns or self.form.is_narrow
 
@@ -142,21 +151,22 @@ class _Writer:
             return []
 
         def step(totals: Carried) -> Carried:
-            self._run(varying)
             if not in_registers:
                 totals = self._partials(self.frame.piece, starts)
             updated = []
             for accumulator, op, total in zip(accumulators, reductions, totals, strict=True):
                 new = accumulator.combine(total, accumulator.enter(self._value(op.source)))
-                updated.append(new if self.mask is None else select(self.mask, new, total))
+                updated.append(
+                    new if self.walk.mask is None else select(self.walk.mask, new, total)
+                )
             return updated if in_registers else put(updated)
 
         self.totals = starts
         if starts and not in_registers:
-            self._columns(lambda _: put(starts), [])
+            self.walk.columns(lambda _: put(starts), [])
         if not self.form.is_empty:
-            axes = sorted(set(self.stages.reduced) - {self.last})
-            self.totals = self._nest(axes, partial(self._row, ops, step), starts * in_registers)
+            axes = [axis for axis in self.stages.reduced if axis != self.last]
+            self.totals = self.walk.nest(axes, partial(self._row, ops, step), starts * in_registers)
         if in_registers and self.in_scratch:
             put(self.totals)
 
@@ -187,10 +197,10 @@ class _Writer:
         return [self._restore(room, model.type) for room, model in zip(rooms, models, strict=True)]
 
     def _place(self, room: Value | int, type: Type) -> Value:
-        address = self.frame.region.offset(self.frame.field("room_bytes") * room)
+        address = self.frame.room(room)
         if self.in_scratch and self.stages.reduces_columns:
             return address
-        return address.offset(self.point[-1] - self.frame.box[-1][0], max(type.bits // 8, 1))
+        return address.offset(self.walk.within_box(-1), max(type.bits // 8, 1))
 
     def _save(self, room: Value | int, value: Value) -> None:
         memory.store(self._place(room, value.type), value, self.code.index(1), None)
@@ -227,39 +237,41 @@ class _Writer:
         if result in self.repeats:
             return self._restore(self.rooms[self.repeats[result]], self._type(result))
         if isinstance(op, vec.LoadOp):
-            return memory.load(self._address(op), self._type(result), self._step(op), self.mask)
+            return self._load(op, self._type(result))
         if isinstance(op, vec.IotaOp):
             bits = op.tile.element.bits
-            first, step = self._position(op).resize(bits), self._step(op).resize(bits)
+            first, step = self.walk.position(op).resize(bits), self.walk.step(op).resize(bits)
             return first.splat(self.lanes) + memory.ramp(step, self.lanes)
         operands = [self._value(operand) for operand in op.operands]
         if isinstance(op, vec.MapOp):
-            if self.is_long and cost(op) > 2:
-                formula = lambda *values: maps.apply(op.function, op.element, values)
+            if self.stages.is_long and cost(op) > 2:
+
+                def formula(*values: Value) -> Value:
+                    return maps.apply(op.function, op.element, values)
+
                 return self.code.outlined(f"{op.function}.{op.element}", formula, *operands)
             return maps.apply(op.function, op.element, operands)
         if isinstance(op, vec.CastOp):
             return casts.cast(operands[0], vec.tile_of(op.source).element, op.tile.element, op.rule)
         return operands[0].convert("bitcast", self._type(result))
 
+    def _reach(self, op: Access) -> tuple[Value, Value]:
+        """The address of the first lane, and the stride of the others."""
+        if op in self.turned:
+            place = transposes.turned_place(self.frame, self.walk, self.turned[op], op)
+            return place, self.code.index(1)
+        return self.walk.address(op), self.walk.step(op)
+
+    def _load(self, op: Access, type: Type) -> Value:
+        address, step = self._reach(op)
+        return memory.load(address, type, step, self.walk.mask)
+
     def _store(self, op: vec.StoreOp) -> None:
-        address, step, value = self._address(op), self._step(op), self._value(op.value)
+        (address, step), value = self._reach(op), self._value(op.value)
         if op.combiner is not None:
-            old = memory.load(address, value.type, step, self.mask)
-            value = maps.apply(op.combiner, vec.tile_of(op.value).element, [old, value])
-        memory.store(address, value, step, self.mask)
-
-    def _step(self, op: vec.ViewOp) -> Value:
-        return self.frame.index(self.stages.views[op].strides[-1])
-
-    def _position(self, op: vec.ViewOp) -> Value:
-        offset, strides = self.stages.views[op]
-        position = self.frame.index(offset)
-        for index, stride in zip(self.point, strides, strict=True):
-            if stride != 0:
-                position += index * self.frame.index(stride)
-        return position
-
-    def _address(self, op: vec.LoadOp | vec.StoreOp) -> Value:
-        assert isinstance(op.buffer.type, vec.BufferType)
-        return self.frame.buffers[op.buffer].offset(self._position(op), op.buffer.type.data.bytes)
+            operands = self._load(op, value.type), value
+            value = maps.apply(op.combiner, vec.tile_of(op.value).element, operands)
+        if op in self.streamed_out and self.walk.mask is None:
+            memory.store_past_cache(address, value, self._ahead(op))
+        else:
+            memory.store(address, value, step, self.walk.mask)

@@ -76,7 +76,7 @@ def round_whole(x: Value, mode: RoundMode) -> Value:
 
 
 def nearest_multiple(x: Value, factor: float) -> tuple[Value, Value]:
-    """The whole number nearest to a modest `x * factor`, as a float and in the low bits of an int."""
+    """The whole number nearest a modest `x * factor`, as a float and as an int's low bits."""
     shifter = 1.5 * 2.0 ** fraction_bits(x)
     shifted = multiply_add(x, factor, shifter)
     return shifted - shifter, shifted.as_ints()

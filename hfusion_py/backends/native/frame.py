@@ -22,7 +22,7 @@ The workspace starts with a cache line for each thread, which must be zero, and 
 
 _FIELDS = (
     *("stage", "threads", "tasks", "shares", "pieces"),
-    *("scratch_start", "room_bytes", "region_bytes"),
+    *("scratch_start", "room_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
 )
 """A plan's first words. An extent for each axis follows, and then the index arguments."""
 
@@ -37,7 +37,7 @@ def plan(
     """`workers` of the launch's threads run this stage, in which each tile is `shares` tasks."""
     words = [stage, workers, schedule.tiles * shares, shares, schedule.pieces]
     words += [(threads + 1) * CACHE_LINE, schedule.room_bytes, schedule.region_bytes]
-    words += [*schedule.extents, *indices]
+    words += [*schedule.ahead, *schedule.extents, *indices]
     return bytes((ctypes.c_int64 * len(words))(*words))
 
 
@@ -50,8 +50,7 @@ class Frame:
     box: list[tuple[Value, Value]]
     """Where the current task starts and stops along each axis."""
     piece: Value
-    region: Value
-    """The current tile's scratch."""
+    _region: Value
 
     def __init__(self, module: Module, stages: Stages, form: Form) -> None:
         self.code = code = Function(module, ENTRY, [POINTER, POINTER, POINTER, INDEX])
@@ -75,6 +74,10 @@ class Frame:
 
     def field(self, name: str) -> Value:
         return self._fields[name]
+
+    def room(self, number: Value | int) -> Value:
+        """One of the equal parts of the current tile's scratch."""
+        return self._region.offset(self.field("room_bytes") * number)
 
     def index(self, index: vec.Index) -> Value:
         if isinstance(index, int):
@@ -108,6 +111,8 @@ class Frame:
             return []
 
         code.loop(0, threads, stretch)
+        if self._form.bypasses_cache:
+            code.do("fence seq_cst")
 
     def _locate(self, task: Value) -> None:
         code, form, stages = self.code, self._form, self._stages
@@ -117,7 +122,7 @@ class Frame:
         scratch = self._workspace.offset(self.field("scratch_start"))
         aligned = code.call("llvm.ptrmask.p0.i64", POINTER, scratch, code.index(-CACHE_LINE))
         region = tile if form.is_split else self._thread
-        self.region = aligned.offset(region * self.field("region_bytes"))
+        self._region = aligned.offset(region * self.field("region_bytes"))
 
         self.box = []
         numbers = {False: tile, True: self.piece}

@@ -292,14 +292,22 @@ class Function:
         self._lines += [branch or f"br label %{label}", f"{label}:"]
         self._block = label
 
-    def when(self, condition: Value, write: Callable[[], object]) -> None:
-        then, join = self._labels("then", "join")
-        self._enter(then, f"br {condition}, label %{then}, label %{join}")
-        write()
+    def when(
+        self,
+        condition: Value,
+        then: Callable[[], None],
+        otherwise: Callable[[], None] | None = None,
+    ) -> None:
+        yes, no, join = self._labels("yes", "no", "join")
+        self._enter(yes, f"br {condition}, label %{yes}, label %{no}")
+        then()
+        self._enter(no, f"br label %{join}")
+        if otherwise:
+            otherwise()
         self._enter(join)
 
     def rarely(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
-        """`compute()` in the lanes where `condition` holds, behind a branch that is seldom taken."""
+        """`compute()` in the lanes where `condition` holds, behind a branch seldom taken."""
         before, (rare, join) = self._block, self._labels("rare", "join")
         self._enter(rare, f"br {condition.any()}, label %{rare}, label %{join}, !prof !0")
         value, last = select(condition, compute(), otherwise), self._block

@@ -1,14 +1,17 @@
 """Moves vectors to and from memory. A lane that its mask turns off touches nothing."""
 
-from hfusion_py.backends.native.ir import INT32, Type, Value
-
-_DENSE_ENOUGH = 4
-"""Up to this stride, reading every element and dropping some beats a gather."""
+from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
+from hfusion_py.backends.native.schedule import CACHE_LINE
+from hfusion_py.backends.native.stages import NEAR_STRIDE
 
 
 def ramp(step: Value, lanes: int) -> Value:
     """0, step, 2 * step and so on."""
     return step.code.vector(step.type, range(lanes)) * step.splat(lanes)
+
+
+def _as_bytes(value: Value) -> Value:
+    return value.resize(8, unsigned=True) if value.type.bits == 1 else value
 
 
 def _masked(kind: str, type: Type, address: Value) -> str:
@@ -26,7 +29,7 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
         value = address.load(type)
     elif step == 1 and mask is not None:
         value = code.call(_masked("load", type, address), type, address, mask, zeros)
-    elif isinstance(step, int) and abs(step) <= _DENSE_ENOUGH and mask is None:
+    elif isinstance(step, int) and abs(step) <= NEAR_STRIDE and mask is None:
         first = min(0, step * (lanes - 1))
         span = address.offset(first, width).load(type.times(abs(step) * (lanes - 1) + 1))
         value = span.shuffle([lane * step - first for lane in range(lanes)])
@@ -38,8 +41,7 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
 
 
 def store(address: Value, value: Value, stride: Value, mask: Value | None) -> None:
-    if value.type.bits == 1:
-        value = value.resize(8, unsigned=True)
+    value = _as_bytes(value)
     code, type, step = address.code, value.type, stride.known
     lanes, width = type.lanes, type.bits // 8
     if step == 0:
@@ -54,6 +56,26 @@ def store(address: Value, value: Value, stride: Value, mask: Value | None) -> No
         each = address.offset(ramp(stride, lanes), width)
         mask = mask or code.constant(type.ints(1), 1)
         code.call_void(_masked("scatter", type, each), value, each, mask)
+
+
+def prefetch(address: Value, count: int, *, level: int = 1) -> None:
+    """Asks for `count` bytes in that level of cache. No address faults."""
+    read, locality, data = (address.code.constant(INT32, n) for n in (0, 4 - level, 1))
+    for line in range(0, count, CACHE_LINE):
+        address.code.call_void("llvm.prefetch.p0", address.offset(line), read, locality, data)
+
+
+def store_past_cache(address: Value, value: Value, upcoming: Value) -> None:
+    """Saves reading the lines first, if the address is aligned. Else it asks for upcoming ones."""
+    code, value = address.code, _as_bytes(value)
+
+    def ordinary() -> None:
+        prefetch(upcoming, value.type.lanes * value.type.bits // 8)
+        address.store(value)
+
+    is_aligned = (address.convert("ptrtoint", INDEX) & CACHE_LINE - 1).equals(0)
+    direct = f"store {value}, {address}, align {CACHE_LINE}, !nontemporal !{{i32 1}}"
+    code.when(is_aligned, lambda: code.do(direct), ordinary)
 
 
 def first_lanes(count: Value, lanes: int) -> Value:

@@ -8,22 +8,43 @@ from math import prod
 from typing import NamedTuple
 
 from hfusion_py.backends.native.ir import Cpu
-from hfusion_py.backends.native.stages import Stages
+from hfusion_py.backends.native.stages import Access, Stages, element_bytes
 from hfusion_py.runtime.launches import resolve
 
 CACHE_LINE = 64
+RUN = 64
+"""The most lanes in a vector, and how many columns a stretch of a row does at its turn."""
 _TASK = 1 << 15
 """About how many points of the space one task takes."""
+_SCRATCH = 1 << 19
+"""About the most bytes that one tile sets aside."""
+
 _FEW_TILES = 32
 """With fewer than this to share out, the reduced axes are cut too."""
-_PIECES = 128
+_MOST_PIECES = 128
 _STRIP = 4096
 """The most columns that are reduced side by side."""
-_SCRATCH = 1 << 19
-"""The most bytes that one tile sets aside."""
 _SHORT_SUM = 32
 """An f32 sum with no more terms in a lane than this stays in f32."""
-_TRANSPOSED_EXTENT = 64
+
+TURNED_SIDE = 8
+_TURNED_ROWS, _TURNED_COLUMNS = 128, 512
+TURNED_PITCH = _TURNED_COLUMNS + 16
+"""The row length of a transposed box in scratch. A power of two would crowd a few cache sets."""
+
+_LARGE = 12 << 20
+"""With more bytes than this in its streams, a kernel's data is taken to be in main memory."""
+_BYPASS_FROM = 16 << 20
+"""So many bytes of output would push everything else out of the cache."""
+WAYS = 4
+"""How many stretches of a row are walked at once."""
+_INTERLEAVED_ROW = 1 << 11
+_LONG_ROW = 1 << 13
+"""In a shorter row, what to fetch ahead is a later row."""
+_FETCH_COLUMNS, _FETCH_POINTS = 128, 1024
+_CACHED_ROW = 1 << 16
+_CHEAP_KERNEL = 64
+"""Up to this cost, several registers' worth of lanes are worth the longer code."""
 
 
 class Form(NamedTuple):
@@ -34,11 +55,19 @@ class Form(NamedTuple):
     """The columns fit one vector."""
     is_split: bool
     """Several tasks share each reduction, so every stage is a run of its own."""
-    is_long: bool
+    has_long_sums: bool
     is_empty: bool
     """There is nothing to reduce."""
+    is_row_cached: bool
+    """The sweeps after the first find their row in cache."""
     keeps: bool
     """Costly values wait in scratch for the next sweep."""
+    turns: bool
+    """Transposed views pass through scratch."""
+    is_large: bool
+    """Streams are fetched ahead."""
+    interleaves: bool
+    bypasses_cache: bool
     units: frozenset[int]
     """The index arguments that are strides of 1."""
 
@@ -47,92 +76,128 @@ class Schedule(NamedTuple):
     form: Form
     sizes: list[int]
     extents: list[int]
+    """Those of a task's box."""
     tiles: int
     """How many boxes the parallel axes are cut into."""
     pieces: int
     """How many the reduced axes are."""
+    ahead: tuple[int, int]
+    """How many rows and columns ahead to fetch."""
     room_bytes: int
     """The scratch for one value of one tile."""
     region_bytes: int
     """The scratch for one tile."""
 
 
+def schedule(stages: Stages, indices: Sequence[int], cpu: Cpu) -> Schedule:
+    sizes = [resolve(size, indices) for size in stages.sizes]
+    turns = 0 < len(stages.transposed) * TURNED_SIDE <= _TURNED_ROWS
+    turns = turns and min(sizes[-2:]) >= TURNED_SIDE
+    extents = _extents(stages, sizes, turns)
+    tiles, pieces = (_count(sizes, axes, extents) for axes in (stages.parallel, stages.reduced))
+    form = _form(stages, indices, cpu, sizes, extents, turns)
+
+    ahead = 0, _FETCH_COLUMNS
+    if extents[-1] < _LONG_ROW or form.is_row_cached:
+        ahead = _ceil_div(_FETCH_POINTS, extents[-1]), 0
+    # A vector may start at any column, and scratch takes all its lanes.
+    columns = 0 if stages.reduces_columns and not form.keeps else extents[-1]
+    room_bytes = 8 * (_ceil_div(columns, 8) * 8 + form.lanes) + CACHE_LINE
+    if turns:
+        rooms, widest = len(stages.transposed), max(map(element_bytes, stages.transposed))
+        room_bytes = (extents[-2] + TURNED_SIDE) * TURNED_PITCH * widest
+    elif uses_scratch(stages, form):
+        rooms = len(stages.shared) + max(pieces, 1) * stages.most_totals
+    else:
+        rooms = len(stages.kept) * form.keeps
+    return Schedule(
+        form, sizes, extents, tiles, max(pieces, 1), ahead, room_bytes, rooms * room_bytes
+    )
+
+
+def uses_scratch(stages: Stages, form: Form) -> bool:
+    """Whether values pass from stage to stage through memory, and not in registers."""
+    return form.is_split or not (stages.reduces_columns or form.is_narrow)
+
+
 def _ceil_div(x: int, y: int) -> int:
     return -(-x // y)
-
-
-def _lanes(stages: Stages, columns: int, cpu: Cpu) -> int:
-    most = max(cpu.vector_bits // 32, 8)
-    return min(most, max(4, 1 << (columns - 1).bit_length()))
-
-
-def _cut(sizes: Sequence[int], axes: Sequence[int], room: int, extents: list[int]) -> None:
-    """Gives the axes extents whose product is about `room`, the last axis first."""
-    for axis in reversed(axes):
-        size = max(sizes[axis], 1)
-        extent = _ceil_div(size, _ceil_div(size, max(room, 1)))
-        if axis == len(sizes) - 1 and extent < size:
-            extent = _ceil_div(extent, CACHE_LINE) * CACHE_LINE
-        extents[axis] = extent
-        room //= extent
 
 
 def _count(sizes: Sequence[int], axes: Sequence[int], extents: Sequence[int]) -> int:
     return prod(_ceil_div(sizes[axis], extents[axis]) for axis in axes)
 
 
-def schedule(stages: Stages, indices: Sequence[int], cpu: Cpu) -> Schedule:
-    sizes = [resolve(size, indices) for size in stages.sizes]
-    last, reduced = len(sizes) - 1, sorted(set(stages.reduced))
-    parallel = [axis for axis in range(len(sizes)) if axis not in reduced]
-    terms, lanes = prod(sizes[axis] for axis in reduced), _lanes(stages, sizes[last], cpu)
-    totals = max((len(s.sweep.results) for s in stages.all if s.sweep), default=0)
-    extents, pieces = [max(size, 1) for size in sizes], 1
+def _extents(stages: Stages, sizes: Sequence[int], turns: bool) -> list[int]:
+    extents, last = [max(size, 1) for size in sizes], len(sizes) - 1
 
-    if not reduced:
-        _cut(sizes, parallel, _TASK, extents)
+    def cut(axes: Sequence[int], room: int) -> None:
+        """Gives the axes extents whose product is about `room`, the last axis first."""
+        for axis in reversed(axes):
+            extent = _ceil_div(extents[axis], _ceil_div(extents[axis], max(room, 1)))
+            if axis == last and extent < sizes[axis]:
+                extent = _ceil_div(extent, RUN) * RUN
+            extents[axis] = extent
+            room //= extent
+
+    parallel, reduced = stages.parallel, stages.reduced
+    if turns:
+        cut([last], _TURNED_COLUMNS)
+        extents[-2] = min(extents[-2], _TURNED_ROWS // len(stages.transposed) & -TURNED_SIDE)
+        cut(parallel[:-2], _TASK // (extents[-1] * extents[-2]))
+    elif not reduced:
+        cut(parallel, _TASK)
     else:
-        outer = [axis for axis in parallel if axis != last]
-        strip = 1
+        terms, totals, strip = prod(sizes[axis] for axis in reduced), max(stages.most_totals, 1), 1
         if last in parallel:
-            rooms = max(len(stages.shared) + totals, 1)
-            _cut(sizes, [last], max(min(_STRIP, _SCRATCH // 8 // rooms), CACHE_LINE), extents)
+            cut([last], max(min(_STRIP, _SCRATCH // 8 // (len(stages.shared) + totals)), RUN))
             strip = extents[last]
-        _cut(sizes, outer, _TASK // max(terms * strip, 1), extents)
+        cut([axis for axis in parallel if axis != last], _TASK // max(terms * strip, 1))
         tiles = _count(sizes, parallel, extents)
         if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK:
             # Partial results take memory and are combined by one thread, so wide ones are few.
-            wanted = min(_PIECES, _FEW_TILES * _STRIP // strip // max(totals, 1)) // tiles
-            room = max(_ceil_div(terms, max(wanted, 1)), _TASK // strip, CACHE_LINE)
-            _cut(sizes, reduced, room, extents)
-            pieces = _count(sizes, reduced, extents)
+            pieces = min(_MOST_PIECES, _FEW_TILES * _STRIP // strip // totals) // tiles
+            cut(reduced, max(_ceil_div(terms, max(pieces, 1)), _TASK // strip, RUN))
+    return extents
 
-    kept = len(set(stages.repeats.values()))
-    keeps = last in reduced and pieces == 1 and terms == sizes[last]
-    keeps = keeps and 0 < kept * terms * 8 <= 2 * _SCRATCH
+
+def _form(
+    stages: Stages,
+    indices: Sequence[int],
+    cpu: Cpu,
+    sizes: Sequence[int],
+    extents: Sequence[int],
+    turns: bool,
+) -> Form:
+    def bytes_moved(ops: Sequence[Access]) -> int:
+        return prod(sizes) * sum(map(element_bytes, stages.distinct(ops)))
+
+    columns, terms = sizes[-1], prod(sizes[axis] for axis in stages.reduced)
+    is_split = _count(sizes, stages.reduced, extents) > 1
+    is_large = bytes_moved(stages.streams) >= _LARGE and not stages.is_long
+    interleaves = is_large and extents[-1] >= _INTERLEAVED_ROW
+    is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
+    is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
+
+    lanes = min(max(cpu.vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
+    if interleaves and stages.cost <= _CHEAP_KERNEL:
+        lanes = cpu.vector_bits // 8
+    elif extents[-1] >= 256 and prod(sizes) >= 4 * _TASK and not stages.is_long:
+        lanes = cpu.vector_bits // 16
+
     strides = {view.strides[-1] for view in stages.views.values()}
-    form = Form(
+    arguments = stages.kernel.body.block.args
+    return Form(
         lanes=lanes,
-        is_narrow=sizes[last] <= lanes,
-        is_split=pieces > 1,
-        is_long=terms > _SHORT_SUM * (min(lanes, sizes[last]) if last in reduced else 1),
+        is_narrow=columns <= lanes,
+        is_split=is_split,
+        has_long_sums=terms > _SHORT_SUM * (min(lanes, columns) if stages.reduces_columns else 1),
         is_empty=terms == 0,
-        keeps=keeps,
-        units=frozenset(
-            argument.index
-            for argument in stages.kernel.body.block.args
-            if argument in strides and indices[argument.index] == 1
-        ),
+        is_row_cached=is_row_cached,
+        keeps=is_row_cached and 0 < len(stages.kept) * columns * 8 <= _SCRATCH,
+        turns=turns,
+        is_large=is_large,
+        interleaves=interleaves,
+        bypasses_cache=interleaves and bytes_moved(stages.write_only) >= _BYPASS_FROM,
+        units=frozenset(a.index for a in arguments if a in strides and indices[a.index] == 1),
     )
-    columns = extents[last] if keeps or last in parallel else 1
-    room_bytes = 8 * _ceil_div(columns, lanes) * lanes + CACHE_LINE
-    rooms = kept if keeps else len(stages.shared) + pieces * totals
-    if not (keeps or uses_scratch(stages, form)):
-        rooms = 0
-    tiles = _count(sizes, parallel, extents)
-    return Schedule(form, sizes, extents, tiles, pieces, room_bytes, rooms * room_bytes)
-
-
-def uses_scratch(stages: Stages, form: Form) -> bool:
-    """Whether values pass from stage to stage through memory, and not in registers."""
-    return form.is_split or not (stages.reduces_columns or form.is_narrow)

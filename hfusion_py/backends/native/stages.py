@@ -1,4 +1,4 @@
-"""A kernel as stages: each sweep, and the ops before, between and after them."""
+"""A kernel as stages (each sweep, and the ops before, between and after them), and its traffic."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +9,12 @@ from hfusion_py.dialect import vec
 from hfusion_py.lowering.sweeps import streamed
 from hfusion_py.numerics.functions import FUNCTIONS
 
+Access = vec.LoadOp | vec.StoreOp
+
+NEAR_STRIDE = 4
+"""Up to this stride, reading every element and dropping some beats a gather."""
+_LONG_KERNEL = 400
+
 
 @dataclass
 class Stage:
@@ -16,17 +22,24 @@ class Stage:
     ops: list[Operation] = field(default_factory=list)
 
 
+def element_bytes(op: Access) -> int:
+    assert isinstance(op.buffer.type, vec.BufferType)
+    return op.buffer.type.data.bytes
+
+
 def cost(op: Operation) -> int:
-    return FUNCTIONS[op.function].cost if isinstance(op, vec.MapOp) else 1
+    if isinstance(op, vec.MapOp):
+        return FUNCTIONS[op.function].cost
+    return 0 if isinstance(op, vec.ConstantOp | vec.BroadcastOp | vec.ReinterpretOp) else 1
 
 
 class Stages:
-    """Sweeps have the odd places in `all`."""
-
     def __init__(self, kernel: vec.KernelOp) -> None:
         if kernel.is_resident:
             kernel = streamed(kernel, kernel.sym_name.data)
-        self.kernel, self.reduced, self.sizes = kernel, kernel.reduced, kernel.sizes
+        self.kernel, self.sizes, self.reduced = kernel, kernel.sizes, sorted(set(kernel.reduced))
+        self.parallel = [axis for axis in range(len(self.sizes)) if axis not in self.reduced]
+        self.reduces_columns = len(self.sizes) - 1 in self.reduced
         self.all = [Stage(None)]
         for op in kernel.body.block.ops:
             if isinstance(op, vec.SweepOp):
@@ -34,32 +47,59 @@ class Stages:
                 self.all += [Stage(op, body), Stage(None)]
             else:
                 self.all[-1].ops.append(op)
+        self.sweeps = self.all[1::2]
+        self.most_totals = max((len(s.sweep.results) for s in self.all if s.sweep), default=0)
+
         ops = [op for stage in self.all for op in stage.ops]
         self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
         self.cost = sum(map(cost, ops))
-
-        self.along_columns: set[Operation] = set()
-        """The ops that change from one column to the next, or that every column counts in."""
-        for op in ops:
-            if (
-                isinstance(op, vec.ReduceOp)
-                or (op in self.views and self.views[op].strides[-1] != 0)
-                or any(self._is_along_columns(value) for value in op.operands)
-            ):
-                self.along_columns.add(op)
+        self.is_long = self.cost >= _LONG_KERNEL
+        """Then code is kept short: one loop does the tail too, and functions are called."""
+        self.along_columns = self._along_columns(ops)
+        """The ops that change from one column to the next."""
         self.shared = self._shared()
         """The values from outside the sweeps that a later stage uses."""
         self.repeats = self._repeats()
         """For a costly value in a sweep, the equal one that an earlier sweep computes."""
+        self.kept = list(dict.fromkeys(self.repeats.values()))
+        self._sort_accesses([op for op in ops if isinstance(op, Access)])
 
-    @property
-    def reduces_columns(self) -> bool:
-        return len(self.sizes) - 1 in self.reduced
+    def distinct(self, accesses: Iterable[Access]) -> list[Access]:
+        return list({(op.buffer, self.views[op]): op for op in accesses}.values())
 
-    def _is_along_columns(self, value: SSAValue) -> bool:
-        if isinstance(value.owner, vec.SweepOp):
-            return not self.reduces_columns
-        return value.owner in self.along_columns
+    def _sort_accesses(self, accesses: list[Access]) -> None:
+        strides = {op: self.views[op].strides[-2:] for op in accesses}
+        read = {op.buffer for op in accesses if isinstance(op, vec.LoadOp) or op.combiner}
+        summing = {op for s in self.all if s.sweep and s.sweep.results for op in s.ops}
+        self.streams = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
+        """The accesses that move on through memory, and not over one row again and again."""
+        self.write_only = [
+            op
+            for op in self.streams
+            if op.buffer not in read
+            and op not in summing
+            and (op.parent_op() is not self.kernel or not self.reduced)
+        ]
+        """The streams that need not pass through cache, and whose loop may start at any column."""
+        updated = read & self.kernel.written()
+        self.transposed = [
+            op
+            for op, (down, along) in strides.items()
+            if down == 1
+            and not (isinstance(along, int) and abs(along) <= NEAR_STRIDE)
+            and op.buffer not in updated
+            and not self.reduced
+        ]
+
+    def _along_columns(self, ops: list[Operation]) -> set[Operation]:
+        found: set[Operation] = {
+            stage.sweep for stage in self.all if stage.sweep and not self.reduces_columns
+        }
+        for op in ops:
+            moves = isinstance(op, vec.ViewOp) and self.views[op].strides[-1] != 0
+            if moves or any(value.owner in found for value in op.operands):
+                found.add(op)
+        return found
 
     def _shared(self) -> list[SSAValue]:
         home: dict[SSAValue, int] = {}
@@ -78,21 +118,21 @@ class Stages:
         original: dict[SSAValue, SSAValue] = {}
         costly: set[SSAValue] = set()
         repeats: dict[SSAValue, SSAValue] = {}
-        for stage in self.all[1::2] if len(self.all) > 3 else ():
-            for op in stage.ops:
-                if not op.results or isinstance(op, vec.ReduceOp):
-                    continue
-                (value,) = op.results
-                operands = tuple(original.get(operand, operand) for operand in op.operands)
-                key = op.name, operands, value.type, *op.properties.values()
-                original[value] = first.setdefault(key, value)
-                if op in self.along_columns and (cost(op) > 1 or costly.intersection(op.operands)):
-                    costly.add(value)
-                    earlier = original[value].owner
-                    if isinstance(earlier, Operation) and earlier.parent is not op.parent:
-                        repeats[value] = original[value]
-        needed = {op for stage in self.all[1::2] for op in needed_ops(stage.ops, repeats)}
-        return {value: earlier for value, earlier in repeats.items() if value.owner in needed}
+        for op in (op for stage in self.sweeps for op in stage.ops):
+            if isinstance(op, vec.StoreOp | vec.ReduceOp):
+                continue
+            (value,) = op.results
+            operands = tuple(original.get(operand, operand) for operand in op.operands)
+            key = op.name, operands, value.type, *op.properties.values()
+            earlier = original[value] = first.setdefault(key, value)
+            if op in self.along_columns and (cost(op) > 1 or costly.intersection(op.operands)):
+                costly.add(value)
+                if isinstance(earlier.owner, Operation) and earlier.owner.parent is not op.parent:
+                    repeats[value] = earlier
+        needed = {op for stage in self.sweeps for op in needed_ops(stage.ops, repeats)}
+        repeats = {value: earlier for value, earlier in repeats.items() if value.owner in needed}
+        # An edited kernel may repeat a value that its earlier sweep has no use for.
+        return repeats if all(earlier.owner in needed for earlier in repeats.values()) else {}
 
 
 def needed_ops(ops: Iterable[Operation], given: dict[SSAValue, SSAValue]) -> list[Operation]:

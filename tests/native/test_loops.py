@@ -1,0 +1,181 @@
+"""Each form that a kernel's loops take, against numpy, with every array beside a guard page."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from support.programs import Dim, Writer
+
+import hfusion_py as hf
+from hfusion_py.numerics.elements import ELEMENTS
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="guard pages need mprotect")
+RNG = np.random.default_rng(0)
+
+
+def guarded(array, *, at_end):
+    """A copy whose last byte, or first, lies next to a page that faults when touched."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for start in 0, room + page:
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + (room - array.nbytes) * at_end
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def check(program, args, *expected, rtol=0.0):
+    for at_end in True, False:
+        outs = [guarded(np.full_like(want, 99), at_end=at_end) for want in expected]
+        program(*(guarded(arg, at_end=at_end) for arg in args), out=outs)
+        for got, want in zip(outs, expected, strict=True):
+            assert np.allclose(got, want, rtol, 0) if rtol else np.array_equal(got, want)
+
+
+def whole_numbers(shape, element="f32"):
+    return RNG.integers(-4, 5, shape, np.int8).astype(ELEMENTS[element].dtype)
+
+
+def native(writer, *results, threads=None):
+    return hf.compile(writer.text(*results), backend="native", threads=threads)
+
+
+@pytest.fixture
+def all_large(monkeypatch):
+    """Treats every kernel as one whose data is in main memory."""
+    monkeypatch.setattr("hfusion_py.backends.native.schedule._LARGE", 0)
+    monkeypatch.setattr("hfusion_py.backends.native.schedule._BYPASS_FROM", 0)
+
+
+@pytest.mark.parametrize("element", ["i1", "i8", "f16", "f32", "i64"])
+def test_a_tail_stays_inside_its_array(cpu, element):
+    w = Writer()
+    x, y = (w.arg(element, (1,), [True]) for _ in range(2))
+    program = native(w, w.apply("mul", x, y))
+    for size in 0, 1, 3, 4, 7, 15, 16, 17, 63, 1025, 70_001:
+        a, b = whole_numbers(size, element), whole_numbers(size, element)
+        check(program, [a, b], a * b)
+
+
+@pytest.mark.parametrize("shape", [(1, 2048), (1, 100_003), (5, 2501), (300, 70)])
+@pytest.mark.usefixtures("all_large")
+def test_streams_are_right_wherever_their_outputs_start(cpu, shape):
+    w = Writer()
+    x, bias = w.arg("f32", shape), w.arg("f32", shape[1:])
+    total = w.apply("add", x, w.broadcast(bias, w.dims(x), [0]))
+    program = native(w, total, w.cast(total, "i8"), w.apply("vgt", total, x))
+    a, b = whole_numbers(shape), whole_numbers(shape[1:])
+    check(program, [a, b], a + b, (a + b).astype("i1"), a + b > a)
+
+
+@pytest.mark.parametrize("element", ["i8", "f32"])
+@pytest.mark.parametrize("step", [2, 3, 9, -1, -2])
+def test_a_strided_view_touches_only_its_own_span(element, step):
+    count = 70
+    length, first = (count - 1) * abs(step) + 1, (count - 1) * max(-step, 0)
+    w = Writer()
+    x, y = w.arg(element, (length,)), w.arg(element, (length,))
+    part = w.slice(x, [first], [Dim(count)], [step])
+    program = native(w, w.insert(w.apply("add", part, part), y, [first], [step]))
+    a, b = whole_numbers(length, element), whole_numbers(length, element)
+    expected = b.copy()
+    expected[::step] = 2 * a[::step]
+    check(program, [a, b], expected)
+
+
+@pytest.mark.parametrize("element", ["i8", "f32", "f64"])
+def test_transposed_loads_and_stores(cpu, element):
+    w = Writer()
+    x, y = (w.arg(element, (2, 3, 3), [False, True, True]) for _ in range(2))
+    turned = w.transpose(x, [0, 2, 1])
+    loading = native(w, w.apply("sub", turned, y))
+    storing = native(w, w.transpose(w.apply("sub", x, y), [0, 2, 1]))
+    for rows, columns in (3, 50), (9, 13), (531, 139):
+        a, b = (whole_numbers((2, rows, columns), element) for _ in range(2))
+        check(loading, [a, b.mT.copy()], (a - b).mT)
+        check(storing, [a, b], (a - b).mT)
+
+
+SHAPES = [
+    (0, 3, 5),
+    (2, 3, 0),
+    (2, 0, 5),
+    (3, 500, 8),
+    (2, 3, 70_001),
+    (3, 45, 5003),
+    (2, 40_000, 3),
+]
+
+
+@pytest.mark.parametrize("axes", [(2,), (1,), (0, 2), (0, 1), (0, 1, 2)])
+@pytest.mark.parametrize("large", [False, True])
+def test_reductions_over_any_axes(axes, large, request):
+    if large:
+        request.getfixturevalue("all_large")
+    w = Writer()
+    x = w.arg("f32", (2, 2, 2), [True] * 3)
+    total = w.reduce("addf", x, axes)
+    centred = w.apply("sub", x, w.broadcast(total, w.dims(x), axes))
+    program = native(w, total, centred, w.reduce("maximumf", centred, axes))
+    for shape in SHAPES:
+        a = whole_numbers(shape)
+        rest = a - a.sum(axes, keepdims=True)
+        check(program, [a], a.sum(axes), rest, rest.max(axes, initial=-np.inf))
+
+
+def softmax_program(**options):
+    w = Writer()
+    x = w.arg("f32", (2, 2), [True, True])
+
+    def spread(combiner, value):
+        return w.broadcast(w.reduce(combiner, value, [1]), w.dims(x), [1])
+
+    e = w.apply("exp", w.apply("sub", x, spread("maximumf", x)))
+    return native(w, w.apply("div", e, spread("addf", e)), **options)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_softmax_at_every_row_length(cpu, large, request):
+    if large:
+        request.getfixturevalue("all_large")
+    program = softmax_program()
+    for shape in (100, 3), (50, 8), (7, 100), (40, 4099), (2, 200_003):
+        x = RNG.standard_normal(shape, np.float32)
+        e = np.exp((x - x.max(1, keepdims=True)).astype("f8"))
+        check(program, [x], (e / e.sum(1, keepdims=True)).astype("f4"), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("columns", "times"), [(4096, 1), (1 << 20, 2)])
+def test_softmax_computes_exp_once_where_a_row_fits_the_cache(monkeypatch, columns, times):
+    from hfusion_py.backends.native import maps
+
+    exp, calls = maps.ON_FLOATS["exp"], []
+    monkeypatch.setitem(maps.ON_FLOATS, "exp", lambda x: calls.append(x) or exp(x))
+    softmax_program()(np.zeros((1, columns), np.float32))
+    assert len(calls) == 2 * times  # Each loop has a tail.
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1)])
+def test_long_sums_are_accurate_and_the_same_on_any_number_of_threads(axes):
+    x = RNG.random((3, 1_200_007), np.float32)
+    x = x.reshape(-1, 3) if axes == (0,) else x
+    w = Writer()
+    total = w.reduce("addf", w.arg("f32", x.shape), axes)
+    one, *others = (native(w, total, threads=threads)(x) for threads in (1, 2, 7))
+    assert np.allclose(one, x.sum(axes, np.float64), 2e-7, 0)
+    assert all(np.array_equal(one, other) for other in others)
+
+
+def test_a_kernel_of_thousands_of_ops():
+    w = Writer()
+    x = value = w.arg("f32", (1001,))
+    for number in range(1000):
+        value = w.apply("add", w.apply("mul", value, 0.5, init=x), x, init=x)
+        value = w.apply("tanh", value, init=x) if number % 10 == 0 else value
+    a = RNG.standard_normal(1001, np.float32)
+    check(native(w, value), [a], hf.compile(w.text(value))(a), rtol=1e-5)
