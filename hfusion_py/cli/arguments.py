@@ -80,13 +80,13 @@ class _Parser(ArgumentParser):
 
 
 def _joined(parser: _Parser, words: Sequence[str]) -> list[str]:
-    """`-e`, `-x` as `--formula=-x`, which argparse does not take for two options."""
+    """Keeps argparse from taking the formula `-x` for an option, and `-inf` for `-i nf`."""
     joined: list[str] = []
     for word in words:
         if joined and joined[-1] in ("-e", "--formula") and word not in parser.flags:
             joined[-1] = f"--formula={word}"
         else:
-            joined.append(word)
+            joined.append(word.upper() if word in ("-inf", "-infinity") else word)
     return joined
 
 

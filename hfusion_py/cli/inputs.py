@@ -86,9 +86,11 @@ class Arguments:
             value = from_bits(value, parameter.element)
             if parameter.is_scalar and value.shape == () and value.dtype.kind in "bif":
                 value = value[()]  # numpy saves a Python number in the widest type.
-        elif parameter.shape == ():
-            value = _as_scalar(parameter).accept(value)
-        elif not parameter.is_scalar:
+        elif parameter.shape == ():  # A number will do for a tensor of rank 0 too.
+            value = replace(parameter, is_scalar=True).accept(
+                _for_element(value, origin, parameter)
+            )
+        else:
             raise parameter.error(f"is a {parameter.type}, so it needs an .npy file, not {origin}")
         try:
             self.given[number] = parameter.accept(value)
@@ -96,9 +98,16 @@ class Arguments:
             raise HFusionError(f"{error.message} (from {origin})", hint=error.hint) from None
 
 
-def _as_scalar(parameter: Parameter) -> Parameter:
-    """A number will do for a tensor of rank 0."""
-    return replace(parameter, is_scalar=True)
+def _for_element(number: object, word: str, parameter: Parameter) -> object:
+    """For a float, `-0` keeps its sign, and hexadecimal gives the bits, as in MLIR."""
+    element = parameter.element
+    if not element.is_float or not isinstance(number, int):
+        return number
+    if "x" not in word.lower():
+        return -0.0 if number == 0 and word.startswith("-") else number
+    if not 0 <= number < 1 << element.bits:
+        raise parameter.error(f"is {word}, which is not a bit pattern of {element}")
+    return np.array(number, element.unsigned_dtype).view(element.dtype)
 
 
 def _read(word: str) -> object:

@@ -67,4 +67,4 @@ def _read(path: str | None, terminal: Terminal) -> bytes:
             terminal.note("reading MLIR from the terminal: Ctrl-D ends it, and --help may help")
         return sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1)
     except OSError as error:
-        raise unreadable(path or _STDIN, error) from None
+        raise unreadable(_STDIN if path is None else path, error) from None

@@ -60,22 +60,24 @@ def _pipelines() -> dict[str, Pipeline]:
     schedule = (ToVecPass(), *(one() for one in ON_VEC))
     road = (*(one() for one in ON_TENSORS), FusePass(), *schedule)
     conversions = [f"convert-{name}-to-hfusion" for name in ("arith", "linalg", "math", "tensor")]
-    named = {
+    return {
         "lower-hfusion-pipeline": Pipeline("The whole road, for the module's target.", road),
         **{
             f"lower-to-{name}": Pipeline(f"The whole road to {name}.", (SetTargetPass(name), *road))
             for name in TARGETS
         },
         "hfusion-auto-schedule": Pipeline("From fused functions to tiled kernels.", schedule),
+        "hfusion-normalize-ops": Pipeline(
+            "Lower to vec, and rewrite what the target lacks.", (ToVecPass(), LegalizePass())
+        ),
         "hfusion-simplify-ops": _alias(SimplifyPass),
         "hfusion-convert-generic-to-named": _alias(ConvertPass),
         **dict.fromkeys(conversions, _alias(ConvertPass)),
     }
-    return {name: pipeline for name, pipeline in named.items() if name not in PASSES}
 
 
 def _alias(one: type[ModulePass]) -> Pipeline:
-    return Pipeline(f"A vendor's name for {one.name}.", (one(),))
+    return Pipeline(f"The vendor's name for {one.name}.", (one(),))
 
 
 PIPELINES = _pipelines()

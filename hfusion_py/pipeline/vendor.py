@@ -7,7 +7,7 @@ _HFUSION_PASSES = """
     eliminate-duplicate-funcs erase-auto-schedule flatten-ops fold-extract-insert-pair
     fold-symbolic-dim fold-unit-dims generalize generic-unroller hoist-tensor-empty
     infer-func-fusion-kind infer-out-shapes inline-brc legalize-bf16 legalize-bool legalize-fp8
-    legalize-scalar merge-vf normalize-ops normalize-slice-ops outline-single-op pack-tiling-data
+    legalize-scalar merge-vf normalize-slice-ops outline-single-op pack-tiling-data
     pre-vectorization-fusion prepare-i1-nx1-for-vectorization pull-slice-into-vector-function
     recache-io remove-cache-io reorder-ops simplify-vf-arg tensor-results-to-out-params
     unfold-symbolic-dim uplift-while-to-for vectorize-ops wrap-host-func

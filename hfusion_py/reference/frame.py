@@ -82,8 +82,8 @@ class Frame:
             if error.location is not None:
                 raise
             raise error_at(op, f"{op.name}: {error.message}", error.hint) from None
-        except MemoryError:
-            raise error_at(op, f"{op.name}: out of memory") from None
+        except MemoryError as error:
+            raise error_at(op, f"{op.name}: out of memory: {error}") from None
         if allocates(op) or (isinstance(op, VIEWS) and self.is_unwritten(op.operands[0])):
             self.run.unwritten[id(results[0])] = results[0]
         self.values.update(zip(op.results, results, strict=True))

@@ -38,5 +38,5 @@ def _owned(op: Operation, types: Sequence[Attribute], arrays: Sequence[Array]) -
             array if is_memref(type) else np.array(array, order="C")
             for type, array in zip(types, arrays, strict=True)
         ]
-    except MemoryError:
-        raise error_at(op, f"{op.name}: out of memory") from None
+    except MemoryError as error:
+        raise error_at(op, f"{op.name}: out of memory: {error}") from None

@@ -6,21 +6,24 @@ from math import prod
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
+from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.numpy.steps import Code, Scratch
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.errors import Location
 from hfusion_py.lowering import cpu_tiles
+from hfusion_py.lowering.ascend.tiles import tile_of
 from hfusion_py.lowering.shapes import Shapes
 from hfusion_py.lowering.sizes import TYPICAL_SIZE, Size, estimate
 from hfusion_py.lowering.to_vec import BOUNDARY
 from hfusion_py.passes.modules import is_lowered
 from hfusion_py.pipeline import lower_for, simplify_for
 from hfusion_py.report import traffic
-from hfusion_py.report.data import Boundary, Buffer, Facts, KernelReport, Sample
+from hfusion_py.report.data import Boundary, Buffer, Facts, KernelReport, Note, Sample
 from hfusion_py.report.graph import SourceOps, make_graph
 from hfusion_py.report.report import Report
-from hfusion_py.targets import Target
+from hfusion_py.targets import AscendTarget, Target
 
 
 def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
@@ -68,8 +71,9 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
         is_work = isinstance(op, vec.TileOp | vec.StoreOp) and not isinstance(op, vec.ConstantOp)
         if is_work and (place := location_of(op)):
             lines[place.file].add(place.line)
-    elements, buffers = _cpu_tile(kernel)
-    return KernelReport(
+    chip = kernel_facts(kernel, target) if isinstance(target, AscendTarget) else None
+    elements, rooms = (_ascend_tile(kernel), chip.ub_map) if chip else _cpu_tile(kernel)
+    described = KernelReport(
         name=kernel.sym_name.data,
         lines={file: sorted(numbers) for file, numbers in lines.items()},
         sizes=[size if isinstance(size, int) else None for size in kernel.sizes],
@@ -83,21 +87,45 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
         bytes_read=traffic.static(read),
         bytes_written=traffic.static(written),
         tile_elements=elements,
-        scratch_bytes=sum(buffer.bytes for buffer in buffers),
-        buffers=buffers,
+        scratch_bytes=sum(size for _, size in rooms),
+        buffers=[Buffer(name, size) for name, size in rooms],
     )
+    if chip:
+        described.usable_bytes = chip.usable_bytes
+        described.scalar_loops = len(chip.scalar_loops)
+        described.scalar_loop_notes = _notes(chip.scalar_loops)
+        described.caveats = _notes(chip.caveats)
+        described.estimated_microseconds = chip.estimated_microseconds(
+            traffic.static(read + written)
+        )
+    return described
 
 
-def _cpu_tile(kernel: vec.KernelOp) -> tuple[int, list[Buffer]]:
+def _notes(listed: list[tuple[Location | None, str]]) -> list[Note]:
+    return [Note(str(place) if place else None, message) for place, message in listed]
+
+
+def _ascend_tile(kernel: vec.KernelOp) -> int:
+    """The lanes that only pad a tile do not count."""
+    tile = tile_of(kernel)
+    pairs = zip(kernel.sizes[-2:], (tile.rows, tile.columns), strict=True)
+    used = (min(size, extent) if isinstance(size, int) else extent for size, extent in pairs)
+    return min(tile.elements, prod(used))
+
+
+def _cpu_tile(kernel: vec.KernelOp) -> tuple[int, list[tuple[str, int]]]:
     """The tile and the scratch of the numpy backend; with a dynamic size, the most they can be."""
     most = kernel.tile_elements or 1
     extents = [size if isinstance(size, int) else most for size in kernel.sizes]
     if all(isinstance(size, int) for size in kernel.sizes):
         extents = cpu_tiles.extents(kernel, extents, transposing=cpu_tiles.is_transposing(kernel))
+    # A tile that holds whole rows has room for only so many values of one for each row.
+    reduced = {axis: kernel.sizes[axis] for axis in kernel.reduced if kernel.is_resident}
+    whole = {axis: size for axis, size in reduced.items() if isinstance(size, int) and size}
     rooms: dict[tuple[str, int], int] = defaultdict(int)
     for register in Code(kernel).registers:
         if isinstance(register, Scratch):
-            elements = min(most, prod(extents[axis] for axis in register.axes))
+            across = prod(size for axis, size in whole.items() if axis not in register.axes)
+            elements = min(most // across, prod(extents[axis] for axis in register.axes))
             rooms[register.room] = max(rooms[register.room], elements * register.dtype.itemsize)
-    buffers = [Buffer(f"{kind}{number}", size) for (kind, number), size in rooms.items()]
-    return min(most, prod(extents)), buffers
+    return min(most, prod(extents)), [(f"{kind}{n}", size) for (kind, n), size in rooms.items()]

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import linalg, vec
 from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import Location
+from hfusion_py.reference import combiner_of
 from hfusion_py.report.traffic import touches_data
 
 _TRANSPARENT = (vec.ConstantOp, vec.LoadOp, vec.BroadcastOp, vec.ReinterpretOp)
@@ -41,6 +42,8 @@ class SourceOps:
 
 
 def _label(op: Operation) -> str:
+    if isinstance(op, linalg.ReduceOp):
+        return f"reduce {combiner_of(op)}"
     function = op.properties.get("fun") or op.properties.get("compare_fn")
     word = getattr(function, "data", None)
     return word if isinstance(word, str) else op.name.partition(".")[2]

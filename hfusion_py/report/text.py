@@ -1,5 +1,6 @@
 """A report as one screen of text, and the phrases that the page shares with it."""
 
+import re
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -47,7 +48,7 @@ def totals(facts: Facts) -> dict[str, str]:
     times = [kernel.estimated_microseconds for kernel in facts.kernels]
     if times and None not in times:
         estimate = _time(sum(filter(None, times)))
-        rows["time"] = f"{estimate} (an estimate from the chip's peak rates, not a measurement)"
+        rows["time"] = f"{estimate} (an estimate from peak rates, without the launch; not measured)"
     if facts.host_ops:
         rows["on host"] = _tally(facts.host_ops)
     return rows
@@ -90,13 +91,11 @@ def _grouped(listed: Iterable[Note]) -> list[tuple[str, str]]:
 
 
 def _places(locations: list[str]) -> str:
-    """`a.mlir:3:5` and `a.mlir:7:5` as `a.mlir:3, 7`."""
-    distinct = list(dict.fromkeys(filter(None, locations)))
-    lines: dict[str, set[int]] = defaultdict(set)
-    for file, line, _ in (place.rsplit(":", 2) for place in distinct if place.count(":") >= 2):
-        lines[file].add(int(line))
-    listed = [f"{file}:{_some([str(n) for n in sorted(lines[file])])}" for file in lines]
-    return distinct[0] if len(distinct) == 1 else _some(listed)
+    """`a.mlir:3:5` and `a.mlir:7:5` as `a.mlir:3:5, 7:5`."""
+    places: dict[str, list[str]] = defaultdict(list)
+    for file, *place in (text.rsplit(":", 2) for text in dict.fromkeys(locations) if ":" in text):
+        places[file].append(":".join(place))
+    return _some([f"{file}:{_some(listed)}" for file, listed in places.items()])
 
 
 def sources(facts: Facts) -> list[dict[str, str]]:
@@ -150,14 +149,12 @@ def _rows(rows: dict[str, str], indent: str) -> list[str]:
 
 
 def _wrap(text: str, first: str, rest: str) -> list[str]:
-    return textwrap.wrap(
-        text,
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
+    """A size stays on one line with its unit and what it measures."""
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, first, rest, break_long_words=False, break_on_hyphens=False
     )
+    joined = re.sub(r" ([\d.]+) (\w?i?B\b)", "\0\\1\0\\2", text)
+    return [line.replace("\0", " ") for line in wrapper.wrap(joined)]
 
 
 def _tally(names: Iterable[str]) -> str:
@@ -178,6 +175,8 @@ def _count(number: int, noun: str) -> str:
 
 
 def _time(microseconds: float) -> str:
+    if microseconds < 1:
+        return "under 1 us"
     if microseconds >= 1000:
         return f"about {microseconds / 1000:,.1f} ms"
-    return f"about {float(f'{microseconds:.2g}'):g} us"
+    return f"about {microseconds:.0f} us"

@@ -23,6 +23,7 @@ def shell(tmp_path, monkeypatch, capsys):
     """Runs one command in this process, from a folder that holds a copy of examples/."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HFUSION_TRACEBACK", raising=False)
 
     def run(line, stdin="", status=0):
         data = stdin if isinstance(stdin, bytes) else stdin.encode()
@@ -30,7 +31,7 @@ def shell(tmp_path, monkeypatch, capsys):
         command, *words = shlex.split(line, comments=True)
         code = {"hfusion": main, "hfusion-opt": opt_main}[command](words)
         outcome = Outcome(code, *capsys.readouterr())
-        assert outcome.status == status, outcome.err
+        assert status in (None, outcome.status), outcome.err
         assert "Traceback" not in outcome.err
         return outcome
 

@@ -138,7 +138,6 @@ def test_help_names_every_target_and_backend(shell):
 
 
 def test_an_internal_fault_says_that_it_is_a_bug(shell, monkeypatch):
-    monkeypatch.delenv("HFUSION_TRACEBACK", raising=False)
     monkeypatch.setattr(api, "explain", lambda *_, **__: {}["key"])
     assert "a bug in hfusion-py: KeyError" in shell("hfusion explain -", UNARY, status=70).err
 
@@ -185,7 +184,7 @@ def test_colour_on_a_terminal_unless_refused(shell, monkeypatch, plain):
     screen, device = pty.openpty()
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("NO_COLOR", plain)
-    with open(device, "w") as stream, monkeypatch.context() as patch:
+    with os.fdopen(device, "w") as stream, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)
         shell("hfusion-opt", "oops", status=1)
         shown = os.read(screen, 4096)

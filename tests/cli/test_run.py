@@ -42,6 +42,7 @@ def saved(name="out.npz"):
     [
         "x.npy -2.5",
         "x.npy -25e-1",
+        "x.npy 0xC0200000",
         "fortran.npy s.npy",
         "big.npy -i s=-2.5",
         "in1=-2.5 %x=x.npy",
@@ -84,6 +85,12 @@ def test_narrow_floats_travel_as_bits(shell, name, dtype, stored_as):
     shell("hfusion run - -i x.npy 2 -o y.npy", scale(f"2x3x{name}", name))
     expected = (X * 2).astype(dtype).view(bits.dtype)
     np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
+@pytest.mark.parametrize("word", ["-0", "-inf", "nan", "1e-3", "7"])
+def test_a_number_means_what_it_says(shell, word):
+    shell(f"hfusion run - -i 1 {word} -o y.npy", scale("f32"))
+    assert np.load("y.npy").tobytes() == np.float32(word).tobytes()
 
 
 def test_outputs_are_results_then_memrefs(shell):
