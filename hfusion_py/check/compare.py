@@ -51,10 +51,11 @@ class Comparison:
         )
 
     def extent(self) -> str:
+        return f"{self.wrong.size:,} of {self.expected.size:,} elements ({self.terms()})"
+
+    def terms(self) -> str:
         rtol, atol = self.tolerance
-        return (
-            f"{self.wrong.size:,} of {self.expected.size:,} elements (rtol {rtol:g}, atol {atol:g})"
-        )
+        return f"rtol {rtol:g}, atol {atol:.3g}" if rtol or atol else "no tolerance"
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,7 @@ class Checker:
     def _compare(self, module: ModuleOp, outputs: Sequence[Array]) -> list[Comparison]:
         comparisons = []
         for actual, expected in zip(outputs, self._run(self.reference, module), strict=True):
-            element = BY_DTYPE.get(expected.dtype)
-            rtol, atol = default_tolerance(element) if element else (0.0, 0.0)
+            rtol, atol = _default_for(expected)
             tolerance = Tolerance(
                 rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
             )
@@ -134,6 +134,20 @@ class Checker:
         last = ends[0].op if isinstance(ends[0], OpResult) else function
         message = f"check failed: {name} departs from the reference: {output.first_departure()}"
         return error_at(last, message, f"{summary}, though no op does when its result is kept")
+
+
+def _default_for(expected: Array) -> Tolerance:
+    """`atol` shrinks with an output of small values, such as a softmax, or zeros would pass."""
+    if expected.dtype.kind in "biu":
+        return Tolerance(0.0, 0.0)
+    flat, largest = expected.reshape(-1), 0.0
+    for start in range(0, flat.size, _CHUNK):
+        with np.errstate(all="ignore"):
+            sizes = np.abs(flat[start : start + _CHUNK].astype(np.float64))
+        if (largest := sizes.max(initial=largest, where=np.isfinite(sizes))) >= 1:
+            break
+    rtol, atol = default_tolerance(BY_DTYPE[expected.dtype])
+    return Tolerance(rtol, atol * min(float(largest), 1.0))
 
 
 def _gap(actual: Array, expected: Array) -> Array:

@@ -13,7 +13,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.vec.host import RELATIONS
 from hfusion_py.lowering.shapes import Requirement, Shapes
-from hfusion_py.lowering.sizes import Atom, Size, atoms_of, substitute, terms_of
+from hfusion_py.lowering.sizes import Atom, Size, atoms_of, product, substitute, terms_of
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.memory import require_memory
@@ -79,6 +79,10 @@ class _Solver:
     ) -> None:
         analysis = Shapes(function.body.block)
         self.shapes = [analysis.written(argument) for argument in function.args]
+        tensors = [*function.args, *(result for op in function.body.ops for result in op.results)]
+        counts = {product(analysis.written(value)) for value in tensors}
+        self.counts = [count for count in counts if not isinstance(count, int)]
+        """The elements of each tensor whose size is ours to choose."""
         stated = [  # A lowered function spells its requirements out.
             Requirement(op, op.relation.data, tuple(map(analysis.written_index, op.indices)), "")
             for op in function.body.ops
@@ -119,7 +123,8 @@ class _Solver:
         usable = [values for values in tries if self._holds(values)] or tries[:1]
 
         def growth(values: dict[Atom, Size]) -> int:
-            return max(_ENOUGH_ELEMENTS, *(prod(shape) for shape in self._shapes(values).values()))
+            counts = (substitute(count, values) for count in self.counts)
+            return max([_ENOUGH_ELEMENTS, *(n for n in counts if isinstance(n, int))])
 
         values = min(usable, key=growth)
         numbers = {n: _number(values[a]) for a, n in self.argument.items() if a.dim is None}

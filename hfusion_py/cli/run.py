@@ -108,16 +108,15 @@ def _brief(array: Array) -> str:
 
 
 def _speed(seconds: Sequence[float], moved: int) -> str:
-    typical = median(seconds)
+    typical, spread = median(seconds), f"median of {len(seconds)}, best {min(seconds) * 1e3:.4g}"
     return (
-        f"time: {typical * 1e3:.4g} ms (median of {len(seconds)}, best {min(seconds) * 1e3:.4g}), "
+        f"time: {typical * 1e3:.4g} ms on this CPU ({spread}), "
         f"{moved / typical / 1e9:.3g} GB/s over {readable_bytes(moved)} of inputs and outputs"
     )
 
 
 def _verdict(comparisons: Sequence[Comparison]) -> str:
-    tolerances = dict.fromkeys(comparison.tolerance for comparison in comparisons)
-    held = "; ".join(f"rtol {r:g}, atol {a:g}" if r or a else "exactly" for r, a in tolerances)
+    held = "; ".join(dict.fromkeys(comparison.terms() for comparison in comparisons))
     lines = [f"check passed: the outputs match the reference ({held or 'there are none'})"]
     lines += [
         f"  out{number}: {comparison.excused:,} of {comparison.expected.size:,} elements differ "

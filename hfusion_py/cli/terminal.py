@@ -23,6 +23,7 @@ class Terminal:
         self.sources: dict[str, str] = {}
         """The text of each file that has been read, by the name that locations give it."""
         self._lines: dict[str, list[str]] = {}
+        self._warned: set[str] = set()
         self._is_live = bool(sys.stderr and sys.stderr.isatty() and os.getenv("TERM") != "dumb")
         self._has_colour = self._is_live and not os.getenv("NO_COLOR")
         self._started = time.monotonic()
@@ -45,6 +46,10 @@ class Terminal:
     def report(self, diagnostic: object) -> None:
         if not isinstance(diagnostic, HFusionError | HFusionWarning):
             return
+        if isinstance(diagnostic, HFusionWarning):  # --check may compile the same op again.
+            if diagnostic.headline in self._warned:
+                return
+            self._warned.add(diagnostic.headline)
         place, severity = diagnostic.location, diagnostic.severity
         lines = [
             (self._styled("bold", f"{_printable(str(place))}: ") if place else "")

@@ -90,6 +90,12 @@ def test_a_wrong_write_to_a_memref_is_found(shell, faulty):
     assert f"gives {2**62}, and the reference {2**62 + 2}" in err
 
 
+def test_small_values_do_not_hide_under_atol(shell, faulty):
+    faulty("sin", "cos")
+    line = "hfusion run -e 'sin(x) * 1e-4' --arg 'x: f16[99]' --backend faulty --check"
+    assert "<formula>:1:1: error: check failed" in shell(line, status=1).err
+
+
 def test_a_nan_is_no_number(shell, faulty):
     faulty("sin", "log")
     np.save("x.npy", np.zeros((64, 64), np.float32))

@@ -133,6 +133,11 @@ def test_drawn_dynamic_sizes_agree(shell, flags, shapes):
     assert [saved()[f"in{number}"].shape for number in range(3)] == shapes
 
 
+def test_drawn_sizes_keep_every_tensor_small(shell):
+    formula = "-e 'x[:, None, None] * x[:, None] * x' --arg 'x: f32[?]'"
+    assert "out0 f32[64, 64, 64]" in shell(f"hfusion run {formula}").out
+
+
 def test_drawn_indices_stay_in_bounds(shell):
     shell("hfusion run - --check -o out.npz", WINDOW)
     x, at, n, y = saved().values()
