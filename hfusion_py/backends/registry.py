@@ -8,10 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.passes.modules import target_of
 from hfusion_py.runtime.host import HostFunction
 from hfusion_py.runtime.interpreted import InterpretedFunction
 from hfusion_py.runtime.program import Executable
-from hfusion_py.targets import TARGETS, Target, target_named
+from hfusion_py.targets import TARGETS, AscendTarget, Target, target_named
+from hfusion_py.targets.ascend import CHIPS
 
 
 class Backend(NamedTuple):
@@ -50,11 +52,20 @@ def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 
+def _simulator(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    from hfusion_py.backends.ascendc.simulator import SimulatedFunction
+
+    target = target_of(module)
+    assert isinstance(target, AscendTarget)
+    return SimulatedFunction(module, entry, target)
+
+
 BACKENDS = {
     backend.name: backend
     for backend in (
         Backend("numpy", tuple(TARGETS), True, _numpy),
         Backend("native", ("cpu",), True, _native),
+        Backend("ascendc-sim", tuple(chip.name for chip in CHIPS), True, _simulator),
         Backend("reference", ("cpu",), False, _reference),
     )
 }

@@ -3,7 +3,7 @@
 from math import ceil
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, Shape
@@ -77,6 +77,12 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
         )
 
     assign_slots(kernel, need, pinned)
+
+
+def slot_of(value: SSAValue) -> int:
+    op = storage_of(value).owner
+    assert isinstance(op, vec.TileOp) and op.slot is not None
+    return op.slot
 
 
 def slot_bytes(slot: vec.Slot, tile: Tile) -> int:

@@ -1,0 +1,230 @@
+"""Prints the kernels of a program, each as a class."""
+
+from math import prod
+
+from hfusion_py.backends.ascendc.facts import kernel_facts
+from hfusion_py.backends.ascendc.frame import Frame
+from hfusion_py.backends.ascendc.program import Launch, Program
+from hfusion_py.backends.ascendc.stage import StagePrinter
+from hfusion_py.backends.ascendc.statements import config_name
+from hfusion_py.backends.ascendc.text import Lines, harmless, place
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec import Role
+from hfusion_py.dialect.vec.body import buffer_element
+from hfusion_py.lowering.ascend.slots import Buffer
+from hfusion_py.lowering.ascend.stages import When, stages_of, varying_axes
+from hfusion_py.lowering.ascend.steps import c_type, call_of
+
+_INLINE = "__aicore__ inline"
+_DECLARED = {
+    Role.IN: "TQue<TPosition::VECIN, 1>",
+    Role.OUT: "TQue<TPosition::VECOUT, 1>",
+    Role.TEMP: "TBuf<TPosition::VECCALC>",
+}
+_UNCACHED_BYTES = 64 << 20
+"""An input this large, read once, would only push other data out of L2."""
+
+
+def print_kernels(program: Program) -> str:
+    out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
+    out.add("#pragma once", "", '#include "hfusion_tile.h"', f'#include "{program.stem}_tiling.h"')
+    out.add("", f"namespace {program.stem} {{", "using namespace AscendC;")
+    out.add("using namespace hfusion;", "")
+    calls = (call_of(op, program.target) for kernel in kernels for op in kernel.body_ops())
+    configs = sorted({call.config for call in calls if call and call.config})
+    for config in configs:
+        family, algorithm = config.split("::")
+        out.add(f"constexpr {family}Config {config_name(config)} = {{{family}Algo::{algorithm}}};")
+    out.add(*[""] * bool(configs))
+    for launch in program.launches:
+        names = [f"Kernel{launch.name}", f"Kernel{launch.name}Streamed"]
+        for kernel, name in zip(launch.forms, names, strict=False):
+            _KernelPrinter(Frame(kernel, launch, program.target), launch, name, out).run()
+        _print_runner(out, launch, names)
+    out.add(f"}}  // namespace {program.stem}")
+    return str(out)
+
+
+def addresses_of(launch: Launch) -> list[str]:
+    parameters = zip(launch.forms[0].body.block.args, launch.names, strict=True)
+    return [f"{name}Addr" for one, name in parameters if isinstance(one.type, vec.BufferType)]
+
+
+def _print_runner(out: Lines, launch: Launch, classes: list[str]) -> None:
+    addresses = addresses_of(launch)
+    parameters = ", ".join(
+        [*(f"GM_ADDR {a}" for a in addresses), f"const {launch.name}Launch& tiling"]
+    )
+
+    def run(name: str) -> None:
+        out.add(
+            f"{name} op(tiling);", f"op.Init({', '.join(['pipe', *addresses])});", "op.Process();"
+        )
+
+    with out.block(f"{_INLINE} void Run{launch.name}(TPipe& pipe, {parameters})", own_line=True):
+        out.add("AscendCUtils::SetOverflow(1);  // Overflow gives infinity, and NaN stays NaN.")
+        if len(launch.forms) > 1:
+            with out.block("if (tiling.isResident)"):
+                run(classes[0])
+                out.add("return;")
+        run(classes[len(launch.forms) - 1])
+    out.add("")
+
+
+class _KernelPrinter:
+    def __init__(self, frame: Frame, launch: Launch, name: str, out: Lines) -> None:
+        self.frame, self.kernel, self.launch, self.name, self.out = (
+            frame,
+            frame.kernel,
+            launch,
+            name,
+            out,
+        )
+        self.memory = [a for a in self.kernel.data_args if isinstance(a.type, vec.BufferType)]
+        self.stages = stages_of(self.kernel)
+        self.functions: dict[str, list[str]] = {}
+        axes = varying_axes(self.kernel) if self.stages[0].when is When.SHARED else {}
+        self.shared_axes = frozenset[int]().union(*(axes.get(op, ()) for op in self.stages[0].ops))
+
+    def run(self) -> None:
+        out, tile, data = self.out, self.frame.tile, f"{self.launch.name}Launch"
+        self.describe()
+        with out.block(f"class {self.name}", "};"):
+            out.label("public:")
+            out.add(f"static constexpr uint8_t BUFFER_NUM = {tile.depth};")
+            out.add(f"static constexpr uint32_t TILE_ELEMENTS = {tile.elements};")
+            alignment = f"static constexpr uint32_t ALIGNMENT = {self.frame.geometry.alignment};"
+            out.add(f"{alignment}  // Lanes that are a whole number of blocks in every type.", "")
+            out.add(
+                f"{_INLINE} explicit {self.name}(const {data}& tiling) : tiling(tiling), grid(tiling.grid) {{}}"
+            )
+            self.init()
+            self.process()
+            out.add("")
+            out.label("private:")
+            for head, body in self.functions.items():
+                with out.block(f"{_INLINE} void {head}", own_line=True):
+                    out.add(*body)
+                out.add("")
+            out.add(f"const {data}& tiling;", "const TileGrid& grid;")
+            self.members()
+        out.add("")
+
+    def describe(self) -> None:
+        kernel, facts = self.kernel, kernel_facts(self.kernel, self.frame.target)
+        sizes = [
+            f"{size if isinstance(size, int) else '?'}{' (reduced)' * (axis in kernel.reduced)}"
+            for axis, size in enumerate(kernel.sizes)
+            if self.frame.moves_along(axis)
+        ]
+        used = sum(size for _, size in facts.ub_map)
+        self.out.add(
+            f"// Over {' x '.join(sizes)} elements, in {used} of {facts.usable_bytes} bytes of UB."
+        )
+        for location, note in facts.caveats:
+            self.out.add(f"// Note: {place(location)}{harmless(note)}.")
+
+    def init(self) -> None:
+        frame, out = self.frame, self.out
+        parameters = ["TPipe& pipe", *(f"GM_ADDR {name}" for name in addresses_of(self.launch))]
+        out.add("")
+        with out.block(f"{_INLINE} void Init({', '.join(parameters)})", own_line=True):
+            for buffer in self.memory:
+                name, type = frame.name(buffer), c_type(buffer_element(buffer))
+                out.add(f"{name}Gm.SetGlobalBuffer(reinterpret_cast<__gm__ {type}*>({name}Addr));")
+            for name in self.uncached():
+                out.add(
+                    f"{name}Gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Large, and read once."
+                )
+            for one in frame.buffers:
+                depth = "" if one.role is Role.TEMP else "BUFFER_NUM, "
+                out.add(f"pipe.InitBuffer({one.name}, {depth}{self.size_of(one)});")
+
+    def uncached(self) -> list[str]:
+        sizes = [size if isinstance(size, int) else 0 for size in self.kernel.sizes]
+        loads = [op for op in self.kernel.body_ops() if isinstance(op, vec.LoadOp)]
+        buffers = [*(op.buffer for op in loads), *self.kernel.written()]
+        return [
+            self.frame.name(op.buffer)
+            for op in loads
+            if buffers.count(op.buffer) == 1
+            and op.tile.packing is vec.Packing.DENSE
+            and 0 not in op.view.strides
+            and prod(sizes) * op.tile.element.bytes >= _UNCACHED_BYTES
+        ]
+
+    def size_of(self, buffer: Buffer) -> str:
+        width, rest = divmod(buffer.bytes, self.frame.tile.elements)
+        return str(buffer.bytes) if rest or width > 32 else f"TILE_ELEMENTS * {width}"
+
+    def members(self) -> None:
+        frame, out = self.frame, self.out
+        for buffer in self.memory:
+            out.add(f"GlobalTensor<{c_type(buffer_element(buffer))}> {frame.name(buffer)}Gm;")
+        out.add(*(f"{_DECLARED[buffer.role]} {buffer.name};" for buffer in frame.buffers))
+        starts = [f"{s} = 0" for axis, s in enumerate(frame.starts) if frame.moves_along(axis)]
+        extents = ["columns"] if frame.is_flat else ["rows", "columns", "pitch", "count"]
+        out.add(
+            "// Where the current tile starts, and its extents.", f"int64_t {', '.join(starts)};"
+        )
+        out.add(f"uint32_t {', '.join(f'{name} = 1' for name in extents)};")
+
+    def process(self) -> None:
+        frame, out, kernel = self.frame, self.out, self.kernel
+        axes = [axis for axis in range(len(kernel.sizes)) if frame.moves_along(axis)]
+        parallel = [axis for axis in axes if axis not in kernel.reduced]
+        # What is shared changes least often if its axes are the outermost.
+        parallel.sort(key=lambda axis: axis not in self.shared_axes)
+        self.locate("LocateTile", "tile", parallel, whole=kernel.reduced * kernel.is_resident)
+        if kernel.is_streamed:
+            self.locate("LocateStep", "step", [axis for axis in axes if axis in kernel.reduced], ())
+        out.add("")
+        with out.block(f"{_INLINE} void Process()", own_line=True):
+            out.add(
+                "const int64_t begin = FirstTile(grid);", "const int64_t end = FirstTile(grid, 1);"
+            )
+            with out.block("for (int64_t tile = begin; tile < end; ++tile)"):
+                out.add("LocateTile(tile);")
+                inner = [f"{frame.starts[a]} == 0" for a in parallel if a not in self.shared_axes]
+                for number in range(len(self.stages)):
+                    self.stage(number, " && ".join(inner) if self.shared_axes else "")
+
+    def stage(self, number: int, at_new_band: str) -> None:
+        out, stage = self.out, self.stages[number]
+        suffix = "Shared" if stage.when is When.SHARED else str(number) * self.kernel.is_streamed
+        printer = StagePrinter(self.frame, stage)
+        if stage.when is When.EACH_STEP and (start := printer.start_of_sweep()):
+            self.functions[f"StartSweep{suffix}()"] = start
+            out.add(f"StartSweep{suffix}();")
+        bodies = {f"{name}{suffix}()": body for name, body in printer.functions().items()}
+        self.functions.update(bodies)
+        calls = [f"{head};" for head in bodies]
+        if stage.when is When.EACH_STEP:
+            with out.block("for (int64_t step = 0; step < grid.steps; ++step)"):
+                out.add("LocateStep(step);", *calls)
+        elif stage.when is When.SHARED:
+            changed = f" || ({at_new_band})" if "&&" in at_new_band else f" || {at_new_band}"
+            out.add("// These values serve a run of tiles.")
+            with out.block(f"if (tile == begin{changed * bool(at_new_band)})"):
+                out.add(*calls)
+        else:
+            out.add(*calls)
+
+    def locate(self, name: str, number: str, axes: list[int], whole: tuple[int, ...]) -> None:
+        """`number` counts the tiles along `axes`, the last of them fastest."""
+        frame, lines, loops = self.frame, [], len(self.kernel.sizes) - 2
+        for axis in reversed(axes):
+            start, is_last = frame.starts[axis], axis == axes[0]
+            count = frame.index(self.kernel.sizes[axis]) if axis < loops else f"grid.{start}Tiles"
+            position = number if is_last else f"{number} % {count}"
+            if axis < loops:
+                lines.append(f"{start} = {position};")
+            else:
+                extent = f"grid.tile{start.title()}s"
+                lines.append(f"{start} = {position} * {extent};")
+                lines.append(f"{start}s = AtMost(grid.{start}s - {start}, {extent});")
+            lines += [f"{number} /= {count};"] * (not is_last)
+        lines += [f"{(s := frame.starts[a])}s = grid.{s}s;" for a in whole if frame.moves_along(a)]
+        if not frame.is_flat:
+            lines += ["pitch = PadTo(columns, ALIGNMENT);", "count = rows * pitch;"]
+        self.functions[f"{name}(int64_t {number})"] = lines

@@ -1,0 +1,299 @@
+"""Prints the tiling data, and the host function as the tiling function that fills it in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
+
+from hfusion_py.backends.ascendc import scalar
+from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Launch, Port, Program
+from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, integer, place
+from hfusion_py.dialect import affine, arith, bufferization, memref, tensor, vec
+from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
+from hfusion_py.numerics import casts
+from hfusion_py.numerics.elements import F32, I64, Array, Element
+from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets.calls import C_TYPES
+
+_FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
+_ON_INDICES = {arith.AddiOp: "+", arith.SubiOp: "-", arith.MuliOp: "*"}
+_AFFINE = {
+    AffineBinaryOpKind.Add: "({0} + {1})",
+    AffineBinaryOpKind.Mul: "{0} * {1}",
+    AffineBinaryOpKind.FloorDiv: "FloorQuotient({0}, {1})",
+    AffineBinaryOpKind.CeilDiv: "CeilQuotient({0}, {1})",
+    AffineBinaryOpKind.Mod: "({0} - FloorQuotient({0}, {1}) * {1})",
+}
+
+Value = tuple[str, Element]
+
+
+def print_tiling_data(program: Program) -> str:
+    out = Lines()
+    out.add("#pragma once", "", '#include "hfusion_grid.h"', "")
+    for launch in program.launches:
+        with out.block(f"struct {launch.name}Launch", "};"):
+            out.add("hfusion::TileGrid grid;")
+            for parameter, name in zip(launch.forms[0].body.block.args, launch.names, strict=True):
+                if isinstance(parameter.type, vec.TileType):
+                    out.add(f"{field_type(parameter.type.element)} {name};")
+                elif isinstance(parameter.type, IndexType):
+                    out.add(f"int64_t {name};")
+            if len(launch.forms) > 1:
+                out.add("int64_t isResident;  // Whether one tile holds the reduced axes.")
+        out.add("")
+    with out.block(f"struct {program.name}Tiling", "};"):
+        out.add(*(f"{launch.name}Launch {launch.field};" for launch in program.launches))
+        for port in program.of_kind(Kind.WORKSPACE):
+            out.add(f"int64_t {port.name}Offset;  // In the workspace.")
+        out.add("int64_t workspaceBytes;")
+    return str(out)
+
+
+def plan_parameter(port: Port) -> str:
+    if port.kind is Kind.SCALAR:
+        return f"{port.scalar_type} {port.name}Value"
+    return f"const int64_t* {port.name}Shape"
+
+
+def print_plan(program: Program) -> str:
+    out, name = Lines(), program.name
+    out.add("#pragma once", "", f'#include "../op_kernel/{program.stem}_tiling.h"')
+    out.add('#include "hfusion_split.h"', "", f"namespace {program.stem} {{")
+    out.add("using namespace hfusion;", "")
+    for port in program.of_kind(Kind.CONSTANT):
+        _print_constant(out, port)
+    with out.block(f"struct {name}Plan", "};"):
+        out.add(f"{name}Tiling tiling;")
+        for port in program.of_kind(Kind.OUTPUT):
+            out.add(f"int64_t {port.name}Shape[{max(len(port.shape), 1)}];")
+        out.add(*(f"{port.scalar_type} {port.name}Value;" for port in program.scalar_results))
+    out.add("", "// Checks the sizes and plans every launch. Gives what is wrong, or nullptr.")
+    parameters = [f"{name}Plan& plan", "int64_t cores", *map(plan_parameter, program.arguments)]
+    with out.block(f"inline const char* Plan{name}({', '.join(parameters)})", own_line=True):
+        _PlanPrinter(program, out).run()
+    out.add("", f"}}  // namespace {program.stem}")
+    return str(out)
+
+
+def _print_constant(out: Lines, port: Port) -> None:
+    assert isinstance(port.value.owner, arith.ConstantOp)
+    array = np.broadcast_to(port.value.owner.array, [size or 0 for size in port.shape])
+    bits = np.ascontiguousarray(array).view(port.element.unsigned_dtype).ravel().tolist() or [0]
+    out.add(f"// The bits of a {harmless(str(port.value.type))}.")
+    with out.block(f"constexpr uint{8 * port.element.bytes}_t {port.name}Bits[] =", "};"):
+        rows = (bits[start : start + 6] for start in range(0, len(bits), 6))
+        out.add(*(" ".join(f"0x{number:X}," for number in row) for row in rows))
+    out.add("")
+
+
+def _host_literal(value: Array, element: Element) -> str:
+    if element.is_int:
+        text = integer(int(value))
+    elif np.isfinite(number := np.float32(value)):
+        text = f"{number!s}f"
+    else:
+        text = (
+            '__builtin_nanf("")' if np.isnan(number) else "-" * int(number < 0) + "__builtin_inff()"
+        )
+    return f"({text})" if text.startswith("-") else text
+
+
+class _PlanPrinter:
+    """Also the `Emitter` through which the host's scalar ops state their meaning."""
+
+    def __init__(self, program: Program, out: Lines) -> None:
+        self.program, self.out = program, out
+        self.op: Operation = program.function
+        self.values: dict[SSAValue, str] = {}
+        self.shapes: dict[SSAValue, list[str]] = {}
+        self.count = 0
+
+    def run(self) -> None:
+        self.out.add("plan = {};")
+        for port in self.program.arguments:
+            self.argument(port)
+        for self.op in self.program.ops:
+            self.translate(self.op)
+        for port in self.program.scalar_results:
+            self.out.add(f"plan.{port.name}Value = {self.values[port.value]};")
+        self.out.add("return nullptr;")
+
+    def argument(self, port: Port) -> None:
+        if port.kind is Kind.SCALAR:
+            self.values[port.value] = f"{port.name}Value"
+            return
+        given = [f"{port.name}Shape[{axis}]" for axis in range(len(port.shape))]
+        pairs = list(zip(given, port.shape, strict=True))
+        self.shapes[port.value] = [text if size is None else str(size) for text, size in pairs]
+        faults = [f"{text} < 0" if size is None else f"{text} != {size}" for text, size in pairs]
+        if faults:
+            wanted = ", ".join("any" if size is None else str(size) for size in port.shape)
+            self.fail(" || ".join(faults), f"{port.name} must have the shape [{wanted}]")
+
+    def fail(self, condition: str, message: str) -> None:
+        with self.out.block(f"if ({condition})"):
+            self.out.add(f'return "{harmless(message)}";')
+
+    def index(self, index: vec.Index) -> str:
+        return integer(index) if isinstance(index, int) else self.values[index]
+
+    def define(self, text: str, element: Element) -> Value:
+        name, self.count = f"v{self.count}", self.count + 1
+        self.out.add(f"const {field_type(element)} {name} = {text};")
+        return name, element
+
+    def translate(self, op: Operation) -> None:
+        types = (*op.operand_types, *op.result_types)
+        if isinstance(op, vec.LaunchOp):
+            self.launch(next(one for one in self.program.launches if one.op is op))
+        elif isinstance(op, vec.CheckOp):
+            condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
+            self.fail(condition, place(location_of(op)) + op.message.data)
+        elif isinstance(op, ALLOCATIONS):
+            self.allocate(op)
+        elif isinstance(op, bufferization.ToTensorOp):
+            self.shapes[op.results[0]] = self.shapes[op.source]
+        elif isinstance(op, arith.ConstantOp) and is_shaped(op.results[0].type):
+            self.shapes[op.results[0]] = list(map(str, shape_of(op.results[0].type)))
+        elif isinstance(op, tensor.DimOp | memref.DimOp):
+            self.values[op.results[0]] = self.dimension(op.source, self.values[op.index])
+        elif isinstance(op, affine.MapOp):
+            self.values[op.result] = self.affine_map(op)
+        elif any(map(is_shaped, types)) or not isinstance(op, arith.ConstantOp | ElementwiseOp):
+            self.program.refuse(op)
+        elif any(element_of(type).name not in C_TYPES for type in types):
+            self.program.refuse(op)
+        elif isinstance(op, arith.ConstantOp):
+            self.values[op.results[0]] = _host_literal(op.array, element_of(op.results[0].type))
+        elif type(op) in _ON_INDICES and isinstance(op.results[0].type, IndexType):
+            text = f" {_ON_INDICES[type(op)]} ".join(self.values[value] for value in op.operands)
+            self.values[op.results[0]] = self.define(text, I64)[0]
+        else:
+            ins = [(self.values[value], element_of(value.type)) for value in op.ins]
+            self.values[op.results[0]] = op.expand(self, ins)[0]
+
+    def dimension(self, source: SSAValue, axis: str) -> str:
+        sizes = self.shapes[source]
+        if axis.isdigit() and int(axis) < len(sizes):
+            return sizes[int(axis)]
+        self.fail(f"{axis} < 0 || {axis} >= {len(sizes)}", "a dimension does not exist")
+        choices = "".join(f"{axis} == {number} ? {size} : " for number, size in enumerate(sizes))
+        return self.define(f"{choices}0", I64)[0]
+
+    def affine_map(self, op: affine.MapOp) -> str:
+        arguments = [self.values[value] for value in op.arguments]
+        first, *rest = (self.affine(one, arguments, op.map.num_dims) for one in op.map.results)
+        for other in rest:
+            first = f"{'Smaller' if isinstance(op, affine.MinOp) else 'Larger'}({first}, {other})"
+        return self.define(first, I64)[0]
+
+    def affine(self, expression: AffineExpr, arguments: Sequence[str], dimensions: int) -> str:
+        if isinstance(expression, AffineConstantExpr):
+            return f"int64_t({integer(expression.value)})"
+        if isinstance(expression, AffineDimExpr | AffineSymExpr):
+            return arguments[
+                expression.position + dimensions * isinstance(expression, AffineSymExpr)
+            ]
+        assert isinstance(expression, AffineBinaryOpExpr)
+        left, right = (
+            self.affine(e, arguments, dimensions) for e in (expression.lhs, expression.rhs)
+        )
+        if expression.kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul):
+            left, right = self.define(left, I64)[0], self.define(right, I64)[0]
+            self.fail(
+                f"{right} == 0", f"{place(location_of(self.op))}{self.op.name} divides by zero"
+            )
+        return _AFFINE[expression.kind].format(left, right)
+
+    def allocate(self, op: Operation) -> None:
+        (result,), dynamic = op.results, iter(op.operands)
+        port = self.program.port(result)
+        assert port is not None
+        static = [next(dynamic) if size is None else size for size in port.shape]
+        indices = op.indices if isinstance(op, vec.AllocOp) else static
+        sizes = self.shapes[result] = list(map(self.index, indices))
+        if faults := [f"{size} < 0" for size in sizes if not size.isdigit() and "[" not in size]:
+            self.fail(" || ".join(faults), f"{place(location_of(op))}a size is negative")
+        if port.kind is Kind.OUTPUT:
+            self.out.add(*(f"plan.{port.name}Shape[{n}] = {size};" for n, size in enumerate(sizes)))
+        else:
+            size = " * ".join([f"int64_t({port.element.bytes})", *sizes])
+            self.out.add(
+                f"plan.tiling.{port.name}Offset = Reserve(plan.tiling.workspaceBytes, {size});"
+            )
+
+    def launch(self, launch: Launch) -> None:
+        data, first = f"plan.tiling.{launch.field}", launch.forms[0]
+        passed = dict(zip(first.body.block.args, launch.op.arguments, strict=True))
+        for (parameter, value), name in zip(passed.items(), launch.names, strict=True):
+            if not isinstance(parameter.type, vec.BufferType):
+                self.out.add(f"{data}.{name} = {self.values[value]};")
+        *loops, rows, columns = (
+            self.index(size if isinstance(size, int) else passed[size])  # type: ignore[index]
+            for size in first.sizes
+        )
+        geometry = Geometry(first, self.program.target)
+        products = [
+            " * ".join(
+                f"int64_t({size})"
+                for a, size in enumerate(loops)
+                if (a in first.reduced) == reduced
+            )
+            for reduced in (False, True)
+        ]
+        flags = [str(flag).lower() for flag in (geometry.reduces_rows, geometry.reduces_columns)]
+        space = ", ".join([rows, columns, *(product or "1" for product in products), *flags])
+        self.out.add(f"const Space {launch.field}Space{{{space}}};")
+        self.split(launch, first)
+        if len(launch.forms) > 1:
+            self.out.add(f"{data}.isResident = {data}.grid.steps == 1;")
+            with self.out.block(f"if (!{data}.isResident)"):
+                self.split(launch, launch.forms[1])
+
+    def split(self, launch: Launch, kernel: vec.KernelOp) -> None:
+        geometry, tile = Geometry(kernel, self.program.target), tile_of(kernel)
+        whole = kernel.is_resident and not geometry.reduces_columns
+        numbers = (*tile[:3], geometry.row_alignment, geometry.alignment, str(whole).lower())
+        arguments = f"{launch.field}Space, TileLimits{{{', '.join(map(str, numbers))}}}, cores"
+        self.out.add(f"plan.tiling.{launch.field}.grid = SplitIntoTiles({arguments});")
+
+    def element(self, value: Value) -> Element:
+        return value[1]
+
+    def constant(self, number: int | float, element: Element) -> Value:
+        return _host_literal(casts.scalar(number, element), element), element
+
+    def apply(self, function: str, *operands: Value) -> Value:
+        element = operands[-1][1]
+        text = scalar.expression(function, element, *(x for x, _ in operands), on_device=False)
+        return self.define(
+            text or self.program.refuse(self.op), FUNCTIONS[function].result(element)
+        )
+
+    def cast(self, value: Value, to: Element, rule: CastRule) -> Value:
+        text, source = value
+        if rule.from_unsigned and not source.is_bool:
+            text = f"uint{source.bits}_t({text})"
+        is_plain = source.is_int and to.is_int and not rule.saturate
+        if to.is_bool:
+            return self.define(f"{text} != 0", to)
+        if not is_plain and not (to == F32 != source and rule.mode is RoundMode.RINT):
+            self.program.refuse(self.op)
+        return self.define(f"static_cast<{field_type(to)}>({text})", to)
+
+    def bitcast(self, value: Value, to: Element) -> Value:
+        self.program.refuse(self.op)

@@ -1,0 +1,169 @@
+"""A lowered function as the printers see it: its arguments, buffers and launches, all named."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NoReturn
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.backends.ascendc.text import Names, camel, field_type, words_of
+from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.numerics.elements import Element
+from hfusion_py.runtime.launches import forms_of
+from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.calls import C_TYPES
+
+ALLOCATIONS = (vec.AllocOp, memref.AllocOp, tensor.EmptyOp)
+
+
+class Kind(Enum):
+    INPUT = auto()
+    IN_PLACE = auto()
+    """A memref argument that the program writes."""
+    CONSTANT = auto()
+    OUTPUT = auto()
+    WORKSPACE = auto()
+    SCALAR = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An array in global memory, or a scalar argument or result."""
+
+    name: str
+    kind: Kind
+    value: SSAValue
+
+    @property
+    def element(self) -> Element:
+        return element_of(self.value.type)
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return shape_of(self.value.type)
+
+    @property
+    def scalar_type(self) -> str:
+        return field_type(self.element)
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    op: vec.LaunchOp
+    forms: list[vec.KernelOp]
+    name: str
+    """In CamelCase."""
+    field: str
+    """Its part of the program's tiling data."""
+    names: list[str]
+    """For each argument of the kernel: a field of that part, or the stem of a buffer's name."""
+    buffers: list[Port]
+
+
+class Program:
+    def __init__(self, module: ModuleOp, function: FuncOp, target: AscendTarget) -> None:
+        self.function, self.target = function, target
+        *self.ops, end = function.body.block.ops
+        words = words_of(function.sym_name.data, "op")
+        # With a suffix, no name is a keyword or one of the vendor's own operators.
+        full = words_of("_".join(words), "op")
+        full = [*full[:-1], f"{full[-1]}op", "custom"] if len(full[-1]) == 1 else [*full, "custom"]
+        self.stem, self.op_type, self.name = "_".join(full), camel(full), camel(words)
+        self._names, self._ports = Names(), dict[SSAValue, Port]()
+
+        kernels = vec.kernels_of(module)
+        forms = {op: forms_of(op, kernels) for op in self.ops if isinstance(op, vec.LaunchOp)}
+        written = {
+            launch.arguments[number]
+            for launch, kernels in forms.items()
+            for kernel in kernels
+            for number, argument in enumerate(kernel.body.block.args)
+            if argument in kernel.written()
+        }
+        self.arguments = []
+        for argument in function.args:
+            kind = Kind.IN_PLACE if argument in written else Kind.INPUT
+            kind = kind if is_shaped(argument.type) else Kind.SCALAR
+            self.arguments.append(
+                self._add(argument.name_hint or f"arg{argument.index}", kind, argument)
+            )
+        self.results = [self._result(n, value, end) for n, value in enumerate(end.operands)]
+        for op in self.ops:
+            self._visit(op)
+        self.launches = [self._launch(n, *pair, len(forms)) for n, pair in enumerate(forms.items())]
+
+    def _add(self, name: str, kind: Kind, value: SSAValue) -> Port:
+        port = Port(self._names.new(name), kind, value)
+        if port.element.name not in C_TYPES:
+            op = value.owner if isinstance(value.owner, Operation) else self.function
+            message = f"{self.target.name} cannot compute with {port.element}"
+            raise error_at(op, message, "use f32, f16 or bf16")
+        self._ports.setdefault(value, port)
+        return port
+
+    def _result(self, number: int, value: SSAValue, end: Operation) -> Port:
+        if not is_shaped(value.type):
+            return self._add(f"out{number}", Kind.SCALAR, value)
+        if is_memref(value.type) and value in self._ports:
+            return self._ports[value]
+        if value in self._ports or not isinstance(value.owner, ALLOCATIONS):
+            self.refuse(value.owner if isinstance(value.owner, Operation) else end)
+        return self._add(f"out{number}", Kind.OUTPUT, value)
+
+    def _visit(self, op: Operation) -> None:
+        if isinstance(op, bufferization.ToTensorOp):
+            self._ports[op.results[0]] = self._ports[op.source]
+        elif not op.results or not is_shaped(op.results[0].type) or op.results[0] in self._ports:
+            return
+        elif isinstance(op, ALLOCATIONS):
+            self._add(f"temp{len(self.of_kind(Kind.WORKSPACE))}", Kind.WORKSPACE, op.results[0])
+        elif isinstance(op, arith.ConstantOp):
+            self._add(f"const{len(self.of_kind(Kind.CONSTANT))}", Kind.CONSTANT, op.results[0])
+        else:
+            self.refuse(op)
+
+    def _launch(
+        self, number: int, op: vec.LaunchOp, forms: list[vec.KernelOp], count: int
+    ) -> Launch:
+        names, buffers, local = [], [], Names()
+        sizes = {size: axis for axis, size in enumerate(forms[0].sizes)}
+        for index, (parameter, value) in enumerate(
+            zip(forms[0].body.block.args, op.arguments, strict=True)
+        ):
+            if isinstance(parameter.type, vec.BufferType):
+                buffers.append(self._ports[value])
+                names.append(local.new(self._ports[value].name))
+            elif isinstance(parameter.type, vec.TileType):
+                port = self._ports.get(value)
+                names.append(local.new(port.name if port else f"scalar{index}") + "Value")
+            else:
+                names.append(f"size{sizes[parameter]}" if parameter in sizes else f"index{index}")
+        name = self.name if count == 1 else f"{self.name}Part{number}"
+        return Launch(op, forms, name, f"launch{number}", names, buffers)
+
+    def refuse(self, op: Operation) -> NoReturn:
+        raise error_at(
+            op,
+            f"'{op.name}' is outside every kernel here, and the host side of Ascend C cannot do it",
+            "the numpy backend runs it; `hfusion explain` lists such ops",
+        )
+
+    def port(self, value: SSAValue) -> Port | None:
+        return self._ports.get(value)
+
+    def of_kind(self, *kinds: Kind) -> list[Port]:
+        return [port for port in dict.fromkeys(self._ports.values()) if port.kind in kinds]
+
+    @property
+    def addresses(self) -> list[Port]:
+        """The arrays that a caller passes, in the order that it does."""
+        inputs = self.of_kind(Kind.INPUT, Kind.IN_PLACE)
+        return [*inputs, *self.of_kind(Kind.CONSTANT), *self.of_kind(Kind.OUTPUT)]
+
+    @property
+    def scalar_results(self) -> list[Port]:
+        return [port for port in self.results if port.kind is Kind.SCALAR]

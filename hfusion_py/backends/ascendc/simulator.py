@@ -1,0 +1,101 @@
+"""`ascendc-sim`: builds the printed kernels and tiling function against the CPU model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py.backends.ascendc.model.toolchain import Counters, build
+from hfusion_py.backends.ascendc.program import Kind, Port, Program
+from hfusion_py.backends.ascendc.sources import shared_sources
+from hfusion_py.backends.ascendc.text import Lines
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.host import HostFunction
+from hfusion_py.targets import AscendTarget
+
+_MAIN = "harness.cpp"
+
+
+class SimulatedFunction:
+    def __init__(self, module: ModuleOp, function: FuncOp, target: AscendTarget) -> None:
+        self._program = program = Program(module, function, target)
+        sources = {**shared_sources(program), _MAIN: print_harness(program)}
+        # With launches that do nothing, the runtime checks a call and makes room for its results.
+        self._rehearsal = HostFunction(module, function, lambda _: lambda _: lambda *_: None)
+        self._library = build(sources, _MAIN, target.name)
+        self.written = self._rehearsal.written
+        self.cores, self.division_error = target.cores, 0
+        self.counters: Counters | None = None
+        """Of the latest run."""
+
+    def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
+        results = self._rehearsal.run(args, outs)
+        arrays = dict(zip(self._program.results, results, strict=True))
+        arrays.update(zip(self._program.arguments, args, strict=True))
+        ports = _buffers(self._program)
+        # The host holds every float scalar as a float.
+        held = {
+            port: arrays[port].astype(np.float32)
+            for port in ports
+            if port.kind is Kind.SCALAR and port.element.is_float
+        }
+        buffers = [held.get(port, arrays[port]) for port in ports]
+        sizes = [size for buffer in buffers for size in buffer.shape]
+        self.counters = self._library.call(
+            "run", buffers, [self.cores, self.division_error, *sizes]
+        )
+        for port in held.keys() & self._program.scalar_results:
+            arrays[port][...] = held[port]
+        return results
+
+
+def _buffers(program: Program) -> list[Port]:
+    """What Python passes to the harness, in order."""
+    return list(dict.fromkeys([*program.arguments, *program.results]))
+
+
+def print_harness(program: Program) -> str:
+    out, stem, name = Lines(), program.stem, program.name
+    out.add('#include "model_harness.h"')
+    out.add("#define HFUSION_LAUNCH(kernel, cores, host, ...) \\")
+    out.add("    static_cast<npu_model::Host*>(host)->Launch(cores, kernel, __VA_ARGS__)")
+    out.add(f'#include "direct/{stem}_launch.h"', f'#include "op_host/{stem}_plan.h"')
+    with out.block("MODEL_ENTRY(run)"):
+        out.add("host.SetDivisionError(int(host.Integer(1)));")
+        integers = 2
+        for number, port in enumerate(_buffers(program)):
+            sizes = [f"host.Integer({integers + axis})" for axis in range(len(port.shape))]
+            integers += len(sizes)
+            out.add(f'uint8_t* {port.name}Addr = host.{_role(port)}({number}, "{port.name}");')
+            out.add(f"const int64_t {port.name}Shape[] = {{{', '.join(sizes) or '0'}}};")
+        for port in program.of_kind(Kind.CONSTANT):
+            out.add(
+                f'uint8_t* {port.name}Addr = host.Constant({stem}::{port.name}Bits, "{port.name}");'
+            )
+        arguments = [
+            f"*({p.scalar_type}*){p.name}Addr" if p.kind is Kind.SCALAR else f"{p.name}Shape"
+            for p in program.arguments
+        ]
+        out.add(f"{stem}::{name}Plan plan;")
+        out.add(
+            f"const char* fault = {stem}::Plan{name}({', '.join(['plan', 'host.Integer(0)', *arguments])});"
+        )
+        out.add('npu_model::Require({"the tiling function", {}}, !fault, fault);')
+        for port in program.of_kind(Kind.OUTPUT):
+            for axis in range(len(port.shape)):
+                out.add(f"ASSERT(plan.{port.name}Shape[{axis}] == {port.name}Shape[{axis}]);")
+        for port in program.scalar_results:
+            out.add(f"*({port.scalar_type}*){port.name}Addr = plan.{port.name}Value;")
+        addresses = [f"{port.name}Addr" for port in program.addresses]
+        workspace = "host.Workspace(plan.tiling.workspaceBytes)"
+        out.add(f"Launch{name}({', '.join(['plan.tiling', '&host', *addresses, workspace])});")
+    return str(out)
+
+
+def _role(port: Port) -> str:
+    """The model holds a result that kernels compute to being wholly written."""
+    if port.kind is Kind.OUTPUT:
+        return "Output" if isinstance(port.value.owner, vec.AllocOp) else "Scratch"
+    return "InOut" if port.kind is Kind.IN_PLACE else "Input"

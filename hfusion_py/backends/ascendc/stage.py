@@ -1,0 +1,150 @@
+"""Prints one stage of a kernel as its CopyIn, Compute and CopyOut."""
+
+from collections import Counter
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.backends.ascendc.frame import Frame
+from hfusion_py.backends.ascendc.statements import Statements, Tensors
+from hfusion_py.backends.ascendc.text import Lines
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend.stages import Stage, When
+from hfusion_py.lowering.ascend.steps import ATOMIC_KINDS, c_type
+from hfusion_py.lowering.ascend.slots import slot_of
+from hfusion_py.targets.ascend import BLOCK_BYTES
+
+
+class StagePrinter:
+    def __init__(self, frame: Frame, stage: Stage) -> None:
+        self.frame, self.stage = frame, stage
+        self.loads = [op for op in stage.ops if isinstance(op, vec.LoadOp)]
+        self.stores = [op for op in stage.ops if isinstance(op, vec.StoreOp)]
+        self.locals: dict[int, tuple[str, str]] = {}
+        """The name and C type of the tensor in each slot of a queue."""
+        self._uses = Counter[str]()
+        self.inputs = [self._name(op.result, op.buffer) for op in self.loads]
+        self.outputs = list(dict.fromkeys(self._name(op.value, op.buffer) for op in self.stores))
+
+    def _name(self, value: SSAValue, buffer: SSAValue) -> int:
+        slot, stem = slot_of(value), self.frame.name(buffer)
+        if slot not in self.locals:
+            name = f"{stem}Local{self._uses[stem] or ''}"
+            self.locals[slot] = name, c_type(tile_of(value).element)
+            self._uses[stem] += 1
+        return slot
+
+    def functions(self) -> dict[str, list[str]]:
+        """The bodies that are not empty."""
+        bodies = {
+            "CopyIn": self._copy_in(),
+            "Compute": self._compute(),
+            "CopyOut": self._copy_out(),
+        }
+        return {name: body.lines for name, body in bodies.items() if body.lines}
+
+    def start_of_sweep(self) -> list[str]:
+        """Sets each total to its identity."""
+        tensors = Tensors(self.frame, {})
+        statements = Statements(self.frame, tensors, in_sweep=True)
+        for op in self.stage.ops:
+            if isinstance(op, vec.ReduceOp):
+                statements.start(op)
+        return [*tensors.declarations.values(), *statements.out.lines]
+
+    def _take(self, out: Lines, slots: list[int], verb: str) -> None:
+        for buffer in {(b := self.frame.buffer_of[slot]).name: b for slot in slots}.values():
+            if len(buffer.offsets) == 1:
+                name, type = self.locals[next(iter(buffer.offsets))]
+                out.add(f"LocalTensor<{type}> {name} = {buffer.name}.{verb}<{type}>();")
+                continue
+            whole = f"{buffer.role}Tiles"
+            out.add(f"LocalTensor<uint8_t> {whole} = {buffer.name}.{verb}<uint8_t>();")
+            for slot in slots:
+                (name, type), offset = self.locals[slot], buffer.offsets[slot]
+                out.add(
+                    f"LocalTensor<{type}> {name} = {whole}[{offset}].ReinterpretCast<{type}>();"
+                )
+
+    def _give(self, out: Lines, slots: list[int], verb: str) -> None:
+        held = {}
+        for slot in slots:
+            buffer = self.frame.buffer_of[slot]
+            is_shared = len(buffer.offsets) > 1
+            held[buffer.name] = f"{buffer.role}Tiles" if is_shared else self.locals[slot][0]
+        out.add(*(f"{queue}.{verb}({name});" for queue, name in held.items()))
+
+    def _copy_in(self) -> Lines:
+        out = Lines()
+        self._take(out, self.inputs, "AllocTensor")
+        for op in self.loads:
+            self._move(out, op, op.result)
+        self._give(out, self.inputs, "EnQue")
+        return out
+
+    def _compute(self) -> Lines:
+        out, tensors = Lines(), Tensors(self.frame, self.locals)
+        statements = Statements(self.frame, tensors, in_sweep=self.stage.when is When.EACH_STEP)
+        for op in self.stage.ops:
+            if isinstance(op, vec.TileOp):
+                statements.add(op)
+        self._take(out, self.inputs, "DeQue")
+        self._take(out, self.outputs, "AllocTensor")
+        out.add(*tensors.declarations.values())
+        if statements.out.lines:
+            out.add("", *statements.out.lines, *[""] * bool(self.locals))
+        self._give(out, self.outputs, "EnQue")
+        self._give(out, self.inputs, "FreeTensor")
+        return out
+
+    def _copy_out(self) -> Lines:
+        out, written = Lines(), set()
+        self._take(out, self.outputs, "DeQue")
+        for op in self.stores:
+            if op.combiner and op.buffer in written:
+                out.add(
+                    "PipeBarrier<PIPE_MTE3>();  // Stores to one address may overtake each other."
+                )
+            if op.combiner:
+                type = c_type(tile_of(op.value).element)
+                out.add(
+                    f"SetAtomic{ATOMIC_KINDS[op.combiner]}<{type}>();", f"SetAtomicType<{type}>();"
+                )
+            self._move(out, op, op.value)
+            if op.combiner:
+                out.add("DisableDmaAtomic();")
+            written.add(op.buffer)
+        self._give(out, self.outputs, "FreeTensor")
+        return out
+
+    def _move(self, out: Lines, op: vec.LoadOp | vec.StoreOp, value: SSAValue) -> None:
+        frame, tile, loads = self.frame, tile_of(value), isinstance(op, vec.LoadOp)
+        local, type = Tensors(frame, self.locals).of(value), c_type(tile.element)
+        memory, offset = f"{frame.name(op.buffer)}Gm", frame.offset(op.view)
+        per_row, per_column = map(frame.index, op.view.strides[-2:])
+        many_rows = tile.shape is Shape.FULL and not frame.is_flat
+        block = BLOCK_BYTES // tile.element.bytes
+
+        def move_rows(*arguments: object, start: str = offset, part: str = local) -> None:
+            listed = ", ".join(map(str, (part, memory, start, *arguments)))
+            out.add(f"{'LoadRows' if loads else 'StoreRows'}({listed});")
+
+        if tile.packing is Packing.TRANSPOSED:
+            move_rows(per_column, "columns", "rows", frame.transposed_pitch(tile))
+        elif tile.packing is Packing.BLOCKS and many_rows:
+            with out.block("for (uint32_t r = 0; r < rows; ++r)"):
+                start, part = f"{offset} + r * int64_t({per_row})", f"{local}[r * pitch * {block}]"
+                move_rows(per_column, "columns", 1, block, start=start, part=part)
+        elif tile.packing is Packing.BLOCKS:
+            stride = per_column if tile.shape.has_columns else per_row
+            move_rows(stride, frame.lanes(tile.shape), 1, block)
+        elif many_rows:
+            move_rows(per_row, "rows", "columns", "pitch")
+        else:
+            there, row = f"{memory}[{offset}]", f"OneRow<{type}>({frame.lanes(tile.shape)})"
+            listed = (
+                f"{local}, {there}, {row}, NoPadding<{type}>()"
+                if loads
+                else f"{there}, {local}, {row}"
+            )
+            out.add(f"DataCopyPad({listed});")

@@ -1,0 +1,308 @@
+// Steps on a tile that take more than one Ascend C call.
+//
+// A tile lies in UB as `rows` rows of `columns` lanes, each row padded to `pitch` lanes, a multiple
+// of 32 bytes. Padding lanes hold anything, and never reach a store or a reduction. Every buffer
+// is a multiple of 256 bytes. Vector calls, GetValue and SetValue are ordered among themselves by
+// the compiler's automatic synchronisation, which is on by default.
+#pragma once
+
+#include "hfusion_grid.h"
+#include "kernel_operator.h"
+
+namespace hfusion {
+using namespace AscendC;
+
+constexpr uint32_t MOST_REPEATS = 255;
+constexpr uint32_t MOST_DMA_ROWS = 4095;
+
+template <typename T>
+constexpr uint32_t BLOCK_LANES = 32 / sizeof(T);
+template <typename T>
+constexpr uint32_t REPEAT_LANES = 256 / sizeof(T);
+
+__aicore__ inline uint32_t PadTo(uint32_t count, uint32_t unit) { return (count + unit - 1) / unit * unit; }
+__aicore__ inline uint32_t AtMost(int64_t count, int64_t most) { return count < most ? count : most; }
+
+// The first of this core's tiles, or with `next` = 1, of the next core's. Shares differ by at most one tile.
+__aicore__ inline int64_t FirstTile(const TileGrid& grid, int64_t next = 0)
+{
+    const int64_t core = GetBlockIdx() + next;
+    if (core >= grid.cores) {
+        return grid.tiles;
+    }
+    const int64_t extra = grid.tiles % grid.cores;
+    return core * (grid.tiles / grid.cores) + (core < extra ? core : extra);
+}
+
+// Moving between global memory and UB. Offsets and strides are in elements.
+
+template <typename T>
+__aicore__ inline DataCopyExtParams OneRow(uint32_t count)
+{
+    return {1, static_cast<uint32_t>(count * sizeof(T)), 0, 0, 0};
+}
+
+template <typename T>
+__aicore__ inline DataCopyPadExtParams<T> NoPadding()
+{
+    return {false, 0, 0, 0};
+}
+
+template <bool loads, typename T>
+__aicore__ inline void MoveRows(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                int64_t stride, uint32_t rows, uint32_t columns, uint32_t pitch)
+{
+    if (stride == columns && pitch == columns) {
+        columns = pitch = rows * columns;
+        rows = 1;
+    }
+    // One DMA takes many rows only if the gap between them fits its unsigned field.
+    const int64_t gapBytes = rows == 1 ? 0 : (stride - columns) * static_cast<int64_t>(sizeof(T));
+    const bool isRegular = gapBytes >= 0 && gapBytes <= 0xFFFFFFFF;
+    const uint32_t memoryGap = isRegular ? gapBytes : 0;
+    const uint32_t tileGap = (pitch - columns) / BLOCK_LANES<T>;
+    const uint32_t bytes = columns * sizeof(T);
+    const uint32_t batch = isRegular ? MOST_DMA_ROWS : 1;
+    for (uint32_t row = 0; row < rows; row += batch) {
+        const uint16_t count = AtMost(rows - row, batch);
+        if constexpr (loads) {
+            const DataCopyExtParams params{count, bytes, memoryGap, tileGap, 0};
+            DataCopyPad(tile[row * pitch], memory[offset + row * stride], params, NoPadding<T>());
+        } else {
+            const DataCopyExtParams params{count, bytes, tileGap, memoryGap, 0};
+            DataCopyPad(memory[offset + row * stride], tile[row * pitch], params);
+        }
+    }
+}
+
+template <typename T>
+__aicore__ inline void LoadRows(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                int64_t stride, uint32_t rows, uint32_t columns, uint32_t pitch)
+{
+    MoveRows<true>(tile, memory, offset, stride, rows, columns, pitch);
+}
+
+template <typename T>
+__aicore__ inline void StoreRows(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                 int64_t stride, uint32_t rows, uint32_t columns, uint32_t pitch)
+{
+    MoveRows<false>(tile, memory, offset, stride, rows, columns, pitch);
+}
+
+// Elements that are not adjacent in memory each take a block of UB, the least that a DMA fills.
+template <typename T>
+__aicore__ inline void FromBlocks(const LocalTensor<T>& dst, const LocalTensor<T>& blocks,
+                                  const LocalTensor<uint8_t>& tmp, uint32_t count)
+{
+    const LocalTensor<int32_t> offsets = tmp.ReinterpretCast<int32_t>();
+    CreateVecIndex(offsets, 0, count);
+    Muls(offsets, offsets, 32, count);
+    Gather(dst, blocks, tmp.ReinterpretCast<uint32_t>(), 0, count);
+}
+
+template <typename T>
+__aicore__ inline void ToBlocks(const LocalTensor<T>& blocks, const LocalTensor<T>& src, uint32_t count)
+{
+    constexpr uint32_t BATCH = 8 * 252;  // Keeps each call's source on a block, in every type.
+    for (uint32_t first = 0; first < count; first += BATCH) {
+        Brcb(blocks[first * BLOCK_LANES<T>], src[first], PadTo(AtMost(count - first, BATCH), 8) / 8, {1, 8});
+    }
+}
+
+// `rows` and `columns` are those of dst.
+template <typename T>
+__aicore__ inline void TransposeTile(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                                     const LocalTensor<uint8_t>& tmp, uint32_t rows, uint32_t columns,
+                                     uint32_t dstPitch, uint32_t srcPitch)
+{
+    const LocalTensor<int32_t> offsets = tmp.ReinterpretCast<int32_t>();
+    CreateVecIndex(offsets, 0, columns);
+    Muls(offsets, offsets, static_cast<int32_t>(srcPitch * sizeof(T)), columns);
+    for (uint32_t row = 0; row < rows; ++row) {
+        Gather(dst[row * dstPitch], src, tmp.ReinterpretCast<uint32_t>(), row * sizeof(T), columns);
+    }
+}
+
+// Filling and broadcasting.
+
+template <typename T>
+__aicore__ inline void CopyLanes(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t count)
+{
+    DataCopy(dst, src, PadTo(count, BLOCK_LANES<T>));
+}
+
+// Duplicate, for the 8- and 64-bit types that it lacks on A2.
+template <typename T>
+__aicore__ inline void DuplicateAsWords(const LocalTensor<T>& dst, T value, uint32_t count)
+{
+    if constexpr (sizeof(T) == 1) {
+        const uint16_t twice = static_cast<uint8_t>(value) * 0x0101;
+        Duplicate(dst.template ReinterpretCast<uint16_t>(), twice, (count + 1) / 2);
+    } else {
+        const LocalTensor<uint32_t> words = dst.template ReinterpretCast<uint32_t>();
+        const uint32_t repeats = PadTo(count, REPEAT_LANES<T>) / REPEAT_LANES<T>;
+        uint64_t highWords[2] = {0xAAAAAAAAAAAAAAAA, 0};
+        Duplicate(words, static_cast<uint32_t>(value), 2 * count);
+        for (uint32_t first = 0; first < repeats; first += MOST_REPEATS) {
+            Duplicate(words[first * REPEAT_LANES<uint32_t>], static_cast<uint32_t>(value >> 32), highWords,
+                      AtMost(repeats - first, MOST_REPEATS), 1, 8);
+        }
+    }
+}
+
+// Every row of dst becomes src.
+template <typename T>
+__aicore__ inline void RepeatRow(const LocalTensor<T>& dst, const LocalTensor<T>& src, LocalTensor<uint8_t>& tmp,
+                                 uint32_t rows, uint32_t pitch)
+{
+    const uint32_t words = pitch * sizeof(T) / sizeof(float);
+    const uint32_t dstShape[] = {rows, words};
+    const uint32_t srcShape[] = {1, words};
+    Broadcast<float, 2, 0>(dst.template ReinterpretCast<float>(), src.template ReinterpretCast<float>(), dstShape,
+                           srcShape, tmp);
+}
+
+// Every column of dst becomes src. A2 broadcasts only floats, but moves their bits as they are.
+template <typename T>
+__aicore__ inline void RepeatColumn(const LocalTensor<T>& dst, const LocalTensor<T>& src, LocalTensor<uint8_t>& tmp,
+                                    uint32_t rows, uint32_t pitch)
+{
+    const uint32_t dstShape[] = {rows, pitch};
+    const uint32_t srcShape[] = {rows, 1};
+    if constexpr (sizeof(T) == 2) {
+        Broadcast<half, 2, 1>(dst.template ReinterpretCast<half>(), src.template ReinterpretCast<half>(), dstShape,
+                              srcShape, tmp);
+    } else if constexpr (sizeof(T) == 4) {
+        Broadcast<float, 2, 1>(dst.template ReinterpretCast<float>(), src.template ReinterpretCast<float>(),
+                               dstShape, srcShape, tmp);
+    } else {
+        Broadcast<T, 2, 1>(dst, src, dstShape, srcShape, tmp);
+    }
+}
+
+// Narrows without saturating, which Cast cannot.
+__aicore__ inline void KeepLowWords(const LocalTensor<int32_t>& dst, const LocalTensor<int64_t>& src, uint32_t count)
+{
+    constexpr uint8_t EVEN_LANES = 1;
+    uint64_t kept = 0;
+    GatherMask(dst, src.ReinterpretCast<int32_t>(), EVEN_LANES, true, 2 * count, {1, 1, 8, 0}, kept);
+}
+
+// Reducing.
+
+template <typename T>
+__aicore__ inline void FillPadding(const LocalTensor<T>& tile, T value, uint32_t rows, uint32_t columns,
+                                   uint32_t pitch)
+{
+    if (columns == pitch) {
+        return;
+    }
+    const uint32_t start = columns / BLOCK_LANES<T> * BLOCK_LANES<T>;
+    uint64_t padding[2] = {(uint64_t{1} << (pitch - start)) - (uint64_t{1} << (columns - start)), 0};
+    const uint32_t blocks = pitch / BLOCK_LANES<T>;
+    const uint32_t batch = blocks <= 255 ? MOST_REPEATS : 1;
+    for (uint32_t row = 0; row < rows; row += batch) {
+        Duplicate(tile[row * pitch + start], value, padding, AtMost(rows - row, batch), 1, batch == 1 ? 0 : blocks);
+    }
+}
+
+enum class Combiner { ADD, MUL, MAX, MIN, AND, OR };
+
+template <Combiner how, typename T>
+__aicore__ inline void CombineInto(const LocalTensor<T>& total, const LocalTensor<T>& part, uint32_t count)
+{
+    const LocalTensor<uint16_t> bits = total.template ReinterpretCast<uint16_t>();
+    if constexpr (how == Combiner::ADD) {
+        Add(total, total, part, count);
+    } else if constexpr (how == Combiner::MUL) {
+        Mul(total, total, part, count);
+    } else if constexpr (how == Combiner::MAX) {
+        Max(total, total, part, count);
+    } else if constexpr (how == Combiner::MIN) {
+        Min(total, total, part, count);
+    } else if constexpr (how == Combiner::AND) {
+        And(bits, bits, part.template ReinterpretCast<uint16_t>(), count * sizeof(T) / 2);
+    } else {
+        Or(bits, bits, part.template ReinterpretCast<uint16_t>(), count * sizeof(T) / 2);
+    }
+}
+
+// The reductions that ReduceSum, ReduceMax and ReduceMin lack: a copy of the tile is folded in half, again and again.
+template <Combiner how, typename T>
+__aicore__ inline void Fold(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>& tmp,
+                            uint32_t rows, uint32_t columns, uint32_t pitch, bool overRows, bool overColumns)
+{
+    const LocalTensor<T> work = tmp.ReinterpretCast<T>();
+    DataCopy(work, src, rows * pitch);
+    while (overRows && rows > 1) {
+        const uint32_t folded = rows / 2;
+        rows -= folded;
+        CombineInto<how>(work, work[rows * pitch], folded * pitch);
+    }
+    if (!overColumns) {
+        DataCopy(dst, work, pitch);
+        return;
+    }
+    // Halving costs a call for each row, and gathering two for each column that is left.
+    while (columns > BLOCK_LANES<T> && columns > rows) {
+        const uint32_t kept = PadTo((columns + 1) / 2, BLOCK_LANES<T>);
+        for (uint32_t row = 0; row < rows; ++row) {
+            CombineInto<how>(work[row * pitch], work[row * pitch + kept], columns - kept);
+        }
+        columns = kept;
+    }
+    const LocalTensor<T> column = work[rows * pitch];
+    const LocalTensor<int32_t> offsets = column[PadTo(rows, 32)].template ReinterpretCast<int32_t>();
+    CreateVecIndex(offsets, 0, rows);
+    Muls(offsets, offsets, static_cast<int32_t>(pitch * sizeof(T)), rows);
+    for (uint32_t at = 0; at < columns; ++at) {
+        Gather(at == 0 ? dst : column, work, offsets.template ReinterpretCast<uint32_t>(), at * sizeof(T), rows);
+        if (at > 0) {
+            CombineInto<how>(dst, column, rows);
+        }
+    }
+}
+
+// For scalar loops.
+
+// Wraps. For a negative exponent it is 0, unless the base is 1 or -1.
+__aicore__ inline int64_t WholePower(int64_t base, int64_t exponent)
+{
+    if (exponent < 0 && base != 1 && base != -1) {
+        return 0;
+    }
+    uint64_t result = 1;
+    for (uint64_t factor = base, bits = exponent; bits != 0; bits >>= 1, factor *= factor) {
+        result *= (bits & 1) != 0 ? factor : 1;
+    }
+    return result;
+}
+
+// C's fmod, by long division of the significands.
+__aicore__ inline float ExactRemainder(float x, float y)
+{
+    constexpr uint32_t SIGN = 0x80000000, INFINITE = 0x7F800000, ONE = 0x00800000;
+    const uint32_t xBits = GetScalarBitcodeValue<float, uint32_t>(x);
+    const uint32_t a = xBits & ~SIGN;
+    const uint32_t b = GetScalarBitcodeValue<float, uint32_t>(y) & ~SIGN;
+    if (a >= INFINITE || b > INFINITE || b == 0) {
+        return GetScalarBitcodeValue<uint32_t, float>(INFINITE | ONE / 2);
+    }
+    if (a < b) {
+        return x;
+    }
+    // Each number is its significand times 2 to its scale, counted from the least subnormal.
+    uint32_t scale = b < ONE ? 0 : b / ONE - 1;
+    const uint32_t aScale = a < ONE ? 0 : a / ONE - 1;
+    const uint64_t divisor = b - scale * ONE;
+    uint64_t rest = (a - aScale * ONE) % divisor;
+    for (uint32_t left = aScale - scale; left > 0; left -= AtMost(left, 32)) {
+        rest = (rest << AtMost(left, 32)) % divisor;
+    }
+    for (; rest < ONE && scale > 0; --scale) {
+        rest *= 2;
+    }
+    return GetScalarBitcodeValue<uint32_t, float>((xBits & SIGN) | (scale * ONE + static_cast<uint32_t>(rest)));
+}
+
+}  // namespace hfusion

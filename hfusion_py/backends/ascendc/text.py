@@ -1,0 +1,150 @@
+"""Pieces of C++ text: safe names and comments, literals, and indented lines."""
+
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+
+import numpy as np
+
+from hfusion_py.dialect import vec
+from hfusion_py.errors import Location
+from hfusion_py.numerics.elements import BF16, F16, F32, Array, Element
+from hfusion_py.targets.calls import C_TYPES
+
+_WIDTH = 120
+_LONGEST_NAME = 48
+_RESERVED = {
+    *keyword.kwlist,
+    *re.findall(
+        r"\w+",
+        """alignas alignof asm auto bitand bitor bool case catch char compl concept const consteval
+        constexpr constinit decltype default delete do double enum errno executor explicit export
+        extern false float friend goto half inline int linux long mutable namespace new noexcept
+        nullptr operator out private protected public register requires short signed sizeof static
+        stderr stdin stdout stream struct switch template this throw tiling true typedef typeid
+        typename union unix unsigned using virtual void volatile workspace xor""",
+    ),
+}
+
+
+def words_of(name: str, fallback: str) -> list[str]:
+    """Lower-case ASCII words, cut so that CamelCase and snake_case convert both ways."""
+    words: list[str] = []
+    for word in re.findall(r"[a-z0-9]+", name[:_LONGEST_NAME].lower()):
+        if words and (word[0].isdigit() or len(words[-1]) == 1):
+            words[-1] += word
+        else:
+            words.append(fallback + word if word[0].isdigit() else word)
+    return words or [fallback]
+
+
+def camel(words: Iterable[str]) -> str:
+    return "".join(word[0].upper() + word[1:] for word in words)
+
+
+class Names:
+    """Gives out identifiers that C++ and Python accept, each only once."""
+
+    def __init__(self) -> None:
+        self._taken = set(_RESERVED)
+
+    def new(self, wanted: str) -> str:
+        first, *rest = words_of(wanted, "arg")
+        name = stem = first + camel(rest)
+        number = 0
+        while name in self._taken:
+            name, number = f"{stem}{number}", number + 1
+        self._taken.add(name)
+        return name
+
+
+def harmless(text: str) -> str:
+    """Cannot end a comment or a string, splice a line, or form a trigraph."""
+    return re.sub(r"[^A-Za-z0-9 _.,:;+=<>@#%&|^~()\[\]'±-]", "_", text)
+
+
+def place(location: Location | None) -> str:
+    return f"{harmless(PurePath(location.file).name)}:{location.line}: " if location else ""
+
+
+def integer(number: int) -> str:
+    return "INT64_MIN" if number == -(2**63) else str(number)
+
+
+def literal(value: Array, element: Element) -> str:
+    """For the device. Its type is exactly the element's, as templates need."""
+    name = C_TYPES[element.name]
+    if element.is_int:
+        plain = element.bits == 32 and int(value) != -(2**31)
+        return str(int(value)) if plain else f"{name}({integer(int(value))})"
+    if not np.isfinite(value.astype(np.float32)):
+        bits = int(value.view(element.unsigned_dtype))
+        return f"GetScalarBitcodeValue<uint{element.bits}_t, {name}>(0x{bits:X})"
+    return from_float(f"{np.float32(value)!s}f", element)
+
+
+def from_float(expression: str, element: Element) -> str:
+    return {F32: "{}", F16: "half({})", BF16: "ToBfloat16({})"}[element].format(expression)
+
+
+def field_type(element: Element) -> str:
+    """How the host and the tiling data hold a scalar. A float holds every f16 and bf16."""
+    return "float" if element.is_float else C_TYPES[element.name]
+
+
+def affine(offset: str, terms: Iterable[tuple[str, str]]) -> str:
+    """The offset plus each index times its stride."""
+    parts = [index if by == "1" else f"{index} * {by}" for index, by in terms if by != "0"]
+    return " + ".join([offset] * (offset != "0") + parts) or "0"
+
+
+def lanes_of(shape: vec.Shape, rows: str, columns: str, full: str) -> str:
+    if shape.has_rows:
+        return full if shape.has_columns else rows
+    return columns if shape.has_columns else "1"
+
+
+class Lines:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._depth = 0
+
+    def add(self, *lines: str) -> None:
+        for line in lines:
+            self.lines += _wrapped("    " * self._depth + line) if line else [""]
+
+    @contextmanager
+    def block(self, head: str, end: str = "}", *, own_line: bool = False) -> Iterator[None]:
+        """`own_line` puts the brace under the head, as for a function."""
+        self.add(*([head, "{"] if own_line else [f"{head} {{".lstrip()]))
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.add(end)
+
+    def label(self, text: str) -> None:
+        self.lines.append("    " * (self._depth - 1) + text)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines) + "\n"
+
+
+def _wrapped(line: str) -> list[str]:
+    """Breaks after the commas of the outermost brackets. Comments and strings stay whole."""
+    if len(line) <= _WIDTH or '"' in line or "//" in line:
+        return [line]
+    indent, pieces, depth = " " * (len(line) - len(line.lstrip()) + 4), [""], 0
+    for character in line:
+        depth += (character in "({") - (character in ")}")
+        pieces[-1] += character
+        if character == "," and depth == 1:
+            pieces.append("")
+    lines = [pieces[0]]
+    for piece in pieces[1:]:
+        if len(lines[-1]) + len(piece) > _WIDTH:
+            lines.append(indent + piece.lstrip())
+        else:
+            lines[-1] += piece
+    return lines
