@@ -16,12 +16,15 @@ from hfusion_py.dialect.source import decode_source
 from hfusion_py.dialect.text import adopt, parse_module, print_module
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
+from hfusion_py.passes.legalize import LegalizePass
 from hfusion_py.passes.modules import find_entry, is_lowered, keep_only, set_target, target_of
+from hfusion_py.passes.tile import TilePass
 from hfusion_py.pipeline import apply_passes, lower_for, parse_pipeline
 from hfusion_py.report import Report, make_report
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
 from hfusion_py.runtime.program import Program
-from hfusion_py.targets import target_named
+from hfusion_py.targets import AscendTarget, target_named
+from hfusion_py.targets.ascend import CHIPS
 
 
 def parse(text: str, *, filename: str = "<string>") -> ModuleOp:
@@ -101,6 +104,31 @@ def compile(
 def _recompile(text: str, entry: str, backend: str, target: str, threads: int | None) -> Program:
     """Unpickles a program."""
     return compile(text, entry=entry, backend=backend, target=target, threads=threads)
+
+
+def emit_ascendc(
+    module_or_text: ModuleOp | str,
+    *,
+    entry: str | None = None,
+    target: str | None = None,
+    tile_elements: int | None = None,
+    high_precision_power: bool = False,
+) -> dict[str, str]:
+    """An Ascend C project for the entry function, as the text of each file by its relative path.
+
+    `target` defaults to the module's own chip, and then to ascend910b. `tile_elements` forces the
+    size of a tile. `high_precision_power` has the 950 compute `powf` with `DOUBLE_FLOAT_TECH`.
+    """
+    from hfusion_py.backends.ascendc import program, project
+
+    module, function = _entry_module(module_or_text, entry)
+    own = target_of(module)
+    chip = target_named(target or (own.name if isinstance(own, AscendTarget) else "ascend910b"))
+    if not isinstance(chip, AscendTarget):
+        hint = f"the chips are {', '.join(one.name for one in CHIPS)}"
+        raise HFusionError(f"there is no Ascend C for the target {chip.name}", hint=hint)
+    lower_for(module, function, chip, [LegalizePass(high_precision_power), TilePass(tile_elements)])
+    return project.print_project(program.Program(module, function, chip))
 
 
 def explain(

@@ -28,10 +28,16 @@ def simplify_for(module: ModuleOp, entry: FuncOp, target: Target) -> None:
         apply_passes(module, [one() for one in ON_TENSORS])
 
 
-def lower_for(module: ModuleOp, entry: FuncOp, target: Target) -> None:
-    """Takes `module`, from whatever stage it is at, to tiled `vec`."""
+def lower_for(
+    module: ModuleOp, entry: FuncOp, target: Target, configured: Sequence[ModulePass] = ()
+) -> None:
+    """Takes `module`, from whatever stage it is at, to tiled `vec`.
+
+    Each of the `configured` passes runs in place of the one of its kind.
+    """
     simplify_for(module, entry, target)
     if not is_lowered(module):
         # Outlining kernels only to bring them back would give the same plan, later.
         lower(module)
-    apply_passes(module, [one() for one in ON_VEC])
+    chosen = {type(one): one for one in configured}
+    apply_passes(module, [chosen.get(one) or one() for one in ON_VEC])

@@ -158,6 +158,11 @@ class Program:
     def of_kind(self, *kinds: Kind) -> list[Port]:
         return [port for port in dict.fromkeys(self._ports.values()) if port.kind in kinds]
 
+    def planning_call(self, cores: str) -> str:
+        """Of the tiling function, where `plan` and each argument's shape or value are in scope."""
+        given = [p.name + ("Value" if p.kind is Kind.SCALAR else "Shape") for p in self.arguments]
+        return f"{self.stem}::Plan{self.name}({', '.join(['plan', cores, *given])})"
+
     @property
     def addresses(self) -> list[Port]:
         """The arrays that a caller passes, in the order that it does."""

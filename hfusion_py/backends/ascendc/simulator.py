@@ -74,14 +74,11 @@ def print_harness(program: Program) -> str:
             out.add(
                 f'uint8_t* {port.name}Addr = host.Constant({stem}::{port.name}Bits, "{port.name}");'
             )
-        arguments = [
-            f"*({p.scalar_type}*){p.name}Addr" if p.kind is Kind.SCALAR else f"{p.name}Shape"
-            for p in program.arguments
-        ]
+        for port in program.arguments:
+            if port.kind is Kind.SCALAR:
+                out.add(f"const auto {port.name}Value = *({port.scalar_type}*){port.name}Addr;")
         out.add(f"{stem}::{name}Plan plan;")
-        out.add(
-            f"const char* fault = {stem}::Plan{name}({', '.join(['plan', 'host.Integer(0)', *arguments])});"
-        )
+        out.add(f"const char* fault = {program.planning_call('host.Integer(0)')};")
         out.add('npu_model::Require({"the tiling function", {}}, !fault, fault);')
         for port in program.of_kind(Kind.OUTPUT):
             for axis in range(len(port.shape)):

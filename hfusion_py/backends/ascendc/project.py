@@ -1,0 +1,63 @@
+"""The whole project that `emit` writes."""
+
+import re
+
+from hfusion_py.backends.ascendc import custom_op, torch_op
+from hfusion_py.backends.ascendc.facts import kernel_facts
+from hfusion_py.backends.ascendc.launches import print_operator_entry
+from hfusion_py.backends.ascendc.program import Kind, Program
+from hfusion_py.backends.ascendc.sources import headed, shared_sources, support_file
+from hfusion_py.backends.ascendc.text import harmless, place
+
+
+def print_project(program: Program) -> dict[str, str]:
+    stem, target = program.stem, program.target
+    files = shared_sources(program)
+    for path, what, printer in (
+        (f"op_kernel/{stem}.cpp", "The operator's entry", print_operator_entry),
+        (f"op_host/{stem}.cpp", "The operator's definition", custom_op.print_operator),
+        (f"direct/{stem}_torch.asc", "The torch_npu operator", torch_op.print_torch_op),
+    ):
+        files[path] = headed(program, what, printer(program))
+    files[f"{stem}.json"] = custom_op.print_description(program)
+    words = {
+        "stem": stem,
+        "name": program.name,
+        "op_type": program.op_type,
+        "function": harmless(program.function.sym_name.data),
+        "target": target.name,
+        "npu_arch": target.npu_arch,
+        "soc": target.soc,
+        "schema": torch_op.schema(program),
+        "arguments": ", ".join(port.name for port in program.arguments),
+        "notes": "\n".join(f"- {note}." for note in _notes(program)),
+    }
+    for path in "CMakeLists.txt", "direct/CMakeLists.txt", "README.md":
+        template = support_file(f"{path.replace('/', '_')}.in")
+        files[path] = re.sub(r"%(\w+)%", lambda found: words[found[1]], template)
+    return files
+
+
+def _notes(program: Program) -> list[str]:
+    count = len(program.launches)
+    notes = [f"The program is {count} kernel{'s' * (count != 1)}"]
+    if count > 1:
+        notes[0] += (
+            ". The direct launch starts them in turn. The custom operator is one launch, in which"
+            " the cores wait for each other with `SyncAll`; the CPU model cannot run that"
+        )
+    for port in program.of_kind(Kind.CONSTANT):
+        notes.append(
+            f"The custom operator takes the constant `{port.name}` as an input. "
+            f"Its bits are `{port.name}Bits` in `op_host/{program.stem}_plan.h`"
+        )
+    for port in program.scalar_results:
+        notes.append(f"The host computes the scalar `{port.name}`, so only torch returns it")
+    for launch in program.launches:
+        for kernel in launch.forms:
+            facts = kernel_facts(kernel, program.target)
+            notes += [
+                f"{place(at)}{what} is a scalar loop, and slow" for at, what in facts.scalar_loops
+            ]
+            notes += [f"{place(at)}{what}" for at, what in facts.caveats]
+    return list(dict.fromkeys(notes))

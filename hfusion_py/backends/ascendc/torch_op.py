@@ -1,0 +1,119 @@
+"""Prints the wrapper that launches a program's kernels as one torch_npu operator."""
+
+from hfusion_py.backends.ascendc.program import Kind, Port, Program
+from hfusion_py.backends.ascendc.text import Lines
+
+_DTYPES = {
+    "i1": "at::kBool",
+    "i8": "at::kChar",
+    "i16": "at::kShort",
+    "i32": "at::kInt",
+    "i64": "at::kLong",
+    "f16": "at::kHalf",
+    "bf16": "at::kBFloat16",
+    "f32": "at::kFloat",
+}
+_C_TYPES = {"Tensor": "at::Tensor", "float": "double", "int": "int64_t", "bool": "bool"}
+
+
+def _schema_type(port: Port) -> str:
+    if port.kind is not Kind.SCALAR:
+        return "Tensor"
+    return "float" if port.element.is_float else "bool" if port.element.is_bool else "int"
+
+
+def _returned(program: Program) -> list[Port]:
+    """The caller has a returned memref argument already."""
+    ports = dict.fromkeys(program.results)
+    return [port for port in ports if port.kind in (Kind.OUTPUT, Kind.SCALAR)]
+
+
+def schema(program: Program) -> str:
+    arguments = [
+        f"{_schema_type(port)}{f'(a{number}!)' * (port.kind is Kind.IN_PLACE)} {port.name}"
+        for number, port in enumerate(program.arguments)
+    ]
+    results = [_schema_type(port) for port in _returned(program)]
+    returned = results[0] if len(results) == 1 else f"({', '.join(results)})"
+    return f"run({', '.join(arguments)}) -> {returned}"
+
+
+def print_torch_op(program: Program) -> str:
+    out, stem = Lines(), program.stem
+    tensors = [port for port in program.arguments if port.kind is not Kind.SCALAR]
+    out.add("#include <ATen/ATen.h>", "#include <ATen/MemoryOverlap.h>")
+    out.add("#include <torch/library.h>", "", '#include "tiling/platform/platform_ascendc.h"')
+    out.add('#include "torch_npu/csrc/core/npu/NPUStream.h"', "")
+    out.add(f'#include "../op_host/{stem}_plan.h"', f'#include "{stem}_launch.h"', "")
+    out.add(f"namespace {stem} {{", "")
+    parameters = [
+        f"const at::Tensor& {p.name}Given"
+        if p in tensors
+        else f"{_C_TYPES[_schema_type(p)]} {p.name}Given"
+        for p in program.arguments
+    ]
+    types = [_C_TYPES[_schema_type(port)] for port in _returned(program)]
+    returned = f"std::tuple<{', '.join(types)}>" if len(types) > 1 else "".join(types) or "void"
+    with out.block(f"{returned} RunOnTensors({', '.join(parameters)})", own_line=True):
+        _accept(program, tensors, out)
+        _launch(program, out)
+    out.add("", f"}}  // namespace {stem}", "")
+    out.add(f'TORCH_LIBRARY({stem}, m) {{ m.def("{schema(program)}"); }}')
+    # With no tensor among the arguments, there is no device to dispatch on.
+    key = "PrivateUse1" if tensors else "CompositeExplicitAutograd"
+    out.add(
+        f'TORCH_LIBRARY_IMPL({stem}, {key}, m) {{ m.impl("run", TORCH_FN({stem}::RunOnTensors)); }}'
+    )
+    return str(out)
+
+
+def _accept(program: Program, tensors: list[Port], out: Lines) -> None:
+    device = (
+        f"{tensors[0].name}Given.device()" if tensors else "c10_npu::getCurrentNPUStream().device()"
+    )
+    out.add(f"const at::Device device = {device};", "const c10::DeviceGuard guard(device);")
+    for port in program.arguments:
+        name, given = port.name, f"{port.name}Given"
+        if port.kind is Kind.SCALAR:
+            out.add(f"const auto {name}Value = static_cast<{port.scalar_type}>({given});")
+            continue
+        rank, dtype = len(port.shape), _DTYPES[port.element.name]
+        out.add(f'TORCH_CHECK({given}.device() == device, "{name} is on another device");')
+        wanted = f"{given}.scalar_type() == {dtype} && {given}.dim() == {rank}"
+        out.add(f'TORCH_CHECK({wanted}, "{name} must be {port.element}, of rank {rank}");')
+        if port.kind is Kind.IN_PLACE:
+            out.add(f'TORCH_CHECK({given}.is_contiguous(), "{name} is written, so must be dense");')
+            others = (other.name for other in tensors if other is not port)
+            out.add(*(f"at::assert_no_overlap({given}, {other}Given);" for other in others))
+        out.add(f"const at::Tensor {name}Tensor = {given}.contiguous();")
+        out.add(f"const int64_t* {name}Shape = {name}Tensor.sizes().data();")
+
+
+def _launch(program: Program, out: Lines) -> None:
+    cores = "platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv()"
+    out.add("", f"const int64_t cores = {cores};", f"{program.name}Plan plan;")
+    out.add(f"const char* fault = {program.planning_call('cores')};")
+    out.add("TORCH_CHECK(fault == nullptr, fault);", "")
+    out.add("const at::TensorOptions options = at::TensorOptions().device(device);")
+    for port in program.of_kind(Kind.CONSTANT):
+        data = f"const_cast<uint{8 * port.element.bytes}_t*>({port.name}Bits)"
+        sizes, dtype = ", ".join(map(str, port.shape)), _DTYPES[port.element.name]
+        copied = f"at::from_blob({data}, {{{sizes}}}, {dtype}).to(device)"
+        out.add(f"const at::Tensor {port.name}Tensor = {copied};")
+    for port in program.of_kind(Kind.OUTPUT):
+        sizes = f"at::IntArrayRef(plan.{port.name}Shape, {len(port.shape)})"
+        typed = f"options.dtype({_DTYPES[port.element.name]})"
+        out.add(f"const at::Tensor {port.name}Tensor = at::empty({sizes}, {typed});")
+    bytes = "at::empty({plan.tiling.workspaceBytes}, options.dtype(at::kByte))"
+    out.add(f"const at::Tensor workspace = {bytes};")
+    out.add("// `true` first submits what torch_npu has queued, such as the copies above.")
+    out.add("void* stream = c10_npu::getCurrentNPUStream().stream(true);")
+    tensors = [*(f"{port.name}Tensor" for port in program.addresses), "workspace"]
+    addresses = [f"static_cast<uint8_t*>({tensor}.data_ptr())" for tensor in tensors]
+    out.add(f"Launch{program.name}({', '.join(['plan.tiling', 'stream', *addresses])});")
+    values = [
+        f"plan.{port.name}Value" if port.kind is Kind.SCALAR else f"{port.name}Tensor"
+        for port in _returned(program)
+    ]
+    if values:
+        out.add(f"return {values[0]};" if len(values) == 1 else f"return {{{', '.join(values)}}};")
