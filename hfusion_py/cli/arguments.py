@@ -175,6 +175,8 @@ def _emit() -> _Parser:
     parser = _command("emit", "ascend910b")
     add = parser.add_argument
     add("-o", "--output", metavar="DIR", help="where to write the files (default: print them)")
+    add("--tile-elements", metavar="N", type=_COUNT, help="default: the most that fit UB")
+    add("--high-precision-power", action="store_true", help="the 950's more accurate Power")
     return parser
 
 

@@ -11,9 +11,14 @@ from hfusion_py.cli.terminal import Terminal
 
 def execute(options: Namespace, terminal: Terminal) -> bool:
     module = load_module(options, terminal)
-    chosen = {"target": options.target} if options.target else {}
     with terminal.progress("compiling"):
-        files = api.emit_ascendc(module, entry=options.entry, **chosen)
+        files = api.emit_ascendc(
+            module,
+            entry=options.entry,
+            target=options.target,
+            tile_elements=options.tile_elements,
+            high_precision_power=options.high_precision_power,
+        )
     if options.output in (None, "-"):
         terminal.print("\n".join(f"// ==> {name} <==\n{text}" for name, text in files.items()), "")
     else:

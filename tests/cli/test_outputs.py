@@ -17,6 +17,30 @@ def contents(folder):
     }
 
 
+def test_emit_writes_what_the_api_gives_and_can_be_run_again(shell):
+    module = hf.load("examples/power.mlir")
+    assert "wrote out/CMakeLists.txt" in shell("hfusion emit examples/power.mlir -o out/").out
+    assert contents("out") == (first := hf.emit_ascendc(module))
+    printed = shell("hfusion emit examples/power.mlir").out
+    assert all(text in printed for text in first.values())
+    shell("hfusion emit examples/power.mlir -o out --target ascend950 --high-precision-power")
+    assert contents("out") == hf.emit_ascendc(module, target="ascend950", high_precision_power=True)
+    assert contents("out") != first
+    Path("out/README.md").write_text("mine")
+    assert "README.md" in shell("hfusion emit examples/power.mlir -o out", status=1).err
+
+
+def test_emit_takes_a_tile_if_it_fits(shell):
+    line = "hfusion emit examples/swiglu.mlir -o out --tile-elements"
+    assert "bytes of UB" in shell(f"{line} 1000000", status=1).err
+    assert not Path("out").exists()
+    shell(f"{line} 1024")
+    assert contents("out") == hf.emit_ascendc(hf.load("examples/swiglu.mlir"), tile_elements=1024)
+    assert (
+        "not a directory" in shell("hfusion emit examples/sign.mlir -o out/README.md", status=1).err
+    )
+
+
 def test_a_folder_can_be_written_again(tmp_path):
     write_folder(out := tmp_path / "a" / "b", FILES)
     (out / "notes.txt").write_text("mine")
