@@ -157,7 +157,7 @@ def test_softmax_computes_exp_once_where_a_row_fits_the_cache(monkeypatch, colum
     exp, calls = maps.ON_FLOATS["exp"], []
     monkeypatch.setitem(maps.ON_FLOATS, "exp", lambda x: calls.append(x) or exp(x))
     softmax_program()(np.zeros((1, columns), np.float32))
-    assert len(calls) == 2 * times  # Each loop has a tail.
+    assert len(calls) == times
 
 
 @pytest.mark.parametrize("axes", [(0,), (1,), (0, 1)])

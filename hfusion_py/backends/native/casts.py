@@ -179,7 +179,7 @@ def _wrapped(whole: Value, to: Element, unsigned: bool) -> Value:
     return whole.code.rarely(~fits, low_bits, usual)
 
 
-def cast(x: Value, source: Element, to: Element, rule: CastRule) -> Value:
+def cast(source: Element, to: Element, rule: CastRule, x: Value) -> Value:
     if to.is_bool:
         return (x if source.is_int else widen(x, source)).differs(0)
     if source.is_bool:

@@ -13,10 +13,13 @@ from hfusion_py.backends.native import casts, maps, memory, transposes
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import Cpu, Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator
-from hfusion_py.backends.native.schedule import CACHE_LINE, Form, uses_scratch
+from hfusion_py.backends.native.schedule import CACHE_LINE, MOST_LANES, Form, uses_scratch
 from hfusion_py.backends.native.stages import Access, Stage, Stages, cost, element_bytes, needed_ops
 from hfusion_py.backends.native.walk import Carried, Step, Walk
 from hfusion_py.dialect import vec
+
+_BLOCK = 64
+"""The most ops in one of LLVM's blocks."""
 
 
 def write_kernel(stages: Stages, form: Form, cpu: Cpu) -> Module:
@@ -74,7 +77,7 @@ class _Writer:
                 else partial(self._between, stage, previous)
             )
             if self.form.is_split:
-                self.code.when(self.frame.field("stage").equals(number), write)
+                self.code.choose(self.frame.field("stage").equals(number), write)
             else:
                 write()
             previous = stage.sweep
@@ -89,7 +92,7 @@ class _Writer:
         fetched = self._fetched_ahead(ops)
 
         def vector(carried: Carried) -> Carried:
-            for op in fetched if self.walk.mask is None or not self.form.interleaves else ():
+            for op in fetched:
                 memory.prefetch(self._ahead(op), self.lanes * element_bytes(op))
             self._run([op for op in ops if op in self.stages.along_columns])
             return step(carried)
@@ -153,13 +156,16 @@ class _Writer:
         def step(totals: Carried) -> Carried:
             if not in_registers:
                 totals = self._partials(self.frame.piece, starts)
-            updated = []
-            for accumulator, op, total in zip(accumulators, reductions, totals, strict=True):
-                new = accumulator.combine(total, accumulator.enter(self._value(op.source)))
-                updated.append(
-                    new if self.walk.mask is None else select(self.walk.mask, new, total)
-                )
-            return updated if in_registers else put(updated)
+            new = [
+                accumulator.combine(total, accumulator.enter(self._value(op.source)))
+                for accumulator, op, total in zip(accumulators, reductions, totals, strict=True)
+            ]
+            if not self.stages.reduces_columns or not new:
+                return new if in_registers else put(new)
+            pairs = list(zip(new, totals, strict=True))
+            return self.walk.guarded(
+                lambda mask: [select(mask, *p) if mask else p[0] for p in pairs]
+            )
 
         self.totals = starts
         if starts and not in_registers:
@@ -200,7 +206,7 @@ class _Writer:
         address = self.frame.room(room)
         if self.in_scratch and self.stages.reduces_columns:
             return address
-        return address.offset(self.walk.within_box(-1), max(type.bits // 8, 1))
+        return address.offset(self.walk.within_box(-1) + MOST_LANES, max(type.bits // 8, 1))
 
     def _save(self, room: Value | int, value: Value) -> None:
         memory.store(self._place(room, value.type), value, self.code.index(1), None)
@@ -226,7 +232,9 @@ class _Writer:
             self._save(self.rooms[result], value)
 
     def _run(self, ops: Sequence[Operation]) -> None:
-        for op in ops:
+        for number, op in enumerate(ops, 1):
+            if number % _BLOCK == 0:
+                self.code.end_block()
             if isinstance(op, vec.StoreOp):
                 self._store(op)
             elif not isinstance(op, vec.ConstantOp):
@@ -243,17 +251,17 @@ class _Writer:
             first, step = self.walk.position(op).resize(bits), self.walk.step(op).resize(bits)
             return first.splat(self.lanes) + memory.ramp(step, self.lanes)
         operands = [self._value(operand) for operand in op.operands]
+        if not isinstance(op, vec.MapOp | vec.CastOp):
+            return operands[0].convert("bitcast", self._type(result))
+        source = vec.tile_of(op.operands[-1]).element
         if isinstance(op, vec.MapOp):
-            if self.stages.is_long and cost(op) > 2:
-
-                def formula(*values: Value) -> Value:
-                    return maps.apply(op.function, op.element, values)
-
-                return self.code.outlined(f"{op.function}.{op.element}", formula, *operands)
-            return maps.apply(op.function, op.element, operands)
-        if isinstance(op, vec.CastOp):
-            return casts.cast(operands[0], vec.tile_of(op.source).element, op.tile.element, op.rule)
-        return operands[0].convert("bitcast", self._type(result))
+            name, formula = op.function, partial(maps.apply, op.function, source)
+        else:
+            name = f"to.{op.tile.element}.{op.how.data.replace(' ', '.')}"
+            formula = partial(casts.cast, source, op.tile.element, op.rule)
+        if self.stages.is_long:
+            return self.code.outlined(f"{name}.{source}", formula, *operands)
+        return formula(*operands)
 
     def _reach(self, op: Access) -> tuple[Value, Value]:
         """The address of the first lane, and the stride of the others."""
@@ -264,14 +272,19 @@ class _Writer:
 
     def _load(self, op: Access, type: Type) -> Value:
         address, step = self._reach(op)
-        return memory.load(address, type, step, self.walk.mask)
+        return self.walk.guarded(lambda mask: [memory.load(address, type, step, mask)])[0]
 
     def _store(self, op: vec.StoreOp) -> None:
         (address, step), value = self._reach(op), self._value(op.value)
         if op.combiner is not None:
-            operands = self._load(op, value.type), value
-            value = maps.apply(op.combiner, vec.tile_of(op.value).element, operands)
-        if op in self.streamed_out and self.walk.mask is None:
-            memory.store_past_cache(address, value, self._ahead(op))
-        else:
-            memory.store(address, value, step, self.walk.mask)
+            old = self._load(op, value.type)
+            value = maps.apply(op.combiner, vec.tile_of(op.value).element, old, value)
+
+        def write(mask: Value | None) -> Carried:
+            if op in self.streamed_out and mask is None:
+                memory.store_past_cache(address, value, self._ahead(op))
+            else:
+                memory.store(address, value, step, mask)
+            return []
+
+        self.walk.guarded(write)

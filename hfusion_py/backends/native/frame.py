@@ -1,6 +1,7 @@
 """How Python calls a kernel's function, and how that function finds its arguments and tasks."""
 
 import ctypes
+from array import array
 from collections.abc import Callable, Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
@@ -21,10 +22,10 @@ The workspace starts with a cache line for each thread, which must be zero, and 
 """
 
 _FIELDS = (
-    *("stage", "threads", "tasks", "shares", "pieces"),
+    *("stage", "threads", "shares", "pieces"),
     *("scratch_start", "room_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
 )
-"""A plan's first words. An extent for each axis follows, and then the index arguments."""
+"""A plan's first words. Then come the extents, the counts, the indices and the threads' tasks."""
 
 # Asking Python for an array's address costs more than a small kernel. numpy's ABI fixes its place.
 _ARRAY_DATA = object.__basicsize__
@@ -35,10 +36,11 @@ def plan(
     schedule: Schedule, indices: Sequence[int], threads: int, stage: int, workers: int, shares: int
 ) -> bytes:
     """`workers` of the launch's threads run this stage, in which each tile is `shares` tasks."""
-    words = [stage, workers, schedule.tiles * shares, shares, schedule.pieces]
-    words += [(threads + 1) * CACHE_LINE, schedule.room_bytes, schedule.region_bytes]
-    words += [*schedule.ahead, *schedule.extents, *indices]
-    return bytes((ctypes.c_int64 * len(words))(*words))
+    words = [stage, workers, shares, schedule.pieces, (threads + 1) * CACHE_LINE]
+    words += [schedule.room_bytes, schedule.region_bytes, *schedule.ahead]
+    words += [*schedule.extents, *schedule.counts, *indices]
+    words += [schedule.tiles * shares * number // workers for number in range(workers + 1)]
+    return array("q", words).tobytes()
 
 
 def workspace_bytes(schedule: Schedule, threads: int) -> int:
@@ -55,22 +57,25 @@ class Frame:
     def __init__(self, module: Module, stages: Stages, form: Form) -> None:
         self.code = code = Function(module, ENTRY, [POINTER, POINTER, POINTER, INDEX])
         self._stages, self._form = stages, form
-        arrays, words, workspace, self._thread = code.arguments
+        arrays, self._unread, workspace, self._thread = code.arguments
         self._workspace = workspace.offset(_ARRAY_DATA).load(POINTER)
-
-        rank, count = len(stages.sizes), len(stages.kernel.index_args)
-        read = [words.offset(n, 8).load(INDEX) for n in range(len(_FIELDS) + rank + count)]
-        self._fields = dict(zip(_FIELDS, read, strict=False))
-        self._extents, self._indices = read[len(_FIELDS) :][:rank], read[len(_FIELDS) + rank :]
+        self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
+        self._extents, self._counts = self._read(len(stages.sizes)), self._read(len(stages.sizes))
+        self._indices = self._read(len(stages.kernel.index_args))
 
         self.buffers: dict[SSAValue, Value] = {}
         self.scalars: dict[SSAValue, Value] = {}
         for number, argument in enumerate(stages.kernel.data_args):
-            array = arrays.offset(_TUPLE_ITEMS + 8 * number).load(POINTER)
-            data = self.buffers[argument] = array.offset(_ARRAY_DATA).load(POINTER)
+            item = arrays.offset(_TUPLE_ITEMS + 8 * number).load(POINTER)
+            data = self.buffers[argument] = item.offset(_ARRAY_DATA).load(POINTER)
             if isinstance(argument.type, vec.TileType):
                 type = casts.held_as(argument.type.element, form.lanes)
                 self.scalars[argument] = memory.load(data, type, code.index(0), None)
+
+    def _read(self, count: int) -> list[Value]:
+        words = [self._unread.offset(number, 8).load(INDEX) for number in range(count)]
+        self._unread = self._unread.offset(count, 8)
+        return words
 
     def field(self, name: str) -> Value:
         return self._fields[name]
@@ -90,13 +95,13 @@ class Frame:
 
         So two threads seldom fault in the same page of a fresh output.
         """
-        code, threads, tasks = self.code, self.field("threads"), self.field("tasks")
+        code, threads = self.code, self.field("threads")
         private = code.emit(POINTER, "alloca i64")
         private.store(code.index(0))
 
         def stretch(turn: Value, _: list[Value]) -> list[Value]:
-            owner = (self._thread + turn) % threads
-            first, end = tasks * owner / threads, tasks * (owner + 1) / threads
+            owner = select(turn < threads, turn, turn - threads)
+            first, end = (self._unread.offset(owner + n, 8).load(INDEX) for n in (0, 1))
             counter = select(threads > 1, self._workspace.offset(owner * CACHE_LINE), private)
 
             def claim() -> Value:
@@ -110,7 +115,7 @@ class Frame:
             code.repeat([claim()], lambda state: state[0] < end, run)
             return []
 
-        code.loop(0, threads, stretch)
+        code.loop(self._thread, self._thread + threads, stretch)
         if self._form.bypasses_cache:
             code.do("fence seq_cst")
 
@@ -124,16 +129,22 @@ class Frame:
         region = tile if form.is_split else self._thread
         self._region = aligned.offset(region * self.field("region_bytes"))
 
-        self.box = []
-        numbers = {False: tile, True: self.piece}
-        for axis in reversed(range(len(stages.sizes))):
-            size, is_reduced = self.index(stages.sizes[axis]), axis in stages.reduced
-            is_narrow = form.is_narrow and axis == len(stages.sizes) - 1
-            if is_narrow or size.known == 1 or (is_reduced and not form.is_split):
-                self.box.insert(0, (code.index(0), size))
-                continue
-            extent = self._extents[axis]
-            count = (size + extent - 1) / extent
-            start = numbers[is_reduced] % count * extent
-            numbers[is_reduced] /= count
-            self.box.insert(0, (start, (start + extent).intrinsic("smin", size)))
+        self.box = [(code.index(0), self.index(size)) for size in stages.sizes]
+        self._cut(stages.parallel, tile)
+        if form.is_split:
+            self._cut(stages.reduced, self.piece)
+
+    def _cut(self, axes: Sequence[int], number: Value) -> None:
+        """Narrows the box to the one with this number, counting along the last axis first."""
+        sizes = self._stages.sizes
+        narrow = len(sizes) - 1 if self._form.is_narrow else None
+        axes = [axis for axis in axes if sizes[axis] != 1 and axis != narrow]
+        for axis in reversed(axes):
+            place = number
+            if axis != axes[0]:
+                number, place = number / self._counts[axis], number % self._counts[axis]
+            start = place * self._extents[axis]
+            self.box[axis] = (
+                start,
+                (start + self._extents[axis]).intrinsic("smin", self.box[axis][1]),
+            )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
+_SHORT_FORMULA = 5
 
 
 class Cpu(NamedTuple):
@@ -214,9 +215,9 @@ class Module:
         return "\n".join(
             [
                 *self.declarations.values(),
-                *map(str, self.functions.values()),
+                *(str(function) for function in self.functions.values() if not function.is_short),
                 f'attributes #0 = {{ nounwind "tune-cpu"="{self.cpu.name}" }}',
-                '!0 = !{!"branch_weights", i32 1, i32 2000}',
+                '!0 = !{!"branch_weights", i32 2000, i32 1}',
             ]
         )
 
@@ -235,6 +236,11 @@ class Function:
         returns = f"internal {self.result.type}" if self.result else "void"
         head = f"define {returns} @{self.name}({', '.join(map(str, self.arguments))}) #0 {{"
         return "\n".join([head, *self._lines, f"ret {self.result or 'void'}", "}"])
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it is a formula that costs less than a call to it."""
+        return self.result is not None and len(self._lines) <= _SHORT_FORMULA
 
     def constant(self, type: Type, number: float) -> Value:
         """An integer keeps its low bits; a float is rounded to nearest."""
@@ -276,14 +282,15 @@ class Function:
         self.do(self._callee(name, "void", operands))
 
     def outlined(self, name: str, formula: Callable[..., Value], *operands: Value) -> Value:
-        """`formula(*operands)`, as a call to a function that the module holds once."""
+        """`formula(*operands)`: unless it is short, a call to one copy of it."""
         name = ".".join([name, *(operand.type.suffix for operand in operands)])
         if name not in self.module.functions:
             function = Function(self.module, name, [operand.type for operand in operands])
             function.result = formula(*function.arguments)
-        result = self.module.functions[name].result
-        assert result is not None
-        return self.call(name, result.type, *operands)
+        function = self.module.functions[name]
+        if function.is_short or function.result is None:
+            return formula(*operands)
+        return self.call(name, function.result.type, *operands)
 
     def _labels(self, *roles: str) -> list[str]:
         return [f"{role}{len(self._lines)}" for role in roles]
@@ -292,28 +299,38 @@ class Function:
         self._lines += [branch or f"br label %{label}", f"{label}:"]
         self._block = label
 
-    def when(
+    def choose(
         self,
         condition: Value,
-        then: Callable[[], None],
-        otherwise: Callable[[], None] | None = None,
-    ) -> None:
+        usually: Callable[[], list[Value] | None],
+        otherwise: Callable[[], list[Value] | None] = list,
+    ) -> list[Value]:
+        """An if statement. It gives the values of the branch that was taken."""
         yes, no, join = self._labels("yes", "no", "join")
-        self._enter(yes, f"br {condition}, label %{yes}, label %{no}")
-        then()
+        self._enter(yes, f"br {condition}, label %{yes}, label %{no}, !prof !0")
+        first, first_end = usually() or [], self._block
         self._enter(no, f"br label %{join}")
-        if otherwise:
-            otherwise()
+        second, second_end = otherwise() or [], self._block
         self._enter(join)
+        return [
+            self.emit(a.type, f"phi {a.type} [{a.name}, %{first_end}], [{b.name}, %{second_end}]")
+            for a, b in zip(first, second, strict=True)
+        ]
+
+    def end_block(self) -> None:
+        """Starts a block that LLVM cannot join to this one. Long blocks compile slowly."""
+        always = self._hidden(self.index(0)).equals(0)
+        self.choose(always, list, lambda: self.call_void("llvm.trap"))
+
+    def _hidden(self, index: Value) -> Value:
+        """The same number, of which LLVM knows nothing."""
+        return self.emit(INDEX, f'call i64 asm "", "=r,0"({index}) memory(none)')
 
     def rarely(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
         """`compute()` in the lanes where `condition` holds, behind a branch seldom taken."""
-        before, (rare, join) = self._block, self._labels("rare", "join")
-        self._enter(rare, f"br {condition.any()}, label %{rare}, label %{join}, !prof !0")
-        value, last = select(condition, compute(), otherwise), self._block
-        self._enter(join)
-        sources = f"[{otherwise.name}, %{before}], [{value.name}, %{last}]"
-        return self.emit(value.type, f"phi {value.type} {sources}")
+        return self.choose(
+            ~condition.any(), lambda: [otherwise], lambda: [select(condition, compute(), otherwise)]
+        )[0]
 
     def repeat(
         self,
@@ -338,14 +355,15 @@ class Function:
         stop: Operand,
         body: Body,
         carried: Sequence[Value] = (),
-        step: int = 1,
+        step: Operand = 1,
     ) -> list[Value]:
-        first, end = self.index(start), self.index(stop)
-        if first.known is not None and end.known is not None and end.known <= first.known + step:
-            return body(first, list(carried)) if first.known < end.known else list(carried)
+        first, end, by = self.index(start), self.index(stop), self.index(step)
+        if first.known == 0 and end.known and by.known and end.known <= by.known:
+            return body(first, list(carried))
 
         def advance(state: list[Value]) -> list[Value]:
             values = body(state[0], state[1:])
-            return [state[0].op("add nsw", step), *values]
+            # LLVM would spend a quarter of its time on strength reduction, for no gain.
+            return [self._hidden(state[0] + by), *values]
 
         return self.repeat([first, *carried], lambda state: state[0] < end, advance)[1:]

@@ -37,13 +37,13 @@ def host_cpu() -> Cpu:
 
 
 @cache
-def _machine(cpu: Cpu, effort: int) -> Any:
+def _machine(cpu: Cpu) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = ",".join(f"+{name}" for name in sorted(cpu.features))
     # The name only tunes the code, since it implies features that a virtual machine may hide.
     return llvm.Target.from_triple(cpu.triple).create_target_machine(
-        "x86-64" if cpu.is_x86 else "", features, opt=effort, reloc="pic", codemodel="small"
+        "x86-64" if cpu.is_x86 else "", features, opt=1, reloc="pic", codemodel="small"
     )
 
 
@@ -61,12 +61,12 @@ def _unload(library: Any, linker: Any) -> None:
 class MachineCode:
     """One function of a module, loaded for as long as this object lives."""
 
-    def __init__(self, module: Module, name: str, effort: int = 2) -> None:
+    def __init__(self, module: Module, name: str) -> None:
         with _lock():
             # A context of its own, since a context never frees its constants.
             with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as ir:
                 ir.verify()
-                image = _machine(module.cpu, effort).emit_object(ir)
+                image = _machine(module.cpu).emit_object(ir)
             builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
             try:
                 library = builder.export_symbol(name).link(

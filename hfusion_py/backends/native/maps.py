@@ -1,7 +1,7 @@
 """The function table, as instructions."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from hfusion_py.backends.native import exponentials, floats, integers, trigonometry
@@ -125,7 +125,7 @@ _ON_BOOLS = {"add": "vor", "mul": "vand", "vand": "vand", "vor": "vor", "vxor": 
 """The functions that are one bitwise instruction on i1. The others go through bytes."""
 
 
-def apply(function: str, element: Element, operands: Sequence[Value]) -> Value:
+def apply(function: str, element: Element, *operands: Value) -> Value:
     if function == "select":
         return select(*operands)
     if element.is_float:

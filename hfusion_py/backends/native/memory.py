@@ -75,7 +75,7 @@ def store_past_cache(address: Value, value: Value, upcoming: Value) -> None:
 
     is_aligned = (address.convert("ptrtoint", INDEX) & CACHE_LINE - 1).equals(0)
     direct = f"store {value}, {address}, align {CACHE_LINE}, !nontemporal !{{i32 1}}"
-    code.when(is_aligned, lambda: code.do(direct), ordinary)
+    code.choose(is_aligned, lambda: code.do(direct), ordinary)
 
 
 def first_lanes(count: Value, lanes: int) -> Value:
@@ -83,5 +83,6 @@ def first_lanes(count: Value, lanes: int) -> Value:
     code = count.code
     if count.known is not None:
         return code.vector(Type("i", 1), [int(lane < count.known) for lane in range(lanes)])
-    bounded = count.intrinsic("smin", lanes).resize(32)
-    return code.vector(INT32, range(lanes)) < bounded.splat(lanes)
+    bits = 8 if code.cpu.has_avx512 and lanes > 16 else 32
+    bounded = count.intrinsic("smin", lanes).intrinsic("smax", 0).resize(bits)
+    return code.vector(bounded.type, range(lanes)) < bounded.splat(lanes)

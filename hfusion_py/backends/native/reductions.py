@@ -45,7 +45,7 @@ class Accumulator:
 
     def combine(self, x: Value, y: Value) -> Value:
         if self.element.is_int:
-            return maps.apply(self.function, self.element, [x, y])
+            return maps.apply(self.function, self.element, x, y)
         if self.function in _EXTREMES:
             return x.intrinsic(_EXTREMES[self.function][0], y)
         return maps.ON_FLOATS[self.function](x, y)

@@ -12,8 +12,7 @@ from hfusion_py.backends.native.stages import Access, Stages, element_bytes
 from hfusion_py.runtime.launches import resolve
 
 CACHE_LINE = 64
-RUN = 64
-"""The most lanes in a vector, and how many columns a stretch of a row does at its turn."""
+MOST_LANES = 64
 _TASK = 1 << 15
 """About how many points of the space one task takes."""
 _SCRATCH = 1 << 19
@@ -36,15 +35,15 @@ _LARGE = 12 << 20
 """With more bytes than this in its streams, a kernel's data is taken to be in main memory."""
 _BYPASS_FROM = 16 << 20
 """So many bytes of output would push everything else out of the cache."""
-WAYS = 4
-"""How many stretches of a row are walked at once."""
 _INTERLEAVED_ROW = 1 << 11
 _LONG_ROW = 1 << 13
 """In a shorter row, what to fetch ahead is a later row."""
 _FETCH_COLUMNS, _FETCH_POINTS = 128, 1024
 _CACHED_ROW = 1 << 16
+_WORTH_WIDENING = 1 << 20
+"""From this much work, a vector is two registers, so that their latencies overlap."""
 _CHEAP_KERNEL = 64
-"""Up to this cost, several registers' worth of lanes are worth the longer code."""
+"""Up to this cost, a streamed vector is four registers, so that narrow types fill whole lines."""
 
 
 class Form(NamedTuple):
@@ -67,6 +66,7 @@ class Form(NamedTuple):
     is_large: bool
     """Streams are fetched ahead."""
     interleaves: bool
+    """Several stretches of a row are walked at once."""
     bypasses_cache: bool
     units: frozenset[int]
     """The index arguments that are strides of 1."""
@@ -77,6 +77,8 @@ class Schedule(NamedTuple):
     sizes: list[int]
     extents: list[int]
     """Those of a task's box."""
+    counts: list[int]
+    """How many boxes each axis is cut into."""
     tiles: int
     """How many boxes the parallel axes are cut into."""
     pieces: int
@@ -95,14 +97,15 @@ def schedule(stages: Stages, indices: Sequence[int], cpu: Cpu) -> Schedule:
     turns = turns and min(sizes[-2:]) >= TURNED_SIDE
     extents = _extents(stages, sizes, turns)
     tiles, pieces = (_count(sizes, axes, extents) for axes in (stages.parallel, stages.reduced))
+    counts = [_count(sizes, [axis], extents) for axis in range(len(sizes))]
     form = _form(stages, indices, cpu, sizes, extents, turns)
 
     ahead = 0, _FETCH_COLUMNS
     if extents[-1] < _LONG_ROW or form.is_row_cached:
         ahead = _ceil_div(_FETCH_POINTS, extents[-1]), 0
-    # A vector may start at any column, and scratch takes all its lanes.
+    # A vector may reach past either end of a row, and scratch takes all its lanes.
     columns = 0 if stages.reduces_columns and not form.keeps else extents[-1]
-    room_bytes = 8 * (_ceil_div(columns, 8) * 8 + form.lanes) + CACHE_LINE
+    room_bytes = 8 * (_ceil_div(columns, 8) * 8 + 2 * MOST_LANES) + CACHE_LINE
     if turns:
         rooms, widest = len(stages.transposed), max(map(element_bytes, stages.transposed))
         room_bytes = (extents[-2] + TURNED_SIDE) * TURNED_PITCH * widest
@@ -111,7 +114,7 @@ def schedule(stages: Stages, indices: Sequence[int], cpu: Cpu) -> Schedule:
     else:
         rooms = len(stages.kept) * form.keeps
     return Schedule(
-        form, sizes, extents, tiles, max(pieces, 1), ahead, room_bytes, rooms * room_bytes
+        form, sizes, extents, counts, tiles, max(pieces, 1), ahead, room_bytes, rooms * room_bytes
     )
 
 
@@ -136,7 +139,7 @@ def _extents(stages: Stages, sizes: Sequence[int], turns: bool) -> list[int]:
         for axis in reversed(axes):
             extent = _ceil_div(extents[axis], _ceil_div(extents[axis], max(room, 1)))
             if axis == last and extent < sizes[axis]:
-                extent = _ceil_div(extent, RUN) * RUN
+                extent = _ceil_div(extent, MOST_LANES) * MOST_LANES
             extents[axis] = extent
             room //= extent
 
@@ -150,14 +153,16 @@ def _extents(stages: Stages, sizes: Sequence[int], turns: bool) -> list[int]:
     else:
         terms, totals, strip = prod(sizes[axis] for axis in reduced), max(stages.most_totals, 1), 1
         if last in parallel:
-            cut([last], max(min(_STRIP, _SCRATCH // 8 // (len(stages.shared) + totals)), RUN))
+            cut(
+                [last], max(min(_STRIP, _SCRATCH // 8 // (len(stages.shared) + totals)), MOST_LANES)
+            )
             strip = extents[last]
         cut([axis for axis in parallel if axis != last], _TASK // max(terms * strip, 1))
         tiles = _count(sizes, parallel, extents)
         if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK:
             # Partial results take memory and are combined by one thread, so wide ones are few.
             pieces = min(_MOST_PIECES, _FEW_TILES * _STRIP // strip // totals) // tiles
-            cut(reduced, max(_ceil_div(terms, max(pieces, 1)), _TASK // strip, RUN))
+            cut(reduced, max(_ceil_div(terms, max(pieces, 1)), _TASK // strip, MOST_LANES))
     return extents
 
 
@@ -180,9 +185,9 @@ def _form(
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
     lanes = min(max(cpu.vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
-    if interleaves and stages.cost <= _CHEAP_KERNEL:
+    if interleaves and stages.cost <= _CHEAP_KERNEL and not stages.reduced:
         lanes = cpu.vector_bits // 8
-    elif extents[-1] >= 256 and prod(sizes) >= 4 * _TASK and not stages.is_long:
+    elif extents[-1] >= 256 and prod(sizes) * stages.cost >= _WORTH_WIDENING:
         lanes = cpu.vector_bits // 16
 
     strides = {view.strides[-1] for view in stages.views.values()}

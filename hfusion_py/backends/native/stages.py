@@ -54,7 +54,7 @@ class Stages:
         self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
         self.cost = sum(map(cost, ops))
         self.is_long = self.cost >= _LONG_KERNEL
-        """Then code is kept short: one loop does the tail too, and functions are called."""
+        """Then functions and casts are called and not written in place, to keep the code short."""
         self.along_columns = self._along_columns(ops)
         """The ops that change from one column to the next."""
         self.shared = self._shared()

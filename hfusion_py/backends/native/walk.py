@@ -6,20 +6,25 @@ from functools import partial
 from hfusion_py.backends.native import memory
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import INDEX, Value
-from hfusion_py.backends.native.schedule import RUN, WAYS, Form
+from hfusion_py.backends.native.schedule import CACHE_LINE, MOST_LANES, Form
 from hfusion_py.backends.native.stages import Access, Stages, element_bytes
 from hfusion_py.dialect import vec
 
 Carried = list[Value]
 Step = Callable[[Carried], Carried]
 
+_STRETCHES = 4
+_STAGGER = 4 * MOST_LANES
+
 
 class Walk:
     def __init__(self, frame: Frame, stages: Stages, form: Form) -> None:
         self._frame, self._code, self._stages, self._form = frame, frame.code, stages, form
         self.point = [frame.code.index(0)] * len(stages.sizes)
-        self.mask: Value | None = None
-        """The lanes that are inside the box; None if all are."""
+        self._is_whole: Value | bool = True
+        """Whether all lanes of the current vector are inside the box."""
+        self._early = False
+        """Whether a vector may start before the box."""
 
     def step(self, op: vec.ViewOp, axis: int = -1) -> Value:
         return self._frame.index(self._stages.views[op].strides[axis])
@@ -49,56 +54,56 @@ class Walk:
         return self._code.loop(*self._frame.box[axes[0]], body, carried, by)
 
     def start_row(self) -> None:
-        self.point[-1], self.mask = self._frame.box[-1][0], None
+        self.point[-1], self._is_whole = self._frame.box[-1][0], True
 
-    def _at(self, step: Step, column: Value, carried: Carried, end: Value | None = None) -> Carried:
+    def guarded(self, write: Callable[[Value | None], Carried]) -> Carried:
+        """`write` takes the mask of the lanes inside the box, or None if all are.
+
+        Only this is written twice, so a loop needs no second copy of its arithmetic for the ends.
+        """
+        (start, stop), column, lanes = self._frame.box[-1], self.point[-1], self._form.lanes
+
+        def masked() -> Carried:
+            mask = memory.first_lanes(stop if self._form.is_narrow else stop - column, lanes)
+            return write(mask & ~memory.first_lanes(start - column, lanes) if self._early else mask)
+
+        if isinstance(self._is_whole, Value):
+            return self._code.choose(self._is_whole, partial(write, None), masked)
+        return write(None) if self._is_whole else masked()
+
+    def _vector(self, step: Step, column: Value, carried: Carried) -> Carried:
+        (start, stop), size, lanes = self._frame.box[-1], self._stages.sizes[-1], self._form.lanes
         self.point[-1] = column
-        self.mask = None if end is None else memory.first_lanes(end - column, self._form.lanes)
+        if self._early:
+            self._is_whole = (column >= start) & (column + lanes <= stop)
+        elif isinstance(size, int) and size and size % lanes == 0:
+            self._is_whole = True
+        else:
+            self._is_whole = False if self._form.is_narrow else column + lanes <= stop
         return step(carried)
 
     def columns(self, step: Step, carried: Carried) -> Carried:
         """Runs `step` for each vector of the box's columns, in order."""
-        (start, stop), size = self._frame.box[-1], self._stages.sizes[-1]
-        code, lanes = self._code, self._form.lanes
-        whole, masked = partial(self._at, step), partial(self._at, step, end=stop)
-        if isinstance(size, int) and size % lanes == 0:
-            return code.loop(start, stop, whole, carried, lanes)
+        (start, stop), self._early = self._frame.box[-1], False
         if self._form.is_narrow:
-            self.point[-1], self.mask = start, memory.first_lanes(stop, lanes)
-            return step(carried)
-        if self._stages.is_long:
-            return code.loop(start, stop, masked, carried, lanes)
-        tail = stop & -lanes
-        return code.loop(tail, stop, masked, code.loop(start, tail, whole, carried, lanes), lanes)
+            return self._vector(step, start, carried)
+        return self._code.loop(start, stop, partial(self._vector, step), carried, self._form.lanes)
 
     def stream(self, step: Step, carried: Carried, aligned: Access | None) -> Carried:
         """As `columns`, for data that comes from main memory.
 
-        A core fetches faster from several places than from one, so the bulk of the columns is
-        walked as interleaved stretches. Its vectors start where those of one store are aligned.
+        A core fetches faster from several places than from one, so the columns are walked as
+        interleaved stretches. They start early, so that the vectors of one store are aligned.
         """
-        code, lanes, (start, stop) = self._code, self._form.lanes, self._frame.box[-1]
+        code, (first, stop) = self._code, self._frame.box[-1]
+        self._early = aligned is not None
+        if aligned is not None:
+            past_line = self.address(aligned).convert("ptrtoint", INDEX) & CACHE_LINE - 1
+            first -= past_line >> element_bytes(aligned).bit_length() - 1
+        # An odd multiple, since a load stalls behind a recent store to the same place in any page.
+        length = ((stop - first).op("udiv", _STRETCHES * _STAGGER) | 1) * _STAGGER
 
-        def edge_then_bulk(state: Carried) -> Carried:
-            column, *carried = state
-            self.point[-1], count = column, code.index(lanes)
-            if aligned is not None:
-                place = self.address(aligned).convert("ptrtoint", INDEX)
-                count -= place / element_bytes(aligned) & lanes - 1
-            first = (column + count).intrinsic("smin", stop)
-            carried = self._at(step, column, carried, first)
-            length = (stop - first) / WAYS & -RUN
+        def turn(column: Value, carried: Carried) -> Carried:
+            return code.loop(column, stop, partial(self._vector, step), carried, length)
 
-            def turn(offset: Value, carried: Carried) -> Carried:
-                def stretch(way: Value, carried: Carried) -> Carried:
-                    base = first + offset + way * length
-                    return code.loop(
-                        0, RUN, lambda n, c: self._at(step, base + n, c), carried, lanes
-                    )
-
-                return code.loop(0, WAYS, stretch, carried)
-
-            carried = code.loop(0, length, turn, carried, RUN)
-            return [first + length * WAYS, *carried]
-
-        return code.repeat([start, *carried], lambda state: state[0] < stop, edge_then_bulk)[1:]
+        return code.loop(first, first + length, turn, carried, self._form.lanes)
