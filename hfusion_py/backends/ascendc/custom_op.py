@@ -71,11 +71,11 @@ def print_operator(program: Program) -> str:
     out = Lines()
     out.add(f'#include "{program.stem}_plan.h"', '#include "register/op_def_registry.h"')
     out.add('#include "tiling/platform/platform_ascendc.h"', "", "#include <cstdio>", "")
-    out.add(f"namespace {program.stem} {{")
+    out.add(f"namespace {program.namespace} {{")
     for part in _plan_from_context, _tiling, _infer_shape, _infer_type:
         out.add("")
         part(program, out)
-    out.add("", f"}}  // namespace {program.stem}", "", "namespace ops {", "")
+    out.add("", f"}}  // namespace {program.namespace}", "", "namespace ops {", "")
     _definition(program, out)
     out.add("", f"OP_ADD({program.op_type});", "", "}  // namespace ops")
     return str(out)
@@ -122,7 +122,7 @@ def _tiling(program: Program, out: Lines) -> None:
     with out.block("static ge::graphStatus Tiling(gert::TilingContext* context)", own_line=True):
         out.add("const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());")
         _plan_or_fail(program, out, "platform.GetCoreNumAiv()")
-        out.add(f"*context->GetTilingData<{program.name}Tiling>() = plan.tiling;")
+        out.add(f"*context->GetTilingData<{program.op_type}Data>() = plan.tiling;")
         out.add("int64_t cores = 1;  // An operator always launches, if only to find no tile.")
         for launch in program.launches:
             out.add(f"cores = Larger(cores, plan.tiling.{launch.field}.grid.cores);")
@@ -179,6 +179,8 @@ def _definition(program: Program, out: Lines) -> None:
             for port in _attributes(program):
                 kind = _attribute(port).kind.title()
                 out.add(f'this->Attr("{port.name}").AttrType(REQUIRED).{kind}();')
-            out.add(f"this->SetInferShape({stem}::InferShape);")
-            out.add(f"this->SetInferDataType({stem}::InferDataType);")
-            out.add(f'this->AICore().SetTiling({stem}::Tiling).AddConfig("{program.target.name}");')
+            out.add(f"this->SetInferShape({program.namespace}::InferShape);")
+            out.add(f"this->SetInferDataType({program.namespace}::InferDataType);")
+            out.add(
+                f'this->AICore().SetTiling({program.namespace}::Tiling).AddConfig("{program.target.name}");'
+            )

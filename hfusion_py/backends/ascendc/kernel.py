@@ -28,7 +28,7 @@ _UNCACHED_BYTES = 64 << 20
 def print_kernels(program: Program) -> str:
     out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
     out.add("#pragma once", "", '#include "hfusion_tile.h"', f'#include "{program.stem}_tiling.h"')
-    out.add("", f"namespace {program.stem} {{", "using namespace AscendC;")
+    out.add("", f"namespace {program.namespace} {{", "using namespace AscendC;")
     out.add("using namespace hfusion;", "")
     calls = (call_of(op, program.target) for kernel in kernels for op in kernel.body_ops())
     configs = sorted({call.config for call in calls if call and call.config})
@@ -41,7 +41,7 @@ def print_kernels(program: Program) -> str:
         for kernel, name in zip(launch.forms, names, strict=False):
             _KernelPrinter(Frame(kernel, launch, program.target), launch, name, out).run()
         _print_runner(out, launch, names)
-    out.add(f"}}  // namespace {program.stem}")
+    out.add(f"}}  // namespace {program.namespace}")
     return str(out)
 
 

@@ -33,11 +33,13 @@ def print_direct_launch(program: Program) -> str:
             f"__global__ __vector__ void {stem}_{launch.field}({parameters})", own_line=True
         ):
             out.add("AscendC::TPipe pipe;")
-            out.add(f"{stem}::Run{launch.name}({', '.join(['pipe', *addresses, 'tiling'])});")
+            out.add(
+                f"{program.namespace}::Run{launch.name}({', '.join(['pipe', *addresses, 'tiling'])});"
+            )
         out.add("")
     pointers = [f"uint8_t* {port.name}Addr" for port in program.addresses]
     parameters = ", ".join(
-        [f"const {program.name}Tiling& tiling", "void* stream", *pointers, "uint8_t* workspace"]
+        [f"const {program.op_type}Data& tiling", "void* stream", *pointers, "uint8_t* workspace"]
     )
     out.add(
         "// Arrays are dense. The workspace has tiling.workspaceBytes. Empty tensors launch nothing."
@@ -69,7 +71,7 @@ def print_operator_entry(program: Program) -> str:
         # Only the mixed task type lets vector cores wait for each other.
         task = "MIX_AIV_1_0" if len(program.launches) > 1 else "AIV_ONLY"
         out.add(f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});")
-        out.add(f"REGISTER_TILING_DEFAULT({program.name}Tiling);")
+        out.add(f"REGISTER_TILING_DEFAULT({program.op_type}Data);")
         out.add("GET_TILING_DATA(tiling, tilingAddr);", "AscendC::TPipe pipe;")
         if program.of_kind(Kind.WORKSPACE):
             out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")
@@ -77,5 +79,5 @@ def print_operator_entry(program: Program) -> str:
             if number:
                 out.add("AscendC::SyncAll();", "pipe.Reset();")
             arguments = ["pipe", *_passed(launch, "scratch"), f"tiling.{launch.field}"]
-            out.add(f"{stem}::Run{launch.name}({', '.join(arguments)});")
+            out.add(f"{program.namespace}::Run{launch.name}({', '.join(arguments)});")
     return str(out)

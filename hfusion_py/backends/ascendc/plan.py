@@ -55,7 +55,7 @@ def print_tiling_data(program: Program) -> str:
             if len(launch.forms) > 1:
                 out.add("int64_t isResident;  // Whether one tile holds the reduced axes.")
         out.add("")
-    with out.block(f"struct {program.name}Tiling", "};"):
+    with out.block(f"struct {program.op_type}Data", "};"):
         out.add(*(f"{launch.name}Launch {launch.field};" for launch in program.launches))
         for port in program.of_kind(Kind.WORKSPACE):
             out.add(f"int64_t {port.name}Offset;  // In the workspace.")
@@ -72,12 +72,12 @@ def plan_parameter(port: Port) -> str:
 def print_plan(program: Program) -> str:
     out, name = Lines(), program.name
     out.add("#pragma once", "", f'#include "../op_kernel/{program.stem}_tiling.h"')
-    out.add('#include "hfusion_split.h"', "", f"namespace {program.stem} {{")
+    out.add('#include "hfusion_split.h"', "", f"namespace {program.namespace} {{")
     out.add("using namespace hfusion;", "")
     for port in program.of_kind(Kind.CONSTANT):
         _print_constant(out, port)
     with out.block(f"struct {name}Plan", "};"):
-        out.add(f"{name}Tiling tiling;")
+        out.add(f"{program.op_type}Data tiling;")
         for port in program.of_kind(Kind.OUTPUT):
             out.add(f"int64_t {port.name}Shape[{max(len(port.shape), 1)}];")
         out.add(*(f"{port.scalar_type} {port.name}Value;" for port in program.scalar_results))
@@ -85,7 +85,7 @@ def print_plan(program: Program) -> str:
     parameters = [f"{name}Plan& plan", "int64_t cores", *map(plan_parameter, program.arguments)]
     with out.block(f"inline const char* Plan{name}({', '.join(parameters)})", own_line=True):
         _PlanPrinter(program, out).run()
-    out.add("", f"}}  // namespace {program.stem}")
+    out.add("", f"}}  // namespace {program.namespace}")
     return str(out)
 
 
@@ -173,9 +173,11 @@ class _PlanPrinter:
             self.values[op.results[0]] = self.dimension(op.source, self.values[op.index])
         elif isinstance(op, affine.MapOp):
             self.values[op.result] = self.affine_map(op)
-        elif any(map(is_shaped, types)) or not isinstance(op, arith.ConstantOp | ElementwiseOp):
-            self.program.refuse(op)
-        elif any(element_of(type).name not in C_TYPES for type in types):
+        elif (
+            any(map(is_shaped, types))
+            or not isinstance(op, arith.ConstantOp | ElementwiseOp)
+            or any(element_of(type).name not in C_TYPES for type in types)
+        ):
             self.program.refuse(op)
         elif isinstance(op, arith.ConstantOp):
             self.values[op.results[0]] = _host_literal(op.array, element_of(op.results[0].type))
@@ -223,8 +225,10 @@ class _PlanPrinter:
         (result,), dynamic = op.results, iter(op.operands)
         port = self.program.port(result)
         assert port is not None
-        static = [next(dynamic) if size is None else size for size in port.shape]
-        indices = op.indices if isinstance(op, vec.AllocOp) else static
+        if isinstance(op, vec.AllocOp):
+            indices = list(op.indices)
+        else:
+            indices = [next(dynamic) if size is None else size for size in port.shape]
         sizes = self.shapes[result] = list(map(self.index, indices))
         if faults := [f"{size} < 0" for size in sizes if not size.isdigit() and "[" not in size]:
             self.fail(" || ".join(faults), f"{place(location_of(op))}a size is negative")
@@ -257,6 +261,9 @@ class _PlanPrinter:
         ]
         flags = [str(flag).lower() for flag in (geometry.reduces_rows, geometry.reduces_columns)]
         space = ", ".join([rows, columns, *(product or "1" for product in products), *flags])
+        self.out.add(
+            "// Rows, columns, parallel and reduced loops; whether rows and columns reduce."
+        )
         self.out.add(f"const Space {launch.field}Space{{{space}}};")
         self.split(launch, first)
         if len(launch.forms) > 1:
@@ -269,6 +276,7 @@ class _PlanPrinter:
         whole = kernel.is_resident and not geometry.reduces_columns
         numbers = (*tile[:3], geometry.row_alignment, geometry.alignment, str(whole).lower())
         arguments = f"{launch.field}Space, TileLimits{{{', '.join(map(str, numbers))}}}, cores"
+        self.out.add("// The most elements, rows and columns of a tile, and their alignments.")
         self.out.add(f"plan.tiling.{launch.field}.grid = SplitIntoTiles({arguments});")
 
     def element(self, value: Value) -> Element:

@@ -73,6 +73,7 @@ class Program:
         full = words_of("_".join(words), "op")
         full = [*full[:-1], f"{full[-1]}op", "custom"] if len(full[-1]) == 1 else [*full, "custom"]
         self.stem, self.op_type, self.name = "_".join(full), camel(full), camel(words)
+        self.namespace = f"hfusion_{self.stem.removesuffix('_custom')}"
         self._names, self._ports = Names(), dict[SSAValue, Port]()
 
         kernels = vec.kernels_of(module)
@@ -161,7 +162,7 @@ class Program:
     def planning_call(self, cores: str) -> str:
         """Of the tiling function, where `plan` and each argument's shape or value are in scope."""
         given = [p.name + ("Value" if p.kind is Kind.SCALAR else "Shape") for p in self.arguments]
-        return f"{self.stem}::Plan{self.name}({', '.join(['plan', cores, *given])})"
+        return f"{self.namespace}::Plan{self.name}({', '.join(['plan', cores, *given])})"
 
     @property
     def addresses(self) -> list[Port]:

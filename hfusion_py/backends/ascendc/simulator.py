@@ -72,12 +72,12 @@ def print_harness(program: Program) -> str:
             out.add(f"const int64_t {port.name}Shape[] = {{{', '.join(sizes) or '0'}}};")
         for port in program.of_kind(Kind.CONSTANT):
             out.add(
-                f'uint8_t* {port.name}Addr = host.Constant({stem}::{port.name}Bits, "{port.name}");'
+                f'uint8_t* {port.name}Addr = host.Constant({program.namespace}::{port.name}Bits, "{port.name}");'
             )
         for port in program.arguments:
             if port.kind is Kind.SCALAR:
                 out.add(f"const auto {port.name}Value = *({port.scalar_type}*){port.name}Addr;")
-        out.add(f"{stem}::{name}Plan plan;")
+        out.add(f"{program.namespace}::{name}Plan plan;")
         out.add(f"const char* fault = {program.planning_call('host.Integer(0)')};")
         out.add('npu_model::Require({"the tiling function", {}}, !fault, fault);')
         for port in program.of_kind(Kind.OUTPUT):

@@ -9,9 +9,9 @@ from hfusion_py.backends.ascendc.statements import Statements, Tensors
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend.slots import slot_of
 from hfusion_py.lowering.ascend.stages import Stage, When
 from hfusion_py.lowering.ascend.steps import ATOMIC_KINDS, c_type
-from hfusion_py.lowering.ascend.slots import slot_of
 from hfusion_py.targets.ascend import BLOCK_BYTES
 
 

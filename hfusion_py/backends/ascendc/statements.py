@@ -11,9 +11,8 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
-from hfusion_py.lowering.ascend.slots import PART_BUFFER, TEMP_BUFFER
+from hfusion_py.lowering.ascend.slots import PART_BUFFER, TEMP_BUFFER, slot_of
 from hfusion_py.lowering.ascend.steps import c_type
-from hfusion_py.lowering.ascend.slots import slot_of
 from hfusion_py.lowering.builder import constant_of
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import identity
@@ -57,7 +56,7 @@ class Statements:
     def __init__(self, frame: Frame, tensors: Tensors, *, in_sweep: bool) -> None:
         self.frame, self.tensors, self.in_sweep = frame, tensors, in_sweep
         self.out = text.Lines()
-        self._comment = ""
+        self._comment, self._has_shape = "", False
 
     def add(self, op: vec.TileOp) -> None:
         call = steps.call_of(op, self.frame.target)
@@ -188,7 +187,9 @@ class Statements:
             if geometry.reduces_columns:
                 self._emit("FillPadding", source, self._identity(op), *extents)
                 shape = "1, count" if geometry.reduces_rows and not frame.is_flat else shape
-            tensors.declarations["shape"] = f"const uint32_t shape[] = {{{shape}}};"
+            if not self._has_shape:
+                self.out.add(f"const uint32_t shape[] = {{{shape}}};")
+                self._has_shape = True
             pattern = f"Pattern::Reduce::{'AR' if geometry.reduces_columns else 'RA'}"
             self._emit(
                 f"{call.name}<{type}, {pattern}>", part, source, tensors.tmp, "shape", "true"

@@ -81,7 +81,7 @@ def literal(value: Array, element: Element) -> str:
         return str(int(value)) if plain else f"{name}({integer(int(value))})"
     if not np.isfinite(value.astype(np.float32)):
         bits = int(value.view(element.unsigned_dtype))
-        return f"GetScalarBitcodeValue<uint{element.bits}_t, {name}>(0x{bits:X})"
+        return f"OfBits<{name}>(0x{bits:X} /* {float(value)} */)"
     return from_float(f"{np.float32(value)!s}f", element)
 
 

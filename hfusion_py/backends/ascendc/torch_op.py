@@ -45,7 +45,7 @@ def print_torch_op(program: Program) -> str:
     out.add("#include <torch/library.h>", "", '#include "tiling/platform/platform_ascendc.h"')
     out.add('#include "torch_npu/csrc/core/npu/NPUStream.h"', "")
     out.add(f'#include "../op_host/{stem}_plan.h"', f'#include "{stem}_launch.h"', "")
-    out.add(f"namespace {stem} {{", "")
+    out.add(f"namespace {program.namespace} {{", "")
     parameters = [
         f"const at::Tensor& {p.name}Given"
         if p in tensors
@@ -57,12 +57,12 @@ def print_torch_op(program: Program) -> str:
     with out.block(f"{returned} RunOnTensors({', '.join(parameters)})", own_line=True):
         _accept(program, tensors, out)
         _launch(program, out)
-    out.add("", f"}}  // namespace {stem}", "")
+    out.add("", f"}}  // namespace {program.namespace}", "")
     out.add(f'TORCH_LIBRARY({stem}, m) {{ m.def("{schema(program)}"); }}')
     # With no tensor among the arguments, there is no device to dispatch on.
     key = "PrivateUse1" if tensors else "CompositeExplicitAutograd"
     out.add(
-        f'TORCH_LIBRARY_IMPL({stem}, {key}, m) {{ m.impl("run", TORCH_FN({stem}::RunOnTensors)); }}'
+        f'TORCH_LIBRARY_IMPL({stem}, {key}, m) {{ m.impl("run", TORCH_FN({program.namespace}::RunOnTensors)); }}'
     )
     return str(out)
 

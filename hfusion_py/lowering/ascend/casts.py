@@ -25,7 +25,7 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         rule.mode if source.is_float or to.is_float else RoundMode.RINT,
         rule.saturate and to.is_int,
         rule.from_unsigned and source.is_int,
-        rule.to_unsigned and to.is_int,
+        rule.to_unsigned and to.is_int and (rule.saturate or source.is_float),
     )
     if source != to and has_cast(x.builder.target, source, to, rule):
         return x.builder.chip_cast(x, to, rule)

@@ -118,6 +118,8 @@ def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None =
         tile = sized(kernel.tile_elements, 2) if kernel.tile_elements else best or sized(1, 1)
     if min(tile) < 1 or tile.depth > 2:
         raise error_at(kernel, "a tile's extents must be positive, and its queue depth 1 or 2")
+    if tile.elements < max(tile.rows * geometry.alignment, tile.columns * geometry.row_alignment):
+        raise error_at(kernel, f"the tile's rows or columns do not fit a tile of {tile.elements}")
     if (needed := memory.total(tile)) > target.fast_memory:
         listed = ", ".join(f"{name} {size}" for name, size in memory.ub_map(tile)[:24])
         fitting = largest(tile.depth)

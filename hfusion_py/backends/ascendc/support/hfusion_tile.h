@@ -23,6 +23,12 @@ constexpr uint32_t REPEAT_LANES = 256 / sizeof(T);
 __aicore__ inline uint32_t PadTo(uint32_t count, uint32_t unit) { return (count + unit - 1) / unit * unit; }
 __aicore__ inline uint32_t AtMost(int64_t count, int64_t most) { return count < most ? count : most; }
 
+template <typename T>
+__aicore__ inline T OfBits(uint32_t bits)
+{
+    return GetScalarBitcodeValue<uint32_t, T>(bits);
+}
+
 // The first of this core's tiles, or with `next` = 1, of the next core's. Shares differ by at most one tile.
 __aicore__ inline int64_t FirstTile(const TileGrid& grid, int64_t next = 0)
 {
@@ -286,7 +292,7 @@ __aicore__ inline float ExactRemainder(float x, float y)
     const uint32_t a = xBits & ~SIGN;
     const uint32_t b = GetScalarBitcodeValue<float, uint32_t>(y) & ~SIGN;
     if (a >= INFINITE || b > INFINITE || b == 0) {
-        return GetScalarBitcodeValue<uint32_t, float>(INFINITE | ONE / 2);
+        return OfBits<float>(INFINITE | ONE / 2);
     }
     if (a < b) {
         return x;
@@ -302,7 +308,7 @@ __aicore__ inline float ExactRemainder(float x, float y)
     for (; rest < ONE && scale > 0; --scale) {
         rest *= 2;
     }
-    return GetScalarBitcodeValue<uint32_t, float>((xBits & SIGN) | (scale * ONE + static_cast<uint32_t>(rest)));
+    return OfBits<float>((xBits & SIGN) | (scale * ONE + static_cast<uint32_t>(rest)));
 }
 
 }  // namespace hfusion

@@ -1,0 +1,45 @@
+// The few declarations of PyTorch that a printed operator uses. Only syntax is checked.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <tuple>
+
+namespace at {
+enum ScalarType { kBool, kByte, kChar, kShort, kInt, kLong, kHalf, kBFloat16, kFloat };
+struct Device {
+    bool operator==(const Device&) const;
+};
+struct IntArrayRef {
+    IntArrayRef(const int64_t*, std::size_t);
+    IntArrayRef(const std::initializer_list<int64_t>&);
+    const int64_t* data() const;
+};
+struct TensorOptions {
+    TensorOptions();
+    TensorOptions(ScalarType);
+    TensorOptions device(Device) const;
+    TensorOptions dtype(ScalarType) const;
+};
+struct Tensor {
+    Device device() const;
+    ScalarType scalar_type() const;
+    int64_t dim() const;
+    IntArrayRef sizes() const;
+    bool is_contiguous() const;
+    Tensor contiguous() const;
+    Tensor to(Device) const;
+    void* data_ptr() const;
+};
+Tensor empty(IntArrayRef, TensorOptions);
+Tensor from_blob(void*, IntArrayRef, TensorOptions);
+}  // namespace at
+
+namespace c10 {
+struct DeviceGuard {
+    explicit DeviceGuard(at::Device);
+};
+void Check(bool, const char*);
+}  // namespace c10
+
+#define TORCH_CHECK c10::Check

@@ -1,0 +1,149 @@
+"""Every function and cast, on every type and chip, run on the model against the one meaning."""
+
+import numpy as np
+import pytest
+from support.accuracy import (
+    assert_same,
+    cast_inputs,
+    cast_rules,
+    operand_sets,
+    special_values,
+)
+from support.vec_programs import FlatProgram, compile_quietly
+
+from hfusion_py.dialect import vec
+from hfusion_py.numerics.casts import cast, cast_fault
+from hfusion_py.numerics.compare import ulp_distance
+from hfusion_py.numerics.elements import ELEMENTS, F32, I1
+from hfusion_py.numerics.functions import FUNCTIONS, evaluate
+from hfusion_py.targets.calls import C_TYPES
+
+TYPES = [ELEMENTS[name] for name in C_TYPES]
+CHIPS = ["ascend910b", "ascend950"]
+LANES = 2500
+"""Of each set of inputs. A type of 16 bits has too many values to run them all on the model."""
+DIVISIONS = ["div", "mod", "floordivsi", "ceildivsi", "div_unsigned", "modui", "ceildivui"]
+
+
+def sampled(sets):
+    rng = np.random.default_rng(1)
+    picks = [np.sort(rng.permutation(len(operands[0]))[:LANES]) for operands in sets]
+    columns = zip(*sets, strict=True)
+    return [np.concatenate([x[pick] for x, pick in zip(c, picks, strict=True)]) for c in columns]
+
+
+def assert_meets_promise(name, target, actual, *operands):
+    with np.errstate(all="ignore"):
+        expected = np.broadcast_to(evaluate(name, *operands), actual.shape)
+        if FUNCTIONS[name].exact:
+            return assert_same(actual, expected, *operands)
+        is_single = expected.dtype == F32.dtype
+        wrong = ulp_distance(actual, expected) > (4 if is_single else 1)
+        wrong |= (actual == 0) & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
+        size = np.abs(operands[0].astype(np.float32))
+    if name == "tan" or (name in ("sin", "cos") and target != "ascend950"):
+        wrong &= ~(size >= 65504)  # The caveat that these calls carry.
+    first = [np.broadcast_to(x, wrong.shape)[wrong][:3] for x in (*operands, actual, expected)]
+    assert not wrong.any(), f"{name}: {first}"
+
+
+def operand_names(row):
+    return ["c", "x", "y"] if row.name == "select" else ["x", "y"][: row.arity]
+
+
+@pytest.mark.parametrize("element", TYPES, ids=str)
+@pytest.mark.parametrize("target", CHIPS)
+def test_every_function(target, element):
+    rows = [row for row in FUNCTIONS.values() if row.accepts(element)]
+    program = FlatProgram({"c": I1, "x": element, "y": element})
+    for row in rows:
+        program.add(f"vec.map {row.name}", operand_names(row), row.result(element))
+    inputs = dict(zip("cxy", sampled(operand_sets("select", element)), strict=True))
+    for backend in "ascendc-sim", "numpy":
+        results = compile_quietly(program.text(target), target, backend)(*inputs.values())
+        for row, result in zip(rows, results, strict=True):
+            operands = [inputs[name] for name in operand_names(row)]
+            if backend == "ascendc-sim" or row.exact:
+                assert_meets_promise(row.name, target, result, *operands)
+
+
+SCALAR_FORMS = {
+    "f32": ["sub", "div", "maxnumf", "powf", "vlt", "vne", "copysign", "mod", "atan2", "select"],
+    "bf16": ["sub", "powf", "vge", "copysign", "select"],
+    "f16": ["sub", "powf", "mod"],
+    "i32": ["sub", "shli", "shrsi", "powi", "floordivsi", "modui", "vult", "vxor", "select"],
+    "i8": ["mul", "shrui", "powi", "vand", "vle", "select"],
+    "i64": ["sub", "shli", "div", "vor", "vlt", "select"],
+    "i1": ["vne", "vand", "select"],
+}
+
+
+@pytest.mark.parametrize("name", SCALAR_FORMS)
+@pytest.mark.parametrize("target", CHIPS)
+def test_a_scalar_on_either_side(target, name):
+    """As an argument, which the host passes; as a constant, which recipes fold; and on both."""
+    element = ELEMENTS[name]
+    values = special_values(element)
+    constants = {
+        f'"{vec.ConstantOp(v, element).literal.data}"': v for v in map(np.array, values[[1, -2]])
+    }
+    program = FlatProgram({"c": I1, "x": element}, {"s": element})
+    first, second = constants
+    cases = [
+        (function, ["c"] * (function == "select") + pair)
+        for function in SCALAR_FORMS[name]
+        for pair in (["x", "s"], ["s", "x"], ["s", "s"], ["x", first], [second, "x"])
+    ]
+    for function, operands in cases:
+        program.add(f"vec.map {function}", operands, FUNCTIONS[function].result(element))
+    run = compile_quietly(program.text(target), target)
+    condition = np.arange(len(values)) % 3 == 0
+    for scalar in map(np.array, values[::3]):
+        known = {"c": condition, "x": values, "s": scalar, **constants}
+        for (function, operands), result in zip(cases, run(condition, values, scalar), strict=True):
+            assert_meets_promise(function, target, result, *(known[x] for x in operands))
+
+
+@pytest.mark.parametrize("name", ["i16", "i32", "f16"])
+def test_division_does_not_rest_on_an_exact_div(name):
+    element = ELEMENTS[name]
+    functions = DIVISIONS if element.is_int else ["mod"]
+    program = FlatProgram({"x": element, "y": element})
+    for function in functions:
+        program.add(f"vec.map {function}", ["x", "y"], element)
+    x, y = sampled(operand_sets("div", element))
+    if element.is_int:  # Divisors of every length, and dividends at and beside their multiples.
+        y = np.concatenate([y, short := y >> (x % element.bits)])
+        x = np.concatenate([x, evaluate("div", x, short) * short - (x % 3 == 0)])
+    run = compile_quietly(program.text("ascend910b"), "ascend910b")
+    for run._executable.division_error in -1, 1:
+        results = run(x, y)
+        for function, result in zip(
+            functions, results if element.is_int else [results], strict=True
+        ):
+            assert_same(result, evaluate(function, x, y), x, y)
+
+
+def rule_text(rule):
+    flags = [name for name in ("saturate", "from_unsigned", "to_unsigned") if getattr(rule, name)]
+    return '"' + " ".join([rule.mode, *flags]) + '"'
+
+
+@pytest.mark.parametrize("source", TYPES, ids=str)
+@pytest.mark.parametrize("target", CHIPS)
+def test_every_cast(target, source):
+    cases = [
+        (to, rule)
+        for to in TYPES
+        for rule in (cast_rules(source, to)[:1] if I1 in (source, to) else cast_rules(source, to))
+        if not cast_fault(source, to, rule)
+        # The chips differ only in their integer calls, so the 950 need not repeat each mode.
+        and (target == CHIPS[0] or rule.mode in ("rint", "odd"))
+    ]
+    program = FlatProgram({"x": source})
+    for to, rule in cases:
+        program.add(f"vec.cast {rule_text(rule)}", ["x"], to)
+    (x,) = sampled([[one] for one in (special_values(source), *cast_inputs(source, 300))])
+    results = compile_quietly(program.text(target), target)(x)
+    for (to, rule), result in zip(cases, results, strict=True):
+        assert_same(result, cast(x, to, rule), x, np.array(f"to {to} by {rule}"))

@@ -1,0 +1,253 @@
+"""The printed files, the tile that they use, and what is refused."""
+
+import json
+import os
+import re
+import runpy
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.programs import Writer
+
+import hfusion_py as hf
+from hfusion_py.backends.ascendc.model.toolchain import INCLUDE_DIR, build
+from hfusion_py.errors import HFusionError, HFusionWarning
+from hfusion_py.targets import TARGETS
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+CHIPS = [name for name in TARGETS if name != "cpu"]
+WORKLOADS = sorted((ROOT / "benchmarks" / "workloads").glob("*.mlir"))
+
+
+def one_op(function, element, *operands, shape=(64,)):
+    """An operand is a number, or None for a tensor."""
+    w = Writer()
+    return w.text(w.apply(function, *(w.arg(element, shape) if x is None else x for x in operands)))
+
+
+def kernel_of(source, **options):
+    return next(t for name, t in hf.emit_ascendc(source, **options).items() if "_kernel.h" in name)
+
+
+def test_the_golden_kernel():
+    assert (
+        kernel_of(hf.load(HERE / "golden" / "scale.mlir"))
+        == (HERE / "golden" / "scale.h").read_text()
+    )
+
+
+@pytest.mark.parametrize("target", CHIPS[::2])
+@pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
+def test_a_workload_is_one_vector_kernel_that_fills_ub(path, target):
+    (kernel,) = hf.explain(hf.load(path), target=target).to_dict()["kernels"]
+    assert kernel["scalar_loops"] == 0
+    assert 0.5 <= kernel["scratch_bytes"] / TARGETS[target].fast_memory <= 1
+
+
+@pytest.mark.parametrize("name", ["bias_tanh", "softmax"])
+def test_a_workload_with_rows_moves_each_byte_once(name):
+    text = (ROOT / "benchmarks" / "workloads" / f"{name}.mlir").read_text()
+    text = text.replace("4096x4096", "44x4096")
+    if name == "softmax":
+        text = text.replace("<4096x", "<44x")
+    program, reference = (hf.compile(text, backend=b) for b in ("ascendc-sim", "reference"))
+    program._executable.cores = 2  # Each core reads the bias, and at full size has 85 rows.
+    rng = np.random.default_rng(0)
+    args = [rng.standard_normal(p.shape).astype(p.dtype) for p in program._inputs]
+    result = program(*args)
+    np.testing.assert_allclose(result.astype(float), reference(*args).astype(float), rtol=1e-2)
+    counters = program._executable.counters
+    assert counters.bytes_read <= 1.05 * sum(arg.nbytes for arg in args)
+    assert (counters.bytes_written, counters.scalar_accesses) == (result.nbytes, 0)
+
+
+def test_a_plan_past_32_bits_covers_each_index_once():
+    """Runs the printed tiling function and the kernel's own arithmetic, with no data."""
+    length = 2**32 + 33
+    files = hf.emit_ascendc(one_op("abs", "f16", None, shape=(length,)))
+    kernel = files["op_kernel/main_custom_kernel.h"]
+    kernel = re.sub(r"CopyIn\(\);\s+Compute\(\);\s+CopyOut\(\);", "Visit(column, columns);", kernel)
+    files["op_kernel/main_custom_kernel.h"] = kernel
+    files["main.cpp"] = """
+    #include "model_harness.h"
+    #define HFUSION_LAUNCH(kernel, cores, stream, ...) \
+        ((npu_model::Host*)stream)->Launch(cores, kernel, __VA_ARGS__)
+    static int64_t next;
+    void Visit(int64_t first, uint32_t count) {
+      ASSERT(first == next && first * 2 % 512 == 0 && count > 0);
+      next += count;
+    }
+    #include "direct/main_custom_launch.h"
+    #include "op_host/main_custom_plan.h"
+    MODEL_ENTRY(run) {
+      const int64_t shape[] = {host.Integer(0)};
+      hfusion_main::MainPlan plan;
+      ASSERT(!hfusion_main::PlanMain(plan, 48, shape) && plan.tiling.launch0.grid.cores == 48);
+      LaunchMain(plan.tiling, &host, nullptr, nullptr, nullptr);
+      ASSERT(next == shape[0]);
+    }"""
+    assert build(files, "main.cpp", "ascend910b").call("run", [], [length]).launches == 1
+
+
+def test_the_operators_entry_runs_on_the_model():
+    files = hf.emit_ascendc(hf.load(HERE / "golden" / "scale.mlir"))
+    files["main.cpp"] = """
+    #include "model_harness.h"
+    #include "op_kernel/scale_custom.cpp"
+    #include "op_host/scale_custom_plan.h"
+    MODEL_ENTRY(run) {
+      const int64_t shape[] = {host.Integer(0)};
+      hfusion_scale::ScalePlan plan;
+      ASSERT(!hfusion_scale::PlanScale(plan, 8, shape, 0.5f));
+      host.Launch(8, scale_custom, host.Input(0, "x"), host.Output(1, "y"), nullptr,
+                  host.Constant(plan.tiling));
+    }"""
+    x = np.arange(40_000, dtype=np.float32) % 999
+    y = np.empty(len(x), np.float16)
+    build(files, "main.cpp", "ascend910b").call("run", [x, y], [len(x)])
+    assert (y == x / 2).all()
+
+
+AWKWARD = """
+func.func @"1 odd*/name\\0A#error"(%float: tensor<?x3xbf16>, %in: memref<3xi64>, %tiling: f16, %a.b: i1,
+    %a_b: index, %s: tensor<f32>) -> (tensor<f32>, tensor<f16>, index) {
+  %c = arith.constant dense<[1, 2, 3]> : tensor<3xi64>
+  %t = bufferization.to_tensor %in restrict : memref<3xi64>
+  %u = arith.xori %t, %c : tensor<3xi64>
+  bufferization.materialize_in_destination %u in writable %in : (tensor<3xi64>, memref<3xi64>) -> ()
+  %x = arith.extf %float : tensor<?x3xbf16> to tensor<?x3xf32>
+  %e = tensor.empty() : tensor<3xf32>
+  %r = linalg.reduce { arith.addf } ins(%x : tensor<?x3xf32>) outs(%e : tensor<3xf32>) dimensions = [0]
+  %m = linalg.reduce { arith.maximumf } ins(%r : tensor<3xf32>) outs(%s : tensor<f32>) dimensions = [0]
+  %h = tensor.empty() : tensor<f16>
+  %f = linalg.fill ins(%tiling : f16) outs(%h : tensor<f16>) -> tensor<f16>
+  return %m, %f, %a_b : tensor<f32>, tensor<f16>, index
+}"""  # noqa: E501
+NO_ARGUMENTS = """
+func.func @int() -> tensor<4xi1> {
+  %c = arith.constant dense<true> : tensor<4xi1>
+  return %c : tensor<4xi1>
+}"""
+
+
+@pytest.mark.parametrize("text", [AWKWARD, NO_ARGUMENTS], ids=["awkward", "no arguments"])
+def test_the_wrappers_compile_against_mocks(text, tmp_path):
+    files = hf.emit_ascendc(hf.parse(text, filename="odd*/\\\n#error ??/"))
+    for name, content in files.items():
+        assert re.fullmatch(r"[\w/]+\.\w+", name) and not re.search(r"%\w+%", content)
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content, encoding="utf-8")
+    (description,) = json.loads(next(t for name, t in files.items() if name.endswith(".json")))
+    definition = next(t for name, t in files.items() if re.fullmatch(r"op_host/.*\.cpp", name))
+    assert f"OP_ADD({description['op']});" in definition
+    for side in "Input", "Output":
+        named = [operand["name"] for operand in description[f"{side.lower()}_desc"]]
+        assert re.findall(rf'this->{side}\("(\w+)"\)', definition) == named
+    flags = [
+        "-std=c++17",
+        "-fsyntax-only",
+        "-Wall",
+        "-Werror",
+        "-Wno-unused",
+        f"-I{HERE / 'mocks'}",
+    ]
+    device = [f"-isystem{INCLUDE_DIR}", "-D__NPU_ARCH__=2201", "-DNPU_MODEL_SEPARATE_CORE"]
+    device += ["-include", "beyond_the_model.h"]
+    for name in (name for name in files if name.endswith((".cpp", ".asc"))):
+        compiler = shlex.split(os.environ.get("CXX", "c++"))
+        command = [*compiler, *flags, *device * ("op_host" not in name), "-xc++", name]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("operands", "call"),
+    [
+        ((None, None), r"Power\(\w+, \w+, arg1Local, tmp, columns\)"),
+        ((None, 2.5), r"Power\(\w+, \w+, 2.5f, tmp, columns\)"),
+        ((2.5, None), r"Power\(\w+, 2.5f, arg0Local, tmp, columns\)"),
+    ],
+)
+def test_the_three_forms_of_power(operands, call):
+    assert re.search(call, kernel_of(one_op("powf", "f32", *operands)))
+
+
+def test_high_precision_power_is_needed_for_bf16_and_an_option_otherwise():
+    def is_precise(element, **options):
+        kernel = kernel_of(one_op("powf", element, None, None), target="ascend950", **options)
+        return bool(re.search(r"Power<\w+, false, POWER_DOUBLE_FLOAT_TECH>", kernel))
+
+    assert is_precise("bf16") and is_precise("f32", high_precision_power=True)
+    assert not is_precise("f32")
+    with pytest.raises(HFusionError, match="ascend910b has no high-precision Power"):
+        hf.emit_ascendc(one_op("powf", "f32", None, None), high_precision_power=True)
+
+
+def test_an_atomic_store_follows_a_plain_one_across_a_barrier():
+    w = Writer()
+    x, y = (w.apply("abs", w.arg("f16", (256,))) for _ in range(2))
+    calls = re.findall(r"^ +(\w+)[<(].*;", kernel_of(w.text(w.store(x, y, "min"))), re.MULTILINE)
+    start = calls.index("PipeBarrier") - 1
+    assert " ".join(calls[start : start + 6]) == (
+        "DataCopyPad PipeBarrier SetAtomicMin SetAtomicType DataCopyPad DisableDmaAtomic"
+    )
+
+
+def test_a_forced_tile_that_overflows_ub_says_what_would_fit():
+    text = one_op("add", "f32", None, None, shape=(1 << 20,))
+    with pytest.raises(HFusionError) as caught:
+        hf.emit_ascendc(text, tile_elements=16384)
+    assert "needs 393216 bytes of UB" in str(caught.value) and caught.value.location
+    assert "inQueue0 131072, inQueue1 131072, outQueue0 131072" in str(caught.value)
+    largest = int(re.search(r"fits has (\d+)", str(caught.value))[1])
+    assert f"TILE_ELEMENTS = {largest};" in kernel_of(text, tile_elements=largest)
+    assert 188416 - 24 * 128 < 24 * largest <= 188416
+
+
+def test_a_scalar_loop_is_warned_of_and_counted():
+    with pytest.warns(HFusionWarning, match=r"<string>:3:\d+: warning: the mul on i64 runs as a"):
+        report = hf.explain(one_op("mul", "i64", None, None), target="ascend910b")
+    assert report.to_dict()["kernels"][0]["scalar_loops"] == 1
+
+
+EXTRACT = """func.func @f(%x: tensor<f32>) -> f32 {
+  %y = tensor.extract %x[] : tensor<f32>
+  return %y : f32
+}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "message"),
+    [
+        (one_op("abs", "f64", None), "ascend950", r"<string>:3:.* cannot compute with f64"),
+        (one_op("abs", "f8E5M2", None), "ascend910b", r"<string>:3:.* cannot compute with f8E5M2"),
+        (EXTRACT, "ascend910b", r"<string>:2:.*'tensor.extract' is outside every kernel"),
+        (EXTRACT, "ascend310p", "310P is not supported: it has no DataCopyPad"),
+        (EXTRACT, "cpu", "there is no Ascend C for the target cpu"),
+    ],
+)
+def test_refusals(text, target, message):
+    with pytest.raises(HFusionError, match=message):
+        hf.emit_ascendc(text, target=target)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("vec.map exp", "vec.map exp2", "no call for exp2 on f32"),
+        ("tile_elements = 64", "tile_elements = 8", "do not fit a tile of 8"),
+    ],
+)
+def test_edited_vec_is_checked_again(old, new, message):
+    text = hf.to_text(hf.run_passes(one_op("exp", "f32", None), "lower-to-ascend910b"))
+    with pytest.raises(HFusionError, match=message):
+        hf.emit_ascendc(text.replace(old, new))
+
+
+def test_the_support_page_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "update_ascend_docs.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run scripts/update_ascend_docs.py"
