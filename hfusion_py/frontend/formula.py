@@ -24,6 +24,7 @@ from hfusion_py.frontend.tracing import ACTIVE, PLACE, trace_module
 from hfusion_py.frontend.trees import is_sequence, leaves
 
 MAX_INTEGER_BITS = 4096
+MAX_ARRAYS = 20_000
 
 _UNARY: dict[str, Callable[..., Any]] = {"+": operator.pos, "-": operator.neg, "~": operator.invert}
 _BINARY: dict[str, Callable[..., Any]] = {
@@ -106,7 +107,9 @@ class _Formula:
     def __call__(self, variables: Mapping[str, Any]) -> Any:
         run = _Run(variables)
         values: dict[int | None, Any] = {None: None}
-        token = PLACE.set(self.place)
+        token, trace = PLACE.set(self.place), _trace()
+        outer_limit = trace.value_limit
+        trace.value_limit = min(outer_limit, trace.value_count + MAX_ARRAYS)
         try:
             for number, node in enumerate(self.nodes):
                 PLACE.set(node.place)
@@ -119,6 +122,7 @@ class _Formula:
             raise explained(error, node.place) from None
         finally:
             PLACE.reset(token)
+            trace.value_limit = outer_limit
         return values[len(self.nodes) - 1]
 
 
@@ -218,6 +222,8 @@ class _Run:
             if type(args[0]) is Tracer:
                 return args[0].astype(function)
             return _trace().result(_trace().value(_operand(args[0]), function))
+        if len(args) + len(options) != len(arguments):
+            raise HFusionError("an argument is named twice")
         if not callable(function):
             raise HFusionError("this is not a function", hint="write * to multiply")
         if (function is np.max or function is np.min) and len(args) > 1:

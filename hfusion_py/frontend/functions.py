@@ -9,10 +9,13 @@ import numpy as np
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.scalars import Number, fixed
 from hfusion_py.frontend.shapes import shape_from
-from hfusion_py.frontend.specs import as_dtype
+from hfusion_py.frontend.specs import DType, as_dtype
 from hfusion_py.frontend.tracer import Tracer, deliver, dtype_of, handles, stand_in, trace_of
 from hfusion_py.frontend.trees import map_leaves
 from hfusion_py.frontend.values import BOOL
+
+_PAST_ANY_FLOAT = 309
+"""As a power of ten."""
 
 
 @handles(np.where)
@@ -22,8 +25,21 @@ def _where(condition: Any, *choices: Any) -> Tracer:
         raise HFusionError("the shape of np.where(condition) would depend on data", hint=hint)
     trace = trace_of(condition, choices)
     dtype = np.where(True, *map(stand_in, choices)).dtype
-    first, second = (trace.value(choice, dtype) for choice in choices)
+    first, second = (trace.value(_as_chosen(choice, dtype), dtype) for choice in choices)
     return Tracer(trace, trace.value(condition, BOOL).select(first, second))
+
+
+def _as_chosen(choice: Any, dtype: DType) -> Any:
+    """Unlike a ufunc, np.where may wrap a Python int that does not fit."""
+    if type(stand_in(choice)) is not int or dtype.kind not in "iu":
+        return choice
+
+    def chosen(number: int) -> Any:
+        return np.where(True, number, dtype.type(0))[()]
+
+    if type(choice) is not Number:
+        return chosen(choice)
+    return choice if choice.tape.standalone else choice.tape.record(chosen, choice)
 
 
 @handles(np.select)
@@ -69,7 +85,7 @@ def _clip(
 
 @handles(np.round, np.around)
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
-    decimals = fixed(decimals)
+    decimals = max(-_PAST_ANY_FLOAT, min(fixed(decimals), _PAST_ANY_FLOAT))
     with np.errstate(all="ignore"):
         dtype = np.round(stand_in(a), decimals).dtype
     if a.dtype.kind in "iu" and decimals >= 0:
@@ -78,7 +94,7 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
         result = np.rint(a)
     else:
         scale = 1.0
-        for _ in range(min(abs(decimals), 309)):  # numpy multiplies too, and rounds at each step.
+        for _ in range(abs(decimals)):  # numpy multiplies too, and rounds at each step.
             scale *= 10
         there, back = (np.multiply, np.divide)[:: 1 if decimals > 0 else -1]
         scaled = there(a, scale)
@@ -107,7 +123,10 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 @handles(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    if type(b) is Tracer:
+    if type(stand_in(b)) in (int, float, bool):
+        b = b * 1.0
+    else:
+        b = trace_of(a, b, rtol, atol).array(b)
         b = b.astype(np.result_type(b.dtype, 1.0))
     close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close

@@ -112,7 +112,8 @@ def _slice(builder: Builder, entry: slice, extent: Size) -> Run:
             return builder.compute(arith.MaxSIOp, builder.compute(arith.AddiOp, extent, index), low)
         return builder.compute(arith.MinSIOp, index, high)
 
-    start, stop = map(bound, (entry.start, entry.stop), (low, high) if step > 0 else (high, low))
+    start = bound(entry.start, low if step > 0 else high)
+    stop = bound(entry.stop, high if step > 0 else low)
     if entry.start is None and entry.stop is None and step == -1:
         return Run(builder.compute(arith.MaxSIOp, start, 0), extent, -1)
     count = builder.compute(arith.SubiOp, *((stop, start) if step > 0 else (start, stop)))

@@ -1,7 +1,7 @@
 """Traces the numpy functions that rearrange elements."""
 
 import operator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -187,8 +187,8 @@ def _split(ary: Tracer, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]
         size = operator.index(ary.shape[axis])
         if cuts <= 0 or size % cuts:
             raise HFusionError(f"an axis of size {size} does not split into {cuts} equal parts")
-        cuts = [size // cuts * part for part in range(1, cuts)]
-    return [ary[_along(axis, slice(*ends))] for ends in pairwise([None, *cuts, None])]
+        cuts = map((size // cuts).__mul__, range(1, cuts))
+    return [ary[_along(axis, slice(*ends))] for ends in pairwise(chain([None], cuts, [None]))]
 
 
 @handles(np.repeat)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder import Builder, stray_value
 from hfusion_py.frontend.indexing import Window
@@ -39,6 +40,13 @@ class Trace:
         self.tape = Tape(self.builder, self.result, standalone)
         self.checks: list[tuple[Value, HFusionError]] = []
         """Each is true for data on which numpy would raise an error."""
+        self.value_count, self.value_limit = 0, MAX_OPS
+
+    def count_value(self) -> None:
+        self.value_count += 1
+        if self.value_count > self.value_limit:
+            hint = "work on whole arrays, not in a loop over their parts"
+            raise HFusionError("this makes more arrays than one trace may hold", hint=hint)
 
     def result(self, value: Value) -> Tracer:
         """As from a ufunc, which gives a scalar in place of a 0-d array."""
@@ -119,6 +127,7 @@ class Tracer(NDArrayOperatorsMixin):
     def __init__(
         self, trace: Trace, value: Value, *, is_scalar: bool = False, is_argument: bool = False
     ) -> None:
+        trace.count_value()
         self.owner, self._value = trace, value
         self.is_scalar, self.is_argument = is_scalar, is_argument
         self._base: Tracer | None = None
@@ -273,6 +282,9 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self._value.shape)}>"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return HANDLERS[np.ufunc](ufunc, method, inputs, options)

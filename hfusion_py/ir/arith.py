@@ -4,10 +4,10 @@ from hfusion_py.dialect.arith import (
     AddfOp,
     AddiOp,
     ConstantOp,
-    MaxSIOp,
     MaximumfOp,
-    MinSIOp,
+    MaxSIOp,
     MinimumfOp,
+    MinSIOp,
 )
 
 __all__ = ["AddfOp", "AddiOp", "ConstantOp", "MaxSIOp", "MaximumfOp", "MinSIOp", "MinimumfOp"]

@@ -38,7 +38,7 @@ ON_STATIC_SIZES = {
     "empty": lambda x: (x[3:1], x[:0].sum(0), x[:, 9:].T.reshape(0, 5), x[:0].max(1)),
     "0-d": lambda x: (x[0, 0, 0], x[0, 0, 0, ...], x[0, 0, :1].reshape(()), x.sum()[None]),
     "options": lambda x: (x.max(initial=9), x.sum(1, where=x > 0), np.add.reduce(x), x.sum(())),
-    "others": lambda x: (np.ptp(x, 1), np.count_nonzero(x), np.linalg.norm(x, axis=-1)),
+    "others": lambda x: (np.ptp(x, 1), np.count_nonzero(x, 0), np.linalg.norm(x, axis=-1)),
 }
 
 

@@ -85,6 +85,8 @@ def test_out():
         ("x.trace", (1, 3), "not supported"),
         ("np.load('a')", (1, 4), "not supported"),
         ("'a' * 9", (1, 5), "not a str"),
+        ("sum(x, axis=0, axis=1)", (1, 1), "named twice"),
+        ("split(x[:0], 10 ** 9)", (1, 1), "more arrays"),
         ("9 ** 9 ** 9", (1, 3), "limit of 4096 bits"),
         ("(" * 101 + "x" + ")" * 101, (1, 101), "limit of 100"),
         ("x" + "+x" * 5000, (1, 10001), "limit of 10000 tokens"),

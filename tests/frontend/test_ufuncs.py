@@ -115,6 +115,11 @@ def test_where_clip_and_round(dtype):
         check(lambda x: [x.round(decimals) for decimals in (1, 2, -1)], x)
 
 
+def test_python_ints_outside_ufuncs():
+    check(lambda x, n: (np.where(x, x, -1), np.where(x, n, x)), np.uint8([0, 1]), 300)
+    check(lambda x: (np.isclose(x, 0), np.isclose(x, np.int8(0))), np.int8([-128, 0]))
+
+
 def test_ufunc_options():
     x, n = sample("f4", 6), sample("i1", 6)
     check(lambda n: np.multiply(n, 100, dtype=np.int32), n)
