@@ -1,6 +1,7 @@
 """`vec-legalize`."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -10,8 +11,9 @@ from xdsl.passes import ModulePass
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError, HFusionWarning
 from hfusion_py.lowering.ascend.legalize import legalize
+from hfusion_py.lowering.ascend.split import split_reduction
 from hfusion_py.lowering.ascend.steps import HIGH_PRECISION, LEGAL, scalar_loops
-from hfusion_py.passes.modules import target_of
+from hfusion_py.passes.modules import symbol_names, target_of
 from hfusion_py.targets import AscendTarget
 
 
@@ -26,12 +28,13 @@ class LegalizePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        is_ascend = isinstance(target, AscendTarget)
-        if self.high_precision_power and not (is_ascend and target.call("powf", "bf16")):
+        has_precise = isinstance(target, AscendTarget) and target.call("powf", "bf16")
+        if self.high_precision_power and not has_precise:
             message = f"{target.name} has no high-precision Power"
             raise HFusionError(message, hint="only ascend950 has")
         if not isinstance(target, AscendTarget):
             return
+        _split_reductions(op, target)
         slow = {}
         for kernel in vec.kernels_of(op).values():
             is_new = LEGAL not in kernel.attributes
@@ -41,7 +44,16 @@ class LegalizePass(ModulePass):
                 if isinstance(inner, vec.MapOp) and inner.function == "powf":
                     inner.attributes[HIGH_PRECISION] = UnitAttr()
         for location, what in slow:
-            message = (
-                f"{what} runs as a scalar loop on {target.name}, far slower than a vector call"
-            )
+            message = f"{what} runs as a scalar loop on {target.name}, which is very slow"
             warnings.warn(HFusionWarning(message, location), stacklevel=2)
+
+
+def _split_reductions(module: ModuleOp, target: AscendTarget) -> None:
+    kernels, taken = vec.kernels_of(module), symbol_names(module)
+    launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
+    uses = Counter(name for launch in launches for name in launch.kernel_names)
+    for launch in launches:
+        name, *others = launch.kernel_names
+        kernel = kernels.get(name)
+        if kernel and not others and uses[name] == 1 and LEGAL not in kernel.attributes:
+            split_reduction(launch, kernel, target, taken)

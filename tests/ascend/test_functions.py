@@ -36,7 +36,8 @@ def assert_meets_promise(name, target, actual, *operands):
     with np.errstate(all="ignore"):
         expected = np.broadcast_to(evaluate(name, *operands), actual.shape)
         if FUNCTIONS[name].exact:
-            return assert_same(actual, expected, *operands)
+            assert_same(actual, expected, *operands)
+            return
         is_single = expected.dtype == F32.dtype
         wrong = ulp_distance(actual, expected) > (4 if is_single else 1)
         wrong |= (actual == 0) & (expected == 0) & (np.signbit(actual) != np.signbit(expected))

@@ -186,3 +186,16 @@ def test_sizes_that_disagree_are_refused_before_anything_is_written():
     with pytest.raises(HFusionError, match=r"<string>:\d+:\d+: error: .*(4 against 5|5 against 4)"):
         program(draw("f32", 4), draw("f32", 5), out=out)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((3 << 16,), [0]), ((3, 1 << 16), [1]), ((9600, 21), [0])], ids=str
+)
+def test_a_long_reduction_with_few_results_is_shared_among_the_cores(shape, axes):
+    w = Writer()
+    x, start = w.arg("f32", shape), w.arg("f32", tuple(np.delete(shape, axes)))
+    square = w.apply("mul", x, x)
+    results = [square, w.reduce("addf", square, axes, start), w.reduce("minimumf", x, axes)]
+    counters = Checked(w, results)()
+    assert counters.launches == 2
+    assert counters.bytes_read < 1.05 * 4 * np.prod(shape)

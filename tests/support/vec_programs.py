@@ -58,11 +58,12 @@ class FlatProgram:
     def text(self, target):
         types = {n: f"tensor<?x{e}>" if n in self.arrays else e for n, e in self.elements.items()}
         first, results = next(iter(self.arrays)), ", ".join(self.results)
+        arguments = ", ".join(f"%{name}: {type}" for name, type in types.items())
         return "\n".join(
             [
                 f'module attributes {{vec.lowered, vec.target = "{target}"}} {{',
                 *self.kernels,
-                f"func.func @f({', '.join(f'%{n}: {t}' for n, t in types.items())}) -> ({results}) {{",
+                f"func.func @f({arguments}) -> ({results}) {{",
                 "%zero = arith.constant 0 : index",
                 f"%n = tensor.dim %{first}, %zero : {types[first]}",
                 *self.launches,

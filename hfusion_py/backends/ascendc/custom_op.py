@@ -16,6 +16,7 @@ _TYPES = {
     "f16": "float16",
     "bf16": "bfloat16",
     "f32": "float",
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 
 
@@ -31,7 +32,7 @@ def _attribute(port: Port) -> _Attribute:
 
 
 def _data_type(port: Port) -> str:
-    return "ge::DT_" + _TYPES[port.element.name].upper().replace("BFLOAT", "BF")
+    return "ge::DT_" + _TYPES[port.declared].upper().replace("BFLOAT", "BF")
 
 
 def _inputs(program: Program) -> list[Port]:
@@ -52,7 +53,7 @@ def print_description(program: Program) -> str:
 
     def described(ports: list[Port]) -> list[dict[str, object]]:
         usual = {"param_type": "required", "format": ["ND"]}
-        return [{"name": p.name, **usual, "type": [_TYPES[p.element.name]]} for p in ports]
+        return [{"name": p.name, **usual, "type": [_TYPES[p.declared]]} for p in ports]
 
     description: dict[str, object] = {
         "op": program.op_type,
@@ -168,7 +169,7 @@ def _infer_type(program: Program, out: Lines) -> None:
 
 
 def _definition(program: Program, out: Lines) -> None:
-    name, stem = program.op_type, program.stem
+    name = program.op_type
     with out.block(f"class {name} : public OpDef", "};"):
         out.label("public:")
         with out.block(f"explicit {name}(const char* name) : OpDef(name)", own_line=True):

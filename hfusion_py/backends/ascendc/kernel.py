@@ -95,9 +95,8 @@ class _KernelPrinter:
             out.add(f"static constexpr uint32_t TILE_ELEMENTS = {tile.elements};")
             alignment = f"static constexpr uint32_t ALIGNMENT = {self.frame.geometry.alignment};"
             out.add(f"{alignment}  // Lanes that are a whole number of blocks in every type.", "")
-            out.add(
-                f"{_INLINE} explicit {self.name}(const {data}& tiling) : tiling(tiling), grid(tiling.grid) {{}}"
-            )
+            members = "tiling(tiling), grid(tiling.grid)"
+            out.add(f"{_INLINE} explicit {self.name}(const {data}& tiling) : {members} {{}}")
             self.init()
             self.process()
             out.add("")
@@ -133,9 +132,7 @@ class _KernelPrinter:
                 name, type = frame.name(buffer), c_type(buffer_element(buffer))
                 out.add(f"{name}Gm.SetGlobalBuffer(reinterpret_cast<__gm__ {type}*>({name}Addr));")
             for name in self.uncached():
-                out.add(
-                    f"{name}Gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Large, and read once."
-                )
+                out.add(f"{name}Gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Read once.")
             for one in frame.buffers:
                 depth = "" if one.role is Role.TEMP else "BUFFER_NUM, "
                 out.add(f"pipe.InitBuffer({one.name}, {depth}{self.size_of(one)});")

@@ -19,12 +19,11 @@ def _declared(addresses: list[str]) -> list[str]:
 
 
 def print_direct_launch(program: Program) -> str:
-    out, stem = Lines(), program.stem
+    out, stem, scope = Lines(), program.stem, program.namespace
     out.add("#pragma once", "", f'#include "../op_kernel/{stem}_kernel.h"', "")
     out.add("#ifndef HFUSION_LAUNCH")
-    out.add(
-        "#define HFUSION_LAUNCH(kernel, cores, stream, ...) kernel<<<cores, 0, stream>>>(__VA_ARGS__)"
-    )
+    out.add("#define HFUSION_LAUNCH(kernel, cores, stream, ...) \\")
+    out.add("    kernel<<<cores, 0, stream>>>(__VA_ARGS__)")
     out.add("#endif", "")
     for launch in program.launches:
         addresses = addresses_of(launch)
@@ -33,17 +32,13 @@ def print_direct_launch(program: Program) -> str:
             f"__global__ __vector__ void {stem}_{launch.field}({parameters})", own_line=True
         ):
             out.add("AscendC::TPipe pipe;")
-            out.add(
-                f"{program.namespace}::Run{launch.name}({', '.join(['pipe', *addresses, 'tiling'])});"
-            )
+            out.add(f"{scope}::Run{launch.name}({', '.join(['pipe', *addresses, 'tiling'])});")
         out.add("")
     pointers = [f"uint8_t* {port.name}Addr" for port in program.addresses]
     parameters = ", ".join(
         [f"const {program.op_type}Data& tiling", "void* stream", *pointers, "uint8_t* workspace"]
     )
-    out.add(
-        "// Arrays are dense. The workspace has tiling.workspaceBytes. Empty tensors launch nothing."
-    )
+    out.add("// Arrays are dense, and the workspace has tiling.workspaceBytes.")
     with out.block(f"inline void Launch{program.name}({parameters})", own_line=True):
         for launch in program.launches:
             data = f"tiling.{launch.field}"
@@ -61,7 +56,7 @@ def print_direct_launch(program: Program) -> str:
 
 def print_operator_entry(program: Program) -> str:
     """An operator is one launch, so its kernels follow each other with every core in step."""
-    out, stem = Lines(), program.stem
+    out, stem, scope = Lines(), program.stem, program.namespace
     inputs = [f"{p.name}Addr" for p in program.addresses if p.kind is not Kind.OUTPUT]
     outputs = [f"{p.name}Addr" for p in program.of_kind(Kind.OUTPUT)]
     outputs += [f"{p.name}Again" for p in program.of_kind(Kind.IN_PLACE)]
@@ -79,5 +74,5 @@ def print_operator_entry(program: Program) -> str:
             if number:
                 out.add("AscendC::SyncAll();", "pipe.Reset();")
             arguments = ["pipe", *_passed(launch, "scratch"), f"tiling.{launch.field}"]
-            out.add(f"{program.namespace}::Run{launch.name}({', '.join(arguments)});")
+            out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
     return str(out)

@@ -29,7 +29,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets.calls import C_TYPES
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
-_ON_INDICES = {arith.AddiOp: "+", arith.SubiOp: "-", arith.MuliOp: "*"}
+_ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
 _AFFINE = {
     AffineBinaryOpKind.Add: "({0} + {1})",
     AffineBinaryOpKind.Mul: "{0} * {1}",
@@ -120,14 +120,16 @@ class _PlanPrinter:
         self.op: Operation = program.function
         self.values: dict[SSAValue, str] = {}
         self.shapes: dict[SSAValue, list[str]] = {}
+        self.launches = {launch.op: launch for launch in program.launches}
         self.count = 0
 
     def run(self) -> None:
         self.out.add("plan = {};")
         for port in self.program.arguments:
             self.argument(port)
-        for self.op in self.program.ops:
-            self.translate(self.op)
+        for op in self.program.ops:
+            self.op = op
+            self.translate(op)
         for port in self.program.scalar_results:
             self.out.add(f"plan.{port.name}Value = {self.values[port.value]};")
         self.out.add("return nullptr;")
@@ -159,7 +161,7 @@ class _PlanPrinter:
     def translate(self, op: Operation) -> None:
         types = (*op.operand_types, *op.result_types)
         if isinstance(op, vec.LaunchOp):
-            self.launch(next(one for one in self.program.launches if one.op is op))
+            self.launch(self.launches[op])
         elif isinstance(op, vec.CheckOp):
             condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
             self.fail(condition, place(location_of(op)) + op.message.data)
@@ -181,8 +183,8 @@ class _PlanPrinter:
             self.program.refuse(op)
         elif isinstance(op, arith.ConstantOp):
             self.values[op.results[0]] = _host_literal(op.array, element_of(op.results[0].type))
-        elif type(op) in _ON_INDICES and isinstance(op.results[0].type, IndexType):
-            text = f" {_ON_INDICES[type(op)]} ".join(self.values[value] for value in op.operands)
+        elif op.name in _ON_INDICES and isinstance(op.results[0].type, IndexType):
+            text = f" {_ON_INDICES[op.name]} ".join(self.values[value] for value in op.operands)
             self.values[op.results[0]] = self.define(text, I64)[0]
         else:
             ins = [(self.values[value], element_of(value.type)) for value in op.ins]

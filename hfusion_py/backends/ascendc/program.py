@@ -13,6 +13,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.numerics.elements import Element
+from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import forms_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.calls import C_TYPES
@@ -43,6 +44,12 @@ class Port:
         return element_of(self.value.type)
 
     @property
+    def declared(self) -> str:
+        """The element's name, with a `u` before it where the program says unsigned."""
+        is_unsigned = Parameter.of(self.name, self.value.type).dtype.kind == "u"
+        return "u" * is_unsigned + self.element.name
+
+    @property
     def shape(self) -> tuple[int | None, ...]:
         return shape_of(self.value.type)
 
@@ -70,8 +77,7 @@ class Program:
         *self.ops, end = function.body.block.ops
         words = words_of(function.sym_name.data, "op")
         # With a suffix, no name is a keyword or one of the vendor's own operators.
-        full = words_of("_".join(words), "op")
-        full = [*full[:-1], f"{full[-1]}op", "custom"] if len(full[-1]) == 1 else [*full, "custom"]
+        full = [*words[:-1], words[-1] + "op" * (len(words[-1]) == 1), "custom"]
         self.stem, self.op_type, self.name = "_".join(full), camel(full), camel(words)
         self.namespace = f"hfusion_{self.stem.removesuffix('_custom')}"
         self._names, self._ports = Names(), dict[SSAValue, Port]()
@@ -79,11 +85,10 @@ class Program:
         kernels = vec.kernels_of(module)
         forms = {op: forms_of(op, kernels) for op in self.ops if isinstance(op, vec.LaunchOp)}
         written = {
-            launch.arguments[number]
-            for launch, kernels in forms.items()
-            for kernel in kernels
-            for number, argument in enumerate(kernel.body.block.args)
-            if argument in kernel.written()
+            launch.arguments[kernel.body.block.args.index(buffer)]
+            for launch, launched in forms.items()
+            for kernel in launched
+            for buffer in kernel.written()
         }
         self.arguments = []
         for argument in function.args:

@@ -71,9 +71,8 @@ def print_harness(program: Program) -> str:
             out.add(f'uint8_t* {port.name}Addr = host.{_role(port)}({number}, "{port.name}");')
             out.add(f"const int64_t {port.name}Shape[] = {{{', '.join(sizes) or '0'}}};")
         for port in program.of_kind(Kind.CONSTANT):
-            out.add(
-                f'uint8_t* {port.name}Addr = host.Constant({program.namespace}::{port.name}Bits, "{port.name}");'
-            )
+            bits = f"{program.namespace}::{port.name}Bits"
+            out.add(f'uint8_t* {port.name}Addr = host.Constant({bits}, "{port.name}");')
         for port in program.arguments:
             if port.kind is Kind.SCALAR:
                 out.add(f"const auto {port.name}Value = *({port.scalar_type}*){port.name}Addr;")

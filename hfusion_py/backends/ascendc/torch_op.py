@@ -12,6 +12,8 @@ _DTYPES = {
     "f16": "at::kHalf",
     "bf16": "at::kBFloat16",
     "f32": "at::kFloat",
+    "ui8": "at::kByte",
+    **{f"ui{bits}": f"at::kUInt{bits}" for bits in (16, 32, 64)},
 }
 _C_TYPES = {"Tensor": "at::Tensor", "float": "double", "int": "int64_t", "bool": "bool"}
 
@@ -61,9 +63,8 @@ def print_torch_op(program: Program) -> str:
     out.add(f'TORCH_LIBRARY({stem}, m) {{ m.def("{schema(program)}"); }}')
     # With no tensor among the arguments, there is no device to dispatch on.
     key = "PrivateUse1" if tensors else "CompositeExplicitAutograd"
-    out.add(
-        f'TORCH_LIBRARY_IMPL({stem}, {key}, m) {{ m.impl("run", TORCH_FN({program.namespace}::RunOnTensors)); }}'
-    )
+    with out.block(f"TORCH_LIBRARY_IMPL({stem}, {key}, m)", own_line=True):
+        out.add(f'm.impl("run", TORCH_FN({program.namespace}::RunOnTensors));')
     return str(out)
 
 
@@ -77,10 +78,10 @@ def _accept(program: Program, tensors: list[Port], out: Lines) -> None:
         if port.kind is Kind.SCALAR:
             out.add(f"const auto {name}Value = static_cast<{port.scalar_type}>({given});")
             continue
-        rank, dtype = len(port.shape), _DTYPES[port.element.name]
+        rank, dtype = len(port.shape), _DTYPES[port.declared]
         out.add(f'TORCH_CHECK({given}.device() == device, "{name} is on another device");')
         wanted = f"{given}.scalar_type() == {dtype} && {given}.dim() == {rank}"
-        out.add(f'TORCH_CHECK({wanted}, "{name} must be {port.element}, of rank {rank}");')
+        out.add(f'TORCH_CHECK({wanted}, "{name} must be {port.declared}, of rank {rank}");')
         if port.kind is Kind.IN_PLACE:
             out.add(f'TORCH_CHECK({given}.is_contiguous(), "{name} is written, so must be dense");')
             others = (other.name for other in tensors if other is not port)
@@ -97,12 +98,12 @@ def _launch(program: Program, out: Lines) -> None:
     out.add("const at::TensorOptions options = at::TensorOptions().device(device);")
     for port in program.of_kind(Kind.CONSTANT):
         data = f"const_cast<uint{8 * port.element.bytes}_t*>({port.name}Bits)"
-        sizes, dtype = ", ".join(map(str, port.shape)), _DTYPES[port.element.name]
+        sizes, dtype = ", ".join(map(str, port.shape)), _DTYPES[port.declared]
         copied = f"at::from_blob({data}, {{{sizes}}}, {dtype}).to(device)"
         out.add(f"const at::Tensor {port.name}Tensor = {copied};")
     for port in program.of_kind(Kind.OUTPUT):
         sizes = f"at::IntArrayRef(plan.{port.name}Shape, {len(port.shape)})"
-        typed = f"options.dtype({_DTYPES[port.element.name]})"
+        typed = f"options.dtype({_DTYPES[port.declared]})"
         out.add(f"const at::Tensor {port.name}Tensor = at::empty({sizes}, {typed});")
     bytes = "at::empty({plan.tiling.workspaceBytes}, options.dtype(at::kByte))"
     out.add(f"const at::Tensor workspace = {bytes};")

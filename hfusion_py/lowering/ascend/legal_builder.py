@@ -1,4 +1,4 @@
-"""An `Emitter` that builds only what the chip can do, by applying recipes until that is so."""
+"""Builds only what the chip can do, by applying recipes until that is so."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +18,8 @@ from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.calls import Form
 
 _FOLDER = ArrayEmitter()
+_FOR_FLOATS = floats.through_wider, floats.RECIPES
+_FOR_INTEGERS = integers.through_wider, integers.RECIPES
 _MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
 
 
@@ -55,9 +57,6 @@ class LegalBuilder:
     def has(self, function: str, element: Element, form: Form | None = None) -> bool:
         return self.target.call(function, element.name, form) is not None
 
-    def element(self, value: Lanes) -> Element:
-        return value.element
-
     def constant(self, number: int | float, element: Element) -> Lanes:
         return self.array(_FOLDER.constant(number, element))
 
@@ -90,13 +89,13 @@ class LegalBuilder:
             return self.call(function, *operands)
         if element == I64 and not self.has("add", I64):
             return self.scalar_loop(function, *operands)
-        family = floats if element.is_float else integers
-        if not call and (wider := family.through_wider(function, *operands)) is not None:
+        through_wider, recipes = _FOR_FLOATS if element.is_float else _FOR_INTEGERS
+        if not call and (wider := through_wider(function, *operands)):
             return wider
         # A recipe may use an operand many times, and it should be broadcast only once.
         shape = Shape.covering(x.shape for x in operands)
         spread = [x if x.shape is Shape.SCALAR else self.broadcast(x, shape) for x in operands]
-        return family.RECIPES[function](*spread)
+        return recipes[function](*spread)
 
     def call(self, function: str, *operands: Lanes) -> Lanes:
         """One call, in a scalar form if the chip has one."""
