@@ -121,28 +121,42 @@ def with_numba(name, arrays):
                 out[row, column] = x[row, column] * scale * weight[column]
         return out
 
-    def hash_mix(x):
+    def hash_mix(x, _):
         x = i32((x ^ (x >> 16)) * 2146121005)
         x = i32((x ^ (x >> 15)) * 739982445)
         return x ^ (x >> 16)
 
-    loops = {"adam": adam, "softmax": softmax, "rmsnorm": rmsnorm}
-    ufuncs = {
-        "axpby_relu": ("f4(f4, f4)", lambda x, y: max(x * f32(1.5) + y * f32(0.25), f32(0))),
-        "gelu": ("f4(f4)", lambda x: x * f32(0.5) * (math.erf(x * f32(0.7071067812)) + f32(1))),
-        "hash_mix": ("i4(i4)", hash_mix),
-        "quantize": ("i1(f4)", lambda x: min(max(np.rint(x * f32(50)), f32(-128)), f32(127))),
-        "select_pow": ("f4(f4, f4)", lambda x, y: (abs(x) + f32(0.5)) ** y if x > y else x * y),
-        "sin": ("f4(f4)", lambda x: math.sin(x)),
-        "cos": ("f4(f4)", lambda x: math.cos(x)),
-        "log1p": ("f4(f4)", lambda x: math.log1p(abs(x))),
+    def mapped(formula, dtype=np.float32):
+        """A parallel loop, which numba runs far faster than a parallel ufunc."""
+        scalar = numba.njit(formula, error_model="numpy")
+
+        def loop(*xs):
+            out = np.empty(len(xs[0]), dtype)
+            x, y = xs[0], xs[-1]
+            for i in numba.prange(len(out)):
+                out[i] = scalar(x[i], y[i])
+            return out
+
+        return loop
+
+    loops = {
+        "adam": adam,
+        "axpby_relu": mapped(lambda x, y: max(x * f32(1.5) + y * f32(0.25), f32(0))),
+        "gelu": mapped(lambda x, _: x * f32(0.5) * (math.erf(x * f32(0.7071067812)) + f32(1))),
+        "hash_mix": mapped(hash_mix, np.int32),
+        "quantize": mapped(
+            lambda x, _: min(max(np.rint(x * f32(50)), f32(-128)), f32(127)), np.int8
+        ),
+        "select_pow": mapped(lambda x, y: (abs(x) + f32(0.5)) ** y if x > y else x * y),
+        "softmax": softmax,
+        "sin": mapped(lambda x, _: math.sin(x)),
+        "cos": mapped(lambda x, _: math.cos(x)),
+        "log1p": mapped(lambda x, _: math.log1p(abs(x))),
+        "rmsnorm": rmsnorm,
     }
-    if name in loops:
-        return partial(numba.njit(loops[name], parallel=True, error_model="numpy"), *arrays)
-    if name in ufuncs:
-        signature, formula = ufuncs[name]
-        return partial(numba.vectorize([signature], target="parallel")(formula), *arrays)
-    return None
+    if name not in loops:
+        return None
+    return partial(numba.njit(loops[name], parallel=True, error_model="numpy"), *arrays)
 
 
 def as_f64(result):

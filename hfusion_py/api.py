@@ -1,6 +1,7 @@
 """The public functions. None changes a module that it is given."""
 
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -96,9 +97,9 @@ def compile(
         text = print_module(module, debuginfo=True)
         return text, function.sym_name.data, backend, resolved.name, threads
 
-    return Program(
-        function, chosen.build(module, function, workers), workers, lambda: (_recompile, recipe())
-    )
+    executable = chosen.build(module, function, workers)
+    copy = partial(chosen.copy, threads=workers)
+    return Program(function, executable, copy, lambda: (_recompile, recipe()))
 
 
 def _recompile(text: str, entry: str, backend: str, target: str, threads: int | None) -> Program:

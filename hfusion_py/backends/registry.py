@@ -8,7 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.modules import target_of
+from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.host import HostFunction
 from hfusion_py.runtime.interpreted import InterpretedFunction
 from hfusion_py.runtime.program import Executable
@@ -23,6 +25,8 @@ class Backend(NamedTuple):
     takes_vec: bool
     build: Callable[[ModuleOp, FuncOp, int], Executable]
     """From a module, its entry and a number of threads."""
+    copy: Callable[..., None] = copy_into
+    """How it copies an argument or a result that is not dense."""
 
     def target(self, name: str | None) -> Target:
         target = target_named(name or self.targets[0])
@@ -52,6 +56,12 @@ def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 
+def _native_copy(dest: Array, source: Array, threads: int) -> None:
+    from hfusion_py.backends import native
+
+    native.copy_into(dest, source, threads)
+
+
 def _simulator(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     from hfusion_py.backends.ascendc.simulator import SimulatedFunction
 
@@ -64,7 +74,7 @@ BACKENDS = {
     backend.name: backend
     for backend in (
         Backend("numpy", tuple(TARGETS), True, _numpy),
-        Backend("native", ("cpu",), True, _native),
+        Backend("native", ("cpu",), True, _native, _native_copy),
         Backend("ascendc-sim", tuple(chip.name for chip in CHIPS), True, _simulator),
         Backend("reference", ("cpu",), False, _reference),
     )

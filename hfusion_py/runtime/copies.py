@@ -1,5 +1,7 @@
 """Dense copies of arrays in other layouts."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hfusion_py.numerics.elements import Array
@@ -8,10 +10,13 @@ from hfusion_py.runtime.pool import run_tasks
 _BLOCK = 128
 _SMALL = 1 << 16
 
+Copy = Callable[[Array, Array], None]
+"""Takes the destination and the source, which do not overlap."""
 
-def dense_copy(array: Array, threads: int) -> Array:
+
+def dense_copy(array: Array, copy: Copy) -> Array:
     result = np.empty(array.shape, array.dtype.newbyteorder("="))
-    copy_into(result, array, threads)
+    copy(result, array)
     return result
 
 
@@ -20,7 +25,7 @@ def copy_into(dest: Array, source: Array, threads: int) -> None:
     if dest.size < _SMALL:
         np.copyto(dest, source)
         return
-    across, along = _finest_axis(source), _finest_axis(dest)
+    across, along = finest_axis(source), finest_axis(dest)
     cut = across if across != along else int(np.argmax(dest.shape))
     step = _BLOCK if across != along else -(-dest.shape[cut] // (4 * threads))
     width = (
@@ -39,6 +44,6 @@ def copy_into(dest: Array, source: Array, threads: int) -> None:
     run_tasks(-(-dest.shape[cut] // step), copy_band, threads)
 
 
-def _finest_axis(array: Array) -> int:
+def finest_axis(array: Array) -> int:
     moving = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.strides[axis]]
     return min(moving, key=lambda axis: abs(array.strides[axis]), default=array.ndim - 1)

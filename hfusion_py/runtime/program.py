@@ -12,7 +12,7 @@ from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
-from hfusion_py.runtime.copies import copy_into, dense_copy
+from hfusion_py.runtime.copies import Copy, dense_copy
 
 _OVERLAP_EFFORT = 10_000
 
@@ -54,12 +54,12 @@ class Program:
         self,
         function: FuncOp,
         executable: Executable,
-        threads: int,
+        copy: Copy,
         recipe: Callable[[], tuple[Callable[..., Program], tuple[Any, ...]]],
     ) -> None:
         self._name = function.sym_name.data
         self._inputs, self._results = parameters_of(function)
-        self._executable, self._threads, self._recipe = executable, threads, recipe
+        self._executable, self._copy, self._recipe = executable, copy, recipe
         self._usual = [(p.element.dtype, p.shape) for p in self._inputs]
         self._unsigned = any(p.dtype != p.element.dtype for p in self._results)
 
@@ -115,14 +115,14 @@ class Program:
         for number, array in enumerate(arrays):
             others = [*arrays[:number], *arrays[number + 1 :]]
             if not is_usable(array, others if number in self._executable.written else ()):
-                staged[number] = dense_copy(array, self._threads)
+                staged[number] = dense_copy(array, self._copy)
         direct = [array if is_usable(array, staged) else None for array in outs]
         if any(stand_in is not array for stand_in, array in zip(direct, outs, strict=True)):
             # The shapes of these are checked only afterwards, so all else must wait too.
             direct = [None] * len(outs)
             for number in self._executable.written:
                 if staged[number] is arrays[number]:
-                    staged[number] = dense_copy(arrays[number], self._threads)
+                    staged[number] = dense_copy(arrays[number], self._copy)
 
         results = self._executable.run(staged, direct or None)
         if outs:
@@ -130,7 +130,7 @@ class Program:
         updates = [(arrays[number], staged[number]) for number in self._executable.written]
         for dest, source in (*updates, *zip(outs, results, strict=False)):
             if dest is not source:
-                copy_into(dest, source, self._threads)
+                self._copy(dest, source)
         originals = {id(stand_in): array for stand_in, array in zip(staged, arrays, strict=True)}
         return [originals.get(id(result), result) for result in results]
 

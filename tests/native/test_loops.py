@@ -41,8 +41,13 @@ def whole_numbers(shape, element="f32"):
     return RNG.integers(-4, 5, shape, np.int8).astype(ELEMENTS[element].dtype)
 
 
-def native(writer, *results, threads=None):
+def native(writer, *results, threads=3):
     return hf.compile(writer.text(*results), backend="native", threads=threads)
+
+
+@pytest.fixture(autouse=True)
+def always_threaded(host, monkeypatch):
+    monkeypatch.setattr("hfusion_py.backends.native.launch._WORK_PER_THREAD", 1)
 
 
 @pytest.fixture
@@ -99,6 +104,39 @@ def test_transposed_loads_and_stores(cpu, element):
         a, b = (whole_numbers((2, rows, columns), element) for _ in range(2))
         check(loading, [a, b.mT.copy()], (a - b).mT)
         check(storing, [a, b], (a - b).mT)
+
+
+@pytest.mark.parametrize("axes", [(2,), (1,), (1, 2), (0, 2)])
+def test_reductions_with_a_transposed_operand_and_result(axes):
+    w = Writer()
+    x, y, z = (w.arg("f32", (2, 3, 3), [True] * 3) for _ in range(3))
+    product = w.apply("mul", w.transpose(x, [0, 2, 1]), w.apply("mul", y, z))
+    total = w.reduce("addf", product, axes)
+    centred = w.apply("sub", product, w.broadcast(total, w.dims(y), axes))
+    program = native(w, total, w.transpose(centred, [0, 2, 1]), centred)
+    for shape in (2, 9, 13), (1, 139, 1031), (40, 131, 67), (2, 9, 20_001):
+        a, b = whole_numbers(shape), whole_numbers(shape)
+        rest = a * b * b - (a * b * b).sum(axes, keepdims=True)
+        check(program, [a.mT.copy(), b, b], (a * b * b).sum(axes), rest.mT.copy(), rest)
+
+
+def test_threads_that_share_a_reduction_transpose_apart():
+    w = Writer()
+    x, y = (w.arg("f32", (2048, 2048)) for _ in range(2))
+    program = native(w, w.reduce("addf", w.apply("mul", w.transpose(x, [1, 0]), y), [0, 1]))
+    a, b = whole_numbers(x.shape), whole_numbers(y.shape)
+    check(program, [a, b], np.array((a.T * b).sum(dtype="f8"), "f4"))
+
+
+@pytest.mark.parametrize("element", ["i1", "f16", "f64"])
+def test_large_arguments_and_results_in_other_layouts(element):
+    w = Writer()
+    x = w.arg(element, (2, 2, 2), [True] * 3)
+    program = native(w, w.apply("mul", x, x))
+    a = guarded(whole_numbers((3, 701, 503), element), at_end=True)
+    for view in a.T, a.mT[::-1], a.transpose(2, 0, 1)[:, :, ::-1], a.T[::-1]:
+        out = np.empty(view.shape, a.dtype, order="F")
+        assert np.array_equal(program(view, out=out), view * view)
 
 
 SHAPES = [

@@ -4,17 +4,18 @@ A task is a box in the iteration space. Every axis is a loop, and the last one i
 vector. Tile values live in registers, so the kernel's slots and tile size play no part.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.backends.native import casts, maps, memory, transposes
+from hfusion_py.backends.native import casts, maps, memory
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import Cpu, Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator
 from hfusion_py.backends.native.schedule import CACHE_LINE, MOST_LANES, Form, uses_scratch
 from hfusion_py.backends.native.stages import Access, Stage, Stages, cost, element_bytes, needed_ops
+from hfusion_py.backends.native.transposes import Transposer
 from hfusion_py.backends.native.walk import Carried, Step, Walk
 from hfusion_py.dialect import vec
 
@@ -34,7 +35,7 @@ class _Writer:
         self.lanes, self.last = form.lanes, len(stages.sizes) - 1
         self.values: dict[SSAValue, Value] = dict(frame.scalars)
         self.walk = Walk(frame, stages, form)
-        self.turned = {op: room for room, op in enumerate(stages.transposed) if form.turns}
+        self.transposer = Transposer(frame, self.walk, stages, form)
         # Part of a line that goes past the cache costs far more than a whole one.
         self.streamed_out = [
             op
@@ -51,22 +52,14 @@ class _Writer:
 
     def task(self) -> None:
         outer = [axis for axis in self.stages.parallel if axis != self.last]
-        if not self.turned:
-            self.walk.nest(outer, self._stages, [])
-            return
+        self._nest(outer, self.stages.views, self._stages, [])
 
-        def turn(kind: type[Access]) -> None:
-            for op, room in self.turned.items():
-                if isinstance(op, kind):
-                    transposes.turn(self.frame, self.walk, room, op)
-
-        def plane(carried: Carried) -> Carried:
-            turn(vec.LoadOp)
-            self.walk.nest(outer[-1:], self._stages, [])
-            turn(vec.StoreOp)
-            return carried
-
-        self.walk.nest(outer[:-1], plane, [])
+    def _nest(
+        self, axes: list[int], ops: Collection[Operation], inner: Step, carried: Carried
+    ) -> Carried:
+        if self.last - 1 in axes:
+            axes, inner = axes[:-1], partial(self.transposer.rows, ops, inner)
+        return self.walk.nest(axes, inner, carried)
 
     def _stages(self, carried: Carried) -> Carried:
         previous = None
@@ -172,7 +165,9 @@ class _Writer:
             self.walk.columns(lambda _: put(starts), [])
         if not self.form.is_empty:
             axes = [axis for axis in self.stages.reduced if axis != self.last]
-            self.totals = self.walk.nest(axes, partial(self._row, ops, step), starts * in_registers)
+            self.totals = self._nest(
+                axes, ops, partial(self._row, ops, step), starts * in_registers
+            )
         if in_registers and self.in_scratch:
             put(self.totals)
 
@@ -265,9 +260,8 @@ class _Writer:
 
     def _reach(self, op: Access) -> tuple[Value, Value]:
         """The address of the first lane, and the stride of the others."""
-        if op in self.turned:
-            place = transposes.turned_place(self.frame, self.walk, self.turned[op], op)
-            return place, self.code.index(1)
+        if op in self.transposer.blocks:
+            return self.transposer.place(op), self.code.index(1)
         return self.walk.address(op), self.walk.step(op)
 
     def _load(self, op: Access, type: Type) -> Value:

@@ -18,12 +18,14 @@ SIGNATURE = ctypes.CFUNCTYPE(
 )
 """The tuple of arrays, the plan, the workspace array and the thread's number; without the GIL.
 
-The workspace starts with a cache line for each thread, which must be zero, and then has scratch.
+The workspace has a cache line for each thread, which must be zero; each thread's blocks; and a
+region for each thread, or for each tile if threads share them.
 """
 
 _FIELDS = (
     *("stage", "threads", "shares", "pieces"),
-    *("scratch_start", "room_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
+    *("all_threads", "room_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
+    *("blocks", "block_rows", "block_columns", "pitch", "block_bytes"),
 )
 """A plan's first words. Then come the extents, the counts, the indices and the threads' tasks."""
 
@@ -36,8 +38,8 @@ def plan(
     schedule: Schedule, indices: Sequence[int], threads: int, stage: int, workers: int, shares: int
 ) -> bytes:
     """`workers` of the launch's threads run this stage, in which each tile is `shares` tasks."""
-    words = [stage, workers, shares, schedule.pieces, (threads + 1) * CACHE_LINE]
-    words += [schedule.room_bytes, schedule.region_bytes, *schedule.ahead]
+    words = [stage, workers, shares, schedule.pieces, threads]
+    words += [schedule.room_bytes, schedule.region_bytes, *schedule.ahead, *schedule.block]
     words += [*schedule.extents, *schedule.counts, *indices]
     words += [schedule.tiles * shares * number // workers for number in range(workers + 1)]
     return array("q", words).tobytes()
@@ -45,13 +47,15 @@ def plan(
 
 def workspace_bytes(schedule: Schedule, threads: int) -> int:
     regions = schedule.tiles if schedule.form.is_split else threads
-    return (threads + 1) * CACHE_LINE + regions * schedule.region_bytes
+    blocks = threads * schedule.block.views * schedule.block.bytes
+    return (threads + 1) * CACHE_LINE + blocks + regions * schedule.region_bytes
 
 
 class Frame:
     box: list[tuple[Value, Value]]
     """Where the current task starts and stops along each axis."""
     piece: Value
+    _blocks: Value
     _region: Value
 
     def __init__(self, module: Module, stages: Stages, form: Form) -> None:
@@ -81,8 +85,12 @@ class Frame:
         return self._fields[name]
 
     def room(self, number: Value | int) -> Value:
-        """One of the equal parts of the current tile's scratch."""
+        """The current tile's scratch for one value."""
         return self._region.offset(self.field("room_bytes") * number)
+
+    def block(self, number: Value | int) -> Value:
+        """This thread's scratch for one transposed view."""
+        return self._blocks.offset(self.field("block_bytes") * number)
 
     def index(self, index: vec.Index) -> Value:
         if isinstance(index, int):
@@ -124,10 +132,13 @@ class Frame:
         tile, self.piece = task, code.index(0)
         if form.is_split:
             tile, self.piece = task / self.field("shares"), task % self.field("shares")
-        scratch = self._workspace.offset(self.field("scratch_start"))
+        threads = self.field("all_threads")
+        scratch = self._workspace.offset((threads + 1) * CACHE_LINE)
         aligned = code.call("llvm.ptrmask.p0.i64", POINTER, scratch, code.index(-CACHE_LINE))
         region = tile if form.is_split else self._thread
-        self._region = aligned.offset(region * self.field("region_bytes"))
+        blocks_bytes = self.field("blocks") * self.field("block_bytes")
+        self._blocks = aligned.offset(self._thread * blocks_bytes)
+        self._region = aligned.offset(threads * blocks_bytes + region * self.field("region_bytes"))
 
         self.box = [(code.index(0), self.index(size)) for size in stages.sizes]
         self._cut(stages.parallel, tile)

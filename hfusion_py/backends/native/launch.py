@@ -16,8 +16,10 @@ from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Bind, Run
 from hfusion_py.runtime.pool import run_tasks
 
-_WORK_PER_THREAD = 1 << 20
+_WORK_PER_THREAD = 3 << 19
 """Points times the cost of one: with less, waking a thread takes longer than it saves."""
+_MOST_SCRATCH = 24 << 20
+"""For all threads together."""
 
 
 def compile_launch(forms: Sequence[vec.KernelOp], threads: int) -> Bind:
@@ -34,6 +36,10 @@ def compile_launch(forms: Sequence[vec.KernelOp], threads: int) -> Bind:
             module = write_kernel(stages, chosen.form, target)
             code = built[chosen.form] = MachineCode(module, frame.ENTRY)
         useful = prod(chosen.sizes) * stages.cost // _WORK_PER_THREAD
+        shared = frame.workspace_bytes(chosen, 0)
+        useful = min(
+            useful, (_MOST_SCRATCH - shared) // (frame.workspace_bytes(chosen, 1) - shared)
+        )
         workers = max(min(threads, useful, chosen.tiles * chosen.pieces), 1)
         return _Launch(code, stages, chosen, indices, workers).run
 
@@ -62,7 +68,8 @@ class _Launch:
             for stage, workers, shares in runs
         ]
         self._workspace_bytes = frame.workspace_bytes(chosen, threads)
-        self._unused = np.empty(0, np.uint8) if threads == 1 and not chosen.region_bytes else None
+        needs_none = threads == 1 and not (chosen.region_bytes or chosen.block.views)
+        self._unused = np.empty(0, np.uint8) if needs_none else None
 
     def run(self, *arrays: Array) -> None:
         workspace = self._unused

@@ -26,10 +26,9 @@ _STRIP = 4096
 _SHORT_SUM = 32
 """An f32 sum with no more terms in a lane than this stays in f32."""
 
-TURNED_SIDE = 8
-_TURNED_ROWS, _TURNED_COLUMNS = 128, 512
-TURNED_PITCH = _TURNED_COLUMNS + 16
-"""The row length of a transposed box in scratch. A power of two would crowd a few cache sets."""
+SQUARE = 8
+"""The side of what is transposed in registers."""
+_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 512
 
 _LARGE = 12 << 20
 """With more bytes than this in its streams, a kernel's data is taken to be in main memory."""
@@ -72,6 +71,18 @@ class Form(NamedTuple):
     """The index arguments that are strides of 1."""
 
 
+class Block(NamedTuple):
+    """The part of a transposed view that scratch holds at a time."""
+
+    views: int = 0
+    """How many views have one."""
+    rows: int = 0
+    columns: int = 0
+    pitch: int = 0
+    """The elements from one of its rows to the next."""
+    bytes: int = 0
+
+
 class Schedule(NamedTuple):
     form: Form
     sizes: list[int]
@@ -85,6 +96,7 @@ class Schedule(NamedTuple):
     """How many the reduced axes are."""
     ahead: tuple[int, int]
     """How many rows and columns ahead to fetch."""
+    block: Block
     room_bytes: int
     """The scratch for one value of one tile."""
     region_bytes: int
@@ -93,28 +105,25 @@ class Schedule(NamedTuple):
 
 def schedule(stages: Stages, indices: Sequence[int], cpu: Cpu) -> Schedule:
     sizes = [resolve(size, indices) for size in stages.sizes]
-    turns = 0 < len(stages.transposed) * TURNED_SIDE <= _TURNED_ROWS
-    turns = turns and min(sizes[-2:]) >= TURNED_SIDE
-    extents = _extents(stages, sizes, turns)
-    tiles, pieces = (_count(sizes, axes, extents) for axes in (stages.parallel, stages.reduced))
-    counts = [_count(sizes, [axis], extents) for axis in range(len(sizes))]
-    form = _form(stages, indices, cpu, sizes, extents, turns)
+    block = _block(stages, sizes)
+    extents = _extents(stages, sizes, block)
+    counts = [_ceil_div(size, extent) for size, extent in zip(sizes, extents, strict=True)]
+    tiles = _count(sizes, stages.parallel, extents)
+    pieces = max(_count(sizes, stages.reduced, extents), 1)
+    form = _form(stages, indices, cpu, sizes, extents, turns=block.views > 0)
 
     ahead = 0, _FETCH_COLUMNS
     if extents[-1] < _LONG_ROW or form.is_row_cached:
         ahead = _ceil_div(_FETCH_POINTS, extents[-1]), 0
     # A vector may reach past either end of a row, and scratch takes all its lanes.
     columns = 0 if stages.reduces_columns and not form.keeps else extents[-1]
-    room_bytes = 8 * (_ceil_div(columns, 8) * 8 + 2 * MOST_LANES) + CACHE_LINE
-    if turns:
-        rooms, widest = len(stages.transposed), max(map(element_bytes, stages.transposed))
-        room_bytes = (extents[-2] + TURNED_SIDE) * TURNED_PITCH * widest
-    elif uses_scratch(stages, form):
-        rooms = len(stages.shared) + max(pieces, 1) * stages.most_totals
-    else:
-        rooms = len(stages.kept) * form.keeps
+    room_bytes = 8 * (_round_up(columns, 8) + 2 * MOST_LANES) + CACHE_LINE
+    rooms = len(stages.kept) * form.keeps
+    if uses_scratch(stages, form):
+        rooms = len(stages.shared) + pieces * stages.most_totals
+    region_bytes = rooms * room_bytes
     return Schedule(
-        form, sizes, extents, counts, tiles, max(pieces, 1), ahead, room_bytes, rooms * room_bytes
+        form, sizes, extents, counts, tiles, pieces, ahead, block, room_bytes, region_bytes
     )
 
 
@@ -127,11 +136,34 @@ def _ceil_div(x: int, y: int) -> int:
     return -(-x // y)
 
 
+def _round_up(x: int, unit: int) -> int:
+    return _ceil_div(x, unit) * unit
+
+
 def _count(sizes: Sequence[int], axes: Sequence[int], extents: Sequence[int]) -> int:
     return prod(_ceil_div(sizes[axis], extents[axis]) for axis in axes)
 
 
-def _extents(stages: Stages, sizes: Sequence[int], turns: bool) -> list[int]:
+def _block(stages: Stages, sizes: Sequence[int]) -> Block:
+    views = stages.distinct(stages.transposed)
+    if not views or min(sizes[-2:]) < SQUARE:
+        return Block()
+    columns = min(sizes[-1], _BLOCK_COLUMNS)
+    if stages.reduced and len(sizes) - 2 in stages.parallel:
+        # Each row goes through all its sweeps at once, so the block must hold the whole of it.
+        if len(stages.reduced) > 1:
+            return Block()
+        columns = sizes[-1]
+    # A pitch that is a power of two would crowd a few cache sets.
+    pitch, width = _round_up(columns, MOST_LANES) + 16, max(map(element_bytes, views))
+    rows = min(
+        2 * _SCRATCH // (len(views) * pitch * width), _BLOCK_ROWS, _round_up(sizes[-2], SQUARE)
+    )
+    rows &= -SQUARE if rows < 2 * SQUARE else -2 * SQUARE
+    return Block(len(views), rows, columns, pitch, rows * pitch * width) if rows else Block()
+
+
+def _extents(stages: Stages, sizes: Sequence[int], block: Block) -> list[int]:
     extents, last = [max(size, 1) for size in sizes], len(sizes) - 1
 
     def cut(axes: Sequence[int], room: int) -> None:
@@ -139,23 +171,21 @@ def _extents(stages: Stages, sizes: Sequence[int], turns: bool) -> list[int]:
         for axis in reversed(axes):
             extent = _ceil_div(extents[axis], _ceil_div(extents[axis], max(room, 1)))
             if axis == last and extent < sizes[axis]:
-                extent = _ceil_div(extent, MOST_LANES) * MOST_LANES
+                extent = _round_up(extent, MOST_LANES)
             extents[axis] = extent
             room //= extent
 
     parallel, reduced = stages.parallel, stages.reduced
-    if turns:
-        cut([last], _TURNED_COLUMNS)
-        extents[-2] = min(extents[-2], _TURNED_ROWS // len(stages.transposed) & -TURNED_SIDE)
+    if block.views and last - 1 in parallel:
+        extents[-2:] = min(sizes[-2], block.rows), block.columns
         cut(parallel[:-2], _TASK // (extents[-1] * extents[-2]))
     elif not reduced:
         cut(parallel, _TASK)
     else:
         terms, totals, strip = prod(sizes[axis] for axis in reduced), max(stages.most_totals, 1), 1
         if last in parallel:
-            cut(
-                [last], max(min(_STRIP, _SCRATCH // 8 // (len(stages.shared) + totals)), MOST_LANES)
-            )
+            widest = _SCRATCH // 8 // (len(stages.shared) + totals)
+            cut([last], max(min(block.columns or _STRIP, widest), MOST_LANES))
             strip = extents[last]
         cut([axis for axis in parallel if axis != last], _TASK // max(terms * strip, 1))
         tiles = _count(sizes, parallel, extents)
@@ -180,7 +210,7 @@ def _form(
     columns, terms = sizes[-1], prod(sizes[axis] for axis in stages.reduced)
     is_split = _count(sizes, stages.reduced, extents) > 1
     is_large = bytes_moved(stages.streams) >= _LARGE and not stages.is_long
-    interleaves = is_large and extents[-1] >= _INTERLEAVED_ROW
+    interleaves = is_large and extents[-1] >= _INTERLEAVED_ROW and not turns
     is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 

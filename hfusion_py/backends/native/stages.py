@@ -82,14 +82,15 @@ class Stages:
         ]
         """The streams that need not pass through cache, and whose loop may start at any column."""
         updated = read & self.kernel.written()
-        self.transposed = [
-            op
+        blocks: dict[Hashable, int] = {}
+        self.transposed = {
+            op: blocks.setdefault((op.buffer, self.views[op]), len(blocks))
             for op, (down, along) in strides.items()
             if down == 1
             and not (isinstance(along, int) and abs(along) <= NEAR_STRIDE)
             and op.buffer not in updated
-            and not self.reduced
-        ]
+        }
+        """The accesses that are contiguous along the rows. Those of one view have one number."""
 
     def _along_columns(self, ops: list[Operation]) -> set[Operation]:
         found: set[Operation] = {

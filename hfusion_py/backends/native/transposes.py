@@ -1,17 +1,22 @@
 """Views that are contiguous along the rows pass through scratch, a square of vectors at a time."""
 
+from collections.abc import Collection
+from functools import partial
+
+from xdsl.ir import Operation
+
 from hfusion_py.backends.native import memory
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import Type, Value
-from hfusion_py.backends.native.schedule import TURNED_PITCH, TURNED_SIDE
-from hfusion_py.backends.native.stages import Access, element_bytes
-from hfusion_py.backends.native.walk import Carried, Walk
+from hfusion_py.backends.native.schedule import SQUARE, Form
+from hfusion_py.backends.native.stages import Access, Stages, element_bytes
+from hfusion_py.backends.native.walk import Carried, Step, Walk
 from hfusion_py.dialect import vec
 
 
 def _transposed(square: list[Value]) -> list[Value]:
-    half = TURNED_SIDE // 2
-    zipped = [lane // 2 + lane % 2 * TURNED_SIDE for lane in range(TURNED_SIDE)]
+    half = SQUARE // 2
+    zipped = [lane // 2 + lane % 2 * SQUARE for lane in range(SQUARE)]
     orders = zipped, [lane + half for lane in zipped]
     for _ in range(half.bit_length()):
         pairs = zip(square[:half], square[half:], strict=True)
@@ -19,26 +24,56 @@ def _transposed(square: list[Value]) -> list[Value]:
     return square
 
 
-def turned_place(frame: Frame, walk: Walk, room: int, op: Access) -> Value:
-    """Where scratch holds the view's element at the current point."""
-    position = walk.within_box(-2) * TURNED_PITCH + walk.within_box(-1)
-    return frame.room(room).offset(position, element_bytes(op))
+class Transposer:
+    def __init__(self, frame: Frame, walk: Walk, stages: Stages, form: Form) -> None:
+        self._frame, self._walk, self._stages, self._form = frame, walk, stages, form
+        self.blocks = stages.transposed if form.turns else {}
+        """The accesses that go through scratch, and which block of it each has."""
 
+    def rows(self, ops: Collection[Operation], inner: Step, carried: Carried) -> Carried:
+        """The loop over the rows, with the transposed views of `ops` in scratch."""
+        walk, last = self._walk, len(self._stages.sizes) - 1
+        turned = self._stages.distinct(op for op in self.blocks if op in ops)
+        each_row = partial(walk.nest, [last - 1], inner)
+        if not turned:
+            return each_row(carried)
 
-def turn(frame: Frame, walk: Walk, room: int, op: Access) -> None:
-    """Brings the box's part of a load into scratch, or takes that of a store out."""
-    code, width = frame.code, element_bytes(op)
-    type, one, stride = Type("i", 8 * width, TURNED_SIDE), code.index(1), walk.step(op)
+        def block(carried: Carried) -> Carried:
+            self._turn([op for op in turned if isinstance(op, vec.LoadOp)])
+            carried = each_row(carried)
+            self._turn([op for op in turned if isinstance(op, vec.StoreOp)])
+            return carried
 
-    def square(carried: Carried) -> Carried:
+        # Along a parallel axis, a task is one block already.
+        if last - 1 in self._stages.parallel:
+            return block(carried)
+        band: Step = block
+        if self._stages.reduces_columns and not self._form.is_narrow:
+            band = partial(walk.in_parts, last, self._frame.field("block_columns"), block)
+        return walk.in_parts(last - 1, self._frame.field("block_rows"), band, carried)
+
+    def place(self, op: Access) -> Value:
+        """Where scratch holds the view's element at the current point."""
+        position = self._walk.within_box(-2) * self._frame.field("pitch") + self._walk.within_box(
+            -1
+        )
+        return self._frame.block(self.blocks[op]).offset(position, element_bytes(op))
+
+    def _turn(self, ops: list[Access]) -> None:
+        for op in ops:
+            self._walk.nest([-1, -2], partial(self._square, op), [], by=SQUARE)
+
+    def _square(self, op: Access, carried: Carried) -> Carried:
+        frame, walk, width = self._frame, self._walk, element_bytes(op)
+        type, one, stride = Type("i", 8 * width, SQUARE), frame.code.index(1), walk.step(op)
         rows, columns = (frame.box[axis][1] - walk.point[axis] for axis in (-2, -1))
-        inside, outside = turned_place(frame, walk, room, op), walk.address(op)
-        near = [inside.offset(n * TURNED_PITCH, width) for n in range(TURNED_SIDE)]
-        far = [outside.offset(stride * n, width) for n in range(TURNED_SIDE)]
-        in_rows = memory.first_lanes(rows, TURNED_SIDE)
-        masks = [in_rows & (columns > n).splat(TURNED_SIDE) for n in range(TURNED_SIDE)]
+        inside, outside = self.place(op), walk.address(op)
+        near = [inside.offset(frame.field("pitch") * n, width) for n in range(SQUARE)]
+        far = [outside.offset(stride * n, width) for n in range(SQUARE)]
+        in_rows = memory.first_lanes(rows, SQUARE)
+        masks = [in_rows & (columns > n).splat(SQUARE) for n in range(SQUARE)]
         for address in far:
-            memory.prefetch(address.offset(stride * TURNED_SIDE, width), 1, level=2)
+            memory.prefetch(address.offset(stride * SQUARE, width), 1, level=2)
         if isinstance(op, vec.LoadOp):
             read = [memory.load(a, type, one, mask) for a, mask in zip(far, masks, strict=True)]
             for address, value in zip(near, _transposed(read), strict=True):
@@ -48,5 +83,3 @@ def turn(frame: Frame, walk: Walk, room: int, op: Access) -> None:
             for address, value, mask in zip(far, turned, masks, strict=True):
                 memory.store(address, value, one, mask)
         return carried
-
-    walk.nest([-1, -2], square, [], by=TURNED_SIDE)

@@ -53,6 +53,18 @@ class Walk:
 
         return self._code.loop(*self._frame.box[axes[0]], body, carried, by)
 
+    def in_parts(self, axis: int, extent: Value, inner: Step, carried: Carried) -> Carried:
+        """Runs `inner` with the box narrowed to each of its parts along one axis."""
+        box, (start, stop) = self._frame.box, self._frame.box[axis]
+
+        def part(first: Value, carried: Carried) -> Carried:
+            box[axis] = first, (first + extent).intrinsic("smin", stop)
+            return inner(carried)
+
+        carried = self._code.loop(start, stop, part, carried, extent)
+        box[axis] = start, stop
+        return carried
+
     def start_row(self) -> None:
         self.point[-1], self._is_whole = self._frame.box[-1][0], True
 
