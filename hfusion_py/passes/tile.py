@@ -11,6 +11,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.lowering import cpu_tiles
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.slots import assign_ub_slots
+from hfusion_py.lowering.ascend.steps import LEGAL
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.passes.legalize import LegalizePass
 from hfusion_py.passes.modules import detach, target_of
@@ -24,7 +25,8 @@ class BuffersPass(ModulePass):
     name = "vec-assign-buffers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        LegalizePass().apply(ctx, op)
+        if not all(LEGAL in kernel.attributes for kernel in vec.kernels_of(op).values()):
+            LegalizePass().apply(ctx, op)
         target = target_of(op)
         for kernel in vec.kernels_of(op).values():
             if kernel.slots is None and isinstance(target, AscendTarget):

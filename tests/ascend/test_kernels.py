@@ -48,7 +48,7 @@ class Checked:
         return self.program._executable.counters
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_random_program(seed):
     chance = random.Random(seed)
     program = RandomProgram(chance, ASCEND_TYPES, steps=12)

@@ -77,7 +77,7 @@ class Program:
         *self.ops, end = function.body.block.ops
         words = words_of(function.sym_name.data, "op")
         # With a suffix, no name is a keyword or one of the vendor's own operators.
-        full = [*words[:-1], words[-1] + "op" * (len(words[-1]) == 1), "custom"]
+        full = [*words, "custom"]
         self.stem, self.op_type, self.name = "_".join(full), camel(full), camel(words)
         self.namespace = f"hfusion_{self.stem.removesuffix('_custom')}"
         self._names, self._ports = Names(), dict[SSAValue, Port]()

@@ -72,22 +72,21 @@ def has_cast(target: AscendTarget, source: Element, to: Element, rule: CastRule)
 
 
 def form_of(op: vec.MapOp) -> Form:
-    def is_scalar(value: SSAValue) -> bool:
-        return is_register(value) or tile_of(value).shape is not op.tile.shape
-
-    if len(op.ins) > 1 and is_scalar(op.ins[-1]):
+    shape = op.tile.shape
+    scalars = [is_register(value) or tile_of(value).shape is not shape for value in op.operands]
+    if len(scalars) > 1 and scalars[-1]:
         return Form.SCALAR_LAST
-    return Form.SCALAR_FIRST if is_scalar(op.ins[0]) else Form.TENSORS
+    return Form.SCALAR_FIRST if scalars[0] else Form.TENSORS
 
 
 def step_of(op: vec.TileOp, target: AscendTarget) -> Step | None:
     """None for an op that takes no row of the table of calls."""
-    element = type_name(op.tile)
+    element = op.tile.element.name
     match op:
         case vec.MapOp():
-            step = Step(op.function, type_name(tile_of(op.ins[-1])), form_of(op))
+            step = Step(op.function, type_name(tile_of(op.operands[-1])), form_of(op))
             # One lane in UB also serves as a scalar.
-            if op.tile.shape is Shape.SCALAR and step.form is Form.TENSORS:
+            if step.form is Form.TENSORS and op.tile.shape is Shape.SCALAR:
                 return step if target.call(*step) else step._replace(form=Form.SCALAR_LAST)
             return step
         case vec.CastOp() if tile_of(op.source).element == I64 and op.tile.element == I32:
@@ -201,7 +200,8 @@ def _fault(op: Operation, kernel: vec.KernelOp, target: AscendTarget) -> str | N
 def _operand_fault(op: vec.TileOp) -> str | None:
     operands = list(op.data_operands)
     if isinstance(op, vec.CopyOp | vec.BroadcastOp):
-        return None
+        is_mask = tile_of(op.source).packing is Packing.MASK
+        return "a mask cannot be moved" if is_mask else None
     if any(tile_of(v).packing in (Packing.BLOCKS, Packing.TRANSPOSED) for v in operands):
         return "only a copy can read a tile that is not dense"
     if isinstance(op, vec.MapOp):

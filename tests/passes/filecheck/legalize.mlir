@@ -35,7 +35,7 @@ func.func @strided(%x: tensor<64xf32>) -> tensor<32xf32> {
 // A bias is loaded once for a run of tiles, and broadcast where it is used.
 // CHECK-LABEL: vec.kernel @biased_0
 // CHECK:      vec.load(%bias) {{.*}}shared
-// CHECK:      vec.load(%x)
+// CHECK:      vec.load({{.*}} : !vec.tile<f32, full>
 // CHECK-NEXT: vec.broadcast
 // CHECK-NEXT: vec.map add
 func.func @biased(%x: tensor<8x64xf32>, %bias: tensor<64xf32>) -> tensor<8x64xf32> {
