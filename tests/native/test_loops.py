@@ -3,10 +3,12 @@
 import ctypes
 import mmap
 import sys
+from random import Random
 
 import numpy as np
 import pytest
 from support.programs import Dim, Writer
+from support.random_programs import RandomProgram
 
 import hfusion_py as hf
 from hfusion_py.numerics.elements import ELEMENTS
@@ -217,3 +219,16 @@ def test_a_kernel_of_thousands_of_ops():
         value = w.apply("tanh", value, init=x) if number % 10 == 0 else value
     a = RNG.standard_normal(1001, np.float32)
     check(native(w, value), [a], hf.compile(w.text(value))(a), rtol=1e-5)
+
+
+@pytest.mark.parametrize("long_kernel", [0, 10**9])
+@pytest.mark.usefixtures("all_large")
+def test_random_programs_in_the_forms_that_large_sizes_take(cpu, long_kernel, monkeypatch):
+    small = {"_TASK": 16, "_INTERLEAVED_ROW": 9, "_BLOCK_ROWS": 8, "_BLOCK_COLUMNS": 64}
+    for name, number in small.items():
+        monkeypatch.setattr(f"hfusion_py.backends.native.schedule.{name}", number)
+    monkeypatch.setattr("hfusion_py.backends.native.stages._LONG_KERNEL", long_kernel)
+    for number in range(10):
+        program = RandomProgram(Random(f"{cpu} {long_kernel} {number}"), steps=16)
+        expected = program.outcome(hf.compile(program.text, backend="reference"))
+        program.assert_same(hf.compile(program.text, backend="native", threads=3), expected)

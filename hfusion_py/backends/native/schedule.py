@@ -224,7 +224,7 @@ def _form(
     arguments = stages.kernel.body.block.args
     return Form(
         lanes=lanes,
-        is_narrow=columns <= lanes,
+        is_narrow=columns <= lanes and not interleaves,
         is_split=is_split,
         has_long_sums=terms > _SHORT_SUM * (min(lanes, columns) if stages.reduces_columns else 1),
         is_empty=terms == 0,
