@@ -89,3 +89,10 @@ def adopt(module: ModuleOp) -> ModuleOp:
         return module.clone()
     text = print_module(module, generic=True, debuginfo=True)
     return parse_module(text, "<module>", allow_unregistered=unregistered)
+
+
+def adopt_in_place(module: ModuleOp) -> None:
+    """Puts what `module` holds into our own op classes."""
+    ours = adopt(module)
+    module.detach_region(module.body)
+    module.add_region(ours.detach_region(ours.body))

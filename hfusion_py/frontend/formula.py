@@ -94,7 +94,9 @@ class _Formula:
         for node in self.nodes:
             if node.kind == "assignment":
                 self._add_targets(node.operands[0] or 0)
-        self.names = list(dict.fromkeys(node.text for node in self.nodes if node.kind == "name"))
+        self.names = {node.text: node.place for node in self.nodes[::-1] if node.kind == "name"}
+        assigned = {self.nodes[number or 0].text for number in self.targets}
+        self.required = self.names.keys() - assigned - _NAMES.keys()
 
     def _add_targets(self, number: int) -> None:
         node = self.nodes[number]
@@ -279,9 +281,9 @@ def _unknown(name: str, known: Sequence[str]) -> HFusionError:
 
 
 @lru_cache(maxsize=256)
-def _compiled(source: str, backend: str, threads: int | None) -> tuple[list[str], Jitted]:
+def _compiled(source: str, backend: str, threads: int | None) -> tuple[_Formula, Jitted]:
     formula = _Formula(source, "<formula>")
-    return formula.names, Jitted(formula, backend, threads)
+    return formula, Jitted(formula, backend, threads)
 
 
 def evaluate(
@@ -298,8 +300,11 @@ def evaluate(
     variables = {} if variables is None else variables
     if not isinstance(variables, Mapping):
         raise HFusionError("the variables must be a dict", hint="write {'x': x}")
-    names, function = _compiled(formula, backend, threads)
-    used = {name: variables[name] for name in names if name in variables}
+    parsed, function = _compiled(formula, backend, threads)
+    used = {name: variables[name] for name in parsed.names if name in variables}
+    if not parsed.required <= used.keys():
+        place, name = min((parsed.names[name], name) for name in parsed.required - used.keys())
+        raise explained(_unknown(name, [*map(str, variables), *_NAMES]), place)
     for name, value in used.items():
         if type(value) is list:
             used[name] = np.asarray(value)

@@ -76,10 +76,13 @@ def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> object:
     if kind is float or kind is int:
         numbers.append(given)
         return kind
-    if is_sequence(given):
-        return kind, *[_describe(item, arrays, numbers) for item in given]
+    if kind is np.ndarray:
+        arrays.append(given)
+        return given.dtype, given.shape
     if kind is dict:
         return kind, *[(key, _describe(item, arrays, numbers)) for key, item in given.items()]
+    if is_sequence(given):
+        return kind, *[_describe(item, arrays, numbers) for item in given]
     if (array := as_array(given)) is not None:
         arrays.append(np.asarray(array))
         return array.dtype, None if isinstance(array, np.generic) else array.shape
@@ -164,13 +167,7 @@ class Jitted:
             return deliver(self.__wrapped__(*args, **kwargs), out)
         arrays: list[Any] = []
         numbers: list[Any] = []
-        parts: list[object] = []
-        for given in args:
-            if type(given) is np.ndarray:
-                arrays.append(given)
-                parts.append((given.dtype, given.shape))
-            else:
-                parts.append(_describe(given, arrays, numbers))
+        parts = [_describe(given, arrays, numbers) for given in args]
         if kwargs:
             parts.append((None, _describe(kwargs, arrays, numbers)))
         key = tuple(parts)

@@ -42,8 +42,8 @@ class Trace:
         """Each is true for data on which numpy would raise an error."""
         self.value_count, self.value_limit = 0, MAX_OPS
 
-    def count_value(self) -> None:
-        self.value_count += 1
+    def count_values(self, count: int) -> None:
+        self.value_count += count
         if self.value_count > self.value_limit:
             hint = "work on whole arrays, not in a loop over their parts"
             raise HFusionError("this makes more arrays than one trace may hold", hint=hint)
@@ -127,7 +127,7 @@ class Tracer(NDArrayOperatorsMixin):
     def __init__(
         self, trace: Trace, value: Value, *, is_scalar: bool = False, is_argument: bool = False
     ) -> None:
-        trace.count_value()
+        trace.count_values(1)
         self.owner, self._value = trace, value
         self.is_scalar, self.is_argument = is_scalar, is_argument
         self._base: Tracer | None = None
@@ -243,6 +243,7 @@ class Tracer(NDArrayOperatorsMixin):
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Tracer]:
+        self.owner.count_values(len(self))  # So that a hopeless loop is refused before it starts.
         return map(self.__getitem__, range(len(self)))
 
     def __pow__(self, exponent: Any) -> Any:

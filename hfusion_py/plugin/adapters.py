@@ -14,7 +14,7 @@ from xdsl.utils.target import Target
 
 from hfusion_py.dialect.context import make_context
 from hfusion_py.dialect.source import decode_source
-from hfusion_py.dialect.text import adopt, parse_module, print_module
+from hfusion_py.dialect.text import adopt, adopt_in_place, parse_module, print_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.pipeline import PASSES, PIPELINES, apply_passes
 
@@ -62,9 +62,7 @@ def adapted_pass(name: str) -> type[ModulePass]:
 
     def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
         with _as_diagnostics():
-            ours = adopt(op)
-            op.detach_region(op.body)
-            op.add_region(ours.detach_region(ours.body))
+            adopt_in_place(op)
             base.apply(self, make_context(), op)
 
     return type(base.__name__, (base,), {"name": name, "apply": apply, "__doc__": base.__doc__})

@@ -9,7 +9,7 @@ from support.like_numpy import BACKENDS, DTYPES, assert_same, edge_values, sampl
 import hfusion_py as hf
 from hfusion_py.frontend.formula import formula_module
 
-VARIABLES = {"x": sample("f4", (3, 4)), "n": sample("i2", 4), "p": 3}
+VARIABLES = {"x": sample("f4", (3, 4)), "n": sample("i2", 4), "p": 3, "alpha": object()}
 
 
 def by_python(formula, variables):
@@ -63,6 +63,7 @@ def test_out():
     [
         ("x + y", (1, 5), "unknown name 'y'"),
         ("t = x\ny = tanhh(t)", (2, 5), "did you mean 'tanh'"),
+        ("alpah * x", (1, 1), "did you mean 'alpha'"),
         ("1 + sort(x)", (1, 5), "not supported"),
         ("x if p else n", (1, 3), "where(condition"),
         ("x > 0 and n", (1, 7), "(a) & (b)"),
