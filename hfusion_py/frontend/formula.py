@@ -308,7 +308,7 @@ def evaluate(
     for name, value in used.items():
         if type(value) is list:
             used[name] = np.asarray(value)
-    return function(used, out=out)
+    return function(used) if out is None else function(used, out=out)
 
 
 def formula_module(source: str, arguments: Sequence[str], filename: str = "<formula>") -> ModuleOp:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from hfusion_py.frontend.builder import Builder
 from hfusion_py.frontend.sizes import Shape, Size, broadcast_shapes, product, quotient, static
 from hfusion_py.frontend.specs import DType, as_dtype, element_for
 from hfusion_py.numerics import casts, reductions
-from hfusion_py.numerics.elements import F32, Array, Element
+from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS, evaluate
 
@@ -137,8 +138,8 @@ class Value:
         element = element_for(dtype)
         if element == self.element:
             return self.bitcast(dtype)
-        if dtype.type.__module__ == "ml_dtypes" and self.element != F32:
-            return self.astype(FLOAT32).astype(dtype)  # It rounds twice, and so must we.
+        if _rounds_twice(self.dtype, dtype):
+            return self.astype(FLOAT32).astype(dtype)
         truncates = self.element.is_float and dtype.kind in "iu"
         return self.cast(dtype, RoundMode.TRUNC if truncates else RoundMode.RINT)
 
@@ -241,6 +242,18 @@ class Value:
     def _as_dynamic_as(self, flat: SSAValue, size: Size) -> SSAValue:
         type = tensor_type(static((size,)), self.element)
         return flat if flat.type == type else self.builder.add(tensor.CastOp(flat, type))
+
+
+@cache
+def _rounds_twice(source: DType, to: DType) -> bool:
+    """Some releases of ml_dtypes convert by way of f32, which turns a near tie into a tie."""
+    if to.type.__module__ != "ml_dtypes" or source.itemsize < 4 or source == FLOAT32:
+        return False
+    whole = 1 if source.kind == "f" else 1 << 30
+    tie = whole * (1 + 2.0 ** -casts.float_format(element_for(to)).digits)
+    above = np.array([tie + whole * 2.0**-30]).astype(source)
+    with np.errstate(all="ignore"):
+        return above.astype(to).tobytes() == above.astype(FLOAT32).astype(to).tobytes()
 
 
 def _groups(fine: Shape, coarse: Shape) -> list[list[int]] | None:

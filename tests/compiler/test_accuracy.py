@@ -1,12 +1,12 @@
 """Every function, from text through the numpy backend, against the reference."""
 
 import pytest
+from support.accuracy import assert_accurate, operand_sets
+from support.programs import Writer
 
 import hfusion_py as hf
 from hfusion_py.numerics.elements import BF16, F16, F32, I8, I32
 from hfusion_py.numerics.functions import FUNCTIONS, evaluate
-from support.accuracy import assert_accurate, operand_sets
-from support.programs import Writer
 
 CASES = [
     pytest.param(name, element, id=f"{name}-{element}")

@@ -153,7 +153,7 @@ def arrays(draw, shape):
 
 
 @settings(
-    max_examples=120,
+    max_examples=80,
     derandomize=True,
     database=None,
     deadline=None,

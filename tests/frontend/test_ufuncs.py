@@ -102,6 +102,7 @@ def test_astype(source):
 def test_astype_to_bf16_rounds_as_ml_dtypes_does():
     check(lambda x: x.astype(BF16), np.array([1 + 2**-8 + 2**-40]))
     check(lambda x: x.astype(BF16), np.array([2**30 + 2**22 + 1]))
+    check(lambda x: x.astype(BF16), np.uint32([2**30 + 2**22 + 1]))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
