@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import DenseArrayBase, i64
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -40,7 +40,7 @@ def join_indices(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> tuple[I
 
 
 def parse_index(parser: Parser) -> Index:
-    value = parser.parse_optional_operand()
+    value = parser.parse_optional_operand(IndexType())
     if value is not None:
         return value
     number = parser.parse_integer(allow_boolean=False)
@@ -65,8 +65,17 @@ def print_indices(printer: Printer, indices: Iterable[Index]) -> None:
         printer.print_list(indices, lambda index: print_index(printer, index))
 
 
+def parse_value(parser: Parser) -> SSAValue:
+    """An operand whose type is not written, since its definition came first."""
+    operand = parser.parse_unresolved_operand()
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"{operand.span.text} is not defined here", operand.span)
+    return values[operand.index]
+
+
 def parse_operands(parser: Parser) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_value(parser))
 
 
 def print_operands(printer: Printer, operands: Iterable[SSAValue]) -> None:
