@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -105,18 +106,27 @@ class _TiledKernel:
             for number, register in enumerate(code.registers)
             if isinstance(register, Memory)
         }
-        self.windowed = {
-            id(stage): [
-                (number, [axis in register.axes for axis in range(code.rank)])
-                for number in stage.own
-                if isinstance(register := code.registers[number], Memory)
-            ]
-            for stage in code.stages
-        }
+        self.windowed = {id(stage): self._by_axes(stage) for stage in code.stages}
         self.aliases = {
             id(stage): [(n, r) for n in stage.own if isinstance(r := code.registers[n], Alias)]
             for stage in code.stages
         }
+
+    def _by_axes(self, stage: Stage) -> list[tuple[Callable[[Window], Any], list[int]]]:
+        """The stage's views in groups, each with what picks its index from a window and `_WHOLE`.
+
+        Threads queue for the GIL while a tile is set up, so as much as can be is settled here.
+        """
+        groups: dict[Axes, list[int]] = {}
+        for number in stage.own:
+            if isinstance(register := self.code.registers[number], Memory):
+                groups.setdefault(register.axes, []).append(number)
+
+        def picker(axes: Axes) -> Callable[[Window], Any]:
+            places = [axis if axis in axes else -1 for axis in range(self.code.rank)]
+            return itemgetter(*places) if axes else lambda window: ...
+
+        return [(picker(axes), numbers) for axes, numbers in groups.items()]
 
     def _shape(self, axes: Axes, extents: Sequence[int]) -> tuple[int, ...]:
         return tuple(n if axis in axes else 1 for axis, n in enumerate(extents)) if axes else ()
@@ -176,13 +186,11 @@ class _TiledKernel:
         self, stage: Stage, arrays: dict[int, Array], window: Window, registers: Registers
     ) -> None:
         registers[WINDOW] = window
-        for number, moves in self.windowed[id(stage)]:
-            array = arrays[number]
-            if array.ndim:
-                array = array[
-                    tuple([w if m else _WHOLE for w, m in zip(window, moves, strict=True)])
-                ]
-            registers[number] = array
+        slices = [*window, _WHOLE]
+        for pick, numbers in self.windowed[id(stage)]:
+            index = pick(slices)
+            for number in numbers:
+                registers[number] = arrays[number][index]
         for number, alias in self.aliases[id(stage)]:
             registers[number] = registers[alias.source].view(alias.dtype)
         for call, operands in stage.steps:
