@@ -1,6 +1,7 @@
 """Calling a compiled program: arguments, sizes, memrefs, `out=` and overlaps."""
 
 import tracemalloc
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from support.programs import Dim, Writer
 
 import hfusion_py as hf
+from hfusion_py.runtime.copies import copy_into
 
 ADD = """
 func.func @add(%x: tensor<?x?xf32>, %y: tensor<?x?xf32>) -> tensor<?x?xf32> {
@@ -104,6 +106,17 @@ def test_any_layout_goes_in_and_out(build, relay, shape):
     out = relay(np.zeros_like(x))
     assert build(ADD)(relay(x), x, out=out) is out
     np.testing.assert_array_equal(out, 2 * x)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+@pytest.mark.parametrize("shape", [(3, 601, 523), (301, 2, 259), (131, 67, 41)])
+@pytest.mark.parametrize("dtype", ["i1", ">i4"])
+def test_a_copy_turns_any_order_of_axes(order, shape, dtype):
+    values = np.random.default_rng(0).integers(-128, 128, shape).astype(dtype)
+    for source in values.transpose(order), values[::-1, :, ::-1].transpose(order):
+        dest = np.zeros(source.shape, np.dtype(dtype).newbyteorder("="))
+        copy_into(dest, source, threads=2)
+        np.testing.assert_array_equal(dest, source)
 
 
 def test_an_out_that_overlaps_an_argument_acts_as_if_it_did_not(build):
