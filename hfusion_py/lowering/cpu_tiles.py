@@ -12,6 +12,8 @@ from hfusion_py.targets import Target
 SMALLEST_TILE = 1 << 15
 """Below this, calling a routine costs too much beside its work."""
 LARGEST_TILE = 1 << 18
+_UNCACHED_TILE = 1 << 20
+"""For a kernel that only reduces what it loads, and so reads nothing twice."""
 _MIN_TILES = 4
 _MIN_COLUMNS = 256
 """A tile narrower than this wastes most of each stretch of memory that it touches."""
@@ -20,16 +22,30 @@ _MIN_ROWS = 8
 
 def tile_elements(kernel: vec.KernelOp, target: Target) -> int:
     """The largest tile whose slots, inputs and outputs fit the cache."""
+    if _only_reduces(kernel):
+        return _UNCACHED_TILE
     slots = [slot.element_bytes for slot in kernel.slots or () if slot.shape is vec.Shape.FULL]
     streams = {
         op.buffer: vec.tile_of(op.value if isinstance(op, vec.StoreOp) else op.result).element.bytes
         for op in kernel.body_ops()
         if isinstance(op, vec.LoadOp | vec.StoreOp) and op.view.shape is vec.Shape.FULL
     }
-    room = max(target.fast_memory // max(sum(slots) + sum(streams.values()), 1), 1 << 7)
+    # A tile that is reduced takes more calls to set up, which outweighs spilling from the cache.
+    budget = target.fast_memory * (2 if kernel.reduced else 1)
+    room = max(budget // max(sum(slots) + sum(streams.values()), 1), 1 << 7)
     # Many slots shrink the tile only as far as they must for the scratch to stay small.
     floor = min(2 * SMALLEST_TILE, 4 * room)
     return min(LARGEST_TILE, max(floor, 1 << (room.bit_length() - 1)))
+
+
+def _only_reduces(kernel: vec.KernelOp) -> bool:
+    users = [
+        op
+        for op in kernel.body_ops()
+        for value in op.operands
+        if isinstance(value.type, vec.TileType) and value.type.shape is vec.Shape.FULL
+    ]
+    return len(users) == 1 and isinstance(users[0], vec.ReduceOp)
 
 
 def fits(sizes: Sequence[int], reduced: Sequence[int], elements: int) -> bool:

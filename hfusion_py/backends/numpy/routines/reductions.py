@@ -20,7 +20,7 @@ Reduction = Callable[[Array, Axes, Array, Array], None]
 # numpy pays for each row that it reduces; below this length it is faster to transpose.
 _LONG_ROW = 80
 _LONG_ROW_TO_SUM = 32
-# This many rows are combined in turn. More are first halved, for accuracy and for longer loops.
+# This many rows are combined in turn. More are first folded, for accuracy and for longer loops.
 _FEW_ROWS = 16
 _WIDE, _FEW_WIDE_ROWS = 1024, 64
 
@@ -56,13 +56,12 @@ def _combining(ufunc: np.ufunc, start: Array) -> Reduction:
     def call(tile: Array, axes: Axes, out: Array, temp: Array) -> None:
         tile, out, temp = tile.view(held), out.view(held), temp.view(held)
         order, count, along_rows = _arrange(tile.shape, axes, long_row)
-        rows = _contiguous(tile.transpose(order), temp)
+        rows = _as_rows(tile.transpose(order), count if along_rows else out.size, temp)
         result = out.reshape(-1) if out.flags.c_contiguous else np.empty(out.size, held)
         if along_rows:
-            ufunc.reduce(rows.reshape(-1, count), 1, held, result, initial=start)
+            ufunc.reduce(rows, 1, held, result, initial=start)
         else:
-            few = _halve(ufunc, rows.reshape(count, -1), temp)
-            ufunc.reduce(few, 0, held, result, initial=start)
+            ufunc.reduce(_fold(ufunc, rows, start), 0, held, result, initial=start)
         if not out.flags.c_contiguous:
             np.copyto(out, result.reshape(out.shape))
 
@@ -82,24 +81,30 @@ def _arrange(shape: tuple[int, ...], axes: Axes, long_row: int) -> tuple[Axes, i
     return (*units, *reduced, *kept), count, False
 
 
-def _contiguous(array: Array, temp: Array) -> Array:
-    if array.flags.c_contiguous:
-        return array
-    copy = temp.reshape(array.shape)
-    np.copyto(copy, array)
-    return copy
+def _as_rows(array: Array, length: int, temp: Array) -> Array:
+    """A matrix whose rows have that length and are contiguous, in `temp` if it must be copied."""
+    matrix = array.squeeze()
+    if matrix.shape[1:] == (length,):
+        down, along = matrix.strides
+        if along == matrix.itemsize and down >= length * along:
+            return matrix
+    if not array.flags.c_contiguous:
+        array, strided = temp.reshape(array.shape), array
+        np.copyto(array, strided)
+    return array.reshape(-1, length)
 
 
-def _halve(ufunc: np.ufunc, rows: Array, temp: Array) -> Array:
-    """Folds the rows onto each other, in `temp`, until few are left."""
-    folded = temp.reshape(rows.shape)
-    few = _FEW_ROWS if rows.shape[1] < _WIDE else _FEW_WIDE_ROWS
-    while len(rows) > few:
-        half, odd = divmod(len(rows), 2)
-        ufunc(rows[:half], rows[half : 2 * half], out=folded[:half])
-        if odd:
-            ufunc(folded[0], rows[-1], out=folded[0])
-        rows = folded[:half]
+def _fold(ufunc: np.ufunc, rows: Array, start: Array) -> Array:
+    """Combines groups of rows, until few are left."""
+    length = rows.shape[1]
+    while len(rows) > (_FEW_ROWS if length < _WIDE else _FEW_WIDE_ROWS):
+        count, rest = divmod(len(rows), _FEW_ROWS)
+        folded = np.empty((count + bool(rest), length), rows.dtype)
+        groups = rows[rest:].reshape(_FEW_ROWS, count, length)
+        ufunc.reduce(groups, 0, rows.dtype, folded[:count], initial=start)
+        if rest:
+            ufunc.reduce(rows[:rest], 0, rows.dtype, folded[count], initial=start)
+        rows = folded
     return rows
 
 
