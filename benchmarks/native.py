@@ -160,8 +160,11 @@ def first_result(name, arrays):
         run()
         return time.perf_counter() - start
 
-    ours = [once(lambda: native(PROGRAMS[name])(*arrays)) for _ in range(3)]
-    theirs = [once(PEERS["jax"](name, arrays)) for _ in range(3) if "jax" in PEERS]
+    ours, theirs = [], []
+    for _ in range(9):
+        ours.append(once(lambda: native(PROGRAMS[name])(*arrays)))
+        if "jax" in PEERS:
+            theirs.append(once(PEERS["jax"](name, arrays)))
     return median(ours), median(theirs) if theirs else None
 
 

@@ -20,6 +20,6 @@ def cpu(request, host, monkeypatch):
             pytest.skip("this CPU cannot run that code")
         if features and not host.has_avx512:
             pytest.skip("the same as the host")
-        lesser = host._replace(name="x86-64", features=features)
+        lesser = host._replace(name="znver2" if features else "x86-64", features=features)
         monkeypatch.setattr("hfusion_py.backends.native.launch.host_cpu", lambda: lesser)
     return request.param

@@ -224,7 +224,7 @@ def test_a_kernel_of_thousands_of_ops():
 @pytest.mark.parametrize("long_kernel", [0, 10**9])
 @pytest.mark.usefixtures("all_large")
 def test_random_programs_in_the_forms_that_large_sizes_take(cpu, long_kernel, monkeypatch):
-    small = {"_TASK": 16, "_INTERLEAVED_ROW": 9, "_BLOCK_ROWS": 8, "_BLOCK_COLUMNS": 64}
+    small = {"_TASK": 16, "_STREAMED_ROW": 9, "_BLOCK_ROWS": 8, "_BLOCK_COLUMNS": 64}
     for name, number in small.items():
         monkeypatch.setattr(f"hfusion_py.backends.native.schedule.{name}", number)
     monkeypatch.setattr("hfusion_py.backends.native.stages._LONG_KERNEL", long_kernel)

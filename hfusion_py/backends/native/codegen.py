@@ -90,7 +90,7 @@ class _Writer:
             self._run([op for op in ops if op in self.stages.along_columns])
             return step(carried)
 
-        if not self.form.interleaves:
+        if not self.form.is_streaming:
             return self.walk.columns(vector, carried)
         outputs = [op for op in self.streamed_out if op in ops]
         return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))

@@ -40,6 +40,11 @@ class Cpu(NamedTuple):
         return "avx512vl" in self.features
 
     @property
+    def likes_several_streams(self) -> bool:
+        """Whether a core fetches faster from several places at once. AMD's Zen is slower so."""
+        return not self.name.startswith("znver")
+
+    @property
     def vector_bits(self) -> int:
         return 512 if self.has_avx512 else 256 if "avx2" in self.features else 128
 

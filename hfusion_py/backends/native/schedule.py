@@ -34,7 +34,7 @@ _LARGE = 12 << 20
 """With more bytes than this in its streams, a kernel's data is taken to be in main memory."""
 _BYPASS_FROM = 16 << 20
 """So many bytes of output would push everything else out of the cache."""
-_INTERLEAVED_ROW = 1 << 11
+_STREAMED_ROW = 1 << 11
 _LONG_ROW = 1 << 13
 """In a shorter row, what to fetch ahead is a later row."""
 _FETCH_COLUMNS, _FETCH_POINTS = 128, 1024
@@ -64,8 +64,8 @@ class Form(NamedTuple):
     """Transposed views pass through scratch."""
     is_large: bool
     """Streams are fetched ahead."""
-    interleaves: bool
-    """Several stretches of a row are walked at once."""
+    is_streaming: bool
+    """Its rows are long too, so they are walked in the way that suits main memory."""
     bypasses_cache: bool
     units: frozenset[int]
     """The index arguments that are strides of 1."""
@@ -210,12 +210,12 @@ def _form(
     columns, terms = sizes[-1], prod(sizes[axis] for axis in stages.reduced)
     is_split = _count(sizes, stages.reduced, extents) > 1
     is_large = bytes_moved(stages.streams) >= _LARGE and not stages.is_long
-    interleaves = is_large and extents[-1] >= _INTERLEAVED_ROW and not turns
+    is_streaming = is_large and extents[-1] >= _STREAMED_ROW and not turns
     is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
     lanes = min(max(cpu.vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
-    if interleaves and stages.cost <= _CHEAP_KERNEL and not stages.reduced:
+    if is_streaming and stages.cost <= _CHEAP_KERNEL and not stages.reduced:
         lanes = cpu.vector_bits // 8
     elif extents[-1] >= 256 and prod(sizes) * stages.cost >= _WORTH_WIDENING:
         lanes = cpu.vector_bits // 16
@@ -224,7 +224,7 @@ def _form(
     arguments = stages.kernel.body.block.args
     return Form(
         lanes=lanes,
-        is_narrow=columns <= lanes and not interleaves,
+        is_narrow=columns <= lanes and not is_streaming,
         is_split=is_split,
         has_long_sums=terms > _SHORT_SUM * (min(lanes, columns) if stages.reduces_columns else 1),
         is_empty=terms == 0,
@@ -232,7 +232,7 @@ def _form(
         keeps=is_row_cached and 0 < len(stages.kept) * columns * 8 <= _SCRATCH,
         turns=turns,
         is_large=is_large,
-        interleaves=interleaves,
-        bypasses_cache=interleaves and bytes_moved(stages.write_only) >= _BYPASS_FROM,
+        is_streaming=is_streaming,
+        bypasses_cache=is_streaming and bytes_moved(stages.write_only) >= _BYPASS_FROM,
         units=frozenset(a.index for a in arguments if a in strides and indices[a.index] == 1),
     )

@@ -104,14 +104,16 @@ class Walk:
     def stream(self, step: Step, carried: Carried, aligned: Access | None) -> Carried:
         """As `columns`, for data that comes from main memory.
 
-        A core fetches faster from several places than from one, so the columns are walked as
-        interleaved stretches. They start early, so that the vectors of one store are aligned.
+        The columns start early, so that the vectors of one store are aligned. Where the CPU gains
+        by it, they are walked as interleaved stretches.
         """
         code, (first, stop) = self._code, self._frame.box[-1]
         self._early = aligned is not None
         if aligned is not None:
             past_line = self.address(aligned).convert("ptrtoint", INDEX) & CACHE_LINE - 1
             first -= past_line >> element_bytes(aligned).bit_length() - 1
+        if not code.cpu.likes_several_streams:
+            return code.loop(first, stop, partial(self._vector, step), carried, self._form.lanes)
         # An odd multiple, since a load stalls behind a recent store to the same place in any page.
         length = ((stop - first).op("udiv", _STRETCHES * _STAGGER) | 1) * _STAGGER
 
