@@ -4,6 +4,7 @@ import subprocess
 import sys
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,12 +34,24 @@ def chain(count):
     return function([binary(n, f"%v{n - 1}" if n else "%x", "%y") for n in range(count)])
 
 
-def wide(count):
-    """Many distinct branches from one input, all alive until a tree joins them."""
-    lines = [binary(n, "%x", f"%v{n // 2 - 1}" if n > 1 else "%y") for n in range(count // 2)]
+def joined(lines):
+    """A function in which a tree joins the values of all the lines."""
     for left in range(0, 2 * len(lines) - 2, 2):
         lines.append(binary(len(lines), f"%v{left}", f"%v{left + 1}"))
     return function(lines)
+
+
+def wide(count):
+    """Many distinct branches from one input."""
+    scaled = "%c{0} = arith.constant dense<{0}.5> : {1}\n  {2}"
+    return joined([scaled.format(n, TYPE, binary(n, "%x", f"%c{n}")) for n in range(count // 2)])
+
+
+def tangled(count):
+    """Branches that feed each other, so that too many are alive at once for any chip's UB."""
+    return joined(
+        [binary(n, "%x", f"%v{n // 2 - 1}" if n > 1 else "%y") for n in range(count // 2)]
+    )
 
 
 def whole_process(folder):
@@ -66,12 +79,11 @@ def whole_process(folder):
 
 def whole_pipeline():
     rows = []
-    for graph in chain, wide:
-        for target in "cpu", "ascend910b":
-            build = hf.compile if target == "cpu" else hf.emit_ascendc
-            times = race({count: partial(build, graph(count)) for count in (500, 5_000)}, rounds=1)
-            seconds = [f"{times[count]:.2f}" for count in (500, 5_000)]
-            rows.append([graph.__name__, target, *seconds, ratio(times[5_000] / times[500])])
+    for graph, target in (*product((chain, wide), ("cpu", "ascend910b")), (tangled, "cpu")):
+        build = hf.compile if target == "cpu" else hf.emit_ascendc
+        times = race({count: partial(build, graph(count)) for count in (500, 5_000)}, rounds=3)
+        seconds = [f"{times[count]:.2f}" for count in (500, 5_000)]
+        rows.append([graph.__name__, target, *seconds, ratio(times[5_000] / times[500])])
     print_table(["graph", "target", "500 ops, s", "5,000 ops, s", "growth"], rows)
 
 
