@@ -97,11 +97,13 @@ def _as_rows(array: Array, length: int, temp: Array) -> Array:
 def _fold(ufunc: np.ufunc, rows: Array, start: Array) -> Array:
     """Combines groups of rows, until few are left."""
     length = rows.shape[1]
-    while len(rows) > (_FEW_ROWS if length < _WIDE else _FEW_WIDE_ROWS):
-        count, rest = divmod(len(rows), _FEW_ROWS)
+    few = _FEW_ROWS if length < _WIDE else _FEW_WIDE_ROWS
+    while len(rows) > few:
+        count, rest = divmod(len(rows), few)
         folded = np.empty((count + bool(rest), length), rows.dtype)
-        groups = rows[rest:].reshape(_FEW_ROWS, count, length)
-        ufunc.reduce(groups, 0, rows.dtype, folded[:count], initial=start)
+        # Wide rows are read in order. Short ones are grouped far apart, for longer loops.
+        shape, axis = ((few, count), 0) if length < _WIDE else ((count, few), 1)
+        ufunc.reduce(rows[rest:].reshape(*shape, length), axis, rows.dtype, folded[:count], initial=start)
         if rest:
             ufunc.reduce(rows[:rest], 0, rows.dtype, folded[count], initial=start)
         rows = folded
