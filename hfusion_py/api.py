@@ -14,7 +14,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.source import decode_source
-from hfusion_py.dialect.text import adopt, parse_module, print_module
+from hfusion_py.dialect.text import adopt, collector_paused, parse_module, print_module
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.passes.legalize import LegalizePass
@@ -71,6 +71,7 @@ def run_passes(
     return result
 
 
+@collector_paused()
 def compile(
     module_or_text: ModuleOp | str,
     *,
@@ -107,6 +108,7 @@ def _recompile(text: str, entry: str, backend: str, target: str, threads: int | 
     return compile(text, entry=entry, backend=backend, target=target, threads=threads)
 
 
+@collector_paused()
 def emit_ascendc(
     module_or_text: ModuleOp | str,
     *,
@@ -132,6 +134,7 @@ def emit_ascendc(
     return project.print_project(program.Program(module, function, chip))
 
 
+@collector_paused()
 def explain(
     module_or_text: ModuleOp | str, *, entry: str | None = None, target: str | None = None
 ) -> Report:
