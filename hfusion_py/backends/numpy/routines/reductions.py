@@ -103,7 +103,8 @@ def _fold(ufunc: np.ufunc, rows: Array, start: Array) -> Array:
         folded = np.empty((count + bool(rest), length), rows.dtype)
         # Wide rows are read in order. Short ones are grouped far apart, for longer loops.
         shape, axis = ((few, count), 0) if length < _WIDE else ((count, few), 1)
-        ufunc.reduce(rows[rest:].reshape(*shape, length), axis, rows.dtype, folded[:count], initial=start)
+        groups = rows[rest:].reshape(*shape, length)
+        ufunc.reduce(groups, axis, rows.dtype, folded[:count], initial=start)
         if rest:
             ufunc.reduce(rows[:rest], 0, rows.dtype, folded[count], initial=start)
         rows = folded
