@@ -4,7 +4,7 @@ from functools import partial
 from importlib import import_module
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin
+from xdsl.dialects.builtin import Builtin, UnregisteredAttr, UnregisteredOp
 from xdsl.ir import Attribute, Dialect
 
 from hfusion_py.dialect.attributes import verbatim_attr
@@ -29,6 +29,13 @@ DIALECTS = {
 # The attributes of these dialects only steer the vendor's compiler, so all are kept as written.
 _VERBATIM_DIALECTS = ("dlti", "gpu", "hacc", "hivm", "hivm_regbaseintrins", "llvm")
 
+# xDSL lists its abstract stand-ins for unknown ops and attributes, which no text may name.
+_BUILTIN = Dialect(
+    Builtin.name,
+    [op for op in Builtin.operations if op is not UnregisteredOp],
+    [attribute for attribute in Builtin.attributes if attribute is not UnregisteredAttr],
+)
+
 
 class _Context(Context):
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
@@ -47,7 +54,7 @@ def load_dialect(name: str) -> Dialect:
 
 def make_context(*, allow_unregistered: bool = False) -> Context:
     context = _Context(allow_unregistered)
-    context.load_dialect(Builtin)
+    context.load_dialect(_BUILTIN)
     for name in DIALECTS:
         context.register_dialect(name, partial(load_dialect, name))
     return context

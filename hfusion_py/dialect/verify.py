@@ -114,6 +114,8 @@ class _Verifier:
             self._terminators[kind] = op.has_trait(IsTerminator, value_if_unregistered=False)
         if self._terminators[kind]:
             _verify_terminator(op)
+        if op.name == "builtin.unrealized_conversion_cast" and not op.results:
+            raise Invalid("needs at least one result")
         if kind is CallOp:  # xDSL's own check searches the module once for every call
             if op.regions or "callee" not in op.properties:
                 raise Invalid("needs a callee, and no region")

@@ -86,6 +86,9 @@ V = "tensor<4xf32>"
     [
         (f"%a = arith.addf %x, %a : {V}", "2:21: error: %a is not defined here"),
         ("%a = arith.addf %s, %x : f32", f"%x has the type {V}, not f32"),
+        ("%a = arith.addf %s, %s {a = #builtin.unregistered} : f32", "unknown attribute"),
+        ('"builtin.unregistered"() : () -> ()', "unknown or unsupported op"),
+        ('"builtin.unrealized_conversion_cast"() : () -> ()', "needs at least one result"),
         ("%a = arith.addi %s, %s : f32", "signless integers"),
         ("%a = arith.cmpf slt, %s, %s : f32", "did you mean"),
         ("%a = arith.extf %s : f32 to f16", "wider"),
