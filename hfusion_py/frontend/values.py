@@ -8,12 +8,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import arith, hfusion, linalg, tensor
-from hfusion_py.dialect.arith_base import UniformOp
-from hfusion_py.dialect.build import function_op
-from hfusion_py.dialect.types import is_shaped, mlir_type, tensor_type
+from hfusion_py.dialect.build import function_op, reduce_op
+from hfusion_py.dialect.types import is_shaped, tensor_type
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder import Builder
 from hfusion_py.frontend.sizes import Shape, Size, broadcast_shapes, product, quotient, static
@@ -39,21 +38,6 @@ _ON_UNSIGNED = {
 _ON_BOOLS = {"add": "vor", "mul": "vand", "max_signed": "vor", "min_signed": "vand"}
 _ON_FLOATS = {"max_signed": "maxf", "min_signed": "minf"}
 _VARIANTS = {"u": _ON_UNSIGNED, "b": _ON_BOOLS, "i": {}}
-
-_COMBINERS: dict[str, type[UniformOp]] = {
-    "maxf": arith.MaximumfOp,
-    "minf": arith.MinimumfOp,
-    "maxnumf": arith.MaxnumfOp,
-    "minnumf": arith.MinnumfOp,
-    "max_signed": arith.MaxSIOp,
-    "min_signed": arith.MinSIOp,
-    "max_unsigned": arith.MaxUIOp,
-    "min_unsigned": arith.MinUIOp,
-    "vand": arith.AndIOp,
-    "vor": arith.OrIOp,
-    "vxor": arith.XOrIOp,
-}
-_ARITHMETIC = {"add": (arith.AddiOp, arith.AddfOp), "mul": (arith.MuliOp, arith.MulfOp)}
 
 
 def _operator(name: str) -> Callable[..., Value]:
@@ -166,13 +150,9 @@ class Value:
     def reduce(self, name: str, axes: Sequence[int]) -> Value:
         if not axes:
             return self
-        name, type = self.variant(name), mlir_type(self.element)
-        combine = _COMBINERS.get(name) or _ARITHMETIC[name][self.element.is_float]
-        body = Block(arg_types=[type, type])
-        body.add_ops([step := combine(*reversed(body.args)), linalg.YieldOp(*step.results)])
         shape = tuple(size for axis, size in enumerate(self.shape) if axis not in axes)
         init = self.identity(name).broadcast_to(shape).tensor
-        op = linalg.ReduceOp([self.ssa], [init], sorted(axes), Region(body))
+        op = reduce_op(self.variant(name), self.ssa, init, sorted(axes))
         return self.with_shape(self.builder.add(op), shape)
 
     def identity(self, name: str) -> Value:

@@ -1,11 +1,12 @@
 """Builds the one form of `linalg.reduce`, and arg-max and its kin from several of those."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import SSAValue
 
-from hfusion_py.dialect import arith, linalg
+from hfusion_py.dialect import linalg
+from hfusion_py.dialect.build import reduce_op
 from hfusion_py.dialect.syntax import Mixed
 from hfusion_py.dialect.types import element_of, scalar_type
 from hfusion_py.numerics.elements import I64, INT_OF_WIDTH
@@ -13,37 +14,6 @@ from hfusion_py.numerics.reductions import identity
 from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Builder
 from hfusion_py.reference.selection import Selection
-
-_Make = Callable[[SSAValue, SSAValue], Operation]
-
-_ON_FLOATS: dict[str, _Make] = {
-    "add": arith.AddfOp,
-    "mul": arith.MulfOp,
-    "maxf": arith.MaximumfOp,
-    "minf": arith.MinimumfOp,
-    "maxnumf": arith.MaxnumfOp,
-    "minnumf": arith.MinnumfOp,
-}
-_ON_INTS: dict[str, _Make] = {
-    "add": arith.AddiOp,
-    "mul": arith.MuliOp,
-    "max_signed": arith.MaxSIOp,
-    "min_signed": arith.MinSIOp,
-    "max_unsigned": arith.MaxUIOp,
-    "min_unsigned": arith.MinUIOp,
-    "vand": arith.AndIOp,
-    "vor": arith.OrIOp,
-    "vxor": arith.XOrIOp,
-}
-
-
-def reduce_op(function: str, values: SSAValue, init: SSAValue, axes: Sequence[int]) -> Operation:
-    """The `linalg.reduce` whose combiner is the reducer `function`."""
-    block = Block(arg_types=[scalar_type(init.type)] * 2)
-    combine = (_ON_FLOATS if element_of(init.type).is_float else _ON_INTS)[function]
-    total = combine(block.args[1], block.args[0])
-    block.add_ops([total, linalg.YieldOp(*total.results)])
-    return linalg.ReduceOp([values], [init], axes, Region(block))
 
 
 def identity_of(function: str, value: SSAValue, builder: Builder) -> SSAValue:
