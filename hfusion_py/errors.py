@@ -1,8 +1,14 @@
 """The errors and warnings that users see."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from traceback import walk_stack
 from typing import NamedTuple
+
+_LIBRARIES = (__package__, "xdsl", "contextlib")
+"""What the stack passes through on the way from a public function to a warning."""
 
 
 class Location(NamedTuple):
@@ -46,6 +52,14 @@ class HFusionWarning(_Diagnostic, UserWarning):
     """The program compiles, but may not do what its author meant."""
 
     severity = "warning"
+
+
+def warn_at(location: Location | None, message: str, hint: str | None = None) -> None:
+    """Python is told of the line that called into this package, which is the user's."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    inside = [name.partition(".")[0] in _LIBRARIES for name in modules]
+    level = inside.index(False) + 1 if False in inside else 1
+    warnings.warn(HFusionWarning(message, location, hint), stacklevel=level)
 
 
 def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -1,6 +1,5 @@
 """Pieces of syntax that several ops share. They work with xDSL's stock parser and printer too."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -11,7 +10,7 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.types import INDEX, Shape
-from hfusion_py.errors import HFusionWarning, Location
+from hfusion_py.errors import Location, warn_at
 
 Mixed = int | SSAValue
 """A size, offset or stride: known now, or an `index` value."""
@@ -32,7 +31,7 @@ class _Locating(Protocol):
 def warn(parser: Parser, message: str, hint: str | None = None) -> None:
     """Warn about the op being read."""
     place = parser.note_warning() if isinstance(parser, _Locating) else None
-    warnings.warn(HFusionWarning(message, place, hint), stacklevel=2)
+    warn_at(place, message, hint)
 
 
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:

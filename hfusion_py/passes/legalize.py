@@ -1,6 +1,5 @@
 """`vec-legalize`."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
 from hfusion_py.dialect import vec
-from hfusion_py.errors import HFusionError, HFusionWarning
+from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend.legalize import legalize
 from hfusion_py.lowering.ascend.split import split_reduction
 from hfusion_py.lowering.ascend.steps import HIGH_PRECISION, LEGAL, scalar_loops
@@ -45,7 +44,7 @@ class LegalizePass(ModulePass):
                     inner.attributes[HIGH_PRECISION] = UnitAttr()
         for location, what in slow:
             message = f"{what} runs as a scalar loop on {target.name}, which is very slow"
-            warnings.warn(HFusionWarning(message, location), stacklevel=2)
+            warn_at(location, message)
 
 
 def _split_reductions(module: ModuleOp, target: AscendTarget) -> None:

@@ -209,9 +209,11 @@ def test_a_forced_tile_that_overflows_ub_says_what_would_fit():
 
 
 def test_a_scalar_loop_is_warned_of_and_counted():
-    with pytest.warns(HFusionWarning, match=r"<string>:3:\d+: warning: the mul on i64 runs as a"):
+    message = r"<string>:3:\d+: warning: the mul on i64 runs as a"
+    with pytest.warns(HFusionWarning, match=message) as caught:
         report = hf.explain(one_op("mul", "i64", None, None), target="ascend910b")
     assert report.to_dict()["kernels"][0]["scalar_loops"] == 1
+    assert caught[0].filename == __file__
 
 
 EXTRACT = """func.func @f(%x: tensor<f32>) -> f32 {
