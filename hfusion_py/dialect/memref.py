@@ -11,13 +11,12 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_prop_def,
-    result_def,
     traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect
 
 from hfusion_py.dialect import bodies, shaped, syntax
 from hfusion_py.dialect.faults import Invalid
@@ -72,21 +71,8 @@ class DimOp(shaped.SizeOp):
 
 
 @irdl_op_definition
-class CastOp(ShapedOp):
+class CastOp(shaped.CastingOp):
     name = "memref.cast"
-
-    source = operand_def()
-    result = result_def()
-
-    traits = traits_def(NoMemoryEffect())
-
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
-
-    def __init__(self, source: SSAValue, type: Attribute) -> None:
-        super().__init__(operands=[source], result_types=[type])
-
-    def verify_(self) -> None:
-        self.verify_cast(self.source, self.result)
 
 
 @irdl_op_definition
@@ -140,32 +126,18 @@ class ReinterpretCastOp(shaped.ViewingOp):
 
 
 @irdl_op_definition
-class LoadOp(ShapedOp):
+class LoadOp(shaped.ReadingOp):
     name = "memref.load"
 
-    source = operand_def()
-    indices = var_operand_def(IndexType)
     nontemporal = opt_prop_def(IntegerAttr)
-    result = result_def()
 
     traits = traits_def(MemoryReadEffect())
 
-    def __init__(self, source: SSAValue, indices: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[source, indices], result_types=[scalar_type(source.type)])
-
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        source, indices, attributes = shaped.parse_element(parser)
-        op = cls(source, indices)
-        op.attributes = attributes
+        op = super().parse(parser)
         bodies.claim_properties(op, parser)
         return op
-
-    def print(self, printer: Printer) -> None:
-        shaped.print_element(printer, self, self.source, self.indices)
-
-    def verify_(self) -> None:
-        self.verify_access(self.source, self.indices, self.result)
 
 
 @irdl_op_definition

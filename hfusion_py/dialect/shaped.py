@@ -1,4 +1,4 @@
-"""What the `tensor` and `memref` dialects share: allocation, sizes, reshapes and slices."""
+"""What the `tensor` and `memref` dialects share: allocation, sizes, casts, reads and views."""
 
 from collections.abc import Sequence
 from math import prod
@@ -143,6 +143,47 @@ class SizeOp(ShapedOp):
         self.verify_kind(self.source, ranked=False)
         if is_shaped(self.source.type) and not shape_of(self.source.type):
             raise Invalid(f"{self.source.type} has no dimensions")
+
+
+class CastingOp(ShapedOp):
+    """The same elements, under a type that knows more or less of their shape."""
+
+    source = operand_def()
+    result = result_def()
+
+    traits = traits_def(NoMemoryEffect())
+
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+    def __init__(self, source: SSAValue, type: Attribute) -> None:
+        super().__init__(operands=[source], result_types=[type])
+
+    def verify_(self) -> None:
+        self.verify_cast(self.source, self.result)
+
+
+class ReadingOp(ShapedOp):
+    """The element of `source` at `indices`."""
+
+    source = operand_def()
+    indices = var_operand_def(IndexType)
+    result = result_def()
+
+    def __init__(self, source: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[source, indices], result_types=[scalar_type(source.type)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source, indices, attributes = parse_element(parser)
+        op = cls(source, indices)
+        op.attributes = attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        print_element(printer, self, self.source, self.indices)
+
+    def verify_(self) -> None:
+        self.verify_access(self.source, self.indices, self.result)
 
 
 def collapsed_shape(shape: Shape, groups: Groups) -> Shape:

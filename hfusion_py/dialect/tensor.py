@@ -127,18 +127,8 @@ class DimOp(shaped.SizeOp):
 
 
 @irdl_op_definition
-class CastOp(_ValueOp):
+class CastOp(shaped.CastingOp):
     name = "tensor.cast"
-
-    source = operand_def()
-
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
-
-    def __init__(self, source: SSAValue, type: Attribute) -> None:
-        super().__init__(operands=[source], result_types=[type])
-
-    def verify_(self) -> None:
-        self.verify_cast(self.source, self.result)
 
 
 @irdl_op_definition
@@ -253,27 +243,10 @@ class InsertSliceOp(shaped.WindowOp):
 
 
 @irdl_op_definition
-class ExtractOp(_ValueOp):
+class ExtractOp(shaped.ReadingOp):
     name = "tensor.extract"
 
-    source = operand_def()
-    indices = var_operand_def(IndexType)
-
-    def __init__(self, source: SSAValue, indices: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[source, indices], result_types=[scalar_type(source.type)])
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source, indices, attributes = shaped.parse_element(parser)
-        op = cls(source, indices)
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        shaped.print_element(printer, self, self.source, self.indices)
-
-    def verify_(self) -> None:
-        self.verify_access(self.source, self.indices, self.result)
+    traits = traits_def(NoMemoryEffect())
 
 
 @irdl_op_definition
