@@ -1,10 +1,11 @@
 """From a row of the function table to the op that the vendor's tools know it by."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hfusion_py.dialect import arith, attributes, hfusion, linalg
+from hfusion_py.dialect import arith, attributes, hfusion, linalg, math
+from hfusion_py.dialect.arith_base import FloatOp, IntOp, UniformOp
 from hfusion_py.dialect.structured import FunctionOp, StructuredOp
 from hfusion_py.dialect.types import element_of, scalar_type
 
@@ -17,27 +18,13 @@ _OPS: dict[str, type[FunctionOp] | type[hfusion.CompareOp]] = {
     **dict.fromkeys(attributes.CompareFnAttr.CHOICES, hfusion.CompareOp),
 }
 
-_Make = Callable[[SSAValue, SSAValue], Operation]
-
-_ON_FLOATS: dict[str, _Make] = {
-    "add": arith.AddfOp,
-    "mul": arith.MulfOp,
-    "maxf": arith.MaximumfOp,
-    "minf": arith.MinimumfOp,
-    "maxnumf": arith.MaxnumfOp,
-    "minnumf": arith.MinnumfOp,
+SCALAR_OPS: dict[tuple[str, bool], type[UniformOp]] = {
+    (op.function, issubclass(op, FloatOp)): op
+    for dialect in (arith.Arith, math.Math)
+    for op in dialect.operations
+    if issubclass(op, FloatOp | IntOp) and hasattr(op, "function")
 }
-_ON_INTS: dict[str, _Make] = {
-    "add": arith.AddiOp,
-    "mul": arith.MuliOp,
-    "max_signed": arith.MaxSIOp,
-    "min_signed": arith.MinSIOp,
-    "max_unsigned": arith.MaxUIOp,
-    "min_unsigned": arith.MinUIOp,
-    "vand": arith.AndIOp,
-    "vor": arith.OrIOp,
-    "vxor": arith.XOrIOp,
-}
+"""By function, and whether it is on floats."""
 
 
 def function_op(name: str, ins: Sequence[SSAValue], init: SSAValue) -> StructuredOp:
@@ -48,7 +35,7 @@ def function_op(name: str, ins: Sequence[SSAValue], init: SSAValue) -> Structure
 def reduce_op(function: str, values: SSAValue, init: SSAValue, axes: Sequence[int]) -> Operation:
     """The `linalg.reduce` whose combiner is the reducer `function`."""
     block = Block(arg_types=[scalar_type(init.type)] * 2)
-    combine = (_ON_FLOATS if element_of(init.type).is_float else _ON_INTS)[function]
+    combine = SCALAR_OPS[function, element_of(init.type).is_float]
     total = combine(block.args[1], block.args[0])
     block.add_ops([total, linalg.YieldOp(*total.results)])
     return linalg.ReduceOp([values], [init], axes, Region(block))

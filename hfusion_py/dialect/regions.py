@@ -6,8 +6,9 @@ from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from hfusion_py.dialect import arith, hfusion, linalg, math
-from hfusion_py.dialect.arith_base import FloatOp, IntOp, UniformOp
+from hfusion_py.dialect.arith_base import UniformOp
 from hfusion_py.dialect.arith_casts import ROUNDING_MODES
+from hfusion_py.dialect.build import SCALAR_OPS
 from hfusion_py.dialect.loops import RearrangingOp
 from hfusion_py.dialect.structured import StructuredOp
 from hfusion_py.dialect.types import INDEX, element_of, mlir_type, scalar_type
@@ -16,12 +17,6 @@ from hfusion_py.numerics.emitter import CastRule, RoundMode
 
 IMPLIES_REGION = (StructuredOp, RearrangingOp, hfusion.ArangeOp)
 
-_SCALAR_OPS: dict[tuple[str, bool], type[UniformOp]] = {
-    (op.function, issubclass(op, FloatOp)): op
-    for dialect in (arith.Arith, math.Math)
-    for op in dialect.operations
-    if issubclass(op, FloatOp | IntOp) and hasattr(op, "function")
-}
 _ROUNDING_OPS: dict[RoundMode, type[UniformOp]] = {
     RoundMode.RINT: math.RoundEvenOp,
     RoundMode.ROUND: math.RoundOp,
@@ -81,7 +76,7 @@ class _Scalars:
         element = self.element(operands[0])
         if element.is_bool:
             function = _ON_BITS.get(function, function)
-        if op_type := _SCALAR_OPS.get((function, element.is_float)):
+        if op_type := SCALAR_OPS.get((function, element.is_float)):
             return self.add(op_type(*operands))
         if function in hfusion.CompareFnAttr.CHOICES:
             return self._compare(function[1:], element, *operands)
