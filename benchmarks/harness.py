@@ -38,6 +38,10 @@ def inputs_for(text: str) -> list[Array]:
     return arrays
 
 
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int = 9) -> dict[str, float]:
     """Median seconds. The contenders take turns, so that a noisy moment hits them alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}

@@ -19,6 +19,7 @@ import numpy as np
 from chart import bar_chart
 from harness import (
     WORKLOADS,
+    as_tuple,
     inputs_for,
     mean_ratio,
     print_machine,
@@ -62,10 +63,6 @@ def inputs(name):
 
 def native(text):
     return hf.compile(text, backend="native")
-
-
-def as_tuple(results):
-    return results if isinstance(results, tuple) else (results,)
 
 
 def milliseconds(seconds):

@@ -12,7 +12,17 @@ from pathlib import Path
 
 import eager
 import numpy as np
-from harness import FLAT, inputs_for, mean_ratio, print_machine, print_table, race, ratio, workload
+from harness import (
+    FLAT,
+    as_tuple,
+    inputs_for,
+    mean_ratio,
+    print_machine,
+    print_table,
+    race,
+    ratio,
+    workload,
+)
 
 import hfusion_py as hf
 
@@ -39,10 +49,6 @@ func.func @add(%x: !matrix, %y: !matrix) -> !matrix {
   %sum = arith.addf %x, %y : !matrix
   return %sum : !matrix
 }"""
-
-
-def as_tuple(results):
-    return results if isinstance(results, tuple) else (results,)
 
 
 def timed(contenders, args):
