@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from math import isqrt, prod
 
 from hfusion_py.dialect import vec
+from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import Target
 
 SMALLEST_TILE = 1 << 15
@@ -64,7 +65,7 @@ def extents(kernel: vec.KernelOp, sizes: Sequence[int], *, transposing: bool) ->
     """The tile's extent along each axis. What two axes leave of a tile goes to the loop axes."""
     reduced, columns = kernel.reduced, len(sizes) - 1
     room = kernel.tile_elements or SMALLEST_TILE
-    room = min(room, max(SMALLEST_TILE, -(-prod(sizes) // _MIN_TILES)))
+    room = min(room, max(SMALLEST_TILE, ceil_div(prod(sizes), _MIN_TILES)))
     whole = reduced if kernel.is_resident else ()
     result = [max(size, 1) if axis in whole else 1 for axis, size in enumerate(sizes)]
     room = max(room // prod(result), 1)
@@ -84,5 +85,5 @@ def _even_share(size: int, limit: int) -> int:
     """An extent of at most `limit` that leaves no sliver at the end."""
     if size <= limit:
         return max(size, 1)
-    share = -(-size // -(-size // limit))
-    return min(limit, -(-share // 64) * 64) if limit >= 1024 else share
+    share = ceil_div(size, ceil_div(size, limit))
+    return min(limit, round_up(share, 64)) if limit >= 1024 else share

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.syntax import known
 
 
 def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
@@ -48,7 +49,7 @@ def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
             block.add_op(_sweep(sweeps[number], ops, varying, values))
     block.add_ops(op.clone(values) for op in fixed if isinstance(op, vec.StoreOp))
 
-    sizes = [size if isinstance(size, int) else None for size in kernel.sizes]
+    sizes = known(kernel.sizes)
     result = vec.KernelOp(name, sizes, reduced, block)
     result.location = kernel.location
     return result

@@ -11,6 +11,7 @@ from hfusion_py.backends.numpy.steps import Code, Scratch
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.syntax import known
 from hfusion_py.errors import Location
 from hfusion_py.lowering import cpu_tiles
 from hfusion_py.lowering.ascend.tiles import tile_of
@@ -76,7 +77,7 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
     described = KernelReport(
         name=kernel.sym_name.data,
         lines={file: sorted(numbers) for file, numbers in lines.items()},
-        sizes=[size if isinstance(size, int) else None for size in kernel.sizes],
+        sizes=list(known(kernel.sizes)),
         reduced_axes=list(kernel.reduced),
         sweeps=max(1, sum(isinstance(op, vec.SweepOp) for op in ops)),
         ops=[

@@ -9,6 +9,7 @@ from hfusion_py.errors import Location
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.slots import Memory
 from hfusion_py.lowering.ascend.tiles import tile_of
+from hfusion_py.numerics.counts import ceil_div
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import REPEAT_BYTES
 
@@ -56,7 +57,7 @@ def _compute_seconds(kernel: vec.KernelOp, target: AscendTarget) -> float | None
         return None
     tile = tile_of(kernel)
     *loops, rows, columns = sizes
-    counts = [*loops, -(-rows // tile.rows), -(-columns // tile.columns)]
+    counts = [*loops, ceil_div(rows, tile.rows), ceil_div(columns, tile.columns)]
     tiles = prod(count for axis, count in enumerate(counts) if axis not in kernel.reduced)
     seconds = 0.0
     for op in kernel.body_ops():

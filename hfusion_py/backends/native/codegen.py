@@ -13,11 +13,12 @@ from hfusion_py.backends.native import casts, maps, memory
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import Cpu, Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator
-from hfusion_py.backends.native.schedule import CACHE_LINE, MOST_LANES, Form, uses_scratch
+from hfusion_py.backends.native.schedule import MOST_LANES, Form, uses_scratch
 from hfusion_py.backends.native.stages import Access, Stage, Stages, cost, element_bytes, needed_ops
 from hfusion_py.backends.native.transposes import Transposer
 from hfusion_py.backends.native.walk import Carried, Step, Walk
 from hfusion_py.dialect import vec
+from hfusion_py.runtime.memory import CACHE_LINE
 
 _BLOCK = 64
 """The most ops in one of LLVM's blocks."""

@@ -8,9 +8,10 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from hfusion_py.backends.native import casts, memory
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value, select
-from hfusion_py.backends.native.schedule import CACHE_LINE, Form, Schedule
+from hfusion_py.backends.native.schedule import Form, Schedule
 from hfusion_py.backends.native.stages import Stages
 from hfusion_py.dialect import vec
+from hfusion_py.runtime.memory import CACHE_LINE
 
 ENTRY = "run"
 SIGNATURE = ctypes.CFUNCTYPE(

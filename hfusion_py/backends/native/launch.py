@@ -9,11 +9,12 @@ import numpy as np
 from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.codegen import write_kernel
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
-from hfusion_py.backends.native.schedule import CACHE_LINE, Form, Schedule, schedule
+from hfusion_py.backends.native.schedule import Form, Schedule, schedule
 from hfusion_py.backends.native.stages import Stages
 from hfusion_py.dialect import vec
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Bind, Run
+from hfusion_py.runtime.memory import CACHE_LINE
 from hfusion_py.runtime.pool import run_tasks
 
 _WORK_PER_THREAD = 3 << 19

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from hfusion_py.backends.native.ir import Cpu
 from hfusion_py.backends.native.stages import Access, Stages, element_bytes
+from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.runtime.launches import resolve
+from hfusion_py.runtime.memory import CACHE_LINE
 
-CACHE_LINE = 64
 MOST_LANES = 64
 _TASK = 1 << 15
 """About how many points of the space one task takes."""
@@ -107,17 +108,17 @@ def schedule(stages: Stages, indices: Sequence[int], cpu: Cpu) -> Schedule:
     sizes = [resolve(size, indices) for size in stages.sizes]
     block = _block(stages, sizes)
     extents = _extents(stages, sizes, block)
-    counts = [_ceil_div(size, extent) for size, extent in zip(sizes, extents, strict=True)]
+    counts = [ceil_div(size, extent) for size, extent in zip(sizes, extents, strict=True)]
     tiles = _count(sizes, stages.parallel, extents)
     pieces = max(_count(sizes, stages.reduced, extents), 1)
     form = _form(stages, indices, cpu, sizes, extents, turns=block.views > 0)
 
     ahead = 0, _FETCH_COLUMNS
     if extents[-1] < _LONG_ROW or form.is_row_cached:
-        ahead = _ceil_div(_FETCH_POINTS, extents[-1]), 0
+        ahead = ceil_div(_FETCH_POINTS, extents[-1]), 0
     # A vector may reach past either end of a row, and scratch takes all its lanes.
     columns = 0 if stages.reduces_columns and not form.keeps else extents[-1]
-    room_bytes = 8 * (_round_up(columns, 8) + 2 * MOST_LANES) + CACHE_LINE
+    room_bytes = 8 * (round_up(columns, 8) + 2 * MOST_LANES) + CACHE_LINE
     rooms = len(stages.kept) * form.keeps
     if uses_scratch(stages, form):
         rooms = len(stages.shared) + pieces * stages.most_totals
@@ -132,16 +133,8 @@ def uses_scratch(stages: Stages, form: Form) -> bool:
     return form.is_split or not (stages.reduces_columns or form.is_narrow)
 
 
-def _ceil_div(x: int, y: int) -> int:
-    return -(-x // y)
-
-
-def _round_up(x: int, unit: int) -> int:
-    return _ceil_div(x, unit) * unit
-
-
 def _count(sizes: Sequence[int], axes: Sequence[int], extents: Sequence[int]) -> int:
-    return prod(_ceil_div(sizes[axis], extents[axis]) for axis in axes)
+    return prod(ceil_div(sizes[axis], extents[axis]) for axis in axes)
 
 
 def _block(stages: Stages, sizes: Sequence[int]) -> Block:
@@ -155,9 +148,9 @@ def _block(stages: Stages, sizes: Sequence[int]) -> Block:
             return Block()
         columns = sizes[-1]
     # A pitch that is a power of two would crowd a few cache sets.
-    pitch, width = _round_up(columns, MOST_LANES) + 16, max(map(element_bytes, views))
+    pitch, width = round_up(columns, MOST_LANES) + 16, max(map(element_bytes, views))
     rows = min(
-        2 * _SCRATCH // (len(views) * pitch * width), _BLOCK_ROWS, _round_up(sizes[-2], SQUARE)
+        2 * _SCRATCH // (len(views) * pitch * width), _BLOCK_ROWS, round_up(sizes[-2], SQUARE)
     )
     rows &= -SQUARE if rows < 2 * SQUARE else -2 * SQUARE
     return Block(len(views), rows, columns, pitch, rows * pitch * width) if rows else Block()
@@ -169,9 +162,9 @@ def _extents(stages: Stages, sizes: Sequence[int], block: Block) -> list[int]:
     def cut(axes: Sequence[int], room: int) -> None:
         """Gives the axes extents whose product is about `room`, the last axis first."""
         for axis in reversed(axes):
-            extent = _ceil_div(extents[axis], _ceil_div(extents[axis], max(room, 1)))
+            extent = ceil_div(extents[axis], ceil_div(extents[axis], max(room, 1)))
             if axis == last and extent < sizes[axis]:
-                extent = _round_up(extent, MOST_LANES)
+                extent = round_up(extent, MOST_LANES)
             extents[axis] = extent
             room //= extent
 
@@ -192,7 +185,7 @@ def _extents(stages: Stages, sizes: Sequence[int], block: Block) -> list[int]:
         if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK:
             # Partial results take memory and are combined by one thread, so wide ones are few.
             pieces = min(_MOST_PIECES, _FEW_TILES * _STRIP // strip // totals) // tiles
-            cut(reduced, max(_ceil_div(terms, max(pieces, 1)), _TASK // strip, MOST_LANES))
+            cut(reduced, max(ceil_div(terms, max(pieces, 1)), _TASK // strip, MOST_LANES))
     return extents
 
 

@@ -6,9 +6,10 @@ from functools import partial
 from hfusion_py.backends.native import memory
 from hfusion_py.backends.native.frame import Frame
 from hfusion_py.backends.native.ir import INDEX, Value
-from hfusion_py.backends.native.schedule import CACHE_LINE, MOST_LANES, Form
+from hfusion_py.backends.native.schedule import MOST_LANES, Form
 from hfusion_py.backends.native.stages import Access, Stages, element_bytes
 from hfusion_py.dialect import vec
+from hfusion_py.runtime.memory import CACHE_LINE
 
 Carried = list[Value]
 Step = Callable[[Carried], Carried]

@@ -24,6 +24,7 @@ from hfusion_py.backends.numpy.steps import (
 )
 from hfusion_py.dialect import vec
 from hfusion_py.lowering import cpu_tiles
+from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.runtime.launches import Bind, Run, resolve
@@ -61,7 +62,9 @@ class _Grid:
     """The tiles along some of the axes, numbered in row-major order."""
 
     def __init__(self, axes: Sequence[int], sizes: Sequence[int], extents: Sequence[int]) -> None:
-        self._axes = [(a, sizes[a], extents[a], -(-sizes[a] // extents[a])) for a in reversed(axes)]
+        self._axes = [
+            (a, sizes[a], extents[a], ceil_div(sizes[a], extents[a])) for a in reversed(axes)
+        ]
         self.count = prod(count for *_, count in self._axes)
 
     def window(self, number: int, around: Window) -> Window:
@@ -99,7 +102,7 @@ class _TiledKernel:
         self.offsets, self.scratch_bytes = {}, 0
         for room, size in needs.items():
             self.offsets[room] = self.scratch_bytes
-            self.scratch_bytes += -(-size // CACHE_LINE) * CACHE_LINE
+            self.scratch_bytes += round_up(size, CACHE_LINE)
 
         self.views = {
             number: self._geometry(register)

@@ -20,6 +20,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 
+from hfusion_py.dialect.syntax import int_array
+from hfusion_py.dialect.types import static_sizes
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.body import BodyOp, ReduceOp, StoreOp, SweepOp, TileOp, ViewOp
 from hfusion_py.dialect.vec.syntax import require
@@ -57,8 +59,8 @@ class KernelOp(IRDLOperation):
     ) -> None:
         properties = {
             "sym_name": StringAttr(name),
-            "static_sizes": syntax.int_array(syntax.DYNAMIC if n is None else n for n in sizes),
-            "reduced_axes": syntax.int_array(reduced),
+            "static_sizes": int_array(static_sizes(sizes)),
+            "reduced_axes": int_array(reduced),
         }
         super().__init__(properties=properties, regions=[Region(block)])
 

@@ -2,24 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType
 from xdsl.ir import Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from hfusion_py.dialect.syntax import int_array, values_in
 from hfusion_py.dialect.vec.types import Index
-
-DYNAMIC = -(2**63)
 
 
 def require(condition: object, message: str) -> None:
     if not condition:
         raise VerifyException(message)
-
-
-def int_array(numbers: Iterable[int]) -> DenseArrayBase:
-    return DenseArrayBase.from_list(i64, list(numbers))
 
 
 def ints(array: DenseArrayBase) -> tuple[int, ...]:
@@ -28,15 +23,14 @@ def ints(array: DenseArrayBase) -> tuple[int, ...]:
 
 def split_indices(indices: Sequence[Index]) -> tuple[DenseArrayBase, list[SSAValue]]:
     """The static entries, with a marker in place of each dynamic one, and the dynamic ones."""
-    static = int_array(index if isinstance(index, int) else DYNAMIC for index in indices)
-    return static, [index for index in indices if not isinstance(index, int)]
+    return int_array(indices), values_in(indices)
 
 
 def join_indices(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
     numbers = ints(static)
-    require(numbers.count(DYNAMIC) <= len(dynamic), "a dynamic index has no value")
+    require(numbers.count(DYNAMIC_INDEX) <= len(dynamic), "a dynamic index has no value")
     rest = iter(dynamic)
-    return tuple(next(rest) if number == DYNAMIC else number for number in numbers)
+    return tuple(next(rest) if number == DYNAMIC_INDEX else number for number in numbers)
 
 
 def parse_index(parser: Parser) -> Index:

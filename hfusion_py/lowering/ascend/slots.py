@@ -10,6 +10,7 @@ from hfusion_py.dialect.vec import Packing, Role, Shape
 from hfusion_py.lowering.ascend.stages import SHARED
 from hfusion_py.lowering.ascend.steps import call_of
 from hfusion_py.lowering.buffers import Need, assign_slots, storage_of
+from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, PIPE_BUFFERS, QUEUE_BUFFERS, REPEAT_BYTES
 from hfusion_py.targets.calls import Temp
@@ -47,10 +48,6 @@ class Buffer(NamedTuple):
     depth: int
     offsets: dict[int, int]
     """Where each of its slots starts."""
-
-
-def round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
 
 
 def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:

@@ -10,10 +10,12 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.syntax import int_array
 from hfusion_py.dialect.types import tensor_type
 from hfusion_py.dialect.vec import Shape, syntax
 from hfusion_py.lowering.builder import erase_unused_tiles
 from hfusion_py.lowering.to_vec import BOUNDARY
+from hfusion_py.numerics.counts import ceil_div
 from hfusion_py.targets import AscendTarget
 
 _LEAST_PART = 1 << 13
@@ -43,7 +45,7 @@ def split_reduction(
 
     first = _first_kernel(kernel, name, [parts, *sizes], axis, strides)
     _reduce_partials(sweep, partials, vec.View(0, tuple(strides)))
-    kernel.static_sizes = syntax.int_array(whole)
+    kernel.static_sizes = int_array(whole)
     erase_unused_tiles(block)
 
     allocs = [vec.AllocOp(whole, tensor_type(whole, element)) for element in elements]
@@ -76,7 +78,7 @@ def _choose(
         for parts in range(cores // 3, min(4 * cores, prod(sizes) // _LEAST_PART) + 1)
         if sizes[axis] % parts == 0
     ]
-    return max(choices, key=lambda choice: choice[1] / -(-choice[1] // cores), default=None)
+    return max(choices, key=lambda choice: choice[1] / ceil_div(choice[1], cores), default=None)
 
 
 def _first_kernel(

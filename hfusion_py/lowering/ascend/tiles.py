@@ -7,8 +7,10 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Packing
-from hfusion_py.lowering.ascend.slots import Memory, Tile, round_up
+from hfusion_py.lowering.ascend.slots import Memory, Tile
+from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, SPLIT_BYTES
 
@@ -30,7 +32,7 @@ class Geometry:
         self.reduces_rows = not kernel.reduced_shape.has_rows
         self.reduces_columns = not kernel.reduced_shape.has_columns
         self._kernel, self._cores, self._resident = kernel, target.cores, kernel.is_resident
-        self._sizes = [size if isinstance(size, int) else None for size in kernel.sizes[-2:]]
+        self._sizes = known(kernel.sizes[-2:])
 
     def tile(self, elements: int, depth: int) -> Tile:
         """No larger than `elements`, nor than static sizes make useful."""
@@ -44,8 +46,8 @@ class Geometry:
         if columns > widest:
             line = SPLIT_BYTES // BLOCK_BYTES * align
             unit = line if widest >= line else align
-            pieces = -(-columns // (widest - widest % unit))
-            columns = round_up(-(-columns // pieces), unit)
+            pieces = ceil_div(columns, widest - widest % unit)
+            columns = round_up(ceil_div(columns, pieces), unit)
         tallest = elements // (align if self._sizes[1] is None else columns)
         rows = min(rows, tallest - tallest % row_align)
         return Tile(min(elements, rows * columns), rows, columns, depth)
