@@ -1,6 +1,6 @@
 """The public functions. None changes a module that it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -58,11 +58,10 @@ def run_passes(
     target: str | None = None,
 ) -> ModuleOp:
     """A new module, after the passes. `target` defaults to the module's own, and then to cpu."""
-    passes = [
-        one
-        for entry in ([pipeline] if isinstance(pipeline, str | ModulePass) else pipeline)
-        for one in (parse_pipeline(entry) if isinstance(entry, str) else [entry])
-    ]
+    entries = (
+        pipeline if isinstance(pipeline, Iterable) and not isinstance(pipeline, str) else [pipeline]
+    )
+    passes = [one for entry in entries for one in _passes_in(entry)]
     result = _own_copy(module)
     if target is not None:
         set_target(result, target_named(target))
@@ -142,6 +141,17 @@ def explain(
     module, function = _entry_module(module_or_text, entry)
     resolved = target_of(module) if target is None else target_named(target)
     return make_report(module, function, resolved)
+
+
+def _passes_in(entry: object) -> list[ModulePass]:
+    if isinstance(entry, str):
+        return parse_pipeline(entry)
+    if isinstance(entry, ModulePass):
+        return [entry]
+    if isinstance(entry, type) and issubclass(entry, ModulePass):
+        name = entry.__name__
+        raise HFusionError(f"{name} is a class, not a pass", hint=f"write {name}()")
+    raise HFusionError(f"expected a pass or its name, not a {type(entry).__name__}")
 
 
 def _own_copy(source: ModuleOp | str) -> ModuleOp:

@@ -1,6 +1,7 @@
 """The errors and warnings that users see."""
 
 import sys
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -19,7 +20,7 @@ class Location(NamedTuple):
     column: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{printable(self.file)}:{self.line}:{self.column}"
 
 
 class _Diagnostic(Exception):
@@ -66,3 +67,8 @@ def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | 
     """A hint naming the known word nearest to `name`, if one is near."""
     nearest = get_close_matches(name[:100], list(known), n=1, cutoff=cutoff)
     return f"did you mean '{nearest[0]}'?" if nearest else None
+
+
+def printable(text: str) -> str:
+    """A file's control characters must not reach the terminal."""
+    return "".join("?" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)

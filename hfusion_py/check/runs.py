@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.names import clone_module
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.convert import ConvertPass
@@ -18,7 +19,7 @@ _SECONDS, _MOST_RUNS = 0.5, 1000
 
 def converted(module: ModuleOp, entry: str) -> tuple[ModuleOp, FuncOp]:
     """A copy of the function in which each op makes one value, from values."""
-    module = module.clone()
+    module = clone_module(module)
     function = find_entry(module, entry)
     keep_only(module, function)
     if not is_lowered(module):

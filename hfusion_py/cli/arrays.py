@@ -29,7 +29,7 @@ _PIPE_LIMIT = 1 << 30
 
 
 def read_arrays(path: str) -> Array | dict[str, Array]:
-    """The array in an `.npy` file, or those in an `.npz`, less the outputs of an earlier run."""
+    """The array in an `.npy` file, or those in an `.npz`."""
     with _reading(path), Path(path).open("rb") as opened:
         file = opened if opened.seekable() else io.BytesIO(opened.read(_PIPE_LIMIT))
         magic, size = file.read(len(npy.MAGIC_PREFIX)), file.seek(0, io.SEEK_END)
@@ -42,7 +42,7 @@ def read_arrays(path: str) -> Array | dict[str, Array]:
         with zipfile.ZipFile(file) as archive:
             for member in archive.infolist():
                 key = member.filename.removesuffix(".npy")
-                if key != member.filename and not key.removeprefix("out").isdecimal():
+                if key != member.filename:
                     with archive.open(member) as stream:
                         arrays[key] = _read_array(stream, member.file_size, f"'{key}' in {path}")
         return arrays

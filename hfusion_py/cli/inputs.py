@@ -13,6 +13,7 @@ from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
 
+_OUTPUT = r"out\d+"
 _TRUTH = {"true": True, "false": False}
 
 
@@ -20,10 +21,8 @@ class Arguments:
     def __init__(self, function: str, parameters: Sequence[Parameter]) -> None:
         self._function, self._parameters = function, parameters
         self._numbers = {
-            f"{prefix}{n}": n for prefix in ("", "arg") for n in range(len(parameters))
-        }
-        self._numbers.update({p.name: n for n, p in enumerate(parameters) if p.name})
-        self._numbers.update({f"in{n}": n for n in range(len(parameters))})
+            f"{prefix}{n}": n for prefix in ("", "arg", "in") for n in range(len(parameters))
+        } | {p.name: n for n, p in enumerate(parameters) if p.name}
         self.given: dict[int, Array] = {}
         self.shapes: dict[int, tuple[int, ...]] = {}
 
@@ -36,10 +35,8 @@ class Arguments:
         in_order = [(word, _read(word)) for word in words if word not in named]
         plain = [(word, value) for word, value in in_order if not isinstance(value, dict)]
         for word, archive in in_order:
-            for key, array in archive.items() if isinstance(archive, dict) else ():
-                # numpy.savez calls the arrays that it is given in order arr_0, arr_1, ...
-                number = self._number_of(re.sub("^arr_", "in", key), f" (a key in {word})")
-                self._give(number, array, f"'{key}' in {word}")
+            if isinstance(archive, dict):
+                self._take_archive(archive, word)
         free = [number for number in range(len(self._parameters)) if number not in self.given]
         if len(plain) > len(free):
             count, got = len(self._parameters), len(self.given) + len(plain)
@@ -50,6 +47,19 @@ class Arguments:
         if in_order and len(plain) < len(free):
             hint = f"{self._signature()}; give some as NAME=FILE or NAME=NUMBER to draw the others"
             raise self._parameters[free[len(plain)]].error("is missing", hint)
+
+    def _take_archive(self, archive: dict[str, Array], word: str) -> None:
+        """An argument's own name wins, but in what `run -o` wrote, `in1` is a position."""
+        outputs = {key for key in archive if re.fullmatch(_OUTPUT, key)}
+        positions = {f"in{n}" for n in range(len(self._parameters))}
+        by_position = bool(outputs) and archive.keys() - outputs == positions
+        for key, array in archive.items():
+            if key in outputs and (by_position or key not in self._numbers):
+                continue
+            # numpy.savez calls the arrays that it is given in order arr_0, arr_1, ...
+            positional = by_position or (key.startswith("arr_") and key not in self._numbers)
+            name = re.sub("^(in|arr_)", "", key) if positional else key
+            self._give(self._number_of(name, f" (a key in {word})"), array, f"'{key}' in {word}")
 
     def shape(self, name: str, shape: tuple[int, ...]) -> None:
         number = self._number_of(name)
@@ -68,10 +78,11 @@ class Arguments:
         return self._numbers[name.removeprefix("%")]
 
     def _signature(self) -> str:
-        listed = [
-            f"in{number}{f' or {p.name}' if p.name else ''}: {p.type}"
-            for number, p in enumerate(self._parameters)
-        ]
+        listed = []
+        for number, parameter in enumerate(self._parameters):
+            names = dict.fromkeys((f"in{number}", parameter.name))
+            own = [name for name in names if name and self._numbers[name] == number]
+            listed.append(f"{' or '.join(own) or number}: {parameter.type}")
         return f"its arguments are ({', '.join(listed)})"
 
     def _give(self, number: int, value: object, origin: str) -> None:
@@ -79,6 +90,7 @@ class Arguments:
         if number in self.given:
             raise parameter.error("is given twice")
         if isinstance(value, dict):
+            value = {k: v for k, v in value.items() if not re.fullmatch(_OUTPUT, k)}
             if len(value) != 1:
                 raise parameter.error(f"needs one array, and {origin} holds {len(value)}")
             (value,) = value.values()

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from hfusion_py.errors import HFusionError, HFusionWarning, Location
+from hfusion_py.errors import HFusionError, HFusionWarning, Location, printable
 
 _STYLES = {"error": "1;31", "warning": "1;35", "hint": "1;36", "caret": "1;32", "bold": "1"}
 _BEFORE, _AFTER = 70, 50
@@ -52,7 +52,7 @@ class Terminal:
             self._warned.add(diagnostic.headline)
         place, severity = diagnostic.location, diagnostic.severity
         lines = [
-            (self._styled("bold", f"{_printable(str(place))}: ") if place else "")
+            (self._styled("bold", f"{place}: ") if place else "")
             + self._styled(severity, f"{severity}: ")
             + self._styled("bold", _abridged(diagnostic.message)),
             *(self._excerpt(place) if place else ()),
@@ -108,19 +108,14 @@ class Terminal:
         if len(line) > 2 * (_BEFORE + _AFTER):
             before = before if len(before) <= _BEFORE else "..." + before[-_BEFORE:]
             after = after if len(after) <= _AFTER else after[:_AFTER] + "..."
-        before, after = (_printable(part.replace("\t", "    ")) for part in (before, after))
+        before, after = (printable(part.replace("\t", "    ")) for part in (before, after))
         return [before + after, " " * sum(map(_width, before)) + self._styled("caret", "^")]
 
 
 def _abridged(text: str) -> str:
     if len(text) > _LONGEST_MESSAGE:
         text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
-    return "\n".join(map(_printable, text.split("\n")))
-
-
-def _printable(text: str) -> str:
-    """A file's control characters must not reach the terminal."""
-    return "".join("?" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _width(character: str) -> int:

@@ -20,6 +20,7 @@ from hfusion_py.dialect.faults import Unreadable
 from hfusion_py.dialect.func import FuncOp, parse_function
 from hfusion_py.dialect.lexer import SUFFIX
 from hfusion_py.dialect.locations import location_attr, place_in
+from hfusion_py.dialect.names import hint_name, name_argument
 from hfusion_py.dialect.regions import IMPLIES_REGION
 from hfusion_py.errors import Location, did_you_mean
 
@@ -37,6 +38,8 @@ class ModuleParser(AttributeParser):
         self._lines = lines
         self._op_count = 0
         self._op_place = lines.locate(0)
+        self._in_function = False
+        """Whether the region to come is a function's."""
         self._warnings = 0
         self._templates: dict[tuple[str, ...], Operation] = {}
 
@@ -109,6 +112,7 @@ class ModuleParser(AttributeParser):
         names = self._parse_op_result_list()
         token, outer = self.token, self._op_place
         self._op_place = place = self._lines.locate(token.start)
+        self._in_function = token.text.strip('"') == FuncOp.name
         if token.kind is Kind.BARE_IDENT:
             op = self._parse_custom(self._get_op_by_name(self.parse_identifier()), token.span)
         elif token.kind is Kind.STRING_LIT:
@@ -190,7 +194,7 @@ class ModuleParser(AttributeParser):
         self.ssa_values[name] = tuple(values)
         if not name[0].isdigit():
             for value in values:
-                value.name_hint = name
+                hint_name(value, name)
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> SSAValue[Any]:
         name = operand.span.text
@@ -230,6 +234,8 @@ class ModuleParser(AttributeParser):
         block = Block(arg_types=[argument.type for argument in arguments or ()])
         for value, argument in zip(block.args, arguments or (), strict=True):
             self._register_ssa_definition(argument.name.text[1:], [value], argument.name)
+            if self._in_function and not (name := argument.name.text[1:])[0].isdigit():
+                name_argument(value, name)
         self.nested(lambda: self._parse_block_body(block))
         if self.token.kind is Kind.CARET_IDENT:
             self.raise_error("a region with several blocks is not supported")

@@ -1,6 +1,5 @@
 """Printing a module as the vendor's tools do: xDSL's printer, made exact and quick."""
 
-import re
 from collections.abc import Mapping
 from io import StringIO
 
@@ -18,8 +17,6 @@ from hfusion_py.dialect.constants import from_stock_dense
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp, print_function
 from hfusion_py.dialect.regions import IMPLIES_REGION, implied_region
 from hfusion_py.dialect.structured import StructuredOp
-
-_NUMBERED = re.compile(r"(?:_[0-9]+)+$")
 
 
 class ModulePrinter(Printer):
@@ -69,13 +66,15 @@ class ModulePrinter(Printer):
         return name
 
     def _new_name(self, hint: str | None) -> str:
-        """No stem ends in `_N`, so numbering the stems cannot make two names alike."""
-        stem = _NUMBERED.sub("", hint) if hint and hint.isascii() else ""
-        if not stem:
+        """The hint itself if it is free, and else the hint with the next free number."""
+        if not (hint and hint.isascii()):
             return self._get_new_valid_name_id()
-        count = self.ssa_names.get(stem, 0)
-        self.ssa_names[stem] = count + 1
-        return f"{stem}_{count}" if count else stem
+        name, taken = hint, self.ssa_names
+        while name in taken:
+            taken[hint] += 1
+            name = f"{hint}_{taken[hint]}"
+        taken[name] = 0
+        return name
 
     def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
         self.print_ssa_value(arg)

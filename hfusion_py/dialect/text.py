@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 
 from hfusion_py.dialect.context import make_context
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.names import clone_module
 from hfusion_py.dialect.parser import Lines, ModuleParser
 from hfusion_py.dialect.printer import ModulePrinter
 from hfusion_py.dialect.source import check_source_size
@@ -86,7 +87,7 @@ def adopt(module: ModuleOp) -> ModuleOp:
             foreign = True
     if not foreign:
         verify_module(module)
-        return module.clone()
+        return clone_module(module)
     text = print_module(module, generic=True, debuginfo=True)
     return parse_module(text, "<module>", allow_unregistered=unregistered)
 

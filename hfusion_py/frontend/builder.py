@@ -12,6 +12,7 @@ from hfusion_py.dialect import arith, tensor
 from hfusion_py.dialect.arith_base import UniformOp
 from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_attr
+from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.types import INDEX
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, Location
@@ -31,7 +32,7 @@ class Builder:
     def argument(self, type: Attribute, name: str | None = None) -> SSAValue:
         argument = self._block.insert_arg(type, len(self._block.args))
         if name and name.isascii() and name.isidentifier():
-            argument.name_hint = name
+            name_argument(argument, name)
         return argument
 
     def add(self, op: Operation) -> SSAValue:

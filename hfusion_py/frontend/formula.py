@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.names import name_argument
 from hfusion_py.errors import HFusionError, Location, did_you_mean
 from hfusion_py.frontend import extras
 from hfusion_py.frontend.jit import Jitted
@@ -326,5 +327,5 @@ def formula_module(source: str, arguments: Sequence[str], filename: str = "<form
     (function,) = module.ops
     assert isinstance(function, FuncOp)
     for name, value in zip(specs, function.args, strict=True):
-        value.name_hint = name if name.isascii() else None
+        name_argument(value, name if name.isascii() else None)
     return module

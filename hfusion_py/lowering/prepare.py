@@ -104,8 +104,9 @@ class _Preparer:
         if not isinstance(value.type, TensorType):
             return
         if isinstance(value.owner, tensor.EmptyOp) and 0 in self.shapes.written(value):
-            return
-        if value in self.owned or not _is_computed(value):
+            if value in self.owned:
+                op.operands[number] = self.empty_like(value)
+        elif value in self.owned or not _is_computed(value):
             self.copy(op, number)
         self.owned.add(value)
 

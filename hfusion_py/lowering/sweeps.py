@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.syntax import known
 
 
@@ -40,7 +41,7 @@ def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
     block = Block(arg_types=old.arg_types)
     values: dict[SSAValue, SSAValue] = dict(zip(old.args, block.args, strict=True))
     for before, after in zip(old.args, block.args, strict=True):
-        after.name_hint = before.name_hint
+        hint_name(after, before.name_hint)
     fixed = [op for op in ops if op not in varying and not isinstance(op, vec.ReduceOp)]
     for number in range(count + 1):
         ready = [op for op in fixed if rounds[op] == number and not isinstance(op, vec.StoreOp)]

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.dialect import arith, hfusion, linalg, tensor, vec
 from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.lowering import views
 from hfusion_py.lowering.access import Affine, flatten
@@ -112,7 +113,7 @@ class _KernelLowering:
             if is_shaped(value.type):
                 type = vec.BufferType(element)
             self.data_args[value] = self.block.insert_arg(type, len(self.block.args))
-            self.data_args[value].name_hint = value.name_hint
+            hint_name(self.data_args[value], value.name_hint)
         return self.data_args[value]
 
     def value(self, read: Read) -> SSAValue:

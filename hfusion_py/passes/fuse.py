@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.dialect.hacc import FunctionKindAttr
+from hfusion_py.dialect.names import hint_name
 from hfusion_py.lowering.graph import HostOp, Kernel
 from hfusion_py.lowering.kinds import captured
 from hfusion_py.lowering.plan import Plan, make_plan
@@ -107,7 +108,7 @@ class _Outliner:
         body = Block(arg_types=[value.type for value in inputs])
         values: dict[SSAValue, SSAValue] = dict(zip(inputs, body.args, strict=True))
         for value, argument in values.items():
-            argument.name_hint = value.name_hint
+            hint_name(argument, value.name_hint)
         for op in ops:
             if self.places[op] == 1:
                 _rewire(placed := op, values)
@@ -128,7 +129,7 @@ class _Outliner:
         call = CallOp(name, [self.in_host.get(value, value) for value in inputs], types)
         function.location = end.location = call.location = ops[-1].location
         for value, result in zip(outputs, call.results, strict=True):
-            result.name_hint = value.name_hint
+            hint_name(result, value.name_hint)
             self.in_host[value] = result
         return call
 

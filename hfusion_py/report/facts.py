@@ -12,7 +12,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.syntax import known
-from hfusion_py.errors import Location
+from hfusion_py.errors import Location, printable
 from hfusion_py.lowering import cpu_tiles
 from hfusion_py.lowering.ascend.tiles import tile_of
 from hfusion_py.lowering.shapes import Shapes
@@ -44,11 +44,11 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
             TYPICAL_SIZE, None if unfused is None else estimate(unfused), estimate(fused)
         )
     facts = Facts(
-        entry=entry.sym_name.data,
+        entry=printable(entry.sym_name.data),
         target=target.name,
         kernels=[_describe(kernel, target, *moved[op]) for op, kernel in launches.items()],
         boundaries=[
-            Boundary(str(location_of(op)), reason.data, kernel.sym_name.data)
+            Boundary(str(location_of(op)), reason.data, printable(kernel.sym_name.data))
             for kernel in launches.values()
             for op in kernel.body_ops()
             if isinstance(reason := op.attributes.get(BOUNDARY), StringAttr)
@@ -71,11 +71,11 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
     for op in ops:
         is_work = isinstance(op, vec.TileOp | vec.StoreOp) and not isinstance(op, vec.ConstantOp)
         if is_work and (place := location_of(op)):
-            lines[place.file].add(place.line)
+            lines[printable(place.file)].add(place.line)
     chip = kernel_facts(kernel, target) if isinstance(target, AscendTarget) else None
     elements, rooms = (_ascend_tile(kernel), chip.ub_map) if chip else _cpu_tile(kernel)
     described = KernelReport(
-        name=kernel.sym_name.data,
+        name=printable(kernel.sym_name.data),
         lines={file: sorted(numbers) for file, numbers in lines.items()},
         sizes=list(known(kernel.sizes)),
         reduced_axes=list(kernel.reduced),
