@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import linalg
 from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.lowering.access import Affine
 from hfusion_py.lowering.kinds import Kind, data_operands, is_atomic
 from hfusion_py.lowering.shapes import Shapes
@@ -66,7 +65,7 @@ class Costs:
         value = self._viewed.get(value, value)
         if value in self._streams and value not in self.cuts:
             return self._streams[value]
-        return frozenset([value]) if isinstance(value.type, TensorType) else _NOTHING
+        return frozenset([value]) if is_shaped(value.type) else _NOTHING
 
     def own_streams(self, value: SSAValue) -> frozenset[SSAValue]:
         """The same, for the kernel that stores `value`."""

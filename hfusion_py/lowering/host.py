@@ -6,14 +6,17 @@ from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import bufferization, memref, tensor, vec
+from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.lowering.access import flatten, new_axes, over
+from hfusion_py.dialect.names import hint_name
+from hfusion_py.lowering.access import Access, Unprovable, flatten, new_axes, over
 from hfusion_py.lowering.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.kinds import captured
 from hfusion_py.lowering.plan import Plan
 from hfusion_py.lowering.prepare import erase_unused
 from hfusion_py.lowering.size_ops import SizeWriter
 from hfusion_py.lowering.to_vec import BOUNDARY, lower_kernel
+from hfusion_py.lowering.views import addressed
 
 _MAY_TAKE_MEMREFS = (bufferization.ToTensorOp, memref.DimOp)
 
@@ -45,7 +48,7 @@ class _HostLowering:
                 self.homes[op.dest] = self.homes.get(op.results[0], op.results[0])
             elif op in plan.aliases:
                 self.homes[op.operands[0]] = self.homes.get(op.results[0], op.results[0])
-            elif isinstance(op, bufferization.ToTensorOp):
+            elif isinstance(op, bufferization.ToTensorOp) and not strided_layout(op.source.type):
                 self.homes[op.results[0]] = op.source
 
     def home(self, value: SSAValue) -> SSAValue:
@@ -90,7 +93,7 @@ class _HostLowering:
             home = self.home(write.target)
             if home not in self.buffers and not isinstance(home.type, MemRefType):
                 alloc = vec.AllocOp([self.sizes.mixed(n) for n in self.shapes.of(home)], home.type)
-                alloc.result.name_hint = home.name_hint
+                hint_name(alloc.result, home.name_hint)
                 self.add(alloc)
                 self.buffers[home] = alloc.result
         lowered = lower_kernel(self.new_name(), kernel, self.shapes, self.home, self.boundaries)
@@ -113,32 +116,43 @@ class _HostLowering:
         for op in writes:
             if 0 in self.shapes.written(op.source):
                 continue
-            if direct and self.can_overwrite(op.dest, op.source, kernels, loads):
+            if direct and self.overwrite(op.dest, op.source, kernels, loads):
                 placed[op.source] = op.dest
             else:
                 copies.append(self.copy(op))
         self.homes.update(placed)
         return copies
 
-    def can_overwrite(
+    def overwrite(
         self, memory: SSAValue, value: SSAValue, kernels: list[Kernel], loads: list[list[Read]]
     ) -> bool:
-        """Whether no kernel reads an old element of `memory` after `value` has replaced it."""
-        written = False
+        """Has `value` stored in `memory`, unless a kernel would read an old element too late."""
+        places: dict[Write, Access] = {}
         for kernel, reads in zip(kernels, loads, strict=True):
-            stores = [flatten(w.access) for w in kernel.writes if self.home(w.target) is value]
+            writes = [write for write in kernel.writes if self.home(write.target) is value]
+            try:
+                own = {write: addressed(memory, write.access, self.shapes) for write in writes}
+            except Unprovable:
+                return False
+            stores = [flatten(access) for access in own.values()]
             for read in reads:
-                if self.home(read.value) is memory and (
-                    written or stores not in ([], [read.index])
-                ):
+                home = self.home(read.value)
+                if home is memory and (places or stores not in ([], [read.index])):
                     return False
-            written = written or bool(stores)
-        return written and value not in self.plan.tail[-1].operands
+                if home is value and strided_layout(memory.type):
+                    return False
+            places |= own
+        if not places or value in self.plan.tail[-1].operands:
+            return False
+        for write, access in places.items():
+            write.access = access
+        return True
 
     def copy(self, op: bufferization.MaterializeInDestinationOp) -> Kernel:
         axes = new_axes(self.shapes.of(op.source))
         kernel = Kernel(position=0, space=axes, group=None, streams=frozenset())
-        kernel.writes.append(Write(op, op.dest, over(axes), Read(op.source, over(axes), kernel)))
+        place = addressed(op.dest, over(axes), self.shapes)
+        kernel.writes.append(Write(op, op.dest, place, Read(op.source, over(axes), kernel)))
         return kernel
 
 

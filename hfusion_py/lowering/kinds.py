@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import arith, bufferization, hfusion, linalg, tensor
 from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.lowering.shapes import reshape_sizes
 from hfusion_py.reference import combiner_of
@@ -54,6 +55,8 @@ def kind_of(op: Operation) -> Kind:
         return Kind.HOST
     if isinstance(op, tensor.ReshapeOp) and reshape_sizes(op) is None:
         return Kind.HOST
+    if isinstance(op, bufferization.ToTensorOp) and strided_layout(op.source.type):
+        return Kind.VIEW
     if (kind := _KINDS.get(type(op))) is not None:
         return kind
     if isinstance(op, ElementwiseOp):

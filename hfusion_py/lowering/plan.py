@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import linalg, tensor, vec
+from hfusion_py.dialect.types import is_shaped
 from hfusion_py.lowering import merge, views
 from hfusion_py.lowering.access import Access, Affine, Unprovable, new_axes, over, regroup
 from hfusion_py.lowering.costs import Costs
@@ -286,7 +286,7 @@ class _Planner:
 
     def merge_readers(self, value: SSAValue, reads: list[Read]) -> None:
         """Siblings that load the same elements become one kernel."""
-        if len(reads) > 1 and isinstance(value.type, TensorType):
+        if len(reads) > 1 and is_shaped(value.type):
             self.merge_groups(value, [group for group in _grouped(reads) if group[0].index.terms])
 
     def merge_groups(self, value: SSAValue, groups: Groups) -> str | None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.dialect import hfusion, linalg, tensor
+from hfusion_py.dialect import bufferization, hfusion, linalg, tensor
+from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.lowering.access import Access, Affine, Axis, Digit, flatten, over, regroup
 from hfusion_py.lowering.kinds import RESHAPES, data_operands
 from hfusion_py.lowering.shapes import Shapes
@@ -46,6 +47,18 @@ def reduced_source(
 def inserted_at(op: tensor.InsertSliceOp, access: Access, shapes: Shapes) -> Access:
     """Where in the destination the source's elements go."""
     return _window(op, regroup(access, shapes.of(op.source)), shapes, shapes.of(op.dest))
+
+
+def addressed(memory: SSAValue, access: Access, shapes: Shapes) -> Access:
+    """Where these elements lie in a memref's layout."""
+    if (declared := strided_layout(memory.type)) is None:
+        return access
+    shape, index, span = shapes.of(memory), Affine(), 1
+    for size, stride, digits in zip(
+        shape, strides_at(declared, shape), regroup(access, shape), strict=True
+    ):
+        index, span = index.plus(flatten(digits).scaled(stride)), span + stride * (size - 1)
+    return (Digit(span, index),)
 
 
 def _coordinates(op: Operation, access: Access, shapes: Shapes) -> list[Access]:
@@ -97,6 +110,7 @@ def _extract(op: tensor.ExtractOp, _: Access, shapes: Shapes) -> Access:
 
 
 _SOURCE_ACCESS: dict[type[Operation], Callable[[Any, Access, Shapes], Access]] = {
+    bufferization.ToTensorOp: lambda op, access, shapes: addressed(op.source, access, shapes),
     linalg.BroadcastOp: _broadcast,
     linalg.TransposeOp: _transpose,
     tensor.ExtractOp: _extract,

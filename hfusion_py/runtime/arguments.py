@@ -9,11 +9,13 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerType, MemRefType, ShapedType, Signedness
 from xdsl.ir import Attribute
 
+from hfusion_py.dialect.layouts import overlaps_itself, strided_layout, strides_at
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.runtime.dlpack import from_dlpack
+from hfusion_py.runtime.memory import span_bytes
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Parameter:
     is_memref: bool
     dtype: np.dtype[Any]
     """The element's dtype; or for a `uiN` type, numpy's unsigned one."""
+    strides: tuple[int | None, ...] | None = None
+    """Those that its type declares, unless it is dense."""
 
     @staticmethod
     def of(label: str, type: Attribute, name: str | None = None) -> Parameter:
@@ -47,6 +51,7 @@ class Parameter:
             is_scalar=not is_shaped(type),
             is_memref=isinstance(type, MemRefType),
             dtype=element.unsigned_dtype if unsigned and not element.is_bool else element.dtype,
+            strides=strided_layout(type),
         )
 
     def accept(self, given: object) -> Array:
@@ -70,6 +75,30 @@ class Parameter:
         return len(shape) == len(self.shape) and all(
             wanted in (None, size) for wanted, size in zip(self.shape, shape, strict=True)
         )
+
+    def is_laid_out(self, array: Array) -> bool:
+        """Whether kernels can work on `array` where it lies."""
+        if not (array.flags.aligned and array.dtype.isnative):
+            return False
+        if self.strides is None or not array.size:
+            return array.flags.c_contiguous
+        steps = zip(array.shape, array.strides, self._steps(array.shape), strict=True)
+        return all(size == 1 or given == wanted for size, given, wanted in steps)
+
+    def empty(self, shape: tuple[int, ...]) -> Array:
+        """A new array in the declared layout."""
+        dtype = self.element.dtype
+        if self.strides is None or 0 in shape:
+            return np.empty(shape, dtype)
+        steps = self._steps(shape)
+        memory = np.empty(span_bytes(shape, steps, dtype.itemsize), np.uint8)
+        return np.ndarray(shape, dtype, memory, 0, steps)
+
+    def _steps(self, shape: tuple[int, ...]) -> list[int]:
+        strides = strides_at(self.strides or (), shape)
+        if overlaps_itself(shape, strides):
+            raise self.error(f"has shape {shape}, whose elements would overlap in {self.type}")
+        return [stride * self.element.bytes for stride in strides]
 
     def error(self, problem: str, hint: str | None = None) -> HFusionError:
         return HFusionError(f"{self.label} {problem}", hint=hint)

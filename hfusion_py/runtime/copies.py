@@ -20,12 +20,6 @@ Copy = Callable[[Array, Array], None]
 """Takes the destination and the source, which do not overlap."""
 
 
-def dense_copy(array: Array, copy: Copy) -> Array:
-    result = np.empty(array.shape, array.dtype.newbyteorder("="))
-    copy(result, array)
-    return result
-
-
 def copy_into(dest: Array, source: Array, threads: int) -> None:
     """Where the two are contiguous along different axes, it copies blocks that fit the cache."""
     if dest.size < _SMALL:

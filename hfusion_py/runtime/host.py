@@ -17,13 +17,14 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from hfusion_py.dialect import arith, memref, tensor, vec
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.lowering.kinds import captured
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import run_op
 from hfusion_py.runtime.launches import CompileLaunch, check_views, forms_of
-from hfusion_py.runtime.memory import allocator, require_memory
+from hfusion_py.runtime.memory import allocator, require_memory, span_bytes, underlying
 from hfusion_py.runtime.program import check_out_shapes
 
 _KEPT_SIZES = 128
@@ -193,11 +194,14 @@ class HostFunction:
         if isinstance(op, vec.LaunchOp):
             count = self._index_count(op)
             indices = self._numbers(op.arguments[:count], registers)
-            data = [self._register[value] for value in op.arguments[count:]]
-            lengths = [1 if registers[n] is None else registers[n].size for n in data]
+            values = op.arguments[count:]
+            data = [self._register[value] for value in values]
+            lengths = [_length(value, registers[self._register[value]]) for value in values]
             for form in self._forms[op]:
                 check_views(form, indices, lengths)
             run = self._binders[op](indices)
+            if any(strided_layout(value.type) for value in values):
+                return lambda registers: run(*[underlying(registers[number]) for number in data])
             return lambda registers: run(*[registers[number] for number in data])
         if isinstance(op, vec.AllocOp):
             shape, element = self._numbers(op.indices, registers), element_of(op.result.type)
@@ -217,6 +221,15 @@ class HostFunction:
         for value, array in zip(op.results, results, strict=True):
             # A copy, since the reference may give a view of something that a kernel overwrites.
             registers[self._register[value]] = np.array(array, order="C")
+
+
+def _length(value: SSAValue, array: Array | None) -> int:
+    """How many elements a kernel may address, counting the gaps of a layout."""
+    if array is None:
+        return 1
+    if (declared := strided_layout(value.type)) is None or not array.size:
+        return array.size
+    return span_bytes(array.shape, strides_at(declared, array.shape), 1)
 
 
 def _allocate(register: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Step:

@@ -1,7 +1,7 @@
 """Allocates buffers, and refuses a run that cannot fit before the system kills it for that."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -26,6 +26,21 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def allocator(size: int) -> Callable[[tuple[int, ...], np.dtype[Any]], Array]:
     """The quickest way to get, and then fill, an array of `size` bytes."""
     return aligned_empty if size >= _ALIGN_FROM else np.empty
+
+
+def span_bytes(shape: Sequence[int], steps: Sequence[int], width: int) -> int:
+    """From the first byte of an array that has elements to its last."""
+    return width + sum(step * (size - 1) for size, step in zip(shape, steps, strict=True))
+
+
+def underlying(array: Array) -> Array:
+    """The memory that an array with no negative stride covers, its gaps included."""
+    if array.flags.c_contiguous:
+        return array
+    count = span_bytes(array.shape, array.strides, array.itemsize) // array.itemsize
+    # Through plain bytes: as_strided does not keep the types that ml_dtypes adds.
+    raw = array.view(f"V{array.itemsize}")
+    return np.lib.stride_tricks.as_strided(raw, (count,), (array.itemsize,)).view(array.dtype)
 
 
 def readable_bytes(count: int) -> str:

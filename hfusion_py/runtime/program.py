@@ -8,11 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.layouts import overlaps_itself
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
-from hfusion_py.runtime.copies import Copy, dense_copy
+from hfusion_py.runtime.copies import Copy
 
 _OVERLAP_EFFORT = 10_000
 
@@ -22,7 +23,7 @@ class Executable(Protocol):
     """The numbers of the memref arguments that a run may write."""
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        """Every array is dense, and none that is written overlaps another.
+        """Every array is in the layout of its type, and none that is written overlaps another.
 
         A result is fresh, or its entry of `outs`, or a memref argument. If a run is refused, as
         it is when an entry of `outs` has the wrong shape, nothing has been written.
@@ -61,6 +62,7 @@ class Program:
         self._inputs, self._results = parameters_of(function)
         self._executable, self._copy, self._recipe = executable, copy, recipe
         self._usual = [(p.element.dtype, p.shape) for p in self._inputs]
+        self._has_gaps = any(p.strides for p in self._inputs)
         self._unsigned = any(p.dtype != p.element.dtype for p in self._results)
 
     def __repr__(self) -> str:
@@ -78,7 +80,7 @@ class Program:
                 hint=f"its arguments are ({', '.join(p.type for p in self._inputs)})",
             )
         arrays = list(args)
-        dense = True
+        dense = not self._has_gaps
         for number, (dtype, shape) in enumerate(self._usual):
             array = arrays[number]
             if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
@@ -108,21 +110,27 @@ class Program:
         written += zip(self._results, outs, strict=False)
         _check_writable(written)
 
-        def is_usable(array: Array, others: Sequence[Array]) -> bool:
-            return _is_dense(array) and not any(np.may_share_memory(array, a) for a in others)
+        def is_usable(parameter: Parameter, array: Array, others: Sequence[Array]) -> bool:
+            shares = any(np.may_share_memory(array, other) for other in others)
+            return parameter.is_laid_out(array) and not shares
+
+        def stage(number: int) -> None:
+            staged[number] = self._inputs[number].empty(arrays[number].shape)
+            self._copy(staged[number], arrays[number])
 
         staged = list(arrays)
-        for number, array in enumerate(arrays):
+        for number, (parameter, array) in enumerate(zip(self._inputs, arrays, strict=True)):
             others = [*arrays[:number], *arrays[number + 1 :]]
-            if not is_usable(array, others if number in self._executable.written else ()):
-                staged[number] = dense_copy(array, self._copy)
-        direct = [array if is_usable(array, staged) else None for array in outs]
+            if not is_usable(parameter, array, others * (number in self._executable.written)):
+                stage(number)
+        pairs = zip(self._results, outs, strict=False)
+        direct = [out if is_usable(p, out, staged) and not p.strides else None for p, out in pairs]
         if any(stand_in is not array for stand_in, array in zip(direct, outs, strict=True)):
             # The shapes of these are checked only afterwards, so all else must wait too.
             direct = [None] * len(outs)
             for number in self._executable.written:
                 if staged[number] is arrays[number]:
-                    staged[number] = dense_copy(arrays[number], self._copy)
+                    stage(number)
 
         results = self._executable.run(staged, direct or None)
         if outs:
@@ -147,28 +155,17 @@ class Program:
         return [p.accept(array) for p, array in zip(self._results, given, strict=True)]
 
 
-def _is_dense(array: Array) -> bool:
-    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
-
-
 def _check_writable(written: Sequence[tuple[Parameter, Array]]) -> None:
     for number, (parameter, array) in enumerate(written):
         if not array.flags.writeable:
             raise parameter.error("is read-only, but the program writes it")
-        if not array.flags.c_contiguous and _overlaps_itself(array):
+        if not array.flags.c_contiguous and overlaps_itself(
+            array.shape, array.strides, array.itemsize
+        ):
             raise parameter.error("is written, but several of its elements share memory")
         for other, earlier in written[:number]:
             if _overlap(array, earlier):
                 raise parameter.error(f"overlaps {other.label}, and both are written")
-
-
-def _overlaps_itself(array: Array) -> bool:
-    reach = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < reach:
-            return True
-        reach += stride * (size - 1)
-    return False
 
 
 def _overlap(left: Array, right: Array) -> bool:

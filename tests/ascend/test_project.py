@@ -133,8 +133,17 @@ func.func @int() -> tensor<4xi1> {
   return %c : tensor<4xi1>
 }"""
 
+STRIDED = """
+!rows = memref<?x?xf32, strided<[96, 1]>>
+func.func @f(%x: !rows, %y: !rows) {
+  linalg.exp ins(%x : !rows) outs(%y : !rows)
+  return
+}"""
 
-@pytest.mark.parametrize("text", [AWKWARD, NO_ARGUMENTS], ids=["awkward", "no arguments"])
+
+@pytest.mark.parametrize(
+    "text", [AWKWARD, NO_ARGUMENTS, STRIDED], ids=["awkward", "no arguments", "strided"]
+)
 def test_the_wrappers_compile_against_mocks(text, tmp_path):
     files = hf.emit_ascendc(hf.parse(text, filename="odd*/\\\n#error ??/"))
     for name, content in files.items():

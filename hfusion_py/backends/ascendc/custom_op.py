@@ -176,6 +176,7 @@ def _definition(program: Program, out: Lines) -> None:
             for side, ports in ("Input", _inputs(program)), ("Output", _outputs(program)):
                 for port in ports:
                     layout = f"DataType({{{_data_type(port)}}}).Format({{ge::FORMAT_ND}})"
+                    layout += ".IgnoreContiguous()" * bool(port.strides)
                     out.add(f'this->{side}("{port.name}").ParamType(REQUIRED).{layout};')
             for port in _attributes(program):
                 kind = _attribute(port).kind.title()

@@ -1,6 +1,7 @@
 """Prints the tiling data, and the host function as the tiling function that fills it in."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from xdsl.dialects.builtin import IndexType
@@ -19,6 +20,7 @@ from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Launch, Port,
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, integer, place
 from hfusion_py.dialect import affine, arith, bufferization, memref, tensor, vec
 from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
@@ -145,6 +147,20 @@ class _PlanPrinter:
         if faults:
             wanted = ", ".join("any" if size is None else str(size) for size in port.shape)
             self.fail(" || ".join(faults), f"{port.name} must have the shape [{wanted}]")
+        if len(port.strides) > 1 and None in port.shape[1:]:
+            self.require_apart(port)
+
+    def require_apart(self, port: Port) -> None:
+        """A dynamic size must not carry an axis into the next one's stride."""
+        shape = [2 if size is None else size for size in port.shape]
+        strides = strides_at(strided_layout(port.value.type) or (), shape)
+        axes = sorted((a for a, size in enumerate(shape) if size > 1), key=strides.__getitem__)
+        reach, faults = "1", []
+        for inner, outer in pairwise(axes):
+            reach += f" + ({port.name}Shape[{inner}] - 1) * {port.strides[inner]}"
+            faults.append(f"({port.name}Shape[{outer}] > 1 && {reach} > {port.strides[outer]})")
+        if faults:
+            self.fail(" || ".join(faults), f"the elements of {port.name} would overlap")
 
     def fail(self, condition: str, message: str) -> None:
         with self.out.block(f"if ({condition})"):

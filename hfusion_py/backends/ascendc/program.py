@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.backends.ascendc.text import Names, camel, field_type, words_of
 from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.numerics.elements import Element
@@ -52,6 +53,16 @@ class Port:
     @property
     def shape(self) -> tuple[int | None, ...]:
         return shape_of(self.value.type)
+
+    @property
+    def strides(self) -> list[str]:
+        """In elements, as C++ in terms of its shape. Empty for a dense array."""
+        declared = strided_layout(self.value.type) or ()
+        strides, reach = [], "1"
+        for axis in reversed(range(len(declared))):
+            strides.append(str(declared[axis] or reach))
+            reach = f"{strides[-1]} * {self.name}Shape[{axis}]"
+        return strides[::-1]
 
     @property
     def scalar_type(self) -> str:
@@ -104,8 +115,11 @@ class Program:
 
     def _add(self, name: str, kind: Kind, value: SSAValue) -> Port:
         port = Port(self._names.new(name), kind, value)
+        op = value.owner if isinstance(value.owner, Operation) else self.function
+        if not is_addressable(value.type) or (port.strides and op is not self.function):
+            message = f"Ascend C cannot address {name} in the layout of {value.type}"
+            raise error_at(op, message, "an argument may have positive strides that do not overlap")
         if port.element.name not in C_TYPES:
-            op = value.owner if isinstance(value.owner, Operation) else self.function
             message = f"{self.target.name} cannot compute with {port.element}"
             raise error_at(op, message, "use f32, f16 or bf16")
         self._ports.setdefault(value, port)

@@ -51,6 +51,12 @@ def _notes(program: Program) -> list[str]:
             f"The custom operator takes the constant `{port.name}` as an input. "
             f"Its bits are `{port.name}Bits` in `op_host/{program.stem}_plan.h`"
         )
+    for port in program.arguments:
+        if port.strides:
+            notes.append(
+                f"The kernels address `{port.name}` with the strides `[{', '.join(port.strides)}]`,"
+                " in elements. The torch operator checks that; the custom operator cannot"
+            )
     for port in program.scalar_results:
         notes.append(f"The host computes the scalar `{port.name}`, so only torch returns it")
     for launch in program.launches:

@@ -13,6 +13,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host import HostFunction
+from hfusion_py.runtime.memory import underlying
 from hfusion_py.targets import AscendTarget
 
 _MAIN = "harness.cpp"
@@ -44,7 +45,7 @@ class SimulatedFunction:
         buffers = [held.get(port, arrays[port]) for port in ports]
         sizes = [size for buffer in buffers for size in buffer.shape]
         self.counters = self._library.call(
-            "run", buffers, [self.cores, self.division_error, *sizes]
+            "run", list(map(underlying, buffers)), [self.cores, self.division_error, *sizes]
         )
         for port in held.keys() & self._program.scalar_results:
             arrays[port][...] = held[port]

@@ -82,12 +82,24 @@ def _accept(program: Program, tensors: list[Port], out: Lines) -> None:
         out.add(f'TORCH_CHECK({given}.device() == device, "{name} is on another device");')
         wanted = f"{given}.scalar_type() == {dtype} && {given}.dim() == {rank}"
         out.add(f'TORCH_CHECK({wanted}, "{name} must be {port.declared}, of rank {rank}");')
+        out.add(f"const int64_t* {name}Shape = {given}.sizes().data();")
+        fits, copy = f"{given}.is_contiguous()", f"{given}.contiguous()"
+        if port.strides:
+            out.add(f"const int64_t {name}Strides[] = {{{', '.join(port.strides)}}};")
+            fits = " && ".join(
+                f"({name}Shape[{axis}] <= 1 || {given}.stride({axis}) == {name}Strides[{axis}])"
+                for axis in range(rank)
+            )
+            strides = f"at::IntArrayRef({name}Strides, {rank})"
+            empty = f"at::empty_strided({given}.sizes(), {strides}, {given}.options())"
+            copy = f"{fits} ? {given} : {empty}.copy_({given})"
         if port.kind is Kind.IN_PLACE:
-            out.add(f'TORCH_CHECK({given}.is_contiguous(), "{name} is written, so must be dense");')
+            layout = "have the strides of its type" if port.strides else "be dense"
+            out.add(f'TORCH_CHECK({fits}, "{name} is written, so must {layout}");')
             others = (other.name for other in tensors if other is not port)
             out.add(*(f"at::assert_no_overlap({given}, {other}Given);" for other in others))
-        out.add(f"const at::Tensor {name}Tensor = {given}.contiguous();")
-        out.add(f"const int64_t* {name}Shape = {name}Tensor.sizes().data();")
+            copy = given
+        out.add(f"const at::Tensor {name}Tensor = {copy};")
 
 
 def _launch(program: Program, out: Lines) -> None:

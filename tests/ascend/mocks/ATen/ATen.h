@@ -30,7 +30,11 @@ struct Tensor {
     Tensor contiguous() const;
     Tensor to(Device) const;
     void* data_ptr() const;
+    int64_t stride(int64_t) const;
+    TensorOptions options() const;
+    Tensor& copy_(const Tensor&) const;
 };
+Tensor empty_strided(IntArrayRef, IntArrayRef, TensorOptions);
 Tensor empty(IntArrayRef, TensorOptions);
 Tensor from_blob(void*, IntArrayRef, TensorOptions);
 }  // namespace at
