@@ -13,14 +13,14 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.source import decode_source
 from hfusion_py.dialect.text import adopt, collector_paused, parse_module, print_module
+from hfusion_py.dialect.text.source import decode_source
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.passes.legalize import LegalizePass
 from hfusion_py.passes.modules import find_entry, is_lowered, keep_only, set_target, target_of
 from hfusion_py.passes.tile import TilePass
-from hfusion_py.pipeline import apply_passes, lower_for, parse_pipeline
+from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
 from hfusion_py.report import Report, make_report
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
 from hfusion_py.runtime.program import Program
@@ -88,7 +88,7 @@ def compile(
         target = target_of(module).name
     resolved = chosen.target(target)
     if chosen.takes_vec:
-        lower_for(module, function, resolved)
+        apply_passes(module, pipeline_for(resolved.name))
     elif is_lowered(module):
         raise error_at(function, "the reference runs tensor IR, and this module is already vec")
     workers = min(threads or core_count(), MAX_THREADS)
@@ -129,7 +129,8 @@ def emit_ascendc(
     if not isinstance(chip, AscendTarget):
         hint = f"the chips are {', '.join(one.name for one in CHIPS)}"
         raise HFusionError(f"there is no Ascend C for the target {chip.name}", hint=hint)
-    lower_for(module, function, chip, [LegalizePass(high_precision_power), TilePass(tile_elements)])
+    configured = LegalizePass(high_precision_power), TilePass(tile_elements)
+    apply_passes(module, pipeline_for(chip.name, *configured))
     return project.print_project(program.Program(module, function, chip))
 
 

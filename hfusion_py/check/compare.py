@@ -11,11 +11,12 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from hfusion_py.check.noise import noisy_outputs
 from hfusion_py.check.runs import converted, outputs_of
 from hfusion_py.dialect import bufferization
+from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
-from hfusion_py.lowering.kinds import Kind, captured, kind_of
 from hfusion_py.numerics.compare import Tolerance, default_tolerance
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.passes.modules import find_entry
@@ -206,7 +207,7 @@ def _ancestors(function: FuncOp, ends: list[SSAValue]) -> list[OpResult]:
     for op in reversed(list(function.body.ops)):
         if results := [result for result in op.results if result in needed]:
             needed.update(captured(op))
-            is_filler = kind_of(op) is Kind.SCALAR and is_shaped(results[0].type)
+            is_filler = pattern_of(op) is Pattern.SCALAR and is_shaped(results[0].type)
             found += [r for r in reversed(results) if not is_filler and not is_memref(r.type)]
     return found[::-1]
 

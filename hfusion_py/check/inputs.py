@@ -7,13 +7,13 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument
 
+from hfusion_py.analysis.shapes import Requirement, Shapes
+from hfusion_py.analysis.sizes import Atom, Size, atoms_of, product, substitute, terms_of
 from hfusion_py.check.runs import converted
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.vec.host import RELATIONS
-from hfusion_py.lowering.shapes import Requirement, Shapes
-from hfusion_py.lowering.sizes import Atom, Size, atoms_of, product, substitute, terms_of
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.memory import require_memory
@@ -78,13 +78,13 @@ class _Solver:
         self, function: FuncOp, given: Mapping[int, Array], shapes: Mapping[int, Shape]
     ) -> None:
         analysis = Shapes(function.body.block)
-        self.shapes = [analysis.written(argument) for argument in function.args]
+        self.shapes = [analysis.shape(argument) for argument in function.args]
         tensors = [*function.args, *(result for op in function.body.ops for result in op.results)]
-        counts = {product(analysis.written(value)) for value in tensors}
+        counts = {product(analysis.shape(value)) for value in tensors}
         self.counts = [count for count in counts if not isinstance(count, int)]
         """The elements of each tensor whose size is ours to choose."""
         stated = [  # A lowered function spells its requirements out.
-            Requirement(op, op.relation.data, tuple(map(analysis.written_index, op.indices)), "")
+            Requirement(op, op.relation.data, tuple(map(analysis.index, op.indices)), "")
             for op in function.body.ops
             if isinstance(op, vec.CheckOp)
         ]

@@ -9,19 +9,20 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.combiners import combiner_of
 from hfusion_py.check.runs import fresh_memrefs, memrefs_among
 from hfusion_py.dialect import linalg
+from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import element_of
-from hfusion_py.lowering.kinds import captured
 from hfusion_py.numerics.casts import float_format, round_float
 from hfusion_py.numerics.compare import default_tolerance
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import accumulator
-from hfusion_py.reference import combiner_of, run_op
+from hfusion_py.reference import run_op
 
 
 def noisy_outputs(function: FuncOp, inputs: Sequence[Array], trial: int) -> list[Array]:

@@ -11,7 +11,6 @@ from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.modules import find_entry, is_lowered, keep_only
-from hfusion_py.pipeline import apply_passes
 from hfusion_py.runtime.program import Program
 
 _SECONDS, _MOST_RUNS = 0.5, 1000
@@ -23,7 +22,7 @@ def converted(module: ModuleOp, entry: str) -> tuple[ModuleOp, FuncOp]:
     function = find_entry(module, entry)
     keep_only(module, function)
     if not is_lowered(module):
-        apply_passes(module, [ConvertPass()])
+        ConvertPass().run(module)
     return module, function
 
 

@@ -8,6 +8,7 @@ import traceback
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from importlib import import_module
 
 from hfusion_py.cli.arguments import UsageError, parse_main, parse_opt
@@ -55,7 +56,12 @@ def _guarded(parse: Callable[[Sequence[str]], Namespace], argv: Sequence[str]) -
             options = parse(argv)
             with terminal.progress("loading"):
                 command = import_module(f"{__name__}.{options.command}")
-            return 0 if command.execute(options, terminal) else _FAILED
+            with ExitStack() as stack:
+                if any(on for key, on in vars(options).items() if key.startswith("mlir_print_ir")):
+                    stack.enter_context(
+                        import_module(f"{__name__}.dumps").dumping(options, terminal)
+                    )
+                return 0 if command.execute(options, terminal) else _FAILED
     except SystemExit as done:  # --help and --version
         return int(done.code or 0)
     except HFusionError as error:

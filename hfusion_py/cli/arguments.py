@@ -130,6 +130,9 @@ def _command(name: str, target: str, prog: str = "", epilog: str | None = None) 
         help="an argument of the formula, such as 'x: f16[?]'",
     )
     add("--target", metavar="T", help=f"{_TARGETS}\n(default: the module's own, or {target})")
+    for when in "before", "after":
+        meaning = f"print the module to standard error {when} each pass"
+        add(f"--mlir-print-ir-{when}-all", action="store_true", help=meaning)
     if name != "opt":
         add("--entry", metavar="F", help="the function, if the file has several")
     return parser
@@ -211,8 +214,6 @@ def _opt(prog: str = "") -> _Parser:
         "--allow-unregistered-dialect": "read unknown ops in the generic form",
         "--mlir-print-op-generic": "print the generic form",
         "--mlir-print-debuginfo": "print each op's location",
-        "--mlir-print-ir-before-all": "print the module to standard error before each pass",
-        "--mlir-print-ir-after-all": "likewise, after each pass",
         "--mlir-timing": "report the time of each pass",
         "--mlir-disable-threading": "passes always run on one thread",
         "--list-passes": "list the passes and pipelines",

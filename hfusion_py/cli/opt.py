@@ -13,12 +13,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hfusion_py.cli.arguments import SPLIT_MARKER, blaming_usage
+from hfusion_py.cli.dumps import print_as_asked
 from hfusion_py.cli.expectations import mismatches
 from hfusion_py.cli.outputs import write_text
 from hfusion_py.cli.sources import parse_source, read_source
 from hfusion_py.cli.terminal import Terminal
-from hfusion_py.dialect.context import make_context
-from hfusion_py.dialect.text import print_module
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, HFusionWarning, Location
 
@@ -84,21 +83,17 @@ class _Job:
         return printed
 
     def _transform(self, text: str, start: Location) -> str:
-        options, context = self.options, make_context()
         with self._step("parse"):
-            module = parse_source(options, text, start.file, start.line)
-        for number, one in enumerate(self.passes, 1):
-            if options.mlir_print_ir_before_all:
-                self._dump("Before", one, module)
-            with self._step(one.name):
-                one.apply(context, module)
-            if options.verify_each or number == len(self.passes):
-                with self._step("verify"):
-                    verify_module(module)
-            if options.mlir_print_ir_after_all:
-                self._dump("After", one, module)
+            module = parse_source(self.options, text, start.file, start.line)
+        if self.passes:
+            from hfusion_py.pipeline import apply_passes, instrumented
+
+            with instrumented(self._around_pass):
+                apply_passes(module, self.passes)
+            with self._step("verify"):
+                verify_module(module)
         with self._step("print"):
-            return self._print(module)
+            return print_as_asked(module, self.options)
 
     @contextmanager
     def _step(self, name: str) -> Iterator[None]:
@@ -107,13 +102,13 @@ class _Job:
             yield
         self.seconds[name] += time.perf_counter() - start
 
-    def _print(self, module: ModuleOp) -> str:
-        generic, debuginfo = self.options.mlir_print_op_generic, self.options.mlir_print_debuginfo
-        return print_module(module, generic=generic, debuginfo=debuginfo)
-
-    def _dump(self, when: str, one: ModulePass, module: ModuleOp) -> None:
-        title = f"IR Dump {when} {type(one).__name__} ({one.name})"
-        self.terminal.note(f"// -----// {title} //----- //\n{self._print(module)}")
+    @contextmanager
+    def _around_pass(self, one: ModulePass, module: ModuleOp) -> Iterator[None]:
+        with self._step(one.name):
+            yield
+        if self.options.verify_each:
+            with self._step("verify"):
+                verify_module(module)
 
 
 def _timings(seconds: dict[str, float]) -> str:

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import MemoryAllocEffect, MemoryEffect
 
 from hfusion_py.dialect.arith_base import (
     FASTMATH,
@@ -19,7 +19,7 @@ from hfusion_py.dialect.arith_base import (
     ArithOp,
     FloatOp,
     IntOp,
-    Kind,
+    TypeFamily,
     verify_type,
 )
 from hfusion_py.dialect.arith_casts import BitcastOp as BitcastOp
@@ -36,19 +36,29 @@ from hfusion_py.dialect.arith_casts import TruncIOp as TruncIOp
 from hfusion_py.dialect.arith_casts import UIToFPOp as UIToFPOp
 from hfusion_py.dialect.attributes import FastMathAttr, OverflowAttr, words
 from hfusion_py.dialect.constants import DenseAttr, constant_array, constant_attr, from_stock_dense
+from hfusion_py.dialect.effects import Effects
 from hfusion_py.dialect.elementwise import V
 from hfusion_py.dialect.faults import Invalid, Unreadable
+from hfusion_py.dialect.interfaces import Pattern, TensorOp
 from hfusion_py.dialect.structured import verify_signless
-from hfusion_py.dialect.syntax import dialect_of
+from hfusion_py.dialect.syntax import declare, dialect_of
 from hfusion_py.dialect.types import as_type, is_memref, is_shaped, with_element
 from hfusion_py.errors import did_you_mean
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.emitter import Emitter
 
 
-class ConstantOp(Operation):
+class _ConstantEffects(MemoryEffect):
+    """The vendor's tests have constant memrefs, each of which is new memory."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Effects:
+        return MemoryAllocEffect.get_effects(op) if is_memref(op.results[0].type) else frozenset()
+
+
+class ConstantOp(TensorOp):
     name = "arith.constant"
-    traits = traits_def(Pure())
+    traits = traits_def(_ConstantEffects())
 
     def __init__(self, value: Attribute) -> None:
         if isinstance(value, DenseIntOrFPElementsAttr):
@@ -68,6 +78,10 @@ class ConstantOp(Operation):
     def array(self) -> Array:
         """The exact bits; 0-d for a scalar or a splat. Not to be written."""
         return constant_array(self.value)
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.HOST if self.array.ndim else Pattern.SCALAR
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -105,151 +119,69 @@ class _IntBinaryOp(IntOp):
     ARITY = 2
 
 
-class AddfOp(_FloatBinaryOp):
-    name, function = "arith.addf", "add"
-
-
-class SubfOp(_FloatBinaryOp):
-    name, function = "arith.subf", "sub"
-
-
-class MulfOp(_FloatBinaryOp):
-    name, function = "arith.mulf", "mul"
-
-
-class DivfOp(_FloatBinaryOp):
-    name, function = "arith.divf", "div"
-
-
-class RemfOp(_FloatBinaryOp):
-    name, function = "arith.remf", "mod"
-
-
-class MaximumfOp(_FloatBinaryOp):
-    name, function = "arith.maximumf", "maxf"
-
-
-class MinimumfOp(_FloatBinaryOp):
-    name, function = "arith.minimumf", "minf"
-
-
-class MaxnumfOp(_FloatBinaryOp):
-    name, function = "arith.maxnumf", "maxnumf"
-
-
-class MinnumfOp(_FloatBinaryOp):
-    name, function = "arith.minnumf", "minnumf"
-
-
-class NegfOp(FloatOp):
-    name, function = "arith.negf", "negf"
-    ARITY = 1
-
-
-class AddiOp(_IntBinaryOp):
-    name, function = "arith.addi", "add"
-    on_bits = "vxor"
-    on_reduced_bits = "vor"
-    PROPERTIES = OVERFLOW
-
-
-class SubiOp(_IntBinaryOp):
-    name, function = "arith.subi", "sub"
-    on_bits = "vxor"
-    PROPERTIES = OVERFLOW
-
-
-class MuliOp(_IntBinaryOp):
-    name, function = "arith.muli", "mul"
-    on_bits = "vand"
-    PROPERTIES = OVERFLOW
-
-
-class DivSIOp(_IntBinaryOp):
-    name, function = "arith.divsi", "div"
-
-
-class DivUIOp(_IntBinaryOp):
-    name, function = "arith.divui", "div_unsigned"
-    UNSIGNED = True
-
-
-class CeilDivSIOp(_IntBinaryOp):
-    name, function = "arith.ceildivsi", "ceildivsi"
-
-
-class CeilDivUIOp(_IntBinaryOp):
-    name, function = "arith.ceildivui", "ceildivui"
-    UNSIGNED = True
-
-
-class FloorDivSIOp(_IntBinaryOp):
-    name, function = "arith.floordivsi", "floordivsi"
-
-
-class RemSIOp(_IntBinaryOp):
-    name, function = "arith.remsi", "mod"
-
-
-class RemUIOp(_IntBinaryOp):
-    name, function = "arith.remui", "modui"
-    UNSIGNED = True
-
-
-class MaxSIOp(_IntBinaryOp):
-    name, function = "arith.maxsi", "max_signed"
-    on_bits = "vand"
-    on_reduced_bits = "vor"
-
-
-class MinSIOp(_IntBinaryOp):
-    name, function = "arith.minsi", "min_signed"
-    on_bits = "vor"
-    on_reduced_bits = "vand"
-
-
-class MaxUIOp(_IntBinaryOp):
-    name, function = "arith.maxui", "max_unsigned"
-    on_bits = "vor"
-
-
-class MinUIOp(_IntBinaryOp):
-    name, function = "arith.minui", "min_unsigned"
-    on_bits = "vand"
-
-
-class AndIOp(_IntBinaryOp):
-    name, function = "arith.andi", "vand"
-    on_bits = "vand"
-
-
-class OrIOp(_IntBinaryOp):
-    name, function = "arith.ori", "vor"
-    on_bits = "vor"
-
-
-class XOrIOp(_IntBinaryOp):
-    name, function = "arith.xori", "vxor"
-    on_bits = "vxor"
-
-
-class ShLIOp(_IntBinaryOp):
-    name, function = "arith.shli", "shli"
-    PROPERTIES = OVERFLOW
-
-
-class ShRSIOp(_IntBinaryOp):
-    name, function = "arith.shrsi", "shrsi"
-
-
-class ShRUIOp(_IntBinaryOp):
-    name, function = "arith.shrui", "shrui"
-    UNSIGNED = True
+AddfOp = declare(_FloatBinaryOp, "AddfOp", "arith.addf", function="add")
+SubfOp = declare(_FloatBinaryOp, "SubfOp", "arith.subf", function="sub")
+MulfOp = declare(_FloatBinaryOp, "MulfOp", "arith.mulf", function="mul")
+DivfOp = declare(_FloatBinaryOp, "DivfOp", "arith.divf", function="div")
+RemfOp = declare(_FloatBinaryOp, "RemfOp", "arith.remf", function="mod")
+MaximumfOp = declare(_FloatBinaryOp, "MaximumfOp", "arith.maximumf", function="maxf")
+MinimumfOp = declare(_FloatBinaryOp, "MinimumfOp", "arith.minimumf", function="minf")
+MaxnumfOp = declare(_FloatBinaryOp, "MaxnumfOp", "arith.maxnumf", function="maxnumf")
+MinnumfOp = declare(_FloatBinaryOp, "MinnumfOp", "arith.minnumf", function="minnumf")
+NegfOp = declare(FloatOp, "NegfOp", "arith.negf", function="negf", ARITY=1)
+AddiOp = declare(
+    _IntBinaryOp,
+    "AddiOp",
+    "arith.addi",
+    function="add",
+    on_bits="vxor",
+    on_reduced_bits="vor",
+    PROPERTIES=OVERFLOW,
+)
+SubiOp = declare(
+    _IntBinaryOp, "SubiOp", "arith.subi", function="sub", on_bits="vxor", PROPERTIES=OVERFLOW
+)
+MuliOp = declare(
+    _IntBinaryOp, "MuliOp", "arith.muli", function="mul", on_bits="vand", PROPERTIES=OVERFLOW
+)
+DivSIOp = declare(_IntBinaryOp, "DivSIOp", "arith.divsi", function="div")
+DivUIOp = declare(_IntBinaryOp, "DivUIOp", "arith.divui", function="div_unsigned", UNSIGNED=True)
+CeilDivSIOp = declare(_IntBinaryOp, "CeilDivSIOp", "arith.ceildivsi", function="ceildivsi")
+CeilDivUIOp = declare(
+    _IntBinaryOp, "CeilDivUIOp", "arith.ceildivui", function="ceildivui", UNSIGNED=True
+)
+FloorDivSIOp = declare(_IntBinaryOp, "FloorDivSIOp", "arith.floordivsi", function="floordivsi")
+RemSIOp = declare(_IntBinaryOp, "RemSIOp", "arith.remsi", function="mod")
+RemUIOp = declare(_IntBinaryOp, "RemUIOp", "arith.remui", function="modui", UNSIGNED=True)
+MaxSIOp = declare(
+    _IntBinaryOp,
+    "MaxSIOp",
+    "arith.maxsi",
+    function="max_signed",
+    on_bits="vand",
+    on_reduced_bits="vor",
+)
+MinSIOp = declare(
+    _IntBinaryOp,
+    "MinSIOp",
+    "arith.minsi",
+    function="min_signed",
+    on_bits="vor",
+    on_reduced_bits="vand",
+)
+MaxUIOp = declare(_IntBinaryOp, "MaxUIOp", "arith.maxui", function="max_unsigned", on_bits="vor")
+MinUIOp = declare(_IntBinaryOp, "MinUIOp", "arith.minui", function="min_unsigned", on_bits="vand")
+AndIOp = declare(_IntBinaryOp, "AndIOp", "arith.andi", function="vand", on_bits="vand")
+OrIOp = declare(_IntBinaryOp, "OrIOp", "arith.ori", function="vor", on_bits="vor")
+XOrIOp = declare(_IntBinaryOp, "XOrIOp", "arith.xori", function="vxor", on_bits="vxor")
+ShLIOp = declare(_IntBinaryOp, "ShLIOp", "arith.shli", function="shli", PROPERTIES=OVERFLOW)
+ShRSIOp = declare(_IntBinaryOp, "ShRSIOp", "arith.shrsi", function="shrsi")
+ShRUIOp = declare(_IntBinaryOp, "ShRUIOp", "arith.shrui", function="shrui", UNSIGNED=True)
 
 
 class _ComparisonOp(ArithOp):
     ARITY = 2
-    KIND: ClassVar[Kind]
+    KIND: ClassVar[TypeFamily]
     PREDICATES: ClassVar[tuple[str, ...]]
     """In the order of MLIR's numbers for them."""
 

@@ -26,7 +26,7 @@ _FLAGS: dict[str, tuple[str, type[FlagsAttr]]] = {
 }
 
 
-class Kind(NamedTuple):
+class TypeFamily(NamedTuple):
     """A family of scalar types."""
 
     description: str
@@ -37,10 +37,12 @@ class Kind(NamedTuple):
             raise Invalid(f"expected {self.description} or a tensor of them, not {type}", hint)
 
 
-FLOAT = Kind("floats", lambda type: isinstance(type, AnyFloat))
-SIZED_INT = Kind("signless integers", is_signless)
-INT = Kind("signless integers", lambda type: is_signless(type) or isinstance(type, IndexType))
-SIZED = Kind("signless integers or floats", lambda type: is_signless(type) or FLOAT.holds(type))
+FLOAT = TypeFamily("floats", lambda type: isinstance(type, AnyFloat))
+SIZED_INT = TypeFamily("signless integers", is_signless)
+INT = TypeFamily("signless integers", lambda type: is_signless(type) or isinstance(type, IndexType))
+SIZED = TypeFamily(
+    "signless integers or floats", lambda type: is_signless(type) or FLOAT.holds(type)
+)
 
 
 class ArithOp(ElementwiseOp):
@@ -118,7 +120,7 @@ def verify_type(type: Attribute, expected: Attribute) -> None:
 class UniformOp(ArithOp):
     """Applies one row of the function table to operands that have the result's type."""
 
-    KIND: ClassVar[Kind]
+    KIND: ClassVar[TypeFamily]
     function: ClassVar[str]
 
     def __init__(self, *ins: SSAValue) -> None:

@@ -10,7 +10,15 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from hfusion_py.dialect import syntax
-from hfusion_py.dialect.arith_base import FASTMATH, FLOAT, INT, SIZED, SIZED_INT, ArithOp, Kind
+from hfusion_py.dialect.arith_base import (
+    FASTMATH,
+    FLOAT,
+    INT,
+    SIZED,
+    SIZED_INT,
+    ArithOp,
+    TypeFamily,
+)
 from hfusion_py.dialect.elementwise import V, convert
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.types import INDEX, is_shaped, scalar_type, shape_of
@@ -36,8 +44,8 @@ class ConversionOp(ArithOp):
     """`name %source : type to type`"""
 
     ARITY = 1
-    FROM: ClassVar[Kind]
-    TO: ClassVar[Kind]
+    FROM: ClassVar[TypeFamily]
+    TO: ClassVar[TypeFamily]
     WIDTH: ClassVar[str | None] = None
     """How the result's width must compare with the source's."""
     UNSIGNED: ClassVar[bool] = False

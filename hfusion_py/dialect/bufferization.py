@@ -18,12 +18,14 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryReadEffect
+from xdsl.traits import MemoryReadEffect, NoMemoryEffect
 
 from hfusion_py.dialect import bodies, syntax
 from hfusion_py.dialect.arith_base import verify_type
 from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.structured import results_for
+from hfusion_py.dialect.interfaces import Mixed, Pattern, SizeRules, Sizes, TensorOp
+from hfusion_py.dialect.layouts import strided_layout
+from hfusion_py.dialect.structured import DestinationOp, results_for
 from hfusion_py.dialect.types import (
     INDEX,
     is_memref,
@@ -43,7 +45,7 @@ def _flags(**flags: bool) -> dict[str, Attribute]:
     return {name: UnitAttr() for name, is_set in flags.items() if is_set}
 
 
-class _BridgeOp(IRDLOperation):
+class _BridgeOp(TensorOp, IRDLOperation):
     """`name %source flags : memref-type`"""
 
     FLAGS: ClassVar[tuple[str, ...]]
@@ -73,6 +75,9 @@ class _BridgeOp(IRDLOperation):
         """The memref's type and the tensor's."""
         before, after = self.operands[0].type, self.results[0].type
         return (before, after) if self.FROM_MEMREF else (after, before)
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        return rules.shape(self.operands[0])
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -107,6 +112,11 @@ class ToTensorOp(_BridgeOp):
             properties=_flags(restrict=restrict, writable=writable),
         )
 
+    @property
+    def pattern(self) -> Pattern:
+        """Kernels read a dense memref as the tensor itself."""
+        return Pattern.VIEW if strided_layout(self.source.type) else Pattern.HOST
+
 
 @irdl_op_definition
 class ToMemrefOp(_BridgeOp):
@@ -123,7 +133,7 @@ class ToMemrefOp(_BridgeOp):
 
 
 @irdl_op_definition
-class MaterializeInDestinationOp(IRDLOperation):
+class MaterializeInDestinationOp(DestinationOp):
     """Writes a tensor into a memref; into a tensor, it gives the value of `source`."""
 
     name = "bufferization.materialize_in_destination"
@@ -145,6 +155,11 @@ class MaterializeInDestinationOp(IRDLOperation):
             result_types=[results_for([dest])],
             properties=_flags(writable=is_memref(dest.type)),
         )
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        shape, pair = rules.shape(self.dest), "the value and the memref that receives it"
+        rules.require_equal(rules.shape(self.source), shape, pair)
+        return shape
 
     def verify_(self) -> None:
         source, dest = self.source.type, self.dest.type
@@ -172,10 +187,11 @@ class AllocTensorOp(IRDLOperation):
     memory_space = opt_prop_def(Attribute)
     result = result_def(TensorType)
 
+    traits = traits_def(NoMemoryEffect())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @property
-    def sizes(self) -> tuple[syntax.Mixed, ...]:
+    def sizes(self) -> tuple[Mixed, ...]:
         """Only where there is no `copy`."""
         return syntax.mix(shape_of(self.result.type), self.dynamic_sizes)
 

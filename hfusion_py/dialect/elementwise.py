@@ -2,22 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 
 from hfusion_py.dialect.attributes import FlagsAttr, KeywordAttr
 from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.interfaces import Pattern, SizeRules, Sizes, TensorOp
+from hfusion_py.dialect.types import INDEX, element_of, is_shaped
 from hfusion_py.errors import did_you_mean
 from hfusion_py.numerics.elements import I1, I8, Element
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
+from hfusion_py.numerics.functions import FUNCTIONS
 
 V = TypeVar("V")
 
 
-class ElementwiseOp(Operation):
+class ElementwiseOp(TensorOp):
     """An op that computes each element of its result from the same element of its inputs.
 
     Programs are mostly made of these, so they are declared by class variables and not through
@@ -40,6 +42,23 @@ class ElementwiseOp(Operation):
     def element(self) -> Element:
         """The element type of what the op computes."""
         return element_of((self.init or self.results[0]).type)
+
+    @property
+    def pattern(self) -> Pattern:
+        type = self.results[0].type
+        return Pattern.MAP if is_shaped(type) else Pattern.HOST if type == INDEX else Pattern.SCALAR
+
+    @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        return self.ins
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        shapes = [rules.shape(value) for value in self.ins]
+        shape = max(shapes, key=len) if self.init is None else rules.shape(self.init)
+        for number, other in enumerate(shapes):
+            if other and other != shape:
+                rules.require_equal(other, shape, f"input {number} and the output")
+        return shape
 
     @abstractmethod
     def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
@@ -95,3 +114,34 @@ def convert(emit: Emitter[V], value: V, to: Element, *, unsigned: bool = False) 
         return emit.cast(value, to, CastRule(RoundMode.TRUNC, to_unsigned=unsigned))
     widens = source.is_int and (to.is_float or to.bits > source.bits)
     return emit.cast(value, to, CastRule(from_unsigned=unsigned and widens))
+
+
+class _Traced(NamedTuple):
+    element: Element
+    function: str | None = None
+    operands: tuple["_Traced", ...] = ()
+    input: int | None = None
+
+
+class _Tracer(Emitter[_Traced]):
+    def element(self, value: _Traced) -> Element:
+        return value.element
+
+    def constant(self, number: int | float, element: Element) -> _Traced:
+        return _Traced(element)
+
+    def apply(self, function: str, *operands: _Traced) -> _Traced:
+        return _Traced(FUNCTIONS[function].result(operands[-1].element), function, operands)
+
+    def cast(self, value: _Traced, to: Element, rule: CastRule) -> _Traced:
+        return _Traced(to)
+
+    def bitcast(self, value: _Traced, to: Element) -> _Traced:
+        return _Traced(to)
+
+
+def function_of(op: ElementwiseOp) -> str | None:
+    """The function, if all that `op` does is to apply one to its inputs as they are."""
+    ins = tuple(_Traced(element_of(value.type), input=n) for n, value in enumerate(op.ins))
+    last = op.expand(_Tracer(), ins)
+    return last.function if last.operands == ins else None

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Self, cast
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i1
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -17,6 +16,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffectKind
 
 from hfusion_py.dialect import linalg, syntax
 from hfusion_py.dialect.arith_base import FLOAT, ArithOp, verify_type
@@ -29,12 +29,14 @@ from hfusion_py.dialect.attributes import RoundModeAttr as RoundModeAttr
 from hfusion_py.dialect.attributes import TypeFnAttr as TypeFnAttr
 from hfusion_py.dialect.attributes import UnaryFnAttr as UnaryFnAttr
 from hfusion_py.dialect.attributes import UnsignedModeAttr as UnsignedModeAttr
+from hfusion_py.dialect.effects import Effects, OperandEffects
 from hfusion_py.dialect.elementwise import V
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.structured import (
     CopyingOp,
+    DestinationOp,
     FunctionOp,
-    PureOnTensors,
     SelectingOp,
     StructuredOp,
     results_for,
@@ -138,12 +140,24 @@ class LoadOp(CopyingOp):
         verify_same_elements(out, *ins)
 
 
+class _StoreEffects(OperandEffects):
+    """To the vendor's tools an atomic store writes its `outs`, even if that is a tensor."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Effects:
+        if cast(StoreOp, op).combiner is None:
+            return super().get_effects(op)
+        kinds = MemoryEffectKind.READ, MemoryEffectKind.WRITE
+        return {EffectInstance(kind, op.operands[-1]) for kind in kinds}
+
+
 class StoreOp(CopyingOp):
     """`expand` gives the value to store. An atomic store combines it with what `outs` holds."""
 
     name = "hfusion.store"
     PROPERTIES = {"atomic_kind": AtomicKindAttr}
     DEFAULTS = {"atomic_kind": "none"}
+    traits = traits_def(_StoreEffects())
 
     def __init__(self, source: SSAValue, init: SSAValue, atomic_kind: str = "none") -> None:
         super().__init__(source, init)
@@ -159,6 +173,10 @@ class StoreOp(CopyingOp):
         """The function `f` in `out = f(out, value)`; None for a plain store."""
         functions = _COMBINERS.get(self.atomic_kind)
         return None if functions is None else functions[self.element.is_float]
+
+    @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        return self.operands if self.combiner else self.ins
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
         super().verify_elements(ins, out)
@@ -307,7 +325,7 @@ class IsFiniteOp(_FloatTestOp):
 
 
 @irdl_op_definition
-class ArangeOp(IRDLOperation):
+class ArangeOp(DestinationOp):
     """Each element is `offset` plus the sum of its indices times `strides`."""
 
     name = "hfusion.arange"
@@ -318,7 +336,14 @@ class ArangeOp(IRDLOperation):
     res = var_result_def()
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(PureOnTensors())
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.VIEW
+
+    @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        return ()
 
     def __init__(
         self, strides: Sequence[SSAValue], init: SSAValue, offset: SSAValue | None = None

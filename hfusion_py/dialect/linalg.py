@@ -12,6 +12,7 @@ from hfusion_py.dialect.attributes import (
     LinalgUnaryFnAttr,
 )
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.loops import BroadcastOp as BroadcastOp
 from hfusion_py.dialect.loops import GenericOp as GenericOp
 from hfusion_py.dialect.loops import IndexOp as IndexOp
@@ -26,7 +27,7 @@ from hfusion_py.dialect.structured import (
     StructuredOp,
     verify_same_elements,
 )
-from hfusion_py.dialect.syntax import dialect_of
+from hfusion_py.dialect.syntax import declare, dialect_of
 from hfusion_py.dialect.types import element_of, is_shaped
 
 _ON_FLOATS = {
@@ -89,88 +90,29 @@ class _NamedOp(_LinalgFunctionOp):
         super().verify_elements(ins, out)
 
 
-class ExpOp(_NamedOp):
-    name, FUN, ARITY = "linalg.exp", "exp", 1
-
-
-class LogOp(_NamedOp):
-    name, FUN, ARITY = "linalg.log", "log", 1
-
-
-class AbsOp(_NamedOp):
-    name, FUN, ARITY = "linalg.abs", "abs", 1
-
-
-class CeilOp(_NamedOp):
-    name, FUN, ARITY = "linalg.ceil", "ceil", 1
-
-
-class FloorOp(_NamedOp):
-    name, FUN, ARITY = "linalg.floor", "floor", 1
-
-
-class NegFOp(_NamedOp):
-    name, FUN, ARITY = "linalg.negf", "negf", 1
-
-
-class ReciprocalOp(_NamedOp):
-    name, FUN, ARITY = "linalg.reciprocal", "reciprocal", 1
-
-
-class RoundOp(_NamedOp):
-    name, FUN, ARITY = "linalg.round", "round", 1
-
-
-class SqrtOp(_NamedOp):
-    name, FUN, ARITY = "linalg.sqrt", "sqrt", 1
-
-
-class RsqrtOp(_NamedOp):
-    name, FUN, ARITY = "linalg.rsqrt", "rsqrt", 1
-
-
-class SquareOp(_NamedOp):
-    name, FUN, ARITY = "linalg.square", "square", 1
-
-
-class TanhOp(_NamedOp):
-    name, FUN, ARITY = "linalg.tanh", "tanh", 1
-
-
-class ErfOp(_NamedOp):
-    name, FUN, ARITY = "linalg.erf", "erf", 1
-
-
-class AddOp(_NamedOp):
-    name, FUN, ARITY = "linalg.add", "add", 2
-
-
-class SubOp(_NamedOp):
-    name, FUN, ARITY = "linalg.sub", "sub", 2
-
-
-class MulOp(_NamedOp):
-    name, FUN, ARITY = "linalg.mul", "mul", 2
-
-
-class DivOp(_NamedOp):
-    name, FUN, ARITY = "linalg.div", "div", 2
-
-
-class DivUnsignedOp(_NamedOp):
-    name, FUN, ARITY = "linalg.div_unsigned", "div_unsigned", 2
-
-
-class MaxOp(_NamedOp):
-    name, FUN, ARITY = "linalg.max", "max_signed", 2
-
-
-class MinOp(_NamedOp):
-    name, FUN, ARITY = "linalg.min", "min_signed", 2
-
-
-class PowFOp(_NamedOp):
-    name, FUN, ARITY = "linalg.powf", "powf", 2
+ExpOp = declare(_NamedOp, "ExpOp", "linalg.exp", FUN="exp", ARITY=1)
+LogOp = declare(_NamedOp, "LogOp", "linalg.log", FUN="log", ARITY=1)
+AbsOp = declare(_NamedOp, "AbsOp", "linalg.abs", FUN="abs", ARITY=1)
+CeilOp = declare(_NamedOp, "CeilOp", "linalg.ceil", FUN="ceil", ARITY=1)
+FloorOp = declare(_NamedOp, "FloorOp", "linalg.floor", FUN="floor", ARITY=1)
+NegFOp = declare(_NamedOp, "NegFOp", "linalg.negf", FUN="negf", ARITY=1)
+ReciprocalOp = declare(_NamedOp, "ReciprocalOp", "linalg.reciprocal", FUN="reciprocal", ARITY=1)
+RoundOp = declare(_NamedOp, "RoundOp", "linalg.round", FUN="round", ARITY=1)
+SqrtOp = declare(_NamedOp, "SqrtOp", "linalg.sqrt", FUN="sqrt", ARITY=1)
+RsqrtOp = declare(_NamedOp, "RsqrtOp", "linalg.rsqrt", FUN="rsqrt", ARITY=1)
+SquareOp = declare(_NamedOp, "SquareOp", "linalg.square", FUN="square", ARITY=1)
+TanhOp = declare(_NamedOp, "TanhOp", "linalg.tanh", FUN="tanh", ARITY=1)
+ErfOp = declare(_NamedOp, "ErfOp", "linalg.erf", FUN="erf", ARITY=1)
+AddOp = declare(_NamedOp, "AddOp", "linalg.add", FUN="add", ARITY=2)
+SubOp = declare(_NamedOp, "SubOp", "linalg.sub", FUN="sub", ARITY=2)
+MulOp = declare(_NamedOp, "MulOp", "linalg.mul", FUN="mul", ARITY=2)
+DivOp = declare(_NamedOp, "DivOp", "linalg.div", FUN="div", ARITY=2)
+DivUnsignedOp = declare(
+    _NamedOp, "DivUnsignedOp", "linalg.div_unsigned", FUN="div_unsigned", ARITY=2
+)
+MaxOp = declare(_NamedOp, "MaxOp", "linalg.max", FUN="max_signed", ARITY=2)
+MinOp = declare(_NamedOp, "MinOp", "linalg.min", FUN="min_signed", ARITY=2)
+PowFOp = declare(_NamedOp, "PowFOp", "linalg.powf", FUN="powf", ARITY=2)
 
 
 class SelectOp(SelectingOp):
@@ -185,6 +127,10 @@ class CopyOp(CopyingOp):
 
 class FillOp(CopyingOp):
     name = "linalg.fill"
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.VIEW
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
         if is_shaped(self.ins[0].type):

@@ -35,9 +35,12 @@ from xdsl.traits import NoMemoryEffect
 
 from hfusion_py.dialect import bodies, syntax
 from hfusion_py.dialect.attributes import IteratorTypeAttr
+from hfusion_py.dialect.effects import OperandEffects
+from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.interfaces import Coordinate, Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.structured import PureOnTensors, results_for, verify_destinations
+from hfusion_py.dialect.structured import DestinationOp, results_for, verify_destinations
 from hfusion_py.dialect.types import (
     INDEX,
     Shape,
@@ -47,6 +50,7 @@ from hfusion_py.dialect.types import (
     shape_text,
     shapes_agree,
 )
+from hfusion_py.numerics.reductions import REDUCERS
 
 
 @irdl_op_definition
@@ -72,7 +76,7 @@ def _parse_axes(parser: Parser, keyword: str) -> list[int]:
     return syntax.parse_ints(parser)
 
 
-class RearrangingOp(IRDLOperation):
+class RearrangingOp(DestinationOp):
     """`name ins(%source) outs(%init) keyword = [...]`. The scalar region is implied, not held."""
 
     KEYWORD: ClassVar[str]
@@ -81,14 +85,22 @@ class RearrangingOp(IRDLOperation):
     init = operand_def()
     res = var_result_def()
 
-    traits = traits_def(PureOnTensors())
-
     def __init__(self, source: SSAValue, init: SSAValue, axes: Sequence[int]) -> None:
         super().__init__(
             operands=[source, init],
             result_types=[results_for([init])],
             properties={self.KEYWORD: syntax.int_array(axes)},
         )
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.VIEW
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        shape = rules.shape(self.init)
+        read = [shape[dim or 0] for dim, _, _ in self.coordinates or ()]
+        rules.require_equal(rules.shape(self.source), read, "the input and the output")
+        return shape
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -129,6 +141,11 @@ class BroadcastOp(RearrangingOp):
         """The dimensions of `init` that `source` lacks."""
         return syntax.ints_in(self.axes)
 
+    @property
+    def coordinates(self) -> Sequence[Coordinate]:
+        added, rank = self.dimensions, len(shape_of(self.init.type))
+        return [Coordinate(dim) for dim in range(rank) if dim not in added]
+
     def verify_(self) -> None:
         super().verify_()
         _verify_shape(self.source, _without(shape_of(self.init.type), self.dimensions))
@@ -146,6 +163,11 @@ class TransposeOp(RearrangingOp):
         """Dimension `i` of the result is dimension `permutation[i]` of `source`."""
         return syntax.ints_in(self.axes)
 
+    @property
+    def coordinates(self) -> Sequence[Coordinate]:
+        order = self.permutation
+        return [Coordinate(order.index(dim)) for dim in range(len(order))]
+
     def verify_(self) -> None:
         super().verify_()
         shape, permutation = shape_of(self.source.type), self.permutation
@@ -155,7 +177,7 @@ class TransposeOp(RearrangingOp):
 
 
 @irdl_op_definition
-class ReduceOp(IRDLOperation):
+class ReduceOp(TensorOp, IRDLOperation):
     """The body takes an element of each of `ins`, then the accumulator of each of `inits`."""
 
     name = "linalg.reduce"
@@ -167,7 +189,7 @@ class ReduceOp(IRDLOperation):
     body = region_def("single_block")
 
     irdl_options = (SameVariadicOperandSize(),)
-    traits = traits_def(PureOnTensors())
+    traits = traits_def(OperandEffects())
 
     def __init__(
         self,
@@ -186,6 +208,35 @@ class ReduceOp(IRDLOperation):
     @property
     def dimensions(self) -> tuple[int, ...]:
         return syntax.ints_in(self.axes)
+
+    @property
+    def combiner(self) -> str | None:
+        """The reducer, if the body only combines its one input with its init."""
+        block = self.body.block
+        assert block.last_op is not None
+        op = block.last_op.operands[0].owner
+        if len(block.args) != 2 or not isinstance(op, ElementwiseOp) or op.parent is not block:
+            return None
+        function = function_of(op) if set(op.ins) == set(block.args) else None
+        return function if function in REDUCERS else None
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.REDUCE if self.combiner else Pattern.HOST
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        return self.inits
+
+    @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        return self.operands
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        shape, reduced = rules.shape(self.inits[0]), self.dimensions
+        kept = [n for dim, n in enumerate(rules.shape(self.ins[0])) if dim not in reduced]
+        rules.require_equal(kept, shape, "the reduced input and the output")
+        return shape
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -229,7 +280,7 @@ class ReduceOp(IRDLOperation):
 
 
 @irdl_op_definition
-class MapOp(IRDLOperation):
+class MapOp(DestinationOp):
     """The body takes an element of each of `ins`, and none of `init`."""
 
     name = "linalg.map"
@@ -238,8 +289,6 @@ class MapOp(IRDLOperation):
     init = operand_def()
     res = var_result_def()
     body = region_def("single_block")
-
-    traits = traits_def(PureOnTensors())
 
     def __init__(self, ins: Sequence[SSAValue], init: SSAValue, body: Region) -> None:
         super().__init__(operands=[ins, init], result_types=[results_for([init])], regions=[body])
@@ -275,7 +324,7 @@ class MapOp(IRDLOperation):
 
 
 @irdl_op_definition
-class GenericOp(IRDLOperation):
+class GenericOp(TensorOp, IRDLOperation):
     name = "linalg.generic"
 
     ins = var_operand_def()
@@ -288,7 +337,7 @@ class GenericOp(IRDLOperation):
     body = region_def("single_block")
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(PureOnTensors())
+    traits = traits_def(OperandEffects())
 
     def __init__(
         self,
@@ -320,6 +369,10 @@ class GenericOp(IRDLOperation):
         if "gather" in kinds:
             raise error_at(self, f"{self.name} with a gather iterator is not supported")
         return kinds
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        return self.inits
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -18,7 +18,7 @@ from hfusion_py.dialect.arith_base import (
 )
 from hfusion_py.dialect.elementwise import V, convert
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.syntax import dialect_of, parse_two_types
+from hfusion_py.dialect.syntax import declare, dialect_of, parse_two_types
 from hfusion_py.dialect.types import scalar_type, with_element
 from hfusion_py.numerics.elements import F64
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
@@ -28,133 +28,37 @@ class _UnaryOp(FloatOp):
     ARITY = 1
 
 
-class AbsFOp(_UnaryOp):
-    name, function = "math.absf", "abs"
-
-
-class AcosOp(_UnaryOp):
-    name, function = "math.acos", "acos"
-
-
-class AcoshOp(_UnaryOp):
-    name, function = "math.acosh", "acosh"
-
-
-class AsinOp(_UnaryOp):
-    name, function = "math.asin", "asin"
-
-
-class AsinhOp(_UnaryOp):
-    name, function = "math.asinh", "asinh"
-
-
-class AtanOp(_UnaryOp):
-    name, function = "math.atan", "atan"
-
-
-class AtanhOp(_UnaryOp):
-    name, function = "math.atanh", "atanh"
-
-
-class CeilOp(_UnaryOp):
-    name, function = "math.ceil", "ceil"
-
-
-class CosOp(_UnaryOp):
-    name, function = "math.cos", "cos"
-
-
-class CoshOp(_UnaryOp):
-    name, function = "math.cosh", "cosh"
-
-
-class ErfOp(_UnaryOp):
-    name, function = "math.erf", "erf"
-
-
-class ExpOp(_UnaryOp):
-    name, function = "math.exp", "exp"
-
-
-class Exp2Op(_UnaryOp):
-    name, function = "math.exp2", "exp2"
-
-
-class ExpM1Op(_UnaryOp):
-    name, function = "math.expm1", "expm1"
-
-
-class FloorOp(_UnaryOp):
-    name, function = "math.floor", "floor"
-
-
-class LogOp(_UnaryOp):
-    name, function = "math.log", "log"
-
-
-class Log10Op(_UnaryOp):
-    name, function = "math.log10", "log10"
-
-
-class Log1pOp(_UnaryOp):
-    name, function = "math.log1p", "log1p"
-
-
-class Log2Op(_UnaryOp):
-    name, function = "math.log2", "log2"
-
-
-class RoundOp(_UnaryOp):
-    name, function = "math.round", "round"
-
-
-class RsqrtOp(_UnaryOp):
-    name, function = "math.rsqrt", "rsqrt"
-
-
-class SinOp(_UnaryOp):
-    name, function = "math.sin", "sin"
-
-
-class SinhOp(_UnaryOp):
-    name, function = "math.sinh", "sinh"
-
-
-class SqrtOp(_UnaryOp):
-    name, function = "math.sqrt", "sqrt"
-
-
-class TanOp(_UnaryOp):
-    name, function = "math.tan", "tan"
-
-
-class TanhOp(_UnaryOp):
-    name, function = "math.tanh", "tanh"
-
-
-class Atan2Op(FloatOp):
-    name, function = "math.atan2", "atan2"
-    ARITY = 2
-
-
-class CopySignOp(FloatOp):
-    name, function = "math.copysign", "copysign"
-    ARITY = 2
-
-
-class PowFOp(FloatOp):
-    name, function = "math.powf", "powf"
-    ARITY = 2
-
-
-class AbsIOp(IntOp):
-    name, function = "math.absi", "absi"
-    ARITY = 1
-
-
-class IPowIOp(IntOp):
-    name, function = "math.ipowi", "powi"
-    ARITY = 2
+AbsFOp = declare(_UnaryOp, "AbsFOp", "math.absf", function="abs")
+AcosOp = declare(_UnaryOp, "AcosOp", "math.acos", function="acos")
+AcoshOp = declare(_UnaryOp, "AcoshOp", "math.acosh", function="acosh")
+AsinOp = declare(_UnaryOp, "AsinOp", "math.asin", function="asin")
+AsinhOp = declare(_UnaryOp, "AsinhOp", "math.asinh", function="asinh")
+AtanOp = declare(_UnaryOp, "AtanOp", "math.atan", function="atan")
+AtanhOp = declare(_UnaryOp, "AtanhOp", "math.atanh", function="atanh")
+CeilOp = declare(_UnaryOp, "CeilOp", "math.ceil", function="ceil")
+CosOp = declare(_UnaryOp, "CosOp", "math.cos", function="cos")
+CoshOp = declare(_UnaryOp, "CoshOp", "math.cosh", function="cosh")
+ErfOp = declare(_UnaryOp, "ErfOp", "math.erf", function="erf")
+ExpOp = declare(_UnaryOp, "ExpOp", "math.exp", function="exp")
+Exp2Op = declare(_UnaryOp, "Exp2Op", "math.exp2", function="exp2")
+ExpM1Op = declare(_UnaryOp, "ExpM1Op", "math.expm1", function="expm1")
+FloorOp = declare(_UnaryOp, "FloorOp", "math.floor", function="floor")
+LogOp = declare(_UnaryOp, "LogOp", "math.log", function="log")
+Log10Op = declare(_UnaryOp, "Log10Op", "math.log10", function="log10")
+Log1pOp = declare(_UnaryOp, "Log1pOp", "math.log1p", function="log1p")
+Log2Op = declare(_UnaryOp, "Log2Op", "math.log2", function="log2")
+RoundOp = declare(_UnaryOp, "RoundOp", "math.round", function="round")
+RsqrtOp = declare(_UnaryOp, "RsqrtOp", "math.rsqrt", function="rsqrt")
+SinOp = declare(_UnaryOp, "SinOp", "math.sin", function="sin")
+SinhOp = declare(_UnaryOp, "SinhOp", "math.sinh", function="sinh")
+SqrtOp = declare(_UnaryOp, "SqrtOp", "math.sqrt", function="sqrt")
+TanOp = declare(_UnaryOp, "TanOp", "math.tan", function="tan")
+TanhOp = declare(_UnaryOp, "TanhOp", "math.tanh", function="tanh")
+Atan2Op = declare(FloatOp, "Atan2Op", "math.atan2", function="atan2", ARITY=2)
+CopySignOp = declare(FloatOp, "CopySignOp", "math.copysign", function="copysign", ARITY=2)
+PowFOp = declare(FloatOp, "PowFOp", "math.powf", function="powf", ARITY=2)
+AbsIOp = declare(IntOp, "AbsIOp", "math.absi", function="absi", ARITY=1)
+IPowIOp = declare(IntOp, "IPowIOp", "math.ipowi", function="powi", ARITY=2)
 
 
 class _RoundingOp(_UnaryOp):

@@ -16,12 +16,13 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect
+from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect
 
 from hfusion_py.dialect import bodies, shaped, syntax
+from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.interfaces import Mixed, SizeRules, Sizes
 from hfusion_py.dialect.shaped import ShapedOp
-from hfusion_py.dialect.syntax import Mixed
 from hfusion_py.dialect.types import (
     as_type,
     scalar_type,
@@ -59,6 +60,7 @@ class DeallocOp(ShapedOp):
 
     source = operand_def(MemRefType)
 
+    traits = traits_def(MemoryFreeEffect())
     assembly_format = "$source attr-dict `:` type($source)"
 
     def __init__(self, source: SSAValue) -> None:
@@ -82,12 +84,16 @@ class CopyOp(ShapedOp):
     source = operand_def()
     dest = operand_def()
 
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    traits = traits_def(OperandEffects())
 
     assembly_format = "$source `,` $dest attr-dict `:` type($source) `to` type($dest)"
 
     def __init__(self, source: SSAValue, dest: SSAValue) -> None:
         super().__init__(operands=[source, dest])
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        return (self.dest,)
 
     def verify_(self) -> None:
         self.verify_cast(self.source, self.dest)
@@ -114,6 +120,9 @@ class ReinterpretCastOp(shaped.ViewingOp):
 
     name = "memref.reinterpret_cast"
     LABELS: ClassVar[tuple[str, ...]] = (" to offset: ", ", sizes: ", ", strides: ")
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        return rules.sizes(self.sizes)
 
     def verify_(self) -> None:
         self.verify_kind(self.source, ranked=False)
@@ -149,10 +158,14 @@ class StoreOp(ShapedOp):
     indices = var_operand_def(IndexType)
     nontemporal = opt_prop_def(IntegerAttr)
 
-    traits = traits_def(MemoryWriteEffect())
+    traits = traits_def(OperandEffects())
 
     def __init__(self, scalar: SSAValue, dest: SSAValue, indices: Sequence[SSAValue]) -> None:
         super().__init__(operands=[scalar, dest, indices])
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        return (self.dest,)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -9,6 +9,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     region_def,
+    traits_def,
     var_operand_def,
     var_result_def,
 )
@@ -17,6 +18,7 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect import bodies, syntax
 from hfusion_py.dialect.arith_base import INT, verify_type
+from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.types import INDEX
 
@@ -55,6 +57,8 @@ class ForOp(IRDLOperation):
     inits = var_operand_def()
     res = var_result_def()
     body = region_def("single_block")
+
+    traits = traits_def(OperandEffects())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -124,6 +128,8 @@ class IfOp(IRDLOperation):
     res = var_result_def()
     then_region = region_def("single_block")
     else_region = region_def()
+
+    traits = traits_def(OperandEffects())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

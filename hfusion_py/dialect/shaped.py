@@ -1,6 +1,8 @@
 """What the `tensor` and `memref` dialects share: allocation, sizes, casts, reads and views."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import count
 from math import prod
 from typing import ClassVar, Self
 
@@ -21,7 +23,7 @@ from xdsl.traits import NoMemoryEffect
 
 from hfusion_py.dialect import syntax
 from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.interfaces import Coordinate, Mixed, Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.types import (
     INDEX,
     Shape,
@@ -37,7 +39,7 @@ from hfusion_py.dialect.types import (
 Groups = Sequence[Sequence[int]]
 
 
-class ShapedOp(IRDLOperation):
+class ShapedOp(TensorOp, IRDLOperation):
     """An op whose shaped values are all of its own dialect's kind: tensors, or memrefs."""
 
     def verify_kind(self, *values: SSAValue, ranked: bool = True) -> None:
@@ -68,6 +70,16 @@ class ShapedOp(IRDLOperation):
             self.verify_alike(source, result)
             if not shapes_agree(shape_of(source.type), shape_of(result.type)):
                 raise Invalid(f"the shapes of {source.type} and {result.type} differ")
+
+
+class AliasingOp(ShapedOp):
+    """An op whose result is some or all of the elements of its first operand."""
+
+    traits = traits_def(NoMemoryEffect())
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.VIEW if is_tensor(self.results[0].type) else Pattern.HOST
 
 
 def verify_holds(shaped: SSAValue, scalar: SSAValue) -> None:
@@ -104,6 +116,13 @@ class AllocatingOp(ShapedOp):
     @property
     def sizes(self) -> tuple[Mixed, ...]:
         return syntax.mix(shape_of(self.results[0].type), self.dynamic_sizes)
+
+    @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        return ()
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        return rules.sizes(self.sizes)
 
     def verify_(self) -> None:
         self.verify_kind(self.results[0])
@@ -145,18 +164,19 @@ class SizeOp(ShapedOp):
             raise Invalid(f"{self.source.type} has no dimensions")
 
 
-class CastingOp(ShapedOp):
+class CastingOp(AliasingOp):
     """The same elements, under a type that knows more or less of their shape."""
 
     source = operand_def()
     result = result_def()
 
-    traits = traits_def(NoMemoryEffect())
-
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
     def __init__(self, source: SSAValue, type: Attribute) -> None:
         super().__init__(operands=[source], result_types=[type])
+
+    def result_shape(self, rules: SizeRules) -> Sizes | None:
+        return rules.shape(self.source) if is_shaped(self.source.type) else None
 
     def verify_(self) -> None:
         self.verify_cast(self.source, self.result)
@@ -171,6 +191,16 @@ class ReadingOp(ShapedOp):
 
     def __init__(self, source: SSAValue, indices: Sequence[SSAValue]) -> None:
         super().__init__(operands=[source, indices], result_types=[scalar_type(source.type)])
+
+    @property
+    def coordinates(self) -> Sequence[Coordinate]:
+        return [Coordinate(None, index) for index in self.indices]
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        for dim, (index, n) in enumerate(zip(self.indices, rules.shape(self.source), strict=True)):
+            what = f"the index is out of bounds in dimension {dim}"
+            rules.require_inside((rules.index(index), 1, 1, n), what)
+        return ()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -195,18 +225,19 @@ def _groups_attr(groups: Groups) -> Attribute:
     return ArrayAttr(ArrayAttr(IntegerAttr(axis, i64) for axis in group) for group in groups)
 
 
-class RegroupingOp(ShapedOp):
+class RegroupingOp(AliasingOp):
     """A reshape in which each dimension of one side is a group of adjacent ones of the other."""
 
     source = operand_def()
     result = result_def()
     reassociation = prop_def(ArrayAttr[ArrayAttr[IntegerAttr]])
 
-    traits = traits_def(NoMemoryEffect())
-
     @property
     def groups(self) -> tuple[tuple[int, ...], ...]:
         return tuple(tuple(axis.value.data for axis in group) for group in self.reassociation)
+
+    def joined(self, expanded: Sizes) -> Sizes:
+        return [prod(expanded[dim] for dim in group) for group in self.groups]
 
     @staticmethod
     def parse_groups(parser: Parser) -> Groups:
@@ -257,6 +288,12 @@ class CollapsingOp(RegroupingOp):
         op.attributes = attributes
         return op
 
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        source = rules.shape(self.source)
+        if not self.groups:
+            rules.require_equal(source, [1] * len(source), "the input and a single element")
+        return self.joined(source)
+
     def verify_(self) -> None:
         self.verify_groups(self.source, self.result)
 
@@ -293,6 +330,11 @@ class ExpandingOp(RegroupingOp):
         op = cls(parser.resolve_operand(name, before), groups, sizes, after)
         op.attributes = attributes
         return op
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        shape, pair = rules.sizes(self.sizes), "the input and its expansion"
+        rules.require_equal(rules.shape(self.source), self.joined(shape), pair)
+        return shape
 
     def verify_(self) -> None:
         self.verify_groups(self.result, self.source)
@@ -346,6 +388,25 @@ class WindowOp(ShapedOp):
     def strides(self) -> tuple[Mixed, ...]:
         return syntax.mix(syntax.ints_in(self.static_strides), self.dynamic_strides)
 
+    @property
+    @abstractmethod
+    def dropped_dims(self) -> tuple[int, ...]: ...
+
+    @property
+    def coordinates(self) -> Sequence[Coordinate]:
+        dropped, dims = self.dropped_dims, count()
+        return [
+            Coordinate(None if axis in dropped else next(dims), offset, stride)
+            for axis, (offset, stride) in enumerate(zip(self.offsets, self.strides, strict=True))
+        ]
+
+    def part_shape(self, rules: SizeRules, whole: SSAValue) -> Sizes:
+        sizes, dropped = rules.sizes(self.sizes), self.dropped_dims
+        offsets, strides = map(rules.index, self.offsets), map(rules.index, self.strides)
+        for dim, window in enumerate(zip(offsets, sizes, strides, rules.shape(whole), strict=True)):
+            rules.require_inside(window, f"the slice is out of bounds in dimension {dim}")
+        return [size for dim, size in enumerate(sizes) if dim not in dropped]
+
     @classmethod
     def parse_window(cls, parser: Parser) -> list[list[Mixed]]:
         window = []
@@ -388,7 +449,7 @@ class WindowOp(ShapedOp):
         return tuple(dropped)
 
 
-class ViewingOp(WindowOp):
+class ViewingOp(WindowOp, AliasingOp):
     """`name %source[offsets] [sizes] [strides] : type to type`"""
 
     source = operand_def()
@@ -406,6 +467,9 @@ class ViewingOp(WindowOp):
     @property
     def dropped_dims(self) -> tuple[int, ...]:
         return self.dims_missing_from(self.result)
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        return self.part_shape(rules, self.source)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

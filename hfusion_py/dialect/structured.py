@@ -5,15 +5,16 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import traits_def
+from xdsl.irdl import IRDLOperation, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import EffectInstance, MemoryEffect
 
 from hfusion_py.dialect import syntax
 from hfusion_py.dialect.attributes import FUNCTION_OPS, KeywordAttr, how_to_write, keyword
+from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.elementwise import ElementwiseOp, V, convert
 from hfusion_py.dialect.faults import Invalid, Unreadable
+from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.types import (
     INDEX,
     element_of,
@@ -50,17 +51,6 @@ _COUNTERPARTS = {
     "vuge": "vge",
 }
 _BITWISE = ("vand", "vor", "vxor", "vnot", "shrsi", "shrui")
-
-
-class PureOnTensors(MemoryEffect):
-    """No effects on tensors; on memrefs, or with a call in the body, any."""
-
-    @classmethod
-    def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
-        for inner in op.walk():
-            if inner.name == "func.call" or any(map(is_memref, inner.operand_types)):
-                return None
-        return set()
 
 
 def results_for(inits: Iterable[SSAValue]) -> list[Attribute]:
@@ -135,10 +125,20 @@ def verify_same_width(source: Attribute, to: Attribute) -> None:
         raise Invalid(f"{source} and {to} must have the same width", "hfusion.cast converts values")
 
 
+class DestinationOp(TensorOp, IRDLOperation):
+    """An op whose last operand is its one destination."""
+
+    traits = traits_def(OperandEffects())
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        return self.operands[-1:]
+
+
 class StructuredOp(ElementwiseOp):
     """`name {attributes} ins(...) outs(...) -> type`. The scalar region is implied, not held."""
 
-    traits = traits_def(PureOnTensors())
+    traits = traits_def(OperandEffects())
 
     ALIASES: ClassVar[Mapping[str, str]] = {}
     """The keys that the vendor's guide uses for properties."""
@@ -162,6 +162,10 @@ class StructuredOp(ElementwiseOp):
     @property
     def init(self) -> SSAValue:
         return self._operands[-1]
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        return (self.init,)
 
     def setting(self, key: str) -> str:
         return self.word(key, self.DEFAULTS[key])

@@ -1,7 +1,7 @@
 """Pieces of syntax that several ops share. They work with xDSL's stock parser and printer too."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
@@ -9,11 +9,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import INDEX, Shape
 from hfusion_py.errors import Location, warn_at
 
-Mixed = int | SSAValue
-"""A size, offset or stride: known now, or an `index` value."""
+Op = TypeVar("Op", bound=Operation)
 
 
 def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribute]) -> Dialect:
@@ -21,6 +21,12 @@ def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribut
     classes = [m for m in members.values() if isinstance(m, type) and issubclass(m, Operation)]
     ops = [op for op in classes if getattr(op, "name", "").startswith(f"{name}.")]
     return Dialect(name, ops, list(attributes))
+
+
+def declare(base: type[Op], class_name: str, name: str, **members: object) -> type[Op]:
+    """An op that differs from its base only in some class variables."""
+    module = f"{__package__}.{name.partition('.')[0]}"
+    return type(class_name, (base,), {"name": name, "__module__": module, **members})
 
 
 @runtime_checkable

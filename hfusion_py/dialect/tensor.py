@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Self
 
+import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
@@ -21,11 +22,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
 
-from hfusion_py.dialect import bodies, shaped, syntax
+from hfusion_py.dialect import arith, bodies, shaped, syntax
 from hfusion_py.dialect.arith_base import INT, verify_type
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.interfaces import Mixed as Mixed
+from hfusion_py.dialect.interfaces import Pattern, SizeRules, Sizes
 from hfusion_py.dialect.shaped import Groups, ShapedOp
-from hfusion_py.dialect.syntax import Mixed as Mixed
 from hfusion_py.dialect.types import (
     INDEX,
     Shape,
@@ -67,6 +69,10 @@ class EmptyOp(shaped.AllocatingOp):
             operands=syntax.values_in(sizes),
             result_types=[tensor_type(syntax.known(sizes), element)],
         )
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.SCALAR
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -155,7 +161,7 @@ class ExpandShapeOp(shaped.ExpandingOp):
 
 
 @irdl_op_definition
-class ReshapeOp(_ValueOp):
+class ReshapeOp(_ValueOp, shaped.AliasingOp):
     """`shape` is a tensor that holds the sizes of the result."""
 
     name = "tensor.reshape"
@@ -167,6 +173,27 @@ class ReshapeOp(_ValueOp):
 
     def __init__(self, source: SSAValue, shape: SSAValue, type: Attribute) -> None:
         super().__init__(operands=[source, shape], result_types=[type])
+
+    @property
+    def sizes(self) -> Sequence[Mixed] | None:
+        """The entries of `shape`, where the function spells them out."""
+        listing = self.shape.owner
+        if isinstance(listing, arith.ConstantOp):
+            rank = len(shape_of(self.result.type))
+            return [int(size) for size in np.broadcast_to(listing.array, rank)]
+        return listing.elements if isinstance(listing, FromElementsOp) else None
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.HOST if self.sizes is None else Pattern.VIEW
+
+    def result_shape(self, rules: SizeRules) -> Sizes | None:
+        if (sizes := self.sizes) is None:
+            return None
+        shape = rules.sizes(sizes)
+        counts = prod(rules.shape(self.source)), prod(shape)
+        rules.require("equal", counts, "the number of elements must not change")
+        return shape
 
     def verify_(self) -> None:
         self.verify_alike(self.source, self.result)
@@ -217,6 +244,15 @@ class InsertSliceOp(shaped.WindowOp):
     def dropped_dims(self) -> tuple[int, ...]:
         return self.dims_missing_from(self.source)
 
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.INSERT
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        window = self.part_shape(rules, self.dest)
+        rules.require_equal(rules.shape(self.source), window, "the input and the slice")
+        return rules.shape(self.dest)
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
@@ -245,6 +281,10 @@ class InsertSliceOp(shaped.WindowOp):
 @irdl_op_definition
 class ExtractOp(shaped.ReadingOp):
     name = "tensor.extract"
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.HOST if self.result.type == INDEX else Pattern.SCALAR
 
     traits = traits_def(NoMemoryEffect())
 

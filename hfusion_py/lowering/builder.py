@@ -1,11 +1,9 @@
-"""Builds `vec` ops, folding constants and never building the same value twice."""
+"""Builds `vec` ops, folding constants."""
 
-from collections.abc import Hashable
-
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.builder import Builder
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.evaluator import ArrayEmitter
@@ -17,22 +15,8 @@ def constant_of(value: SSAValue) -> Array | None:
     return value.owner.array if isinstance(value.owner, vec.ConstantOp) else None
 
 
-class VecBuilder:
-    """An `Emitter` that appends to a block. New ops get `location`."""
-
-    def __init__(self, block: Block) -> None:
-        self.block = block
-        self.location: LocationAttr = UnknownLoc()
-        self._built: dict[Hashable, SSAValue] = {}
-
-    def add(self, op: Operation) -> None:
-        op.location = self.location
-        self.block.add_op(op)
-
-    def _remember(self, key: Hashable, op: Operation) -> SSAValue:
-        self.add(op)
-        self._built[key] = op.results[0]
-        return op.results[0]
+class VecBuilder(Builder):
+    """The `Emitter` of a kernel's body."""
 
     def element(self, value: SSAValue) -> Element:
         return vec.tile_of(value).element
@@ -42,15 +26,13 @@ class VecBuilder:
 
     def array(self, value: Array) -> SSAValue:
         element = _FOLDER.element(value)
-        key = element.name, value.tobytes()
-        return self._built.get(key) or self._remember(key, vec.ConstantOp(value, element))
+        return self.add(vec.ConstantOp(value, element))
 
     def apply(self, function: str, *operands: SSAValue) -> SSAValue:
         if all(isinstance(value.owner, vec.ConstantOp) for value in operands):
             arrays = [array for array in map(constant_of, operands) if array is not None]
             return self.array(_FOLDER.apply(function, *arrays))
-        key = function, operands
-        return self._built.get(key) or self._remember(key, vec.MapOp(function, operands))
+        return self.add(vec.MapOp(function, operands))
 
     def cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue:
         if (array := constant_of(value)) is not None:
@@ -61,38 +43,26 @@ class VecBuilder:
                 return value
             if isinstance(value.owner, vec.IotaOp) and 1 < to.bits < source.bits:
                 return self.iota(to, value.owner.view)
-        key = value, to.name, rule
-        return self._built.get(key) or self._remember(key, vec.CastOp(value, to, rule))
+        return self.add(vec.CastOp(value, to, rule))
 
     def bitcast(self, value: SSAValue, to: Element) -> SSAValue:
         if self.element(value) == to:
             return value
         if (array := constant_of(value)) is not None:
             return self.array(_FOLDER.bitcast(array, to))
-        key = value, to.name
-        return self._built.get(key) or self._remember(key, vec.ReinterpretOp(value, to))
+        return self.add(vec.ReinterpretOp(value, to))
 
     def broadcast(self, value: SSAValue, shape: vec.Shape) -> SSAValue:
         if vec.tile_of(value).shape is shape:
             return value
-        key = "broadcast", value, shape
-        return self._built.get(key) or self._remember(key, vec.BroadcastOp(value, shape))
+        return self.add(vec.BroadcastOp(value, shape))
 
     def load(self, buffer: SSAValue, view: vec.View) -> SSAValue:
-        key = "load", buffer, view
-        return self._built.get(key) or self._remember(key, vec.LoadOp(buffer, view))
+        return self.add(vec.LoadOp(buffer, view))
 
     def iota(self, element: Element, view: vec.View) -> SSAValue:
-        key = "iota", element.name, view
-        return self._built.get(key) or self._remember(key, vec.IotaOp(element, view))
+        return self.add(vec.IotaOp(element, view))
 
     def reduce(self, function: str, value: SSAValue, shape: vec.Shape) -> SSAValue:
         value = self.broadcast(value, vec.Shape.FULL)
-        key = "reduce", function, value
-        return self._built.get(key) or self._remember(key, vec.ReduceOp(function, value, shape))
-
-
-def erase_unused_tiles(block: Block) -> None:
-    for op in reversed(list(block.ops)):
-        if isinstance(op, vec.TileOp) and op.results[0].first_use is None:
-            block.erase_op(op)
+        return self.add(vec.ReduceOp(function, value, shape))

@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from hfusion_py.dialect import hfusion, memref
+from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.rewrite import Builder, blocks_in, rewrite
+from hfusion_py.passes.rewrite import Rewriter, blocks_in, rewrite
 
 
 @dataclass(frozen=True)
-class ExpandExtensionsPass(ModulePass):
+class ExpandExtensionsPass(Pass):
     """Rewrites `sign` as two compares and two selects."""
 
     name = "hfusion-expand-extensions"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in blocks_in(op):
+    def run(self, module: ModuleOp) -> None:
+        for block in blocks_in(module):
             rewrite(block, _expand_sign)
 
 
@@ -29,7 +28,7 @@ class _MemrefEmitter(TensorEmitter):
         return self.builder.add(memref.AllocOp(self.sizes, element))
 
 
-def _expand_sign(op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
+def _expand_sign(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
     if not isinstance(op, hfusion.ElemwiseUnaryOp) or op.fun != "sign":
         return None
     emit = (TensorEmitter if op.results else _MemrefEmitter)(builder, builder.sizes(op.init))

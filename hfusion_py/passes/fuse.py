@@ -5,43 +5,36 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.passes import ModulePass
 
+from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.dialect.hacc import FunctionKindAttr
 from hfusion_py.dialect.names import hint_name
-from hfusion_py.lowering.graph import HostOp, Kernel
-from hfusion_py.lowering.kinds import captured
-from hfusion_py.lowering.plan import Plan, make_plan
-from hfusion_py.lowering.prepare import prepare
-from hfusion_py.lowering.to_vec import BOUNDARY
+from hfusion_py.lowering.fusion.graph import HostOp, Kernel
+from hfusion_py.lowering.fusion.plan import Plan, make_plan
+from hfusion_py.lowering.fusion.prepare import prepare
+from hfusion_py.lowering.to_vec.kernel import BOUNDARY
+from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.convert import ConvertPass
-from hfusion_py.passes.modules import functions_of, is_lowered, symbol_names, target_of
+from hfusion_py.passes.modules import functions_of, symbol_names, target_of
 
 FUSED = "hfusion.fused"
 """The attribute of a function that holds one kernel."""
 
 
 @dataclass(frozen=True)
-class FusePass(ModulePass):
-    """Group ops into kernels, each a function that its caller calls."""
+class FusePass(Pass):
+    """Export the kernels for the vendor's tools, each as a function that its caller calls."""
 
     name = "hfusion-fuse-ops"
+    LEVEL, NEEDS = Level.TENSOR, (ConvertPass,)
+    UNDOES_NEEDS = True
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not is_lowered(op):
-            ConvertPass().apply(ctx, op)
-            fuse(op)
-
-
-def fuse(module: ModuleOp) -> None:
-    """`module` has been converted."""
-    target, taken = target_of(module), symbol_names(module)
-    for function in functions_of(module):
-        if len(function.body.blocks) == 1:
+    def run(self, module: ModuleOp) -> None:
+        target, taken = target_of(module), symbol_names(module)
+        for function in functions_of(module):
             block = function.body.block
             plan = make_plan(block, prepare(block), target)
             names = (f"{function.sym_name.data}_{number}" for number in count())

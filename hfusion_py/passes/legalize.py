@@ -3,39 +3,39 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.passes import ModulePass
 
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend.legalize import legalize
 from hfusion_py.lowering.ascend.split import split_reduction
 from hfusion_py.lowering.ascend.steps import HIGH_PRECISION, LEGAL, scalar_loops
+from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import symbol_names, target_of
 from hfusion_py.targets import AscendTarget
 
 
 @dataclass(frozen=True)
-class LegalizePass(ModulePass):
+class LegalizePass(Pass):
     """Rewrite kernels as the calls that an Ascend chip has. On a CPU it does nothing."""
 
     name = "vec-legalize"
+    LEVEL = Level.VEC
 
     high_precision_power: bool = False
     """Has the 950 compute every `powf` with `DOUBLE_FLOAT_TECH`, as it must for bf16."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
+    def run(self, module: ModuleOp) -> None:
+        target = target_of(module)
         has_precise = isinstance(target, AscendTarget) and target.call("powf", "bf16")
         if self.high_precision_power and not has_precise:
             message = f"{target.name} has no high-precision Power"
             raise HFusionError(message, hint="only ascend950 has")
         if not isinstance(target, AscendTarget):
             return
-        _split_reductions(op, target)
+        _split_reductions(module, target)
         slow = {}
-        for kernel in vec.kernels_of(op).values():
+        for kernel in vec.kernels_of(module).values():
             is_new = LEGAL not in kernel.attributes
             legalize(kernel, target)
             slow.update(dict.fromkeys(scalar_loops(kernel) if is_new else ()))

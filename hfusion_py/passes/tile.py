@@ -2,33 +2,30 @@
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
-from hfusion_py.lowering import cpu_tiles
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.slots import assign_ub_slots
-from hfusion_py.lowering.ascend.steps import LEGAL
 from hfusion_py.lowering.buffers import assign_cpu_slots
+from hfusion_py.lowering.cpu import tiles as cpu_tiles
+from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.legalize import LegalizePass
 from hfusion_py.passes.modules import detach, target_of
 from hfusion_py.targets import AscendTarget, Target
 
 
 @dataclass(frozen=True)
-class BuffersPass(ModulePass):
+class BuffersPass(Pass):
     """Give tile values their slots, by liveness."""
 
     name = "vec-assign-buffers"
+    LEVEL, NEEDS = Level.VEC, (LegalizePass,)
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not all(LEGAL in kernel.attributes for kernel in vec.kernels_of(op).values()):
-            LegalizePass().apply(ctx, op)
-        target = target_of(op)
-        for kernel in vec.kernels_of(op).values():
+    def run(self, module: ModuleOp) -> None:
+        target = target_of(module)
+        for kernel in vec.kernels_of(module).values():
             if kernel.slots is None and isinstance(target, AscendTarget):
                 assign_ub_slots(kernel, target)
             elif kernel.slots is None:
@@ -36,10 +33,11 @@ class BuffersPass(ModulePass):
 
 
 @dataclass(frozen=True)
-class TilePass(ModulePass):
+class TilePass(Pass):
     """Choose the largest tile whose slots fit the target's fast memory."""
 
     name = "vec-tile"
+    LEVEL, NEEDS = Level.VEC, (BuffersPass,)
 
     elements: int | None = None
     """Forces the number of elements in a tile."""
@@ -48,9 +46,8 @@ class TilePass(ModulePass):
         if self.elements is not None and not (isinstance(self.elements, int) and self.elements > 0):
             raise HFusionError(f"a tile holds a whole number of elements, not {self.elements!r}")
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        BuffersPass().apply(ctx, op)
-        target, kernels = target_of(op), vec.kernels_of(op)
+    def run(self, module: ModuleOp) -> None:
+        target, kernels = target_of(module), vec.kernels_of(module)
         for kernel in kernels.values():
             if isinstance(target, AscendTarget):
                 ub_tiles.choose_tile(kernel, target, self.elements)
@@ -58,8 +55,8 @@ class TilePass(ModulePass):
                 kernel.tile_elements = self.elements
             elif kernel.tile_elements is None:
                 kernel.tile_elements = cpu_tiles.tile_elements(kernel, target)
-        for launch in [inner for inner in op.walk() if isinstance(inner, vec.LaunchOp)]:
-            _keep_needed_form(launch, kernels, target)
+        for launch in [inner for inner in module.walk() if isinstance(inner, vec.LaunchOp)]:
+            _keep_needed_variant(launch, kernels, target)
 
 
 def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) -> bool:
@@ -71,18 +68,18 @@ def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) ->
     return cpu_tiles.fits(sizes, resident.reduced, resident.tile_elements or 0)
 
 
-def _keep_needed_form(
+def _keep_needed_variant(
     launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp], target: Target
 ) -> None:
-    """Where static sizes decide between a resident and a streamed form, drops the other."""
-    forms = [kernels[name] for name in launch.kernel_names if name in kernels]
-    if len(forms) != 2:
+    """Where static sizes decide between a resident and a streamed variant, drops the other."""
+    variants = [kernels[name] for name in launch.kernel_names if name in kernels]
+    if len(variants) != 2:
         return
-    resident = forms[0]
+    resident = variants[0]
     if _holds_reduction(resident, target, always=True):
-        kept, dropped = forms
+        kept, dropped = variants
     elif not _holds_reduction(resident, target, always=False):
-        dropped, kept = forms
+        dropped, kept = variants
     else:
         return
     detach(dropped)

@@ -1,7 +1,7 @@
-"""The passes by name, and the road that a program takes through them."""
+"""The passes by name, and the one pipeline that a program takes through them."""
 
-from hfusion_py.pipeline.road import apply_passes, lower_for, simplify_for
+from hfusion_py.pipeline.manager import apply_passes, instrumented
 from hfusion_py.pipeline.syntax import parse_pipeline
-from hfusion_py.pipeline.table import PASSES, PIPELINES
+from hfusion_py.pipeline.table import PASSES, PIPELINES, pipeline_for
 
-__all__ = ["PASSES", "PIPELINES", "apply_passes", "lower_for", "parse_pipeline", "simplify_for"]
+__all__ = ["PASSES", "PIPELINES", "apply_passes", "instrumented", "parse_pipeline", "pipeline_for"]

@@ -6,7 +6,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 
 from hfusion_py.errors import HFusionError, did_you_mean
 
-Step = tuple[str, dict[str, str]]
+NamedPass = tuple[str, dict[str, str]]
 """A pass's name and options."""
 
 # Every pass of ours visits each function, so it runs the same under any of these.
@@ -14,17 +14,17 @@ _ANCHORS = ("builtin.module", "func.func", "any")
 
 
 @v_args(inline=True)
-class _Flatten(Transformer[Token, list[Step]]):
-    def pipeline(self, *entries: list[Step]) -> list[Step]:
+class _Flatten(Transformer[Token, list[NamedPass]]):
+    def pipeline(self, *entries: list[NamedPass]) -> list[NamedPass]:
         return [step for entry in entries for step in entry]
 
-    def nest(self, anchor: str, steps: list[Step]) -> list[Step]:
+    def nest(self, anchor: str, steps: list[NamedPass]) -> list[NamedPass]:
         if anchor not in _ANCHORS:
             hint = did_you_mean(anchor, _ANCHORS) or "options go in braces: pass{option=value}"
             raise HFusionError(f"passes cannot be nested under '{anchor}'", hint=hint)
         return steps
 
-    def step(self, name: str, *options: tuple[str, str]) -> list[Step]:
+    def step(self, name: str, *options: tuple[str, str]) -> list[NamedPass]:
         if len(dict(options)) != len(options):
             raise HFusionError(f"'{name}' is given the same option twice")
         return [(str(name), dict(options))]
@@ -41,7 +41,7 @@ def _parser() -> Lark:
     )
 
 
-def parse_steps(text: str) -> list[Step]:
+def parse_steps(text: str) -> list[NamedPass]:
     try:
         steps = _parser().parse(text)
     except UnexpectedInput as error:

@@ -1,6 +1,7 @@
 """From the text of a pipeline to its passes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import get_args, get_type_hints
 
@@ -31,7 +32,7 @@ def options_of(one: type[ModulePass]) -> dict[str, type]:
     return {name.replace("_", "-"): (*get_args(kind), kind)[0] for name, kind in kinds.items()}
 
 
-def _passes(name: str, options: dict[str, str]) -> tuple[ModulePass, ...]:
+def _passes(name: str, options: dict[str, str]) -> Sequence[ModulePass]:
     if name not in PASSES and name not in PIPELINES:
         raise _unknown_pass(name)
     ours = options_of(PASSES[name]) if name in PASSES and options else {}

@@ -1,25 +1,27 @@
 """Our passes, and the names that stand for several of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.fuse import FusePass
 from hfusion_py.passes.legalize import LegalizePass
-from hfusion_py.passes.lower import ToVecPass
 from hfusion_py.passes.modules import set_target
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
 from hfusion_py.passes.tile import BuffersPass, TilePass
+from hfusion_py.passes.to_vec import ToVecPass
+from hfusion_py.passes.variants import VariantPass
 from hfusion_py.targets import TARGETS, target_named
 
 
 @dataclass(frozen=True)
-class SetTargetPass(ModulePass):
+class SetTargetPass(Pass):
     """Record the target that later passes compile for."""
 
     name = "hfusion-set-target"
@@ -29,44 +31,54 @@ class SetTargetPass(ModulePass):
     def __post_init__(self) -> None:
         target_named(self.target)
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        set_target(op, target_named(self.target))
+    def run(self, module: ModuleOp) -> None:
+        set_target(module, target_named(self.target))
 
 
-ON_TENSORS: tuple[type[ModulePass], ...] = (ConvertPass, SimplifyPass)
-"""The road before fusion."""
-ON_VEC: tuple[type[ModulePass], ...] = (LegalizePass, BuffersPass, TilePass)
-"""The road after the lowering to `vec`."""
+PIPELINE: tuple[type[Pass], ...] = (
+    ConvertPass,
+    SimplifyPass,
+    ToVecPass,
+    LegalizePass,
+    BuffersPass,
+    TilePass,
+)
+"""What `compile`, `emit`, `explain` and the `lower-*` pipelines run."""
 
-_ALL: tuple[type[ModulePass], ...] = (
+_ALL: tuple[type[Pass], ...] = (
     SetTargetPass,
-    *ON_TENSORS,
+    *PIPELINE,
     CsePass,
     CanonicalizePass,
     ExpandExtensionsPass,
     FusePass,
-    ToVecPass,
-    *ON_VEC,
+    VariantPass,
 )
 PASSES = {one.name: one for one in _ALL}
 
 
+def pipeline_for(target: str, *configured: Pass) -> list[Pass]:
+    """Each of the `configured` passes stands in for the one of its class."""
+    chosen = {type(one): one for one in configured}
+    return [SetTargetPass(target), *(chosen.get(one) or one() for one in PIPELINE)]
+
+
 class Pipeline(NamedTuple):
     summary: str
-    passes: tuple[ModulePass, ...]
+    passes: Sequence[ModulePass]
 
 
 def _pipelines() -> dict[str, Pipeline]:
-    schedule = (ToVecPass(), *(one() for one in ON_VEC))
-    road = (*(one() for one in ON_TENSORS), FusePass(), *schedule)
+    whole = tuple(one() for one in PIPELINE)
+    schedule = whole[PIPELINE.index(ToVecPass) :]
     conversions = [f"convert-{name}-to-hfusion" for name in ("arith", "linalg", "math", "tensor")]
     return {
-        "lower-hfusion-pipeline": Pipeline("The whole road, for the module's target.", road),
+        "lower-hfusion-pipeline": Pipeline("Every step, for the module's target.", whole),
         **{
-            f"lower-to-{name}": Pipeline(f"The whole road to {name}.", (SetTargetPass(name), *road))
+            f"lower-to-{name}": Pipeline(f"Every step, for {name}.", pipeline_for(name))
             for name in TARGETS
         },
-        "hfusion-auto-schedule": Pipeline("From fused functions to tiled kernels.", schedule),
+        "hfusion-auto-schedule": Pipeline("From tensor IR to tiled kernels.", schedule),
         "hfusion-normalize-ops": Pipeline(
             "Lower to vec, and rewrite what the target lacks.", (ToVecPass(), LegalizePass())
         ),

@@ -18,6 +18,7 @@ PASSES = (
     "vec-legalize",
     "vec-assign-buffers",
     "vec-tile",
+    "vec-native-variant",
     "lower-hfusion-pipeline",
 )
 

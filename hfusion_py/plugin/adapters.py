@@ -12,9 +12,8 @@ from xdsl.utils.exceptions import DiagnosticException
 from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 
-from hfusion_py.dialect.context import make_context
-from hfusion_py.dialect.source import decode_source
 from hfusion_py.dialect.text import adopt, adopt_in_place, parse_module, print_module
+from hfusion_py.dialect.text.source import decode_source
 from hfusion_py.errors import HFusionError
 from hfusion_py.pipeline import PASSES, PIPELINES, apply_passes
 
@@ -50,19 +49,14 @@ class Writer(Target):
             output.write(print_module(adopt(module)))
 
 
-@dataclass(frozen=True)
-class _Pipeline(ModulePass):
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_passes(op, PIPELINES[self.name].passes)
-
-
 def adapted_pass(name: str) -> type[ModulePass]:
     """Our pass, made to take ops of xDSL's own classes too."""
-    base = PASSES.get(name, _Pipeline)
+    base = PASSES.get(name, ModulePass)
 
     def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
         with _as_diagnostics():
             adopt_in_place(op)
-            base.apply(self, make_context(), op)
+            ours = [PASSES[name](**vars(self))] if name in PASSES else PIPELINES[name].passes
+            apply_passes(op, ours)
 
     return type(base.__name__, (base,), {"name": name, "apply": apply, "__doc__": base.__doc__})

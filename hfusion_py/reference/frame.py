@@ -8,14 +8,16 @@ from weakref import WeakValueDictionary
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.dialect.func import CallOp, FuncOp
+from hfusion_py.analysis.meaning import VIEWS, allocates
+from hfusion_py.analysis.nests import ops_for, yielded_by
+from hfusion_py.dialect.dispatch import dispatch
+from hfusion_py.dialect.effects import captured, functions_beside
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.interfaces import Mixed, destinations
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.syntax import Mixed
 from hfusion_py.dialect.types import is_memref, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
-from hfusion_py.reference.meaning import VIEWS, allocates, destinations, functions_beside
-from hfusion_py.reference.nest import yielded_by
 from hfusion_py.reference.shapes import require_shape
 
 Handler = Callable[[Any, "Frame"], Sequence[Array]]
@@ -29,7 +31,7 @@ class Run:
     """What all the frames of one call share."""
 
     root: Operation
-    handler_for: Callable[[type[Operation]], Handler | None]
+    handlers: Mapping[type[Operation], Handler]
     unwritten: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
     """By `id`, so that it follows an array through calls and under all its names."""
 
@@ -73,9 +75,7 @@ class Frame:
         return self.all(yielded_by(block))
 
     def execute(self, op: Operation) -> list[Array]:
-        handler = self.run.handler_for(type(op))
-        if handler is None:
-            raise error_at(op, f"{op.name} is not supported")
+        handler = dispatch(self.run.handlers, op, "the reference")
         try:
             results = self._deliver(op, handler(op, self))
         except HFusionError as error:
@@ -110,10 +110,8 @@ def _schedule(block: Block) -> list[tuple[Operation, set[SSAValue]]]:
     Dead ops are left out, as they are from compiled code: their sizes cannot refuse a call.
     """
     needed, steps = set(yielded_by(block)), []
-    for op in list(block.ops)[-2::-1]:
-        may_write = op.operands if isinstance(op, CallOp) else destinations(op)
-        if not needed.isdisjoint(op.results) or any(is_memref(v.type) for v in may_write):
-            used = {value for inner in op.walk() for value in inner.operands}
-            steps.append((op, used.union(op.results) - needed))
-            needed |= used
+    for op in reversed(ops_for(block, needed)):
+        used = captured(op)
+        steps.append((op, {*used, *op.results} - needed))
+        needed.update(used)
     return steps[::-1]

@@ -1,13 +1,15 @@
 """What each op computes: the table from op class to handler."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from xdsl.ir import Operation
 
+from hfusion_py.analysis.meaning import affine_result, marked_rule
 from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, memref, shaped, tensor
 from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.effects import callee_name
 from hfusion_py.dialect.elementwise import ElementwiseOp, convert
 from hfusion_py.dialect.func import CallOp
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
@@ -19,7 +21,6 @@ from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import shapes
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.loops import run_nest
-from hfusion_py.reference.meaning import affine_result, callee_name, marked_rule
 
 _EMITTER = ArrayEmitter()
 
@@ -178,7 +179,7 @@ def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
     return Frame(frame.run, dict(arguments), observe=frame.observe).run_block(block)
 
 
-_HANDLERS: dict[type[Operation], Handler] = {
+HANDLERS: dict[type[Operation], Handler] = {
     ElementwiseOp: _elementwise,
     CallOp: _call,
     MarkOp: lambda op, frame: [],
@@ -215,8 +216,3 @@ _HANDLERS: dict[type[Operation], Handler] = {
     tensor.ReshapeOp: _reshape,
     tensor.SplatOp: _allocate,
 }
-
-
-@cache
-def handler_for(op_class: type[Operation]) -> Handler | None:
-    return next((_HANDLERS[base] for base in op_class.__mro__ if base in _HANDLERS), None)

@@ -10,7 +10,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Observer, Run
-from hfusion_py.reference.handlers import handler_for
+from hfusion_py.reference.handlers import HANDLERS
 
 
 def run_function(
@@ -22,13 +22,13 @@ def run_function(
     """
     block = func.body.block
     arguments = zip(block.args, args, strict=True)
-    frame = Frame(Run(func, handler_for), dict(arguments), observe=observe)
+    frame = Frame(Run(func, HANDLERS), dict(arguments), observe=observe)
     return _owned(func, func.function_type.outputs.data, frame.run_block(block))
 
 
 def run_op(op: Operation, value_of: Callable[[SSAValue], Array]) -> list[Array]:
     """Runs one op of converted IR. `value_of` gives its operands and what its body captures."""
-    return _owned(op, op.result_types, Frame(Run(op, handler_for), {}, value_of).execute(op))
+    return _owned(op, op.result_types, Frame(Run(op, HANDLERS), {}, value_of).execute(op))
 
 
 def _owned(op: Operation, types: Sequence[Attribute], arrays: Sequence[Array]) -> list[Array]:

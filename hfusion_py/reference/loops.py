@@ -6,6 +6,9 @@ from functools import partial
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.combiners import Combination, Outputs
+from hfusion_py.analysis.meaning import affine_value
+from hfusion_py.analysis.nests import LoopNest, Map, NestOp, loops_in, ops_for
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics import reductions
 from hfusion_py.numerics.casts import cast, scalar
@@ -13,10 +16,7 @@ from hfusion_py.numerics.elements import BY_DTYPE, I64, Array
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import shapes
-from hfusion_py.reference.combiners import Combination, Outputs
 from hfusion_py.reference.frame import Frame
-from hfusion_py.reference.meaning import affine_value
-from hfusion_py.reference.nest import LoopNest, Map, NestOp, loops_in, ops_for
 
 
 def run_nest(op: NestOp, frame: Frame) -> list[Array]:

@@ -1,6 +1,6 @@
 """What the compiler did with a program."""
 
-from hfusion_py.report.facts import make_report
+from hfusion_py.report.gather import make_report
 from hfusion_py.report.report import Report
 
 __all__ = ["Report", "make_report"]

@@ -1,4 +1,4 @@
-"""The facts in a report. A figure that needs a dynamic size is None."""
+"""The report in a report. A figure that needs a dynamic size is None."""
 
 from dataclasses import dataclass, field
 
@@ -56,7 +56,7 @@ class Sample:
 
 
 @dataclass
-class Facts:
+class ProgramReport:
     entry: str
     target: str
     kernels: list[KernelReport]

@@ -6,7 +6,7 @@ from importlib.resources import files
 from string import Template
 
 from hfusion_py.report import text
-from hfusion_py.report.data import Facts, KernelReport
+from hfusion_py.report.data import KernelReport, ProgramReport
 from hfusion_py.report.drawing import colour_class, draw
 from hfusion_py.report.graph import Node
 from hfusion_py.runtime.memory import readable_bytes
@@ -14,33 +14,33 @@ from hfusion_py.runtime.memory import readable_bytes
 _MOST_NODES = 400
 
 
-def render_page(facts: Facts, graph: list[Node]) -> str:
-    kernels = enumerate(zip(facts.kernels, text.sources(facts), strict=True))
+def render_page(report: ProgramReport, graph: list[Node]) -> str:
+    kernels = enumerate(zip(report.kernels, text.sources(report), strict=True))
     sections = [_kernel(number, kernel, source) for number, (kernel, source) in kernels]
     sections += [
         f"<section><h2>{escape(heading[0].upper() + heading[1:])}</h2>{_list(rows)}</section>"
-        for heading, rows in text.notes(facts).items()
+        for heading, rows in text.notes(report).items()
     ]
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     return Template(template).substitute(
-        title=escape(text.title(facts)),
-        totals=_list(text.totals(facts).items()),
-        graph=_graph(facts, graph),
+        title=escape(text.title(report)),
+        totals=_list(text.totals(report).items()),
+        graph=_graph(report, graph),
         sections="\n".join(sections),
     )
 
 
-def _graph(facts: Facts, nodes: list[Node]) -> str:
+def _graph(report: ProgramReport, nodes: list[Node]) -> str:
     if len(nodes) > _MOST_NODES:
-        nodes = _by_kernel(facts, nodes)
+        nodes = _by_kernel(report, nodes)
     if not 0 < len(nodes) <= _MOST_NODES:
         return "<p>The graph is too large to draw.</p>" if nodes else "<p>No data flows.</p>"
     return draw(nodes)
 
 
-def _by_kernel(facts: Facts, nodes: list[Node]) -> list[Node]:
+def _by_kernel(report: ProgramReport, nodes: list[Node]) -> list[Node]:
     """The graph with one node for each kernel."""
-    whole = [Node(k.name, f"{len(k.ops)} ops", n) for n, k in enumerate(facts.kernels)]
+    whole = [Node(k.name, f"{len(k.ops)} ops", n) for n, k in enumerate(report.kernels)]
     merged = {n: Node(n.label, n.detail) if n.kernel is None else whole[n.kernel] for n in nodes}
     for node, into in merged.items():
         sources = (merged[source] for source in node.inputs if merged[source] is not into)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from hfusion_py.report.data import Facts
+from hfusion_py.report.data import ProgramReport
 from hfusion_py.report.graph import Node
 from hfusion_py.report.page import render_page
 from hfusion_py.report.text import render_text
@@ -12,16 +12,16 @@ from hfusion_py.report.text import render_text
 class Report:
     """The kernels of a function. `str` gives one screen of text."""
 
-    def __init__(self, facts: Facts, graph: list[Node]) -> None:
-        self._facts, self._graph = facts, graph
+    def __init__(self, report: ProgramReport, graph: list[Node]) -> None:
+        self._report, self._graph = report, graph
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON."""
-        return asdict(self._facts)
+        return asdict(self._report)
 
     def to_html(self) -> str:
         """One page that needs no other file."""
-        return render_page(self._facts, self._graph)
+        return render_page(self._report, self._graph)
 
     def __repr__(self) -> str:
-        return render_text(self._facts)
+        return render_text(self._report)

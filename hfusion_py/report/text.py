@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from hfusion_py.report.data import Facts, KernelReport, Note
+from hfusion_py.report.data import KernelReport, Note, ProgramReport
 from hfusion_py.runtime.memory import readable_bytes
 
 _WIDTH = 100
@@ -16,16 +16,16 @@ _LISTED = 12
 _NOTES = 6
 
 
-def render_text(facts: Facts) -> str:
-    kernels = list(zip(facts.kernels, sources(facts), strict=True))
-    lines = [title(facts), *_rows(totals(facts), indent="")]
+def render_text(report: ProgramReport) -> str:
+    kernels = list(zip(report.kernels, sources(report), strict=True))
+    lines = [title(report), *_rows(totals(report), indent="")]
     if len(kernels) <= _KERNELS_IN_FULL:
         for kernel, source in kernels:
             lines += ["", f"kernel {kernel.name}", *_rows(details(kernel, source), indent="  ")]
     else:
         lines += ["", *_table([_brief(*kernel) for kernel in kernels[:_KERNELS_IN_BRIEF]])]
         lines += _more(len(kernels) - _KERNELS_IN_BRIEF, "kernel")
-    for heading, grouped in notes(facts).items():
+    for heading, grouped in notes(report).items():
         lines += ["", heading]
         for places, message in grouped[:_NOTES]:
             lines += _wrap(f"{places}: {message}" if places else message, "  ", "    ")
@@ -33,24 +33,24 @@ def render_text(facts: Facts) -> str:
     return "\n".join(lines)
 
 
-def title(facts: Facts) -> str:
-    return f"@{facts.entry} on {facts.target}: {_count(len(facts.kernels), 'kernel')}"
+def title(report: ProgramReport) -> str:
+    return f"@{report.entry} on {report.target}: {_count(len(report.kernels), 'kernel')}"
 
 
-def totals(facts: Facts) -> dict[str, str]:
-    moved = facts.sample or facts
+def totals(report: ProgramReport) -> dict[str, str]:
+    moved = report.sample or report
     before, after = moved.bytes_unfused, moved.bytes_fused or 0
     rows = {"traffic": f"{readable_bytes(after)} through main memory"}
     if before and after:
         rows["traffic"] += f"; {readable_bytes(before)} before fusion ({before / after:.1f}x)"
-    if facts.sample:
-        rows["traffic"] += f", if each ? is {facts.sample.size}"
-    times = [kernel.estimated_microseconds for kernel in facts.kernels]
+    if report.sample:
+        rows["traffic"] += f", if each ? is {report.sample.size}"
+    times = [kernel.estimated_microseconds for kernel in report.kernels]
     if times and None not in times:
         estimate = _time(sum(filter(None, times)))
         rows["time"] = f"{estimate} (an estimate from peak rates, without the launch; not measured)"
-    if facts.host_ops:
-        rows["on host"] = _tally(facts.host_ops)
+    if report.host_ops:
+        rows["on host"] = _tally(report.host_ops)
     return rows
 
 
@@ -71,14 +71,14 @@ def details(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
     return rows
 
 
-def notes(facts: Facts) -> dict[str, list[tuple[str, str]]]:
+def notes(report: ProgramReport) -> dict[str, list[tuple[str, str]]]:
     """Under each heading that applies, every distinct message with its places."""
     sections = {
         "values that go through memory, and why": [
-            Note(boundary.location, boundary.reason) for boundary in facts.boundaries
+            Note(boundary.location, boundary.reason) for boundary in report.boundaries
         ],
-        "scalar loops": [note for kernel in facts.kernels for note in kernel.scalar_loop_notes],
-        "accuracy": [note for kernel in facts.kernels for note in kernel.caveats],
+        "scalar loops": [note for kernel in report.kernels for note in kernel.scalar_loop_notes],
+        "accuracy": [note for kernel in report.kernels for note in kernel.caveats],
     }
     return {heading: _grouped(listed) for heading, listed in sections.items() if listed}
 
@@ -98,9 +98,9 @@ def _places(locations: list[str]) -> str:
     return _some([f"{file}:{_some(listed)}" for file, listed in places.items()])
 
 
-def sources(facts: Facts) -> list[dict[str, str]]:
+def sources(report: ProgramReport) -> list[dict[str, str]]:
     """Each kernel's lines by file, as ranges that no line of another kernel interrupts."""
-    used = {(file, n) for k in facts.kernels for file, lines in k.lines.items() for n in lines}
+    used = {(file, n) for k in report.kernels for file, lines in k.lines.items() for n in lines}
     rank = {line: number for number, line in enumerate(sorted(used))}
 
     def ranges(file: str, lines: list[int]) -> str:
@@ -108,7 +108,7 @@ def sources(facts: Facts) -> list[dict[str, str]]:
         runs = [[line for _, line in run] for _, run in grouped]
         return _some([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs])
 
-    return [{file: ranges(file, n) for file, n in k.lines.items()} for k in facts.kernels]
+    return [{file: ranges(file, n) for file, n in k.lines.items()} for k in report.kernels]
 
 
 def _space(kernel: KernelReport) -> str:

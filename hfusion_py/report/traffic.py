@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
 from hfusion_py.dialect.func import ReturnOp
+from hfusion_py.dialect.interfaces import Pattern, data_operands, pattern_of
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.body import buffer_element
-from hfusion_py.lowering.kinds import RESHAPES, Kind, data_operands, kind_of
-from hfusion_py.lowering.shapes import Shapes
-from hfusion_py.lowering.sizes import Size, product
+from hfusion_py.lowering.fusion.prepare import is_reshape
 
 _MOVE_NO_DATA = (
     ReturnOp,
@@ -23,7 +24,6 @@ _MOVE_NO_DATA = (
     vec.AllocOp,
     vec.LaunchOp,
 )
-_RENAME_BUFFERS = (*RESHAPES, bufferization.MaterializeInDestinationOp)
 
 
 def touches_data(op: Operation) -> bool:
@@ -44,7 +44,11 @@ def static(count: Size) -> int | None:
 
 def of_op(op: Operation, shapes: Shapes) -> Size:
     """What the op moves if it runs alone."""
-    if not touches_data(op) or isinstance(op, _RENAME_BUFFERS):
+    if (
+        not touches_data(op)
+        or is_reshape(op)
+        or isinstance(op, bufferization.MaterializeInDestinationOp)
+    ):
         return 0
     if isinstance(op, tensor.ExtractOp):
         return element_of(op.results[0].type).bytes
@@ -52,7 +56,7 @@ def of_op(op: Operation, shapes: Shapes) -> Size:
     if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):
         moved = [op.source if isinstance(op, tensor.InsertSliceOp) else op.results[0]] * 2
     else:
-        operands = op.operands if kind_of(op) is Kind.HOST else data_operands(op)
+        operands = op.operands if pattern_of(op) is Pattern.HOST else data_operands(op)
         moved = [*{v for v in operands if not isinstance(v.owner, tensor.EmptyOp)}, *op.results]
     return total(shapes.count(v) * element_of(v.type).bytes for v in moved if is_shaped(v.type))
 
@@ -60,7 +64,7 @@ def of_op(op: Operation, shapes: Shapes) -> Size:
 def of_launch(launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes) -> tuple[Size, Size]:
     """What the kernel reads, and what it writes."""
     passed: dict[vec.Index, SSAValue] = dict(zip(kernel.index_args, launch.arguments, strict=False))
-    sizes = [shapes.index(passed.get(size, size)) for size in kernel.sizes]
+    sizes = [shapes.solved(passed.get(size, size)) for size in kernel.sizes]
 
     def viewed(op: vec.LoadOp | vec.StoreOp) -> Size:
         along = (n for n, stride in zip(sizes, op.view.strides, strict=True) if stride != 0)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hfusion_py.numerics.elements import Array
-from hfusion_py.runtime.memory import CACHE_LINE
 from hfusion_py.runtime.pool import run_tasks, share
+from hfusion_py.targets.cpu import CACHE_LINE
 
 _BLOCK = 1 << 17
 _STRETCH = 256

@@ -16,14 +16,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from hfusion_py.dialect import arith, memref, tensor, vec
+from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
-from hfusion_py.lowering.kinds import captured
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import run_op
-from hfusion_py.runtime.launches import CompileLaunch, check_views, forms_of
+from hfusion_py.runtime.launches import CompileLaunch, check_views, variants_of
 from hfusion_py.runtime.memory import allocator, require_memory, span_bytes, underlying
 from hfusion_py.runtime.program import check_out_shapes
 
@@ -55,10 +55,10 @@ class HostFunction:
         values = [*block.args, *(result for op in self._ops for result in op.results)]
         self._register = {value: number for number, value in enumerate(values)}
         self._results = [self._register[value] for value in self._end.operands]
-        self._forms = {
-            op: forms_of(op, kernels) for op in self._ops if isinstance(op, vec.LaunchOp)
+        self._variants = {
+            op: variants_of(op, kernels) for op in self._ops if isinstance(op, vec.LaunchOp)
         }
-        self._binders = {op: compile_launch(forms) for op, forms in self._forms.items()}
+        self._binders = {op: compile_launch(variants) for op, variants in self._variants.items()}
         self.written = self._written_arguments()
 
         self._dynamic = [a.index for a in block.args if None in shape_of(a.type)]
@@ -72,8 +72,8 @@ class HostFunction:
 
     def _written_arguments(self) -> list[int]:
         written = set()
-        for launch, forms in self._forms.items():
-            for buffer in set().union(*(form.written() for form in forms)):
+        for launch, variants in self._variants.items():
+            for buffer in set().union(*(variant.written() for variant in variants)):
                 value = launch.arguments[getattr(buffer, "index")]  # noqa: B009
                 if isinstance(value, BlockArgument) and value.type.name == "memref":
                     written.add(value.index)
@@ -84,12 +84,12 @@ class HostFunction:
     def _decides_sizes(self, argument: SSAValue) -> bool:
         """Whether the host, and not just a kernel, needs this scalar."""
         return not is_shaped(argument.type) and any(
-            use.operation not in self._forms or use.index < self._index_count(use.operation)
+            use.operation not in self._variants or use.index < self._index_count(use.operation)
             for use in argument.uses
         )
 
     def _index_count(self, launch: Any) -> int:
-        return len(self._forms[launch][0].index_args)
+        return len(self._variants[launch][0].index_args)
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
         key: Hashable = None
@@ -149,8 +149,10 @@ class HostFunction:
                 for result in op.results:
                     if None not in (shape := shape_of(result.type)):
                         known[self._register[result]] = _stand_in([n or 0 for n in shape])
-            launched = launched or op in self._forms
-            if dying := [n for n in self._dying.get(op, ()) if n in sizes or op not in self._forms]:
+            launched = launched or op in self._variants
+            if dying := [
+                n for n in self._dying.get(op, ()) if n in sizes or op not in self._variants
+            ]:
                 held -= sum(sizes.get(number, 0) for number in dying)
                 steps.append(_forget(dying))
         return self._finish(known, settled, steps, foreseen)
@@ -197,8 +199,8 @@ class HostFunction:
             values = op.arguments[count:]
             data = [self._register[value] for value in values]
             lengths = [_length(value, registers[self._register[value]]) for value in values]
-            for form in self._forms[op]:
-                check_views(form, indices, lengths)
+            for variant in self._variants[op]:
+                check_views(variant, indices, lengths)
             run = self._binders[op](indices)
             if any(strided_layout(value.type) for value in values):
                 return lambda registers: run(*[underlying(registers[number]) for number in data])

@@ -6,10 +6,11 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect import bufferization, memref
 from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.numerics.elements import Array
-from hfusion_py.reference import check_runnable, run_function
+from hfusion_py.reference import run_function
 from hfusion_py.runtime.program import check_out_shapes
 
 

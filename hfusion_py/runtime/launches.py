@@ -8,22 +8,18 @@ from xdsl.ir import SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.dialect.vec.types import resolve
 
 Run = Callable[..., None]
 """Takes a kernel's data arguments: a dense array for each buffer, a 0-d one for each scalar."""
 Bind = Callable[[tuple[int, ...]], Run]
 """Takes a kernel's index arguments. It is called once for each set of sizes."""
 CompileLaunch = Callable[[Sequence[vec.KernelOp]], Bind]
-"""Takes the one or two forms that a `vec.launch` names."""
+"""Takes the one or two variants that a `vec.launch` names."""
 
 
-def resolve(index: vec.Index, indices: Sequence[int]) -> int:
-    """The value of a size, offset or stride, given its kernel's index arguments."""
-    return index if isinstance(index, int) else indices[getattr(index, "index")]  # noqa: B009
-
-
-def forms_of(launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp]) -> list[vec.KernelOp]:
-    forms = []
+def variants_of(launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp]) -> list[vec.KernelOp]:
+    variants = []
     for name in launch.kernel_names:
         if name not in kernels:
             raise error_at(launch, f"there is no kernel @{name}")
@@ -32,8 +28,8 @@ def forms_of(launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp]) -> list[vec
             map(_is_passable, launch.arguments, parameters)
         ):
             raise error_at(launch, f"these arguments are not the ones that @{name} takes")
-        forms.append(kernels[name])
-    return forms
+        variants.append(kernels[name])
+    return variants
 
 
 def _is_passable(argument: SSAValue, parameter: SSAValue) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.numerics.elements import Array
+from hfusion_py.targets.cpu import CACHE_LINE
 
-CACHE_LINE = 64
 _ALIGN_FROM = 1 << 18
 
 

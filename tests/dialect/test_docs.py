@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from hfusion_py.analysis.support import is_supported
 from hfusion_py.dialect.bufferization import Bufferization
 from hfusion_py.dialect.memref import MemRef
-from hfusion_py.reference.handlers import handler_for
 
 
 def test_the_ops_that_do_not_compile_are_listed():
@@ -12,4 +12,4 @@ def test_the_ops_that_do_not_compile_are_listed():
     listed = page.partition("refused when compiled:")[2].partition("\n## ")[0]
     for op in (*MemRef.operations, *Bufferization.operations):
         is_listed = f"`{op.name}`" in listed or f"`{op.name.partition('.')[2]}`" in listed
-        assert is_listed == (handler_for(op) is None), op.name
+        assert is_listed == (not is_supported(op)), op.name

@@ -28,7 +28,7 @@ def run(formula, inputs, reduced=()):
     for value in formula(builder, *tiles):
         element = builder.element(value)
         buffer = block.insert_arg(vec.BufferType(element), len(block.args))
-        builder.add(vec.StoreOp(value, buffer, vec.View(0, strides)))
+        builder.insert(vec.StoreOp(value, buffer, vec.View(0, strides)))
         outputs.append(np.empty(np.delete([rows, columns], list(reduced)), element.dtype))
     compile_launch([vec.KernelOp("k", [rows, columns], reduced, block)], 1)(())(*inputs, *outputs)
     return outputs

@@ -1,4 +1,4 @@
-"""Each form that a kernel's loops take, against numpy, with every array beside a guard page."""
+"""Each variant that a kernel's loops take, against numpy, with every array beside a guard page."""
 
 import ctypes
 import mmap
@@ -55,8 +55,8 @@ def always_threaded(host, monkeypatch):
 @pytest.fixture
 def all_large(monkeypatch):
     """Treats every kernel as one whose data is in main memory."""
-    monkeypatch.setattr("hfusion_py.backends.native.schedule._LARGE", 0)
-    monkeypatch.setattr("hfusion_py.backends.native.schedule._BYPASS_FROM", 0)
+    monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._LARGE", 0)
+    monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._BYPASS_FROM", 0)
 
 
 @pytest.mark.parametrize("element", ["i1", "i8", "f16", "f32", "i64"])
@@ -99,8 +99,8 @@ def test_a_strided_view_touches_only_its_own_span(element, step):
 def test_transposed_loads_and_stores(cpu, element):
     w = Writer()
     x, y = (w.arg(element, (2, 3, 3), [False, True, True]) for _ in range(2))
-    turned = w.transpose(x, [0, 2, 1])
-    loading = native(w, w.apply("sub", turned, y))
+    transposed = w.transpose(x, [0, 2, 1])
+    loading = native(w, w.apply("sub", transposed, y))
     storing = native(w, w.transpose(w.apply("sub", x, y), [0, 2, 1]))
     for rows, columns in (3, 50), (9, 13), (531, 139):
         a, b = (whole_numbers((2, rows, columns), element) for _ in range(2))
@@ -226,8 +226,8 @@ def test_a_kernel_of_thousands_of_ops():
 def test_random_programs_in_the_forms_that_large_sizes_take(cpu, long_kernel, monkeypatch):
     small = {"_TASK": 16, "_STREAMED_ROW": 9, "_BLOCK_ROWS": 8, "_BLOCK_COLUMNS": 64}
     for name, number in small.items():
-        monkeypatch.setattr(f"hfusion_py.backends.native.schedule.{name}", number)
-    monkeypatch.setattr("hfusion_py.backends.native.stages._LONG_KERNEL", long_kernel)
+        monkeypatch.setattr(f"hfusion_py.lowering.cpu.schedule.{name}", number)
+    monkeypatch.setattr("hfusion_py.lowering.cpu.streams._LONG_KERNEL", long_kernel)
     for number in range(10):
         program = RandomProgram(Random(f"{cpu} {long_kernel} {number}"), steps=16)
         expected = program.outcome(hf.compile(program.text, backend="reference"))

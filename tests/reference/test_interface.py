@@ -6,7 +6,9 @@ import pytest
 from support.stages import entry
 
 import hfusion_py as hf
-from hfusion_py.reference import check_runnable, combiner_of, run_function, run_op
+from hfusion_py.analysis.combiners import combiner_of
+from hfusion_py.analysis.support import check_runnable
+from hfusion_py.reference import run_function, run_op
 
 CHAIN = """func.func @f(%x: tensor<2xf32>, %s: f32) -> (tensor<2xf32>, tensor<2xf32>) {
   %0 = arith.negf %x : tensor<2xf32>

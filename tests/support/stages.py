@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import hfusion_py as hf
+from hfusion_py.analysis.combiners import combiner_of
+from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect.locations import place_in
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.compare import same_bits
-from hfusion_py.reference import check_runnable, combiner_of, run_function
+from hfusion_py.reference import run_function
 
 PIPELINES = ("hfusion-convert", "hfusion-convert,hfusion-simplify", "hfusion-simplify")
 _REWRITTEN = ("linalg.generic", "linalg.map", "tensor.pad", "tensor.concat", "func.call")

@@ -2,6 +2,7 @@
 
 from math import prod
 
+from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.program import Launch, Program
@@ -12,7 +13,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.slots import Buffer
-from hfusion_py.lowering.ascend.stages import When, stages_of, varying_axes
+from hfusion_py.lowering.ascend.stages import When, stages_of
 from hfusion_py.lowering.ascend.steps import c_type, call_of
 
 _INLINE = "__aicore__ inline"
@@ -84,7 +85,9 @@ class _KernelPrinter:
         self.stages = stages_of(self.kernel)
         self.functions: dict[str, list[str]] = {}
         axes = varying_axes(self.kernel) if self.stages[0].when is When.SHARED else {}
-        self.shared_axes = frozenset[int]().union(*(axes.get(op, ()) for op in self.stages[0].ops))
+        self.shared_axes = frozenset[int]().union(
+            *(axes.get(v, ()) for op in self.stages[0].ops for v in op.results)
+        )
 
     def run(self) -> None:
         out, tile, data = self.out, self.frame.tile, f"{self.launch.name}Launch"

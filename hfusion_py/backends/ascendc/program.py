@@ -15,7 +15,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
-from hfusion_py.runtime.launches import forms_of
+from hfusion_py.runtime.launches import variants_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.calls import C_TYPES
 
@@ -94,7 +94,7 @@ class Program:
         self._names, self._ports = Names(), dict[SSAValue, Port]()
 
         kernels = vec.kernels_of(module)
-        forms = {op: forms_of(op, kernels) for op in self.ops if isinstance(op, vec.LaunchOp)}
+        forms = {op: variants_of(op, kernels) for op in self.ops if isinstance(op, vec.LaunchOp)}
         written = {
             launch.arguments[kernel.body.block.args.index(buffer)]
             for launch, launched in forms.items()

@@ -4,50 +4,54 @@ A task is a box in the iteration space. Every axis is a loop, and the last one i
 vector. Tile values live in registers, so the kernel's slots and tile size play no part.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.stages import Stage
 from hfusion_py.backends.native import casts, maps, memory
-from hfusion_py.backends.native.frame import Frame
-from hfusion_py.backends.native.ir import Cpu, Module, Type, Value, select
+from hfusion_py.backends.native.frame import CallFrame
+from hfusion_py.backends.native.ir import Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator
-from hfusion_py.backends.native.schedule import MOST_LANES, Form, uses_scratch
-from hfusion_py.backends.native.stages import Access, Stage, Stages, cost, element_bytes, needed_ops
 from hfusion_py.backends.native.transposes import Transposer
-from hfusion_py.backends.native.walk import Carried, Step, Walk
+from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
 from hfusion_py.dialect import vec
-from hfusion_py.runtime.memory import CACHE_LINE
+from hfusion_py.dialect.dispatch import dispatch
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.lowering.cpu.schedule import MOST_LANES, Variant, uses_scratch
+from hfusion_py.lowering.cpu.streams import Access, Stages, cost, element_bytes, needed_ops
+from hfusion_py.targets.cpu import CACHE_LINE, Cpu
 
 _BLOCK = 64
 """The most ops in one of LLVM's blocks."""
 
 
-def write_kernel(stages: Stages, form: Form, cpu: Cpu) -> Module:
-    frame = Frame(Module(cpu), stages, form)
-    frame.take_tasks(_Writer(frame, stages, form).task)
+def write_kernel(stages: Stages, variant: Variant, cpu: Cpu) -> Module:
+    frame = CallFrame(Module(cpu), stages, variant)
+    frame.take_tasks(_Writer(frame, stages, variant).task)
     return frame.code.module
 
 
 class _Writer:
-    def __init__(self, frame: Frame, stages: Stages, form: Form) -> None:
-        self.frame, self.code, self.stages, self.form = frame, frame.code, stages, form
-        self.lanes, self.last = form.lanes, len(stages.sizes) - 1
+    def __init__(self, frame: CallFrame, stages: Stages, variant: Variant) -> None:
+        self.frame, self.code, self.stages, self.variant = frame, frame.code, stages, variant
+        self.lanes, self.last = variant.lanes, len(stages.sizes) - 1
         self.values: dict[SSAValue, Value] = dict(frame.scalars)
-        self.walk = Walk(frame, stages, form)
-        self.transposer = Transposer(frame, self.walk, stages, form)
+        self.walk = Walk(frame, stages, variant)
+        self.transposer = Transposer(frame, self.walk, stages, variant)
         # Part of a line that goes past the cache costs far more than a whole one.
         self.streamed_out = [
             op
             for op in stages.write_only
-            if form.bypasses_cache and form.lanes * element_bytes(op) >= CACHE_LINE
+            if variant.bypasses_cache and variant.lanes * element_bytes(op) >= CACHE_LINE
         ]
 
-        self.in_scratch = uses_scratch(stages, form)
-        self.repeats = stages.repeats if form.keeps else {}
-        aside = stages.shared if self.in_scratch else stages.kept * form.keeps
-        self.rooms = {value: number for number, value in enumerate(aside)}
+        self.in_scratch = uses_scratch(stages, variant)
+        self.repeats = stages.repeats if variant.keeps else {}
+        aside = stages.shared if self.in_scratch else stages.kept * variant.keeps
+        self.slots = {value: number for number, value in enumerate(aside)}
         self.shared = set(stages.shared)
         self.totals: Carried = []
 
@@ -56,7 +60,7 @@ class _Writer:
         self._nest(outer, self.stages.views, self._stages, [])
 
     def _nest(
-        self, axes: list[int], ops: Collection[Operation], inner: Step, carried: Carried
+        self, axes: list[int], ops: Collection[Operation], inner: LoopBody, carried: Carried
     ) -> Carried:
         if self.last - 1 in axes:
             axes, inner = axes[:-1], partial(self.transposer.rows, ops, inner)
@@ -70,7 +74,7 @@ class _Writer:
                 if stage.sweep
                 else partial(self._between, stage, previous)
             )
-            if self.form.is_split:
+            if self.variant.is_split:
                 self.code.choose(self.frame.field("stage").equals(number), write)
             else:
                 write()
@@ -79,7 +83,7 @@ class _Writer:
 
     # Stages
 
-    def _row(self, ops: Sequence[Operation], step: Step, carried: Carried) -> Carried:
+    def _row(self, ops: Sequence[Operation], step: LoopBody, carried: Carried) -> Carried:
         """Does the ops that no column changes once, and the others and `step` for each vector."""
         self.walk.start_row()
         self._run([op for op in ops if op not in self.stages.along_columns])
@@ -91,16 +95,16 @@ class _Writer:
             self._run([op for op in ops if op in self.stages.along_columns])
             return step(carried)
 
-        if not self.form.is_streaming:
+        if not self.variant.is_streaming:
             return self.walk.columns(vector, carried)
         outputs = [op for op in self.streamed_out if op in ops]
         return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
 
     def _fetched_ahead(self, ops: Sequence[Operation]) -> list[Access]:
-        if not (self.form.is_large and ops):
+        if not (self.variant.is_large and ops):
             return []
         streams = [op for op in self.stages.streams if op not in self.streamed_out]
-        if not self.form.is_row_cached:
+        if not self.variant.is_row_cached:
             return [op for op in streams if op in ops]
         # The next row arrives while the slowest sweep works on this one.
         slowest = max(self.stages.sweeps[1:], key=lambda s: sum(map(cost, self._needed(s))))
@@ -112,7 +116,7 @@ class _Writer:
         return self.walk.address(op).offset(distance, element_bytes(op))
 
     def _needed(self, stage: Stage) -> list[Operation]:
-        return needed_ops(stage.ops, self.repeats)
+        return needed_ops(stage, self.repeats)
 
     def _between(self, stage: Stage, sweep: vec.SweepOp | None) -> None:
         def step(carried: Carried) -> Carried:
@@ -131,7 +135,7 @@ class _Writer:
 
     def _accumulators(self, sweep: vec.SweepOp) -> list[Accumulator]:
         return [
-            Accumulator(r.function, r.tile.element, self.form.has_long_sums)
+            Accumulator(r.function, r.tile.element, self.variant.has_long_sums)
             for r in sweep.reductions
         ]
 
@@ -140,11 +144,11 @@ class _Writer:
         accumulators, reductions = self._accumulators(stage.sweep), stage.sweep.reductions
         ops = [op for op in self._needed(stage) if not isinstance(op, vec.ReduceOp)]
         starts = [accumulator.start(self.code, self.lanes) for accumulator in accumulators]
-        in_registers = self.stages.reduces_columns or self.form.is_narrow
+        in_registers = self.stages.reduces_columns or self.variant.is_narrow
 
         def put(totals: Carried) -> Carried:
             for number, total in enumerate(totals):
-                self._save(self._partial_room(self.frame.piece, number, len(totals)), total)
+                self._save(self._partial_slot(self.frame.piece, number, len(totals)), total)
             return []
 
         def step(totals: Carried) -> Carried:
@@ -164,7 +168,7 @@ class _Writer:
         self.totals = starts
         if starts and not in_registers:
             self.walk.columns(lambda _: put(starts), [])
-        if not self.form.is_empty:
+        if not self.variant.is_empty:
             axes = [axis for axis in self.stages.reduced if axis != self.last]
             self.totals = self._nest(
                 axes, ops, partial(self._row, ops, step), starts * in_registers
@@ -182,7 +186,7 @@ class _Writer:
                 triples = zip(accumulators, totals, self._partials(piece, starts), strict=True)
                 return [accumulator.combine(total, part) for accumulator, total, part in triples]
 
-            pieces = self.frame.field("pieces") if self.form.is_split else 1
+            pieces = self.frame.field("pieces") if self.variant.is_split else 1
             totals = self.code.loop(0, pieces, add_piece, starts)
         for result, accumulator, total in zip(sweep.results, accumulators, totals, strict=True):
             if self.stages.reduces_columns:
@@ -191,24 +195,24 @@ class _Writer:
 
     # Scratch
 
-    def _partial_room(self, piece: Value, number: int, count: int) -> Value:
-        return piece * count + (len(self.rooms) + number)
+    def _partial_slot(self, piece: Value, number: int, count: int) -> Value:
+        return piece * count + (len(self.slots) + number)
 
     def _partials(self, piece: Value, models: Carried) -> Carried:
-        rooms = (self._partial_room(piece, number, len(models)) for number in range(len(models)))
-        return [self._restore(room, model.type) for room, model in zip(rooms, models, strict=True)]
+        slots = (self._partial_slot(piece, number, len(models)) for number in range(len(models)))
+        return [self._restore(slot, model.type) for slot, model in zip(slots, models, strict=True)]
 
-    def _place(self, room: Value | int, type: Type) -> Value:
-        address = self.frame.room(room)
+    def _place(self, slot: Value | int, type: Type) -> Value:
+        address = self.frame.slot(slot)
         if self.in_scratch and self.stages.reduces_columns:
             return address
         return address.offset(self.walk.within_box(-1) + MOST_LANES, max(type.bits // 8, 1))
 
-    def _save(self, room: Value | int, value: Value) -> None:
-        memory.store(self._place(room, value.type), value, self.code.index(1), None)
+    def _save(self, slot: Value | int, value: Value) -> None:
+        memory.store(self._place(slot, value.type), value, self.code.index(1), None)
 
-    def _restore(self, room: Value | int, type: Type) -> Value:
-        return memory.load(self._place(room, type), type, self.code.index(1), None)
+    def _restore(self, slot: Value | int, type: Type) -> Value:
+        return memory.load(self._place(slot, type), type, self.code.index(1), None)
 
     # Ops
 
@@ -219,13 +223,13 @@ class _Writer:
         if isinstance(op := value.owner, vec.ConstantOp):
             return casts.constant(self.code, op.array, op.tile.element, self.lanes)
         if self.in_scratch and value in self.shared:
-            return self._restore(self.rooms[value], self._type(value))
+            return self._restore(self.slots[value], self._type(value))
         return self.values[value]
 
     def _define(self, result: SSAValue, value: Value) -> None:
         self.values[result] = value
-        if result in self.rooms:
-            self._save(self.rooms[result], value)
+        if result in self.slots:
+            self._save(self.slots[result], value)
 
     def _run(self, ops: Sequence[Operation]) -> None:
         for number, op in enumerate(ops, 1):
@@ -239,22 +243,30 @@ class _Writer:
     def _compute(self, op: Operation) -> Value:
         result = op.results[0]
         if result in self.repeats:
-            return self._restore(self.rooms[self.repeats[result]], self._type(result))
-        if isinstance(op, vec.LoadOp):
-            return self._load(op, self._type(result))
-        if isinstance(op, vec.IotaOp):
-            bits = op.tile.element.bits
-            first, step = self.walk.position(op).resize(bits), self.walk.step(op).resize(bits)
-            return first.splat(self.lanes) + memory.ramp(step, self.lanes)
-        operands = [self._value(operand) for operand in op.operands]
-        if not isinstance(op, vec.MapOp | vec.CastOp):
-            return operands[0].convert("bitcast", self._type(result))
-        source = vec.tile_of(op.operands[-1]).element
-        if isinstance(op, vec.MapOp):
-            name, formula = op.function, partial(maps.apply, op.function, source)
-        else:
-            name = f"to.{op.tile.element}.{op.how.data.replace(' ', '.')}"
-            formula = partial(casts.cast, source, op.tile.element, op.rule)
+            return self._restore(self.slots[self.repeats[result]], self._type(result))
+        return dispatch(_FORMULAS, op, "the native backend")(self, op)
+
+    def _iota(self, op: vec.IotaOp) -> Value:
+        bits = op.tile.element.bits
+        first, step = self.walk.position(op).resize(bits), self.walk.step(op).resize(bits)
+        return first.splat(self.lanes) + memory.ramp(step, self.lanes)
+
+    def _same_bits(self, op: vec.BroadcastOp | vec.CopyOp | vec.ReinterpretOp) -> Value:
+        return self._value(op.source).convert("bitcast", self._type(op.result))
+
+    def _map(self, op: vec.MapOp) -> Value:
+        if not maps.has_formula(op.function, op.element):
+            message = f"the native backend has no formula for '{op.function}' on {op.element}"
+            raise error_at(op, message, "use the numpy backend")
+        return self._apply(op, op.function, partial(maps.apply, op.function, op.element))
+
+    def _cast(self, op: vec.CastOp) -> Value:
+        source, to = vec.tile_of(op.source).element, op.tile.element
+        name = f"to.{to}.{op.how.data.replace(' ', '.')}"
+        return self._apply(op, name, partial(casts.cast, source, to, op.rule))
+
+    def _apply(self, op: Operation, name: str, formula: maps.Formula) -> Value:
+        operands, source = map(self._value, op.operands), vec.tile_of(op.operands[-1]).element
         if self.stages.is_long:
             return self.code.outlined(f"{name}.{source}", formula, *operands)
         return formula(*operands)
@@ -283,3 +295,12 @@ class _Writer:
             return []
 
         self.walk.guarded(write)
+
+
+_FORMULAS: dict[type[Operation], Callable[[_Writer, Any], Value]] = {
+    vec.CastOp: _Writer._cast,
+    vec.IotaOp: _Writer._iota,
+    vec.LoadOp: lambda writer, op: writer._load(op, writer._type(op.result)),
+    vec.MapOp: _Writer._map,
+    **dict.fromkeys((vec.BroadcastOp, vec.CopyOp, vec.ReinterpretOp), _Writer._same_bits),
+}

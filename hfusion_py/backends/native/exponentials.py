@@ -28,7 +28,7 @@ _SQRT_HALF = math.sqrt(0.5)
 
 
 def _exponent_reach(x: Value) -> int:
-    """Two to this power overflows, and to its negative rounds to zero, with room to spare."""
+    """Two to this power overflows, and to its negative rounds to zero, with slot to spare."""
     return bias(x) + 3 * fraction_bits(x)
 
 

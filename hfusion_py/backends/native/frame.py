@@ -8,10 +8,10 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from hfusion_py.backends.native import casts, memory
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value, select
-from hfusion_py.backends.native.schedule import Form, Schedule
-from hfusion_py.backends.native.stages import Stages
 from hfusion_py.dialect import vec
-from hfusion_py.runtime.memory import CACHE_LINE
+from hfusion_py.lowering.cpu.schedule import Schedule, Variant
+from hfusion_py.lowering.cpu.streams import Stages
+from hfusion_py.targets.cpu import CACHE_LINE
 
 ENTRY = "run"
 SIGNATURE = ctypes.CFUNCTYPE(
@@ -25,7 +25,7 @@ region for each thread, or for each tile if threads share them.
 
 _FIELDS = (
     *("stage", "threads", "shares", "pieces"),
-    *("all_threads", "room_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
+    *("all_threads", "slot_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
     *("blocks", "block_rows", "block_columns", "pitch", "block_bytes"),
 )
 """A plan's first words. Then come the extents, the counts, the indices and the threads' tasks."""
@@ -40,28 +40,28 @@ def plan(
 ) -> bytes:
     """`workers` of the launch's threads run this stage, in which each tile is `shares` tasks."""
     words = [stage, workers, shares, schedule.pieces, threads]
-    words += [schedule.room_bytes, schedule.region_bytes, *schedule.ahead, *schedule.block]
+    words += [schedule.slot_bytes, schedule.region_bytes, *schedule.ahead, *schedule.block]
     words += [*schedule.extents, *schedule.counts, *indices]
     words += [schedule.tiles * shares * number // workers for number in range(workers + 1)]
     return array("q", words).tobytes()
 
 
 def workspace_bytes(schedule: Schedule, threads: int) -> int:
-    regions = schedule.tiles if schedule.form.is_split else threads
+    regions = schedule.tiles if schedule.variant.is_split else threads
     blocks = threads * schedule.block.views * schedule.block.bytes
     return (threads + 1) * CACHE_LINE + blocks + regions * schedule.region_bytes
 
 
-class Frame:
+class CallFrame:
     box: list[tuple[Value, Value]]
     """Where the current task starts and stops along each axis."""
     piece: Value
     _blocks: Value
     _region: Value
 
-    def __init__(self, module: Module, stages: Stages, form: Form) -> None:
+    def __init__(self, module: Module, stages: Stages, variant: Variant) -> None:
         self.code = code = Function(module, ENTRY, [POINTER, POINTER, POINTER, INDEX])
-        self._stages, self._form = stages, form
+        self._stages, self._variant = stages, variant
         arrays, self._unread, workspace, self._thread = code.arguments
         self._workspace = workspace.offset(_ARRAY_DATA).load(POINTER)
         self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
@@ -74,7 +74,7 @@ class Frame:
             item = arrays.offset(_TUPLE_ITEMS + 8 * number).load(POINTER)
             data = self.buffers[argument] = item.offset(_ARRAY_DATA).load(POINTER)
             if isinstance(argument.type, vec.TileType):
-                type = casts.held_as(argument.type.element, form.lanes)
+                type = casts.held_as(argument.type.element, variant.lanes)
                 self.scalars[argument] = memory.load(data, type, code.index(0), None)
 
     def _read(self, count: int) -> list[Value]:
@@ -85,9 +85,9 @@ class Frame:
     def field(self, name: str) -> Value:
         return self._fields[name]
 
-    def room(self, number: Value | int) -> Value:
+    def slot(self, number: Value | int) -> Value:
         """The current tile's scratch for one value."""
-        return self._region.offset(self.field("room_bytes") * number)
+        return self._region.offset(self.field("slot_bytes") * number)
 
     def block(self, number: Value | int) -> Value:
         """This thread's scratch for one transposed view."""
@@ -97,7 +97,9 @@ class Frame:
         if isinstance(index, int):
             return self.code.index(index)
         assert isinstance(index, BlockArgument)
-        return self.code.index(1) if index.index in self._form.units else self._indices[index.index]
+        return (
+            self.code.index(1) if index.index in self._variant.units else self._indices[index.index]
+        )
 
     def take_tasks(self, write_task: Callable[[], None]) -> None:
         """Each thread has a stretch of the tasks, and helps with the others' when it is done.
@@ -125,31 +127,31 @@ class Frame:
             return []
 
         code.loop(self._thread, self._thread + threads, stretch)
-        if self._form.bypasses_cache:
+        if self._variant.bypasses_cache:
             code.do("fence seq_cst")
 
     def _locate(self, task: Value) -> None:
-        code, form, stages = self.code, self._form, self._stages
+        code, variant, stages = self.code, self._variant, self._stages
         tile, self.piece = task, code.index(0)
-        if form.is_split:
+        if variant.is_split:
             tile, self.piece = task / self.field("shares"), task % self.field("shares")
         threads = self.field("all_threads")
         scratch = self._workspace.offset((threads + 1) * CACHE_LINE)
         aligned = code.call("llvm.ptrmask.p0.i64", POINTER, scratch, code.index(-CACHE_LINE))
-        region = tile if form.is_split else self._thread
+        region = tile if variant.is_split else self._thread
         blocks_bytes = self.field("blocks") * self.field("block_bytes")
         self._blocks = aligned.offset(self._thread * blocks_bytes)
         self._region = aligned.offset(threads * blocks_bytes + region * self.field("region_bytes"))
 
         self.box = [(code.index(0), self.index(size)) for size in stages.sizes]
         self._cut(stages.parallel, tile)
-        if form.is_split:
+        if variant.is_split:
             self._cut(stages.reduced, self.piece)
 
     def _cut(self, axes: Sequence[int], number: Value) -> None:
         """Narrows the box to the one with this number, counting along the last axis first."""
         sizes = self._stages.sizes
-        narrow = len(sizes) - 1 if self._form.is_narrow else None
+        narrow = len(sizes) - 1 if self._variant.is_narrow else None
         axes = [axis for axis in axes if sizes[axis] != 1 and axis != narrow]
         for axis in reversed(axes):
             place = number

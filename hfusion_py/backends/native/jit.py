@@ -9,8 +9,9 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from hfusion_py.backends.native.ir import Cpu, Module
+from hfusion_py.backends.native.ir import Module
 from hfusion_py.errors import HFusionError
+from hfusion_py.targets.cpu import Cpu
 
 _library_numbers = itertools.count()
 

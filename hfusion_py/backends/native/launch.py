@@ -9,13 +9,13 @@ import numpy as np
 from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.codegen import write_kernel
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
-from hfusion_py.backends.native.schedule import Form, Schedule, schedule
-from hfusion_py.backends.native.stages import Stages
 from hfusion_py.dialect import vec
+from hfusion_py.lowering.cpu.schedule import Schedule, Variant, schedule
+from hfusion_py.lowering.cpu.streams import Stages
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Bind, Run
-from hfusion_py.runtime.memory import CACHE_LINE
 from hfusion_py.runtime.pool import run_tasks
+from hfusion_py.targets.cpu import CACHE_LINE
 
 _WORK_PER_THREAD = 3 << 19
 """Points times the cost of one: with less, waking a thread takes longer than it saves."""
@@ -23,19 +23,19 @@ _MOST_SCRATCH = 24 << 20
 """For all threads together."""
 
 
-def compile_launch(forms: Sequence[vec.KernelOp], threads: int) -> Bind:
+def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     """Code is built when sizes first need it."""
-    stages, target = Stages(forms[-1]), host_cpu()
-    built: dict[Form, MachineCode] = {}
+    stages, target = Stages(variants[-1]), host_cpu()
+    built: dict[Variant, MachineCode] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
-        chosen = schedule(stages, indices, target)
+        chosen = schedule(stages, indices, target.vector_bits)
         if not chosen.tiles:
             return lambda *_: None
-        code = built.get(chosen.form)
+        code = built.get(chosen.variant)
         if code is None:
-            module = write_kernel(stages, chosen.form, target)
-            code = built[chosen.form] = MachineCode(module, frame.ENTRY)
+            module = write_kernel(stages, chosen.variant, target)
+            code = built[chosen.variant] = MachineCode(module, frame.ENTRY)
         useful = prod(chosen.sizes) * stages.cost // _WORK_PER_THREAD
         shared = frame.workspace_bytes(chosen, 0)
         useful = min(
@@ -58,7 +58,7 @@ class _Launch:
     ) -> None:
         self._code, self._entry = code, frame.SIGNATURE(code.address)
         runs = [(0, threads, 1)]
-        if chosen.form.is_split:
+        if chosen.variant.is_split:
             runs = [
                 (number, threads, chosen.pieces) if stage.sweep else (number, 1, 1)
                 for number, stage in enumerate(stages.all)

@@ -125,6 +125,10 @@ _ON_BOOLS = {"add": "vor", "mul": "vand", "vand": "vand", "vor": "vor", "vxor": 
 """The functions that are one bitwise instruction on i1. The others go through bytes."""
 
 
+def has_formula(function: str, element: Element) -> bool:
+    return function == "select" or function in (ON_FLOATS if element.is_float else ON_INTS)
+
+
 def apply(function: str, element: Element, *operands: Value) -> Value:
     if function == "select":
         return select(*operands)

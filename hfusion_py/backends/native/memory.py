@@ -1,8 +1,8 @@
-"""Moves vectors to and from memory. A lane that its mask turns off touches nothing."""
+"""Moves vectors to and from memory. A lane that its mask transposes off touches nothing."""
 
 from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
-from hfusion_py.backends.native.stages import NEAR_STRIDE
-from hfusion_py.runtime.memory import CACHE_LINE
+from hfusion_py.lowering.cpu.streams import NEAR_STRIDE
+from hfusion_py.targets.cpu import CACHE_LINE
 
 
 def ramp(step: Value, lanes: int) -> Value:

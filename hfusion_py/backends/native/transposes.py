@@ -6,12 +6,12 @@ from functools import partial
 from xdsl.ir import Operation
 
 from hfusion_py.backends.native import memory
-from hfusion_py.backends.native.frame import Frame
+from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.ir import Type, Value
-from hfusion_py.backends.native.schedule import SQUARE, Form
-from hfusion_py.backends.native.stages import Access, Stages, element_bytes
-from hfusion_py.backends.native.walk import Carried, Step, Walk
+from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
 from hfusion_py.dialect import vec
+from hfusion_py.lowering.cpu.schedule import SQUARE, Variant
+from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
 
 
 def _transposed(square: list[Value]) -> list[Value]:
@@ -25,30 +25,30 @@ def _transposed(square: list[Value]) -> list[Value]:
 
 
 class Transposer:
-    def __init__(self, frame: Frame, walk: Walk, stages: Stages, form: Form) -> None:
-        self._frame, self._walk, self._stages, self._form = frame, walk, stages, form
-        self.blocks = stages.transposed if form.turns else {}
+    def __init__(self, frame: CallFrame, walk: Walk, stages: Stages, variant: Variant) -> None:
+        self._frame, self._walk, self._stages, self._variant = frame, walk, stages, variant
+        self.blocks = stages.transposed if variant.transposes else {}
         """The accesses that go through scratch, and which block of it each has."""
 
-    def rows(self, ops: Collection[Operation], inner: Step, carried: Carried) -> Carried:
+    def rows(self, ops: Collection[Operation], inner: LoopBody, carried: Carried) -> Carried:
         """The loop over the rows, with the transposed views of `ops` in scratch."""
         walk, last = self._walk, len(self._stages.sizes) - 1
-        turned = self._stages.distinct(op for op in self.blocks if op in ops)
+        transposed = self._stages.distinct(op for op in self.blocks if op in ops)
         each_row = partial(walk.nest, [last - 1], inner)
-        if not turned:
+        if not transposed:
             return each_row(carried)
 
         def block(carried: Carried) -> Carried:
-            self._turn([op for op in turned if isinstance(op, vec.LoadOp)])
+            self._transpose([op for op in transposed if isinstance(op, vec.LoadOp)])
             carried = each_row(carried)
-            self._turn([op for op in turned if isinstance(op, vec.StoreOp)])
+            self._transpose([op for op in transposed if isinstance(op, vec.StoreOp)])
             return carried
 
         # Along a parallel axis, a task is one block already.
         if last - 1 in self._stages.parallel:
             return block(carried)
-        band: Step = block
-        if self._stages.reduces_columns and not self._form.is_narrow:
+        band: LoopBody = block
+        if self._stages.reduces_columns and not self._variant.is_narrow:
             band = partial(walk.in_parts, last, self._frame.field("block_columns"), block)
         return walk.in_parts(last - 1, self._frame.field("block_rows"), band, carried)
 
@@ -59,7 +59,7 @@ class Transposer:
         )
         return self._frame.block(self.blocks[op]).offset(position, element_bytes(op))
 
-    def _turn(self, ops: list[Access]) -> None:
+    def _transpose(self, ops: list[Access]) -> None:
         for op in ops:
             self._walk.nest([-1, -2], partial(self._square, op), [], by=SQUARE)
 
@@ -79,7 +79,7 @@ class Transposer:
             for address, value in zip(near, _transposed(read), strict=True):
                 address.store(value)
         else:
-            turned = _transposed([address.load(type) for address in near])
-            for address, value, mask in zip(far, turned, masks, strict=True):
+            transposed = _transposed([address.load(type) for address in near])
+            for address, value, mask in zip(far, transposed, masks, strict=True):
                 memory.store(address, value, one, mask)
         return carried

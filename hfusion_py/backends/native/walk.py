@@ -4,23 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from hfusion_py.backends.native import memory
-from hfusion_py.backends.native.frame import Frame
+from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.ir import INDEX, Value
-from hfusion_py.backends.native.schedule import MOST_LANES, Form
-from hfusion_py.backends.native.stages import Access, Stages, element_bytes
 from hfusion_py.dialect import vec
-from hfusion_py.runtime.memory import CACHE_LINE
+from hfusion_py.lowering.cpu.schedule import MOST_LANES, Variant
+from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
+from hfusion_py.targets.cpu import CACHE_LINE
 
 Carried = list[Value]
-Step = Callable[[Carried], Carried]
+LoopBody = Callable[[Carried], Carried]
 
 _STRETCHES = 4
 _STAGGER = 4 * MOST_LANES
 
 
 class Walk:
-    def __init__(self, frame: Frame, stages: Stages, form: Form) -> None:
-        self._frame, self._code, self._stages, self._form = frame, frame.code, stages, form
+    def __init__(self, frame: CallFrame, stages: Stages, variant: Variant) -> None:
+        self._frame, self._code, self._stages, self._variant = frame, frame.code, stages, variant
         self.point = [frame.code.index(0)] * len(stages.sizes)
         self._is_whole: Value | bool = True
         """Whether all lanes of the current vector are inside the box."""
@@ -44,7 +44,7 @@ class Walk:
     def within_box(self, axis: int) -> Value:
         return self.point[axis] - self._frame.box[axis][0]
 
-    def nest(self, axes: Sequence[int], inner: Step, carried: Carried, by: int = 1) -> Carried:
+    def nest(self, axes: Sequence[int], inner: LoopBody, carried: Carried, by: int = 1) -> Carried:
         if not axes:
             return inner(carried)
 
@@ -54,7 +54,7 @@ class Walk:
 
         return self._code.loop(*self._frame.box[axes[0]], body, carried, by)
 
-    def in_parts(self, axis: int, extent: Value, inner: Step, carried: Carried) -> Carried:
+    def in_parts(self, axis: int, extent: Value, inner: LoopBody, carried: Carried) -> Carried:
         """Runs `inner` with the box narrowed to each of its parts along one axis."""
         box, (start, stop) = self._frame.box, self._frame.box[axis]
 
@@ -74,35 +74,41 @@ class Walk:
 
         Only this is written twice, so a loop needs no second copy of its arithmetic for the ends.
         """
-        (start, stop), column, lanes = self._frame.box[-1], self.point[-1], self._form.lanes
+        (start, stop), column, lanes = self._frame.box[-1], self.point[-1], self._variant.lanes
 
         def masked() -> Carried:
-            mask = memory.first_lanes(stop if self._form.is_narrow else stop - column, lanes)
+            mask = memory.first_lanes(stop if self._variant.is_narrow else stop - column, lanes)
             return write(mask & ~memory.first_lanes(start - column, lanes) if self._early else mask)
 
         if isinstance(self._is_whole, Value):
             return self._code.choose(self._is_whole, partial(write, None), masked)
         return write(None) if self._is_whole else masked()
 
-    def _vector(self, step: Step, column: Value, carried: Carried) -> Carried:
-        (start, stop), size, lanes = self._frame.box[-1], self._stages.sizes[-1], self._form.lanes
+    def _vector(self, step: LoopBody, column: Value, carried: Carried) -> Carried:
+        (start, stop), size, lanes = (
+            self._frame.box[-1],
+            self._stages.sizes[-1],
+            self._variant.lanes,
+        )
         self.point[-1] = column
         if self._early:
             self._is_whole = (column >= start) & (column + lanes <= stop)
         elif isinstance(size, int) and size and size % lanes == 0:
             self._is_whole = True
         else:
-            self._is_whole = False if self._form.is_narrow else column + lanes <= stop
+            self._is_whole = False if self._variant.is_narrow else column + lanes <= stop
         return step(carried)
 
-    def columns(self, step: Step, carried: Carried) -> Carried:
+    def columns(self, step: LoopBody, carried: Carried) -> Carried:
         """Runs `step` for each vector of the box's columns, in order."""
         (start, stop), self._early = self._frame.box[-1], False
-        if self._form.is_narrow:
+        if self._variant.is_narrow:
             return self._vector(step, start, carried)
-        return self._code.loop(start, stop, partial(self._vector, step), carried, self._form.lanes)
+        return self._code.loop(
+            start, stop, partial(self._vector, step), carried, self._variant.lanes
+        )
 
-    def stream(self, step: Step, carried: Carried, aligned: Access | None) -> Carried:
+    def stream(self, step: LoopBody, carried: Carried, aligned: Access | None) -> Carried:
         """As `columns`, for data that comes from main memory.
 
         The columns start early, so that the vectors of one store are aligned. Where the CPU gains
@@ -114,11 +120,11 @@ class Walk:
             past_line = self.address(aligned).convert("ptrtoint", INDEX) & CACHE_LINE - 1
             first -= past_line >> element_bytes(aligned).bit_length() - 1
         if not code.cpu.likes_several_streams:
-            return code.loop(first, stop, partial(self._vector, step), carried, self._form.lanes)
+            return code.loop(first, stop, partial(self._vector, step), carried, self._variant.lanes)
         # An odd multiple, since a load stalls behind a recent store to the same place in any page.
         length = ((stop - first).op("udiv", _STRETCHES * _STAGGER) | 1) * _STAGGER
 
         def turn(column: Value, carried: Carried) -> Carried:
             return code.loop(column, stop, partial(self._vector, step), carried, length)
 
-        return code.loop(first, first + length, turn, carried, self._form.lanes)
+        return code.loop(first, first + length, turn, carried, self._variant.lanes)

@@ -10,26 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from hfusion_py.analysis.stages import Axes
 from hfusion_py.backends.numpy import scratch
 from hfusion_py.backends.numpy.routines import Routine, reduce_routine
-from hfusion_py.backends.numpy.steps import (
-    INDICES,
-    WINDOW,
-    Alias,
-    Axes,
-    Code,
-    Memory,
-    Scratch,
-    Stage,
-)
+from hfusion_py.backends.numpy.steps import INDICES, WINDOW, Alias, Code, Memory, Scratch, StageCode
 from hfusion_py.dialect import vec
-from hfusion_py.lowering import cpu_tiles
+from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
-from hfusion_py.runtime.launches import Bind, Run, resolve
-from hfusion_py.runtime.memory import CACHE_LINE
+from hfusion_py.runtime.launches import Bind, Run
 from hfusion_py.runtime.pool import run_tasks, share
+from hfusion_py.targets.cpu import CACHE_LINE
 
 _THREADS_PAY_FROM = 1 << 16
 _TASKS_PER_THREAD = 8
@@ -42,12 +35,12 @@ Window = list[slice]
 Registers = list[Any]
 
 
-def compile_launch(forms: Sequence[vec.KernelOp], threads: int) -> Bind:
-    codes = [Code(form) for form in forms]
-    transposing = cpu_tiles.is_transposing(forms[0])
+def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
+    codes = [Code(variant) for variant in variants]
+    transposing = cpu_tiles.is_transposing(variants[0])
 
     def bind(indices: tuple[int, ...]) -> Run:
-        first = forms[0]
+        first = variants[0]
         sizes = [resolve(size, indices) for size in first.sizes]
         fits = cpu_tiles.fits(sizes, first.reduced, first.tile_elements or 0)
         code = codes[0 if fits else -1]
@@ -98,10 +91,10 @@ class _TiledKernel:
         for register in code.registers:
             if isinstance(register, Scratch):
                 size = prod(extents[axis] for axis in register.axes) * register.dtype.itemsize
-                needs[register.room] = max(needs.get(register.room, 0), size)
+                needs[register.slot] = max(needs.get(register.slot, 0), size)
         self.offsets, self.scratch_bytes = {}, 0
-        for room, size in needs.items():
-            self.offsets[room] = self.scratch_bytes
+        for slot, size in needs.items():
+            self.offsets[slot] = self.scratch_bytes
             self.scratch_bytes += round_up(size, CACHE_LINE)
 
         self.views = {
@@ -115,7 +108,7 @@ class _TiledKernel:
             for stage in code.stages
         }
 
-    def _by_axes(self, stage: Stage) -> list[tuple[Callable[[Window], Any], list[int]]]:
+    def _by_axes(self, stage: StageCode) -> list[tuple[Callable[[Window], Any], list[int]]]:
         """The stage's views in groups, each with what picks its index from a window and `_WHOLE`.
 
         Threads queue for the GIL while a tile is set up, so as much as can be is settled here.
@@ -178,7 +171,7 @@ class _TiledKernel:
                 if isinstance(register, Scratch):
                     shape = self._shape(register.axes, extents)
                     registers[number] = np.ndarray(
-                        shape, register.dtype, memory, self.offsets[register.room]
+                        shape, register.dtype, memory, self.offsets[register.slot]
                     )
             registers[INDICES] = self.indices
             return registers
@@ -186,7 +179,7 @@ class _TiledKernel:
         return scratch.carved((self.key, extents), self.scratch_bytes, carve)
 
     def _run_stage(
-        self, stage: Stage, arrays: dict[int, Array], window: Window, registers: Registers
+        self, stage: StageCode, arrays: dict[int, Array], window: Window, registers: Registers
     ) -> None:
         registers[WINDOW] = window
         slices = [*window, _WHOLE]
@@ -208,7 +201,12 @@ class _TiledKernel:
                 self._run_stage(stage, arrays, window, registers)
 
     def _sweep(
-        self, stage: Stage, arrays: dict[int, Array], around: Window, outer: Registers, threads: int
+        self,
+        stage: StageCode,
+        arrays: dict[int, Array],
+        around: Window,
+        outer: Registers,
+        threads: int,
     ) -> None:
         runs, before = min(self.steps.count, _PARTIAL_RESULTS), stage.own.start
         totals = [outer[reduction.total] for reduction in stage.reductions]

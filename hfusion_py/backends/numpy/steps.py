@@ -8,8 +8,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.stages import Axes, moving_axes, stages_of
 from hfusion_py.backends.numpy.routines import (
     UNKNOWN_SCALAR,
     Routine,
@@ -18,14 +19,12 @@ from hfusion_py.backends.numpy.routines import (
     reduce_routine,
 )
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.builder import constant_of
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.reductions import identity
-from hfusion_py.runtime.launches import resolve
-
-Axes = frozenset[int]
-"""The axes that an array varies along; it has extent 1 on the others, and is 0-d with none."""
 
 WINDOW, INDICES = 0, 1
 """The registers that hold the tile's slice of each axis, and the kernel's index arguments."""
@@ -33,7 +32,7 @@ WINDOW, INDICES = 0, 1
 
 @dataclass(frozen=True)
 class Scratch:
-    room: tuple[str, int]
+    slot: tuple[str, int]
     """A slot, or one of the temporaries that every routine may use."""
     dtype: np.dtype[Any]
     axes: Axes
@@ -59,7 +58,7 @@ class Alias:
 Register = Scratch | Memory | Alias | Array
 
 
-class Step(NamedTuple):
+class Call(NamedTuple):
     call: Callable[..., object]
     operands: Callable[[list[Any]], Sequence[Any]]
 
@@ -75,18 +74,14 @@ class Reduction(NamedTuple):
 
 
 @dataclass
-class Stage:
+class StageCode:
     """Ops that run together on one tile: a sweep's body, or a run of ops between sweeps."""
 
     is_sweep: bool
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Call] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
     own: range = range(0)
     """The registers that this stage defines."""
-
-
-def _axes_of(view: vec.View) -> Axes:
-    return frozenset(axis for axis, stride in enumerate(view.strides) if stride != 0)
 
 
 def _direct_outputs(kernel: vec.KernelOp) -> dict[object, vec.StoreOp]:
@@ -105,28 +100,26 @@ class Code:
         self.kernel = kernel
         self.rank, self.reduced = len(kernel.sizes), kernel.reduced
         self.registers: list[Register | None] = [None, None]
-        self.stages: list[Stage] = []
+        self.stages: list[StageCode] = []
         self._of: dict[SSAValue, int] = {}
         self._temps: dict[Scratch, int] = {}
         self._arguments = {value: number for number, value in enumerate(kernel.data_args)}
         self._outputs = _direct_outputs(kernel)
         self._stored: dict[vec.StoreOp, int] = {}
         self._all = frozenset(range(self.rank))
-        self._begin(is_sweep=False)
         for value, number in self._arguments.items():
             if isinstance(value.type, vec.TileType):
                 still = vec.View(0, (0,) * self.rank)
                 self._of[value] = self._new(Memory(number, still, value.type.element.dtype, Axes()))
-        self._translate(kernel.body.block)
-        self._begin(is_sweep=False)
-        self.stages.pop()
-
-    def _begin(self, *, is_sweep: bool) -> None:
-        start = len(self.registers)
-        if self.stages:
-            self.stages[-1].own = range(self.stages[-1].own.start, start)
-        self.stages.append(Stage(is_sweep, own=range(start, start)))
-        self._temps = {}
+        start = INDICES + 1
+        for sweep, ops in stages_of(kernel):
+            self.stages.append(stage := StageCode(is_sweep=sweep is not None))
+            self._temps = {}
+            for op in ops:
+                dispatch(_TRANSLATIONS, op, "the numpy backend")(self, op)
+            stage.own, start = range(start, len(self.registers)), len(self.registers)
+            for result, op in zip(sweep.results, sweep.reductions, strict=True) if sweep else ():
+                self._of[result] = self._of[op.result]
 
     def _new(self, register: Register) -> int:
         self.registers.append(register)
@@ -139,7 +132,7 @@ class Code:
     def _memory(self, op: vec.LoadOp | vec.StoreOp) -> int:
         assert isinstance(op.buffer.type, vec.BufferType)
         view, dtype = op.view, op.buffer.type.data.dtype
-        return self._new(Memory(self._arguments[op.buffer], view, dtype, _axes_of(view)))
+        return self._new(Memory(self._arguments[op.buffer], view, dtype, moving_axes(view)))
 
     def _result(self, op: vec.TileOp, axes: Axes) -> int:
         """Where `op` puts its result: its slot, or the output that it goes straight to."""
@@ -163,10 +156,10 @@ class Code:
             if temp not in self._temps:
                 self._temps[temp] = self._new(temp)
         numbers = [*operands, *(self._temps[temp] for temp in temps)]
-        self.stages[-1].steps.append(Step(routine.call, itemgetter(*numbers)))
+        self.stages[-1].steps.append(Call(routine.call, itemgetter(*numbers)))
 
     def _copy(self, dest: int, source: int) -> None:
-        self.stages[-1].steps.append(Step(np.copyto, itemgetter(dest, source)))
+        self.stages[-1].steps.append(Call(np.copyto, itemgetter(dest, source)))
 
     def _compute(self, op: vec.TileOp, routine: Routine) -> None:
         operands = [self._of[value] for value in op.operands]
@@ -178,17 +171,13 @@ class Code:
             return constant
         return None if self._axes([self._of[value]]) else UNKNOWN_SCALAR
 
-    def _translate(self, block: Block) -> None:
-        for op in block.ops:
-            _TRANSLATIONS[type(op)](self, op)
-
     def _constant(self, op: vec.ConstantOp) -> None:
         self._of[op.result] = self._new(op.array)
 
     def _load(self, op: vec.LoadOp) -> None:
         memory = self._of[op.result] = self._memory(op)
         if op.slot is not None:
-            self._copy(self._result(op, _axes_of(op.view)), memory)
+            self._copy(self._result(op, moving_axes(op.view)), memory)
 
     def _store(self, op: vec.StoreOp) -> None:
         if op.DIRECT in op.attributes:
@@ -216,8 +205,8 @@ class Code:
                     total = total + along * np.int64(resolve(stride, indices))
             np.copyto(out, total, casting="unsafe")
 
-        result = self._result(op, _axes_of(view))
-        self.stages[-1].steps.append(Step(count, itemgetter(WINDOW, INDICES, result)))
+        result = self._result(op, moving_axes(view))
+        self.stages[-1].steps.append(Call(count, itemgetter(WINDOW, INDICES, result)))
 
     def _map(self, op: vec.MapOp) -> None:
         scalars = tuple(self._scalar_kind(value) for value in op.ins)
@@ -263,13 +252,6 @@ class Code:
             Routine(combine, routine.temps), [WINDOW, self._of[op.source], result], self._all
         )
 
-    def _sweep(self, op: vec.SweepOp) -> None:
-        self._begin(is_sweep=True)
-        self._translate(op.body.block)
-        for result, reduction in zip(op.results, op.reductions, strict=True):
-            self._of[result] = self._of[reduction.result]
-        self._begin(is_sweep=False)
-
 
 _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.BroadcastOp: Code._broadcast,
@@ -282,6 +264,4 @@ _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.ReduceOp: Code._reduce,
     vec.ReinterpretOp: Code._reinterpret,
     vec.StoreOp: Code._store,
-    vec.SweepOp: Code._sweep,
-    vec.YieldOp: lambda code, op: None,
 }

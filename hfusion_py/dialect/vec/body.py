@@ -22,8 +22,9 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, MemoryWriteEffect, NoMemoryEffect
 
+from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Packing, Shape, TileType, View, tile_of
@@ -81,7 +82,9 @@ class BodyOp(IRDLOperation):
 
 
 class TileOp(BodyOp):
-    """An op that gives one tile value."""
+    """An op that gives one tile value. A kernel loads nothing that it has stored."""
+
+    traits = traits_def(NoMemoryEffect())
 
     @property
     def tile(self) -> TileType:
@@ -205,6 +208,8 @@ class StoreOp(ViewOp):
     buffer = operand_def(BufferType)
     indices = var_operand_def()
     atomic = opt_prop_def(StringAttr)
+
+    traits = traits_def(MemoryWriteEffect())
 
     def __init__(
         self, value: SSAValue, buffer: SSAValue, view: View, combiner: str | None = None
@@ -408,6 +413,8 @@ class SweepOp(IRDLOperation):
     name = "vec.sweep"
     reduced = var_result_def(TileType)
     body = region_def("single_block")
+
+    traits = traits_def(OperandEffects())
 
     def __init__(self, block: Block) -> None:
         assert isinstance(block.last_op, YieldOp)

@@ -7,9 +7,17 @@ from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, SymbolRefAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, var_operand_def
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect
 
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
@@ -50,6 +58,8 @@ class AllocOp(_IndexedOp):
 
     name = "vec.alloc"
     result = result_def(TensorType)
+
+    traits = traits_def(MemoryAllocEffect())
 
     def __init__(self, sizes: Sequence[Index], type: Attribute) -> None:
         static, dynamic = syntax.split_indices(sizes)
@@ -133,7 +143,7 @@ class LaunchOp(IRDLOperation):
         self.kernels = ArrayAttr([SymbolRefAttr(name) for name in names])
 
     def verify_(self) -> None:
-        require(len(self.kernels) in (1, 2), "a launch names one kernel, or two forms of one")
+        require(len(self.kernels) in (1, 2), "a launch names one kernel, or two variants of one")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from xdsl.ir import Data, SSAValue, TypeAttribute
+from xdsl.ir import BlockArgument, Data, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -169,3 +169,8 @@ def tile_of(value: SSAValue) -> TileType:
     if not isinstance(value.type, TileType):
         raise VerifyException(f"expected a tile, not {value.type}")
     return value.type
+
+
+def resolve(index: Index, indices: Sequence[int]) -> int:
+    """The value of a size, offset or stride, given its kernel's index arguments."""
+    return index if isinstance(index, int) else indices[cast(BlockArgument, index).index]

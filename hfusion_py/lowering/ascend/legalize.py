@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.vec import Packing, Shape
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.lowering.ascend.legal_builder import LegalBuilder
 from hfusion_py.lowering.ascend.reductions import Reduction, reduction
 from hfusion_py.lowering.ascend.stages import arrange
-from hfusion_py.lowering.builder import erase_unused_tiles
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.targets import AscendTarget
 
@@ -30,8 +30,8 @@ def legalize(kernel: vec.KernelOp, target: AscendTarget) -> None:
         _Legalizer(kernel, block, target).run(old)
         for op in block.ops:
             if isinstance(op, vec.SweepOp):
-                erase_unused_tiles(op.body.block)
-        erase_unused_tiles(block)
+                erase_dead(op.body.block)
+        erase_dead(block)
         kernel.body.detach_block(old)
         kernel.body.add_block(block)
         arrange(kernel)

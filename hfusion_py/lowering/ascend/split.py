@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.syntax import int_array
 from hfusion_py.dialect.types import tensor_type
 from hfusion_py.dialect.vec import Shape, syntax
-from hfusion_py.lowering.builder import erase_unused_tiles
-from hfusion_py.lowering.to_vec import BOUNDARY
+from hfusion_py.lowering.to_vec.kernel import BOUNDARY
 from hfusion_py.numerics.counts import ceil_div
 from hfusion_py.targets import AscendTarget
 
@@ -46,7 +46,7 @@ def split_reduction(
     first = _first_kernel(kernel, name, [parts, *sizes], axis, strides)
     _reduce_partials(sweep, partials, vec.View(0, tuple(strides)))
     kernel.static_sizes = int_array(whole)
-    erase_unused_tiles(block)
+    erase_dead(block)
 
     allocs = [vec.AllocOp(whole, tensor_type(whole, element)) for element in elements]
     arguments = [*launch.arguments, *(alloc.result for alloc in allocs)]
@@ -105,7 +105,7 @@ def _first_kernel(
         store.attributes[BOUNDARY] = StringAttr("the cores each reduce a part of it first")
         store.location = op.location
         block.add_op(store)
-    erase_unused_tiles(block)
+    erase_dead(block)
     first = vec.KernelOp(name, sizes, [a + 1 for a in kernel.reduced], block)
     first.location = kernel.location
     return first

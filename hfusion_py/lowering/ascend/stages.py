@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.lowering.buffers import storage_of
 
@@ -49,21 +50,6 @@ def stages_of(kernel: vec.KernelOp) -> list[Stage]:
         else:
             stages.append(Stage(kind, list(ops)))
     return stages
-
-
-def varying_axes(kernel: vec.KernelOp) -> dict[Operation, frozenset[int]]:
-    """For each op of a kernel without sweeps, the axes along which its result changes."""
-    rank, axes = len(kernel.sizes), dict[Operation, frozenset[int]]()
-    for op in kernel.body.block.ops:
-        own: set[int] = set()
-        if isinstance(op, vec.ViewOp):
-            own = {axis for axis, stride in enumerate(op.view.strides) if stride != 0}
-        elif isinstance(op, vec.BroadcastOp):
-            shape = op.tile.shape
-            own = {*[rank - 2] * shape.has_rows, *[rank - 1] * shape.has_columns}
-        owners = (value.owner for value in op.operands)
-        axes[op] = frozenset(own.union(*(axes[o] for o in owners if isinstance(o, Operation))))
-    return axes
 
 
 def arrange(kernel: vec.KernelOp) -> None:
@@ -143,7 +129,7 @@ def _share(kernel: vec.KernelOp) -> None:
         if (
             isinstance(op, vec.TileOp)
             and not isinstance(op, vec.ReduceOp)
-            and tiled[0] not in axes[op]
+            and tiled[0] not in axes[op.results[0]]
             and written.isdisjoint(op.operands)
             and all(owner in shared for owner in owners)
         ):

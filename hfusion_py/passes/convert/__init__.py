@@ -2,32 +2,32 @@
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
+from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.convert.calls import CallGraph
 from hfusion_py.passes.convert.marks import fold_marks
 from hfusion_py.passes.convert.memrefs import has_memref_ops, to_tensors
 from hfusion_py.passes.convert.rules import convert_ops
-from hfusion_py.reference.runnable import Checker
 
 
 @dataclass(frozen=True)
-class ConvertPass(ModulePass):
+class ConvertPass(Pass):
     """Inlines calls, and rewrites memrefs, loop bodies and arith on tensors as named tensor ops.
 
     An op that cannot be rewritten exactly stays as it is.
     """
 
     name = "hfusion-convert"
+    LEVEL = Level.TENSOR
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in op.ops:
+    def run(self, module: ModuleOp) -> None:
+        for inner in module.ops:
             if isinstance(inner, ModuleOp):
-                self.apply(ctx, inner)
-        functions = {func.sym_name.data: func for func in op.ops if isinstance(func, FuncOp)}
+                self.run(inner)
+        functions = {func.sym_name.data: func for func in module.ops if isinstance(func, FuncOp)}
         calls, checker = CallGraph(functions), Checker(functions)
         # First, since a mark speaks only of a cast in its own function.
         for func in calls.live():

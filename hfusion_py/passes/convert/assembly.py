@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect import arith, linalg, tensor
 from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import scalar_type, shape_of
 from hfusion_py.passes.convert.bodies import Body, Inexact
 from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.rewrite import Builder
-from hfusion_py.reference.nest import yielded_by
+from hfusion_py.passes.rewrite import Rewriter
 
 
 def _insert(
@@ -20,14 +20,14 @@ def _insert(
     whole: SSAValue,
     offsets: Sequence[Mixed],
     sizes: Sequence[Mixed],
-    builder: Builder,
+    builder: Rewriter,
 ) -> SSAValue:
     part = builder.with_sizes(part, sizes)
     return builder.add(tensor.InsertSliceOp(part, whole, offsets, sizes, [1] * len(sizes)))
 
 
 def _insert_scalar(
-    scalar: SSAValue, whole: SSAValue, indices: Sequence[Mixed], builder: Builder
+    scalar: SSAValue, whole: SSAValue, indices: Sequence[Mixed], builder: Rewriter
 ) -> SSAValue:
     if not indices:
         return builder.add(linalg.FillOp(scalar, whole))
@@ -36,11 +36,11 @@ def _insert_scalar(
     return _insert(part, whole, indices, ones, builder)
 
 
-def convert_insert(op: tensor.InsertOp, builder: Builder) -> list[SSAValue]:
+def convert_insert(op: tensor.InsertOp, builder: Rewriter) -> list[SSAValue]:
     return [_insert_scalar(op.scalar, op.dest, op.indices, builder)]
 
 
-def convert_from_elements(op: tensor.FromElementsOp, builder: Builder) -> list[SSAValue]:
+def convert_from_elements(op: tensor.FromElementsOp, builder: Rewriter) -> list[SSAValue]:
     type = op.result.type
     shape = [size for size in shape_of(type) if size is not None]
     constants = [e.owner.array for e in op.elements if isinstance(e.owner, arith.ConstantOp)]
@@ -52,7 +52,7 @@ def convert_from_elements(op: tensor.FromElementsOp, builder: Builder) -> list[S
     return [whole]
 
 
-def convert_concat(op: tensor.ConcatOp, builder: Builder) -> list[SSAValue]:
+def convert_concat(op: tensor.ConcatOp, builder: Rewriter) -> list[SSAValue]:
     shapes = [builder.sizes(value) for value in op.inputs]
     # Every part is inserted with the same sizes but one, so that the insert checks them.
     sizes = [
@@ -72,7 +72,7 @@ def convert_concat(op: tensor.ConcatOp, builder: Builder) -> list[SSAValue]:
 
 
 def convert_pad(
-    op: tensor.PadOp, builder: Builder, functions: dict[str, FuncOp]
+    op: tensor.PadOp, builder: Rewriter, functions: dict[str, FuncOp]
 ) -> list[SSAValue] | None:
     """A negative amount cuts elements off."""
     compute, source, block = builder.compute, op.source, op.body.block

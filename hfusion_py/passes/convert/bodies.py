@@ -6,23 +6,24 @@ from functools import partial
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.meaning import affine_result
+from hfusion_py.analysis.nests import ops_for, yielded_by
 from hfusion_py.dialect import affine, linalg
+from hfusion_py.dialect.effects import callee_name
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import CallOp, FuncOp
-from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.numerics.elements import I64
 from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.rewrite import Builder
-from hfusion_py.reference.meaning import affine_result, callee_name
-from hfusion_py.reference.nest import ops_for, yielded_by
+from hfusion_py.passes.rewrite import Rewriter
 
 
 class Inexact(Exception):
     """The named ops cannot say this. What was built so far is swept away."""
 
 
-def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Builder) -> SSAValue:
+def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Rewriter) -> SSAValue:
     indices: Sequence[Mixed] = operands
     result: Mixed = affine_result(op, indices, int, builder.compute)
     return builder.index(result)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.dialect.effects import callee_name, erase
 from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.passes.rewrite import erase, replace
-from hfusion_py.reference.meaning import callee_name
-from hfusion_py.reference.nest import yielded_by
+from hfusion_py.passes.rewrite import replace
 
 
 class CallGraph:

@@ -6,8 +6,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from hfusion_py.dialect import arith_casts, hfusion, linalg
 from hfusion_py.dialect.build import function_op
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.structured import StructuredOp
-from hfusion_py.dialect.syntax import Mixed
 from hfusion_py.dialect.types import (
     INDEX,
     element_of,
@@ -20,13 +20,13 @@ from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import I1, I64, Element
 from hfusion_py.numerics.emitter import CastRule, Emitter
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.passes.rewrite import Builder
+from hfusion_py.passes.rewrite import Rewriter
 
 
 class TensorEmitter(Emitter[SSAValue]):
     """A value is a tensor of these sizes, or else a scalar or a rank-0 tensor."""
 
-    def __init__(self, builder: Builder, sizes: Sequence[Mixed]) -> None:
+    def __init__(self, builder: Rewriter, sizes: Sequence[Mixed]) -> None:
         self.builder, self.sizes = builder, list(sizes)
         self._steps: set[Operation] = set()
 

@@ -5,8 +5,11 @@ from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.meaning import marked_rule
+from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.effects import erase
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import element_of, is_memref, scalar_type
@@ -14,9 +17,7 @@ from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.rewrite import Builder, erase, rewrite
-from hfusion_py.reference.meaning import marked_rule
-from hfusion_py.reference.runnable import Checker
+from hfusion_py.passes.rewrite import Rewriter, rewrite
 
 
 def fold_marks(func: FuncOp, checker: Checker) -> None:
@@ -25,7 +26,7 @@ def fold_marks(func: FuncOp, checker: Checker) -> None:
         return
     on_memrefs = checker.accepts(func)
 
-    def fold(op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
+    def fold(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
         if not isinstance(op, ElementwiseOp) or not (op.results or on_memrefs):
             return None
         if not checker.accepts(op) or (rule := marked_rule(op)) is None:
@@ -43,7 +44,7 @@ def fold_marks(func: FuncOp, checker: Checker) -> None:
 
 
 def _with_one_sign(
-    source: SSAValue, to: Element, rule: CastRule, builder: Builder
+    source: SSAValue, to: Element, rule: CastRule, builder: Rewriter
 ) -> tuple[SSAValue, CastRule]:
     """Clamps an integer first, where the cast would need `unsigned_mode`: only A5 reads that."""
     element = element_of(source.type)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect import arith, hfusion, memref, tensor
 from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
+from hfusion_py.dialect.effects import erase
 from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, tensor_type
-from hfusion_py.passes.rewrite import Builder, erase, rewrite
-from hfusion_py.reference.meaning import destinations
-from hfusion_py.reference.nest import yielded_by
+from hfusion_py.passes.rewrite import Rewriter, rewrite
 
 
 def has_memref_ops(func: FuncOp) -> bool:
@@ -53,7 +54,7 @@ class _Contents:
         self._held: dict[SSAValue, SSAValue] = {}
         self._writers: dict[SSAValue, Operation] = {}
 
-    def convert(self, op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
+    def convert(self, op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
         while self._unread:
             argument = self._unread.pop(0)
             self._held[argument] = builder.add(ToTensorOp(argument, restrict=True))
@@ -101,7 +102,7 @@ class _Contents:
             regions=[op.detach_region(region) for region in op.regions],
         )
 
-    def _write_back(self, builder: Builder) -> None:
+    def _write_back(self, builder: Rewriter) -> None:
         for buffer, contents in self._held.items():
             if isinstance(buffer, BlockArgument) or buffer in self._returned:
                 if writer := self._writers.get(buffer):

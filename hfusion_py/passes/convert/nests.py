@@ -7,25 +7,25 @@ from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.combiners import Combination, Outputs, combiner_of
+from hfusion_py.analysis.meaning import allocates, viewed
+from hfusion_py.analysis.nests import LoopNest, NestOp, loops_in, ops_for
+from hfusion_py.analysis.selection import Selection
 from hfusion_py.dialect import linalg
 from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import shape_of
 from hfusion_py.passes.convert.bodies import Body, Inexact
 from hfusion_py.passes.convert.reduces import Reducer, identity_of
 from hfusion_py.passes.convert.spaces import Space
-from hfusion_py.passes.rewrite import Builder
-from hfusion_py.reference.combiners import Combination, Outputs, combiner_of
-from hfusion_py.reference.meaning import allocates, viewed
-from hfusion_py.reference.nest import LoopNest, NestOp, loops_in, ops_for
-from hfusion_py.reference.selection import Selection
+from hfusion_py.passes.rewrite import Rewriter
 
 _MOST_UNROLLED_OPS = 1024
 """A reduction that must run in order is written out step by step, if it is this short."""
 
 
 def convert_nest(
-    op: NestOp, builder: Builder, functions: dict[str, FuncOp]
+    op: NestOp, builder: Rewriter, functions: dict[str, FuncOp]
 ) -> Sequence[SSAValue] | None:
     nest = LoopNest.of(op)
     outputs = Outputs.of(nest)
@@ -42,7 +42,7 @@ def convert_nest(
 
 
 class _Converter:
-    def __init__(self, nest: LoopNest, builder: Builder, functions: dict[str, FuncOp]) -> None:
+    def __init__(self, nest: LoopNest, builder: Rewriter, functions: dict[str, FuncOp]) -> None:
         self.builder, self.functions = builder, functions
         operands = list(zip(nest.ins + nest.outs, nest.in_maps + nest.out_maps, strict=True))
         sizes: dict[int, Mixed] = {}

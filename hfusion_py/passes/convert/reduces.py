@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.selection import Selection
 from hfusion_py.dialect import linalg
 from hfusion_py.dialect.build import reduce_op
-from hfusion_py.dialect.syntax import Mixed
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import element_of, scalar_type
 from hfusion_py.numerics.elements import I64, INT_OF_WIDTH
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.rewrite import Builder
-from hfusion_py.reference.selection import Selection
+from hfusion_py.passes.rewrite import Rewriter
 
 
-def identity_of(function: str, value: SSAValue, builder: Builder) -> SSAValue:
+def identity_of(function: str, value: SSAValue, builder: Rewriter) -> SSAValue:
     """The scalar identity of `function` in the element type of `value`."""
     return builder.constant(identity(function, element_of(value.type)), scalar_type(value.type))
 

@@ -1,13 +1,15 @@
 """The table from each op that is not canonical to the rule that rewrites it."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, tensor
 from hfusion_py.dialect.arith_casts import ConversionOp
+from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
@@ -15,10 +17,9 @@ from hfusion_py.passes.convert import assembly
 from hfusion_py.passes.convert.bodies import affine_to_arith
 from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.convert.nests import convert_nest
-from hfusion_py.passes.rewrite import Builder, rewrite
-from hfusion_py.reference.runnable import Checker
+from hfusion_py.passes.rewrite import Rewriter, rewrite
 
-_Rule = Callable[[Any, Builder], Sequence[SSAValue] | None]
+_Rule = Callable[[Any, Rewriter], Sequence[SSAValue] | None]
 
 _CANONICAL = (
     linalg.ElemwiseUnaryOp,
@@ -53,12 +54,8 @@ def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) ->
         tensor.SplatOp: _splat,
     }
 
-    @cache
-    def rule_for(op_class: type[Operation]) -> _Rule | None:
-        return next((rules[base] for base in op_class.__mro__ if base in rules), None)
-
-    def convert(op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
-        rule = rule_for(type(op))
+    def convert(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+        rule = look_up(rules, op)
         if rule is None or not op.results:
             return None
         if not is_tensor(op.results[0].type) and not isinstance(op, affine.MapOp):
@@ -77,7 +74,7 @@ def _is_only_a_shape(op: Operation) -> bool:
     return bool(uses) and all(isinstance(u.operation, tensor.ReshapeOp) and u.index for u in uses)
 
 
-def _elementwise(op: ElementwiseOp, builder: Builder) -> list[SSAValue] | None:
+def _elementwise(op: ElementwiseOp, builder: Rewriter) -> list[SSAValue] | None:
     if isinstance(op, ConversionOp) and scalar_type(op.results[0].type) == INDEX:
         return None  # no named op casts to index
     model = op.init or op.ins[-1]
@@ -86,7 +83,7 @@ def _elementwise(op: ElementwiseOp, builder: Builder) -> list[SSAValue] | None:
     return [emit.into(op.expand(emit, op.ins), init)]
 
 
-def _constant(op: arith.ConstantOp, builder: Builder) -> list[SSAValue] | None:
+def _constant(op: arith.ConstantOp, builder: Rewriter) -> list[SSAValue] | None:
     if op.array.ndim:
         return None
     element = scalar_type(op.results[0].type)
@@ -94,16 +91,16 @@ def _constant(op: arith.ConstantOp, builder: Builder) -> list[SSAValue] | None:
     return [builder.add(linalg.FillOp(value, builder.empty(builder.sizes(op.results[0]), element)))]
 
 
-def _splat(op: tensor.SplatOp, builder: Builder) -> list[SSAValue]:
+def _splat(op: tensor.SplatOp, builder: Rewriter) -> list[SSAValue]:
     return [builder.add(linalg.FillOp(op.scalar, builder.empty(op.sizes, op.scalar.type)))]
 
 
-def _alloc_tensor(op: bufferization.AllocTensorOp, builder: Builder) -> list[SSAValue]:
+def _alloc_tensor(op: bufferization.AllocTensorOp, builder: Rewriter) -> list[SSAValue]:
     empty = builder.empty(
         builder.sizes(op.copy) if op.copy else op.sizes, scalar_type(op.result.type)
     )
     return [builder.add(hfusion.LoadOp(op.copy, empty)) if op.copy else empty]
 
 
-def _materialize(op: bufferization.MaterializeInDestinationOp, builder: Builder) -> list[SSAValue]:
+def _materialize(op: bufferization.MaterializeInDestinationOp, builder: Rewriter) -> list[SSAValue]:
     return [builder.add(hfusion.LoadOp(op.source, op.dest))]

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 
+from hfusion_py.analysis.nests import Map, loops_in
 from hfusion_py.dialect import linalg, tensor
-from hfusion_py.dialect.syntax import Mixed, known
+from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
 from hfusion_py.passes.convert.bodies import Inexact
 from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.rewrite import Builder
-from hfusion_py.reference.nest import Map, loops_in
+from hfusion_py.passes.rewrite import Rewriter
 
 
 class Space(TensorEmitter):
@@ -19,7 +20,7 @@ class Space(TensorEmitter):
 
     def __init__(
         self,
-        builder: Builder,
+        builder: Rewriter,
         loop_sizes: Sequence[Mixed],
         loops: Sequence[int],
         fixed: Mapping[int, int] | None = None,

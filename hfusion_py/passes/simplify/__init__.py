@@ -6,59 +6,61 @@ The bodies of linalg ops are left alone: what a reduction means depends on the f
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
+from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.passes.rewrite import Builder, blocks_in, rewrite
+from hfusion_py.analysis.meaning import is_marked
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.effects import erase_dead, is_pure
+from hfusion_py.dialect.func import CallOp
+from hfusion_py.passes.base import Pass
+from hfusion_py.passes.modules import functions_of
+from hfusion_py.passes.rewrite import Rewriter, Rule, blocks_in, rewrite
 from hfusion_py.passes.simplify.folds import Folder
-from hfusion_py.passes.simplify.redundancy import Merger, erase_dead
 
 
 @dataclass(frozen=True)
-class CanonicalizePass(ModulePass):
+class CanonicalizePass(Pass):
     """Folds constants, applies exact identities and drops dead code."""
 
     name = "canonicalize"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        folder = Folder(op)
-        for block in blocks_in(op):
-            rewrite(block, folder.fold)
-        erase_dead(op)
+    def run(self, module: ModuleOp) -> None:
+        _simplify(module, Folder(module).fold)
 
 
 @dataclass(frozen=True)
-class CsePass(ModulePass):
+class CsePass(Pass):
     """Merges ops that compute the same, and drops dead code."""
 
     name = "cse"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in blocks_in(op):
-            rewrite(block, Merger().merge)
-        erase_dead(op)
+    def run(self, module: ModuleOp) -> None:
+        _simplify(module, _merge)
 
 
 @dataclass(frozen=True)
-class SimplifyPass(ModulePass):
+class SimplifyPass(Pass):
     """`canonicalize` and `cse` in one walk, so that each profits from the other."""
 
     name = "hfusion-simplify"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        folder = Folder(op)
-        for block in blocks_in(op):
-            _simplify(block, folder)
-        erase_dead(op)
+    def run(self, module: ModuleOp) -> None:
+        fold = Folder(module).fold
+        _simplify(module, lambda op, builder: fold(op, builder) or _merge(op, builder))
 
 
-def _simplify(block: Block, folder: Folder) -> None:
-    merger = Merger()
+def _simplify(module: ModuleOp, rule: Rule) -> None:
+    for block in blocks_in(module):
+        rewrite(block, rule)
+    for function in functions_of(module):
+        erase_dead(function.body.block)
 
-    def rule(op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
-        return folder.fold(op, builder) or merger.merge(op, builder)
 
-    if rewrite(block, rule):
-        rewrite(block, Merger().merge)  # what folding made may have been there before
+def _merge(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+    if isinstance(op, vec.LaunchOp):  # it writes tensors in place
+        builder.forget()
+    if not op.results or isinstance(op, CallOp) or not is_pure(op) or is_marked(op):
+        return None
+    first = builder.first_like(op)
+    return None if first is op else first.results

@@ -1,14 +1,17 @@
 """Constant folding, and the identities that hold for NaN, infinities and -0.0 too."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.meaning import VIEWS, allocates, is_marked, viewed
 from hfusion_py.dialect import affine, arith, hfusion, linalg, shaped, tensor
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.dispatch import look_up
+from hfusion_py.dialect.effects import callee_name, is_pure
+from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.structured import CopyingOp
 from hfusion_py.dialect.types import find_element, is_shaped, scalar_type, shape_of
@@ -17,10 +20,8 @@ from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.passes.rewrite import Builder, constant_index
-from hfusion_py.passes.simplify.redundancy import is_marked, is_pure
+from hfusion_py.passes.rewrite import Rewriter, constant_index
 from hfusion_py.reference import run_op
-from hfusion_py.reference.meaning import VIEWS, allocates, callee_name, function_of, viewed
 
 _LARGEST_FOLDED = 1024
 """Elements of a constant that is not a splat."""
@@ -44,8 +45,8 @@ class Folder:
     def _called(self) -> set[str]:
         return {callee_name(op) for op in self._module.walk() if type(op) is CallOp}
 
-    def fold(self, op: Operation, builder: Builder) -> Sequence[SSAValue] | None:
-        rule = _rule_for(type(op))
+    def fold(self, op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+        rule = look_up(_RULES, op)
         value = rule(op, builder) if rule and op.results else None
         if value is None or (not isinstance(op, VIEWS) and self._may_be_unwritten(value)):
             return None
@@ -72,10 +73,10 @@ def _constant_of(value: SSAValue) -> Array | None:
     return op.array if op.array.size <= _LARGEST_FOLDED else None
 
 
-def _checks_nothing(op: ElementwiseOp, builder: Builder) -> bool:
+def _checks_nothing(op: ElementwiseOp, builder: Rewriter) -> bool:
     """Whether the sizes of the operands agree in every call."""
-    shape = builder.origins(op.results[0])
-    return all(builder.origins(value) in ([], shape) for value in op.operands)
+    shape = builder.shapes.shape(op.results[0])
+    return all(builder.shapes.shape(value) in ((), shape) for value in op.operands)
 
 
 def _replaceable(op: Operation) -> bool:
@@ -89,7 +90,7 @@ def _forward(op: Operation, value: SSAValue | None) -> SSAValue | None:
     return value if fits and _replaceable(op) else None
 
 
-def _elementwise(op: ElementwiseOp, builder: Builder) -> SSAValue | None:
+def _elementwise(op: ElementwiseOp, builder: Rewriter) -> SSAValue | None:
     constants = [_constant_of(value) for value in op.ins]
     try:
         if len(known := [array for array in constants if array is not None]) == len(constants):
@@ -108,7 +109,7 @@ def _is_checked(init: SSAValue) -> bool:
     return isinstance(op, Operation) and any(None in shape_of(type) for type in op.operand_types)
 
 
-def _fold_constants(op: ElementwiseOp, ins: Sequence[Array], builder: Builder) -> SSAValue | None:
+def _fold_constants(op: ElementwiseOp, ins: Sequence[Array], builder: Rewriter) -> SSAValue | None:
     type = op.results[0].type
     if isinstance(op, linalg.FillOp) and op.ins[0].type == scalar_type(type):
         return None
@@ -121,7 +122,7 @@ def _fold_constants(op: ElementwiseOp, ins: Sequence[Array], builder: Builder) -
 
 
 def _same_as_result(
-    op: ElementwiseOp, constants: Sequence[Array | None], builder: Builder
+    op: ElementwiseOp, constants: Sequence[Array | None], builder: Rewriter
 ) -> SSAValue | None:
     ins = op.ins
     if len(ins) == 1:
@@ -153,7 +154,7 @@ def _is(array: Array, number: int | float) -> bool:
     return array.tobytes() == scalar(int(number) if element.is_int else number, element).tobytes()
 
 
-def _undone(op: ElementwiseOp, builder: Builder) -> SSAValue | None:
+def _undone(op: ElementwiseOp, builder: Rewriter) -> SSAValue | None:
     """What a unary op gives back, if it copies its input or undoes the op before it."""
     (source,) = op.ins
     before = source.owner
@@ -172,7 +173,7 @@ def _undone(op: ElementwiseOp, builder: Builder) -> SSAValue | None:
     return before.ins[0] if _checks_nothing(before, builder) else None
 
 
-def _on_constants(op: Operation, builder: Builder) -> SSAValue | None:
+def _on_constants(op: Operation, builder: Rewriter) -> SSAValue | None:
     """An op with a scalar result, whose operands are small constants."""
     arrays = {}
     for value in op.operands:
@@ -187,7 +188,7 @@ def _on_constants(op: Operation, builder: Builder) -> SSAValue | None:
     return builder.constant(result, op.results[0].type)
 
 
-def _dim(op: shaped.SizeOp, builder: Builder) -> SSAValue | None:
+def _dim(op: shaped.SizeOp, builder: Rewriter) -> SSAValue | None:
     axis, shape = constant_index(op.index), shape_of(op.source.type)
     if axis is None or not 0 <= axis < len(shape):
         return None
@@ -195,7 +196,7 @@ def _dim(op: shaped.SizeOp, builder: Builder) -> SSAValue | None:
     return None if size is None else builder.index(size)
 
 
-def _regrouping(op: shaped.RegroupingOp, builder: Builder) -> SSAValue | None:
+def _regrouping(op: shaped.RegroupingOp, builder: Rewriter) -> SSAValue | None:
     before = op.source.owner
     sizes_are_checked = any(
         isinstance(reshape, shaped.ExpandingOp) and reshape.dynamic_sizes
@@ -206,7 +207,7 @@ def _regrouping(op: shaped.RegroupingOp, builder: Builder) -> SSAValue | None:
     return None if None in shape_of(op.result.type) else _forward(op, before.source)
 
 
-def _transpose(op: linalg.TransposeOp, builder: Builder) -> SSAValue | None:
+def _transpose(op: linalg.TransposeOp, builder: Rewriter) -> SSAValue | None:
     source, order = op.source, list(op.permutation)
     if None in shape_of(source.type) + shape_of(op.init.type) or _is_checked(op.init):
         return None
@@ -217,13 +218,13 @@ def _transpose(op: linalg.TransposeOp, builder: Builder) -> SSAValue | None:
     return _forward(op, source) if order == sorted(order) else None
 
 
-def _extract_slice(op: tensor.ExtractSliceOp, builder: Builder) -> SSAValue | None:
+def _extract_slice(op: tensor.ExtractSliceOp, builder: Rewriter) -> SSAValue | None:
     from_start = all(offset == 0 for offset in op.offsets)
     is_whole = from_start and all(stride == 1 for stride in op.strides)
     return _forward(op, op.source) if is_whole and None not in shape_of(op.source.type) else None
 
 
-_RULES: dict[type[Operation], Callable[[Any, Builder], SSAValue | None]] = {
+_RULES: dict[type[Operation], Callable[[Any, Rewriter], SSAValue | None]] = {
     ElementwiseOp: _elementwise,
     affine.MapOp: _on_constants,
     linalg.TransposeOp: _transpose,
@@ -234,8 +235,3 @@ _RULES: dict[type[Operation], Callable[[Any, Builder], SSAValue | None]] = {
     tensor.ExtractOp: _on_constants,
     tensor.ExtractSliceOp: _extract_slice,
 }
-
-
-@cache
-def _rule_for(op_class: type[Operation]) -> Callable[[Any, Builder], SSAValue | None] | None:
-    return next((_RULES[base] for base in op_class.__mro__ if base in _RULES), None)

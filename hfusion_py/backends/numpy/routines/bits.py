@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hfusion_py.backends.numpy.routines.routine import Builder, Routine, Scalars, constant
+from hfusion_py.backends.numpy.routines.routine import Chooser, Routine, Scalars, constant
 from hfusion_py.numerics.elements import Array, Element
 
 
@@ -47,7 +47,7 @@ def _select(element: Element, scalars: Scalars) -> Routine:
     return Routine(call, (bits,))
 
 
-BUILDERS: dict[str, Builder] = {
+BUILDERS: dict[str, Chooser] = {
     "abs": lambda element, _: _masking(np.bitwise_and, sign_masks(element)[1]),
     "negf": lambda element, _: _masking(np.bitwise_xor, sign_masks(element)[0]),
     "copysign": copysign,

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from hfusion_py.backends.numpy.routines.bits import sign_masks
-from hfusion_py.backends.numpy.routines.routine import Builder, Routine, Scalars, constant
+from hfusion_py.backends.numpy.routines.routine import Chooser, Routine, Scalars, constant
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.functions import evaluate
 
@@ -75,7 +75,7 @@ def _nan_loses(greater: bool, element: Element, scalars: Scalars) -> Routine:
     return Routine(call, without_nans.temps)
 
 
-BUILDERS: dict[str, Builder] = {
+BUILDERS: dict[str, Chooser] = {
     "relu": _relu,
     "maxf": partial(_nan_wins, True),
     "minf": partial(_nan_wins, False),

@@ -8,7 +8,7 @@ from hfusion_py.backends.numpy.routines import extremes
 from hfusion_py.backends.numpy.routines.bits import copysign, sign_masks
 from hfusion_py.backends.numpy.routines.erf import erf
 from hfusion_py.backends.numpy.routines.routine import (
-    Builder,
+    Chooser,
     Routine,
     Scalars,
     constant,
@@ -45,7 +45,7 @@ def round_whole(element: Element, mode: RoundMode) -> Routine | None:
     return Routine(ties_away, (bits,))
 
 
-def _libm(ufunc: np.ufunc) -> Builder:
+def _libm(ufunc: np.ufunc) -> Chooser:
     """Keeps to numpy's vector loop: on a negative stride it takes one that rounds otherwise."""
 
     def call(*arrays: Array) -> None:
@@ -168,7 +168,7 @@ _LIBM: dict[str, np.ufunc] = {
     "atanh": np.arctanh,
 }
 
-BUILDERS: dict[str, Builder] = {
+BUILDERS: dict[str, Chooser] = {
     **{name: plain(ufunc) for name, ufunc in (_EXACT | COMPARES).items()},
     **{name: _libm(ufunc) for name, ufunc in _LIBM.items()},
     **extremes.BUILDERS,

@@ -7,7 +7,7 @@ import numpy as np
 from hfusion_py.backends.numpy.routines.extremes import extreme_by_value
 from hfusion_py.backends.numpy.routines.floats import COMPARES
 from hfusion_py.backends.numpy.routines.routine import (
-    Builder,
+    Chooser,
     DType,
     Routine,
     Scalars,
@@ -24,7 +24,7 @@ def _held(element: Element, unsigned: bool) -> DType:
     return element.unsigned_dtype if unsigned else element.dtype
 
 
-def _unsigned(ufunc: np.ufunc, is_compare: bool = False) -> Builder:
+def _unsigned(ufunc: np.ufunc, is_compare: bool = False) -> Chooser:
     def build(element: Element, scalars: Scalars) -> Routine:
         bits = element.unsigned_dtype
         result = I1.dtype if is_compare else bits
@@ -129,7 +129,7 @@ _SIGNED: dict[str, np.ufunc] = {
     "shrsi": np.right_shift,
 }
 
-BUILDERS: dict[str, Builder] = {
+BUILDERS: dict[str, Chooser] = {
     **{name: plain(ufunc) for name, ufunc in (_SIGNED | _BITWISE | COMPARES).items()},
     **{name: _unsigned(ufunc, is_compare=True) for name, ufunc in _UNSIGNED_COMPARES.items()},
     **{name: partial(_division, name) for name in _DIVISIONS},

@@ -31,7 +31,7 @@ Scalar = Array | Unknown | None
 Scalars = Sequence[Scalar]
 
 # Chooses the routine of one function for a type and operands; None if it has no fast one.
-Builder = Callable[[Element, Scalars], Routine | None]
+Chooser = Callable[[Element, Scalars], Routine | None]
 
 
 def constant(number: float, dtype: DType | type[np.generic]) -> Array:
@@ -39,7 +39,7 @@ def constant(number: float, dtype: DType | type[np.generic]) -> Array:
     return np.array(number, dtype)
 
 
-def plain(ufunc: np.ufunc) -> Builder:
+def plain(ufunc: np.ufunc) -> Chooser:
     return lambda element, scalars: Routine(ufunc)
 
 

@@ -1,0 +1,188 @@
+"""The view analysis: which element of a tensor each point of an iteration space touches.
+
+An access is a number in mixed radix, and says nothing of the tensor's own dimensions, so a
+reshape leaves it as it is. Only an op that needs coordinates regroups the digits, splitting axes
+of the iteration space where that helps. What cannot be regrouped raises `Unprovable`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hfusion_py.analysis.sizes import Size, divide, is_nonnegative, product, split_multiple
+
+
+class Unprovable(Exception):
+    """The access is not an offset plus a stride for each axis."""
+
+
+@dataclass(eq=False)
+class Axis:
+    size: Size
+    reduced: bool = False
+    parts: tuple[Axis, ...] = ()
+    """What has replaced this axis, outermost first: its two factors, or one equal axis."""
+
+    def split(self, outer: Size, inner: Size) -> tuple[Axis, Axis]:
+        parts = self.parts = Axis(outer, self.reduced), Axis(inner, self.reduced)
+        return parts
+
+
+Term = tuple[Axis, Size]
+"""An axis and its stride."""
+
+
+def _current(terms: Iterable[Term]) -> tuple[Term, ...]:
+    done: list[Term] = []
+    pending = list(terms)
+    while pending:
+        axis, stride = pending.pop()
+        if not axis.parts:
+            done.append((axis, stride))
+        elif len(axis.parts) == 1:
+            pending.append((axis.parts[0], stride))
+        else:
+            outer, inner = axis.parts
+            pending += [(outer, stride * inner.size), (inner, stride)]
+    return tuple(reversed(done))
+
+
+def current_axes(axes: Iterable[Axis]) -> list[Axis]:
+    return [axis for axis, _ in _current((axis, 1) for axis in axes)]
+
+
+class Affine(NamedTuple):
+    """`offset + sum(stride * axis)`, the outermost axis first."""
+
+    offset: Size = 0
+    terms: tuple[Term, ...] = ()
+
+    def scaled(self, factor: Size, plus: Size = 0) -> Affine:
+        terms = () if factor == 0 else tuple((axis, step * factor) for axis, step in self.terms)
+        return Affine(self.offset * factor + plus, terms)
+
+    def plus(self, other: Affine) -> Affine:
+        return Affine(self.offset + other.offset, self.terms + other.terms)
+
+    def current(self) -> Affine:
+        """The same index in terms of axes that have not been replaced."""
+        if any(axis.parts for axis, _ in self.terms):
+            return Affine(self.offset, _current(self.terms))
+        return self
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [axis for axis, _ in self.terms]
+
+
+class Digit(NamedTuple):
+    """An index that is known to lie in `range(extent)`."""
+
+    extent: Size
+    at: Affine
+
+
+Access = tuple[Digit, ...]
+
+
+def over(axes: Iterable[Axis]) -> Access:
+    """The access that visits a tensor of these axes' sizes in order."""
+    return tuple(Digit(axis.size, Affine(0, ((axis, 1),))) for axis in axes)
+
+
+def new_axes(shape: Iterable[Size], *, reduced: bool = False) -> list[Axis]:
+    return [Axis(size, reduced) for size in shape if size != 1]
+
+
+def flatten(access: Access) -> Affine:
+    """The element's number in row-major order."""
+    if len(access) == 1:
+        return access[0].at.current()
+    index = Affine()
+    for digit in access:
+        index = index.scaled(digit.extent).plus(digit.at)
+    return index.current()
+
+
+def regroup(access: Access, shape: Sequence[Size]) -> list[Access]:
+    """The digits of each coordinate in a tensor of this shape."""
+    pending = [digit for digit in reversed(access) if digit.extent != 1]
+    groups: list[Access] = []
+    for size in shape:
+        group: list[Digit] = []
+        while size != 1:
+            if not pending:
+                raise Unprovable
+            digit = pending.pop()
+            if (rest := divide(size, digit.extent)) is not None:
+                group.append(digit)
+                size = rest
+            elif (inner := divide(digit.extent, size)) is not None:
+                high, low = _split(digit, size, inner)
+                group.append(high)
+                pending.append(low)
+                size = 1
+            elif pending:
+                pair = (digit, pending.pop())
+                pending.append(Digit(product(d.extent for d in pair), flatten(pair)))
+            else:
+                raise Unprovable
+        groups.append(tuple(group))
+    if pending:
+        raise Unprovable
+    return groups
+
+
+def _split(digit: Digit, outer: Size, inner: Size) -> tuple[Digit, Digit]:
+    """The quotient and the remainder by `inner`."""
+    index = digit.at.current()
+    high: list[Term] = []
+    low: list[Term] = []
+    for axis, stride in index.terms:
+        steps = divide(inner, stride) if is_nonnegative(stride) else None
+        rounds = None if steps is None else divide(axis.size, steps)
+        if (quotient := divide(stride, inner)) is not None:
+            high.append((axis, quotient))
+        elif steps is not None and rounds not in (None, 1):
+            slow, fast = axis.split(rounds, steps)
+            high.append((slow, 1))
+            low.append((fast, stride))
+        else:
+            low.append((axis, stride))
+    high_offset, low_offset = split_multiple(index.offset, inner)
+    room = inner - 1 - low_offset
+    for axis, stride in low:
+        room = room - stride * (axis.size - 1)
+    if not all(map(is_nonnegative, [room, low_offset, *(stride for _, stride in low)])):
+        raise Unprovable
+    return (
+        Digit(outer, Affine(high_offset, tuple(high))),
+        Digit(inner, Affine(low_offset, tuple(low))),
+    )
+
+
+def pair_axes(left: Affine, right: Affine) -> list[tuple[Axis, Axis]]:
+    """Which axes of two iteration spaces must be one for these indices to be equal."""
+    if left.offset != right.offset:
+        raise Unprovable
+    ours, theirs = list(left.current().terms), list(right.current().terms)
+    pairs: list[tuple[Axis, Axis]] = []
+    while ours and theirs:
+        (a, stride), (b, other_stride) = ours.pop(), theirs.pop()
+        if stride != other_stride:
+            raise Unprovable
+        if a.size != b.size:
+            if (rest := divide(a.size, b.size)) is not None:
+                outer, a = a.split(rest, b.size)
+                ours.append((outer, stride * b.size))
+            elif (rest := divide(b.size, a.size)) is not None:
+                outer, b = b.split(rest, a.size)
+                theirs.append((outer, stride * a.size))
+            else:
+                raise Unprovable
+        pairs.append((a, b))
+    if ours or theirs:
+        raise Unprovable
+    return pairs

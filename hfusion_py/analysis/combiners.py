@@ -1,0 +1,65 @@
+"""Which outputs of a loop nest are reductions of a known kind, and where each one starts."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.analysis.nests import LoopNest, loops_in
+from hfusion_py.analysis.selection import Selection, find_selection
+from hfusion_py.dialect import linalg
+from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
+from hfusion_py.numerics.reductions import REDUCERS
+
+
+class Combination(NamedTuple):
+    """An output that is `function(accumulator, operand)`, the operand reading no accumulator."""
+
+    function: str
+    operand: SSAValue
+
+
+@dataclass(frozen=True)
+class Outputs:
+    combined: dict[int, Combination]
+    ordered: list[int]
+    """The other outputs: their meaning is that of the iterations in order."""
+    selection: Selection | None
+    """What all of `ordered` make up, if we know it."""
+
+    @staticmethod
+    def of(nest: LoopNest) -> "Outputs":
+        outputs = range(len(nest.outs))
+        if not nest.is_reduction:
+            return Outputs({}, list(outputs), None)
+        combined = {n: found for n in outputs if (found := _combination(nest, n))}
+        ordered = [n for n in outputs if n not in combined]
+        return Outputs(combined, ordered, find_selection(nest, ordered))
+
+    @property
+    def starts(self) -> dict[int, str]:
+        """The reducer whose identity an output starts from when it is unwritten; else zero."""
+        starts = {n: combination.function for n, combination in self.combined.items()}
+        if selection := self.selection:
+            starts[selection.value.output] = selection.extreme
+            if selection.index and selection.tie:
+                starts[selection.index.output] = selection.tie
+        return starts
+
+
+def combiner_of(op: Operation) -> str | None:
+    return op.combiner if isinstance(op, linalg.ReduceOp) else None
+
+
+def _combination(nest: LoopNest, output: int) -> Combination | None:
+    op, accumulator = nest.yielded[output].owner, nest.accumulators[output]
+    if not isinstance(op, ElementwiseOp) or len(op.ins) != 2:
+        return None
+    operands = [value for value in op.ins if value is not accumulator]
+    if len(operands) != 1 or nest.accumulators_read(operands):
+        return None
+    map = nest.out_maps[output]
+    if len(list(loops_in(map))) + sum(not index.used_dims() for index in map) != len(map):
+        return None  # an index such as d0 + d1 brings elements of several rows together
+    function = function_of(op)
+    return Combination(function, operands[0]) if function and function in REDUCERS else None

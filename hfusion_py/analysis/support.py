@@ -1,0 +1,120 @@
+"""Finds, before anything runs, the first op that we cannot run."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from xdsl.ir import Attribute, Block, Operation
+
+from hfusion_py.dialect import affine, arith, bufferization, linalg, memref, tensor
+from hfusion_py.dialect.arith_base import ArithOp
+from hfusion_py.dialect.context import DIALECTS
+from hfusion_py.dialect.effects import callee_name, functions_beside
+from hfusion_py.dialect.elementwise import function_of
+from hfusion_py.dialect.func import CallOp, FuncOp
+from hfusion_py.dialect.limits import MAX_CALL_DEPTH
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped
+from hfusion_py.errors import HFusionError
+
+_ON_SCALARS = (ArithOp, CallOp, affine.MapOp, arith.ConstantOp, linalg.IndexOp)
+_ITERATORS = {"parallel", "reduction"}
+_READING_TENSORS = (tensor.DimOp, tensor.ExtractOp)
+
+_WHOLE_BUFFERS = "work on whole memrefs, or on tensors with tensor.extract_slice and insert_slice"
+_HINTS = {
+    "scf": "write loops as linalg ops on whole tensors, and branches as hfusion.select",
+    "memref": _WHOLE_BUFFERS,
+    "bufferization": _WHOLE_BUFFERS,
+    "vec": "the reference runs tensor IR: give it the program as it was before lowering",
+}
+
+
+_ONLY_READ = (
+    *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
+    *(memref.ReinterpretCastOp, memref.SubviewOp, bufferization.ToMemrefOp),
+)
+
+
+@cache
+def is_supported(op_class: type[Operation]) -> bool:
+    """Whether we give the op a meaning, and do not just read and print it."""
+    dialect = op_class.dialect_name()
+    if dialect not in DIALECTS or dialect in ("scf", "vec") or op_class is FuncOp:
+        return False
+    return not issubclass(op_class, _ONLY_READ)
+
+
+def check_runnable(func: FuncOp) -> None:
+    """Raises an error at the first op, in `func` or in what it calls, that we do not run."""
+    Checker(functions_beside(func)).check_function(func, func)
+
+
+class Checker:
+    """Looks at each function once, however often it is called."""
+
+    def __init__(self, functions: dict[str, FuncOp]) -> None:
+        self._functions = functions
+        self._callers: list[FuncOp] = []
+        self._checked: set[tuple[FuncOp, bool]] = set()
+        self._good_types: dict[int, Attribute] = {}
+
+    def accepts(self, op: Operation) -> bool:
+        try:
+            if isinstance(op, FuncOp):
+                self.check_function(op, op)
+            else:
+                self._check_op(op, in_body=False)
+        except HFusionError:
+            self._callers.clear()
+            return False
+        return True
+
+    def check_function(self, func: FuncOp, user: Operation, in_body: bool = False) -> None:
+        name = f"@{func.sym_name.data}"
+        if func.is_declaration:
+            raise error_at(user, f"{name} has no body, so it cannot run", "define it in this file")
+        if func in self._callers:
+            raise error_at(user, f"{name} calls itself: recursion is not supported")
+        if len(self._callers) > MAX_CALL_DEPTH:
+            raise error_at(user, f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
+        if (func, in_body) not in self._checked:
+            self._callers.append(func)
+            self._check_types(func, func.function_type.inputs)
+            self._check_block(func.body.block, in_body)
+            self._checked.add((self._callers.pop(), in_body))
+
+    def _check_block(self, block: Block, in_body: bool) -> None:
+        for op in block.ops:
+            if op.next_op is not None:
+                self._check_op(op, in_body)
+
+    def _check_op(self, op: Operation, in_body: bool) -> None:
+        if not is_supported(type(op)):
+            unregistered = getattr(op, "op_name", None)
+            name = unregistered.data if unregistered else op.name
+            raise error_at(op, f"{name} is not supported", _HINTS.get(name.partition(".")[0]))
+        types = (*op.operand_types, *op.result_types)
+        self._check_types(op, types)
+        on_scalars = isinstance(op, _ON_SCALARS) and not any(map(is_shaped, types))
+        if in_body and not (on_scalars or isinstance(op, _READING_TENSORS)):
+            hint = "a body may compute on scalars, and read tensors with tensor.extract"
+            raise error_at(op, f"{op.name} is not supported in the body of another op", hint)
+        if isinstance(op, ArithOp):
+            if is_memref(op.results[0].type):
+                raise error_at(op, f"{op.name} is not supported on memrefs")
+            function_of(op)  # an op with no exact meaning refuses to expand
+        elif isinstance(op, CallOp):
+            self.check_function(self._functions[callee_name(op)], op, in_body)
+        elif isinstance(op, linalg.GenericOp) and (other := set(op.iterators) - _ITERATORS):
+            raise error_at(op, f"{op.name} with a '{min(other)}' iterator is not supported")
+        for region in op.regions:
+            self._check_block(region.block, in_body=True)
+
+    def _check_types(self, op: Operation, types: Iterable[Attribute]) -> None:
+        for type in types:
+            if id(type) not in self._good_types:
+                try:
+                    element_of(type)
+                except HFusionError as error:
+                    raise error_at(op, error.message, error.hint) from None
+                self._good_types[id(type)] = type

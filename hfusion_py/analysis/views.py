@@ -1,0 +1,82 @@
+"""Where an op reads its operands, given where its result is read. Raises `Unprovable`."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.analysis.access import Access, Affine, Axis, Digit, flatten, over, regroup
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.dialect import hfusion, linalg, tensor
+from hfusion_py.dialect.interfaces import Coordinate, TensorOp
+from hfusion_py.dialect.layouts import strided_layout, strides_at
+
+
+def operand_accesses(op: TensorOp, access: Access, shapes: Shapes) -> list[Access]:
+    """One access for each of the op's data operands."""
+    if (coordinates := op.coordinates) is not None:
+        return [_through(coordinates, access, op.results[0], op.operands[0], shapes)]
+    if isinstance(op, hfusion.ArangeOp):
+        counted(op, access, shapes)
+    return [addressed(v, access, shapes) if shapes.shape(v) else () for v in op.data_operands]
+
+
+def inserted_at(op: tensor.InsertSliceOp, access: Access, shapes: Shapes) -> Access:
+    """Where in the destination the source's elements go."""
+    return _through(op.coordinates, access, op.source, op.dest, shapes)
+
+
+def _through(
+    coordinates: Sequence[Coordinate],
+    access: Access,
+    part: SSAValue,
+    whole: SSAValue,
+    shapes: Shapes,
+) -> Access:
+    """The elements of `whole` that these of `part` stand for."""
+    if shapes.count(whole) == 1:
+        return ()
+    sizes = shapes.of(part)
+    groups, digits = regroup(access, sizes), list[Digit]()
+    for (dim, offset, stride), extent in zip(coordinates, shapes.of(whole), strict=True):
+        own, size = ((), 1) if dim is None else (groups[dim], sizes[dim])
+        start, step = shapes.solved(offset), shapes.solved(stride)
+        if (start, size, step) != (0, extent, 1):
+            own = (Digit(extent, flatten(own).scaled(step, plus=start)),)
+        digits += own
+    return tuple(digits)
+
+
+def counted(op: hfusion.ArangeOp, access: Access, shapes: Shapes) -> Affine:
+    """The values of an arange."""
+    total = Affine(0 if op.offset is None else shapes.solved(op.offset))
+    for stride, digits in zip(op.strides, regroup(access, shapes.of(op.results[0])), strict=False):
+        total = total.plus(flatten(digits).scaled(shapes.solved(stride)))
+    return total
+
+
+def reduced_source(
+    op: linalg.ReduceOp, access: Access, axes: Sequence[Axis], shapes: Shapes
+) -> Access:
+    """Where a reduction reads its input, if `axes` walk the dimensions that it reduces."""
+    source, dimensions = shapes.of(op.ins[0]), op.dimensions
+    sizes = [source[dim] for dim in dimensions]
+    if 0 in sizes:
+        walked = [over([axis]) for axis in axes]
+        reduced = iter([() if size == 1 else walked.pop(0) for size in sizes])
+    else:
+        reduced = iter(regroup(over(axes), sizes))
+    kept = iter(regroup(access, shapes.of(op.results[0])))
+    groups = [next(reduced if dim in dimensions else kept) for dim in range(len(source))]
+    return tuple(digit for group in groups for digit in group)
+
+
+def addressed(memory: SSAValue, access: Access, shapes: Shapes) -> Access:
+    """Where these elements lie in a memref's layout."""
+    if (declared := strided_layout(memory.type)) is None:
+        return access
+    shape, index, span = shapes.of(memory), Affine(), 1
+    for size, stride, digits in zip(
+        shape, strides_at(declared, shape), regroup(access, shape), strict=True
+    ):
+        index, span = index.plus(flatten(digits).scaled(stride)), span + stride * (size - 1)
+    return (Digit(span, index),)

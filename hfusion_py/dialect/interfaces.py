@@ -1,0 +1,94 @@
+"""What an op tells the analyses about itself: how it fuses, its sizes, and what it indexes."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
+
+from xdsl.ir import Operation, SSAValue
+
+Mixed = int | SSAValue
+"""A size, offset or stride: known now, or an `index` value."""
+
+Sizes = Sequence[Any]
+"""Numbers and symbols, which add and multiply."""
+
+
+class Pattern(Enum):
+    """The part that an op of converted tensor IR can play in a kernel."""
+
+    HOST = auto()
+    """No kernel holds it."""
+    SCALAR = auto()
+    """One value. Each kernel computes it for itself, and so does the host if it needs it."""
+    VIEW = auto()
+    """Moves no data. Each kernel that reads it changes its own access instead."""
+    MAP = auto()
+    REDUCE = auto()
+    INSERT = auto()
+    """Writes a window of its destination's buffer."""
+
+
+class Coordinate(NamedTuple):
+    """An index into the larger tensor: `offset + stride * i`, along `dim` of the smaller one."""
+
+    dim: int | None
+    offset: Mixed = 0
+    stride: Mixed = 1
+
+
+class SizeRules(Protocol):
+    """What an op states its sizes with. Each requirement is checked when the program is called."""
+
+    def shape(self, value: SSAValue) -> Sizes: ...
+
+    def index(self, value: Mixed) -> Any: ...
+
+    def sizes(self, values: Sequence[Mixed]) -> Sizes:
+        """As `index`, and none may be negative."""
+
+    def require(self, relation: str, sizes: Sizes, what: str) -> None:
+        """A relation of `vec.check`."""
+
+    def require_equal(self, left: Sizes, right: Sizes, pair: str) -> None: ...
+
+    def require_inside(self, window: Sizes, what: str) -> None:
+        """Of an offset, a size, a stride and the extent of a dimension."""
+
+
+class TensorOp(Operation):
+    """An op of tensor IR. By default it runs on the host, and writes only its destinations."""
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.HOST
+
+    @property
+    def destinations(self) -> Sequence[SSAValue]:
+        """Its last operands, which it writes if they are memrefs, or gives a result for each."""
+        return ()
+
+    @property
+    def data_operands(self) -> Sequence[SSAValue]:
+        """The operands whose elements it reads; the others give only sizes and positions."""
+        return self.operands[:1]
+
+    @property
+    def coordinates(self) -> Sequence[Coordinate] | None:
+        """For a view or an insert. None if the elements keep their row-major order."""
+        return None
+
+    def result_shape(self, rules: SizeRules) -> Sizes | None:
+        """That of every result, if it follows from the operands."""
+        return rules.shape(self.destinations[0]) if len(self.destinations) == 1 else None
+
+
+def pattern_of(op: Operation) -> Pattern:
+    return op.pattern if isinstance(op, TensorOp) and op.results else Pattern.HOST
+
+
+def destinations(op: Operation) -> Sequence[SSAValue]:
+    return op.destinations if isinstance(op, TensorOp) else ()
+
+
+def data_operands(op: Operation) -> Sequence[SSAValue]:
+    return op.data_operands if isinstance(op, TensorOp) else op.operands

@@ -1,0 +1,234 @@
+"""Once sizes are known: which variant of native code to run, and how to cut the space into tasks.
+
+Nothing here depends on the number of threads, so neither does the order of a reduction.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
+from hfusion_py.numerics.counts import ceil_div, round_up
+from hfusion_py.targets.cpu import CACHE_LINE
+
+MOST_LANES = 64
+_TASK = 1 << 15
+"""About how many points of the space one task takes."""
+_SCRATCH = 1 << 19
+"""About the most bytes that one tile sets aside."""
+
+_FEW_TILES = 32
+"""With fewer than this to share out, the reduced axes are cut too."""
+_MOST_PIECES = 128
+_STRIP = 4096
+"""The most columns that are reduced side by side."""
+_SHORT_SUM = 32
+"""An f32 sum with no more terms in a lane than this stays in f32."""
+
+SQUARE = 8
+"""The side of what is transposed in registers."""
+_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 512
+
+_LARGE = 12 << 20
+"""With more bytes than this in its streams, a kernel's data is taken to be in main memory."""
+_BYPASS_FROM = 16 << 20
+"""So many bytes of output would push everything else out of the cache."""
+_STREAMED_ROW = 1 << 11
+_LONG_ROW = 1 << 13
+"""In a shorter row, what to fetch ahead is a later row."""
+_FETCH_COLUMNS, _FETCH_POINTS = 128, 1024
+_CACHED_ROW = 1 << 16
+_WORTH_WIDENING = 1 << 20
+"""From this much work, a vector is two registers, so that their latencies overlap."""
+_CHEAP_KERNEL = 64
+"""Up to this cost, a streamed vector is four registers, so that narrow types fill whole lines."""
+
+
+class Variant(NamedTuple):
+    """All that a kernel's code assumes about its sizes. Few forms serve every size."""
+
+    lanes: int
+    is_narrow: bool
+    """The columns fit one vector."""
+    is_split: bool
+    """Several tasks share each reduction, so every stage is a run of its own."""
+    has_long_sums: bool
+    is_empty: bool
+    """There is nothing to reduce."""
+    is_row_cached: bool
+    """The sweeps after the first find their row in cache."""
+    keeps: bool
+    """Costly values wait in scratch for the next sweep."""
+    transposes: bool
+    """Transposed views pass through scratch."""
+    is_large: bool
+    """Streams are fetched ahead."""
+    is_streaming: bool
+    """Its rows are long too, so they are walked in the way that suits main memory."""
+    bypasses_cache: bool
+    units: frozenset[int]
+    """The index arguments that are strides of 1."""
+
+    def __str__(self) -> str:
+        flags = [name.removeprefix("is_") for name, on in self._asdict().items() if on is True]
+        return ", ".join([f"{self.lanes} lanes", *flags]).replace("_", " ")
+
+
+class Block(NamedTuple):
+    """The part of a transposed view that scratch holds at a time."""
+
+    views: int = 0
+    """How many views have one."""
+    rows: int = 0
+    columns: int = 0
+    pitch: int = 0
+    """The elements from one of its rows to the next."""
+    bytes: int = 0
+
+
+class Schedule(NamedTuple):
+    variant: Variant
+    sizes: list[int]
+    extents: list[int]
+    """Those of a task's box."""
+    counts: list[int]
+    """How many boxes each axis is cut into."""
+    tiles: int
+    """How many boxes the parallel axes are cut into."""
+    pieces: int
+    """How many the reduced axes are."""
+    ahead: tuple[int, int]
+    """How many rows and columns ahead to fetch."""
+    block: Block
+    slot_bytes: int
+    """The scratch for one value of one tile."""
+    region_bytes: int
+    """The scratch for one tile."""
+
+
+def schedule(stages: Stages, indices: Sequence[int], vector_bits: int) -> Schedule:
+    sizes = [resolve(size, indices) for size in stages.sizes]
+    block = _block(stages, sizes)
+    extents = _extents(stages, sizes, block)
+    counts = [ceil_div(size, extent) for size, extent in zip(sizes, extents, strict=True)]
+    tiles = _count(sizes, stages.parallel, extents)
+    pieces = max(_count(sizes, stages.reduced, extents), 1)
+    variant = _variant(stages, indices, vector_bits, sizes, extents, transposes=block.views > 0)
+
+    ahead = 0, _FETCH_COLUMNS
+    if extents[-1] < _LONG_ROW or variant.is_row_cached:
+        ahead = ceil_div(_FETCH_POINTS, extents[-1]), 0
+    # A vector may reach past either end of a row, and scratch takes all its lanes.
+    columns = 0 if stages.reduces_columns and not variant.keeps else extents[-1]
+    slot_bytes = 8 * (round_up(columns, 8) + 2 * MOST_LANES) + CACHE_LINE
+    slots = len(stages.kept) * variant.keeps
+    if uses_scratch(stages, variant):
+        slots = len(stages.shared) + pieces * stages.most_totals
+    region_bytes = slots * slot_bytes
+    return Schedule(
+        variant, sizes, extents, counts, tiles, pieces, ahead, block, slot_bytes, region_bytes
+    )
+
+
+def uses_scratch(stages: Stages, variant: Variant) -> bool:
+    """Whether values pass from stage to stage through memory, and not in registers."""
+    return variant.is_split or not (stages.reduces_columns or variant.is_narrow)
+
+
+def _count(sizes: Sequence[int], axes: Sequence[int], extents: Sequence[int]) -> int:
+    return prod(ceil_div(sizes[axis], extents[axis]) for axis in axes)
+
+
+def _block(stages: Stages, sizes: Sequence[int]) -> Block:
+    views = stages.distinct(stages.transposed)
+    if not views or min(sizes[-2:]) < SQUARE:
+        return Block()
+    columns = min(sizes[-1], _BLOCK_COLUMNS)
+    if stages.reduced and len(sizes) - 2 in stages.parallel:
+        # Each row goes through all its sweeps at once, so the block must hold the whole of it.
+        if len(stages.reduced) > 1:
+            return Block()
+        columns = sizes[-1]
+    # A pitch that is a power of two would crowd a few cache sets.
+    pitch, width = round_up(columns, MOST_LANES) + 16, max(map(element_bytes, views))
+    rows = min(
+        2 * _SCRATCH // (len(views) * pitch * width), _BLOCK_ROWS, round_up(sizes[-2], SQUARE)
+    )
+    rows &= -SQUARE if rows < 2 * SQUARE else -2 * SQUARE
+    return Block(len(views), rows, columns, pitch, rows * pitch * width) if rows else Block()
+
+
+def _extents(stages: Stages, sizes: Sequence[int], block: Block) -> list[int]:
+    extents, last = [max(size, 1) for size in sizes], len(sizes) - 1
+
+    def cut(axes: Sequence[int], room: int) -> None:
+        """Gives the axes extents whose product is about `room`, the last axis first."""
+        for axis in reversed(axes):
+            extent = ceil_div(extents[axis], ceil_div(extents[axis], max(room, 1)))
+            if axis == last and extent < sizes[axis]:
+                extent = round_up(extent, MOST_LANES)
+            extents[axis] = extent
+            room //= extent
+
+    parallel, reduced = stages.parallel, stages.reduced
+    if block.views and last - 1 in parallel:
+        extents[-2:] = min(sizes[-2], block.rows), block.columns
+        cut(parallel[:-2], _TASK // (extents[-1] * extents[-2]))
+    elif not reduced:
+        cut(parallel, _TASK)
+    else:
+        terms, totals, strip = prod(sizes[axis] for axis in reduced), max(stages.most_totals, 1), 1
+        if last in parallel:
+            widest = _SCRATCH // 8 // (len(stages.shared) + totals)
+            cut([last], max(min(block.columns or _STRIP, widest), MOST_LANES))
+            strip = extents[last]
+        cut([axis for axis in parallel if axis != last], _TASK // max(terms * strip, 1))
+        tiles = _count(sizes, parallel, extents)
+        if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK:
+            # Partial results take memory and are combined by one thread, so wide ones are few.
+            pieces = min(_MOST_PIECES, _FEW_TILES * _STRIP // strip // totals) // tiles
+            cut(reduced, max(ceil_div(terms, max(pieces, 1)), _TASK // strip, MOST_LANES))
+    return extents
+
+
+def _variant(
+    stages: Stages,
+    indices: Sequence[int],
+    vector_bits: int,
+    sizes: Sequence[int],
+    extents: Sequence[int],
+    transposes: bool,
+) -> Variant:
+    def bytes_moved(ops: Sequence[Access]) -> int:
+        return prod(sizes) * sum(map(element_bytes, stages.distinct(ops)))
+
+    columns, terms = sizes[-1], prod(sizes[axis] for axis in stages.reduced)
+    is_split = _count(sizes, stages.reduced, extents) > 1
+    is_large = bytes_moved(stages.streams) >= _LARGE and not stages.is_long
+    is_streaming = is_large and extents[-1] >= _STREAMED_ROW and not transposes
+    is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
+    is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
+
+    lanes = min(max(vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
+    if is_streaming and stages.cost <= _CHEAP_KERNEL and not stages.reduced:
+        lanes = vector_bits // 8
+    elif extents[-1] >= 256 and prod(sizes) * stages.cost >= _WORTH_WIDENING:
+        lanes = vector_bits // 16
+
+    strides = {view.strides[-1] for view in stages.views.values()}
+    arguments = stages.kernel.body.block.args
+    return Variant(
+        lanes=lanes,
+        is_narrow=columns <= lanes and not is_streaming,
+        is_split=is_split,
+        has_long_sums=terms > _SHORT_SUM * (min(lanes, columns) if stages.reduces_columns else 1),
+        is_empty=terms == 0,
+        is_row_cached=is_row_cached,
+        keeps=is_row_cached and 0 < len(stages.kept) * columns * 8 <= _SCRATCH,
+        transposes=transposes,
+        is_large=is_large,
+        is_streaming=is_streaming,
+        bypasses_cache=is_streaming and bytes_moved(stages.write_only) >= _BYPASS_FROM,
+        units=frozenset(a.index for a in arguments if a in strides and indices[a.index] == 1),
+    )

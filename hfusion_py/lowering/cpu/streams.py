@@ -1,0 +1,129 @@
+"""A kernel as stages (each sweep, and the ops before, between and after them), and its traffic."""
+
+from collections.abc import Hashable, Iterable
+
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.analysis.stages import Stage, stages_of, varying_axes
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.effects import live_ops, value_number
+from hfusion_py.lowering.to_vec.sweeps import streamed
+from hfusion_py.numerics.functions import FUNCTIONS
+
+Access = vec.LoadOp | vec.StoreOp
+
+NEAR_STRIDE = 4
+"""Up to this stride, reading every element and dropping some beats a gather."""
+_LONG_KERNEL = 400
+
+
+def element_bytes(op: Access) -> int:
+    assert isinstance(op.buffer.type, vec.BufferType)
+    return op.buffer.type.data.bytes
+
+
+def cost(op: Operation) -> int:
+    if isinstance(op, vec.MapOp):
+        return FUNCTIONS[op.function].cost
+    return 0 if isinstance(op, vec.ConstantOp | vec.BroadcastOp | vec.ReinterpretOp) else 1
+
+
+class Stages:
+    def __init__(self, kernel: vec.KernelOp) -> None:
+        if kernel.is_resident:
+            kernel = streamed(kernel, kernel.sym_name.data)
+        self.kernel, self.sizes, self.reduced = kernel, kernel.sizes, sorted(set(kernel.reduced))
+        self.parallel = [axis for axis in range(len(self.sizes)) if axis not in self.reduced]
+        self.reduces_columns = len(self.sizes) - 1 in self.reduced
+        self.all = stages_of(kernel)
+        self.sweeps = self.all[1::2]
+        self.most_totals = max((len(s.sweep.results) for s in self.all if s.sweep), default=0)
+
+        ops = [op for stage in self.all for op in stage.ops]
+        self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
+        self.cost = sum(map(cost, ops))
+        self.is_long = self.cost >= _LONG_KERNEL
+        """Then functions and casts are called and not written in place, to keep the code short."""
+        last, axes = len(self.sizes) - 1, varying_axes(kernel)
+        self.along_columns = {
+            op
+            for op in ops
+            if (isinstance(op, vec.ViewOp) and self.views[op].strides[-1] != 0)
+            or any(last in axes[value] for value in (*op.operands, *op.results))
+        }
+        """The ops that change from one column to the next."""
+        self.shared = self._shared()
+        """The values from outside the sweeps that a later stage uses."""
+        self.repeats = self._repeats()
+        """For a costly value in a sweep, the equal one that an earlier sweep computes."""
+        self.kept = list(dict.fromkeys(self.repeats.values()))
+        self._sort_accesses([op for op in ops if isinstance(op, Access)])
+
+    def distinct(self, accesses: Iterable[Access]) -> list[Access]:
+        return list({(op.buffer, self.views[op]): op for op in accesses}.values())
+
+    def _sort_accesses(self, accesses: list[Access]) -> None:
+        strides = {op: self.views[op].strides[-2:] for op in accesses}
+        read = {op.buffer for op in accesses if isinstance(op, vec.LoadOp) or op.combiner}
+        summing = {op for s in self.all if s.sweep and s.sweep.results for op in s.ops}
+        self.streams = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
+        """The accesses that move on through memory, and not over one row again and again."""
+        self.write_only = [
+            op
+            for op in self.streams
+            if op.buffer not in read
+            and op not in summing
+            and (op.parent_op() is not self.kernel or not self.reduced)
+        ]
+        """The streams that need not pass through cache, and whose loop may start at any column."""
+        updated = read & self.kernel.written()
+        blocks: dict[Hashable, int] = {}
+        self.transposed = {
+            op: blocks.setdefault((op.buffer, self.views[op]), len(blocks))
+            for op, (down, along) in strides.items()
+            if down == 1
+            and not (isinstance(along, int) and abs(along) <= NEAR_STRIDE)
+            and op.buffer not in updated
+        }
+        """The accesses that are contiguous along the rows. Those of one view have one number."""
+
+    def _shared(self) -> list[SSAValue]:
+        home: dict[SSAValue, int] = {}
+        shared: dict[SSAValue, None] = {}
+        for number, stage in enumerate(self.all):
+            for op in stage.ops:
+                shared.update((v, None) for v in op.operands if home.get(v, number) != number)
+                if not isinstance(op, vec.ConstantOp):
+                    home.update(dict.fromkeys(op.results, number))
+            if stage.sweep:
+                home.update(dict.fromkeys(stage.sweep.results, number + 1))
+        return list(shared)
+
+    def _repeats(self) -> dict[SSAValue, SSAValue]:
+        first: dict[Hashable, SSAValue] = {}
+        original: dict[SSAValue, Hashable] = {}
+        costly: set[SSAValue] = set()
+        repeats: dict[SSAValue, SSAValue] = {}
+        for op in (op for stage in self.sweeps for op in stage.ops):
+            if isinstance(op, vec.StoreOp | vec.ReduceOp):
+                continue
+            (value,) = op.results
+            earlier = original[value] = first.setdefault(
+                value_number(op, original, bare=True), value
+            )
+            if op in self.along_columns and (cost(op) > 1 or costly.intersection(op.operands)):
+                costly.add(value)
+                if isinstance(earlier.owner, Operation) and earlier.owner.parent is not op.parent:
+                    repeats[value] = earlier
+        needed = {op for stage in self.sweeps for op in needed_ops(stage, repeats)}
+        repeats = {value: earlier for value, earlier in repeats.items() if value.owner in needed}
+        # An edited kernel may repeat a value that its earlier sweep has no use for.
+        return repeats if all(earlier.owner in needed for earlier in repeats.values()) else {}
+
+
+def needed_ops(stage: Stage, given: dict[SSAValue, SSAValue]) -> list[Operation]:
+    """What a sweep's stores and reductions need, if the `given` values need no operands."""
+    totals = [op.result for op in stage.ops if isinstance(op, vec.ReduceOp)]
+    live = live_ops(stage.ops, totals, given)
+    used = {*live, *(value.owner for op in live for value in op.operands if value in given)}
+    return [op for op in stage.ops if op in used]

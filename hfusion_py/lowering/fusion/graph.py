@@ -1,0 +1,189 @@
+"""Kernels and host ops, and the order that they must keep. Merging never makes a cycle."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.analysis.access import Access, Affine, Axis, current_axes, flatten
+
+
+@dataclass(eq=False, kw_only=True)
+class Unit:
+    position: int
+    """Where in the function it came from, to keep the user's order where nothing else decides."""
+    depth: int = 0
+    """Greater than the depth of every unit that must come later."""
+    later: dict[Unit, bool] = field(default_factory=dict)
+    """The units that wait for this one, and whether each needs it to be a launch of its own."""
+    earlier: list[Unit] = field(default_factory=list)
+    merged_into: Self | None = None
+
+    @property
+    def current(self) -> Self:
+        unit = self
+        while unit.merged_into is not None:
+            unit = unit.merged_into
+        if unit is not self:
+            self.merged_into = unit
+        return unit
+
+    def successors(self) -> Iterator[Unit]:
+        return (unit.current for unit in self.later if unit.current is not self)
+
+    def precede(self, unit: Unit, *, apart: bool = True) -> None:
+        unit = unit.current
+        self.later[unit] = apart or self.later.get(unit, False)
+        unit.earlier.append(self)
+        self.deepen(unit.depth + 1)
+
+    def deepen(self, depth: int) -> None:
+        pending: list[tuple[Unit, int]] = [(self, depth)]
+        while pending:
+            unit, depth = pending.pop()
+            if unit.depth < depth:
+                unit.depth = depth
+                waiting = (other.current for other in unit.earlier)
+                pending += [(other, depth + 1) for other in waiting if other is not unit]
+
+    def must_stay_before(self, other: Unit) -> bool:
+        """Whether making one unit of the two would be a cycle."""
+        if self.depth <= other.depth:
+            return False
+        if any(apart and unit.current is other for unit, apart in self.later.items()):
+            return True
+        return _reaches(self.successors(), other)
+
+    def leads_to(self, other: Unit) -> bool:
+        return _reaches([self], other)
+
+
+def _reaches(starts: Iterable[Unit], goal: Unit) -> bool:
+    """Whether a path of one step or more leads from any start to the goal."""
+    seen = {unit for unit in starts if unit.depth > goal.depth}
+    pending = list(seen)
+    while pending:
+        for unit in pending.pop().successors():
+            if unit is goal:
+                return True
+            if unit.depth > goal.depth and unit not in seen:
+                seen.add(unit)
+                pending.append(unit)
+    return False
+
+
+@dataclass(eq=False, kw_only=True)
+class HostOp(Unit):
+    op: Operation
+
+
+@dataclass(eq=False, slots=True)
+class Read:
+    """A kernel's need for a value's elements."""
+
+    value: SSAValue
+    access: Access
+    kernel: Kernel
+    source: Instance | None = None
+    """What computes them in the kernel; with None they come from memory or from the host."""
+
+    @property
+    def index(self) -> Affine:
+        return flatten(self.access)
+
+
+@dataclass(eq=False, slots=True)
+class Instance:
+    """An op, computed in one kernel at one access."""
+
+    op: Operation
+    access: Access
+    operands: list[Read]
+
+
+@dataclass(eq=False)
+class Write:
+    """Puts what `read` gives into the buffer of `target`, on behalf of `op`."""
+
+    op: Operation
+    target: SSAValue
+    access: Access
+    read: Read
+
+
+@dataclass(eq=False, kw_only=True)
+class Kernel(Unit):
+    space: list[Axis]
+    streams: frozenset[SSAValue]
+    writes: list[Write] = field(default_factory=list)
+    reductions: int = 0
+
+    @property
+    def axes(self) -> list[Axis]:
+        self.space = current_axes(self.space)
+        return self.space
+
+    @property
+    def reduced(self) -> list[Axis]:
+        return [axis for axis in self.axes if axis.reduced]
+
+    def axes_outside(self, index: Affine) -> list[Axis]:
+        used = set(index.current().axes)
+        return [axis for axis in self.axes if axis not in used]
+
+    def absorb(self, other: Kernel) -> None:
+        """Takes over `other`, whose axes have been replaced by ours."""
+        other.merged_into = self
+        self.writes += other.writes
+        self.streams |= other.streams
+        self.reductions += other.reductions
+        self.position = max(self.position, other.position)
+        self.earlier += other.earlier
+        for unit, apart in other.later.items():
+            self.later[unit] = apart or self.later.get(unit, False)
+        depth, self.depth = max(self.depth, other.depth), min(self.depth, other.depth)
+        self.deepen(depth)
+
+    def instances(self) -> list[Instance]:
+        """Operands first, and each value close to its first use so that few are alive at once."""
+        done: dict[Instance, None] = {}
+        pending = [(write.read.source, False) for write in reversed(self.writes)]
+        while pending:
+            instance, ready = pending.pop()
+            if instance is None or instance in done:
+                continue
+            if ready:
+                done[instance] = None
+            else:
+                pending.append((instance, True))
+                pending += [(read.source, False) for read in reversed(instance.operands)]
+        return list(done)
+
+    def inputs(self, instances: Iterable[Instance]) -> list[Read]:
+        """The reads that memory or the host must serve."""
+        reads = [read for instance in instances for read in instance.operands]
+        return [read for read in (*reads, *(w.read for w in self.writes)) if read.source is None]
+
+
+def in_order(units: Iterable[Unit]) -> list[Unit]:
+    """Every unit after those that it waits for, and host ops as early as they can be."""
+    waiting = {unit: 0 for unit in units if unit.merged_into is None}
+    for unit in waiting:
+        for successor in unit.successors():
+            waiting[successor] += 1
+    by_rank = sorted(waiting, key=lambda unit: (isinstance(unit, Kernel), unit.position))
+    rank = {unit: number for number, unit in enumerate(by_rank)}
+    ready = [rank[unit] for unit in by_rank if not waiting[unit]]
+    order: list[Unit] = []
+    while ready:
+        order.append(by_rank[heapq.heappop(ready)])
+        for successor in order[-1].successors():
+            waiting[successor] -= 1
+            if not waiting[successor]:
+                heapq.heappush(ready, rank[successor])
+    assert len(order) == len(waiting), "fusion made a cycle"
+    return order

@@ -1,0 +1,341 @@
+"""Decides the kernels of a function. The lowering turns them to `vec`, or `fuse` outlines them.
+
+The ops are visited from last to first. By then every use of an op's result is known: as a read by
+some kernel at some access, or as a need of the host's. The op joins the kernels that read it, or
+its result is stored by a new kernel, which merges with a reader where it can.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis import views
+from hfusion_py.analysis.access import Access, Affine, Unprovable, new_axes, over, regroup
+from hfusion_py.analysis.shapes import Shapes, is_data_dependent
+from hfusion_py.dialect import linalg, tensor, vec
+from hfusion_py.dialect.effects import captured, is_pure
+from hfusion_py.dialect.interfaces import Pattern, TensorOp, data_operands, pattern_of
+from hfusion_py.dialect.types import is_shaped
+from hfusion_py.lowering.fusion import merge
+from hfusion_py.lowering.fusion.costs import Costs
+from hfusion_py.lowering.fusion.graph import HostOp, Instance, Kernel, Read, Unit, Write, in_order
+from hfusion_py.lowering.fusion.prepare import is_reshape, tail_of
+from hfusion_py.targets import Target
+
+_CANDIDATES = 4
+"""How many kernels each one tries to merge with; a bound keeps wide graphs linear."""
+
+_UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
+_REPEATED = "it is read at several places, and computing it again costs more than storing it"
+_BROADCAST = "it is too costly to compute again for every row of a broadcast"
+_ASSEMBLED = "it is assembled in memory, a window at a time"
+
+Groups = list[list[Read]]
+"""Reads of one value, grouped by kernel and index."""
+
+
+@dataclass
+class Plan:
+    shapes: Shapes
+    units: list[Unit]
+    """Kernels and host ops in an order that runs; `tail` follows them."""
+    tail: list[Operation]
+    """The final writes of memrefs, and the return."""
+    boundaries: dict[Operation, str]
+    """Why the op's result goes through memory on its way to another op."""
+    aliases: set[Operation]
+    """Reshapes that the host does by renaming a buffer."""
+
+
+def make_plan(block: Block, shapes: Shapes, target: Target) -> Plan:
+    """`block` has been through `prepare`."""
+    return _Planner(block, shapes, target).run()
+
+
+class _Planner:
+    def __init__(self, block: Block, shapes: Shapes, target: Target) -> None:
+        self.block, self.shapes = block, shapes
+        self.max_streams = target.max_streams
+        self.patterns = {op: pattern_of(op) for op in block.ops}
+        self.costs = Costs(self.patterns, shapes, target.max_streams)
+        self.reads: dict[SSAValue, list[Read]] = defaultdict(list)
+        self.needed_by: dict[SSAValue, list[Unit]] = defaultdict(list)
+        """The units that need the value to exist in the host function."""
+        self.units: list[Unit] = []
+        self.plan = Plan(shapes, [], tail_of(block), {}, set())
+        self.position = len(self.patterns)
+        self.next_effect: Unit | None = None
+        self.partitioning: set[Operation] = set()
+        for op in self.patterns:
+            if isinstance(op, tensor.InsertSliceOp):
+                before = op.dest.owner
+                if isinstance(before, tensor.EmptyOp) or before in self.partitioning:
+                    self.partitioning.add(op)
+
+    def run(self) -> Plan:
+        tail = self.plan.tail
+        end = HostOp(position=self.position, op=tail[-1])
+        for op in tail:
+            for value in op.operands:
+                self.needed_by[value].append(end)
+        for op in reversed(list(self.patterns)[: -len(tail)]):
+            self.position -= 1
+            _VISITS[self.patterns[op]](self, op)
+        for argument in self.block.args:
+            self.merge_readers(argument, self.reads[argument])
+        self.plan.units = [unit for unit in in_order([*self.units, end]) if unit is not end]
+        for unit in self.plan.units:
+            if isinstance(unit, Kernel):
+                unit.writes.reverse()
+                for write in unit.writes:
+                    users = {user.current for user in self.needed_by[write.target]} - {unit}
+                    if any(isinstance(user, Kernel) for user in users):
+                        self.plan.boundaries.setdefault(write.op, _ASSEMBLED)
+        return self.plan
+
+    def visit_host(self, op: Operation) -> None:
+        unit = HostOp(position=self.position, op=op)
+        self.units.append(unit)
+        for result in op.results:
+            self.publish(unit, result, self.reads[result])
+        # A check waits for nothing but its sizes, so that it precedes the kernels that trust it.
+        if not (is_pure(op) or isinstance(op, vec.CheckOp)):
+            if self.next_effect is not None:
+                unit.precede(self.next_effect)
+            self.next_effect = unit
+        for value in captured(op):
+            self.needed_by[value].append(unit)
+
+    def visit_scalar(self, op: TensorOp) -> None:
+        result = op.results[0]
+        for group in _grouped(self.reads.pop(result, [])):
+            self.compute(op, group)
+        if self.needed_by[result]:
+            self.visit_host(op)
+
+    def visit_view(self, op: TensorOp) -> None:
+        result = op.results[0]
+        if self.is_alias(op):
+            self.plan.aliases.add(op)
+            self.visit_host(op)
+            return
+        reads, reason = self.reads[result], None
+        groups = _grouped(reads)
+        try:
+            for group in groups:
+                views.operand_accesses(op, group[0].access, self.shapes)
+        except Unprovable:
+            reason = _UNPROVABLE
+        if reason is None:
+            for group in groups:
+                self.compute(op, group)
+        if reason or self.needed_by[result]:
+            self.store(op, reads if reason else [], [], reason)
+
+    def visit_compute(self, op: TensorOp) -> None:
+        result = op.results[0]
+        reads, reason = self.reads[result], None
+        willing: Groups = []
+        for group in _grouped(reads):
+            obstacle = self.obstacle(op, group[0])
+            reason = reason or obstacle
+            if obstacle is None:
+                willing.append(group)
+        apart = None
+        if len(willing) > 1:
+            apart = self.merge_groups(result, willing)
+            willing = _grouped([read for group in willing for read in group])
+        if reason is None and not self.needed_by[result]:
+            indices = [group[0].index for group in willing] if len(willing) > 1 else []
+            if not indices or self.costs.is_worth_repeating(result, indices):
+                for group in willing:
+                    self.compute(op, group)
+                return
+            reason = apart or _REPEATED
+        self.store(op, reads, willing, reason)
+
+    def visit_insert(self, op: Operation) -> None:
+        assert isinstance(op, tensor.InsertSliceOp)
+        result = op.results[0]
+        kernel = self.new_kernel(op, op.source)
+        read = self.read(op.source, over(kernel.space), kernel)
+        window = views.inserted_at(op, read.access, self.shapes)
+        kernel.writes.append(Write(op, result, window, read))
+        self.need_others(op, kernel, [op.source])
+        following = result.get_user_of_unique_use()
+        if isinstance(following, tensor.InsertSliceOp) and following.dest is result:
+            # Windows that partition their buffer may be written in any order.
+            kernel.precede(self.needed_by[result][0], apart=op not in self.partitioning)
+        else:
+            self.publish(kernel, result, self.reads[result])
+        if self.reads[result] or any(map(self.is_real_host_op, self.needed_by[result])):
+            self.plan.boundaries[op] = _ASSEMBLED
+
+    def is_alias(self, op: Operation) -> bool:
+        """A reshape of what is assembled in memory anyway needs no kernel."""
+        if not is_reshape(op) or not self.needed_by[op.results[0]]:
+            return False
+        source: Operation | Block = op
+        while is_reshape(source) and source.operands[0].has_one_use():
+            source = source.operands[0].owner
+        early = not any(map(is_data_dependent, self.shapes.of(op.results[0])))
+        return early and isinstance(source, tensor.InsertSliceOp)
+
+    def obstacle(self, op: Operation, read: Read) -> str | None:
+        """Why the kernel behind `read` cannot compute `op` itself."""
+        kernel, result = read.kernel.current, op.results[0]
+        if result in self.costs.cuts:
+            return merge.STREAMS
+        if isinstance(op, linalg.ReduceOp):
+            count = self.costs.reduced_count[result]
+            try:
+                regroup(read.access, self.shapes.of(result))
+                if count == 1:
+                    return None
+                if obstacle := merge.reduction_obstacle(kernel, read.index, count):
+                    return obstacle
+                if rest := kernel.axes_outside(read.index):
+                    views.reduced_source(op, read.access, rest, self.shapes)
+            except Unprovable:
+                return _UNPROVABLE
+        elif result not in self.costs.reduced_count:
+            used, axes = read.index.axes, kernel.axes
+            if len(used) < len(axes) and axes[-1] in used and not self.costs.is_cheap(result):
+                return _BROADCAST
+        return None
+
+    def compute(self, op: TensorOp, group: Sequence[Read]) -> None:
+        """Makes `op` a part of the kernel that these reads share."""
+        kernel, access = group[0].kernel.current, group[0].access
+        if isinstance(op, linalg.ReduceOp):
+            trivial = self.costs.reduced_count[op.results[0]] == 1
+            axes = [] if trivial else kernel.axes_outside(group[0].index)
+            if not axes:
+                source = self.shapes.of(op.ins[0])
+                axes = new_axes(source[dim] for dim in op.dimensions)
+                kernel.space = [*kernel.space, *axes]
+            merge.mark_reduced(axes)
+            kernel.reductions += 1
+            accesses = [views.reduced_source(op, access, axes, self.shapes), access]
+        else:
+            accesses = views.operand_accesses(op, access, self.shapes)
+        values = data_operands(op)
+        operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
+        instance = Instance(op, access, operands)
+        for read in group:
+            read.source = instance
+        self.need_others(op, kernel, values)
+
+    def store(self, op: TensorOp, reads: list[Read], willing: Groups, reason: str | None) -> None:
+        """Puts `op`'s result in memory, from one of the `willing` readers if that can be."""
+        result = op.results[0]
+        kernel = self.new_kernel(op, result)
+        own = Read(result, over(kernel.space), kernel)
+        kernel.writes.append(Write(op, result, own.access, own))
+        joined: list[Read] = []
+        willing = sorted(willing, key=lambda group: -group[0].kernel.current.depth)
+        for group in willing[:_CANDIDATES]:
+            reader, members = group[0].kernel.current, set(group)
+            others = [read.kernel for read in reads if read not in members]
+            waiting = {unit.current for unit in (*others, *self.needed_by[result])}
+            if reader in waiting or any(unit.leads_to(reader) for unit in waiting):
+                apart: str | None = merge.CYCLE
+            else:
+                apart = self.merge(result, group[0], own)
+            if apart is None:
+                joined = group
+                break
+            reason = reason or apart
+        self.compute(op, [*joined, own])
+        loading = [read for read in reads if read.source is None]
+        self.publish(kernel.current, result, loading)
+        if loading:
+            self.plan.boundaries[op] = reason or _REPEATED
+        elif user := next(filter(self.is_real_host_op, self.needed_by[result]), None):
+            assert isinstance(user, HostOp)
+            self.plan.boundaries[op] = f"its user '{user.op.name}' runs on the host"
+
+    def is_real_host_op(self, unit: Unit) -> bool:
+        if not isinstance(unit, HostOp):
+            return False
+        return unit.op is not self.plan.tail[-1] and unit.op not in self.plan.aliases
+
+    def publish(self, unit: Unit, value: SSAValue, loading: list[Read]) -> None:
+        """`unit` leaves `value` in memory, for the host and for these reads."""
+        for user in {*self.needed_by[value], *(read.kernel for read in loading)}:
+            unit.precede(user)
+        self.merge_readers(value, loading)
+
+    def merge_readers(self, value: SSAValue, reads: list[Read]) -> None:
+        """Siblings that load the same elements become one kernel."""
+        if len(reads) > 1 and is_shaped(value.type):
+            self.merge_groups(value, [group for group in _grouped(reads) if group[0].index.terms])
+
+    def merge_groups(self, value: SSAValue, groups: Groups) -> str | None:
+        """Merges the readers that can be, and says why some could not."""
+        reason = None
+        leaders: list[Read] = []
+        for read in sorted((g[0] for g in groups), key=lambda read: read.kernel.current.depth):
+            for leader in reversed(leaders[-_CANDIDATES:]):
+                if leader.kernel.current is not read.kernel.current:
+                    if (apart := self.merge(value, leader, read)) is None:
+                        break
+                    reason = reason or apart
+            else:
+                leaders.append(read)
+        return reason
+
+    def merge(self, value: SSAValue, ours: Read, theirs: Read) -> str | None:
+        count = self.costs.reduced_count.get(value)
+        kernels = ours.kernel.current, theirs.kernel.current
+        return merge.merge(
+            kernels[0], ours.index, kernels[1], theirs.index, count, self.max_streams
+        )
+
+    def new_kernel(self, op: Operation, value: SSAValue) -> Kernel:
+        kernel = Kernel(
+            position=self.position,
+            space=new_axes(self.shapes.of(value)),
+            streams=self.costs.own_streams(value),
+        )
+        self.units.append(kernel)
+        return kernel
+
+    def read(self, value: SSAValue, access: Access, kernel: Kernel) -> Read:
+        read = Read(value, access, kernel)
+        self.reads[value].append(read)
+        return read
+
+    def need_others(self, op: Operation, kernel: Kernel, data: Sequence[SSAValue]) -> None:
+        """The operands that are not data (sizes, positions, destinations) come from the host."""
+        others = captured(op)
+        for value in data:
+            others.remove(value)
+        for value in others:
+            users = self.needed_by[value]
+            if not users or users[-1] is not kernel:
+                users.append(kernel)
+
+
+def _grouped(reads: list[Read]) -> Groups:
+    if len(reads) < 2:
+        return [reads] if reads else []
+    groups: dict[tuple[Kernel, Affine], list[Read]] = defaultdict(list)
+    for read in reads:
+        groups[read.kernel.current, read.index].append(read)
+    return list(groups.values())
+
+
+_VISITS: dict[Pattern, Callable[[_Planner, Any], None]] = {
+    Pattern.HOST: _Planner.visit_host,
+    Pattern.SCALAR: _Planner.visit_scalar,
+    Pattern.VIEW: _Planner.visit_view,
+    Pattern.MAP: _Planner.visit_compute,
+    Pattern.REDUCE: _Planner.visit_compute,
+    Pattern.INSERT: _Planner.visit_insert,
+}

@@ -1,0 +1,1 @@
+"""Builds the planned kernels, and the host function that launches them."""

@@ -1,0 +1,159 @@
+"""Rewrites a planned function as allocations and launches."""
+
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis.access import Access, Unprovable, flatten, new_axes, over
+from hfusion_py.analysis.size_builder import SizeBuilder
+from hfusion_py.analysis.views import addressed
+from hfusion_py.dialect import bufferization, memref, tensor, vec
+from hfusion_py.dialect.effects import captured, erase_dead
+from hfusion_py.dialect.interfaces import Pattern
+from hfusion_py.dialect.layouts import strided_layout
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.names import hint_name
+from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
+from hfusion_py.lowering.fusion.plan import Plan
+from hfusion_py.lowering.to_vec.kernel import lower_kernel
+
+_MAY_TAKE_MEMREFS = (bufferization.ToTensorOp, memref.DimOp)
+
+
+def lower_function(block: Block, plan: Plan, new_name: Callable[[], str]) -> list[vec.KernelOp]:
+    """Rewrites `block` in place, and gives the kernels that it now launches."""
+    return _HostLowering(block, plan, new_name).run()
+
+
+class _HostLowering(SizeBuilder):
+    def __init__(self, block: Block, plan: Plan, new_name: Callable[[], str]) -> None:
+        super().__init__(block)
+        self.plan, self.shapes, self.new_name = plan, plan.shapes, new_name
+        self.kernels: list[vec.KernelOp] = []
+        self.homes: dict[SSAValue, SSAValue] = {}
+        """For a tensor that lives in another value's buffer, that value."""
+        self.buffers: dict[SSAValue, SSAValue] = {}
+        self.old_ops = list(block.ops)
+        for op in reversed(self.old_ops):
+            if isinstance(op, tensor.InsertSliceOp) and not isinstance(
+                op.dest.owner, tensor.EmptyOp
+            ):
+                self.homes[op.dest] = self.homes.get(op.results[0], op.results[0])
+            elif op in plan.aliases:
+                self.homes[op.operands[0]] = self.homes.get(op.results[0], op.results[0])
+            elif isinstance(op, bufferization.ToTensorOp) and op.pattern is Pattern.HOST:
+                self.homes[op.results[0]] = op.source
+
+    def home(self, value: SSAValue) -> SSAValue:
+        while value in self.homes:
+            value = self.homes[value]
+        return value
+
+    def run(self) -> list[vec.KernelOp]:
+        units = [
+            u for u in self.plan.units if not (isinstance(u, HostOp) and u.op in self.plan.aliases)
+        ]
+        for unit in units:
+            if isinstance(unit, HostOp):
+                _refuse_memref_op(unit.op)
+        first = next((n for n, unit in enumerate(units) if isinstance(unit, Kernel)), len(units))
+        copies = self.place_memref_writes(units[first:])
+
+        for op in self.old_ops:
+            self.block.detach_op(op)
+        for unit in (*units, *copies):
+            if isinstance(unit, Kernel):
+                self.launch(unit)
+            elif isinstance(unit, HostOp):
+                self.block.add_op(unit.op)
+        self.block.add_op(self.plan.tail[-1])
+
+        for op in self.old_ops:
+            if op.parent is None:
+                op.drop_all_references()
+        for value, buffer in self.buffers.items():
+            value.replace_all_uses_with(buffer)
+        erase_dead(self.block)
+        return self.kernels
+
+    def launch(self, kernel: Kernel) -> None:
+        self.location = kernel.writes[-1].op.location
+        for write in kernel.writes:
+            home = self.home(write.target)
+            if home not in self.buffers and not isinstance(home.type, MemRefType):
+                alloc = vec.AllocOp([self.mixed(n) for n in self.shapes.of(home)], home.type)
+                hint_name(alloc.result, home.name_hint)
+                self.insert(alloc)
+                self.buffers[home] = alloc.result
+        lowered = lower_kernel(
+            self.new_name(), kernel, self.shapes, self.home, self.plan.boundaries
+        )
+        if lowered.variants:
+            self.kernels += lowered.variants
+            indices = [self.index(size) for size in lowered.indices]
+            data = [self.buffers.get(value, value) for value in lowered.data]
+            self.insert(
+                vec.LaunchOp(
+                    [variant.sym_name.data for variant in lowered.variants], indices + data
+                )
+            )
+
+    def place_memref_writes(self, units: list[Unit]) -> list[Kernel]:
+        """Lets kernels write memrefs directly where that is safe, and gives copies for the rest."""
+        kernels = [unit for unit in units if isinstance(unit, Kernel)]
+        # A host op among the kernels can still refuse the call, and nothing may be written then.
+        direct = len(kernels) == len(units)
+        writes = [
+            op for op in self.plan.tail if isinstance(op, bufferization.MaterializeInDestinationOp)
+        ]
+        loads = [kernel.inputs(kernel.instances()) for kernel in kernels] if writes else []
+        placed, copies = {}, []
+        for op in writes:
+            if 0 in self.shapes.shape(op.source):
+                continue
+            if direct and self.overwrite(op.dest, op.source, kernels, loads):
+                placed[op.source] = op.dest
+            else:
+                copies.append(self.copy(op))
+        self.homes.update(placed)
+        return copies
+
+    def overwrite(
+        self, memory: SSAValue, value: SSAValue, kernels: list[Kernel], loads: list[list[Read]]
+    ) -> bool:
+        """Has `value` stored in `memory`, unless a kernel would read an old element too late."""
+        places: dict[Write, Access] = {}
+        for kernel, reads in zip(kernels, loads, strict=True):
+            writes = [write for write in kernel.writes if self.home(write.target) is value]
+            try:
+                own = {write: addressed(memory, write.access, self.shapes) for write in writes}
+            except Unprovable:
+                return False
+            stores = [flatten(access) for access in own.values()]
+            for read in reads:
+                home = self.home(read.value)
+                if home is memory and (places or stores not in ([], [read.index])):
+                    return False
+                if home is value and strided_layout(memory.type):
+                    return False
+            places |= own
+        if not places or value in self.plan.tail[-1].operands:
+            return False
+        for write, access in places.items():
+            write.access = access
+        return True
+
+    def copy(self, op: bufferization.MaterializeInDestinationOp) -> Kernel:
+        axes = new_axes(self.shapes.of(op.source))
+        kernel = Kernel(position=0, space=axes, streams=frozenset())
+        place = addressed(op.dest, over(axes), self.shapes)
+        kernel.writes.append(Write(op, op.dest, place, Read(op.source, over(axes), kernel)))
+        return kernel
+
+
+def _refuse_memref_op(op: Operation) -> None:
+    if not isinstance(op, _MAY_TAKE_MEMREFS) and any(
+        isinstance(value.type, MemRefType) for value in captured(op)
+    ):
+        raise error_at(op, f"'{op.name}' still works on a memref", "run hfusion-convert first")

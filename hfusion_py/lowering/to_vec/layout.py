@@ -1,0 +1,93 @@
+"""Collapses and orders the axes of a kernel, and chooses the two that are tiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+from hfusion_py.analysis.access import Affine, Axis
+from hfusion_py.analysis.sizes import Size, estimate, product
+
+_USEFUL_TILE = 512
+"""With fewer elements than this in two axes, looping over the others costs too much."""
+
+
+@dataclass(eq=False)
+class Dimension:
+    """Axes that every view walks as one. A unit dimension has none, and only pads the rank."""
+
+    size: Size
+    reduced: bool
+    innermost: Axis | None
+
+
+class Layout:
+    def __init__(self, axes: Sequence[Axis], views: Sequence[tuple[Affine, float]]) -> None:
+        """Each view comes with a weight: what one of its elements costs to move."""
+        self._strides = [dict(index.terms) for index, _ in views]
+        self._traffic = [
+            weight * estimate(product(axis.size for axis in index.axes)) for index, weight in views
+        ]
+        self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
+        while self._collapse_two():
+            pass
+        self._order()
+
+    def strides(self, index: Affine, *, stored: bool = False) -> list[Size]:
+        steps = dict(index.terms)
+        strides = [steps.get(d.innermost, 0) if d.innermost else 0 for d in self.dimensions]
+        rows, columns = self.dimensions[-2:]
+        # A unit dimension follows its neighbour, so that a flat kernel has only full tiles.
+        if columns.innermost is None and stored:
+            strides[-1] = 1
+        if rows.innermost is None:
+            strides[-2] = strides[-1] * columns.size or strides[-1]
+        return strides
+
+    def _collapse_two(self) -> bool:
+        for outer, inner in permutations(self.dimensions, 2):
+            if outer.reduced == inner.reduced and all(
+                _step(view, outer) == _step(view, inner) * inner.size for view in self._strides
+            ):
+                inner.size = outer.size * inner.size
+                self.dimensions.remove(outer)
+                return True
+        return False
+
+    def _contiguous_traffic(self, dimension: Dimension) -> float:
+        pairs = zip(self._strides, self._traffic, strict=True)
+        return sum(traffic for view, traffic in pairs if _step(view, dimension) in (1, -1))
+
+    def _spread(self, dimension: Dimension) -> float:
+        """Orders dimensions from outermost to innermost, by the view that moves most."""
+        pairs = zip(self._traffic, self._strides, strict=True)
+        steps = [(traffic, abs(estimate(_step(view, dimension)))) for traffic, view in pairs]
+        return max((pair for pair in steps if pair[1]), default=(0, 0))[1]
+
+    def _order(self) -> None:
+        rest = sorted(self.dimensions, key=self._spread, reverse=True)
+        columns = Dimension(1, False, None)
+        if rest:
+            columns = max(reversed(rest), key=self._contiguous_traffic)
+            rest.remove(columns)
+        rows = Dimension(1, columns.reduced, None)
+        if rest:
+            rows = self._choose_rows(rest, columns)
+            rest.remove(rows)
+        self.dimensions = [*sorted(rest, key=lambda d: d.reduced), rows, columns]
+
+    def _choose_rows(self, rest: list[Dimension], columns: Dimension) -> Dimension:
+        def is_useful(dimension: Dimension) -> bool:
+            return estimate(dimension.size) * estimate(columns.size) >= _USEFUL_TILE
+
+        reduced = [dimension for dimension in rest if dimension.reduced]
+        if reduced and (not columns.reduced or any(map(is_useful, reduced))):
+            rest = reduced
+        transposed = max(rest, key=self._contiguous_traffic)
+        if 8 * self._contiguous_traffic(transposed) > self._contiguous_traffic(columns):
+            return transposed
+        useful = [dimension for dimension in rest if is_useful(dimension)]
+        return useful[-1] if useful else max(rest, key=lambda d: estimate(d.size))
+
+
+def _step(view: dict[Axis, Size], dimension: Dimension) -> Size:
+    return 0 if dimension.innermost is None else view.get(dimension.innermost, 0)

@@ -1,0 +1,43 @@
+"""`hfusion-to-vec`: plans the kernels of each function, and builds them and their launches."""
+
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+
+from hfusion_py.analysis.support import check_runnable
+from hfusion_py.dialect import vec
+from hfusion_py.lowering.fusion.plan import make_plan
+from hfusion_py.lowering.fusion.prepare import prepare
+from hfusion_py.lowering.to_vec.host import lower_function
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.modules import (
+    LOWERED,
+    functions_of,
+    symbol_names,
+    target_of,
+)
+
+
+@dataclass(frozen=True)
+class ToVecPass(Pass):
+    """Fuse ops into kernels of the vector IR."""
+
+    name = "hfusion-to-vec"
+    LEVEL, NEEDS = Level.TENSOR, (ConvertPass,)
+
+    def run(self, module: ModuleOp) -> None:
+        target, taken = target_of(module), symbol_names(module)
+        for function in functions_of(module):
+            check_runnable(function)
+            block = function.body.block
+            plan = make_plan(block, prepare(block, add_checks=True), target)
+            names = (f"{function.sym_name.data}_{number}" for number in count())
+            free = (name for name in names if not taken & {name, f"{name}_streamed"})
+            kernels = lower_function(block, plan, free.__next__)
+            taken.update(kernel.sym_name.data for kernel in kernels)
+            assert function.parent is not None
+            function.parent.insert_ops_before(kernels, function)
+        module.attributes[vec.TARGET] = StringAttr(target.name)
+        module.attributes[LOWERED] = UnitAttr()

@@ -1,0 +1,54 @@
+"""Runs passes, each after those that it needs. Every command and function comes through here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from hfusion_py.dialect.context import make_context
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.modules import is_lowered
+
+Instrumentation = Callable[[ModulePass, ModuleOp], AbstractContextManager[None]]
+"""Gives what a pass runs inside."""
+
+_instrumentations: ContextVar[tuple[Instrumentation, ...]] = ContextVar("passes", default=())
+
+
+@contextmanager
+def instrumented(instrumentation: Instrumentation) -> Iterator[None]:
+    token = _instrumentations.set((*_instrumentations.get(), instrumentation))
+    try:
+        yield
+    finally:
+        _instrumentations.reset(token)
+
+
+def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+    context, done = make_context(), set[type[ModulePass]]()
+
+    def run(one: ModulePass) -> None:
+        if not isinstance(one, Pass):
+            done.clear()  # Someone else's pass may bring back what ours had removed.
+        elif one.LEVEL is Level.TENSOR and is_lowered(module):
+            return
+        elif one.LEVEL is Level.VEC and not is_lowered(module):
+            message = f"{one.name} works on vec kernels, and this module is tensor IR"
+            raise error_at(module, message, "run hfusion-to-vec first")
+        else:
+            for needed in one.NEEDS:
+                if needed not in done:
+                    run(needed())
+        with ExitStack() as stack:
+            for instrumentation in _instrumentations.get():
+                stack.enter_context(instrumentation(one, module))
+            one.apply(context, module)
+        if isinstance(one, Pass) and one.UNDOES_NEEDS:
+            done.difference_update(one.NEEDS)
+        done.add(type(one))
+
+    for one in passes:
+        run(one)

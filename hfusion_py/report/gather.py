@@ -1,0 +1,143 @@
+"""Lowers a function, and reads the report off the result."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from math import prod
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, estimate
+from hfusion_py.backends.ascendc.facts import kernel_facts
+from hfusion_py.backends.numpy.steps import Code, Scratch
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.syntax import known
+from hfusion_py.errors import Location, printable
+from hfusion_py.lowering.ascend.tiles import tile_of
+from hfusion_py.lowering.cpu import tiles as cpu_tiles
+from hfusion_py.lowering.to_vec.kernel import BOUNDARY
+from hfusion_py.passes.to_vec import ToVecPass
+from hfusion_py.pipeline import apply_passes, pipeline_for
+from hfusion_py.pipeline.manager import instrumented
+from hfusion_py.report import traffic
+from hfusion_py.report.data import Boundary, Buffer, KernelReport, Note, ProgramReport, Sample
+from hfusion_py.report.graph import SourceOps, make_graph
+from hfusion_py.report.report import Report
+from hfusion_py.targets import AscendTarget, Target
+
+
+def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
+    """Takes `module` to tiled `vec` on the way."""
+    source, unfused = SourceOps(entry), None
+
+    @contextmanager
+    def before_fusion(one: ModulePass, _: ModuleOp) -> Iterator[None]:
+        nonlocal source, unfused
+        if isinstance(one, ToVecPass):
+            source, unfused = SourceOps(entry), _host_traffic(entry, Shapes(entry.body.block))
+        yield
+
+    with instrumented(before_fusion):
+        apply_passes(module, pipeline_for(target.name))
+
+    kernels, host, shapes = vec.kernels_of(module), list(entry.body.ops), Shapes(entry.body.block)
+    launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
+    moved = {op: traffic.of_launch(op, kernel, shapes) for op, kernel in launches.items()}
+    fused = _host_traffic(entry, shapes) + traffic.total(chain(*moved.values()))
+    sample = None
+    if traffic.static(fused) is None:
+        sample = Sample(
+            TYPICAL_SIZE, None if unfused is None else estimate(unfused), estimate(fused)
+        )
+    report = ProgramReport(
+        entry=printable(entry.sym_name.data),
+        target=target.name,
+        kernels=[_describe(kernel, target, *moved[op]) for op, kernel in launches.items()],
+        boundaries=[
+            Boundary(str(location_of(op)), reason.data, printable(kernel.sym_name.data))
+            for kernel in launches.values()
+            for op in kernel.body_ops()
+            if isinstance(reason := op.attributes.get(BOUNDARY), StringAttr)
+        ],
+        host_ops=[op.name for op in host if traffic.touches_data(op)],
+        bytes_unfused=None if unfused is None else traffic.static(unfused),
+        bytes_fused=traffic.static(fused),
+        sample=sample,
+    )
+    return Report(report, make_graph(entry, kernels, source))
+
+
+def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
+    return traffic.total(traffic.of_op(op, shapes) for op in entry.body.ops)
+
+
+def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -> KernelReport:
+    ops = list(kernel.body_ops())
+    lines: dict[str, set[int]] = defaultdict(set)
+    for op in ops:
+        is_work = isinstance(op, vec.TileOp | vec.StoreOp) and not isinstance(op, vec.ConstantOp)
+        if is_work and (place := location_of(op)):
+            lines[printable(place.file)].add(place.line)
+    chip = kernel_facts(kernel, target) if isinstance(target, AscendTarget) else None
+    elements, slots = (_ascend_tile(kernel), chip.ub_map) if chip else _cpu_tile(kernel)
+    described = KernelReport(
+        name=printable(kernel.sym_name.data),
+        lines={file: sorted(numbers) for file, numbers in lines.items()},
+        sizes=list(known(kernel.sizes)),
+        reduced_axes=list(kernel.reduced),
+        sweeps=max(1, sum(isinstance(op, vec.SweepOp) for op in ops)),
+        ops=[
+            op.function if isinstance(op, vec.MapOp) else op.name.removeprefix("vec.")
+            for op in ops
+            if isinstance(op, vec.MapOp | vec.CastOp | vec.ReduceOp | vec.IotaOp)
+        ],
+        bytes_read=traffic.static(read),
+        bytes_written=traffic.static(written),
+        tile_elements=elements,
+        scratch_bytes=sum(size for _, size in slots),
+        buffers=[Buffer(name, size) for name, size in slots],
+    )
+    if chip:
+        described.usable_bytes = chip.usable_bytes
+        described.scalar_loops = len(chip.scalar_loops)
+        described.scalar_loop_notes = _notes(chip.scalar_loops)
+        described.caveats = _notes(chip.caveats)
+        described.estimated_microseconds = chip.estimated_microseconds(
+            traffic.static(read + written)
+        )
+    return described
+
+
+def _notes(listed: list[tuple[Location | None, str]]) -> list[Note]:
+    return [Note(str(place) if place else None, message) for place, message in listed]
+
+
+def _ascend_tile(kernel: vec.KernelOp) -> int:
+    """The lanes that only pad a tile do not count."""
+    tile = tile_of(kernel)
+    pairs = zip(kernel.sizes[-2:], (tile.rows, tile.columns), strict=True)
+    used = (min(size, extent) if isinstance(size, int) else extent for size, extent in pairs)
+    return min(tile.elements, prod(used))
+
+
+def _cpu_tile(kernel: vec.KernelOp) -> tuple[int, list[tuple[str, int]]]:
+    """The tile and the scratch of the numpy backend; with a dynamic size, the most they can be."""
+    most = kernel.tile_elements or 1
+    extents = [size if isinstance(size, int) else most for size in kernel.sizes]
+    if all(isinstance(size, int) for size in kernel.sizes):
+        extents = cpu_tiles.extents(kernel, extents, transposing=cpu_tiles.is_transposing(kernel))
+    # A tile that holds whole rows has slot for only so many values of one for each row.
+    reduced = {axis: kernel.sizes[axis] for axis in kernel.reduced if kernel.is_resident}
+    whole = {axis: size for axis, size in reduced.items() if isinstance(size, int) and size}
+    slots: dict[tuple[str, int], int] = defaultdict(int)
+    for register in Code(kernel).registers:
+        if isinstance(register, Scratch):
+            across = prod(size for axis, size in whole.items() if axis not in register.axes)
+            elements = min(most // across, prod(extents[axis] for axis in register.axes))
+            slots[register.slot] = max(slots[register.slot], elements * register.dtype.itemsize)
+    return min(most, prod(extents)), [(f"{kind}{n}", size) for (kind, n), size in slots.items()]

@@ -1,0 +1,52 @@
+"""The variant that sizes choose, and that its code really does what the variant says."""
+
+import numpy as np
+import pytest
+
+import hfusion_py as hf
+from hfusion_py.backends.native import codegen, launch, maps, transposes
+from hfusion_py.dialect import vec
+
+DOUBLE = hf.jit(lambda x: x + x).trace("f32[?]")
+TRANSPOSE = hf.jit(lambda x: x.T + 1).trace("f32[?, ?]")
+
+
+def variant(module, size):
+    lowered = hf.run_passes(module, f"lower-to-cpu,vec-native-variant{{size={size}}}")
+    (op,) = [op for op in lowered.walk() if isinstance(op, vec.LaunchOp)]
+    return op.attributes["native_variant"].data
+
+
+@pytest.fixture
+def code(monkeypatch):
+    """The LLVM text of each kernel that is built."""
+    texts, build = [], launch.MachineCode
+    monkeypatch.setattr(launch, "MachineCode", lambda m, *a: texts.append(str(m)) or build(m, *a))
+    return texts
+
+
+@pytest.mark.parametrize(("size", "bypasses"), [(1 << 16, False), (1 << 23, True)])
+def test_a_large_output_is_stored_past_the_cache(size, bypasses, code):
+    assert ("bypasses cache" in variant(DOUBLE, size)) == bypasses
+    assert (hf.compile(DOUBLE, backend="native")(np.ones(size, np.float32)) == 2).all()
+    assert ("nontemporal" in code[0]) == bypasses
+
+
+@pytest.mark.parametrize(("size", "blocked"), [(4, False), (100, True)])
+def test_a_transpose_goes_through_blocks(size, blocked, monkeypatch):
+    squares, transposed = [], transposes._transposed
+    monkeypatch.setattr(transposes, "_transposed", lambda s: squares.append(s) or transposed(s))
+    assert ("transposes" in variant(TRANSPOSE, size)) == blocked
+    x = np.arange(size * size, dtype=np.float32).reshape(size, size)
+    assert np.array_equal(hf.compile(TRANSPOSE, backend="native")(x), x.T + 1)
+    assert bool(squares) == blocked
+
+
+@pytest.mark.parametrize(
+    ("table", "key"), [(maps.ON_FLOATS, "add"), (codegen._FORMULAS, vec.MapOp)]
+)
+def test_what_has_no_formula_is_refused_at_its_line(table, key, monkeypatch):
+    monkeypatch.delitem(table, key)
+    with pytest.raises(hf.HFusionError, match="the native backend") as caught:
+        hf.compile(DOUBLE, backend="native")(np.ones(3, np.float32))
+    assert caught.value.location.file == __file__
