@@ -5,10 +5,10 @@ from pathlib import Path
 from xdsl.ir import Block
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.lowering.ascend.legal_builder import LegalBuilder
-from hfusion_py.lowering.builder import erase_unused_tiles
 from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import ELEMENTS, I1
 from hfusion_py.numerics.emitter import CastRule
@@ -47,7 +47,7 @@ def cell(target, elements, build):
     sources = vec.SweepOp.create(result_types=[tile(element) for element in elements])
     result = build(builder, *(Lanes(builder, value) for value in sources.results))
     block.add_op(vec.YieldOp([result.value]))
-    erase_unused_tiles(block)
+    erase_dead(block)
     if any(steps.SCALAR_LOOP in op.attributes for op in block.ops):
         return "**loop**"
     calls = [call for op in block.ops if (call := steps.call_of(op, target))]

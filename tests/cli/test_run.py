@@ -209,8 +209,9 @@ def test_damaged_array_files_are_refused(shell):
 
 
 def test_an_op_that_does_not_run_is_named(shell):
-    text = """func.func @f(%n: index) {
+    text = """func.func @f(%n: index, %m: memref<?xindex>) {
       scf.for %i = %n to %n step %n {
+        memref.store %i, %m[%i] : memref<?xindex>
       }
       return
     }"""

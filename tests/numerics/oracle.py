@@ -142,7 +142,7 @@ def _sign(x):
 
 
 _sqrt = _as_in_c(math.sqrt)
-_SAME_NAME = ["exp", "exp2", "expm1", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"]
+_SAME_NAME = ["exp", "expm1", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"]
 _SAME_NAME += ["cosh", "tanh", "asinh", "acosh", "erf"]
 _COMPARES = {f"v{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _RING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
@@ -184,6 +184,7 @@ ON_FLOATS = {
 IN_MPMATH = {
     **{name: getattr(mpmath, name) for name in [*_SAME_NAME, "sinh", "atanh", "log", "log1p"]},
     "exp2": lambda x: 2**x,
+    "exp2": lambda x: mpmath.power(2, x),  # mpmath 1.3, which torch needs, lacks it.
     "log2": lambda x: mpmath.log(x, 2),
     "log10": mpmath.log10,
     "lgamma": lambda x: mpmath.loggamma(x).real,
