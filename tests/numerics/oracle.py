@@ -148,7 +148,7 @@ _COMPARES = {f"v{name}": getattr(operator, name) for name in ("eq", "ne", "lt", 
 _RING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 ON_FLOATS = {
-    **{name: _as_in_c(getattr(math, name)) for name in [*_SAME_NAME, "copysign"]},
+    **{name: _as_in_c(getattr(math, name)) for name in [*_SAME_NAME, "exp2", "copysign"]},
     **{name: _as_in_c(getattr(math, name), {0: -INF}) for name in ("log", "log2", "log10")},
     **_COMPARES,
     **_RING,
@@ -184,7 +184,6 @@ ON_FLOATS = {
 IN_MPMATH = {
     **{name: getattr(mpmath, name) for name in [*_SAME_NAME, "sinh", "atanh", "log", "log1p"]},
     "exp2": lambda x: 2**x,
-    "exp2": lambda x: mpmath.power(2, x),  # mpmath 1.3, which torch needs, lacks it.
     "log2": lambda x: mpmath.log(x, 2),
     "log10": mpmath.log10,
     "lgamma": lambda x: mpmath.loggamma(x).real,
