@@ -10,7 +10,10 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect import bodies
 
-__all__ = ["CallOp", "Func", "FuncOp", "ReturnOp", "parse_function", "print_function"]
+__all__ = ["EXTENSIONS", "CallOp", "Func", "FuncOp", "ReturnOp", "parse_function", "print_function"]
+
+EXTENSIONS = {True: "llvm.signext", False: "llvm.zeroext"}
+"""The attributes that say whether an integer argument is signed. With neither it may be either."""
 
 _Entry = tuple[Attribute, dict[str, Attribute]]
 

@@ -5,25 +5,27 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from itertools import count
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from hfusion_py.dialect import arith, tensor
 from hfusion_py.dialect.arith_base import UniformOp
-from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.func import EXTENSIONS, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_attr
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.types import INDEX
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.sizes import Dynamic, Shape, Size, Unknown
-from hfusion_py.numerics.elements import Array, Element
+from hfusion_py.numerics.elements import I1, Array, Element
 
 
 class Builder:
     def __init__(self, locate: Callable[[], Location]) -> None:
         self.locate = locate
         self.is_open = True
+        self.signs: dict[SSAValue, bool] = {}
+        """For an integer argument that is not signless, whether it is signed."""
         self._block = Block()
         self._shared: dict[Hashable, SSAValue] = {}
         self._named: dict[str, Dynamic] = {}
@@ -79,6 +81,11 @@ class Builder:
         """A size that each call works out from two others."""
         return self.unknown(self.add(op(self.index(first), self.index(second))))
 
+    def checked_zero(self, margin: Size) -> SSAValue:
+        """An index of 0, which refuses the call if `margin` is negative. It must be used."""
+        empty = self.empty((self.compute(arith.MinSIOp, margin, 0),), I1)
+        return self.add(tensor.DimOp(empty, self.index(0)))
+
     def total(self, sizes: Sequence[Size]) -> Size:
         known = sum(size for size in sizes if isinstance(size, int))
         terms: list[Size] = [size for size in sizes if not isinstance(size, int)]
@@ -98,6 +105,9 @@ class Builder:
         symbol = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
         symbol = symbol if symbol[:1].isalpha() and symbol != "lambda" else "function"
         function = FuncOp(symbol, (block.arg_types, end.operand_types), Region(block))
+        if self.signs:
+            marks = {arg: {EXTENSIONS[signed]: UnitAttr()} for arg, signed in self.signs.items()}
+            function.arg_attrs = ArrayAttr(DictionaryAttr(marks.get(a, {})) for a in block.args)
         module = ModuleOp([function])
         module.location = function.location = end.location = location_attr(self.locate())
         verify_module(module)

@@ -1,146 +1,292 @@
-"""Notices when something that a traced function read from outside itself has changed."""
+"""What a function can reach outside itself. Calls watch that, and a trace must not change it."""
 
 import dis
-import operator
+import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from argparse import Namespace
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from functools import partial
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from itertools import pairwise
+from types import (
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Watch = Callable[[], bool]
-"""True while the thing watched is as it was."""
+from hfusion_py.errors import HFusionError, Location, warn_at
+from hfusion_py.frontend import probes
+from hfusion_py.frontend.probes import Probe
+from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.dlpack import from_dlpack
 
-MAX_COMPARED_BYTES = 16 << 20
-"""A larger array, which may be a file that the function only takes a shape from, is not read."""
+MAX_VALUES = 100_000
+MAX_ARRAY_BYTES = 16 << 20
+MAX_TOTAL_BYTES = 256 << 20
 
-_LIBRARIES = {"hfusion_py", "numpy", "scipy", "ml_dtypes", *sys.stdlib_module_names}
-_MISSING = object()
+OWN_PACKAGES: set[str] = set()
+"""Those that call `jit`. They are the user's own code even where they are installed."""
 
-
-def watch(function: Any, arguments: Iterable[Any]) -> list[Watch]:
-    """Follows the names in the function's code: globals, closures, attributes and containers."""
-    walk = _Walk()
-    for root in (function, *arguments):
-        walk.add(root)
-    return walk.run()
-
-
-def _names_in(code: CodeType) -> Iterator[tuple[str, bool]]:
-    """Each name that the code reads, and whether as a global. The others are attributes."""
-    for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, CodeType):
-            yield from _names_in(instruction.argval)
-        elif instruction.opcode in dis.hasname and instruction.opname.startswith("LOAD"):
-            yield instruction.argval, instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-
-
-def _is_library(module: object) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
-
-
-def _contents(cell: CellType) -> Any:
-    with suppress(ValueError):
-        return cell.cell_contents
-    return _MISSING
+_LIBRARIES = {"hfusion_py", "numpy", *sys.stdlib_module_names}
+_PLAIN = {type(None), bool, int, float, complex, str, bytes}
+_CONTAINERS = (OrderedDict, dict, list, set, deque, bytearray)
+_WRAPPERS = (
+    tuple,
+    frozenset,
+    MappingProxyType,
+    MethodType,
+    partial,
+    property,
+    staticmethod,
+    classmethod,
+)
+_COMPUTING_NAMES = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple"}
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_NOT_IMPLIED = {*_CONSTRUCTORS, "__repr__", "__str__", "__eq__", "__hash__"}
+"""Syntax may call any other special method of an object. These would name all its attributes."""
 
 
-def _same_items(container: Any, items: list[Any]) -> bool:
-    now = [*container, *container.values()] if isinstance(container, dict) else container
-    return len(now) == len(items) and all(map(operator.is_, now, items))
+def watch(function: Any, arguments: Mapping[str, Any], place: Location) -> list[Probe]:
+    walk = _Walk(function, arguments, is_guard=False)
+    for path in walk.too_large[:1]:
+        message = f"'{path}' is too large to watch, so a change to it will not be seen"
+        warn_at(place, message, "pass it as an argument, or make it read-only")
+    return walk.probes
 
 
-class _Slots:
-    """The attributes of an object that has no `__dict__`, read as if it had."""
+@contextmanager
+def unchanged(
+    function: Any, arguments: Mapping[str, Any], is_traced: Callable[[Any], bool]
+) -> Iterator[None]:
+    """Refuses and undoes a change to what the function reads, or a traced value left behind."""
+    walk = _Walk(function, arguments, is_guard=True)
+    try:
+        yield
+    finally:
+        faults = [probe.path for probe in walk.probes if probe.read() is not probe.seen]
+        if faults := faults or [probe.path for probe in walk.unread if is_traced(probe.read())]:
+            for probe in (*walk.probes, *walk.unread):
+                if probe.read() is not probe.seen:
+                    probe.undo()
+            raise HFusionError(
+                f"the function changes '{faults[0]}', which a compiled call would not do again",
+                walk.places.get(faults[0].rpartition(".")[2]),
+                "pass it in as an argument and return its new value, leaving the old one as it is",
+            ) from None
 
-    def __init__(self, owner: object) -> None:
-        self._owner = owner
 
-    def get(self, name: str, default: object) -> object:
-        is_slot = isinstance(getattr(type(self._owner), name, None), MemberDescriptorType)
-        return getattr(self._owner, name, default) if is_slot else default
+def _is_own(module: object) -> bool:
+    package = str(module).partition(".")[0]
+    file = str(getattr(sys.modules.get(str(module)), "__file__", ""))
+    is_installed = "site-packages" in file or "dist-packages" in file
+    return package not in _LIBRARIES and (package in OWN_PACKAGES or not is_installed)
+
+
+class _Names:
+    """How code uses the names of one kind. `log.append(...)` adds to a log without reading it."""
+
+    def __init__(self) -> None:
+        self.read, self.stored, self.added_to = set[str](), set[str](), set[str]()
+
+    def reads(self, name: str, value: object) -> bool:
+        is_log = type(value) in (list, set, deque)
+        return name in self.read or (name in self.added_to and not is_log)
+
+
+class _Attributes(NamedTuple):
+    path: str
+    owner: Any
+    held: Mapping[str, Any]
+    is_open: bool
+    """Whether code that computes names is taken to read them all."""
+    done: set[str]
 
 
 class _Walk:
-    def __init__(self) -> None:
-        self._watches: list[Watch] = []
-        self._pending: list[Any] = []
-        self._seen: dict[int, Any] = {}
-        self._names: set[str] = set()
-        self._namespaces: list[tuple[Any, set[str]]] = []
-        """Each with the names already looked up in it."""
+    """Goes breadth first, so that what is nearest to the function is within the limits.
 
-    def add(self, value: Any) -> None:
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value
-            self._pending.append(value)
+    A guard also probes what the code only writes, and leaves out what libraries fill in lazily.
+    """
 
-    def run(self) -> list[Watch]:
-        # An object may be handed to any of the functions, so all their names apply to it.
+    def __init__(self, function: Any, arguments: Mapping[str, Any], is_guard: bool) -> None:
+        self.probes, self.unread = list[Probe](), list[Probe]()
+        self.too_large: list[str] = []
+        self.places: dict[str, Location] = {}
+        self._is_guard, self._values, self._bytes = is_guard, MAX_VALUES, MAX_TOTAL_BYTES
+        self._pending: deque[tuple[str, Any]] = deque()
+        self._seen: dict[object, Any] = {}
+        self._names = _Names()
+        """Of attributes. An object may be handed to any function, so all apply to it."""
+        self._objects: list[_Attributes] = []
+        for path, value in (("self", function), *arguments.items()):
+            self._add(path, [value])
         while self._pending:
+            self._settled = len(self._objects)
             while self._pending:
-                self._visit(self._pending.pop())
-            for namespace, done in self._namespaces:
-                self._entries(namespace, self._names - done)
-                done |= self._names
-        return self._watches
+                self._visit(*self._pending.popleft())
+            for attributes in self._objects[self._settled :]:
+                self._follow(attributes)
+        for path, owner, held, _, done in self._objects:
+            names = self._names
+            if is_guard:
+                for name in sorted((names.stored | (held.keys() & names.added_to)) - done):
+                    self._variable(f"{path}.{name}", owner, name, names)
+            elif absent := names.read - held.keys():  # One may come to hide a class's default.
+                self.probes.append(Probe(path, partial(held.keys().isdisjoint, absent)))
 
-    def _entries(self, namespace: Any, names: Iterable[str]) -> None:
-        for name in names:
-            if (value := namespace.get(name, _MISSING)) is not _MISSING:
-                self._entry(namespace, name, value)
+    def _add(self, path: str, values: Iterable[Any]) -> None:
+        for value in values:
+            if type(value) not in _PLAIN and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                self._pending.append((path, value))
 
-    def _entry(self, namespace: Any, name: str, value: Any) -> None:
-        self.add(value)
-        if not isinstance(value, ModuleType):
-            self._watches.append(lambda: namespace.get(name, _MISSING) is value)
+    def _add_object(self, path: str, owner: Any, held: Any = None, is_open: bool = False) -> None:
+        self._objects.append(
+            _Attributes(path, owner, owner if held is None else held, is_open, set())
+        )
 
-    def _cell(self, cell: CellType, value: Any) -> None:
-        self.add(value)
-        self._watches.append(lambda: _contents(cell) is value)
+    def _fits(self, path: str, count: int) -> bool:
+        if count > self._values:
+            self.too_large.append(path)
+            return False
+        self._values -= count
+        return True
 
-    def _visit(self, value: Any) -> None:
-        inner: Iterable[Any] = ()
-        if isinstance(value, np.ndarray):
-            if value.nbytes <= MAX_COMPARED_BYTES:
-                data = value.tobytes()
-                self._watches.append(lambda: value.tobytes() == data)
-        elif isinstance(value, list | dict):
-            inner = [*value, *value.values()] if isinstance(value, dict) else list(value)
-            self._watches.append(partial(_same_items, value, inner))
-        elif isinstance(value, tuple):
-            inner = value
-        elif isinstance(value, FunctionType):
-            inner = self._function(value)
-        elif isinstance(value, MethodType):
-            inner = value.__func__, value.__self__
-        elif isinstance(value, partial):
-            inner = value.func, value.args, value.keywords
-        elif isinstance(value, property):
-            inner = [value.fget]
-        elif isinstance(value, ModuleType | type):
-            owner = value.__module__ if isinstance(value, type) else value.__name__
-            if not _is_library(owner):
-                self._namespaces.append((vars(value), set()))
-                inner = (*getattr(value, "__bases__", ()), vars(value).get("__call__"))
-        elif isinstance(attributes := getattr(value, "__dict__", None), dict):
-            self._namespaces.append((attributes, set()))
-            inner = type(value), attributes.get("__wrapped__")
-        elif hasattr(type(value), "__slots__") and not _is_library(type(value).__module__):
-            self._namespaces.append((_Slots(value), set()))
-            inner = [type(value)]
-        for item in inner:
-            self.add(item)
+    def _visit(self, path: str, value: Any) -> None:
+        kind = type(value)
+        if issubclass(kind, np.ndarray):
+            self._array(path, np.asarray(value))
+        elif kind is FunctionType:
+            self._function(value)
+        elif issubclass(kind, type):
+            self._class(value)
+            self._add(path, [getattr(value, name, None) for name in _CONSTRUCTORS])
+        elif issubclass(kind, ModuleType):
+            if not self._is_guard or _is_own(value.__name__):
+                self._add_object(path, vars(value))
+        elif str(kind.__module__).startswith("hfusion_py."):
+            self._add(path, [getattr(value, "__wrapped__", None)])
+        else:
+            self._contents(path, value, kind)
+            self._instance(path, value, kind)
 
-    def _function(self, function: FunctionType) -> Iterable[Any]:
-        if _is_library(function.__globals__.get("__name__")):
-            return [getattr(function, "__wrapped__", None)]
-        names = set(_names_in(function.__code__))
-        self._names |= {name for name, is_global in names if not is_global}
-        self._entries(function.__globals__, [name for name, is_global in names if is_global])
-        for cell in function.__closure__ or ():
-            self._cell(cell, _contents(cell))
-        return *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    def _contents(self, path: str, value: Any, kind: type) -> None:
+        if issubclass(kind, _WRAPPERS):
+            if self._fits(path, len(items := gc.get_referents(value))):
+                self._add(path, items)
+        elif base := next((base for base in _CONTAINERS if issubclass(kind, base)), None):
+            if self._fits(path, base.__len__(value)):
+                self.probes.append(probes.of_container(path, base, value))
+                self._add(path, probes.items_of(base, value))
+        elif hasattr(kind, "__dlpack__"):
+            with suppress(HFusionError):
+                self._array(path, from_dlpack(value.detach() if hasattr(kind, "detach") else value))
+
+    def _array(self, path: str, array: Array) -> None:
+        if array.nbytes > min(self._bytes, MAX_ARRAY_BYTES):
+            self.too_large += [path] * array.flags.writeable
+        elif array.size and not array.dtype.hasobject:
+            self._bytes -= array.nbytes
+            self.probes.append(probes.of_array(path, array))
+
+    def _instance(self, path: str, value: Any, kind: type) -> None:
+        self._class(kind)
+        is_open = _is_own(kind.__module__) or issubclass(kind, SimpleNamespace | Namespace)
+        for base in (vars(base) for base in kind.__mro__ if "__slots__" in vars(base)):
+            if slots := {name: None for name in base if type(base[name]) is MemberDescriptorType}:
+                self._add_object(path, value, slots, is_open)
+        if type(held := getattr(value, "__dict__", None)) is not dict:
+            return
+        self._add_object(path, held, is_open=is_open)
+        # A library's code is not read, but it may call the user's, or serve items and attributes.
+        if not is_open:
+            self._add(path, filter(callable, held.values()))
+        hooks = ["__iter__"] * issubclass(kind, Mapping | Sequence | Set)
+        for hook in (
+            getattr(kind, name, None) for name in hooks + ["__getattr__"] * (not self._is_guard)
+        ):
+            if type(hook) is FunctionType and not _is_own(hook.__module__):
+                self._add(path, [held])
+
+    def _class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            if base not in self._seen and _is_own(base.__module__):
+                self._seen[base] = base
+                self._add_object(base.__name__, base, vars(base))
+                special = (n for n in vars(base) if n.endswith("__") and n not in _NOT_IMPLIED)
+                self._add(base.__name__, filter(callable, map(vars(base).get, special)))
+
+    def _function(self, function: FunctionType) -> None:
+        code = function.__code__
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        if not _is_own(function.__globals__.get("__name__")):
+            held = (*gc.get_referents(*cells.values()), *vars(function).values())
+            self._add("self", filter(callable, held))
+            return
+        outer, free = _Names(), _Names()
+        self._scan(code, {"GLOBAL": outer, "NAME": outer, "DEREF": free})
+        self._names.read |= outer.read & _COMPUTING_NAMES
+        self._settled = 0
+        for name in sorted(outer.read | outer.stored | outer.added_to):
+            self._variable(name, function.__globals__, name, outer)
+        for name, cell in cells.items():
+            self._variable(name, cell, "cell_contents", free)
+        positional = code.co_varnames[: code.co_argcount]
+        defaults = zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False)
+        for name, value in (*defaults, *(function.__kwdefaults__ or {}).items()):
+            self._add(name, [value])
+        if self._is_guard or vars(function):
+            self._add_object(code.co_name, vars(function))
+
+    def _scan(self, code: CodeType, scopes: dict[str, _Names]) -> None:
+        steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+        for step, following in pairwise(steps):
+            name, (verb, _, what) = step.argval, step.opname.partition("_")
+            if isinstance(name, CodeType):
+                self._scan(name, scopes)
+            elif what == "CONST" or step.opname == "IMPORT_FROM":  # As in hasattr(self, "bias").
+                words = name if isinstance(name, tuple) else [name]
+                self._names.read.update(word for word in words if isinstance(word, str))
+            elif step.opname == "IMPORT_NAME":
+                self._add(name, map(sys.modules.get, (name, name.partition(".")[0])))
+            elif names := self._names if what.endswith(("ATTR", "METHOD")) else scopes.get(what):
+                adds = following.opcode in dis.hasname and following.argval in (
+                    "append",
+                    "extend",
+                    "add",
+                )
+                (names.stored if verb != "LOAD" else names.added_to if adds else names.read).add(
+                    name
+                )
+                if step.positions and (verb != "LOAD" or name not in self.places):
+                    line, _, column, _ = step.positions
+                    self.places[name] = Location(code.co_filename, line or 1, (column or 0) + 1)
+
+    def _follow(self, attributes: _Attributes) -> None:
+        (path, owner, held, is_open, done), names = attributes, self._names
+        if is_open and names.read & _COMPUTING_NAMES:
+            names.read |= held.keys() - names.added_to
+        for name in sorted(held.keys() & (names.read | names.added_to) - done):
+            if names.reads(name, held[name]):
+                done.add(name)
+                self._variable(f"{path}.{name}", owner, name, names)
+
+    def _variable(self, path: str, owner: Any, key: str, names: _Names) -> None:
+        probe, name = probes.of_variable(path, owner, key), path.rpartition(".")[2]
+        if not self._fits(path, 1):
+            return
+        if names.reads(name, probe.seen):
+            self.probes.append(probe)
+            self._add(path, [probe.seen])
+        elif self._is_guard and (name in names.stored or names is self._names):
+            self.unread.append(probe)
+            if type(probe.seen) is list:
+                self.unread.append(probes.of_container(path, list, probe.seen))

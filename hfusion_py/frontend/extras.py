@@ -48,7 +48,7 @@ def bitcast(x: Any, dtype: Any) -> Any:
 def _run(function: Jitted, x: Any, *options: Any) -> Any:
     if type(x) is Number:
         x = x.tape.lift(x.tape.value(x, np.asarray(stand_in(x)).dtype))
-    elif isinstance(x, int | float | list | tuple):
+    elif type(x) is not Tracer and isinstance(x, int | float | list | tuple):
         x = np.asarray(x)
     return function(x, *options)
 

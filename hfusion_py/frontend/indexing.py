@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 from hfusion_py.dialect import arith, tensor
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder import Builder
-from hfusion_py.frontend.sizes import Shape, Size
+from hfusion_py.frontend.sizes import Shape, Size, static
 from hfusion_py.frontend.values import Value
+
+_MAX_PATCHES = 8
 
 
 class Run(NamedTuple):
@@ -36,29 +38,105 @@ class Window:
             else:
                 self._runs.append(Run(_position(whole.builder, entry, extent), 1, 1))
         self.shape: Shape = tuple(shape)
-        self._sizes = tuple(run.size for run in self._runs)
-        self._is_all = self._runs == [Run(0, size, 1) for size in whole.shape]
 
     def read(self) -> Value:
         whole = self._whole
-        if not self._is_all and 0 not in self.shape:
-            op = tensor.ExtractSliceOp(whole.ssa, *self._lists())
-            whole = whole.with_shape(whole.builder.add(op), self._sizes)
-        return whole.reshape(self.shape)
+        return (whole if 0 in self.shape else _read(whole, self._runs)).reshape(self.shape)
 
     def replaced(self, part: Value) -> Value:
         """`whole`, with `part` in the window."""
-        whole = self._whole
         while len(part.shape) > len(self.shape) and part.shape[0] == 1:
             part = part.reshape(part.shape[1:])
-        part = part.broadcast_to(self.shape).reshape(self._sizes)
-        if self._is_all or 0 in self.shape:
-            return part if self._is_all else whole
-        op = tensor.InsertSliceOp(part.tensor, whole.ssa, *self._lists())
-        return whole.with_shape(whole.builder.add(op), whole.shape)
+        part = part.broadcast_to(self.shape).reshape(tuple(run.size for run in self._runs))
+        return self._whole if 0 in self.shape else _written(self._whole, self._runs, part)
 
-    def _lists(self) -> list[Any]:
-        return [self._whole.builder.mixed(column) for column in zip(*self._runs, strict=True)]
+
+def _lists(builder: Builder, runs: list[Run]) -> list[Any]:
+    return [builder.mixed(column) for column in zip(*runs, strict=True)]
+
+
+def _is_all(whole: Value, runs: list[Run]) -> bool:
+    return runs == [Run(0, size, 1) for size in whole.shape]
+
+
+def _written(whole: Value, runs: list[Run], part: Value) -> Value:
+    if _is_all(whole, runs):
+        return part
+    op = tensor.InsertSliceOp(part.tensor, whole.ssa, *_lists(whole.builder, runs))
+    ssa = whole.builder.add(op)
+    return Value(whole.builder, ssa, whole.dtype, whole.shape, written=(whole, runs, part))
+
+
+def _read(whole: Value, runs: list[Run]) -> Value:
+    """Takes the elements from the writes that made them, where a few did.
+
+    A tensor that is read between two writes cannot be updated in place: each write would copy it.
+    """
+    if _is_all(whole, runs):
+        return whole
+    source, window, patches = whole, runs, list[tuple[list[Run], Value, list[Run]]]()
+    while source.written:
+        before, target, part = source.written
+        shared = list(map(_shared, runs, target))
+        if () not in shared:
+            if None in shared or len(patches) == _MAX_PATCHES:
+                source, patches = whole, []
+                break
+            here, there = map(list, zip(*shared, strict=True))
+            if [run.size for run in here] == [run.size for run in runs]:
+                source, window = part, there
+                break
+            patches.append((here, part, there))
+        source = before
+    if not _is_all(source, window):
+        op = tensor.ExtractSliceOp(source.tensor, *_lists(whole.builder, window))
+        source = source.with_shape(whole.builder.add(op), tuple(run.size for run in runs))
+    for here, part, there in reversed(patches):
+        source = _written(source, here, _read(part, there))
+    return source
+
+
+def assembled(whole: Value) -> Value:
+    """Many writes of bands along one axis become one concat, whose parts fuse with each other."""
+    bands: dict[Any, Any] = {}
+    source = whole
+    while source.written:
+        source, runs, part = source.written
+        cut = [axis for axis, run in enumerate(runs) if run != Run(0, whole.shape[axis], 1)]
+        if len(cut) > 1 or None in static((*runs[cut[0]], whole.shape[cut[0]])):
+            return whole
+        bands.setdefault((cut[0], runs[cut[0]]), part)
+    if len(bands) <= 2 or len({axis for axis, _ in bands}) > 1:
+        return whole
+    parts, end, axis = [], 0, cut[0]
+    rest = [Run(0, size, 1) for size in whole.shape]
+    bands[axis, Run(whole.shape[axis], 0, 1)] = None
+    for (_, run), band in sorted(bands.items()):
+        if run.offset < end or run.stride != 1:
+            return whole
+        if run.offset > end:
+            rest[axis] = Run(end, run.offset - end, 1)
+            parts.append(_read(source, rest))
+        parts += [] if band is None else [band]
+        end = run.offset + run.size
+    op = tensor.ConcatOp([part.tensor for part in parts], axis, whole.ssa.type)
+    return whole.with_shape(whole.builder.add(op), whole.shape)
+
+
+def _shared(first: Run, second: Run) -> tuple[Run, ...] | None:
+    """Where in each run the elements of both are: () if there are none, and None if unknown."""
+    if first == second:
+        return (Run(0, first.size, 1),) * 2
+    if not all(isinstance(size, int) for size in (*first, *second)):
+        return None
+    runs: Any = first, second
+    a, b = (range(start, start + size * step, step) for start, size, step in runs)
+    low, high = max(min(a[0], a[-1]), min(b[0], b[-1])), min(max(a[0], a[-1]), max(b[0], b[-1]))
+    if low > high or (low == high and not (low in a and low in b)):
+        return ()
+    if low < high and not a.step == b.step == 1:
+        return None
+    return Run(a.index(low), high - low + 1, 1), Run(b.index(low), high - low + 1, 1)
 
 
 def _expanded(key: Any, rank: int) -> list[Any]:

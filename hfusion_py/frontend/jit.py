@@ -16,7 +16,10 @@ from hfusion_py import api
 from hfusion_py.backends.registry import backend_named
 from hfusion_py.dialect.text import print_module
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.captures import Watch, watch
+from hfusion_py.frontend.captures import OWN_PACKAGES, watch
+from hfusion_py.frontend.places import current_package, definition_of
+from hfusion_py.frontend.probes import Probe
+from hfusion_py.frontend.refusals import is_torchs
 from hfusion_py.frontend.scalars import Number
 from hfusion_py.frontend.tracer import Tracer, deliver
 from hfusion_py.frontend.tracing import (
@@ -25,6 +28,7 @@ from hfusion_py.frontend.tracing import (
     Slot,
     Traced,
     as_array,
+    by_name,
     parameters_of,
     trace_call,
     trace_module,
@@ -70,6 +74,24 @@ class _Identity:
         return isinstance(other, _Identity) and other.value is self.value
 
 
+def _exactly(value: Any, depth: int = 8) -> object:
+    """A key for any object. It tells `C(2)` from `C(2.0)`, which Python takes as equal."""
+    kind: Any = type(value)
+    try:
+        hash(value)
+    except TypeError:
+        return _Identity(value)
+    if kind in (str, bool, int) or kind.__eq__ is object.__eq__ or isinstance(value, np.dtype):
+        return kind, value
+    if kind is MethodType or not depth:
+        return value if depth else _Identity(value)
+    state: Any = object.__getstate__(value)
+    fields = [*value] if isinstance(value, tuple | frozenset) else []
+    for part in state if type(state) is tuple else [state]:
+        fields += (part or {}).values()
+    return kind, value, *([_exactly(field, depth - 1) for field in fields] or [repr(value)])
+
+
 def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> object:
     """What a program is specialised on. The argument's data goes to `arrays` and `numbers`."""
     kind = type(given)
@@ -80,22 +102,26 @@ def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> object:
         arrays.append(given)
         return given.dtype, given.shape
     if kind is dict:
-        return kind, *[(key, _describe(item, arrays, numbers)) for key, item in given.items()]
+        return kind, *[
+            (key if type(key) is str else _exactly(key), _describe(item, arrays, numbers))
+            for key, item in given.items()
+        ]
     if is_sequence(given):
         return kind, *[_describe(item, arrays, numbers) for item in given]
     if (array := as_array(given)) is not None:
         arrays.append(np.asarray(array))
-        return array.dtype, None if isinstance(array, np.generic) else array.shape
-    return kind, given if isinstance(given, Hashable) else _Identity(given)
+        return kind, array.dtype, array.shape
+    return _exactly(given)
 
 
 class _Variant:
     """A program, and what must hold for a call to use it."""
 
-    def __init__(self, traced: Traced, program: Program, watches: list[Watch]) -> None:
-        self.program, self.watches = program, watches
+    def __init__(self, traced: Traced, program: Program, probes: list[Probe]) -> None:
+        self.program, self.probes = program, probes
         self.replay = traced.tape.replay
-        self._feeds, self._errors = traced.tape.feeds, traced.errors
+        self._feeds, self._errors = traced.tape.feeds[:], traced.errors
+        traced.tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
         self._returned, self._outputs = traced.returned, traced.outputs
         as_program = self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
         self.is_plain = (
@@ -108,7 +134,7 @@ class _Variant:
         """Whether the program's arguments and results are just the function's."""
 
     def run(self, arrays: list[Any], slots: list[Any], out: Any) -> Any:
-        arrays += [slots[slot] for slot in self._feeds]
+        arrays += [slots[feed] if type(feed) is int else feed for feed in self._feeds]
         given = None if out is None else self._outs(out)
         outs = given and [*given, *(np.empty((), bool) for _ in self._errors)]
         results = self.program(*arrays, out=outs)
@@ -152,7 +178,11 @@ class Jitted:
         if not callable(function):
             hint = "options go by name, as in @jit(backend='native')"
             raise HFusionError(f"jit takes a function, not a {type(function).__name__}", hint=hint)
+        if is_torchs(function):
+            hint = "write it in numpy, with the weights as arguments"
+            raise HFusionError("jit traces numpy code, and this is torch's", hint=hint)
         backend_named(backend)
+        OWN_PACKAGES.add(current_package())
         update_wrapper(self, function, updated=())
         self._backend, self._threads = backend, threads
         self._has_own_out = "out" in parameters_of(function)
@@ -173,8 +203,8 @@ class Jitted:
         key = tuple(parts)
         slots: list[Any] | None = numbers
         for variant in self._variants.get(key, ()):
-            for is_unchanged in variant.watches:
-                if not is_unchanged():
+            for _, read, seen, _ in variant.probes:
+                if read() is not seen:
                     break
             else:
                 if not numbers or (slots := variant.replay.run(numbers)) is not None:
@@ -187,13 +217,19 @@ class Jitted:
         return variant.run(arrays, slots or [], out)
 
     def _add_variant(self, key: Hashable, args: Any, kwargs: dict[str, Any]) -> _Variant:
-        objects = [leaf for leaf in leaves((args, kwargs)) if as_array(leaf) is None]
-        watches = watch(self.__wrapped__, objects)
-        traced = trace_call(self.__wrapped__, args, kwargs)
+        function = self.__wrapped__
+        traced = trace_call(function, args, kwargs)
         program = _compile(traced.module, self._backend, self._threads)
-        # What the function itself changes, such as a count of its calls, is no input to it.
-        variant = _Variant(traced, program, [same for same in watches if same()])
-        others = [v for v in self._variants.get(key, ()) if all(same() for same in v.watches)]
+        objects = {
+            name: tuple(leaf for leaf in leaves(given) if as_array(leaf) is None)
+            for name, given in by_name(function, args, kwargs).items()
+        }
+        variant = _Variant(traced, program, watch(function, objects, definition_of(function)))
+        others = [
+            other
+            for other in self._variants.get(key, ())
+            if all(probe.read() is probe.seen for probe in other.probes)
+        ]
         _remember(self._variants, key, [variant, *others][:_MAX_VARIANTS], MAX_SIGNATURES)
         return variant
 

@@ -32,10 +32,19 @@ def _place(code: CodeType, instruction: int) -> Location:
     return Location(code.co_filename, line or code.co_firstlineno, (column or 0) + 1)
 
 
-def current_place() -> Location:
+def _users_frame() -> FrameType:
     frame = sys._getframe(1)
     while not _is_users(frame) and frame.f_back is not None:
         frame = frame.f_back
+    return frame
+
+
+def current_package() -> str:
+    return _package(_users_frame())
+
+
+def current_place() -> Location:
+    frame = _users_frame()
     return _place(frame.f_code, frame.f_lasti)
 
 
@@ -55,9 +64,9 @@ def explained(error: Exception, place: Location) -> HFusionError:
     message = str(error)
     if "got an unexpected keyword argument" in message:
         message = f"the argument {message.rpartition('argument ')[2]} is not supported here"
-    return HFusionError(
-        message[:1].lower() + message[1:] if message[1:2].islower() else message, place
-    )
+    hint = "a traced value takes only numpy's functions" if "Tracer" in message else None
+    message = message[:1].lower() + message[1:] if message[1:2].islower() else message
+    return HFusionError(message, place, hint)
 
 
 @contextmanager
@@ -73,6 +82,7 @@ def errors_located(fallback: Location) -> Iterator[None]:
                 place, is_ours = _place(entry.tb_frame.f_code, entry.tb_lasti), False
             is_ours = is_ours or _package(entry.tb_frame) == "hfusion_py"
             entry = entry.tb_next
+        is_ours = is_ours or "Tracer" in str(error)  # A library was handed one.
         if not (is_ours or any(isinstance(e, HFusionError) for e in (error, error.__cause__))):
             raise
         raise explained(error, place).with_traceback(error.__traceback__) from None

@@ -111,6 +111,8 @@ def _power(x: Value, y: Value) -> Value:
             return x * x
         case -1 if x.element.is_float:
             return x.apply("rec")
+    if x.element.is_int and x.number == 2:
+        return x.like(1).apply("shli", y)
     if x.dtype.kind == "u":
         # powi reads the top bit as a sign. Powers repeat every 2^(bits - 2), so step back.
         period = 1 << x.element.bits - 2

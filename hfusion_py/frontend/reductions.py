@@ -138,7 +138,7 @@ def _var(
     total = (gaps * gaps).sum(axis, wide, keepdims=keepdims, where=where)
     count = _count(a, axis, keepdims, where)
     if type(ddof) is not int or ddof:
-        count = (count - ddof + abs(count - ddof)) / 2  # Never below 0, and with no branch.
+        count = a.owner.result(a.owner.value(count, wide) - a.owner.value(ddof, wide)).clip(0)
     return deliver(_divided(total, count).astype(result), out)
 
 
@@ -156,8 +156,9 @@ def _nansum(a: Any, *args: Any, **options: Any) -> Any:
 
 
 @handles(np.nanmean)
-def _nanmean(a: Any, *args: Any, **options: Any) -> Any:
-    return a.mean(*args, **options, where=~np.isnan(a))
+def _nanmean(a: Any, *args: Any, where: Any = True, **options: Any) -> Any:
+    is_counted = ~np.isnan(a) if where is True else np.logical_and(~np.isnan(a), where)
+    return a.mean(*args, **options, where=is_counted)
 
 
 @handles(np.count_nonzero)
@@ -167,7 +168,7 @@ def _count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> An
 
 @handles(np.ptp)
 def _ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+    return a.max(axis=axis, keepdims=keepdims) - a.min(axis=axis, keepdims=keepdims)
 
 
 @handles(np.linalg.norm)
@@ -176,7 +177,9 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
         hint = "write it out, as in abs(x).sum(axis)"
         raise HFusionError("np.linalg.norm is supported only as the Euclidean norm", hint=hint)
     x = x.astype(np.linalg.norm(stand_in(x)).dtype)
-    return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+    # With no axis numpy takes a dot product, which does not round each square.
+    wide = x.astype(_dtypes(np.mean, x, None)[1]) if axis is None else x
+    return np.sqrt((wide * wide).sum(axis, keepdims=keepdims).astype(x.dtype))
 
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -186,11 +189,12 @@ def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fal
     found = (a == reduce_ufunc(ufunc, a, axes, keepdims=True)) | np.isnan(a)
     count = product(shape[axis] for axis in axes)
     element = I32 if isinstance(count, int) and count < 2**31 else I64
-    op = hfusion.ArangeOp([builder.index(1)], builder.empty((count,), element))
+    start = None if isinstance(count, int) else builder.checked_zero(builder.total([count, -1]))
+    op = hfusion.ArangeOp([builder.index(1)], builder.empty((count,), element), start)
     places = Value(builder, builder.add(op), element.dtype, (count,))
     places = places.reshape(tuple(n if axis in axes else 1 for axis, n in enumerate(shape)))
     places = found.value.select(places, places.identity("min_signed"))
-    return a.owner.result(places).min(axes, keepdims=keepdims).astype(np.intp)
+    return a.owner.result(places).min(axis=axes, keepdims=keepdims).astype(np.intp)
 
 
 handles(np.argmax)(partial(_place_of, np.maximum))

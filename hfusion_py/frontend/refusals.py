@@ -1,5 +1,7 @@
 """What tracing cannot do, and what to write instead."""
 
+from collections.abc import Callable
+
 from hfusion_py.errors import HFusionError
 
 _NEEDS_VALUE = {
@@ -32,6 +34,33 @@ _INSTEAD = {
     **dict.fromkeys(("allclose", "array_equal"), "write np.isclose(a, b).all() or (a == b).all()"),
     "average": "write (x * weights).sum() / weights.sum()",
 }
+
+
+_IN_TORCH: dict[str, tuple[Callable[..., object], str]] = {
+    "var": (lambda x, *args, **options: "ddof" not in options, "give ddof=; torch's default is 1"),
+    "max": (lambda x, *args, **options: args, "name the axis, as in axis=1, for the values alone"),
+    "repeat": (lambda x, *args, **options: not options, "write np.repeat(x, count, axis)"),
+    "transpose": (
+        lambda x, *axes: len(axes) == 2 and not (x.ndim == 2 and axes in ((1, 0), (-1, -2))),
+        "write x.swapaxes(i, j)",
+    ),
+}
+"""Methods that mean something else on a tensor: for which arguments, and what to write."""
+_IN_TORCH |= {"std": _IN_TORCH["var"], "min": _IN_TORCH["max"]}
+
+
+def is_torchs(given: object) -> bool:
+    """Whether this is a tensor, a module or a function of torch."""
+    return any(
+        str(getattr(one, "__module__", "")).partition(".")[0] == "torch"
+        for one in (given, *type(given).__mro__)
+    )
+
+
+def check_same_in_torch(name: str, *args: object, **options: object) -> None:
+    if name in _IN_TORCH and _IN_TORCH[name][0](*args, **options):
+        message = f"a traced value is a numpy array, and this .{name}() differs on a torch tensor"
+        raise HFusionError(message, hint=_IN_TORCH[name][1])
 
 
 def needs_value(what: str) -> HFusionError:

@@ -10,23 +10,24 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hfusion_py.dialect import arith
-from hfusion_py.dialect.types import INDEX, mlir_type
+from hfusion_py.dialect.types import INDEX, mlir_type, tensor_type
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder import Builder, stray_value
+from hfusion_py.frontend.probes import snapshot
 from hfusion_py.frontend.sizes import Dynamic, Size, product, quotient
 from hfusion_py.frontend.specs import DType, as_dtype, element_for
 from hfusion_py.frontend.trees import leaves, map_leaves
 from hfusion_py.frontend.values import Value
-from hfusion_py.numerics.elements import I64
+from hfusion_py.numerics.elements import I64, Array
 
 _SIZE = -1
 """Among the sources of a number, stands for any dynamic size."""
+_LARGEST_INLINED = 1024
 _SOME_SIZE = 101
 """Arithmetic on a dynamic size is tried on this, to learn the type of its result."""
 
@@ -68,8 +69,8 @@ class Tape:
     def __init__(self, builder: Builder, lift: Callable[[Value], Any], standalone: bool) -> None:
         self.builder, self.lift, self.standalone = builder, lift, standalone
         self.replay = Replay([], [])
-        self.feeds: list[int] = []
-        """The slots that the program takes after its arrays."""
+        self.feeds: list[Any] = []
+        """What the program takes after its arrays: the numbers of slots, and constant arrays."""
         self.fixed: set[int] = set()
         """The arguments whose values decided something."""
         self.uses: dict[int, set[DType | None]] = {}
@@ -128,11 +129,23 @@ class Tape:
                 if _SIZE not in number.sources:
                     np.array(number.example, dtype)  # Refuses an integer that does not fit.
                 self.uses.setdefault(number.slot, set()).add(dtype)
-                self._fed[key] = self._computed(number.slot).astype(dtype)
+                self._fed[key] = _fitted(self._computed(number.slot), dtype).astype(dtype)
             else:
                 self.feeds.append(self.record(np.array, number, dtype).slot)
                 argument = self.builder.argument(mlir_type(element_for(dtype)))
                 self._fed[key] = Value(self.builder, argument, dtype, ())
+        return self._fed[key]
+
+    def constant(self, array: Array) -> Value:
+        """A large one is fed to the program, which then holds no copy and outlives a change."""
+        if self.standalone or array.size <= _LARGEST_INLINED:
+            return Value.constant(self.builder, array)
+        dtype = as_dtype(array.dtype)
+        copy = snapshot(np.asarray(array, dtype))
+        if (key := (id(copy), dtype)) not in self._fed:
+            self.feeds.append(copy)
+            argument = self.builder.argument(tensor_type(copy.shape, element_for(dtype)))
+            self._fed[key] = Value(self.builder, argument, dtype, copy.shape)
         return self._fed[key]
 
     def _computed(self, wanted: int) -> Value:
@@ -169,9 +182,24 @@ class Tape:
         return self.builder.unknown(self.builder.add(arith.IndexCastOp(count, INDEX)))
 
 
+def _fitted(number: Value, dtype: DType) -> Value:
+    """Refuses a call in which a whole number does not fit `dtype`, as numpy does."""
+    if number.element != I64 or dtype.kind not in "iu" or dtype == number.dtype:
+        return number
+    builder, limits = number.builder, np.iinfo(dtype)
+    margin = size = builder.unknown(builder.add(arith.IndexCastOp(number.scalar, INDEX)))
+    if limits.bits < 64:
+        above = builder.compute(arith.SubiOp, size, limits.min)
+        margin = builder.compute(
+            arith.MinSIOp, above, builder.compute(arith.SubiOp, limits.max, size)
+        )
+    checked = builder.add(arith.AddiOp(builder.index(size), builder.checked_zero(margin)))
+    return number.with_shape(builder.add(arith.IndexCastOp(checked, mlir_type(I64))), ())
+
+
 def _arithmetic(function: Any, reflected: bool = False) -> Any:
     def method(self: Number, *others: Any) -> Any:
-        if not all(isinstance(other, Number | int | float | np.generic) for other in others):
+        if not all(issubclass(type(one), Number | int | float | np.generic) for one in others):
             return NotImplemented
         operands = (*others, self) if reflected else (self, *others)
         if _SIZE in self.sources and (size := _on_sizes(function, operands)) is not None:
@@ -273,7 +301,7 @@ class Number:
             return getattr(ufunc, method)(*fixed(inputs), **fixed(options))
         if all(type(operand) is Number or np.ndim(operand) == 0 for operand in inputs):
             return self.tape.record(ufunc, *inputs)
-        lift, constant = self.tape.lift, partial(Value.constant, self.tape.builder)
+        lift, constant = self.tape.lift, self.tape.constant
         return ufunc(*(n if type(n) is Number else lift(constant(np.asarray(n))) for n in inputs))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -283,7 +311,9 @@ class Number:
 
 
 def _is_foreign(operand: object) -> bool:
-    return hasattr(operand, "__array_ufunc__") and not isinstance(operand, Number | np.ndarray)
+    return hasattr(operand, "__array_ufunc__") and not issubclass(
+        type(operand), Number | np.ndarray
+    )
 
 
 def fixed(tree: Any) -> Any:

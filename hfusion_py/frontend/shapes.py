@@ -25,7 +25,7 @@ from hfusion_py.frontend.trees import is_sequence
 
 
 def shape_from(given: Any, least: int = 0) -> Shape:
-    is_list = is_sequence(given) or (isinstance(given, np.ndarray) and given.ndim)
+    is_list = is_sequence(given) or (type(given) is np.ndarray and given.ndim)
     shape = tuple(map(as_size, given if is_list else [given]))
     if any(isinstance(size, int) and size < least for size in shape):
         raise HFusionError(f"the shape {shape} has a negative size")
@@ -37,8 +37,8 @@ def _along(axis: int, entry: Any) -> tuple[Any, ...]:
 
 
 def _sample(a: Tracer) -> Any:
-    """An array whose size along each axis is that axis's number, and which takes no memory."""
-    return np.empty(range(a.ndim))
+    """An array whose stride along each axis is that axis's number."""
+    return np.ndarray((1,) * a.ndim, bool, bytes(1), strides=range(a.ndim))
 
 
 handles(np.shape)(lambda a: a.shape)
@@ -70,7 +70,7 @@ handles(np.ravel)(lambda a, order="C": _reshape(a, -1, order))
 
 @handles(np.transpose)
 def _transpose(a: Tracer, axes: Any = None) -> Tracer:
-    order, value = _sample(a).transpose(fixed(axes)).shape, a.value
+    order, value = _sample(a).transpose(fixed(axes)).strides, a.value
     if order != tuple(range(a.ndim)):
         shape = tuple(value.shape[axis] for axis in order)
         op = linalg.TransposeOp(value.ssa, value.builder.empty(shape, value.element), order)
@@ -80,7 +80,7 @@ def _transpose(a: Tracer, axes: Any = None) -> Tracer:
 
 def _permuting(function: Any) -> None:
     def permute(a: Tracer, *args: Any, **options: Any) -> Any:
-        return _transpose(a, function(_sample(a), *fixed(args), **fixed(options)).shape)
+        return _transpose(a, function(_sample(a), *fixed(args), **fixed(options)).strides)
 
     handles(function)(permute)
 

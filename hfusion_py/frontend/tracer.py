@@ -12,8 +12,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder import Builder, stray_value
-from hfusion_py.frontend.indexing import Window
-from hfusion_py.frontend.refusals import needs_value, unsupported
+from hfusion_py.frontend.indexing import Window, assembled
+from hfusion_py.frontend.refusals import check_same_in_torch, needs_value, unsupported
 from hfusion_py.frontend.scalars import Number, Tape, fixed
 from hfusion_py.frontend.sizes import product
 from hfusion_py.frontend.specs import DType, as_dtype
@@ -41,6 +41,8 @@ class Trace:
         self.checks: list[tuple[Value, HFusionError]] = []
         """Each is true for data on which numpy would raise an error."""
         self.value_count, self.value_limit = 0, MAX_OPS
+        self.has_torch = False
+        """Whether an argument is a torch tensor, whose methods the function may have in mind."""
 
     def count_values(self, count: int) -> None:
         self.value_count += count
@@ -69,7 +71,7 @@ class Trace:
             raise stray_value()
         check_plain(operand)
         with np.errstate(all="ignore"):
-            return Value.constant(self.builder, np.asarray(fixed(operand), dtype))
+            return self.tape.constant(np.asarray(fixed(operand), dtype))
 
 
 def check_plain(array: object) -> None:
@@ -100,7 +102,12 @@ def dtype_of(operand: Any) -> DType:
 
 
 def _method(function: Any) -> Any:
-    return lambda self, *args, **options: function(self, *args, **options)
+    def method(self: Tracer, *args: Any, **options: Any) -> Any:
+        if self.owner.has_torch:
+            check_same_in_torch(function.__name__, self, *args, **options)
+        return function(self, *args, **options)
+
+    return method
 
 
 def _in_place(ufunc: np.ufunc, plain: Callable[[Any, Any], Any]) -> Any:
@@ -122,7 +129,7 @@ def _refusal(what: str) -> Any:
 
 
 class Tracer(NDArrayOperatorsMixin):
-    __slots__ = ("_base", "_seen", "_value", "is_argument", "is_scalar", "owner")
+    __slots__ = ("_base", "_value", "_version", "is_argument", "is_scalar", "owner")
 
     def __init__(
         self, trace: Trace, value: Value, *, is_scalar: bool = False, is_argument: bool = False
@@ -131,11 +138,21 @@ class Tracer(NDArrayOperatorsMixin):
         self.owner, self._value = trace, value
         self.is_scalar, self.is_argument = is_scalar, is_argument
         self._base: Tracer | None = None
-        self._seen = value
+        self._version = 0
+        """How often it has been written; or for a view, how often its base had been."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` and `np.isscalar` take the branch that they take without tracing."""
+        return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
     def value(self) -> Value:
-        if self._base is not None and self._base._value is not self._seen:
+        self._value = assembled(self._current())
+        return self._value
+
+    def _current(self) -> Value:
+        if self._base is not None and self._base._version != self._version:
             hint = "write y = y + ... in place of y += ..., or take the view afterwards"
             raise HFusionError("this is a view of an array that has since been written", hint=hint)
         return self._value
@@ -145,19 +162,23 @@ class Tracer(NDArrayOperatorsMixin):
         view = Tracer(self.owner, value)
         if not self.is_scalar:
             view._base = self if self._base is None else self._base
-            view._seen = view._base._value
+            view._version = view._base._version
         return view
 
     def assign(self, source: Tracer, casting: Any = "unsafe") -> Tracer:
         """`self[...] = source`"""
+        _check_cast(source.dtype, self.dtype, casting)
+        return self._write(self.owner.value(source, self.dtype).broadcast_to(self._value.shape))
+
+    def _write(self, value: Value) -> Tracer:
         if self.is_argument or self._base is not None or self.is_scalar:
             what = "an argument" if self.is_argument else "a scalar" if self.is_scalar else "a view"
             hint = "write x = x + y in place of x += y and return it, or start with x = x.copy()"
             if self._base is not None:
                 hint = "write x[i] = x[i] + y in place of x[i] += y, or copy the view first"
             raise HFusionError(f"cannot write to {what} in place", hint=hint)
-        _check_cast(source.dtype, self.dtype, casting)
-        self._value = self.owner.value(source, self.dtype).broadcast_to(self._value.shape)
+        self._version += value is not self._value
+        self._value = value
         return self
 
     @property
@@ -178,15 +199,16 @@ class Tracer(NDArrayOperatorsMixin):
 
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
-    T = property(_method(np.transpose))
-    mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real))
+    T, mT, real = (property(_method(f)) for f in (np.transpose, np.matrix_transpose, np.real))
 
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
-    any, all, round, copy = map(_method, (np.any, np.all, np.round, np.copy))
+    any, all, round = map(_method, (np.any, np.all, np.round))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
-    repeat, conj = map(_method, (np.repeat, np.conjugate))
+    repeat, conj, conjugate = map(_method, (np.repeat, np.real, np.real))
+
+    def copy(self, order: Any = "C") -> Tracer:
+        return self.astype(self.dtype)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out)
@@ -211,6 +233,7 @@ class Tracer(NDArrayOperatorsMixin):
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
+    @_method
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
@@ -221,21 +244,22 @@ class Tracer(NDArrayOperatorsMixin):
         self[...] = number
 
     def __getitem__(self, key: Any) -> Tracer:
-        part = Window(self.value, key).read()
+        part = Window(self._current(), key).read()
         is_element = not part.shape and not any(entry is Ellipsis for entry in leaves(key))
         return self.owner.result(part) if is_element else self.viewed(part)
 
     def __setitem__(self, key: Any, source: Any) -> None:
         part = self.owner.value(source, self.dtype)
-        if isinstance(key, Tracer | np.ndarray) and key.dtype.kind == "b" and not part.shape:
+        if issubclass(type(key), Tracer | np.ndarray) and key.dtype.kind == "b" and not part.shape:
             mask = self.owner.value(key, key.dtype)
             mask = mask.reshape(mask.shape + (1,) * (self.ndim - key.ndim))
             whole = mask.select(part, self.value)
             if any(a == 1 != b for a, b in zip(mask.shape[: key.ndim], whole.shape, strict=False)):
                 raise HFusionError(f"a mask of shape {key.shape} does not fit {self.shape}")
         else:
-            whole = Window(self.value, key).replaced(part)
-        self.assign(Tracer(self.owner, whole))
+            whole = Window(self._current(), key).replaced(part)
+        self.owner.count_values(1)
+        self._write(whole.broadcast_to(self._value.shape))
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -291,10 +315,16 @@ class Tracer(NDArrayOperatorsMixin):
         return HANDLERS[np.ufunc](ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = function.__name__
+        written = f"{function.__module__.replace('numpy', 'np')}.{name}"
         if function not in HANDLERS:
-            module = function.__module__.replace("numpy", "np")
-            raise unsupported(function.__name__, f"{module}.{function.__name__}")
-        return HANDLERS[function](*args, **options)
+            raise unsupported(name, written)
+        try:
+            return HANDLERS[function](*args, **options)
+        except TypeError as error:
+            if "positional argument" in str(error):  # In words that name our handler.
+                raise unsupported("", f"{written} with these arguments") from None
+            raise
 
 
 def _check_cast(source: DType, to: DType, casting: Any) -> None:

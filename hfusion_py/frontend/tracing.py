@@ -16,11 +16,14 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.dialect.types import mlir_type, tensor_type
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend import functions, ufuncs  # noqa: F401  (they fill HANDLERS)
+from hfusion_py.frontend.builder import stray_value
+from hfusion_py.frontend.captures import unchanged
 from hfusion_py.frontend.places import current_place, definition_of, errors_located
+from hfusion_py.frontend.refusals import is_torchs
 from hfusion_py.frontend.scalars import Number, Tape
 from hfusion_py.frontend.specs import DType, Spec, as_dtype, element_for, is_written_spec
 from hfusion_py.frontend.tracer import Trace, Tracer, check_plain
-from hfusion_py.frontend.trees import map_leaves
+from hfusion_py.frontend.trees import leaves, map_leaves
 from hfusion_py.frontend.values import Value
 from hfusion_py.runtime.dlpack import from_dlpack
 
@@ -59,6 +62,8 @@ class Traced:
 
 def as_array(given: object) -> Any:
     """An argument that holds data, as a numpy array or scalar. None for any other."""
+    if type(given) is Tracer:
+        raise stray_value()
     if isinstance(given, np.ndarray | np.generic):
         check_plain(given)
         return given
@@ -104,6 +109,17 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, Parameter]:
         return {}
 
 
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    return [p.name for p in parameters_of(function).values() if p.kind in _POSITIONAL]
+
+
+def by_name(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    named = dict(zip(_positional_names(function), args, strict=False))
+    return {**named, "*args": tuple(args[len(named) :]), **kwargs}
+
+
 class _Tracing:
     def __init__(
         self, function: Callable[..., Any], choices: Mapping[int, DType | None] | None
@@ -121,8 +137,7 @@ class _Tracing:
         return (PLACE.get() or current_place()) if self._is_running else self._home
 
     def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:
-        parameters = parameters_of(self._function).values()
-        names = iter([p.name for p in parameters if p.kind in _POSITIONAL])
+        names = iter(_positional_names(self._function))
         trace, token = self.trace, ACTIVE.set(self.trace)
         try:
             with errors_located(self._home):
@@ -130,7 +145,8 @@ class _Tracing:
                 kwargs = {k: map_leaves(partial(self._declare, k), a) for k, a in kwargs.items()}
             self._is_running = True
             with errors_located(self._home):
-                returned = self._function(*args, **kwargs)
+                with unchanged(self._function, by_name(self._function, args, kwargs), self._holds):
+                    returned = self._function(*args, **kwargs)
                 self._is_running = False
                 returned = map_leaves(self._output, returned)
                 results = [*self._results, *(failed for failed, _ in trace.checks)]
@@ -141,6 +157,14 @@ class _Tracing:
             ACTIVE.reset(token)
         return Traced(module, trace.tape, returned, self._outputs, [e for _, e in trace.checks])
 
+    def _holds(self, tree: Any) -> bool:
+        """Whether a value of this trace is among the leaves."""
+        return any(
+            (type(leaf) is Tracer and leaf.owner is self.trace)
+            or (type(leaf) is Number and leaf.tape is self.trace.tape)
+            for leaf in leaves(tree)
+        )
+
     def _declare(self, name: str | None, given: Any) -> Any:
         if type(given) is int or type(given) is float:
             return self._number(name, given)
@@ -149,6 +173,7 @@ class _Tracing:
         elif isinstance(given, Spec):
             raise HFusionError("a Spec has no data to run on", hint="give it to .trace(...)")
         elif (array := as_array(given)) is not None:
+            self.trace.has_torch |= is_torchs(given)
             spec = Spec(array.dtype, None if isinstance(array, np.generic) else array.shape)
         else:
             return given
@@ -162,6 +187,8 @@ class _Tracing:
             if dtype is None:
                 return given
             value = self._argument(name, Spec(dtype))
+            if dtype.kind in "iu":
+                self.trace.builder.signs[value.ssa] = dtype.kind == "i"
         self.numbers.append(self.trace.tape.argument(given, value))
         return self.numbers[-1]
 
@@ -181,8 +208,10 @@ class _Tracing:
         standalone = self._choices is not None
         if type(leaf) is Number and not standalone:
             return Slot(leaf.slot)
-        if isinstance(leaf, Tracer | np.ndarray) or (
-            standalone and isinstance(leaf, int | float | np.generic)
+        if (
+            type(leaf) is Tracer
+            or isinstance(leaf, np.ndarray)
+            or (standalone and isinstance(leaf, int | float | np.generic))
         ):
             array = self.trace.array(leaf)
             self._results.append(self.trace.value(array, array.dtype))

@@ -56,7 +56,7 @@ def _call(
     recipe = _recipe(ufunc)
     outs = out or [None] * ufunc.nout
     if ufunc in _COMPARISONS:
-        inputs = [_comparable(trace, *pair) for pair in (inputs, inputs[::-1])]
+        inputs = _comparable(trace, *_comparable(trace, *inputs)[::-1])[::-1]
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     dtypes = ufunc.resolve_dtypes(
         (*map(_promoted_as, inputs), *[None] * ufunc.nout), signature=signature, casting=casting
@@ -86,16 +86,16 @@ def _promoted_as(operand: Any) -> Any:
     return kind if kind in (int, float) else dtype_of(operand)
 
 
-def _comparable(trace: Trace, operand: Any, other: Any) -> Any:
+def _comparable(trace: Trace, operand: Any, other: Any) -> Sequence[Any]:
     """numpy compares integers with any Python int, even one that their type cannot hold."""
     if type(stand_in(operand)) is not int or dtype_of(other).kind not in "iu":
-        return operand
+        return operand, other
     if type(operand) is Number and trace.tape.standalone:
-        return trace.array(operand)
+        return trace.array(operand), other
     limits = np.iinfo(dtype_of(other))
-    if operand < limits.min:
-        return -np.inf
-    return np.inf if operand > limits.max else operand
+    if limits.min <= operand <= limits.max:
+        return operand, other
+    return 1 if operand > 0 else -1, np.zeros_like(trace.array(other), np.int8)
 
 
 @handles(operator.pow)

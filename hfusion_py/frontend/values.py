@@ -8,17 +8,17 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import arith, hfusion, linalg, tensor
-from hfusion_py.dialect.build import function_op, reduce_op
+from hfusion_py.dialect.build import SCALAR_OPS, function_op, reduce_op
 from hfusion_py.dialect.types import is_shaped, tensor_type
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder import Builder
 from hfusion_py.frontend.sizes import Shape, Size, broadcast_shapes, product, quotient, static
 from hfusion_py.frontend.specs import DType, as_dtype, element_for
 from hfusion_py.numerics import casts, reductions
-from hfusion_py.numerics.elements import Array, Element
+from hfusion_py.numerics.elements import I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS, evaluate
 
@@ -55,6 +55,8 @@ class Value:
     """The bits of a scalar constant, in the element's dtype."""
     origin: Value | None = None
     """What this is a reshape of."""
+    written: tuple[Value, Any, Value] | None = None
+    """If this is another value with a window replaced: that value, the window, and the part."""
 
     __add__, __sub__, __mul__, __truediv__ = map(_operator, ("add", "sub", "mul", "div"))
     __and__, __or__, __xor__, __invert__ = map(_operator, ("vand", "vor", "vxor", "vnot"))
@@ -111,6 +113,10 @@ class Value:
             return self._folded(evaluate(name, *constants), dtype)
         shape = broadcast_shapes(value.shape for value in operands)
         ins = [value._spread(shape) if value.shape else value.ssa for value in operands]
+        has_op = name == "select" or dtype == BOOL or (name, False) in SCALAR_OPS
+        if has_op and operands[-1].element == I64 and not any(is_shaped(v.type) for v in ins):
+            # The host can work these out before any kernel, and so check them or use them as sizes.
+            return Value(self.builder, self.builder.add(_on_integers(name, ins)), dtype, ())
         op = function_op(name, ins, self.builder.empty(shape, element_for(dtype)))
         return Value(self.builder, self.builder.add(op), dtype, shape)
 
@@ -143,7 +149,11 @@ class Value:
         if self.known is not None:
             return self._folded(self.known, dtype)
         if element == self.element:
-            return self if dtype == self.dtype else replace(self, dtype=dtype, origin=None)
+            return (
+                self
+                if dtype == self.dtype
+                else replace(self, dtype=dtype, origin=None, written=None)
+            )
         op = hfusion.BitcastOp(self.ssa, self.builder.empty(self.shape, element))
         return Value(self.builder, self.builder.add(op), dtype, self.shape)
 
@@ -222,6 +232,13 @@ class Value:
     def _as_dynamic_as(self, flat: SSAValue, size: Size) -> SSAValue:
         type = tensor_type(static((size,)), self.element)
         return flat if flat.type == type else self.builder.add(tensor.CastOp(flat, type))
+
+
+def _on_integers(name: str, ins: Sequence[SSAValue]) -> Operation:
+    if FUNCTIONS[name].is_compare:
+        predicate = name[1:] if name[1:] in arith.CmpiOp.PREDICATES else f"s{name[1:]}"
+        return arith.CmpiOp(ins[0], ins[1], predicate)
+    return arith.SelectOp(*ins) if name == "select" else SCALAR_OPS[name, False](*ins)
 
 
 @cache

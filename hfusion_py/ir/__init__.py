@@ -1,8 +1,8 @@
 """The IR for compiler writers: what is public of our op classes. Types and `func` are xDSL's."""
 
-from hfusion_py.dialect.build import function_op
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.ir import arith, hfusion, linalg, tensor
+from hfusion_py.ir.misuse import explain_misuse, function_op
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 
 __all__ = [
@@ -15,3 +15,7 @@ __all__ = [
     "linalg",
     "tensor",
 ]
+
+for _dialect in (arith, hfusion, linalg, tensor):
+    for _name in _dialect.__all__:
+        explain_misuse(getattr(_dialect, _name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerType, MemRefType, ShapedType, Signedness
 from xdsl.ir import Attribute
 
+from hfusion_py.dialect.func import EXTENSIONS
 from hfusion_py.dialect.layouts import overlaps_itself, strided_layout, strides_at
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
@@ -34,9 +36,12 @@ class Parameter:
     """The element's dtype; or for a `uiN` type, numpy's unsigned one."""
     strides: tuple[int | None, ...] | None = None
     """Those that its type declares, unless it is dense."""
+    attributes: Container[str] = ()
 
     @staticmethod
-    def of(label: str, type: Attribute, name: str | None = None) -> Parameter:
+    def of(
+        label: str, type: Attribute, name: str | None = None, attributes: Container[str] = ()
+    ) -> Parameter:
         element = element_of(type)
         declared = getattr(type, "element_type", None) if isinstance(type, ShapedType) else type
         unsigned = (
@@ -52,6 +57,7 @@ class Parameter:
             is_memref=isinstance(type, MemRefType),
             dtype=element.unsigned_dtype if unsigned and not element.is_bool else element.dtype,
             strides=strided_layout(type),
+            attributes=attributes,
         )
 
     def accept(self, given: object) -> Array:
@@ -129,7 +135,8 @@ class Parameter:
                 raise self.error(f"is too large for {self.type}") from None
         if not isinstance(given, int):
             raise self.error(f"is {given!r}, but {self.type} needs a number of its own kind")
-        if not -(1 << (element.bits - 1)) <= given < 1 << element.bits:
+        least = 0 if EXTENSIONS[False] in self.attributes else -(1 << element.bits - 1)
+        if not least <= given < 1 << element.bits - (EXTENSIONS[True] in self.attributes):
             raise self.error(f"does not fit {self.type}")
         return scalar(given, element)
 

@@ -33,9 +33,13 @@ class Executable(Protocol):
 
 def parameters_of(function: FuncOp) -> tuple[list[Parameter], list[Parameter]]:
     """The arguments and the results."""
+    given = {n: attrs.data for n, attrs in enumerate(function.arg_attrs or ())}
     try:
         return (
-            [Parameter.of(f"argument {a.index}", a.type, a.name_hint) for a in function.args],
+            [
+                Parameter.of(f"argument {a.index}", a.type, a.name_hint, given.get(a.index, ()))
+                for a in function.args
+            ],
             [Parameter.of(f"out[{n}]", t) for n, t in enumerate(function.function_type.outputs)],
         )
     except HFusionError as error:

@@ -111,3 +111,98 @@ def test_writes_in_place():
 
     for backend in BACKENDS:
         check(function, sample("f2", (3, 4)), sample("i4", 4), backend=backend)
+
+
+def test_nanmean_takes_a_mask():
+    x = np.float32([[1, 100, np.nan], [4, 5, 100]])
+    check(lambda x: (np.nanmean(x, where=x != 100), np.nanmean(x, 1, where=[True, False, True])), x)
+
+
+def test_norms_of_f16_round_as_numpys_do():
+    x = np.full((64, 64), 2.0**-13, np.float16)
+    check(lambda x: [np.linalg.norm(x, axis=axis) for axis in (None, 1)], x)
+    check(lambda x: (np.linalg.norm(x, 2), np.linalg.norm(x, keepdims=True)), x.ravel())
+
+
+def test_transposes_of_the_highest_rank():
+    x = sample("f4", (2, *[1] * 29, 3, 2))
+    check(lambda x: (x.T, x.mT, x.swapaxes(0, -2), np.moveaxis(x, 0, -1)), x)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4", "bool"])
+@pytest.mark.parametrize(
+    "derive",
+    [
+        *(np.conj, np.real, np.copy, np.round, np.fix, np.nan_to_num, np.atleast_2d, np.ravel),
+        lambda y: y.conj(),
+        lambda y: y.conjugate(),
+        lambda y: y.astype(y.dtype, copy=False),
+        lambda y: y.astype(y.dtype),
+        lambda y: y.sum(()),
+        lambda y: np.diff(y, 0),
+        lambda y: np.roll(y, 0),
+        lambda y: np.pad(y, 0),
+    ],
+)
+def test_a_result_shares_memory_just_where_numpys_does(derive, dtype):
+    def function(x):
+        y = x.copy()
+        z = derive(y)
+        y[...] = 1
+        return z
+
+    x = sample(dtype, (2, 3))
+    try:
+        check(function, x)
+    except hf.HFusionError as error:
+        assert "since been written" in error.message
+        assert np.shares_memory(derive(x), x)
+
+
+RECURRENCES = {
+    "rows": lambda y, x, i: (i, y[i - 1] * 0.5 + x[i]),
+    "in place": lambda y, x, i: (i, y[i] + y[i - 1]),
+    "backwards": lambda y, x, i: (-1 - i, y[-i] - y[-1 - i]),
+    "two rows": lambda y, x, i: (i, y[max(i - 2, 0) : i].max(0) + x[i]),
+    "shifted": lambda y, x, i: ((i, slice(1, None)), y[i - 1, :-1] + y[i, 1:]),
+    "elements": lambda y, x, i: ((i, i % 3), y[i - 1, (i - 1) % 3] + 1),
+}
+
+
+@pytest.mark.parametrize("name", RECURRENCES)
+def test_a_recurrence_does_not_copy_the_array_at_each_step(name):
+    def function(x):
+        y = x * 2
+        for i in range(1, len(x)):
+            key, value = RECURRENCES[name](y, x, i)
+            y[key] = value
+        return y
+
+    x = sample("f4", (24, 16))
+    check(function, x)
+    lowered = hf.to_text(hf.run_passes(hf.jit(function).trace(x), "lower-hfusion-pipeline"))
+    assert lowered.count("vec.alloc [24, 16]") <= 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_reads_and_writes_of_windows(seed):
+    def function(x):
+        random, y, seen = np.random.default_rng(seed), x.copy(), []
+
+        def entry():
+            if random.random() < 0.4:
+                return int(random.integers(-6, 6))
+            steps = [1, 1, 1, 1, 2, -1]
+            return slice(*sorted(random.integers(0, 7, 2)), int(random.choice(steps)))
+
+        for _ in range(12):
+            seen.append(y[entry(), entry()].copy())
+            key = entry() if seed % 2 else (entry(), entry())
+            y[key] = x[key] + seen[-1].sum()
+        return y, *seen
+
+    x = sample("i4", (6, 6))
+    check(function, x)
+    if seed % 4 == 1:
+        module = hf.jit(function).trace("i32[6, n]")
+        assert_same(hf.compile(module)(x)[0], function(x)[0])

@@ -1,16 +1,18 @@
 """Calls, the cache, `trace` and errors."""
 
 import math
+import numbers
 from collections import namedtuple
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pytest
-from support.like_numpy import assert_same, check, sample
+from support.like_numpy import BACKENDS, assert_same, check, sample
 
 import hfusion_py as hf
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.frontend.trees import map_leaves
 
 X = sample("f4", (3, 4))
 Pair = namedtuple("Pair", "low high")
@@ -261,3 +263,94 @@ def test_a_value_cannot_outlive_its_trace():
     for use in (lambda: kept[0] + 1, lambda: hf.jit(lambda x: x + kept[0])(X)):
         with pytest.raises(hf.HFusionError, match="another trace"):
             use()
+
+
+def test_tracers_pass_for_what_they_stand_for():
+    def kinds(x, number):
+        values = (x, x[0, 0], x[0, 0, ...], x.sum(), x.sum(dtype=float), x.argmax(), number)
+        classes = (np.ndarray, np.generic, np.floating, float, numbers.Integral)
+        return [[np.isscalar(v), *(isinstance(v, c) for c in classes)] for v in values]
+
+    assert hf.jit(kinds)(X, np.float16(1)) == kinds(X, np.float16(1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.transpose(0, 1),
+        lambda x: x.var(),
+        lambda x: (x + 1).std(axis=0),
+        lambda x: x.max(1)[0],
+        lambda x: x.min(0),
+        lambda x: x.repeat(2, 1),
+    ],
+)
+def test_methods_that_differ_in_torch_are_refused_on_its_tensors(function):
+    tensor, jitted = pytest.importorskip("torch").from_numpy(X), hf.jit(function)
+    assert_same(jitted(X), function(X), ulps=2)
+    with pytest.raises(hf.HFusionError, match="differs on a torch tensor"):
+        jitted(tensor)
+
+
+def test_numpys_own_spellings_work_on_torch_tensors():
+    def function(x):
+        x = x - x.max(axis=1, keepdims=True) + x.max() + np.ptp(x) + x.argmax(1)[:, None]
+        return x.transpose(1, 0), x.T, np.var(x), x.std(ddof=1), x.repeat(2, axis=1), np.max(x, 1)
+
+    assert_same(hf.jit(function)(pytest.importorskip("torch").from_numpy(X)), function(X), ulps=2)
+
+
+@pytest.mark.parametrize("backend", ["reference", "numpy"])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "u8"])
+@pytest.mark.parametrize(
+    "function", [lambda x, n: x + n, lambda x, n: x + (n + 1) % 2**40 * (n // abs(n))]
+)
+def test_a_module_refuses_an_int_that_does_not_fit(function, dtype, backend):
+    x = np.array([0, 1], dtype)
+    program = hf.compile(hf.to_text(hf.jit(function).trace(x, 1)), backend=backend)
+    for n in (1, -2, 126, 127, 128, 255, 256, -129, 2**31, 2**32):
+        try:
+            expected = function(x, n)
+        except OverflowError:
+            with pytest.raises(hf.HFusionError):
+                program(x, n)
+        else:
+            assert_same(program(x, n).view(dtype), expected)
+
+
+def test_a_module_refuses_a_size_that_does_not_fit():
+    program = hf.compile(hf.jit(lambda x: x + x.shape[0]).trace("i8[n]"))
+    assert program(np.zeros(127, np.int8))[0] == 127
+    with pytest.raises(hf.HFusionError):
+        program(np.zeros(128, np.int8))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("function", [np.argmax, partial(np.argmin, axis=1)])
+def test_a_module_refuses_the_argmax_of_nothing(function, backend):
+    program = hf.compile(hf.jit(function).trace("f32[n, m]"), backend=backend)
+    assert np.array_equal(program(X), function(X))
+    for shape in ((3, 0), (0, 0)):
+        with pytest.raises(hf.HFusionError):
+            program(np.zeros(shape, np.float32))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.var(-1, ddof=1),
+        lambda x: x.std(ddof=1.5, where=x > 0),
+        lambda x: x.var(0, ddof=1, where=x != 9),
+        lambda x: (x.astype(np.int32) < 2**40, x.astype(np.int8) == -300),
+    ],
+)
+def test_tracing_brings_in_no_f64(function):
+    module = hf.jit(function).trace("f32[n, m]")
+    assert "f64" not in hf.to_text(module)
+    expected = map_leaves(np.asarray, function(X))
+    assert_same(hf.compile(module)(X), expected, ulps=2)
+
+
+def test_arguments_that_a_handler_lacks_are_named_as_numpys():
+    with pytest.raises(hf.HFusionError, match=r"np\.ptp with these arguments is not supported"):
+        hf.jit(lambda x: np.ptp(x, 0, None))(X)

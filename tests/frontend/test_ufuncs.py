@@ -77,6 +77,11 @@ def test_powers_take_numpys_short_cuts(spelling, exponent):
     check(lambda xs, p: [spelling(x, p) for x in xs], bases, exponent, **options)
 
 
+@pytest.mark.parametrize("dtype", INTS)
+def test_powers_of_two(dtype):
+    check(lambda n: 2**n, np.maximum(edge_values(dtype), 0))
+
+
 def test_negative_integer_powers_are_refused():
     x, power = np.arange(3), hf.jit(lambda x, y: x**y)
     assert_same(power(x, x), x**x)

@@ -91,3 +91,24 @@ def test_our_ops_mix_with_xdsls_own():
     rounded = ir.hfusion.CastOp(*halved.results, *ints.results, ir.CastRule(ir.RoundMode.CEIL))
     function.body.block.add_ops([half, floats, ints, halved, rounded, ReturnOp(rounded)])
     assert hf.compile(ModuleOp([function]))(np.float32([1, 2, -3])).tolist() == [1, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda op, v: ir.function_op("tahn", [v], v), "'tanh'"),
+        (lambda op, v: ir.hfusion.ElemwiseUnaryOp("exp", [v], v), "write linalg.elemwise_unary"),
+        (lambda op, v: ir.function_op("add", [v, op], v), "op.results[0]"),
+        (lambda op, v: ir.function_op("add", [v, 2.0], v), "arith.ConstantOp.of"),
+        (lambda op, v: ir.function_op("exp", v, v), "takes a list as 'ins'"),
+        (lambda op, v: ir.hfusion.CastOp(v, op), "as 'init', not the op tensor.empty"),
+        (lambda op, v: ir.tensor.DimOp(v, 0), "as 'index', not the int 0"),
+        (lambda op, v: ir.tensor.ExtractSliceOp(v, [op], [1], [1]), "ints and values"),
+        (lambda op, v: ir.arith.AddfOp(v, 1), "not the int 1"),
+    ],
+)
+def test_misused_constructors_say_what_to_write(build, words):
+    op = ir.tensor.EmptyOp([3], f32)
+    with pytest.raises(hf.HFusionError) as caught:
+        build(op, op.results[0])
+    assert words in str(caught.value)
