@@ -47,7 +47,7 @@ def write_files(writers: Mapping[Path, Writer], *, make_folders: bool = False) -
             with suppress(OSError):
                 folder.rmdir()
         if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
-            raise HFusionError(f"cannot write {path}: {error.strerror}") from None
+            raise HFusionError(f"cannot write {path}: {error.strerror or error}") from None
         raise
 
 

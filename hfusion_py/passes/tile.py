@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
+from hfusion_py.lowering.ascend.barriers import mark_barriers
 from hfusion_py.lowering.ascend.slots import assign_ub_slots
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
@@ -28,6 +29,8 @@ class BuffersPass(Pass):
         for kernel in vec.kernels_of(module).values():
             if kernel.slots is None and isinstance(target, AscendTarget):
                 assign_ub_slots(kernel, target)
+                if not target.orders_calls:
+                    mark_barriers(kernel, target)
             elif kernel.slots is None:
                 assign_cpu_slots(kernel)
 

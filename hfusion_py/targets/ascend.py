@@ -31,6 +31,8 @@ class AscendTarget(Target):
     casts: Mapping[tuple[str, str], frozenset[RoundMode] | None]
     """The round modes between two C types; None where every value is kept."""
     atomics: frozenset[str] = frozenset({"i8", "i16", "i32", "f16", "bf16", "f32"})
+    orders_calls: bool = False
+    """Whether the hardware makes a vector call wait for those that it depends on."""
 
     def call(self, function: str, element: str, form: Form | None = None) -> Call | None:
         """With no `form`, the call in whichever form the chip has."""
@@ -56,7 +58,7 @@ CHIPS = (
     replace(_A2, name="ascend910_93", soc="Ascend910_9391"),
     AscendTarget(
         "ascend950",
-        fast_memory=248 << 10,
+        fast_memory=(248 << 10) - 512,  # Broadcast takes the rest, unasked.
         max_streams=16,
         cores=64,
         npu_arch="dav-3510",
@@ -65,5 +67,6 @@ CHIPS = (
         bytes_per_second=1.6e12,
         calls=calls_of(is_950=True),
         casts=casts_of(is_950=True),
+        orders_calls=True,
     ),
 )

@@ -61,6 +61,7 @@ C_TYPES = {
     "f32": "float",
 }
 HIGH_PRECISION_POWER = "Power::DOUBLE_FLOAT_TECH"
+PRECISE_POWER_CAVEAT = "a subnormal result is 0"
 
 _FLOATS = "f16 f32"
 _COMMON = "i16 i32 f16 f32"
@@ -68,10 +69,9 @@ _WORDS = "i16 i32 f16 bf16 f32"
 _BITS = "mask i8 i16 i32 i64"
 _ALL = "i1 i8 i16 i32 i64 f16 bf16 f32"
 
-_POLYNOMIAL = "the vendor states no error bound for its approximation"
-_PERIODIC = "the input must be within ±65504"
 _DIVISION = "the vendor does not state that Div rounds correctly on this chip"
-_POWER = "computed as exp(y * ln |x|), so the error grows with that product"
+_POWER = "computed as exp(y * ln |x|): about 2 ulp for each unit of that product, up to 160 ulp"
+_FLUSHES = "; subnormals are taken for 0"
 
 
 class _Row(NamedTuple):
@@ -110,7 +110,8 @@ def _arithmetic(is_950: bool) -> Iterator[_Row]:
     ):
         config = f"{name}::PRECISION_{ulps}ULP_FTZ_FALSE" if is_950 else None
         caveat = _DIVISION if function == "div" and not is_950 else None
-        yield _Row(function, _FLOATS, Call(name, config=config, caveat=caveat, cycles=2))
+        types = "f32" if is_950 and ulps == 0 else _FLOATS
+        yield _Row(function, types, Call(name, config=config, caveat=caveat, cycles=2))
 
 
 def _bits(is_950: bool) -> Iterator[_Row]:
@@ -143,55 +144,55 @@ def _masks(is_950: bool) -> Iterator[_Row]:
 
 
 def _high_level(is_950: bool) -> Iterator[_Row]:
-    def math(name: str, least: int, per_lane: int, caveat: str | None = _POLYNOMIAL) -> Call:
+    def math(name: str, least: int, per_lane: int, caveat: str | None = None) -> Call:
         return Call(name, apart=True, temp=Temp(least, per_lane), caveat=caveat, cycles=24)
 
-    for function, half, single in (
-        ("atan", (3072, 24), (1280, 20)),
-        ("sinh", (1024, 8), (256, 4)),
-        ("cosh", (1536, 12), (512, 8)),
-        ("erf", (2048, 16), (768, 12)),
-    ):
-        yield _Row(function, "f16", math(function.title(), *half))
-        yield _Row(function, "f32", math(function.title(), *single))
-    for function, least, per_lane in (
-        ("asin", 512, 8),
-        ("acos", 512, 8),
-        ("asinh", 768, 12),
-        ("acosh", 256, 4),
-    ):
-        yield _Row(function, "f32", replace(math(function.title(), least, per_lane), partial=True))
-    yield _Row("tanh", "f32", replace(math("Tanh", 256, 4, None), partial=True, cycles=9))
-    yield _Row("sign", "f16", replace(math("Sign", 768, 6, None), cycles=6))
-    yield _Row("sign", "f32", replace(math("Sign", 768, 12, None), cycles=6))
+    yield _Row("atan", "f16", math("Atan", 3072, 24))
+    yield _Row("sinh", "f32", replace(math("Sinh", 256, 4, "within 25 ulp"), partial=True))
+    yield _Row("cosh", "f16", math("Cosh", 1536, 12))
+    yield _Row("cosh", "f32", replace(math("Cosh", 512, 8, "within 42 ulp"), partial=is_950))
+    yield _Row("erf", "f16", math("Erf", 2048, 16))
+    yield _Row("erf", "f32", math("Erf", 768, 12, "within 8 ulp" + _FLUSHES * is_950))
+    yield _Row("tanh", "f32", replace(math("Tanh", 256, 4), partial=True, cycles=9))
+    yield _Row("sign", "f16", replace(math("Sign", 768, 6), cycles=6))
+    yield _Row("sign", "f32", replace(math("Sign", 768, 12), cycles=6))
     scaled = "computed as Ln times a constant, so maybe inexact at exact powers"
-    yield _Row("log2", "f32", Call("Log2", apart=True, caveat=scaled, cycles=3))
-    yield _Row("log10", "f32", Call("Log10", apart=True, caveat=scaled, cycles=3))
-    lgamma = math("Lgamma", 2048, 32)
-    yield _Row("lgamma", "f32", replace(lgamma, temp=Temp(2048, 4, False)) if is_950 else lgamma)
-    for name in "Sin", "Cos":
-        yield _Row(name.lower(), "f16", math(name, 2048, 16))
-        call = math(name, 768, 12, f"{_PERIODIC}; {_POLYNOMIAL}")
+    # The 950's take a subnormal for 0.
+    yield _Row("log2", "f32" * (not is_950), Call("Log2", apart=True, caveat=scaled, cycles=3))
+    yield _Row("log10", "f32" * (not is_950), Call("Log10", apart=True, caveat=scaled, cycles=3))
+    cancels = "from -10 to -2, where it has zeros, within {} of the value"
+    if is_950:
+        lgamma = math("Lgamma", 0, 0, f"within 4 ulp, but {cancels.format('2e-6')}{_FLUSHES}")
+        yield _Row("lgamma", "f32", replace(lgamma, temp=Temp(2048, 4, False)))
+    else:
+        caveat = f"within 500 ulp, but {cancels.format('2e-4')}"
+        yield _Row("lgamma", "f32", math("Lgamma", 2048, 32, caveat))
+    for name, ulps in ("Sin", "3 ulp up to ±4, and 21000 ulp near later zeros"), ("Cos", "6 ulp"):
+        partial = name == "Sin"
+        yield _Row(name.lower(), "f16", replace(math(name, 2048, 16), partial=partial))
+        call = math(name, 768, 12, f"within {ulps}; the input must be within ±65504")
         if is_950:
             config = f"{name}::RADIAN_REDUCTION"
-            call = replace(call, config=config, temp=Temp(768, 12, False), caveat=_POLYNOMIAL)
-        yield _Row(name.lower(), "f32", call)
-    yield _Row("tan", "f32", math("Tan", 1024, 16, f"{_PERIODIC}, ends excluded; {_POLYNOMIAL}"))
+            call = replace(call, config=config, temp=Temp(768, 12, False), caveat=None)
+        yield _Row(name.lower(), "f32", replace(call, partial=partial))
+    caveat = "within 8 ulp up to ±100, and 240 ulp beyond; the input must be inside ±65504"
+    yield _Row("tan", "f32", replace(math("Tan", 1024, 16, caveat), partial=True))
 
 
 def _power(is_950: bool) -> Iterator[_Row]:
     power = Call("Power", apart=True, partial=True, cycles=30)
     for form in Form:
         if is_950:
-            floats = replace(power, temp=Temp(256, 12, False), caveat=_POWER)
+            floats = replace(
+                power, temp=Temp(256, 12, False), caveat=_POWER + _FLUSHES, partial=False
+            )
             yield _Row("powf", _FLOATS, floats, form)
-            precise = replace(floats, config=HIGH_PRECISION_POWER, caveat=None)
+            precise = replace(floats, config=HIGH_PRECISION_POWER, caveat=PRECISE_POWER_CAVEAT)
             yield _Row("powf", "bf16", precise, form)
-            yield _Row("powi", "i8 i16 i32", replace(power, temp=Temp(256, 0)), form)
+            yield _Row("powi", "i8 i16 i32", replace(power, temp=Temp(256, 0), partial=False), form)
         else:
             yield _Row("powf", "f16", replace(power, temp=Temp(2048, 28), caveat=_POWER), form)
             yield _Row("powf", "f32", replace(power, temp=Temp(1536, 20), caveat=_POWER), form)
-            yield _Row("powi", "i32", replace(power, temp=Temp(1792, 28)), form)
 
 
 def _moves(is_950: bool) -> Iterator[_Row]:
@@ -199,12 +200,12 @@ def _moves(is_950: bool) -> Iterator[_Row]:
     yield _Row("fill", "i1 i8 i64", Call("DuplicateAsWords"))
     yield _Row("fill", _ALL if is_950 else _WORDS, Call("Duplicate"))
     yield _Row("copy", _ALL, Call("CopyLanes"))
-    yield _Row("iota", "i32 i64" if is_950 else "i32", Call("CreateVecIndex"))
+    yield _Row("iota", "i32 i64" if is_950 else "i32", Call("CountFrom"))
     yield _Row("low words", "i64", Call("KeepLowWords"))
     for step, name in ("repeat row", "RepeatRow"), ("repeat column", "RepeatColumn"):
         call = Call(name, temp=Temp(512, 0))
         yield _Row(step, "i16 f16 bf16 i32 f32", call)
-        yield _Row(step, "i8 i64" * (is_950 or step == "repeat row"), call)
+        yield _Row(step, "i8 i64" if step == "repeat row" else "i8" * is_950, call)
     gathered = _ALL if is_950 else _WORDS
     yield _Row("from blocks", gathered, Call("FromBlocks", temp=Temp(0, 4, False), cycles=8))
     yield _Row("to blocks", gathered, Call("ToBlocks", cycles=8))

@@ -1,5 +1,8 @@
 """Every function and cast, on every type and chip, run on the model against the one meaning."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.accuracy import (
@@ -32,18 +35,44 @@ def sampled(sets):
     return [np.concatenate([x[pick] for x, pick in zip(c, picks, strict=True)]) for c in columns]
 
 
+# In f32, for the calls that no recipe repairs: the bound in ulp, and an input that comes near it.
+STATED = {
+    "sinh": (25, 51.292747),
+    "cosh": (42, -63.768253),
+    "erf": (8, 3.851106),
+    "sin": (21000, 35814.156),
+    "cos": (6, 1.0659276),
+    "tan": (240, 52516.434),
+    "lgamma": (500, 5.526014),
+    "powf": (160, 2.0406893e38),
+}
+
+
+def allowed_ulps(name, target, dtype):
+    if dtype != F32.dtype:
+        return 1
+    is_precise = target == "ascend950" and name in ("sin", "cos", "lgamma")
+    return STATED[name][0] if name in STATED and not is_precise else 4
+
+
 def assert_meets_promise(name, target, actual, *operands):
     with np.errstate(all="ignore"):
         expected = np.broadcast_to(evaluate(name, *operands), actual.shape)
         if FUNCTIONS[name].exact:
             assert_same(actual, expected, *operands)
             return
-        is_single = expected.dtype == F32.dtype
-        wrong = ulp_distance(actual, expected) > (4 if is_single else 1)
+        wrong = ulp_distance(actual, expected) > allowed_ulps(name, target, expected.dtype)
         wrong |= (actual == 0) & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
-        size = np.abs(operands[0].astype(np.float32))
+        x, got, want = (one.astype(np.float32) for one in (operands[0], actual, expected))
+        size, tiny = np.abs(x), np.finfo(np.float32).tiny
+        # The rest of the caveats.
+        if name == "lgamma":
+            near = 2e-6 if target == "ascend950" else 2e-4
+            wrong &= ~((x > -10) & (x < -2) & (np.abs(got - want) <= near))
+        if target == "ascend950" and name in ("powf", "erf", "lgamma"):
+            wrong &= ~(((size > 0) & (size < tiny)) | ((got == 0) & (np.abs(want) <= tiny)))
     if name == "tan" or (name in ("sin", "cos") and target != "ascend950"):
-        wrong &= ~(size >= 65504)  # The caveat that these calls carry.
+        wrong &= ~(size >= 65504)
     first = [np.broadcast_to(x, wrong.shape)[wrong][:3] for x in (*operands, actual, expected)]
     assert not wrong.any(), f"{name}: {first}"
 
@@ -66,6 +95,36 @@ def test_every_function(target, element):
             operands = [inputs[name] for name in operand_names(row)]
             if backend == "ascendc-sim" or row.exact:
                 assert_meets_promise(row.name, target, result, *operands)
+
+
+@pytest.mark.parametrize("target", CHIPS)
+def test_inexact_functions_hold_to_their_bounds_between_the_special_values(target):
+    names = [n for n, row in FUNCTIONS.items() if row.accepts(F32) and not row.exact]
+    program = FlatProgram({"x": F32, "y": F32})
+    for name in names:
+        program.add(f"vec.map {name}", operand_names(FUNCTIONS[name]), F32)
+    rng, ones = np.random.default_rng(2), 1 + 2.0 ** -np.arange(1, 24)
+    sizes = [np.exp(rng.uniform(-12, 12, 3000)), rng.uniform(0, 3, 3000), ones, 2 - ones]
+    x = np.concatenate([*sizes, [1e-8, 1e-25, 88.5, *(abs(x) for _, x in STATED.values())]])
+    x = np.concatenate([x, -x]).astype(np.float32)
+    y = rng.choice(np.float32([1e-24, 0.99, -1, 2.5, 7]), len(x))
+    y[np.abs(x) > 1e37] = 0.99
+    results = compile_quietly(program.text(target), target)(x, y)
+    for name, result in zip(names, results, strict=True):
+        operands = (x, y)[: FUNCTIONS[name].arity]
+        assert_meets_promise(name, target, result, *operands)
+        if name in STATED and target == "ascend910b":
+            bound, worst = STATED[name]
+            with np.errstate(all="ignore"):
+                errors = ulp_distance(result, evaluate(name, *operands))
+            assert errors[x == np.float32(worst)][0] > bound / 4, name
+
+
+def test_the_support_page_states_those_bounds():
+    page = (Path(__file__).parents[2] / "docs" / "ascend-support.md").read_text()
+    for name, (bound, _) in STATED.items():
+        call = "Power" if name == "powf" else name.title()
+        assert re.search(rf"(?m)^\| `{call}` \|.* {bound} ulp", page), name
 
 
 SCALAR_FORMS = {

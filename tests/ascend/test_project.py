@@ -141,9 +141,11 @@ func.func @f(%x: !rows, %y: !rows) {
 }"""
 
 
-@pytest.mark.parametrize(
-    "text", [AWKWARD, NO_ARGUMENTS, STRIDED], ids=["awkward", "no arguments", "strided"]
-)
+WRAPPED = {"awkward": AWKWARD, "no arguments": NO_ARGUMENTS, "strided": STRIDED}
+WRAPPED |= {name: NO_ARGUMENTS.replace("int", name) for name in ("on_tensors", "plan", "launch")}
+
+
+@pytest.mark.parametrize("text", WRAPPED.values(), ids=WRAPPED)
 def test_the_wrappers_compile_against_mocks(text, tmp_path):
     files = hf.emit_ascendc(hf.parse(text, filename="odd*/\\\n#error ??/"))
     for name, content in files.items():
@@ -171,6 +173,30 @@ def test_the_wrappers_compile_against_mocks(text, tmp_path):
         command = [*compiler, *flags, *device * ("op_host" not in name), "-xc++", name]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+
+
+def test_the_wrappers_have_what_cann_and_torch_need():
+    files = hf.emit_ascendc(AWKWARD.replace("%tiling", "%workspace_size"))
+    by_ending = {name.rsplit("custom", 1)[-1] + name[:4]: text for name, text in files.items()}
+    assert re.search(r"npu_op_kernel_sources\(.* KERNEL_DIR \. ", files["CMakeLists.txt"])
+    inputs = re.findall(r"this->Input.*", by_ending[".cppop_h"])
+    assert len(inputs) == 4 and all("Contiguous()" in line for line in inputs)
+    assert ".AutoContiguous()" in inputs[0]
+    assert 'Attr("workspaceSize0")' in by_ending[".cppop_h"]  # aclnn has a `workspaceSize`.
+    assert re.search(r"TORCH_LIBRARY_IMPL\(\w+, Meta, m\)", by_ending["_torch.ascdire"])
+
+
+def test_text_from_the_program_is_inert_in_every_file():
+    hostile = "<img src=x onerror=a()>`[b](c)`${d}&lt;*e*\\1B www.f.example"
+    text = f"""func.func @"{hostile}"(%x: tensor<8xf32>) -> tensor<8xf32> {{
+      %y = math.sin %x : tensor<8xf32> loc("{hostile}":3:1)
+      return %y : tensor<8xf32>
+    }}"""
+    files = hf.emit_ascendc(text)
+    for name, content in files.items():
+        assert not re.search(r"<img|\$\{d\}|&lt|\*e\*|\x1b", content), name
+    assert files["README.md"].count("[b](c)") == 2
+    assert "[b](c)" not in re.sub(r"`[^`\n]*`", "", files["README.md"])
 
 
 @pytest.mark.parametrize(

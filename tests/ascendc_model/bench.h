@@ -55,6 +55,7 @@ inline void RunBench(npu_model::Host& host, void (*body)(Bench&)) {
   GM_ADDR output = host.Scratch(3, "out");
   GM_ADDR workspace = host.Workspace(1024);
   host.SetDivisionError(static_cast<int>(host.Integer(2)));
+  host.SetAutoSync(host.Integer(3));
   host.Launch(host.Integer(1), [&] {
     Bench bench{{inputs[0], inputs[1], inputs[2]}, output, workspace, uint32_t(host.Integer(0))};
     body(bench);

@@ -21,9 +21,9 @@ class Bench:
         }
         self.library = build(sources, "cases.cpp", target)
 
-    def run(self, body, inputs, out, cores=1, division_error=0):
+    def run(self, body, inputs, out, cores=1, division_error=0, auto_sync=True):
         padded = [*inputs, *[inputs[0]] * (3 - len(inputs))]
-        integers = [np.size(inputs[0]), cores, division_error]
+        integers = [np.size(inputs[0]), cores, division_error, auto_sync]
         self.library.call(f"case{self.numbers[body]}", [*padded, out], integers)
         return out
 

@@ -1,6 +1,7 @@
 """Each check of the model, with a kernel that breaks it."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -99,6 +100,11 @@ LIMITS = {
     ),
     ("DataCopyPad", "VECCALC"): GM
     + "TBuf<> t; b.pipe.InitBuffer(t, 64); DataCopyPad(t.Get<float>(), in, b.Row<float>(1), {});",
+    ("Power", "over 65536 times"): pair("int32_t") + "Power(y, x, (1 << 20) - 1, 8);",
+    (
+        "Gather",
+        "more than 255",
+    ): "auto x = b.New(16384); Gather(x, x, b.New<uint32_t>(), 0, 16384);",
     ("Brcb", "must not be 0"): XY + "Brcb(y, x, 1, {0, 8});",
     ("Arange", "not negative"): XY + "Arange(y, 0.0f, -1.0f, 8);",
     ("Fmod", "differ in length"): XY + "Fmod(y, x, x[8], b.Tmp(), 8);",
@@ -194,6 +200,7 @@ UNINITIALISED = {
     ("DataCopyPad", "negative exponent"): pair("int32_t") + "Power(y, x, -1, 8); b.Out(y, 1);",
     ("DataCopyPad", "NaN operand"): XY
     + 'Power(y, __builtin_nanf(""), b.Filled(2.0f), 8); b.Out(y, 1);',
+    ("Power", "may not end"): pair("int32_t") + "Power(y, x, b.New<int32_t>(), 8);",
     ("GetValue", "element 3 is uninitialised"): XY + "y.GetValue(3);",
     ("Gather", "offset is uninitialised"): XY + "Gather(y, x, b.New<uint32_t>(), 0, 8);",
     ("DataCopy", "byte 0 of 'out' is uninitialised"): XY
@@ -275,6 +282,16 @@ ON_950 = {
     ("DataCopyPad", "stride is negative"): XY
     + GM
     + "DataCopyPad(out, x, DataCopyExtParams{2, 4, 0, -4, 0});",
+    ("Div", "only for float"): pair("half")
+    + "static constexpr DivConfig c{DivAlgo::PRECISION_0ULP_FTZ_FALSE}; Div<half, c>(y, x, x, 8);",
+    ("Sqrt", "only for float"): pair("half")
+    + "static constexpr SqrtConfig c{SqrtAlgo::PRECISION_0ULP_FTZ_FALSE}; Sqrt<half, c>(y, x, 8);",
+    ("Broadcast", "not support int64_t"): pair("int64_t")
+    + SHAPES
+    + "Broadcast<int64_t, 2, 1>(y, x, to, from);",
+    ("Broadcast", "256 of UB are unallocated"): XY
+    + SHAPES
+    + "auto t = b.Tmp(253952 - 2048 - 256); Broadcast<float, 2, 1>(y, x, to, from, t);",
     ("SetSaturationFlag", "only A2"): "SetSaturationFlag<SaturationMode::CAST>(false);",
 }
 ON_A2 = [TYPES, ALIGNMENT, LIMITS, OVERLAP, TEMPORARIES, QUEUES, BOUNDS, UNINITIALISED]
@@ -306,14 +323,27 @@ LEGAL = [
     + "for (int i = 0; i < 8; ++i) out.SetValue(i, in.GetValue(i));"
     + "DataCacheCleanAndInvalid<float, CacheLine::ENTIRE_DATA_CACHE>(out);",
 ]
+# Each is right under automatic synchronisation. body: what it then lacks on A2, and on the 950.
+FILLED = "auto x = b.New(), y = b.New(); Duplicate(x, 1.0f, 8); PipeBarrier<PIPE_ALL>();"
+UNSYNCHRONISED = {
+    FILLED + "Abs(y, x, 8); Abs(x, y, 8);": ("earlier write.*PipeBarrier<PIPE_V>", None),
+    FILLED + "Abs(y, x, 8); Exp(x, x, 8);": ("earlier read.*PipeBarrier<PIPE_V>", None),
+    FILLED + "Abs(y, x, 8); Exp(y[8], x, 8);": (None, None),
+    FILLED + "Abs(y, x, 8); y.GetValue(0);": ("HardEvent::V_S", "HardEvent::V_S"),
+    FILLED + "x.SetValue(0, 2); Abs(y, x, 8);": ("HardEvent::S_V", "HardEvent::S_V"),
+    FILLED + "x.SetValue(0, 2);" + flag("S_V") + "Abs(y, x, 8);": (None, None),
+    FILLED + "Abs(y, x, 8); PipeBarrier<PIPE_V>(); CreateVecIndex(x, 0.0f, 8);": ("V_S", None),
+}
 INPUT = np.arange(64, dtype=np.float32)
 
 
 @pytest.fixture(scope="module")
 def benches(make_bench):
     return {
-        A2: make_bench([*(fault[3] for fault in FAULTS if fault[0] == A2), *LEGAL], A2),
-        A950: make_bench(ON_950.values(), A950),
+        A2: make_bench(
+            [*(fault[3] for fault in FAULTS if fault[0] == A2), *LEGAL, *UNSYNCHRONISED], A2
+        ),
+        A950: make_bench([*ON_950.values(), *UNSYNCHRONISED], A950),
     }
 
 
@@ -328,6 +358,14 @@ def test_a_legal_kernel_runs_even_after_a_fault(benches, body):
     with pytest.raises(HFusionError):
         benches[A2].run(HAZARDS["SetAtomicMax", "atomic mode is left on"], [INPUT], INPUT.copy())
     assert benches[A2].run(body, [INPUT], np.zeros(8, np.float32)).tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("body", UNSYNCHRONISED, ids=range(len(UNSYNCHRONISED)))
+def test_without_automatic_synchronisation(benches, body):
+    for target, says in zip((A2, A950), UNSYNCHRONISED[body], strict=True):
+        benches[target].run(body, [INPUT], INPUT.copy())
+        with pytest.raises(HFusionError, match=says) if says else nullcontext():
+            benches[target].run(body, [INPUT], INPUT.copy(), auto_sync=False)
 
 
 def test_a_fault_gives_the_line_and_the_core(benches):

@@ -48,9 +48,13 @@ def test_sign(target, dtype):
 def test_power(target, dtype, form):
     base, exponent = np.arange(2, 10).astype(dtype), np.array([4, 3, 2, 1] * 2, dtype)
     expected = np.array(POWERS[form]).astype(dtype)
+    # With no count a call takes the whole tile, and on A2 no exponent may be left undefined.
+    base, exponent, expected = (np.tile(x, 128) for x in (base, exponent, expected))
     for overload in range(4):
         actual = stream(target, "power", base, exponent, overload, form)
-        assert actual.tolist() == expected.tolist()
+        np.testing.assert_allclose(
+            actual.astype(float), expected.astype(float), rtol=1e-6 * (dtype is np.float32)
+        )
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,8 +1,10 @@
 """Finding a compiler, caching, and what a caller can get wrong."""
 
+import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -44,7 +46,7 @@ def cache(tmp_path, monkeypatch):
     filled(0)
     folder = tmp_path / "ascendc"
     folder.mkdir()
-    for core in toolchain._cache_folder().glob("core-*.so"):
+    for core in next(toolchain._cache_folders()).glob("core-*"):
         shutil.copy(core, folder)
     monkeypatch.setenv("HFUSION_CACHE_DIR", str(tmp_path))
     return folder
@@ -52,31 +54,98 @@ def cache(tmp_path, monkeypatch):
 
 def test_builds_are_cached_by_content_and_chip(cache):
     assert filled("__NPU_ARCH__") == 2201
-    (built,) = cache.glob("kernel-*")
+    (built,) = cache.glob("kernel-*.so")
     stamp = built.stat().st_mtime_ns
     assert filled("__NPU_ARCH__", "ascend910_93") == 2201
     assert filled("__NPU_ARCH__", "ascend950") == 3510
     assert filled(7) == 7
     assert built.stat().st_mtime_ns == stamp
-    assert len(list(cache.glob("kernel-*"))) == 3
+    assert len(list(cache.glob("kernel-*.so"))) == 3
 
 
 def test_threads_may_build_the_same_kernel(cache):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(filled, [5] * 3)) == [5] * 3
-    assert len([path for path in cache.iterdir() if not path.match("core-*")]) == 1
+    assert len([path for path in cache.iterdir() if not path.match("core-*")]) == 2
 
 
-def test_a_damaged_entry_is_rebuilt(cache):
+def in_a_new_process(script):
+    start = f"from {toolchain.__name__} import build\nsources = {project(1)!r}\n"
+    subprocess.run([sys.executable, "-c", start + textwrap.dedent(script)], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("kept", [0, 0.3])
+def test_a_library_that_was_cut_short_is_rebuilt(cache, kept):
     filled(1)
-    (built,) = cache.glob("kernel-*")
+    (built,) = cache.glob("kernel-*.so")
+    whole = built.read_bytes()
     built.unlink()
-    built.write_text("not a library")
-    script = (
-        f"from {toolchain.__name__} import build; build({project(1)!r}, 'main.cpp', {TARGET!r})"
+    built.write_bytes(whole[: int(kept * len(whole))])
+    in_a_new_process(f"build(sources, 'main.cpp', {TARGET!r})")
+    assert built.stat().st_size == len(whole)
+
+
+def test_a_read_only_cache_is_still_read(cache, monkeypatch):
+    filled(1)
+    built, access, compiled = sorted(cache.iterdir()), os.access, []
+    monkeypatch.setattr(os, "access", lambda path, mode: path != cache and access(path, mode))
+    real = toolchain._Unit._build
+    monkeypatch.setattr(
+        toolchain._Unit, "_build", lambda unit, path: (compiled.append(unit.main), real(unit, path))
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
-    assert built.stat().st_size > 1000
+    assert (filled(1), filled(11)) == (1, 11)
+    assert compiled == ["main.cpp"] and sorted(cache.iterdir()) == built
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_during_a_build_harms_neither_side(cache):
+    in_a_new_process(f"""
+    import gc, os, sys, threading
+    import hfusion_py as hf
+    import {toolchain.__name__} as toolchain
+
+    text = "func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {{ return %x : tensor<8xf32> }}"
+    building, forked, parent, done = threading.Event(), threading.Event(), os.getpid(), []
+
+    def compiled():
+        return hf.compile(text, backend="ascendc-sim")
+
+    def held(real):
+        def wait(*args):
+            if os.getpid() == parent:
+                building.set()
+                forked.wait()
+            return real(*args)
+        return wait
+
+    # Held first as it looks for the core, and then with its sources written.
+    for owner, name in (toolchain, "_fingerprint"), (toolchain._Unit, "_run"):
+        building.clear(), forked.clear()
+        real = getattr(owner, name)
+        setattr(owner, name, held(real))
+        text = text.replace("8x", "18x")
+        thread = threading.Thread(target=lambda: done.append(compiled()))
+        thread.start()
+        building.wait()
+        if not (child := os.fork()):
+            compiled()
+            sys.exit(not gc.isenabled())
+        assert os.waitpid(child, 0)[1] == 0
+        forked.set()
+        thread.join()
+        setattr(owner, name, real)
+    assert len(done) == 2 and gc.isenabled()
+    """)
+
+
+def test_the_compilers_path_may_hold_an_apostrophe(tmp_path, monkeypatch):
+    compiler = tmp_path / "o'neil" / "c++"
+    compiler.parent.mkdir()
+    compiler.symlink_to(shutil.which("c++"))
+    monkeypatch.setenv("CXX", str(compiler))
+    assert toolchain._find_compiler() == (str(compiler),)
+    monkeypatch.setenv("CXX", f'"{compiler}" -g')
+    assert toolchain._find_compiler() == (str(compiler), "-g")
 
 
 def test_an_unwritable_cache_gives_way_to_a_temporary_one(tmp_path, monkeypatch):
@@ -85,7 +154,7 @@ def test_an_unwritable_cache_gives_way_to_a_temporary_one(tmp_path, monkeypatch)
     assert filled(3) == 3
 
 
-@pytest.mark.parametrize("compiler", ["", "missing-c++"])
+@pytest.mark.parametrize("compiler", ["", "missing-c++", "it's-missing"])
 def test_without_a_compiler_it_says_what_to_install(tmp_path, monkeypatch, compiler):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CXX", compiler)

@@ -129,6 +129,30 @@ QUIRKS = {
         f32([2**-11 + 2**-24, 2**-11]),
     ),
     "Tanh near 0": Case("Tanh(y, x, tmp, n);", [f32([1e-8, inf, nan])], f32([0, 1, nan])),
+    "Sinh near 0": Case("Sinh(y, x, tmp, n);", [f32([1e-8])], f32([0])),
+    "the 950's Sinh and Cosh overflow early below 0": Case(
+        "Sinh(y, x, tmp, n); Cosh(y[8], x, tmp, n); y.SetValue(1, y.GetValue(8));",
+        [f32([-88])],
+        f32([-inf, inf]),
+        A950,
+    ),
+    "Asinh near 0": Case("Asinh(y, x, tmp, n);", [f32([1e-8])], f32([0])),
+    "Acosh near 1": Case("Acosh(y, x, tmp, n);", [f32([1.0002435])], f32([0.022068288])),
+    "Asin near 0, and far from it": Case(
+        "Asin(y, x, tmp, n);", [f32([1e-25, 0.7071099])], f32([0, 0.78545845])
+    ),
+    "Acos near 0.7071": Case("Acos(y, x, tmp, n);", [f32([0.70709383])], f32([0.78547227])),
+    "Atan clips": Case("Atan(y, x, tmp, n);", [f32([inf])], f32([1.5706965])),
+    "Sin loses -0": Case("Sin(y, x, tmp, n);", [f32([-0.0])], f32([0])),
+    "Tan loses -0": Case("Tan(y, x, tmp, n);", [f32([-0.0])], f32([0])),
+    "Power of a tiny exponent": Case("Power(y, x, 1e-24f, tmp, n);", [f32([-4.6])], f32([1])),
+    "the 950's Power knows better": Case(
+        "Power(y, x, 1e-24f, tmp, n);", [f32([-4.6])], f32([nan]), A950
+    ),
+    "the 950's Log2 flushes": Case("Log2(y, x, n);", [f32([1e-40])], f32([-inf]), A950),
+    "the 950 gathers by 16-bit indices": Case(
+        "Gather(y, x, b.Filled<uint32_t>(65536 + 2), 0, 1);", [uint8([5, 6, 7])], uint8([7]), A950
+    ),
     "Sin out of range": Case("Sin(y, x, tmp, n);", [f32([1e5, inf])], f32([WRONG, nan])),
     "Sin with the full range": Case(
         "static constexpr SinConfig c{SinAlgo::RADIAN_REDUCTION};"
@@ -147,6 +171,7 @@ QUIRKS = {
         "Power(y, x, z, tmp, n);",
         [f32([-2, -2, 0, 1]), f32([3, 0.5, 0, inf])],
         f32([-8, nan, 1, 1]),
+        rtol=2e-7,
     ),
     "Select mode 0 reuses its bits": Case(
         "auto m = b.Filled<uint64_t>(0); m.SetValue(0, 2);"
@@ -184,7 +209,8 @@ for dtype, rtol in ((f32, 2e-6), (f16, 2e-3)):
     x, z, half = X.astype(dtype), Z.astype(dtype), f"{NAMES[dtype]}(0.5)"
     for name, function in UNARY.items():
         expected = function(x.astype(float)).astype(dtype)
-        FUNCTIONS[f"{name} {half}"] = Case(f"{name}(y, x, n);", [x], expected, rtol=rtol)
+        bound = max(rtol, 1e-4 * (name in ("Asin", "Acos", "Atan")))  # Their series stop early.
+        FUNCTIONS[f"{name} {half}"] = Case(f"{name}(y, x, n);", [x], expected, rtol=bound)
     for name, function in BINARY.items():
         FUNCTIONS[f"{name} {half}"] = Case(f"{name}(y, x, z, n);", [x, z], function(x, z))
         FUNCTIONS[f"{name}s {half}"] = Case(

@@ -82,6 +82,14 @@ def test_a_failed_write_leaves_everything_as_it_was(tmp_path, fault):
     assert old.read_text() == "old"
 
 
+def test_a_short_write_says_what_happened(tmp_path):
+    def write(file):
+        raise OSError("1000 requested and 96 written")  # As numpy does, with no error number.
+
+    with pytest.raises(hf.HFusionError, match=r"out\.npy: 1000 requested and 96 written"):
+        write_files({tmp_path / "out.npy": write})
+
+
 def test_an_output_keeps_its_mode_its_link_or_its_device(shell):
     Path("real").touch(0o600)
     Path("link").symlink_to("real")

@@ -87,7 +87,7 @@ def _plan_from_context(program: Program, out: Lines) -> None:
     storage = "const gert::StorageShape* shape"
     out.add(f"inline const gert::Shape& SizesOf({storage}) {{ return shape->GetOriginShape(); }}")
     out.add("", "template <typename Context>")
-    head = f"static bool PlanFrom(Context* context, int64_t cores, {program.name}Plan& plan)"
+    head = f"static bool TryPlanning(Context* context, int64_t cores, {program.name}Plan& plan)"
     with out.block(head, own_line=True):
         for number, port in enumerate(_inputs(program)):
             name, rank = port.name, len(port.shape)
@@ -115,7 +115,7 @@ def _plan_from_context(program: Program, out: Lines) -> None:
 
 def _plan_or_fail(program: Program, out: Lines, cores: str) -> None:
     out.add(f"{program.name}Plan plan;")
-    with out.block(f"if (!PlanFrom(context, {cores}, plan))"):
+    with out.block(f"if (!TryPlanning(context, {cores}, plan))"):
         out.add("return ge::GRAPH_FAILED;")
 
 
@@ -176,7 +176,8 @@ def _definition(program: Program, out: Lines) -> None:
             for side, ports in ("Input", _inputs(program)), ("Output", _outputs(program)):
                 for port in ports:
                     layout = f"DataType({{{_data_type(port)}}}).Format({{ge::FORMAT_ND}})"
-                    layout += ".IgnoreContiguous()" * bool(port.strides)
+                    if port.strides or side == "Input":
+                        layout += ".IgnoreContiguous()" if port.strides else ".AutoContiguous()"
                     out.add(f'this->{side}("{port.name}").ParamType(REQUIRED).{layout};')
             for port in _attributes(program):
                 kind = _attribute(port).kind.title()

@@ -8,7 +8,7 @@ from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.program import Launch, Program
 from hfusion_py.backends.ascendc.stage import StagePrinter
 from hfusion_py.backends.ascendc.statements import config_name
-from hfusion_py.backends.ascendc.text import Lines, harmless, place
+from hfusion_py.backends.ascendc.text import Lines, place
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role
 from hfusion_py.dialect.vec.body import buffer_element
@@ -124,7 +124,7 @@ class _KernelPrinter:
             f"// Over {' x '.join(sizes)} elements, in {used} of {facts.usable_bytes} bytes of UB."
         )
         for location, note in facts.caveats:
-            self.out.add(f"// Note: {place(location)}{harmless(note)}.")
+            self.out.add(f"// Note: {place(location)}{note}.")
 
     def init(self) -> None:
         frame, out = self.frame, self.out

@@ -95,7 +95,7 @@ def _print_constant(out: Lines, port: Port) -> None:
     assert isinstance(port.value.owner, arith.ConstantOp)
     array = np.broadcast_to(port.value.owner.array, [size or 0 for size in port.shape])
     bits = np.ascontiguousarray(array).view(port.element.unsigned_dtype).ravel().tolist() or [0]
-    out.add(f"// The bits of a {harmless(str(port.value.type))}.")
+    out.add(f"// The bits of a {list(port.shape)} array of {port.element}.")
     with out.block(f"constexpr uint{8 * port.element.bytes}_t {port.name}Bits[] =", "};"):
         rows = (bits[start : start + 6] for start in range(0, len(bits), 6))
         out.add(*(" ".join(f"0x{number:X}," for number in row) for row in rows))

@@ -90,6 +90,8 @@ class Program:
         # With a suffix, no name is a keyword or one of the vendor's own operators.
         full = [*words, "custom"]
         self.stem, self.op_type, self.name = "_".join(full), camel(full), camel(words)
+        if set(words) in ({"plan"}, {"launch"}):
+            self.name += "Op"  # Or `PlanPlan` would be both a type and a function.
         self.namespace = f"hfusion_{self.stem.removesuffix('_custom')}"
         self._names, self._ports = Names(), dict[SSAValue, Port]()
 

@@ -63,7 +63,8 @@ def _notes(program: Program) -> list[str]:
         for kernel in launch.forms:
             facts = kernel_facts(kernel, program.target)
             notes += [
-                f"{place(at)}{what} is a scalar loop, and slow" for at, what in facts.scalar_loops
+                f"{place(at, '`')}{what} is a scalar loop, and slow"
+                for at, what in facts.scalar_loops
             ]
-            notes += [f"{place(at)}{what}" for at, what in facts.caveats]
+            notes += [f"{place(at, '`')}{what}" for at, what in facts.caveats]
     return list(dict.fromkeys(notes))

@@ -64,7 +64,7 @@ def print_harness(program: Program) -> str:
     out.add("    static_cast<npu_model::Host*>(host)->Launch(cores, kernel, __VA_ARGS__)")
     out.add(f'#include "direct/{stem}_launch.h"', f'#include "op_host/{stem}_plan.h"')
     with out.block("MODEL_ENTRY(run)"):
-        out.add("host.SetDivisionError(int(host.Integer(1)));")
+        out.add("host.SetDivisionError(int(host.Integer(1)));", "host.SetAutoSync(false);")
         integers = 2
         for number, port in enumerate(_buffers(program)):
             sizes = [f"host.Integer({integers + axis})" for axis in range(len(port.shape))]

@@ -11,6 +11,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
+from hfusion_py.lowering.ascend.barriers import BARRIER
 from hfusion_py.lowering.ascend.slots import PART_BUFFER, TEMP_BUFFER, slot_of
 from hfusion_py.lowering.ascend.steps import c_type
 from hfusion_py.lowering.builder import constant_of
@@ -66,6 +67,8 @@ class Statements:
         if comment != self._comment:
             self.out.add(comment)
             self._comment = comment
+        if BARRIER in op.attributes:
+            self.out.add("PipeBarrier<PIPE_V>();")
         if call is None:
             self._scalar_loop(op)
         elif isinstance(op, vec.MapOp):
@@ -85,7 +88,7 @@ class Statements:
         if (constant := constant_of(value)) is not None:
             return text.literal(constant, element)
         if not steps.is_register(value):
-            return f"{self.tensors.of(value)}.GetValue(0)"
+            return f"ReadScalar({self.tensors.of(value)})"
         field = f"tiling.{self.frame.name(value)}"
         return text.from_float(field, element) if element.is_float else field
 
@@ -166,6 +169,7 @@ class Statements:
     def start(self, op: vec.ReduceOp) -> None:
         fill = self.frame.target.call("fill", op.tile.element.name)
         assert fill is not None
+        self.out.add("PipeBarrier<PIPE_V>();")
         self._emit(fill.name, self.tensors.of(op.result), self._identity(op), self._count(op.tile))
 
     def _identity(self, op: vec.ReduceOp) -> str:
@@ -181,7 +185,7 @@ class Statements:
         if call.name.startswith("Fold"):
             over = [str(flag).lower() for flag in (geometry.reduces_rows, geometry.reduces_columns)]
             self._emit(call.name, part, source, tensors.tmp, *extents, *over)
-            combine = call.name.replace("Fold", "CombineInto"), total, part
+            combiner = call.name.removeprefix("Fold")
         else:
             shape = f"{frame.rows}, {frame.pitch}"
             if geometry.reduces_columns:
@@ -194,11 +198,9 @@ class Statements:
             self._emit(
                 f"{call.name}<{type}, {pattern}>", part, source, tensors.tmp, "shape", "true"
             )
-            combiner = frame.target.call(op.function, op.tile.element.name, Form.TENSORS)
-            assert combiner is not None
-            combine = combiner.name, total, f"{total}, {part}"
+            combiner = f"<Combiner::{op.function[:3].upper()}>"
         if self.in_sweep:
-            self._emit(*combine, self._count(op.tile))
+            self._emit(f"CombineInto{combiner}", total, part, self._count(op.tile))
 
     @contextmanager
     def _each_lane(self, shape: Shape) -> Iterator[None]:
@@ -220,7 +222,7 @@ class Statements:
         frame, (result,), reduces = self.frame, op.results, isinstance(op, vec.ReduceOp)
         if isinstance(op, vec.ReduceOp) and not self.in_sweep:
             self.start(op)
-        self.out.add("// No vector call can do this here.")
+        self.out.add("// No vector call can do this here.", "Synchronize<HardEvent::V_S>();")
         with self._each_lane(Shape.FULL if reduces else op.tile.shape):
             if isinstance(op, vec.MapOp | vec.ReduceOp):
                 ins = dict(zip("xyz", [*[result] * reduces, *op.operands], strict=False))
@@ -238,3 +240,4 @@ class Statements:
                 lane = self._lane(op.operands[0])
             value = f"static_cast<{c_type(op.tile.element)}>({lane})"
             self.out.add(f"{self.tensors.of(result)}.SetValue({frame.position(op.tile)}, {value});")
+        self.out.add("Synchronize<HardEvent::S_V>();")

@@ -15,18 +15,18 @@ from hfusion_py.targets.calls import C_TYPES
 
 _WIDTH = 120
 _LONGEST_NAME = 48
-_RESERVED = {
-    *keyword.kwlist,
-    *re.findall(
-        r"\w+",
-        """alignas alignof asm auto bitand bitor bool case catch char compl concept const consteval
-        constexpr constinit decltype default delete do double enum errno executor explicit export
-        extern false float friend goto half inline int linux long mutable namespace new noexcept
-        nullptr operator out private protected public register requires short signed sizeof static
-        stderr stdin stdout stream struct switch template this throw tiling true typedef typeid
-        typename union unix unsigned using virtual void volatile workspace xor""",
-    ),
-}
+_KEYWORDS = """alignas alignof asm auto bitand bitor bool case catch char compl concept const
+    consteval constexpr constinit decltype default delete do double enum errno explicit export
+    extern false float friend goto half inline int linux long mutable namespace new noexcept nullptr
+    operator private protected public register requires short signed sizeof static stderr stdin
+    stdout struct switch template this throw true typedef typeid typename union unix unsigned using
+    virtual void volatile xor"""
+# CANN generates a function whose parameters have the arguments' names, beside these of its own.
+_GENERATED = """aclInExecutor attrDesc currentSocName dfxId executor executorSpace
+    inContWorkspaceSize inUnContTensors inputDesc nnopExecutor opType out outputDesc ret socNameList
+    socNameListLen socSupportList socSupportListLen stream supportList tiling tilingId timeStamp
+    viewcopyExecutor viewcopyTensors viewcopyWsSize workspace workspaceSize"""
+_RESERVED = {*keyword.kwlist, *_KEYWORDS.split(), *_GENERATED.split()}
 
 
 def words_of(name: str, fallback: str) -> list[str]:
@@ -61,12 +61,14 @@ class Names:
 
 
 def harmless(text: str) -> str:
-    """Cannot end a comment or a string, splice a line, or form a trigraph."""
-    return re.sub(r"[^A-Za-z0-9 _.,:;+=<>@#%&|^~()\[\]'±-]", "_", text)
+    """The user's text, unable to end a comment, a string or a code span, or to open a tag."""
+    return re.sub(r"[^A-Za-z0-9 _.,:;+=@%()\[\]'-]", "_", text)
 
 
-def place(location: Location | None) -> str:
-    return f"{harmless(PurePath(location.file).name)}:{location.line}: " if location else ""
+def place(location: Location | None, quote: str = "") -> str:
+    if location is None:
+        return ""
+    return f"{quote}{harmless(PurePath(location.file).name)}:{location.line}{quote}: "
 
 
 def integer(number: int) -> str:

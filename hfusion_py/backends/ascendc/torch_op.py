@@ -56,23 +56,33 @@ def print_torch_op(program: Program) -> str:
     ]
     types = [_C_TYPES[_schema_type(port)] for port in _returned(program)]
     returned = f"std::tuple<{', '.join(types)}>" if len(types) > 1 else "".join(types) or "void"
-    with out.block(f"{returned} RunOnTensors({', '.join(parameters)})", own_line=True):
-        _accept(program, tensors, out)
-        _launch(program, out)
+    with out.block(f"{returned} TorchOperator({', '.join(parameters)})", own_line=True):
+        _plan(program, tensors, out)
+        with out.block("if (!device.is_meta())"):
+            for port in tensors:
+                _lay_out(port, tensors, out)
+            _launch(program, out)
+        values = [
+            f"plan.{port.name}Value" if port.kind is Kind.SCALAR else f"{port.name}Tensor"
+            for port in _returned(program)
+        ]
+        if values:
+            out.add(
+                f"return {values[0]};" if len(values) == 1 else f"return {{{', '.join(values)}}};"
+            )
     out.add("", f"}}  // namespace {program.namespace}", "")
     out.add(f'TORCH_LIBRARY({stem}, m) {{ m.def("{schema(program)}"); }}')
     # With no tensor among the arguments, there is no device to dispatch on.
-    key = "PrivateUse1" if tensors else "CompositeExplicitAutograd"
-    with out.block(f"TORCH_LIBRARY_IMPL({stem}, {key}, m)", own_line=True):
-        out.add(f'm.impl("run", TORCH_FN({program.namespace}::RunOnTensors));')
+    for key in ("PrivateUse1", "Meta") if tensors else ("CompositeExplicitAutograd",):
+        with out.block(f"TORCH_LIBRARY_IMPL({stem}, {key}, m)", own_line=True):
+            out.add(f'm.impl("run", TORCH_FN({program.namespace}::TorchOperator));')
     return str(out)
 
 
-def _accept(program: Program, tensors: list[Port], out: Lines) -> None:
-    device = (
-        f"{tensors[0].name}Given.device()" if tensors else "c10_npu::getCurrentNPUStream().device()"
-    )
-    out.add(f"const at::Device device = {device};", "const c10::DeviceGuard guard(device);")
+def _plan(program: Program, tensors: list[Port], out: Lines) -> None:
+    """Checks the arguments and makes the results, which is all that a meta tensor needs."""
+    owner = f"{tensors[0].name}Given" if tensors else "c10_npu::getCurrentNPUStream()"
+    out.add(f"const at::Device device = {owner}.device();", "const c10::DeviceGuard guard(device);")
     for port in program.arguments:
         name, given = port.name, f"{port.name}Given"
         if port.kind is Kind.SCALAR:
@@ -82,41 +92,46 @@ def _accept(program: Program, tensors: list[Port], out: Lines) -> None:
         out.add(f'TORCH_CHECK({given}.device() == device, "{name} is on another device");')
         wanted = f"{given}.scalar_type() == {dtype} && {given}.dim() == {rank}"
         out.add(f'TORCH_CHECK({wanted}, "{name} must be {port.declared}, of rank {rank}");')
-        out.add(f"const int64_t* {name}Shape = {given}.sizes().data();")
-        fits, copy = f"{given}.is_contiguous()", f"{given}.contiguous()"
-        if port.strides:
-            out.add(f"const int64_t {name}Strides[] = {{{', '.join(port.strides)}}};")
-            fits = " && ".join(
-                f"({name}Shape[{axis}] <= 1 || {given}.stride({axis}) == {name}Strides[{axis}])"
-                for axis in range(rank)
-            )
-            strides = f"at::IntArrayRef({name}Strides, {rank})"
-            empty = f"at::empty_strided({given}.sizes(), {strides}, {given}.options())"
-            copy = f"{fits} ? {given} : {empty}.copy_({given})"
-        if port.kind is Kind.IN_PLACE:
-            layout = "have the strides of its type" if port.strides else "be dense"
-            out.add(f'TORCH_CHECK({fits}, "{name} is written, so must {layout}");')
-            others = (other.name for other in tensors if other is not port)
-            out.add(*(f"at::assert_no_overlap({given}, {other}Given);" for other in others))
-            copy = given
-        out.add(f"const at::Tensor {name}Tensor = {copy};")
+        sizes = (f"{given}.sym_size({axis}).guard_int(__FILE__, __LINE__)" for axis in range(rank))
+        out.add(f"const int64_t {name}Shape[] = {{{', '.join(sizes) or '0'}}};")
+    cores = "platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv()"
+    out.add("", f"const int64_t cores = device.is_meta() ? 1 : {cores};")
+    out.add(f"{program.name}Plan plan;", f"const char* fault = {program.planning_call('cores')};")
+    out.add("TORCH_CHECK(fault == nullptr, fault);", "")
+    out.add("const at::TensorOptions options = at::TensorOptions().device(device);")
+    for port in program.of_kind(Kind.OUTPUT):
+        shape = f"at::IntArrayRef(plan.{port.name}Shape, {len(port.shape)})"
+        typed = f"options.dtype({_DTYPES[port.declared]})"
+        out.add(f"const at::Tensor {port.name}Tensor = at::empty({shape}, {typed});")
+
+
+def _lay_out(port: Port, tensors: list[Port], out: Lines) -> None:
+    name, given, rank = port.name, f"{port.name}Given", len(port.shape)
+    fits, copy = f"{given}.is_contiguous()", f"{given}.contiguous()"
+    if port.strides:
+        out.add(f"const int64_t {name}Strides[] = {{{', '.join(port.strides)}}};")
+        fits = " && ".join(
+            f"({name}Shape[{axis}] <= 1 || {given}.stride({axis}) == {name}Strides[{axis}])"
+            for axis in range(rank)
+        )
+        strides = f"at::IntArrayRef({name}Strides, {rank})"
+        empty = f"at::empty_strided({given}.sizes(), {strides}, {given}.options())"
+        copy = f"{fits} ? {given} : {empty}.copy_({given})"
+    if port.kind is Kind.IN_PLACE:
+        layout = "have the strides of its type" if port.strides else "be dense"
+        out.add(f'TORCH_CHECK({fits}, "{name} is written, so must {layout}");')
+        others = (other.name for other in tensors if other is not port)
+        out.add(*(f"at::assert_no_overlap({given}, {other}Given);" for other in others))
+        copy = given
+    out.add(f"const at::Tensor {name}Tensor = {copy};")
 
 
 def _launch(program: Program, out: Lines) -> None:
-    cores = "platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv()"
-    out.add("", f"const int64_t cores = {cores};", f"{program.name}Plan plan;")
-    out.add(f"const char* fault = {program.planning_call('cores')};")
-    out.add("TORCH_CHECK(fault == nullptr, fault);", "")
-    out.add("const at::TensorOptions options = at::TensorOptions().device(device);")
     for port in program.of_kind(Kind.CONSTANT):
         data = f"const_cast<uint{8 * port.element.bytes}_t*>({port.name}Bits)"
         sizes, dtype = ", ".join(map(str, port.shape)), _DTYPES[port.declared]
         copied = f"at::from_blob({data}, {{{sizes}}}, {dtype}).to(device)"
         out.add(f"const at::Tensor {port.name}Tensor = {copied};")
-    for port in program.of_kind(Kind.OUTPUT):
-        sizes = f"at::IntArrayRef(plan.{port.name}Shape, {len(port.shape)})"
-        typed = f"options.dtype({_DTYPES[port.declared]})"
-        out.add(f"const at::Tensor {port.name}Tensor = at::empty({sizes}, {typed});")
     bytes = "at::empty({plan.tiling.workspaceBytes}, options.dtype(at::kByte))"
     out.add(f"const at::Tensor workspace = {bytes};")
     out.add("// `true` first submits what torch_npu has queued, such as the copies above.")
@@ -124,9 +139,3 @@ def _launch(program: Program, out: Lines) -> None:
     tensors = [*(f"{port.name}Tensor" for port in program.addresses), "workspace"]
     addresses = [f"static_cast<uint8_t*>({tensor}.data_ptr())" for tensor in tensors]
     out.add(f"Launch{program.name}({', '.join(['plan.tiling', 'stream', *addresses])});")
-    values = [
-        f"plan.{port.name}Value" if port.kind is Kind.SCALAR else f"{port.name}Tensor"
-        for port in _returned(program)
-    ]
-    if values:
-        out.add(f"return {values[0]};" if len(values) == 1 else f"return {{{', '.join(values)}}};")

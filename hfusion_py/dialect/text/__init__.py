@@ -1,7 +1,9 @@
 """MLIR text in and out."""
 
 import gc
+import os
 import struct
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,16 +23,34 @@ from hfusion_py.errors import HFusionError
 _BAD_LITERAL = (ValueError, ArithmeticError, AssertionError, NotImplementedError, struct.error)
 
 
+_pausing: list[int] = []
+"""The threads that have switched the collector off."""
+
+
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """While IR is being built, the cycle collector scans it over and over and frees nothing."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():
+        yield
+        return
+    _pausing.append(thread := threading.get_ident())
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _pausing.remove(thread)
+
+
+def _resume_collector() -> None:
+    """In a forked child, which lacks the threads that would have done it."""
+    if set(_pausing) - {threading.get_ident()}:
+        _pausing[:] = [thread for thread in _pausing if thread == threading.get_ident()]
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_collector)
 
 
 @collector_paused()

@@ -11,8 +11,8 @@ from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
 
 _INF, _NAN, _LN2 = math.inf, math.nan, math.log(2)
-_LARGEST_INPUT = 65504
-"""Of Asinh and Acosh."""
+_LARGE = 2.0**12
+"""From here on, x * x + 1 and x * x - 1 round to about x * x."""
 _ROUNDING = {
     "floor": RoundMode.FLOOR,
     "ceil": RoundMode.CEIL,
@@ -87,18 +87,61 @@ def _atanh(x: Lanes) -> Lanes:
     return with_sign_of((size * 2 / (-size + 1)).apply("log1p") * 0.5, x)
 
 
-def _within_one(function: str, x: Lanes) -> Lanes:
-    return where(abs(x) <= 1, x.call(function), _NAN)
+def _itself_near_zero(function: str, x: Lanes) -> Lanes:
+    """Sin and Tan lose the sign of a zero, and on the 950 a subnormal."""
+    return where(abs(x) < 2.0**-12, x, x.call(function))
+
+
+def _sinh(x: Lanes) -> Lanes:
+    """Sinh subtracts two exponentials, which cancel near 0."""
+    size = abs(x)
+    series = size * _polynomial(x * x, [1 / math.factorial(n) for n in range(1, 11, 2)])
+    return with_sign_of(where(size < 1, series, size.call("sinh")), x)
 
 
 def _asinh(x: Lanes) -> Lanes:
-    size = abs(x)
-    return where(size <= _LARGEST_INPUT, x.call("asinh"), with_sign_of(size.apply("log") + _LN2, x))
+    """Asinh, like Acosh, takes the logarithm of a sum that has lost its digits to a 1."""
+    size, square = abs(x), x * x
+    near = (size + square / ((square + 1).apply("sqrt") + 1)).apply("log1p")
+    return with_sign_of(where(size < _LARGE, near, size.apply("log") + _LN2), x)
 
 
 def _acosh(x: Lanes) -> Lanes:
-    value = where(x <= _LARGEST_INPUT, x.call("acosh"), x.apply("log") + _LN2)
-    return where(x >= 1, value, _NAN)
+    near = (x - 1 + ((x - 1).apply("sqrt") * (x + 1).apply("sqrt"))).apply("log1p")
+    return where(x < _LARGE, near, x.apply("log") + _LN2)
+
+
+def _reduced_asin(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Whether |x| <= 1/2; and its arcsine if so, or else half its arccosine.
+
+    Asin and Acos take their series as far as 0.707, where it is 940 ulp off.
+    """
+    size = abs(x)
+    is_small = size <= 0.5
+    square = where(is_small, x * x, size * -0.5 + 0.5)
+    terms = [math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(10)]
+    return is_small, where(is_small, size, square.apply("sqrt")) * _polynomial(square, terms)
+
+
+def _asin(x: Lanes) -> Lanes:
+    is_small, angle = _reduced_asin(x)
+    return with_sign_of(where(is_small, angle, angle * -2 + math.pi / 2), x)
+
+
+def _acos(x: Lanes) -> Lanes:
+    is_small, angle = _reduced_asin(x)
+    far = where(x < 0, angle * -2 + math.pi, angle * 2)
+    return where(is_small, -with_sign_of(angle, x) + math.pi / 2, far)
+
+
+def _atan(x: Lanes) -> Lanes:
+    """A series about 0, 1 or infinity. Atan clips at 10000, and is 165 ulp off at 0.414."""
+    size = abs(x)
+    is_low, is_high = size < math.sqrt(2) - 1, size > math.sqrt(2) + 1
+    rest = where(is_low, size, where(is_high, -1, size - 1) / where(is_high, size, size + 1))
+    angle = rest * _polynomial(rest * rest, [(-1) ** n / (2 * n + 1) for n in range(9)])
+    start = where(is_high, x.like(math.pi / 2), math.pi / 4)
+    return with_sign_of(where(is_low, angle, angle + start), x)
 
 
 def _atan2(y: Lanes, x: Lanes) -> Lanes:
@@ -142,11 +185,10 @@ def _ilogb(x: Lanes) -> Lanes:
 
 
 def _powf(x: Lanes, y: Lanes) -> Lanes:
-    """Power gives NaN for some negative bases where C does not, and promises nothing for NaN."""
-    is_fraction = ~y.to(F32).whole(RoundMode.FLOOR).eq(y.to(F32))
-    loses_sign = abs(y).eq(_INF) | (x.eq(-_INF) & is_fraction)
-    power = where(loses_sign, abs(x), x).call("powf", y)
-    return where((x.is_number & y.is_number) | x.eq(1) | y.eq(0), power, _NAN)
+    """A2's Power takes an exponent below 1e-8 for a whole number, and gives 1 for some NaNs."""
+    is_whole = y.to(F32).whole(RoundMode.FLOOR).eq(y.to(F32))
+    is_real = (is_whole & x.is_number) | (y.is_number & ((x >= 0) | x.eq(-_INF)))
+    return where(is_real | x.eq(1) | y.eq(0), x.call("powf", y), _NAN)
 
 
 def _mod(x: Lanes, y: Lanes) -> Lanes:
@@ -183,10 +225,18 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     "exp2": _exp2,
     "expm1": _expm1,
     "log1p": _log1p,
+    "log2": lambda x: x.apply("log") * (1 / _LN2),
+    "log10": lambda x: x.apply("log") * (1 / math.log(10)),
     "powf": _powf,
     "tanh": _tanh,
-    "asin": partial(_within_one, "asin"),
-    "acos": partial(_within_one, "acos"),
+    "sinh": _sinh,
+    # For a negative input the 950 divides by e^x, which it has flushed to 0.
+    "cosh": lambda x: abs(x).call("cosh"),
+    "sin": partial(_itself_near_zero, "sin"),
+    "tan": partial(_itself_near_zero, "tan"),
+    "asin": _asin,
+    "acos": _acos,
+    "atan": _atan,
     "atan2": _atan2,
     "asinh": _asinh,
     "acosh": _acosh,

@@ -24,9 +24,8 @@ def through_wider(function: str, *operands: Lanes) -> Lanes | None:
         unsigned = function in _SIGNED_COMPARE
         x, y = (x.to(F16 if element == I8 else F32, unsigned=unsigned) for x in operands)
         return x.apply(_SIGNED_COMPARE.get(function, function), y)
-    if element == I8 or (element == I16 and function == "powi"):
-        wide = I32 if function == "powi" else I16
-        first, *rest = (x.to(wide, unsigned=function in _UNSIGNED) for x in operands)
+    if element == I8:
+        first, *rest = (x.to(I16, unsigned=function in _UNSIGNED) for x in operands)
         return first.apply(function, *rest).to(element)
     return None
 
@@ -57,10 +56,12 @@ def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
 
 
 def _powi(x: Lanes, y: Lanes) -> Lanes:
-    """Power promises nothing for a negative exponent."""
-    inverts = y < 0
-    power = x.call("powi", where(inverts, y & 1, y))
-    return where(inverts & ~abs(x).eq(1), 0, power)
+    """Squares and multiplies. A2's Power takes a step for each unit of its largest exponent."""
+    power = x.like(1)
+    for above in range(1, x.element.bits):
+        power = power * power
+        power = where(y << above < 0, power * x, power)
+    return where((y < 0) & ~abs(x).eq(1), 0, power)
 
 
 def _truncated(x: Lanes) -> Lanes:

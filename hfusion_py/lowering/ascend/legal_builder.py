@@ -10,7 +10,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import casts, floats, integers, masks, steps
 from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.numerics.elements import F16, I1, I8, I64, Array, Element
+from hfusion_py.numerics.elements import F16, I1, I8, I32, I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
@@ -170,6 +170,9 @@ class LegalBuilder:
             return self.broadcast(value.view(I8), shape).view(I1)
         if value.element == I8 and value.shape is Shape.ROW and not self.has("repeat column", I8):
             return self.broadcast(value.to(F16), shape).to(I8, saturate=True)
+        if value.element == I64 and value.shape is Shape.ROW and self.has("shli", I64):
+            low, high = (self.broadcast(word.to(I32), shape) for word in (value, value >> 32))
+            return high.to(I64) << 32 | low.to(I64, unsigned=True)
         return self.build(vec.BroadcastOp(value.value, shape))
 
     def to_mask(self, held: Lanes) -> Lanes:

@@ -14,7 +14,7 @@ from hfusion_py.numerics.elements import F32, I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.calls import C_TYPES, HIGH_PRECISION_POWER, Call, Form
+from hfusion_py.targets.calls import C_TYPES, HIGH_PRECISION_POWER, PRECISE_POWER_CAVEAT, Call, Form
 
 LEGAL = "legal"
 """The attribute of a kernel that has been legalized."""
@@ -119,7 +119,7 @@ def call_of(op: Operation, target: AscendTarget) -> Call | None:
     if step := step_of(op, target):
         call = target.call(*step)
         if call and HIGH_PRECISION in op.attributes:
-            return replace(call, config=HIGH_PRECISION_POWER, caveat=None)
+            return replace(call, config=HIGH_PRECISION_POWER, caveat=PRECISE_POWER_CAVEAT)
         return call
     return Call("Cast", apart=True) if isinstance(op, vec.CastOp) else None
 

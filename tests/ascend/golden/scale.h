@@ -59,8 +59,10 @@ private:
         LocalTensor<float> work0 = workBuffer0.Get<float>();
 
         // scale.mlir:2: mul
+        PipeBarrier<PIPE_V>();
         Muls(work0, xLocal, tiling.factorValue, columns);
         // scale.mlir:3: cast f32 to f16
+        PipeBarrier<PIPE_V>();
         Cast(out0Local, work0, RoundMode::CAST_RINT, columns);
 
         outQueue0.EnQue(out0Local);

@@ -1,5 +1,6 @@
 """Builds C++ against the model with the system's compiler, caches the result and runs it."""
 
+import atexit
 import ctypes
 import hashlib
 import json
@@ -10,8 +11,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -41,7 +42,6 @@ _INSTALL_HINT = (
     "`dnf install gcc-c++`; macOS: `xcode-select --install`), or set CXX to a C++17 compiler"
 )
 _DIAGNOSTIC_LINES = 30
-_core_lock = threading.Lock()
 
 
 class Counters(NamedTuple):
@@ -115,16 +115,9 @@ def build(sources: Mapping[str, str], main: str, target: str) -> Library:
         if path.is_absolute() or ".." in path.parts or not path.name:
             raise HFusionError(f"the source name '{path}' is not a path inside the project")
     compiler = _find_compiler()
-    folder = _cache_folder()
-    with _core_lock:
-        core = _Unit(compiler, _CORE_SOURCES, "core.cpp", _CORE_FLAGS).cached_in(folder)
+    core, _ = _Unit(compiler, _CORE_SOURCES, "core.cpp", _CORE_FLAGS).load()
     flags = (*_KERNEL_FLAGS, f"-D__NPU_ARCH__={_NPU_ARCH[target]}")
-    return Library(_Unit(compiler, sources, main, flags, core.path).cached_in(folder).handle)
-
-
-class _Loaded(NamedTuple):
-    path: Path
-    handle: ctypes.CDLL
+    return Library(_Unit(compiler, sources, main, flags, core).load()[1])
 
 
 class _Unit(NamedTuple):
@@ -136,24 +129,30 @@ class _Unit(NamedTuple):
     flags: tuple[str, ...]
     core: Path | None = None
 
-    def cached_in(self, folder: Path) -> _Loaded:
+    def load(self) -> tuple[Path, ctypes.CDLL]:
+        """Takes no lock, which a fork could leave held: builders that race each make the same."""
         identity = (_fingerprint(self.compiler), sorted(self.sources.items()), self.main)
         key = json.dumps([identity, _COMMON_FLAGS, self.flags, self.core and self.core.name])
-        digest = hashlib.sha256(key.encode()).hexdigest()[:32]
-        path = folder / f"{'kernel' if self.core else 'core'}-{digest}.so"
-        try:
-            return _Loaded(path, ctypes.CDLL(str(path)))
-        except OSError:
-            pass  # Not built yet, or damaged.
+        name = f"{'kernel' if self.core else 'core'}-{_digest(key.encode())[:32]}.so"
+        for folder in _cache_folders():
+            path = folder / name
+            # Loading a library that has been cut short would end the process.
+            with suppress(OSError):
+                if path.with_suffix(".sha256").read_bytes() == _digest(path.read_bytes()).encode():
+                    return path, ctypes.CDLL(str(path))
+            if os.access(folder, os.W_OK):
+                break
         try:
             self._build(path)
-            return _Loaded(path, ctypes.CDLL(str(path)))
+            return path, ctypes.CDLL(str(path))
         except OSError as error:
             raise HFusionError(f"cannot build or load the Ascend C model: {error}") from None
 
     def _build(self, path: Path) -> None:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix="build-") as scratch:
-            root = Path(scratch, "sources")
+        # No TemporaryDirectory, which a forked child would remove as it exits.
+        scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix="build-"))
+        try:
+            root = scratch / "sources"
             for name, text in self.sources.items():
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_text(text, encoding="utf-8")
@@ -162,8 +161,12 @@ class _Unit(NamedTuple):
             flags = [*_COMMON_FLAGS, *self.flags, "-DNPU_MODEL_SEPARATE_CORE", *includes]
             self._run([*flags, "-c", "-xc++", f"./{self.main}", "-o", "../unit.o"], root)
             self._run(["-shared", "../unit.o", *self._link_flags(path), "-o", "../unit.so"], root)
-            # The rename is atomic: other processes see a whole library or none.
-            Path(scratch, "unit.so").replace(path)
+            (scratch / "unit.sha256").write_text(_digest((scratch / "unit.so").read_bytes()))
+            # A rename is atomic: other processes see a whole file or none.
+            for suffix in ".so", ".sha256":
+                (scratch / f"unit{suffix}").replace(path.with_suffix(suffix))
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
     def _link_flags(self, path: Path) -> list[str]:
         """A kernel finds the core, which is loaded first, by name: the cache may be moved."""
@@ -193,7 +196,11 @@ def _execute(command: Sequence[str], folder: Path | None) -> subprocess.Complete
 
 
 def _find_compiler() -> tuple[str, ...]:
-    chosen = shlex.split(os.environ.get("CXX", ""))
+    setting = os.environ.get("CXX", "")
+    chosen = [setting]  # A path may hold spaces and quotes.
+    if not shutil.which(setting):
+        with suppress(ValueError):
+            chosen = shlex.split(setting)
     for program, *options in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if found := shutil.which(program):
             return (str(Path(found).absolute()), *options)
@@ -201,35 +208,34 @@ def _find_compiler() -> tuple[str, ...]:
     raise HFusionError(f"running Ascend C needs a C++ compiler, and {problem}", hint=_INSTALL_HINT)
 
 
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 @cache
 def _fingerprint(compiler: tuple[str, ...]) -> str:
     """Everything but its own sources that a library depends on."""
     version = _execute([*compiler, "--version"], None).stdout
-    digest = hashlib.sha256(repr((compiler, version, platform.machine())).encode())
-    for header in sorted(INCLUDE_DIR.rglob("*.h")):
-        digest.update(header.read_bytes())
-    return digest.hexdigest()
+    headers = [header.read_bytes() for header in sorted(INCLUDE_DIR.rglob("*.h"))]
+    return _digest(b"".join([repr((compiler, version, platform.machine())).encode(), *headers]))
 
 
-def _cache_folder() -> Path:
-    try:
-        folder = (_cache_root() / "ascendc").absolute()
-        folder.mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
-    except (OSError, RuntimeError):  # RuntimeError: there is no home directory.
-        pass
-    return Path(_private_folder().name)
-
-
-def _cache_root() -> Path:
-    if chosen := os.environ.get("HFUSION_CACHE_DIR"):
-        return Path(chosen)
+def _cache_folders() -> Iterator[Path]:
+    """The user's cache, and then a folder that can surely be written."""
     usual = "Library/Caches" if sys.platform == "darwin" else ".cache"
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / usual, "hfusion-py")
+    with suppress(OSError, RuntimeError):  # RuntimeError: there is no home directory.
+        root = os.environ.get("HFUSION_CACHE_DIR") or Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / usual, "hfusion-py"
+        )
+        folder = Path(root, "ascendc").absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+    yield _private_folder()
 
 
 @cache
-def _private_folder() -> tempfile.TemporaryDirectory[str]:
+def _private_folder() -> Path:
     """Lasts as long as the process: a fixed name in /tmp would load what other users put there."""
-    return tempfile.TemporaryDirectory(prefix="hfusion-")
+    folder, owner = tempfile.mkdtemp(prefix="hfusion-"), os.getpid()
+    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
+    return Path(folder)

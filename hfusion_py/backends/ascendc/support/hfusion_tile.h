@@ -2,8 +2,8 @@
 //
 // A tile lies in UB as `rows` rows of `columns` lanes, each row padded to `pitch` lanes, a multiple
 // of 32 bytes. Padding lanes hold anything, and never reach a store or a reduction. Every buffer
-// is a multiple of 256 bytes. Vector calls, GetValue and SetValue are ordered among themselves by
-// the compiler's automatic synchronisation, which is on by default.
+// is a multiple of 256 bytes. A helper orders its own calls, and the kernel orders one helper after
+// another, so nothing rests on --cce-auto-sync.
 #pragma once
 
 #include "hfusion_grid.h"
@@ -27,6 +27,41 @@ template <typename T>
 __aicore__ inline T OfBits(uint32_t bits)
 {
     return GetScalarBitcodeValue<uint32_t, T>(bits);
+}
+
+// The event's second pipe waits for all that its first has been given.
+template <HardEvent event>
+__aicore__ inline void Synchronize()
+{
+    const TEventID id = GetTPipePtr()->FetchEventID(event);
+    SetFlag<event>(id);
+    WaitFlag<event>(id);
+}
+
+template <typename T>
+__aicore__ inline T ReadScalar(const LocalTensor<T>& lane)
+{
+    Synchronize<HardEvent::V_S>();
+    const T value = lane.GetValue(0);
+    Synchronize<HardEvent::S_V>();
+    return value;
+}
+
+template <typename T>
+__aicore__ inline void CountFrom(const LocalTensor<T>& dst, T first, uint32_t count)
+{
+    Synchronize<HardEvent::V_S>();  // A2 makes the first block on the scalar unit.
+    CreateVecIndex(dst, first, count);
+}
+
+// The offsets with which Gather takes an element every `bytes`.
+__aicore__ inline LocalTensor<uint32_t> OffsetsIn(const LocalTensor<int32_t>& tmp, int32_t bytes, uint32_t count)
+{
+    CountFrom(tmp, 0, count);
+    PipeBarrier<PIPE_V>();
+    Muls(tmp, tmp, bytes, count);
+    PipeBarrier<PIPE_V>();
+    return tmp.ReinterpretCast<uint32_t>();
 }
 
 // The first of this core's tiles, or with `next` = 1, of the next core's. Shares differ by at most one tile.
@@ -100,10 +135,11 @@ template <typename T>
 __aicore__ inline void FromBlocks(const LocalTensor<T>& dst, const LocalTensor<T>& blocks,
                                   const LocalTensor<uint8_t>& tmp, uint32_t count)
 {
-    const LocalTensor<int32_t> offsets = tmp.ReinterpretCast<int32_t>();
-    CreateVecIndex(offsets, 0, count);
-    Muls(offsets, offsets, 32, count);
-    Gather(dst, blocks, tmp.ReinterpretCast<uint32_t>(), 0, count);
+    constexpr uint32_t GATHERED_LANES = 2048;  // The 950 numbers narrow elements in 16 bits.
+    const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), 32, AtMost(count, GATHERED_LANES));
+    for (uint32_t first = 0; first < count; first += GATHERED_LANES) {
+        Gather(dst[first], blocks, offsets, first * 32, AtMost(count - first, GATHERED_LANES));
+    }
 }
 
 template <typename T>
@@ -121,11 +157,9 @@ __aicore__ inline void TransposeTile(const LocalTensor<T>& dst, const LocalTenso
                                      const LocalTensor<uint8_t>& tmp, uint32_t rows, uint32_t columns,
                                      uint32_t dstPitch, uint32_t srcPitch)
 {
-    const LocalTensor<int32_t> offsets = tmp.ReinterpretCast<int32_t>();
-    CreateVecIndex(offsets, 0, columns);
-    Muls(offsets, offsets, static_cast<int32_t>(srcPitch * sizeof(T)), columns);
+    const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), srcPitch * sizeof(T), columns);
     for (uint32_t row = 0; row < rows; ++row) {
-        Gather(dst[row * dstPitch], src, tmp.ReinterpretCast<uint32_t>(), row * sizeof(T), columns);
+        Gather(dst[row * dstPitch], src, offsets, row * sizeof(T), columns);
     }
 }
 
@@ -149,6 +183,7 @@ __aicore__ inline void DuplicateAsWords(const LocalTensor<T>& dst, T value, uint
         const uint32_t repeats = PadTo(count, REPEAT_LANES<T>) / REPEAT_LANES<T>;
         uint64_t highWords[2] = {0xAAAAAAAAAAAAAAAA, 0};
         Duplicate(words, static_cast<uint32_t>(value), 2 * count);
+        PipeBarrier<PIPE_V>();
         for (uint32_t first = 0; first < repeats; first += MOST_REPEATS) {
             Duplicate(words[first * REPEAT_LANES<uint32_t>], static_cast<uint32_t>(value >> 32), highWords,
                       AtMost(repeats - first, MOST_REPEATS), 1, 8);
@@ -210,6 +245,7 @@ __aicore__ inline void FillPadding(const LocalTensor<T>& tile, T value, uint32_t
     for (uint32_t row = 0; row < rows; row += batch) {
         Duplicate(tile[row * pitch + start], value, padding, AtMost(rows - row, batch), 1, batch == 1 ? 0 : blocks);
     }
+    PipeBarrier<PIPE_V>();
 }
 
 enum class Combiner { ADD, MUL, MAX, MIN, AND, OR };
@@ -218,6 +254,7 @@ template <Combiner how, typename T>
 __aicore__ inline void CombineInto(const LocalTensor<T>& total, const LocalTensor<T>& part, uint32_t count)
 {
     const LocalTensor<uint16_t> bits = total.template ReinterpretCast<uint16_t>();
+    PipeBarrier<PIPE_V>();
     if constexpr (how == Combiner::ADD) {
         Add(total, total, part, count);
     } else if constexpr (how == Combiner::MUL) {
@@ -246,6 +283,7 @@ __aicore__ inline void Fold(const LocalTensor<T>& dst, const LocalTensor<T>& src
         CombineInto<how>(work, work[rows * pitch], folded * pitch);
     }
     if (!overColumns) {
+        PipeBarrier<PIPE_V>();
         DataCopy(dst, work, pitch);
         return;
     }
@@ -258,14 +296,12 @@ __aicore__ inline void Fold(const LocalTensor<T>& dst, const LocalTensor<T>& src
         columns = kept;
     }
     const LocalTensor<T> column = work[rows * pitch];
-    const LocalTensor<int32_t> offsets = column[PadTo(rows, 32)].template ReinterpretCast<int32_t>();
-    CreateVecIndex(offsets, 0, rows);
-    Muls(offsets, offsets, static_cast<int32_t>(pitch * sizeof(T)), rows);
-    for (uint32_t at = 0; at < columns; ++at) {
-        Gather(at == 0 ? dst : column, work, offsets.template ReinterpretCast<uint32_t>(), at * sizeof(T), rows);
-        if (at > 0) {
-            CombineInto<how>(dst, column, rows);
-        }
+    const auto offsets = OffsetsIn(column[PadTo(rows, 32)].template ReinterpretCast<int32_t>(), pitch * sizeof(T), rows);
+    Gather(dst, work, offsets, 0, rows);
+    for (uint32_t at = 1; at < columns; ++at) {
+        Gather(column, work, offsets, at * sizeof(T), rows);
+        CombineInto<how>(dst, column, rows);
+        PipeBarrier<PIPE_V>();
     }
 }
 

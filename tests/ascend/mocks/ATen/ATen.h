@@ -9,6 +9,10 @@ namespace at {
 enum ScalarType { kBool, kByte, kChar, kShort, kInt, kLong, kHalf, kBFloat16, kFloat };
 struct Device {
     bool operator==(const Device&) const;
+    bool is_meta() const;
+};
+struct SymInt {
+    int64_t guard_int(const char*, int64_t) const;
 };
 struct IntArrayRef {
     IntArrayRef(const int64_t*, std::size_t);
@@ -26,6 +30,7 @@ struct Tensor {
     ScalarType scalar_type() const;
     int64_t dim() const;
     IntArrayRef sizes() const;
+    SymInt sym_size(int64_t) const;
     bool is_contiguous() const;
     Tensor contiguous() const;
     Tensor to(Device) const;

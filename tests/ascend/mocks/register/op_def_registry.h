@@ -51,6 +51,7 @@ namespace ops {
 enum Option { REQUIRED };
 struct OpParamDef {
     OpParamDef& ParamType(Option);
+    OpParamDef& AutoContiguous();
     OpParamDef& IgnoreContiguous();
     OpParamDef& DataType(std::initializer_list<ge::DataType>);
     OpParamDef& Format(std::initializer_list<ge::Format>);

@@ -10,4 +10,4 @@ struct Library {
 
 #define TORCH_FN(function) &function
 #define TORCH_LIBRARY(name, m) void Define_##name(torch::Library& m)
-#define TORCH_LIBRARY_IMPL(name, key, m) void Implement_##name(torch::Library& m)
+#define TORCH_LIBRARY_IMPL(name, key, m) void Implement_##name##key(torch::Library& m)

@@ -36,6 +36,9 @@ class Host {
   // Moves each float quotient by this many ulps, to test a recipe that must not need an exact Div.
   void SetDivisionError(int ulps) { settings_.divisionError = ulps; }
 
+  // False stands for --cce-auto-sync=off.
+  void SetAutoSync(bool on) { settings_.autoSync = on; }
+
   // Calls kernel(arguments...) as each core in turn. The kernel may be a lambda.
   template <typename Kernel, typename... Arguments>
   void Launch(int64_t cores, Kernel kernel, Arguments... arguments) {

@@ -5,12 +5,12 @@
 
 namespace AscendC {
 
-NPU_MODEL_CONFIG(Power, defaultPowerConfig, algo == Algo::DOUBLE_FLOAT_TECH, INTRINSIC,
+NPU_MODEL_CONFIG(Power, defaultPowerConfig, algo == Algo::DOUBLE_FLOAT_TECH, false, INTRINSIC,
                  DOUBLE_FLOAT_TECH)
-NPU_MODEL_CONFIG(Sin, defaultSinConfig, algo == Algo::RADIAN_REDUCTION, POLYNOMIAL_APPROXIMATION,
-                 RADIAN_REDUCTION)
-NPU_MODEL_CONFIG(Cos, defaultCosConfig, algo == Algo::RADIAN_REDUCTION, POLYNOMIAL_APPROXIMATION,
-                 RADIAN_REDUCTION)
+NPU_MODEL_CONFIG(Sin, defaultSinConfig, algo == Algo::RADIAN_REDUCTION, false,
+                 POLYNOMIAL_APPROXIMATION, RADIAN_REDUCTION)
+NPU_MODEL_CONFIG(Cos, defaultCosConfig, algo == Algo::RADIAN_REDUCTION, false,
+                 POLYNOMIAL_APPROXIMATION, RADIAN_REDUCTION)
 
 #define NPU_MODEL_UNPACK(...) __VA_ARGS__
 
@@ -36,8 +36,7 @@ NPU_MODEL_CONFIG(Cos, defaultCosConfig, algo == Algo::RADIAN_REDUCTION, POLYNOMI
 
 #define NPU_MODEL_MATH_WITH(Overloads, Name, options, config) \
   Overloads(Name, options, (const LocalTensor<T>& src), src.Erased(), {}, src, config)
-#define NPU_MODEL_MATH(Name) \
-  NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Name, (), npu_model::Config::Absent)
+#define NPU_MODEL_MATH(Name) NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Name, (), {})
 NPU_MODEL_MATH(Acos)
 NPU_MODEL_MATH(Acosh)
 NPU_MODEL_MATH(Asin)
@@ -57,10 +56,9 @@ NPU_MODEL_MATH(Sinh)
 NPU_MODEL_MATH(Tan)
 NPU_MODEL_MATH(Tanh)
 NPU_MODEL_MATH(Trunc)
-NPU_MODEL_MATH_WITH(NPU_MODEL_WITHOUT_TMP, Log, (), npu_model::Config::Absent)
-NPU_MODEL_MATH_WITH(NPU_MODEL_WITHOUT_TMP, Log10, (), npu_model::Config::Absent)
-NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Gelu, (, bool highPerformance = false),
-                    npu_model::Config::Absent)
+NPU_MODEL_MATH_WITH(NPU_MODEL_WITHOUT_TMP, Log, (), {})
+NPU_MODEL_MATH_WITH(NPU_MODEL_WITHOUT_TMP, Log10, (), {})
+NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Gelu, (, bool highPerformance = false), {})
 NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Sin, (, const SinConfig& config = defaultSinConfig),
                     config.Erased())
 NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Cos, (, const CosConfig& config = defaultCosConfig),
@@ -68,7 +66,7 @@ NPU_MODEL_MATH_WITH(NPU_MODEL_ALL_OVERLOADS, Cos, (, const CosConfig& config = d
 
 #define NPU_MODEL_BINARY_MATH(Name)                                                     \
   NPU_MODEL_ALL_OVERLOADS(Name, (), (const LocalTensor<T>& a, const LocalTensor<T>& b), \
-                          a.Erased(), b.Erased(), a, npu_model::Config::Absent)
+                          a.Erased(), b.Erased(), a, {})
 NPU_MODEL_BINARY_MATH(Fmod)
 NPU_MODEL_BINARY_MATH(Xor)
 

@@ -3,19 +3,17 @@
 
 #include "tensor.h"
 
-// Declares <Name>Algo and <Name>Config, whose first algorithm is the default. Those for which
-// `precise` holds keep subnormals, or take the full range, or work in higher precision.
-#define NPU_MODEL_CONFIG(Name, fallback, precise, ...)                        \
-  enum class Name##Algo{__VA_ARGS__};                                         \
-  struct Name##Config {                                                       \
-    using Algo = Name##Algo;                                                  \
-    Algo algo{};                                                              \
-    npu_model::Config Erased() const;                                         \
-  };                                                                          \
-  inline constexpr Name##Config fallback{};                                   \
-  inline npu_model::Config Name##Config::Erased() const {                     \
-    if (this == &fallback) return npu_model::Config::Absent;                  \
-    return precise ? npu_model::Config::Precise : npu_model::Config::Default; \
+// Declares <Name>Algo and <Name>Config, whose first algorithm is the default.
+#define NPU_MODEL_CONFIG(Name, fallback, precise, floatOnly, ...) \
+  enum class Name##Algo{__VA_ARGS__};                             \
+  struct Name##Config {                                           \
+    using Algo = Name##Algo;                                      \
+    Algo algo{};                                                  \
+    npu_model::Config Erased() const;                             \
+  };                                                              \
+  inline constexpr Name##Config fallback{};                       \
+  inline npu_model::Config Name##Config::Erased() const {         \
+    return {this != &fallback, precise, floatOnly};               \
   }
 
 namespace AscendC {
@@ -47,17 +45,20 @@ struct BinaryRepeatParams {
 };
 
 #define NPU_MODEL_KEEPS_SUBNORMALS algo >= Algo::PRECISION_0ULP_FTZ_FALSE
-NPU_MODEL_CONFIG(Div, DEFAULT_DIV_CONFIG, NPU_MODEL_KEEPS_SUBNORMALS, INTRINSIC, DIFF_COMPENSATION,
-                 PRECISION_1ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_FALSE,
-                 PRECISION_1ULP_FTZ_FALSE)
-#define NPU_MODEL_ROOT_CONFIG(Name, fallback)                                           \
-  NPU_MODEL_CONFIG(Name, fallback, NPU_MODEL_KEEPS_SUBNORMALS, INTRINSIC, FAST_INVERSE, \
-                   PRECISION_1ULP_FTZ_TRUE, PRECISION_0ULP_FTZ_FALSE, PRECISION_1ULP_FTZ_FALSE)
-#define NPU_MODEL_FLUSH_CONFIG(Name, fallback)                                        \
-  NPU_MODEL_CONFIG(Name, fallback, algo == Algo::PRECISION_1ULP_FTZ_FALSE, INTRINSIC, \
+#define NPU_MODEL_IS_EXACT \
+  algo > Algo::PRECISION_1ULP_FTZ_TRUE&& algo <= Algo::PRECISION_0ULP_FTZ_FALSE
+NPU_MODEL_CONFIG(Div, DEFAULT_DIV_CONFIG, NPU_MODEL_KEEPS_SUBNORMALS, NPU_MODEL_IS_EXACT, INTRINSIC,
+                 PRECISION_1ULP_FTZ_TRUE, DIFF_COMPENSATION, PRECISION_0ULP_FTZ_TRUE,
+                 PRECISION_0ULP_FTZ_FALSE, PRECISION_1ULP_FTZ_FALSE)
+#define NPU_MODEL_ROOT_CONFIG(Name, fallback, floatOnly)                             \
+  NPU_MODEL_CONFIG(Name, fallback, NPU_MODEL_KEEPS_SUBNORMALS, floatOnly, INTRINSIC, \
+                   PRECISION_1ULP_FTZ_TRUE, FAST_INVERSE, PRECISION_0ULP_FTZ_FALSE,  \
+                   PRECISION_1ULP_FTZ_FALSE)
+#define NPU_MODEL_FLUSH_CONFIG(Name, fallback)                                               \
+  NPU_MODEL_CONFIG(Name, fallback, algo == Algo::PRECISION_1ULP_FTZ_FALSE, false, INTRINSIC, \
                    PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE)
-NPU_MODEL_ROOT_CONFIG(Sqrt, DEFAULT_SQRT_CONFIG)
-NPU_MODEL_ROOT_CONFIG(Rsqrt, DEFAULT_RSQRT_CONFIG)
+NPU_MODEL_ROOT_CONFIG(Sqrt, DEFAULT_SQRT_CONFIG, NPU_MODEL_IS_EXACT)
+NPU_MODEL_ROOT_CONFIG(Rsqrt, DEFAULT_RSQRT_CONFIG, false)
 NPU_MODEL_FLUSH_CONFIG(Exp, DEFAULT_EXP_CONFIG)
 NPU_MODEL_FLUSH_CONFIG(Ln, DEFAULT_LN_CONFIG)
 NPU_MODEL_FLUSH_CONFIG(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
@@ -78,7 +79,7 @@ NPU_MODEL_FLUSH_CONFIG(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
                    src.Erased(p.srcBlkStride, p.srcRepStride), {}, mask.Times<isSetMask>(repeats), \
                    config);                                                                        \
   }
-#define NPU_MODEL_UNARY(Name) NPU_MODEL_UNARY_FORMS(Name, npu_model::Config::Absent, )
+#define NPU_MODEL_UNARY(Name) NPU_MODEL_UNARY_FORMS(Name, {}, )
 #define NPU_MODEL_CONFIGURED_UNARY(Name, fallback) \
   NPU_MODEL_UNARY_FORMS(Name, config.Erased(), , const Name##Config& config = fallback)
 NPU_MODEL_UNARY(Abs)
@@ -109,7 +110,7 @@ NPU_MODEL_CONFIGURED_UNARY(Reciprocal, DEFAULT_RECIPROCAL_CONFIG)
 // Sources have the type T of the destination, or their own type U.
 #define NPU_MODEL_BINARY_HEAD_T(...) template <typename T, bool isSetMask = true __VA_ARGS__>
 #define NPU_MODEL_BINARY_HEAD_U(...) template <typename T, typename U, bool isSetMask = true>
-#define NPU_MODEL_BINARY(Name) NPU_MODEL_BINARY_FORMS(Name, T, npu_model::Config::Absent, )
+#define NPU_MODEL_BINARY(Name) NPU_MODEL_BINARY_FORMS(Name, T, {}, )
 NPU_MODEL_BINARY(Add)
 NPU_MODEL_BINARY(Sub)
 NPU_MODEL_BINARY(Mul)
@@ -119,7 +120,7 @@ NPU_MODEL_BINARY(And)
 NPU_MODEL_BINARY(Or)
 NPU_MODEL_BINARY(FusedMulAdd)
 NPU_MODEL_BINARY_FORMS(Div, T, config.Erased(), , const DivConfig& config = DEFAULT_DIV_CONFIG)
-NPU_MODEL_BINARY_FORMS(MulAddDst, U, npu_model::Config::Absent, , typename U)
+NPU_MODEL_BINARY_FORMS(MulAddDst, U, {}, , typename U)
 
 #define NPU_MODEL_SCALAR_FORMS(Name, Src, ...)                                           \
   template <__VA_ARGS__, bool isSetMask = true>                                          \

@@ -20,7 +20,8 @@ struct MapCall {
            NameOf(dst.type));
     if (extent.form != Extent::Count && !Has(kWords, dst.type))
       Fail(call, "the repeat form does not support %s", NameOf(dst.type));
-    Require(call, config == Config::Absent || current->is950, "only the 950 takes a config");
+    Require(call, !config.given || current->is950, "only the 950 takes a config");
+    Require(call, !config.floatOnly || dst.type == Type::F32, "this algorithm is only for float");
     if (function.rules & kShifts) {
       if (b.kind == Operand::Scalar && !ShiftFits(b.bits))
         Fail(call, "the shift amount is %ld, outside 0..%u", long(ToInteger(b.bits, b.type)),
@@ -32,10 +33,8 @@ struct MapCall {
     if (IsCall(call, "Fmod"))
       Require(call, a.local.bytes == b.local.bytes, "the sources differ in length");
     if (IsCall(call, "Power")) {
-      Require(call, dst.type != Type::BF16 || config == Config::Precise,
-              "bfloat16_t needs DOUBLE_FLOAT_TECH");
-      Require(call, IsFloat(dst.type) || config != Config::Precise,
-              "DOUBLE_FLOAT_TECH is only for floats");
+      Require(call, dst.type != Type::BF16 || config.precise, "bfloat16_t needs DOUBLE_FLOAT_TECH");
+      Require(call, IsFloat(dst.type) || !config.precise, "DOUBLE_FLOAT_TECH is only for floats");
     }
   }
 
@@ -63,20 +62,16 @@ struct MapCall {
 
   Lane Integer(Lane x, Lane y, Lane old, uint64_t lane) const {
     auto wide = [&](Lane narrow) { return uint64_t(ToInteger(narrow.bits, dst.type)); };
-    Integers inputs{wide(x), wide(y), wide(old), dst.type, lane, false, nullptr};
+    Integers inputs{call, wide(x), wide(y), wide(old), dst.type, lane, false};
     uint64_t bits = function.integer(inputs);
     return inputs.unspecified ? Unknown(OriginOf(call, inputs.unspecified)) : Known(bits);
   }
 
   Lane Real(Lane x, Lane y, Lane old, uint64_t lane, bool flushes, int error) const {
-    Reals inputs{ToReal(x.bits, a.type),
-                 ToReal(y.bits, a.type),
-                 ToReal(old.bits, dst.type),
-                 dst.type,
-                 lane,
-                 config == Config::Precise,
-                 nullptr};
-    if (flushes) inputs.a = Flushed(inputs.a, a.type), inputs.b = Flushed(inputs.b, a.type);
+    auto in = [&](Lane one) {
+      return flushes ? Flushed(ToReal(one.bits, a.type), a.type) : ToReal(one.bits, a.type);
+    };
+    Reals inputs{call, in(x), in(y), ToReal(old.bits, dst.type), dst.type, lane, config.precise};
     double value = function.real(inputs);
     if (inputs.unspecified) return Unknown(OriginOf(call, inputs.unspecified));
     if (flushes) value = Flushed(RoundedTo(dst.type, value), dst.type);
@@ -85,9 +80,10 @@ struct MapCall {
   }
 
   void Run(const Walk& walk) const {
-    bool flushes = current->is950 && (function.rules & kFlushes) && config != Config::Precise;
+    bool flushes = current->is950 && (function.rules & kFlushes) && !config.precise;
     int error = function.rules & kDivides ? current->settings.divisionError : 0;
     bool readsDst = function.rules & kReadsDst, hasB = b.kind == Operand::Tensor;
+    bool loops = !current->is950 && dst.type == Type::I32 && IsCall(call, "Power");
     // Kept between calls, since allocating them takes as long as the arithmetic.
     static thread_local Lanes kept[3];
     Lanes &xs = kept[0], &ys = kept[1], &olds = kept[2];
@@ -97,6 +93,9 @@ struct MapCall {
       if (readsDst) walk.Read(dst, step, olds);
       for (size_t i = 0, count = xs.size(); i < count; ++i) {
         Lane x = xs[i], y = hasB ? ys[i] : Known(b.bits), old = readsDst ? olds[i] : Known(0);
+        if (loops && y.unknown)
+          Fail(call, "its loop may not end, since an exponent is uninitialised: %s",
+               Explain(y.origin).c_str());
         if (function.bitwise) xs[i] = Bitwise(x, y);
         else if (x.unknown | y.unknown | old.unknown)
           xs[i] = Unknown((x.unknown ? x : y.unknown ? y : old).origin);
@@ -114,6 +113,10 @@ NPU_MODEL_CORE void Map(Call call, const Operand& dst, const Operand& a, const O
     return Map(call, AsType(dst, Type::U16), AsType(a, Type::U16), AsType(b, Type::U16), extent);
   MapCall map{call, FunctionOf(call), dst, a, b, extent, config};
   map.CheckOperands();
+  if (!current->is950 && IsCall(call, "CreateVecIndex")) {  // SetValue makes its first block.
+    Access(call, PIPE_S, dst.local, 0, SizeOf(dst.type), true);
+    Await(PIPE_V, Signal(PIPE_S));
+  }
   BeginVector(call, LengthOf(extent), {dst, a, b});
   Walk walk(call, extent, dst.type);
   map.CheckOverlap(walk);

@@ -1,7 +1,7 @@
 // The element-wise functions: a row for each call, with its types, rules and meaning.
 #pragma once
 
-#include "meanings.h"
+#include "approximations.h"
 
 namespace npu_model {
 
@@ -30,25 +30,34 @@ namespace meaning {
 
 #define NPU_MODEL_REAL(value) [](Reals& x) -> double { return value; }
 #define NPU_MODEL_INTEGER(value) [](Integers& x) -> uint64_t { return value; }
+#define NPU_MODEL_BOTH(value) NPU_MODEL_REAL(value), NPU_MODEL_INTEGER(value)
 #define NPU_MODEL_MATH_ROW(name, halfTemporary, floatTemporary, value) \
   {name, kFloats, 0, kMath, NPU_MODEL_REAL(value), nullptr, nullptr, halfTemporary, floatTemporary}
 
 constexpr Types kScalarExtras = kInt8 | kInt64 | kBF16;
+constexpr auto Div = NPU_MODEL_REAL(x.a / x.b);
+constexpr auto WholeDiv = NPU_MODEL_INTEGER(Quotient(x, x.a, x.b));
+constexpr auto Max = NPU_MODEL_REAL(Larger(x.a, x.b));
+constexpr auto WholeMax = NPU_MODEL_INTEGER(IntegerLess(x.a, x.b, x.type) ? x.b : x.a);
+constexpr auto Min = NPU_MODEL_REAL(Smaller(x.a, x.b));
+constexpr auto WholeMin = NPU_MODEL_INTEGER(IntegerLess(x.a, x.b, x.type) ? x.a : x.b);
+constexpr auto AddProduct = NPU_MODEL_REAL(MultiplyAdd(x, x.a, x.b, x.old));
+constexpr auto WholeAddProduct = NPU_MODEL_INTEGER(x.a * x.b + x.old);
 
 inline constexpr Function kFunctions[] = {
-    {"Add", kCommon, kNumbers, kAccumulates, Add<double>, Add<uint64_t>},
-    {"Sub", kCommon, kNumbers, kAccumulates, Sub<double>, Sub<uint64_t>},
-    {"Mul", kCommon, kNumbers & ~kInt8, kAccumulates, Mul<double>, Mul<uint64_t>},
-    {"Div", kFloats, kInts & ~kInt8, kFlushes | kDivides, Div, Div},
-    {"Max", kCommon, kNumbers, kAccumulates, Max, Max},
-    {"Min", kCommon, kNumbers, kAccumulates, Min, Min},
-    {"Adds", kCommon, kScalarExtras, 0, Add<double>, Add<uint64_t>},
-    {"Subs", 0, kCommon | kInt64 | kBF16, 0, Sub<double>, Sub<uint64_t>},
-    {"Muls", kCommon, kInt64 | kBF16, 0, Mul<double>, Mul<uint64_t>},
-    {"Divs", 0, kFloats | kInt64, kFlushes | kDivides, Div, Div},
-    {"Maxs", kCommon, kScalarExtras, 0, Max, Max},
-    {"Mins", kCommon, kScalarExtras, 0, Min, Min},
-    {"Neg", 0, kFloats | kSigned, 0, Neg<double>, Neg<uint64_t>},
+    {"Add", kCommon, kNumbers, kAccumulates, NPU_MODEL_BOTH(x.a + x.b)},
+    {"Sub", kCommon, kNumbers, kAccumulates, NPU_MODEL_BOTH(x.a - x.b)},
+    {"Mul", kCommon, kNumbers & ~kInt8, kAccumulates, NPU_MODEL_BOTH(x.a * x.b)},
+    {"Div", kFloats, kInts & ~kInt8, kFlushes | kDivides, Div, WholeDiv},
+    {"Max", kCommon, kNumbers, kAccumulates, Max, WholeMax},
+    {"Min", kCommon, kNumbers, kAccumulates, Min, WholeMin},
+    {"Adds", kCommon, kScalarExtras, 0, NPU_MODEL_BOTH(x.a + x.b)},
+    {"Subs", 0, kCommon | kInt64 | kBF16, 0, NPU_MODEL_BOTH(x.a - x.b)},
+    {"Muls", kCommon, kInt64 | kBF16, 0, NPU_MODEL_BOTH(x.a * x.b)},
+    {"Divs", 0, kFloats | kInt64, kFlushes | kDivides, Div, WholeDiv},
+    {"Maxs", kCommon, kScalarExtras, 0, Max, WholeMax},
+    {"Mins", kCommon, kScalarExtras, 0, Min, WholeMin},
+    {"Neg", 0, kFloats | kSigned, 0, NPU_MODEL_BOTH(-x.a)},
     {"Exp", kFloats, 0, kFlushes, NPU_MODEL_REAL(std::exp(x.a))},
     {"Ln", kFloats, 0, kFlushes, NPU_MODEL_REAL(std::log(x.a))},
     {"Sqrt", kFloats, 0, kFlushes, NPU_MODEL_REAL(std::sqrt(x.a))},
@@ -60,12 +69,12 @@ inline constexpr Function kFunctions[] = {
     {"Relu", kFloats | kI32, kI64, 0, NPU_MODEL_REAL(Larger(x.a, 0)),
      NPU_MODEL_INTEGER(int64_t(x.a) < 0 ? 0 : x.a)},
     {"LeakyRelu", kFloats, 0, 0, NPU_MODEL_REAL(x.a < 0 ? x.a * x.b : x.a)},
-    {"Axpy", kFloats, kInt64 | kBF16, kReadsDst, AddProduct, AddProduct},
-    {"MulAddDst", kFloats, kInt64, kReadsDst, AddProduct, AddProduct},
+    {"Axpy", kFloats, kInt64 | kBF16, kReadsDst, AddProduct, WholeAddProduct},
+    {"MulAddDst", kFloats, kInt64, kReadsDst, AddProduct, WholeAddProduct},
     {"FusedMulAdd", kFloats, kInt64 | kBF16, kReadsDst,
      NPU_MODEL_REAL(MultiplyAdd(x, x.a, x.old, x.b)), NPU_MODEL_INTEGER(x.a * x.old + x.b)},
-    {"CreateVecIndex", kCommon, kI8 | kI64, 0, Progression<double>, Progression<uint64_t>},
-    {"Arange", kCommon, kI64, 0, Progression<double>, Progression<uint64_t>},
+    {"CreateVecIndex", kCommon, kI8 | kI64, 0, NPU_MODEL_BOTH(x.a + x.lane * x.b)},
+    {"Arange", kCommon, kI64, 0, NPU_MODEL_BOTH(x.a + x.lane * x.b)},
 
     {"Duplicate", kWords, kNumbers | kBool, 0, nullptr, nullptr, Same},
     {"Copy", kWords, kNumbers, 0, nullptr, nullptr, Same},
@@ -85,25 +94,24 @@ inline constexpr Function kFunctions[] = {
     {"Trunc", kFloats, 0, kHighLevel, NPU_MODEL_REAL(Integral(x.a, RoundMode::CAST_TRUNC)), nullptr,
      nullptr, 512, 256},
     {"Gelu", kFloats, 0, kHighLevel, Gelu, nullptr, nullptr, 768, 768},
-    NPU_MODEL_MATH_ROW("Tanh", 1024, 256, Tanh(x)),
-    NPU_MODEL_MATH_ROW("Sin", 2048, 768, Periodic(x, std::sin)),
-    NPU_MODEL_MATH_ROW("Cos", 2048, 768, Periodic(x, std::cos)),
+    NPU_MODEL_MATH_ROW("Tanh", 1024, 256, Tanh(x.a)),
+    NPU_MODEL_MATH_ROW("Sin", 2048, 768, Periodic(x, std::sin, Sin)),
+    NPU_MODEL_MATH_ROW("Cos", 2048, 768, Periodic(x, std::cos, Cos)),
     NPU_MODEL_MATH_ROW("Tan", 2560, 1024,
-                       std::fabs(x.a) == 65504 ? kOutOfRange : Periodic(x, std::tan)),
-    NPU_MODEL_MATH_ROW("Atan", 3072, 1280, std::atan(x.a)),
-    NPU_MODEL_MATH_ROW("Asin", 1536, 512, Within(x.a, -1, 1, std::asin)),
-    NPU_MODEL_MATH_ROW("Acos", 1536, 512, Within(x.a, -1, 1, std::acos)),
-    NPU_MODEL_MATH_ROW("Sinh", 1024, 256, std::sinh(x.a)),
-    NPU_MODEL_MATH_ROW("Cosh", 1536, 512, std::cosh(x.a)),
-    NPU_MODEL_MATH_ROW("Asinh", 768, 768, Within(x.a, -65504, 65504, std::asinh)),
-    NPU_MODEL_MATH_ROW("Acosh", 512, 256, Within(x.a, 1, 65504, std::acosh)),
-    NPU_MODEL_MATH_ROW("Atanh", 1024, 256, Atanh(x)),
-    NPU_MODEL_MATH_ROW("Lgamma", 6656, 2048, Lgamma(x)),
-    NPU_MODEL_MATH_ROW("Erf", 2048, 768, std::erf(Smaller(Larger(x.a, -3.92), 3.92))),
-    NPU_MODEL_MATH_ROW("Log", 0, 0, std::log(x.a)),
-    NPU_MODEL_MATH_ROW("Log2", 256, 0, float(std::log(x.a)) * 1.4426950408889634f),
-    NPU_MODEL_MATH_ROW("Log10", 0, 0,
-                       RoundedTo(x.type, std::log(x.a)) * RoundedTo(x.type, 0.4342944819032518)),
+                       std::fabs(x.a) == 65504 ? kOutOfRange : Periodic(x, std::tan, Tan)),
+    NPU_MODEL_MATH_ROW("Atan", 3072, 1280, Atan(x.a)),
+    NPU_MODEL_MATH_ROW("Asin", 1536, 512, Within(x.a, -1, 1, Asin(x.a))),
+    NPU_MODEL_MATH_ROW("Acos", 1536, 512, Within(x.a, -1, 1, -(Asin(x.a) - kHalfPi))),
+    NPU_MODEL_MATH_ROW("Sinh", 1024, 256, Sinh(x.a)),
+    NPU_MODEL_MATH_ROW("Cosh", 1536, 512, Cosh(x.a)),
+    NPU_MODEL_MATH_ROW("Asinh", 768, 768, Within(x.a, -65504, 65504, Asinh(x.a))),
+    NPU_MODEL_MATH_ROW("Acosh", 512, 256, Within(x.a, 1, 65504, Acosh(x.a))),
+    NPU_MODEL_MATH_ROW("Atanh", 1024, 256, Within(std::fabs(x.a), 0.001, 0.99, std::atanh(x.a))),
+    NPU_MODEL_MATH_ROW("Lgamma", 6656, 2048, Lgamma(x.a)),
+    NPU_MODEL_MATH_ROW("Erf", 2048, 768, Erf(x.a)),
+    NPU_MODEL_MATH_ROW("Log", 0, 0, Ln(x.a)),
+    NPU_MODEL_MATH_ROW("Log2", 256, 0, Ln(x.a) * float(M_LOG2E)),
+    NPU_MODEL_MATH_ROW("Log10", 0, 0, RoundedTo(x.type, Ln(x.a)) * RoundedTo(x.type, M_LOG10E)),
     NPU_MODEL_MATH_ROW("Floor", 512, 0, Integral(x.a, RoundMode::CAST_FLOOR)),
     NPU_MODEL_MATH_ROW("Ceil", 512, 256, Integral(x.a, RoundMode::CAST_CEIL)),
     NPU_MODEL_MATH_ROW("Round", 256, 0, Integral(x.a, RoundMode::CAST_RINT)),

@@ -104,7 +104,11 @@ struct Extent {
 };
 
 // What a config argument asks for; only the 950 has them.
-enum class Config : uint8_t { Absent, Default, Precise };
+struct Config {
+  bool given = false;
+  bool precise = false;  // Keeps subnormals, or takes the full range, or works in higher precision.
+  bool floatOnly = false;
+};
 
 // The rows of a DMA. Gaps run from the end of one row to the start of the next, in bytes.
 struct Transfer {
@@ -120,6 +124,7 @@ enum class Role : uint8_t { Input, InOut, Output, Scratch };
 struct LaunchSettings {
   uint64_t tilingKey = 0;
   int divisionError = 0;
+  bool autoSync = true;
 };
 
 // What passes between the caller and an entry; toolchain.py has the same layout.
@@ -191,7 +196,7 @@ NPU_MODEL_CORE uint64_t ScalarAtomic(Call, Atomic, Type, void* address, uint64_t
 
 // elementwise.h; the call's name selects the function
 NPU_MODEL_CORE void Map(Call, const Operand& dst, const Operand& a, const Operand& b, Extent,
-                        Config = Config::Absent, const Operand& tmp = {});
+                        Config = {}, const Operand& tmp = {});
 
 // cast.h
 NPU_MODEL_CORE void Convert(Call, const Operand& dst, const Operand& src, RoundMode, Extent);

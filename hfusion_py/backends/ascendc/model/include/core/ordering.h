@@ -37,28 +37,34 @@ inline void RequireOrder(Call call, pipe_t pipe, pipe_t earlier, uint64_t tick, 
     Fail(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what, first);
   Fail(call,
        "nothing orders this (pipe %s) after an earlier %s (pipe %s); use a queue between the two, "
-       "or "
-       "SetFlag and WaitFlag on HardEvent::%s_%s",
+       "or SetFlag and WaitFlag on HardEvent::%s_%s",
        second, what, first, first, second);
 }
 
-// The compiler orders GetValue and SetValue with everything, and vector calls with each other.
+// Automatic synchronisation orders GetValue and SetValue with everything, and vector calls with
+// each other. The 950 does the latter in hardware.
 inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t bytes,
                              bool writes) {
-  if (pipe == PIPE_S || bytes == 0) return;
-  Core& core = current->core;
-  const Ticks& complete = core.complete[pipe];
-  UnifiedBuffer::History* blocks = current->ub.blocks.data();
+  bool autoSync = current->settings.autoSync;
+  if ((pipe == PIPE_S && autoSync) || bytes == 0) return;
+  if (pipe == PIPE_S) Issue(pipe);
+  bool inOrder = pipe == PIPE_S || (pipe == PIPE_V && (autoSync || current->is950));
+  const Ticks& complete = current->core.complete[pipe];
+  uint64_t now = current->core.issued[pipe];
   for (uint32_t block = address / kBlock; block <= (address + bytes - 1) / kBlock; ++block) {
-    UnifiedBuffer::History& history = blocks[block];
-    for (pipe_t other : {PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
-      if (other == pipe && (pipe == PIPE_V || history.written[pipe] == core.issued[pipe])) continue;
+    UnifiedBuffer::History& history = current->ub.blocks[block];
+    for (pipe_t other : {PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3}) {
+      if (other == pipe && (inOrder || history.written[pipe] == now)) continue;
+      uint64_t read = history.read[other];
+      if (other == pipe && read == now) read = history.readBefore;
       if (history.written[other] > complete[other])
         RequireOrder(call, pipe, other, history.written[other], "write to the same UB");
-      if (writes && history.read[other] > complete[other])
-        RequireOrder(call, pipe, other, history.read[other], "read of the same UB");
+      if (writes && read > complete[other])
+        RequireOrder(call, pipe, other, read, "read of the same UB");
     }
-    (writes ? history.written : history.read)[pipe] = core.issued[pipe];
+    if (pipe == PIPE_V && !writes && history.read[pipe] != now)
+      history.readBefore = history.read[pipe];
+    (writes ? history.written : history.read)[pipe] = now;
   }
 }
 

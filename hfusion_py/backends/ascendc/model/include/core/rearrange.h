@@ -65,13 +65,15 @@ NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& sr
   RequireType(call, dst.type, kWords, kNumbers);
   BeginVector(call, count, {dst, src, offsets});
   uint32_t size = SizeOf(dst.type);
+  Require(call, current->is950 || count * size < 256 * kRepeat, "the repeats are more than 255");
   Span written(dst, count);
   RequireSameOrApart(call, written, {offsets, uint64_t(count)});
   Lanes lanes;
   for (Lane offset : Read(call, offsets, 0, count)) {
     if (offset.unknown)
       Fail(call, "an offset is uninitialised: %s", Explain(offset.origin).c_str());
-    uint64_t at = offset.bits + base;
+    // The 950 numbers narrow elements in 16 bits.
+    uint64_t at = (current->is950 && size < 4 ? offset.bits % (size << 16) : offset.bits) + base;
     if (at % size) Fail(call, "byte offset %ld is not aligned to the element size", long(at));
     Append(call, src, at / size, 1, lanes);
     Span element(src, at / size + 1);
@@ -95,7 +97,7 @@ inline uint64_t BroadcastTemporary(Type type, uint64_t srcCount, uint64_t dstCou
 NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src,
                            const uint32_t* dstShape, const uint32_t* srcShape, int rank, int axis,
                            const Operand& tmp) {
-  RequireType(call, dst.type, axis < 0 ? 0 : kInt8 | kFloats, kNumbers);
+  RequireType(call, dst.type, axis < 0 ? 0 : kInt8 | kFloats, axis < 0 ? kNumbers : kWords);
   Require(call, rank >= 1 && rank <= (axis < 0 ? 9 : 2) && axis < rank,
           "it does not support this rank or axis");
   uint64_t srcCount = 1, dstCount = 1, row = dstShape[rank - 1];
@@ -112,9 +114,12 @@ NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src,
     Fail(call, "along axis 0, rows must be aligned to 32 bytes");
   BeginVector(call, dstCount, {dst, src});
   RequireApart(call, {dst, dstCount}, {src, srcCount});
-  UseTemporary(call, tmp,
-               current->is950 ? 0 : BroadcastTemporary(dst.type, srcCount, dstCount, axis, row),
-               {{dst, dstCount}, {src, srcCount}});
+  // The 950 ignores tmp, and keeps the indices for narrow rows in unallocated UB.
+  bool gathers = srcCount > 1 && srcCount != dstCount && row * SizeOf(dst.type) < kRepeat / 2;
+  if (current->is950) UseTemporary(call, {}, gathers ? 2 * kRepeat : 0, {});
+  else
+    UseTemporary(call, tmp, BroadcastTemporary(dst.type, srcCount, dstCount, axis, row),
+                 {{dst, dstCount}, {src, srcCount}});
   Lanes values = Read(call, src, 0, srcCount), lanes(dstCount);
   for (uint32_t index = 0; index < dstCount; ++index) {
     uint32_t from = 0, rest = index, stride = 1;

@@ -68,6 +68,7 @@ struct Core {
 struct UnifiedBuffer {
   struct History {
     Ticks read, written;
+    uint64_t readBefore;  // The vector call that read it before the latest one to do so.
   };
   std::vector<uint8_t> data, unknown;  // A set bit of `unknown` marks a bit with no defined value.
   std::vector<uint16_t> origin;

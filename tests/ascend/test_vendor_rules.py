@@ -1,0 +1,153 @@
+"""Rules that only the vendor's source shows. Each kernel is right, and is not once its fix is out.
+
+tests/ascendc_model holds the model to the same rules, with kernels written for the purpose.
+"""
+
+import re
+
+import numpy as np
+import pytest
+from support.programs import Dim, Writer
+from support.vec_programs import compile_quietly
+
+import hfusion_py as hf
+from hfusion_py.backends.ascendc import simulator as runner
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.compare import same_bits
+
+A2, A5 = "ascend910b", "ascend950"
+
+
+@pytest.fixture
+def edit_printed(monkeypatch):
+    """Replaces a pattern in the files that are built from then on."""
+    build = runner.build
+
+    def edit(pattern, new):
+        def edited(sources, *rest):
+            changed = {name: re.sub(pattern, new, text) for name, text in sources.items()}
+            assert changed != sources, f"nothing printed matches {pattern}"
+            return build(changed, *rest)
+
+        monkeypatch.setattr(runner, "build", edited)
+
+    return edit
+
+
+def is_right(text, target, *args, lowered=None):
+    actual = compile_quietly(lowered or text, target)(*args)
+    return same_bits(actual, hf.compile(text, backend="reference")(*args))
+
+
+def less_its_row_maximum(shape):
+    w = Writer()
+    x = w.arg("f32", shape)
+    text = w.text(w.apply("sub", x, w.broadcast(w.reduce("maximumf", x, [1]), w.dims(x), [1])))
+    return text, np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def every_other(element, dtype, length):
+    w = Writer()
+    text = w.text(w.slice(w.arg(element, (length,)), [Dim(0)], [Dim(length // 2)], [Dim(2)]))
+    return text, (np.arange(length) % 251).astype(dtype)
+
+
+@pytest.mark.parametrize("function", ["div", "sqrt"])
+def test_the_950_divides_halves_exactly_only_as_floats(function, edit_printed):
+    w, x = Writer(), np.arange(1, 0x7C00, 31, dtype=np.uint16).view(np.float16)
+    args = [x, x[::-1].copy()][: 1 + (function == "div")]
+    text = w.text(w.apply(function, *(w.arg("f16", x.shape) for _ in args)))
+    assert is_right(text, A5, *args)
+    halves = r"\1<half, \2>(out0Local" + ", arg0Local" * len(args) + ", columns);"
+    edit_printed(r"(Div|Sqrt)<float, (\w+)>.*", halves)
+    with pytest.raises(HFusionError, match="this algorithm is only for float"):
+        is_right(text, A5, *args)
+
+
+def test_the_950_broadcasts_an_i64_along_a_row_as_two_words():
+    w = Writer()
+    text = w.text(w.broadcast(w.arg("i64", (50,)), [Dim(50), Dim(7)], [1]))
+    assert is_right(text, A5, np.random.default_rng(0).integers(-(2**63), 2**63, 50))
+    assert hf.explain(text, target=A5).to_dict()["kernels"][0]["scalar_loops"] == 0
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("i8", np.int8), ("f16", np.float16)])
+def test_the_950_gathers_narrow_elements_in_batches(element, dtype, edit_printed):
+    text, x = every_other(element, dtype, 20_000)
+    # One buffer in each queue leaves room for a tile that reaches past 16-bit indices.
+    lowered = hf.to_text(hf.run_passes(text, "lower-to-ascend950"))
+    lowered = re.sub(r"(tile_elements|tile_columns) = \d+", r"\1 = 5120", lowered)
+    lowered = lowered.replace("queue_depth = 2", "queue_depth = 1")
+    assert is_right(text, A5, x, lowered=lowered)
+    edit_printed("GATHERED_LANES = 2048", "GATHERED_LANES = 5120")
+    assert not is_right(text, A5, x, lowered=lowered)
+
+
+def test_the_950_keeps_ub_unallocated_for_broadcast(edit_printed):
+    text, x = less_its_row_maximum((20_000, 12))
+    assert is_right(text, A5, x)
+    (kernel,) = hf.explain(text, target=A5).to_dict()["kernels"]
+    rest = 248 * 1024 - kernel["scratch_bytes"] - 256
+    filler = f"TBuf<TPosition::VECCALC> rest; pipe.InitBuffer(rest, {rest});"
+    edit_printed(r"op\.Process\(\);", filler + r"\g<0>")
+    with pytest.raises(HFusionError, match=r"Broadcast .* 256 of UB are unallocated"):
+        is_right(text, A5, x)
+
+
+def test_no_tile_on_the_950_takes_the_last_512_bytes():
+    w = Writer()
+    text = w.text(w.apply("abs", w.arg("f32", (1,), (True,))))
+    with pytest.raises(HFusionError, match="needs 253952 bytes of UB"):
+        hf.emit_ascendc(text, target=A5, tile_elements=253952 // 16)
+
+
+def test_integer_powers_on_a2_take_any_exponent_and_any_padding():
+    w = Writer()
+    x, y = w.arg("i32", (4, 3)), w.broadcast(w.arg("i32", (3,)), [Dim(4), Dim(3)], [0])
+    bases = np.int32([[3, -1, 7], [1, 2, -5], [0, 9, -1], [11, 1, 2]])
+    assert is_right(w.text(w.apply("powi", x, y)), A2, bases, np.int32([2**31 - 1, 5, -3]))
+
+
+def test_a_constant_integer_power_is_a_few_products():
+    w = Writer()
+    files = hf.emit_ascendc(w.text(w.apply("powi", w.arg("i32", (64,)), 5)))
+    assert files["op_kernel/main_custom_kernel.h"].count(" Mul(") == 3
+
+
+@pytest.mark.parametrize(
+    ("case", "taken_out", "says"),
+    [
+        (
+            less_its_row_maximum((40, 100)),
+            r"(?m)^ {8}PipeBarrier<PIPE_V>\(\);",
+            "PipeBarrier<PIPE_V>",
+        ),
+        (less_its_row_maximum((1, 100)), r"Synchronize<HardEvent::V_S>\(\);", "HardEvent::V_S"),
+        (
+            every_other("f32", np.float32, 3_000_000),
+            r"Synchronize<HardEvent::V_S>\(\);",
+            "HardEvent::V_S",
+        ),
+        (every_other("i8", np.int8, 100), r"Synchronize<HardEvent::S_V>\(\);", "HardEvent::S_MTE3"),
+    ],
+    ids=["vector calls", "a scalar operand", "CreateVecIndex", "a scalar loop"],
+)
+def test_kernels_need_no_automatic_synchronisation(case, taken_out, says, edit_printed):
+    text, x = case
+    assert is_right(text, A2, x)
+    edit_printed(taken_out, "")
+    with pytest.raises(HFusionError, match=f"nothing orders this.*{says}"):
+        is_right(text, A2, x)
+
+
+def test_only_calls_that_depend_on_each_other_have_a_barrier_between():
+    w = Writer()
+    x, y = (w.apply("abs", w.arg("f32", (64,))) for _ in range(2))
+    text = w.text(w.apply("add", x, y))
+
+    def calls(target):
+        kernel = hf.emit_ascendc(text, target=target)["op_kernel/main_custom_kernel.h"]
+        return " ".join(re.findall(r"\b(Abs|Add|PipeBarrier)\b", kernel))
+
+    assert calls(A2) == "PipeBarrier Abs Abs PipeBarrier Add"
+    assert calls(A5) == "Abs Abs Add"
