@@ -63,7 +63,7 @@ def _native_copy(dest: Array, source: Array, threads: int) -> None:
 
 
 def _simulator(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
-    from hfusion_py.backends.ascendc.simulator import SimulatedFunction
+    from hfusion_py.backends.ascendc.runner import SimulatedFunction
 
     target = target_of(module)
     assert isinstance(target, AscendTarget)

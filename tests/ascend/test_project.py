@@ -13,8 +13,8 @@ import pytest
 from support.programs import Writer
 
 import hfusion_py as hf
-from hfusion_py.backends.ascendc.model.toolchain import INCLUDE_DIR, build
 from hfusion_py.errors import HFusionError, HFusionWarning
+from hfusion_py.simulator.toolchain import INCLUDE_DIR, build
 from hfusion_py.targets import TARGETS
 
 HERE = Path(__file__).parent

@@ -1,6 +1,6 @@
 """Rules that only the vendor's source shows. Each kernel is right, and is not once its fix is out.
 
-tests/ascendc_model holds the model to the same rules, with kernels written for the purpose.
+tests/simulator holds the model to the same rules, with kernels written for the purpose.
 """
 
 import re
@@ -11,7 +11,7 @@ from support.programs import Dim, Writer
 from support.vec_programs import compile_quietly
 
 import hfusion_py as hf
-from hfusion_py.backends.ascendc import simulator as runner
+from hfusion_py.backends.ascendc import runner
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.compare import same_bits
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.backends.ascendc.model.toolchain import Counters, build
 from hfusion_py.backends.ascendc.program import Kind, Port, Program
 from hfusion_py.backends.ascendc.sources import shared_sources
 from hfusion_py.backends.ascendc.text import Lines
@@ -14,6 +13,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host import HostFunction
 from hfusion_py.runtime.memory import underlying
+from hfusion_py.simulator.toolchain import Counters, build
 from hfusion_py.targets import AscendTarget
 
 _MAIN = "harness.cpp"

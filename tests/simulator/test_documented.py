@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from hfusion_py.backends.ascendc.model.toolchain import build
 from hfusion_py.errors import HFusionError
+from hfusion_py.simulator.toolchain import build
 
 TARGETS = ["ascend910b", "ascend910_93", "ascend950"]
 POWER_TYPES = [(t, dtype) for t in TARGETS for dtype in (np.float16, np.float32, np.int32)]

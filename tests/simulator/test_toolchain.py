@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from hfusion_py.backends.ascendc.model import toolchain
-from hfusion_py.backends.ascendc.model.toolchain import build
 from hfusion_py.errors import HFusionError
+from hfusion_py.simulator import toolchain
+from hfusion_py.simulator.toolchain import build
 
 TARGET = "ascend910b"
 FILL = """

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hfusion_py.backends.ascendc.model.toolchain import build
+from hfusion_py.simulator.toolchain import build
 
 
 class Bench:
