@@ -1,4 +1,4 @@
-"""The workloads as numpy functions against their MLIR, and what a cached call adds.
+"""The workloads as numpy functions against their MLIR, what a cached call adds, and a recurrence.
 
 python benchmarks/frontend.py [BACKEND ...]
 """
@@ -96,6 +96,21 @@ def overhead_rows(backend):
         yield name, f"{bare:.1f}", f"{cached:.1f}", ratio((cached - bare) / bare)
 
 
+def recurrence(x):
+    y = x.copy()
+    for i in range(1, len(x)):
+        y[i] = y[i - 1] * 0.5 + x[i]
+    return y
+
+
+def recurrence_row(backend):
+    x = np.random.default_rng(0).standard_normal((200, 8192), np.float32)
+    runs = {"eager": partial(recurrence, x), "jit": partial(hf.jit(recurrence, backend=backend), x)}
+    np.testing.assert_array_equal(runs["jit"](), runs["eager"]())
+    eager, jit = race(runs).values()
+    return "200 x 8,192", f"{eager * 1e3:.1f}", f"{jit * 1e3:.1f}", ratio(jit / eager)
+
+
 def main():
     print_machine()
     for backend in sys.argv[1:] or ("numpy", "native"):
@@ -103,6 +118,8 @@ def main():
         print_table((f"Workload, {backend}", "MLIR, ms", "jit, ms", "jit / MLIR"), rows)
         header = (f"1,024 elements, {backend}", "Program, us", "Cached call, us", "Added / program")
         print_table(header, overhead_rows(backend))
+        header = (f"A loop over rows, {backend}", "Eager, ms", "jit, ms", "jit / eager")
+        print_table(header, [recurrence_row(backend)])
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ DIALECTS = {
     "annotation": "Annotation",
     "arith": "Arith",
     "bufferization": "Bufferization",
+    "cf": "Cf",
     "func": "Func",
     "hacc": "Hacc",
     "hfusion": "HFusion",

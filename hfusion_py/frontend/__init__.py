@@ -1,1 +1,1 @@
-"""Python tracing and the formula language."""
+"""The ways from Python to a module: a neutral `builder`, and `numpy` tracing and formulas on it."""

@@ -3,21 +3,13 @@
 import dis
 import gc
 import sys
+import types
 from argparse import Namespace
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence, Set
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
-from types import (
-    CodeType,
-    FunctionType,
-    MappingProxyType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,26 +27,21 @@ MAX_TOTAL_BYTES = 256 << 20
 OWN_PACKAGES: set[str] = set()
 """Those that call `jit`. They are the user's own code even where they are installed."""
 
+Named = Iterable[tuple[str, Any]]
+
 _LIBRARIES = {"hfusion_py", "numpy", *sys.stdlib_module_names}
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 _CONTAINERS = (OrderedDict, dict, list, set, deque, bytearray)
-_WRAPPERS = (
-    tuple,
-    frozenset,
-    MappingProxyType,
-    MethodType,
-    partial,
-    property,
-    staticmethod,
-    classmethod,
-)
+_DESCRIPTORS = (property, staticmethod, classmethod)
+_WRAPPERS = (tuple, frozenset, types.MappingProxyType, types.MethodType, partial, *_DESCRIPTORS)
+_ADDING = ("append", "extend", "add")
 _COMPUTING_NAMES = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple"}
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _NOT_IMPLIED = {*_CONSTRUCTORS, "__repr__", "__str__", "__eq__", "__hash__"}
 """Syntax may call any other special method of an object. These would name all its attributes."""
 
 
-def watch(function: Any, arguments: Mapping[str, Any], place: Location) -> list[Probe]:
+def watch(function: Any, arguments: Named, place: Location) -> list[Probe]:
     walk = _Walk(function, arguments, is_guard=False)
     for path in walk.too_large[:1]:
         message = f"'{path}' is too large to watch, so a change to it will not be seen"
@@ -63,9 +50,7 @@ def watch(function: Any, arguments: Mapping[str, Any], place: Location) -> list[
 
 
 @contextmanager
-def unchanged(
-    function: Any, arguments: Mapping[str, Any], is_traced: Callable[[Any], bool]
-) -> Iterator[None]:
+def unchanged(function: Any, arguments: Named, is_traced: Callable[[Any], bool]) -> Iterator[None]:
     """Refuses and undoes a change to what the function reads, or a traced value left behind."""
     walk = _Walk(function, arguments, is_guard=True)
     try:
@@ -116,7 +101,7 @@ class _Walk:
     A guard also probes what the code only writes, and leaves out what libraries fill in lazily.
     """
 
-    def __init__(self, function: Any, arguments: Mapping[str, Any], is_guard: bool) -> None:
+    def __init__(self, function: Any, arguments: Named, is_guard: bool) -> None:
         self.probes, self.unread = list[Probe](), list[Probe]()
         self.too_large: list[str] = []
         self.places: dict[str, Location] = {}
@@ -126,7 +111,7 @@ class _Walk:
         self._names = _Names()
         """Of attributes. An object may be handed to any function, so all apply to it."""
         self._objects: list[_Attributes] = []
-        for path, value in (("self", function), *arguments.items()):
+        for path, value in (("self", function), *arguments):
             self._add(path, [value])
         while self._pending:
             self._settled = len(self._objects)
@@ -146,7 +131,7 @@ class _Walk:
         for value in values:
             if type(value) not in _PLAIN and id(value) not in self._seen:
                 self._seen[id(value)] = value
-                self._pending.append((path, value))
+                self._pending.append((path[-80:], value))
 
     def _add_object(self, path: str, owner: Any, held: Any = None, is_open: bool = False) -> None:
         self._objects.append(
@@ -164,12 +149,12 @@ class _Walk:
         kind = type(value)
         if issubclass(kind, np.ndarray):
             self._array(path, np.asarray(value))
-        elif kind is FunctionType:
+        elif kind is types.FunctionType:
             self._function(value)
         elif issubclass(kind, type):
             self._class(value)
             self._add(path, [getattr(value, name, None) for name in _CONSTRUCTORS])
-        elif issubclass(kind, ModuleType):
+        elif issubclass(kind, types.ModuleType):
             if not self._is_guard or _is_own(value.__name__):
                 self._add_object(path, vars(value))
         elif str(kind.__module__).startswith("hfusion_py."):
@@ -179,7 +164,10 @@ class _Walk:
             self._instance(path, value, kind)
 
     def _contents(self, path: str, value: Any, kind: type) -> None:
-        if issubclass(kind, _WRAPPERS):
+        if kind is types.BuiltinMethodType:
+            is_bound = type(value.__self__) is not types.ModuleType
+            self._add(path, [value.__self__] * (is_bound and value.__name__ not in _ADDING))
+        elif issubclass(kind, (*_WRAPPERS, MappingView)):
             if self._fits(path, len(items := gc.get_referents(value))):
                 self._add(path, items)
         elif base := next((base for base in _CONTAINERS if issubclass(kind, base)), None):
@@ -191,7 +179,11 @@ class _Walk:
                 self._array(path, from_dlpack(value.detach() if hasattr(kind, "detach") else value))
 
     def _array(self, path: str, array: Array) -> None:
-        if array.nbytes > min(self._bytes, MAX_ARRAY_BYTES):
+        if array.dtype == object:
+            if self._fits(path, array.size):
+                self.probes.append(probes.of_objects(path, array))
+                self._add(path, array.flat)
+        elif array.nbytes > min(self._bytes, MAX_ARRAY_BYTES):
             self.too_large += [path] * array.flags.writeable
         elif array.size and not array.dtype.hasobject:
             self._bytes -= array.nbytes
@@ -199,9 +191,11 @@ class _Walk:
 
     def _instance(self, path: str, value: Any, kind: type) -> None:
         self._class(kind)
-        is_open = _is_own(kind.__module__) or issubclass(kind, SimpleNamespace | Namespace)
+        is_open = _is_own(kind.__module__) or issubclass(kind, types.SimpleNamespace | Namespace)
         for base in (vars(base) for base in kind.__mro__ if "__slots__" in vars(base)):
-            if slots := {name: None for name in base if type(base[name]) is MemberDescriptorType}:
+            if slots := {
+                name: None for name in base if type(base[name]) is types.MemberDescriptorType
+            }:
                 self._add_object(path, value, slots, is_open)
         if type(held := getattr(value, "__dict__", None)) is not dict:
             return
@@ -213,7 +207,7 @@ class _Walk:
         for hook in (
             getattr(kind, name, None) for name in hooks + ["__getattr__"] * (not self._is_guard)
         ):
-            if type(hook) is FunctionType and not _is_own(hook.__module__):
+            if type(hook) is types.FunctionType and not _is_own(hook.__module__):
                 self._add(path, [held])
 
     def _class(self, kind: type) -> None:
@@ -224,7 +218,7 @@ class _Walk:
                 special = (n for n in vars(base) if n.endswith("__") and n not in _NOT_IMPLIED)
                 self._add(base.__name__, filter(callable, map(vars(base).get, special)))
 
-    def _function(self, function: FunctionType) -> None:
+    def _function(self, function: types.FunctionType) -> None:
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         if not _is_own(function.__globals__.get("__name__")):
@@ -246,11 +240,11 @@ class _Walk:
         if self._is_guard or vars(function):
             self._add_object(code.co_name, vars(function))
 
-    def _scan(self, code: CodeType, scopes: dict[str, _Names]) -> None:
+    def _scan(self, code: types.CodeType, scopes: dict[str, _Names]) -> None:
         steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
         for step, following in pairwise(steps):
             name, (verb, _, what) = step.argval, step.opname.partition("_")
-            if isinstance(name, CodeType):
+            if isinstance(name, types.CodeType):
                 self._scan(name, scopes)
             elif what == "CONST" or step.opname == "IMPORT_FROM":  # As in hasattr(self, "bias").
                 words = name if isinstance(name, tuple) else [name]
@@ -258,11 +252,7 @@ class _Walk:
             elif step.opname == "IMPORT_NAME":
                 self._add(name, map(sys.modules.get, (name, name.partition(".")[0])))
             elif names := self._names if what.endswith(("ATTR", "METHOD")) else scopes.get(what):
-                adds = following.opcode in dis.hasname and following.argval in (
-                    "append",
-                    "extend",
-                    "add",
-                )
+                adds = following.opcode in dis.hasname and following.argval in _ADDING
                 (names.stored if verb != "LOAD" else names.added_to if adds else names.read).add(
                     name
                 )

@@ -6,11 +6,10 @@ import numpy as np
 
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.frontend.jit import Jitted
-from hfusion_py.frontend.scalars import Number
-from hfusion_py.frontend.specs import dtype_named, element_for
-from hfusion_py.frontend.tracer import Tracer, stand_in
-from hfusion_py.numerics.casts import cast_fault
-from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.frontend.numpy.scalars import Number
+from hfusion_py.frontend.numpy.tracer import Tracer, stand_in
+from hfusion_py.frontend.specs import dtype_named
+from hfusion_py.numerics.emitter import RoundMode
 
 
 def erf(x: Any) -> Any:
@@ -56,22 +55,14 @@ def _run(function: Jitted, x: Any, *options: Any) -> Any:
 @Jitted
 def _float_function(x: Tracer, name: str) -> Tracer:
     dtype = np.tanh.resolve_dtypes((x.dtype, None))[-1]
-    return x.owner.result(x.value.astype(dtype).apply(name))
+    return x.owner.result(x.owner.value(x, dtype).apply(name))
 
 
 @Jitted
 def _cast(x: Tracer, dtype: np.dtype[Any], round_mode: str, saturate: bool) -> Tracer:
-    value, mode = x.value, RoundMode(round_mode)
-    if dtype.kind in "iu" and (
-        fault := cast_fault(value.element, element_for(dtype), CastRule(mode))
-    ):
-        raise HFusionError(fault)
-    if saturate and {x.dtype.kind, dtype.kind} == {"i", "u"}:
-        # The vendor's released tool has no word for saturating between signed and unsigned.
-        limits = np.iinfo(dtype)
-        return x.owner.result(x.clip(limits.min, limits.max).value.astype(dtype))
-    is_exact = dtype == x.dtype or "b" in (x.dtype.kind, dtype.kind)
-    return x.owner.result(value.astype(dtype) if is_exact else value.cast(dtype, mode, saturate))
+    if dtype == x.dtype or "b" in (x.dtype.kind, dtype.kind):
+        return x.owner.result(x.owner.value(x, dtype))
+    return x.owner.result(x.value.cast(dtype, RoundMode(round_mode), saturate))
 
 
 @Jitted

@@ -14,14 +14,14 @@ from hfusion_py.dialect.names import name_argument
 from hfusion_py.errors import HFusionError, Location, did_you_mean
 from hfusion_py.frontend import extras
 from hfusion_py.frontend.jit import Jitted
+from hfusion_py.frontend.numpy.recipes import RECIPES
+from hfusion_py.frontend.numpy.refusals import unsupported
+from hfusion_py.frontend.numpy.scalars import Number
+from hfusion_py.frontend.numpy.tracer import HANDLERS, Tracer
+from hfusion_py.frontend.numpy.tracing import ACTIVE, PLACE, trace_module
 from hfusion_py.frontend.places import MISUSE, explained
-from hfusion_py.frontend.recipes import RECIPES
-from hfusion_py.frontend.refusals import unsupported
-from hfusion_py.frontend.scalars import Number
 from hfusion_py.frontend.specs import DTYPES, Spec
 from hfusion_py.frontend.syntax import Node, read_formula
-from hfusion_py.frontend.tracer import HANDLERS, Tracer
-from hfusion_py.frontend.tracing import ACTIVE, PLACE, trace_module
 from hfusion_py.frontend.trees import is_sequence, leaves
 
 MAX_INTEGER_BITS = 4096

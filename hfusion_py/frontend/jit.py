@@ -17,22 +17,12 @@ from hfusion_py.backends.registry import backend_named
 from hfusion_py.dialect.text import print_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.captures import OWN_PACKAGES, watch
-from hfusion_py.frontend.places import current_package, definition_of
+from hfusion_py.frontend.numpy.refusals import is_torchs
+from hfusion_py.frontend.numpy.scalars import Number
+from hfusion_py.frontend.numpy.tracer import Tracer, deliver
+from hfusion_py.frontend.numpy.tracing import ACTIVE, Output, Slot, Tracing, as_array, trace_module
+from hfusion_py.frontend.places import by_name, current_package, definition_of, parameters_of
 from hfusion_py.frontend.probes import Probe
-from hfusion_py.frontend.refusals import is_torchs
-from hfusion_py.frontend.scalars import Number
-from hfusion_py.frontend.tracer import Tracer, deliver
-from hfusion_py.frontend.tracing import (
-    ACTIVE,
-    Output,
-    Slot,
-    Traced,
-    as_array,
-    by_name,
-    parameters_of,
-    trace_call,
-    trace_module,
-)
 from hfusion_py.frontend.trees import is_sequence, leaves, map_leaves
 from hfusion_py.runtime.program import Program
 
@@ -40,6 +30,7 @@ MAX_SIGNATURES = 256
 """Of one function. Past this, the oldest is forgotten."""
 _MAX_VARIANTS = 32
 _MAX_PROGRAMS = 128
+_SIMPLE = (str, bool, int, type(None))
 
 # The caches take no lock, which a fork could leave held: at worst two threads compile one program.
 _programs: dict[Hashable, Program] = {}
@@ -61,17 +52,9 @@ def _compile(module: ModuleOp, backend: str, threads: int | None) -> Program:
     return program
 
 
-class _Identity:
-    """Stands in a key for an object that has no hash."""
-
-    def __init__(self, value: object) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.value is self.value
+def _identity(value: object) -> Hashable:
+    """A bound method keeps its object alive, and compares it by identity."""
+    return MethodType(id, value)
 
 
 def _exactly(value: Any, depth: int = 8) -> object:
@@ -80,11 +63,11 @@ def _exactly(value: Any, depth: int = 8) -> object:
     try:
         hash(value)
     except TypeError:
-        return _Identity(value)
-    if kind in (str, bool, int) or kind.__eq__ is object.__eq__ or isinstance(value, np.dtype):
+        return _identity(value)
+    if kind.__eq__ is object.__eq__ or kind in _SIMPLE or isinstance(value, np.dtype):
         return kind, value
     if kind is MethodType or not depth:
-        return value if depth else _Identity(value)
+        return value if depth else _identity(value)
     state: Any = object.__getstate__(value)
     fields = [*value] if isinstance(value, tuple | frozenset) else []
     for part in state if type(state) is tuple else [state]:
@@ -117,11 +100,11 @@ def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> object:
 class _Variant:
     """A program, and what must hold for a call to use it."""
 
-    def __init__(self, traced: Traced, program: Program, probes: list[Probe]) -> None:
+    def __init__(self, traced: Tracing, program: Program, probes: list[Probe]) -> None:
         self.program, self.probes = program, probes
-        self.replay = traced.tape.replay
-        self._feeds, self._errors = traced.tape.feeds[:], traced.errors
-        traced.tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
+        tape, checks = traced.trace.tape, traced.trace.checks
+        self.replay, self._feeds, self._errors = tape.replay, tape.feeds[:], [*checks.values()]
+        tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
         self._returned, self._outputs = traced.returned, traced.outputs
         as_program = self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
         self.is_plain = (
@@ -218,12 +201,12 @@ class Jitted:
 
     def _add_variant(self, key: Hashable, args: Any, kwargs: dict[str, Any]) -> _Variant:
         function = self.__wrapped__
-        traced = trace_call(function, args, kwargs)
+        traced = Tracing(function, args, kwargs)
         program = _compile(traced.module, self._backend, self._threads)
-        objects = {
-            name: tuple(leaf for leaf in leaves(given) if as_array(leaf) is None)
-            for name, given in by_name(function, args, kwargs).items()
-        }
+        named = by_name(function, args, kwargs)
+        objects = [
+            (n, leaf) for n, given in named for leaf in leaves(given) if as_array(leaf) is None
+        ]
         variant = _Variant(traced, program, watch(function, objects, definition_of(function)))
         others = [
             other

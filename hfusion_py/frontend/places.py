@@ -1,10 +1,11 @@
-"""Finds the line of the user's Python that an op or an error comes from."""
+"""Looks at the user's Python: a function's parameters, and the line of an op or an error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from inspect import unwrap
+from inspect import Parameter, signature, unwrap
+from itertools import chain, repeat
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
@@ -54,6 +55,18 @@ def definition_of(function: Any) -> Location:
         return place
     code = getattr(unwrap(function), "__code__", None)
     return Location(code.co_filename, code.co_firstlineno, 1) if code else current_place()
+
+
+def parameters_of(function: Any) -> Mapping[str, Parameter]:
+    try:
+        return signature(function).parameters
+    except ValueError:  # Some functions written in C have no signature.
+        return {}
+
+
+def by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    names = [p.name for p in parameters_of(function).values() if p.kind < p.VAR_POSITIONAL]
+    return [*zip(chain(names, repeat("*args")), args, strict=False), *kwargs.items()]
 
 
 def explained(error: Exception, place: Location) -> HFusionError:

@@ -84,6 +84,12 @@ def of_array(path: str, array: Array) -> Probe:
     return Probe(path, read, True, partial(np.copyto, array, copy))
 
 
+def of_objects(path: str, array: Array) -> Probe:
+    copy = array.copy()
+    undo = partial(np.copyto, array, copy)
+    return Probe(path, lambda: all(map(operator.is_, array.flat, copy.flat)), True, undo)
+
+
 def snapshot(array: Array) -> Array:
     """A read-only copy, which all that ask for the same contents share."""
     data = array.tobytes()

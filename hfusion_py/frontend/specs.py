@@ -8,29 +8,17 @@ from typing import Any
 import numpy as np
 
 from hfusion_py.errors import HFusionError, did_you_mean
-from hfusion_py.numerics.elements import BY_DTYPE, ELEMENTS, Element
-
-DType = np.dtype[Any]
-
-_UNSIGNED = {e.unsigned_dtype: e for e in ELEMENTS.values() if e.dtype.kind == "i"}
-_ELEMENTS = {**BY_DTYPE, **_UNSIGNED}
+from hfusion_py.frontend.builder.types import SUPPORTED, UNSIGNED, DType, element_for
+from hfusion_py.numerics.elements import ELEMENTS
 
 DTYPES: dict[str, DType] = {
     **{name: element.dtype for name, element in ELEMENTS.items()},
-    **{f"{u}{e.bits}": dtype for dtype, e in _UNSIGNED.items() for u in ("u", "ui")},
-    **{dtype.name: dtype for dtype in _ELEMENTS},
+    **{f"{u}{e.bits}": dtype for dtype, e in UNSIGNED.items() for u in ("u", "ui")},
+    **{dtype.name: dtype for dtype in SUPPORTED},
 }
 """By MLIR's names and by numpy's."""
 
 _WRITTEN = re.compile(r"\s*(\w+)\s*(?:\[([^\[\]]*)\]\s*)?")
-
-
-def element_for(dtype: DType) -> Element:
-    """The element that holds a dtype's bits."""
-    if dtype not in _ELEMENTS:
-        hint = f"the dtypes are {', '.join(known.name for known in _ELEMENTS)}"
-        raise HFusionError(f"the dtype {dtype} is not supported", hint=hint)
-    return _ELEMENTS[dtype]
 
 
 def as_dtype(given: Any) -> DType:

@@ -1,26 +1,32 @@
-"""`hfusion-expand-extensions`: rewrites our one extension, `sign`, for the vendor's tools."""
+"""`hfusion-expand-extensions`: rewrites the functions that the vendor's released tools lack."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.dialect import hfusion, memref
+from hfusion_py.dialect import hfusion, math, memref
+from hfusion_py.dialect.structured import FunctionOp
+from hfusion_py.dialect.types import is_shaped, scalar_type
+from hfusion_py.numerics.elements import F32, INT_OF_WIDTH
+from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, blocks_in, rewrite
 
+_OPS = (hfusion.ElemwiseUnaryOp, hfusion.ElemwiseBinaryOp, math.CoshOp, math.CopySignOp)
+
 
 @dataclass(frozen=True)
 class ExpandExtensionsPass(Pass):
-    """Rewrites `sign` as two compares and two selects."""
+    """Rewrites `sign`, `cosh`, `copysign` and `nearbyint` for the vendor's tools."""
 
     name = "hfusion-expand-extensions"
 
     def run(self, module: ModuleOp) -> None:
         for block in blocks_in(module):
-            rewrite(block, _expand_sign)
+            rewrite(block, _expand)
 
 
 class _MemrefEmitter(TensorEmitter):
@@ -28,14 +34,48 @@ class _MemrefEmitter(TensorEmitter):
         return self.builder.add(memref.AllocOp(self.sizes, element))
 
 
-def _expand_sign(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
-    if not isinstance(op, hfusion.ElemwiseUnaryOp) or op.fun != "sign":
+def _expand(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+    if not isinstance(op, _OPS) or (recipe := _RECIPES.get(op.function)) is None:
         return None
-    emit = (TensorEmitter if op.results else _MemrefEmitter)(builder, builder.sizes(op.init))
-    (value,) = op.converted(emit, op.ins)
-    if op.element.is_bool:  # its own sign, and the vendor's tools differ on how i1 is ordered
-        return builder.insert(hfusion.LoadOp(value, op.init)).results
-    minus_one, zero, one = (emit.constant(number, op.element) for number in (-1, 0, 1))
-    otherwise = emit.apply("select", emit.apply("vlt", value, zero), minus_one, zero)
-    is_positive = emit.apply("vgt", value, zero)
-    return builder.insert(hfusion.SelectOp([is_positive, one, otherwise], op.init)).results
+    if not is_shaped((model := op.init or op.ins[0]).type):
+        return None
+    emit = (TensorEmitter if op.results else _MemrefEmitter)(builder, builder.sizes(model))
+    init = op.init or emit.init(scalar_type(model.type))
+    value = recipe(emit, *(op.converted(emit, op.ins) if isinstance(op, FunctionOp) else op.ins))
+    if op.results:
+        return [emit.into(value, init)]
+    return builder.insert(hfusion.LoadOp(value, init)).results
+
+
+def _sign(emit: TensorEmitter, x: SSAValue) -> SSAValue:
+    if emit.element(x).is_bool:  # its own sign, and the vendor's tools differ on how i1 is ordered
+        return x
+    minus_one, zero, one = (emit.constant(number, emit.element(x)) for number in (-1, 0, 1))
+    otherwise = emit.apply("select", emit.apply("vlt", x, zero), minus_one, zero)
+    return emit.apply("select", emit.apply("vgt", x, zero), one, otherwise)
+
+
+def _cosh(emit: TensorEmitter, x: SSAValue) -> SSAValue:
+    """By way of exp(|x| / 2), which overflows no sooner than the result does."""
+    element = emit.element(x)
+    if element.bits < 32:
+        return emit.cast(_cosh(emit, emit.cast(x, F32, CastRule())), element, CastRule())
+    half = emit.constant(0.5, element)
+    root = emit.apply("exp", emit.apply("mul", emit.apply("abs", x), half))
+    rising = emit.apply("mul", emit.apply("mul", root, half), root)
+    return emit.apply("add", rising, emit.apply("div", emit.constant(0.25, element), rising))
+
+
+def _copysign(emit: TensorEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
+    bits = INT_OF_WIDTH[emit.element(x).bits]
+    sign = emit.apply("vand", emit.bitcast(y, bits), emit.constant(1 << bits.bits - 1, bits))
+    size = emit.bitcast(emit.apply("abs", x), bits)
+    return emit.bitcast(emit.apply("vor", size, sign), emit.element(x))
+
+
+_RECIPES: dict[str, Callable[..., SSAValue]] = {
+    "sign": _sign,
+    "cosh": _cosh,
+    "copysign": _copysign,
+    "nearbyint": lambda emit, x: emit.cast(x, emit.element(x), CastRule()),
+}

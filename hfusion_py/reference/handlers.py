@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from hfusion_py.analysis.meaning import affine_result, marked_rule
 from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, memref, shaped, tensor
 from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.cf import AssertOp
 from hfusion_py.dialect.effects import callee_name
 from hfusion_py.dialect.elementwise import ElementwiseOp, convert
 from hfusion_py.dialect.func import CallOp
@@ -173,6 +174,12 @@ def _pad(op: tensor.PadOp, frame: Frame) -> list[Array]:
     return [result]
 
 
+def _assert(op: AssertOp, frame: Frame) -> list[Array]:
+    if not frame[op.condition]:
+        raise HFusionError(op.msg.data)
+    return []
+
+
 def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
     block = frame.run.functions[callee_name(op)].body.block
     arguments = zip(block.args, frame.all(op.arguments), strict=True)
@@ -181,6 +188,7 @@ def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
 
 HANDLERS: dict[type[Operation], Handler] = {
     ElementwiseOp: _elementwise,
+    AssertOp: _assert,
     CallOp: _call,
     MarkOp: lambda op, frame: [],
     affine.MapOp: _affine,

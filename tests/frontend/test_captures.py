@@ -186,6 +186,8 @@ CHANGES = {
     "new attribute": (Config, lambda c: 1 + hasattr(c, "bias"), lambda c: setattr(c, "bias", 0)),
     "computed name": (Config, lambda c: getattr(c, f"w{0}"), lambda c: setattr(c, "w0", 3)),
     "special method": (Config, lambda c: c[0], lambda c: setattr(c, "_hidden", 3)),
+    "objects": (lambda: np.array([1, None]), lambda c: c[0], lambda c: c.fill(2)),
+    "method": (lambda: {"a": 1}.get, lambda c: c("a"), lambda c: c.__self__.update(a=2)),
     "set": ({1}.copy, lambda c: len(c), lambda c: c.add(2)),
     "deque": (lambda: deque([1]), lambda c: c[0], lambda c: c.appendleft(2)),
     "bytearray": (lambda: bytearray(1), lambda c: c[0], lambda c: c.insert(0, 2)),

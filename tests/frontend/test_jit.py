@@ -321,7 +321,7 @@ def test_a_module_refuses_an_int_that_does_not_fit(function, dtype, backend):
 def test_a_module_refuses_a_size_that_does_not_fit():
     program = hf.compile(hf.jit(lambda x: x + x.shape[0]).trace("i8[n]"))
     assert program(np.zeros(127, np.int8))[0] == 127
-    with pytest.raises(hf.HFusionError):
+    with pytest.raises(hf.HFusionError, match="out of bounds for int8"):
         program(np.zeros(128, np.int8))
 
 
@@ -331,7 +331,7 @@ def test_a_module_refuses_the_argmax_of_nothing(function, backend):
     program = hf.compile(hf.jit(function).trace("f32[n, m]"), backend=backend)
     assert np.array_equal(program(X), function(X))
     for shape in ((3, 0), (0, 0)):
-        with pytest.raises(hf.HFusionError):
+        with pytest.raises(hf.HFusionError, match="of no elements is undefined"):
             program(np.zeros(shape, np.float32))
 
 

@@ -8,7 +8,7 @@ import pytest
 from support.like_numpy import BF16, DTYPES, FLOATS, INTS, assert_same, check, edge_values, sample
 
 import hfusion_py as hf
-from hfusion_py.frontend.recipes import RECIPES
+from hfusion_py.frontend.numpy.recipes import RECIPES
 
 INEXACT = ("exp", "log", "sin", "cos", "tan", "arc", "power", "float_power", "cbrt", "hypot")
 # numpy's own choice between -0.0 and +0.0 depends on the CPU.

@@ -1,26 +1,20 @@
 """Traces the numpy functions that rearrange elements."""
 
 import operator
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from hfusion_py.dialect import arith, linalg, tensor
-from hfusion_py.dialect.types import tensor_type
+from hfusion_py.analysis.shapes import Shape
+from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.scalars import as_size, fixed
-from hfusion_py.frontend.sizes import (
-    Shape,
-    Size,
-    broadcast_shapes,
-    product,
-    quotient,
-    static,
-    unify,
-)
-from hfusion_py.frontend.tracer import Tracer, handles, stand_in, trace_of
+from hfusion_py.frontend.builder.types import broadcast_shapes, static
+from hfusion_py.frontend.builder.windows import concat, pad
+from hfusion_py.frontend.numpy.scalars import as_size, fixed
+from hfusion_py.frontend.numpy.tracer import Tracer, handles, stand_in, trace_of
 from hfusion_py.frontend.trees import is_sequence
 
 
@@ -48,19 +42,16 @@ handles(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
 
 @handles(np.reshape)
 def _reshape(a: Tracer, shape: Any, order: Any = "C") -> Any:
-    sizes = shape_from(shape, least=-1)
+    sizes = given = shape_from(shape, least=-1)
     if order == "F":
         return a.T.reshape([a.owner.tape.size(size) for size in sizes[::-1]]).T
     if order != "C":
         raise HFusionError(f"order='{order}' depends on the memory layout", hint="use 'C' or 'F'")
     count = product(a.value.shape)
     if sizes.count(-1) == 1 and (known := product(n for n in sizes if n != -1)):
-        rest = quotient(count, known)
-        if rest is None and not isinstance(count, int):
-            rest = a.owner.builder.compute(arith.DivSIOp, count, known)
-        sizes = tuple(rest if n == -1 and rest is not None else n for n in sizes)
+        sizes = tuple(a.owner.builder.floor_divide(count, known) if n == -1 else n for n in sizes)
     if -1 in sizes or (None not in static((count, product(sizes))) and count != product(sizes)):
-        raise HFusionError(f"cannot reshape {a.value.shape} to {sizes}")
+        raise HFusionError(f"cannot reshape {a.value.shape} to {given}")
     value = a.value.reshape(sizes)
     return a if a.is_scalar and not sizes else a.viewed(value)
 
@@ -70,23 +61,16 @@ handles(np.ravel)(lambda a, order="C": _reshape(a, -1, order))
 
 @handles(np.transpose)
 def _transpose(a: Tracer, axes: Any = None) -> Tracer:
-    order, value = _sample(a).transpose(fixed(axes)).strides, a.value
-    if order != tuple(range(a.ndim)):
-        shape = tuple(value.shape[axis] for axis in order)
-        op = linalg.TransposeOp(value.ssa, value.builder.empty(shape, value.element), order)
-        value = value.with_shape(value.builder.add(op), shape)
+    value = a.value.transpose(_sample(a).transpose(fixed(axes)).strides)
     return a if a.is_scalar else a.viewed(value)
 
 
-def _permuting(function: Any) -> None:
-    def permute(a: Tracer, *args: Any, **options: Any) -> Any:
-        return _transpose(a, function(_sample(a), *fixed(args), **fixed(options)).strides)
-
-    handles(function)(permute)
+def _permuted(function: Any, a: Tracer, *args: Any, **options: Any) -> Any:
+    return _transpose(a, function(_sample(a), *fixed(args), **fixed(options)).strides)
 
 
 for _function in (np.swapaxes, np.moveaxis, np.matrix_transpose):
-    _permuting(_function)
+    handles(_function)(partial(_permuted, _function))
 
 
 @handles(np.expand_dims)
@@ -133,20 +117,8 @@ def _concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tracer:
     trace = trace_of(arrays)
     parts = [trace.array(a).ravel() if axis is None else trace.array(a) for a in arrays]
     dtype = np.concatenate(list(map(stand_in, parts)), dtype=dtype).dtype
-    values = [trace.value(part, dtype) for part in parts]
-    first, builder = values[0], trace.builder
-    axis = normalize_axis_index(operator.index(0 if axis is None else axis), len(first.shape))
-    shape = list(first.shape)
-    for value in values[1:]:
-        sizes: list[Size | None] = list(map(unify, shape, value.shape))
-        if len(value.shape) == len(shape):
-            sizes[axis] = builder.total([shape[axis], value.shape[axis]])
-        if len(value.shape) != len(shape) or None in sizes:
-            raise HFusionError(f"cannot join {first.shape} and {value.shape} along axis {axis}")
-        shape = [size for size in sizes if size is not None]
-    type = tensor_type(static(tuple(shape)), first.element)
-    op = tensor.ConcatOp([value.ssa for value in values], axis, type)
-    return Tracer(trace, first.with_shape(builder.add(op), tuple(shape)))
+    axis = normalize_axis_index(operator.index(0 if axis is None else axis), parts[0].ndim)
+    return Tracer(trace, concat([trace.value(part, dtype) for part in parts], axis))
 
 
 @handles(np.stack)
@@ -166,18 +138,15 @@ handles(np.vstack)(lambda tup: _concatenate([np.atleast_2d(a) for a in tup]))
 
 @handles(np.pad)
 def _pad(array: Tracer, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Tracer:
-    value, builder = array.value, array.owner.builder
     filler = array.owner.value(constant_values, array.dtype)
     if mode != "constant" or filler.shape:
         hint = "join slices with np.concatenate"
         raise HFusionError("np.pad is supported only with one constant value", hint=hint)
     widths = np.broadcast_to(fixed(pad_width), (array.ndim, 2)).tolist()
     if not widths:
-        return Tracer(array.owner, value)
+        return Tracer(array.owner, array.value)
     low, high = map(shape_from, zip(*widths, strict=True))
-    shape = tuple(map(builder.total, zip(low, value.shape, high, strict=True)))
-    op = tensor.PadOp(value.ssa, builder.mixed(low), builder.mixed(high), filler.scalar)
-    return Tracer(array.owner, value.with_shape(builder.add(op), shape))
+    return Tracer(array.owner, pad(array.value, low, high, filler))
 
 
 @handles(np.split)
@@ -200,7 +169,7 @@ def _repeat(a: Tracer, repeats: Any, axis: Any = None) -> Any:
     before, size, after = a.value.shape[:axis], a.value.shape[axis], a.value.shape[axis + 1 :]
     spread = a.value.reshape((*before, size, 1, *after))
     spread = spread.broadcast_to((*before, size, count, *after))
-    return Tracer(a.owner, spread.reshape((*before, product([size, count]), *after)))
+    return Tracer(a.owner, spread.reshape((*before, size * count, *after)))
 
 
 @handles(np.roll)
@@ -225,6 +194,4 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     return a
 
 
-@handles(np.outer)
-def _outer(a: Any, b: Any) -> Any:
-    return np.multiply.outer(np.ravel(a), np.ravel(b))
+handles(np.outer)(lambda a, b: np.multiply.outer(np.ravel(a), np.ravel(b)))

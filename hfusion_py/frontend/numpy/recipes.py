@@ -1,58 +1,67 @@
-"""Each ufunc in the dialect's functions, on operands that already have the dtypes of its loop.
-
-Only functions that the vendor's released tools read are used: not sign, copysign, cosh or
-nearbyint.
-"""
+"""Each ufunc in the dialect's functions, on operands that already have the dtypes of its loop."""
 
 import math
+import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import cache
 
 import numpy as np
 
-from hfusion_py.frontend.values import BOOL, FLOAT32, Value
+from hfusion_py.frontend.builder.types import BOOL, FLOAT32, DType, element_for
+from hfusion_py.frontend.builder.values import Value
+from hfusion_py.numerics.casts import float_format
 from hfusion_py.numerics.emitter import RoundMode
 
 Recipe = Callable[..., Value | tuple[Value, ...]]
 
 
-def _row(name: str, on_ints: str | None = None) -> Callable[..., Value]:
-    return lambda x, *others: x.apply(on_ints if on_ints and x.element.is_int else name, *others)
+def astype(value: Value, dtype: DType) -> Value:
+    return (value.convert(FLOAT32) if _rounds_twice(value.dtype, dtype) else value).convert(dtype)
+
+
+@cache
+def _rounds_twice(source: DType, to: DType) -> bool:
+    """Some releases of ml_dtypes convert by way of f32, which turns a near tie into a tie."""
+    if to.type.__module__ != "ml_dtypes" or source.itemsize < 4 or source == FLOAT32:
+        return False
+    whole = 1 if source.kind == "f" else 1 << 30
+    tie = whole * (1 + 2.0 ** -float_format(element_for(to)).digits)
+    above = np.array([tie + whole * 2.0**-30]).astype(source)
+    with np.errstate(all="ignore"):
+        return above.astype(to).tobytes() == above.astype(FLOAT32).astype(to).tobytes()
+
+
+def _row(name: str) -> Callable[..., Value]:
+    return lambda x, *others: x.apply(name, *others)
 
 
 def _in_f32(recipe: Callable[..., Value]) -> Callable[..., Value]:
     """numpy computes narrower floats in f32, and rounds once at the end."""
 
-    @wraps(recipe)
     def widened(x: Value, *others: Value) -> Value:
         if x.element.is_int or x.element.bits >= 32:
             return recipe(x, *others)
-        return recipe(*(value.astype(FLOAT32) for value in (x, *others))).astype(x.dtype)
+        return recipe(*(value.convert(FLOAT32) for value in (x, *others))).convert(x.dtype)
 
     return widened
 
 
-def _whole(recipe: Callable[[Value], Value]) -> Recipe:
-    return lambda x: x if x.element.is_int else recipe(x)
+def _rounding(mode: RoundMode) -> Recipe:
+    return lambda x: x if x.element.is_int else x.cast(x.dtype, mode)
 
 
 def _bits(x: Value) -> Value:
     return x.bitcast(np.dtype(f"i{x.element.bytes}"))
 
 
-def _copysign(x: Value, y: Value) -> Value:
-    sign = _bits(y) & 1 << y.element.bits - 1
-    return (sign if x.number == 0 else _bits(abs(x)) | sign).bitcast(x.dtype)
-
-
-def _absolute(x: Value) -> Value:
-    return x if x.dtype.kind in "ub" else x.apply("absi" if x.element.is_int else "abs")
+def _signed_zero(x: Value) -> Value:
+    return (_bits(x) & 1 << x.element.bits - 1).bitcast(x.dtype)
 
 
 def _sign(x: Value) -> Value:
     if x.element.is_int:
-        signs = x.apply("min_signed", 1)
-        return signs if x.dtype.kind == "u" else signs.apply("max_signed", -1)
+        signs = x.apply("minf", 1)
+        return signs if x.dtype.kind == "u" else signs.apply("maxf", -1)
     # NaN stays. So does -0.0 in ml_dtypes, where numpy's own types give +0.0.
     rest = x if x.dtype.type.__module__ == "ml_dtypes" else abs(x)
     return (x > 0).select(1, (x < 0).select(-1, rest))
@@ -61,13 +70,7 @@ def _sign(x: Value) -> Value:
 def _maximum(x: Value, y: Value) -> Value:
     if x.element.is_float and y.known is not None and not any(y.known.tobytes()):
         return x.apply("relu")
-    return x.apply("max_signed", y)
-
-
-def _reciprocal(x: Value) -> Value:
-    if x.element.is_float:
-        return x.apply("rec")
-    return _absolute(x).equals(1).select(x, 0)
+    return x.apply("maxf", y)
 
 
 def _fmod(x: Value, y: Value) -> Value:
@@ -86,7 +89,7 @@ def _remainder(x: Value, y: Value) -> Value:
     if x.dtype.kind == "u":
         return rest
     rest = _overshoots(rest, y).select(rest + y, rest)
-    return rest if x.element.is_int else rest.equals(0).select(_copysign(x.like(0), y), rest)
+    return rest if x.element.is_int else rest.equals(0).select(_signed_zero(y), rest)
 
 
 @_in_f32
@@ -100,7 +103,7 @@ def _floor_divide(x: Value, y: Value) -> Value:
     whole = near.apply("floor")
     whole = (near - whole > 0.5).select(whole + 1, whole)
     plain = x / y
-    return y.equals(0).select(plain, near.equals(0).select(_copysign(x.like(0), plain), whole))
+    return y.equals(0).select(plain, near.equals(0).select(_signed_zero(plain), whole))
 
 
 def _power(x: Value, y: Value) -> Value:
@@ -117,7 +120,7 @@ def _power(x: Value, y: Value) -> Value:
         # powi reads the top bit as a sign. Powers repeat every 2^(bits - 2), so step back.
         period = 1 << x.element.bits - 2
         y = (y >= 2 * period).select(y & (period - 1) | period, y)
-    return x.apply("powi" if x.element.is_int else "powf", y)
+    return x.apply("powf", y)
 
 
 def _compare(name: str, on_negative_x: bool, on_negative_y: bool) -> Recipe:
@@ -143,10 +146,6 @@ def _is_inf(x: Value) -> Value:
     return _is_nan(x) if x.element.is_int else abs(x).equals(math.inf)
 
 
-def _is_finite(x: Value) -> Value:
-    return (x - x).equals(0) if x.element.is_float else x.equals(x)
-
-
 @_in_f32
 def _hypot(x: Value, y: Value) -> Value:
     large, small = abs(x).apply("maxf", abs(y)), abs(x).apply("minf", abs(y))
@@ -167,98 +166,77 @@ def _log_add(power: str, log_of_e: float) -> Recipe:
 def _cbrt(x: Value) -> Value:
     rough = abs(x).apply("powf", 1 / 3)
     better = rough - (rough - abs(x) / (rough * rough)) / 3  # A third is not exact: Newton's step.
-    return _copysign(_is_nan(better).select(rough, better), x)
+    return _is_nan(better).select(rough, better).apply("copysign", x)
 
 
 def _ldexp(x: Value, exponent: Value) -> Value:
-    wide = x if x.element.bits >= 32 else x.astype(FLOAT32)
-    return wide.apply("ldexp", exponent.astype(wide.dtype)).astype(x.dtype)
+    wide = x if x.element.bits >= 32 else x.convert(FLOAT32)
+    return wide.apply("ldexp", exponent.convert(wide.dtype)).convert(x.dtype)
 
 
 def _modf(x: Value) -> tuple[Value, Value]:
     whole = x.cast(x.dtype, RoundMode.TRUNC)
-    return _copysign(_is_inf(x).select(0, x - whole), x), whole
-
-
-def _heaviside(x: Value, at_zero: Value) -> Value:
-    return x.equals(0).select(at_zero, (x > 0).select(1, (x < 0).select(0, x)))
+    return _is_inf(x).select(0, x - whole).apply("copysign", x), whole
 
 
 def _logical(name: str) -> Recipe:
-    return lambda x, *others: x.astype(BOOL).apply(name, *(y.astype(BOOL) for y in others))
+    return lambda x, *others: x.convert(BOOL).apply(name, *(y.convert(BOOL) for y in others))
 
 
-def _degrees(x: Value) -> Value:
-    return x * (x.like(180) / math.pi)
-
-
-def _radians(x: Value) -> Value:
-    return x * (x.like(math.pi) / 180)
-
-
-_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh tanh"
-_INVERSES = "sin cos tan tan2 sinh cosh tanh"
+_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh copysign add"
+_ROWS = {
+    **{name: name for name in _SAME_NAME.split()},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{f"bitwise_{name}": f"v{name}" for name in ("and", "or", "xor")},
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "minimum": "minf",
+    "fmax": "maxnumf",
+    "fmin": "minnumf",
+    "invert": "vnot",
+    "left_shift": "shli",
+    "right_shift": "shrsi",
+}
 
 RECIPES: dict[str, Recipe] = {
-    **{name: _row(name) for name in _SAME_NAME.split()},
-    **{f"arc{name}": _row(f"a{name}") for name in _INVERSES.split()},
-    "add": _row("add"),
-    "subtract": _row("sub"),
-    "multiply": _row("mul"),
-    "divide": _row("div"),
+    **{name: _row(function) for name, function in _ROWS.items()},
+    **{f"logical_{name}": _logical(f"v{name}") for name in ("and", "or", "xor", "not")},
+    **dict.fromkeys(("power", "float_power"), _power),
+    **dict.fromkeys(("positive", "conjugate"), lambda x: x),
+    **dict.fromkeys(("absolute", "fabs"), abs),
+    **dict.fromkeys(("degrees", "rad2deg"), _in_f32(lambda x: x * (x.like(180) / math.pi))),
+    **dict.fromkeys(("radians", "deg2rad"), _in_f32(lambda x: x * (x.like(math.pi) / 180))),
     "floor_divide": _floor_divide,
     "remainder": _remainder,
     "divmod": lambda x, y: (_floor_divide(x, y), _remainder(x, y)),
     "fmod": _fmod,
-    "power": _power,
-    "float_power": _power,
     "square": lambda x: x * x,
-    "reciprocal": _reciprocal,
-    "positive": lambda x: x,
-    "conjugate": lambda x: x,
-    "negative": lambda x: -x if x.element.is_float else x.like(0) - x,
-    "absolute": _absolute,
-    "fabs": _absolute,
+    "reciprocal": lambda x: x.apply("rec") if x.element.is_float else abs(x).equals(1).select(x, 0),
+    "negative": operator.neg,
     "sign": _sign,
     "signbit": lambda x: _bits(x) < 0,
-    "copysign": _copysign,
-    "heaviside": _heaviside,
+    "heaviside": lambda x, y: x.equals(0).select(y, (x > 0).select(1, (x < 0).select(0, x))),
     "maximum": _maximum,
-    "minimum": _row("min_signed"),
-    "fmax": _row("maxnumf", "max_signed"),
-    "fmin": _row("minnumf", "min_signed"),
-    "floor": _whole(_row("floor")),
-    "ceil": _whole(_row("ceil")),
-    "rint": _whole(lambda x: x.cast(x.dtype, RoundMode.RINT)),
-    "trunc": _whole(lambda x: x.cast(x.dtype, RoundMode.TRUNC)),
+    "floor": lambda x: x if x.element.is_int else x.apply("floor"),
+    "ceil": lambda x: x if x.element.is_int else x.apply("ceil"),
+    "rint": _rounding(RoundMode.RINT),
+    "trunc": _rounding(RoundMode.TRUNC),
     "modf": _modf,
     "ldexp": _ldexp,
-    "cosh": _in_f32(lambda x: abs(x).apply("sinh") + (-abs(x)).apply("exp")),
     "cbrt": _cbrt,
     "hypot": _hypot,
     "logaddexp": _log_add("exp", 1),
     "logaddexp2": _log_add("exp2", math.log2(math.e)),
-    **dict.fromkeys(("degrees", "rad2deg"), _in_f32(_degrees)),
-    **dict.fromkeys(("radians", "deg2rad"), _in_f32(_radians)),
     "isnan": _is_nan,
     "isinf": _is_inf,
-    "isfinite": _is_finite,
+    "isfinite": lambda x: (x - x).equals(0) if x.element.is_float else x.equals(x),
     "equal": _compare("veq", False, False),
     "not_equal": _compare("vne", True, True),
     "less": _compare("vlt", True, False),
     "less_equal": _compare("vle", True, False),
     "greater": _compare("vgt", False, True),
     "greater_equal": _compare("vge", False, True),
-    "logical_and": _logical("vand"),
-    "logical_or": _logical("vor"),
-    "logical_xor": _logical("vxor"),
-    "logical_not": _logical("vnot"),
-    "bitwise_and": _row("vand"),
-    "bitwise_or": _row("vor"),
-    "bitwise_xor": _row("vxor"),
-    "invert": _row("vnot"),
-    "left_shift": _row("shli"),
-    "right_shift": _row("shrsi"),
 }
 """By the names of numpy's ufuncs."""
 

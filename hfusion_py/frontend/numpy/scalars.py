@@ -14,16 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hfusion_py.dialect import arith
-from hfusion_py.dialect.types import INDEX, mlir_type, tensor_type
+from hfusion_py.analysis.sizes import Polynomial, Size
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.builder import Builder, stray_value
+from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
+from hfusion_py.frontend.builder.types import DType
+from hfusion_py.frontend.builder.values import Value, argument, constant, size_value
+from hfusion_py.frontend.numpy.recipes import astype
 from hfusion_py.frontend.probes import snapshot
-from hfusion_py.frontend.sizes import Dynamic, Size, product, quotient
-from hfusion_py.frontend.specs import DType, as_dtype, element_for
+from hfusion_py.frontend.specs import as_dtype
 from hfusion_py.frontend.trees import leaves, map_leaves
-from hfusion_py.frontend.values import Value
-from hfusion_py.numerics.elements import I64, Array
+from hfusion_py.numerics.elements import Array
 
 _SIZE = -1
 """Among the sources of a number, stands for any dynamic size."""
@@ -66,7 +66,9 @@ def _expect(value: Any, written: str) -> None:
 class Tape:
     """With `standalone`, the module will run with no tape, so arithmetic becomes ops instead."""
 
-    def __init__(self, builder: Builder, lift: Callable[[Value], Any], standalone: bool) -> None:
+    def __init__(
+        self, builder: FunctionBuilder, lift: Callable[[Value], Any], standalone: bool
+    ) -> None:
         self.builder, self.lift, self.standalone = builder, lift, standalone
         self.replay = Replay([], [])
         self.feeds: list[Any] = []
@@ -78,7 +80,7 @@ class Tape:
         self._steps: dict[int, Step] = {}
         self._values: dict[int, Value] = {}
         self._fed: dict[tuple[int, DType], Value] = {}
-        self._sizes: dict[Dynamic, Number] = {}
+        self._sizes: dict[Size, Number] = {}
 
     def argument(self, number: float, value: Value | None = None) -> Number:
         slot = self._store(number)
@@ -92,8 +94,7 @@ class Tape:
             return size
         if size not in self._sizes:
             slot = self._store(_SOME_SIZE)
-            count = self.builder.add(arith.IndexCastOp(self.builder.index(size), mlir_type(I64)))
-            self._values[slot] = Value(self.builder, count, I64.dtype, ())
+            self._values[slot] = size_value(self.builder, size)
             self._sizes[size] = Number(self, slot, frozenset([_SIZE]), size)
         return self._sizes[size]
 
@@ -124,29 +125,31 @@ class Tape:
     def value(self, number: Number, dtype: DType) -> Value:
         """The number as a scalar of the program."""
         key = number.slot, dtype
-        if key not in self._fed:
-            if self.standalone:
-                if _SIZE not in number.sources:
-                    np.array(number.example, dtype)  # Refuses an integer that does not fit.
-                self.uses.setdefault(number.slot, set()).add(dtype)
-                self._fed[key] = _fitted(self._computed(number.slot), dtype).astype(dtype)
-            else:
-                self.feeds.append(self.record(np.array, number, dtype).slot)
-                argument = self.builder.argument(mlir_type(element_for(dtype)))
-                self._fed[key] = Value(self.builder, argument, dtype, ())
-        return self._fed[key]
+        if key in self._fed:
+            return self._fed[key]
+        if not self.standalone:
+            return self._feed(key, self.record(np.array, number, dtype).slot, None)
+        if _SIZE not in number.sources:
+            np.array(number.example, dtype)  # Refuses an integer that does not fit.
+        self.uses.setdefault(number.slot, set()).add(dtype)
+        value = self._computed(number.slot)
+        if value.dtype == np.int64 != dtype and dtype.kind in "iu":
+            size, limits = number.dynamic or value.as_size(), np.iinfo(dtype)
+            for low, high in ((limits.min, size), (size, min(limits.max, 2**63 - 1))):
+                self.builder.require(low, high, f"a Python integer is out of bounds for {dtype}")
+        return self._fed.setdefault(key, astype(value, dtype))
 
     def constant(self, array: Array) -> Value:
         """A large one is fed to the program, which then holds no copy and outlives a change."""
+        array = np.asarray(array, as_dtype(array.dtype))
         if self.standalone or array.size <= _LARGEST_INLINED:
-            return Value.constant(self.builder, array)
-        dtype = as_dtype(array.dtype)
-        copy = snapshot(np.asarray(array, dtype))
-        if (key := (id(copy), dtype)) not in self._fed:
-            self.feeds.append(copy)
-            argument = self.builder.argument(tensor_type(copy.shape, element_for(dtype)))
-            self._fed[key] = Value(self.builder, argument, dtype, copy.shape)
-        return self._fed[key]
+            return constant(self.builder, array)
+        key = id(copy := snapshot(array)), array.dtype
+        return self._fed.get(key) or self._feed(key, copy, array.shape)
+
+    def _feed(self, key: tuple[int, DType], feed: Any, shape: Any) -> Value:
+        self.feeds.append(feed)
+        return self._fed.setdefault(key, argument(self.builder, key[1], shape))
 
     def _computed(self, wanted: int) -> Value:
         needed, pending = set(), [wanted]
@@ -163,38 +166,27 @@ class Tape:
                 value, example = self._values.get(slot), self.replay.slots[slot]
                 if value is not None and type(example) in (int, float, bool):
                     # A Python number takes the type of the result, unless that is a comparison's.
-                    value = value if dtype.kind == "b" else value.astype(dtype)
+                    value = value if dtype.kind == "b" else astype(value, dtype)
                 operands.append(example if value is None else self.lift(value))
-            self._values[step.slot] = step.function(*operands).value.astype(dtype)
+            self._values[step.slot] = astype(step.function(*operands).value, dtype)
         return self._values[wanted]
 
     def as_size(self, number: Number) -> Size:
         if _SIZE not in number.sources:
             return operator.index(number)
-        if number.dynamic is None:
-            number.dynamic = self._index(number.slot)
-        return number.dynamic
+        operator.index(number.example)
+        return number.dynamic or self._computed(number.slot).as_size()
 
-    def _index(self, slot: int) -> Dynamic:
-        """A size that the function worked out from others, such as `n // 2`."""
-        operator.index(self.replay.slots[slot])
-        count = self._computed(slot).astype(I64.dtype).scalar
-        return self.builder.unknown(self.builder.add(arith.IndexCastOp(count, INDEX)))
-
-
-def _fitted(number: Value, dtype: DType) -> Value:
-    """Refuses a call in which a whole number does not fit `dtype`, as numpy does."""
-    if number.element != I64 or dtype.kind not in "iu" or dtype == number.dtype:
-        return number
-    builder, limits = number.builder, np.iinfo(dtype)
-    margin = size = builder.unknown(builder.add(arith.IndexCastOp(number.scalar, INDEX)))
-    if limits.bits < 64:
-        above = builder.compute(arith.SubiOp, size, limits.min)
-        margin = builder.compute(
-            arith.MinSIOp, above, builder.compute(arith.SubiOp, limits.max, size)
-        )
-    checked = builder.add(arith.AddiOp(builder.index(size), builder.checked_zero(margin)))
-    return number.with_shape(builder.add(arith.IndexCastOp(checked, mlir_type(I64))), ())
+    def on_sizes(self, function: Callable[..., Any], operands: Sequence[Any]) -> Size | None:
+        """The result, where it is a size too or follows from the sizes' names."""
+        sizes: list[Any] = [n.dynamic if type(n) is Number else n for n in operands]
+        if not all(type(size) in (int, Polynomial) for size in sizes):
+            return None
+        if function in (operator.eq, operator.ne) and sizes[0] == sizes[1]:
+            return function is operator.eq
+        if function is operator.floordiv and sizes[1] != 0:
+            return self.builder.floor_divide(*sizes)
+        return function(*sizes) if function in (operator.add, operator.sub, operator.mul) else None
 
 
 def _arithmetic(function: Any, reflected: bool = False) -> Any:
@@ -202,27 +194,15 @@ def _arithmetic(function: Any, reflected: bool = False) -> Any:
         if not all(issubclass(type(one), Number | int | float | np.generic) for one in others):
             return NotImplemented
         operands = (*others, self) if reflected else (self, *others)
-        if _SIZE in self.sources and (size := _on_sizes(function, operands)) is not None:
+        if _SIZE in self.sources and (size := self.tape.on_sizes(function, operands)) is not None:
             return self.tape.size(size)
         return self.tape.record(function, *operands)
 
     return method
 
 
-def _on_sizes(function: Callable[..., Any], operands: Sequence[Any]) -> Size | None:
-    """The result, where it follows from the sizes' names alone."""
-    sizes: list[Any] = [n.dynamic if type(n) is Number else n for n in operands]
-    if not all(isinstance(size, Dynamic) or (type(size) is int and size > 0) for size in sizes):
-        return None
-    if function in (operator.eq, operator.ne) and sizes[0] == sizes[1]:
-        return function is operator.eq
-    if function is operator.floordiv:
-        return quotient(*sizes)
-    return product(sizes) if function is operator.mul else None
-
-
-def _both_ways(function: Callable[..., Any]) -> tuple[Any, Any]:
-    return _arithmetic(function), _arithmetic(function, reflected=True)
+def _both_ways(*functions: Any) -> list[Any]:
+    return [_arithmetic(one, reflected) for one in functions for reflected in (False, True)]
 
 
 def _on_value(function: Any) -> Any:
@@ -235,7 +215,7 @@ class Number:
     __slots__ = ("dynamic", "slot", "sources", "tape")
 
     def __init__(
-        self, tape: Tape, slot: int, sources: frozenset[int], dynamic: Dynamic | None = None
+        self, tape: Tape, slot: int, sources: frozenset[int], dynamic: Size | None = None
     ) -> None:
         self.tape, self.slot, self.sources, self.dynamic = tape, slot, sources, dynamic
 
@@ -249,20 +229,13 @@ class Number:
         """So that `isinstance(p, float)` takes the branch that it takes without tracing."""
         return type(self.example)
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
-    __mod__, __rmod__ = _both_ways(operator.mod)
-    __pow__, __rpow__ = _both_ways(operator.pow)
-    __lshift__, __rlshift__ = _both_ways(operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(operator.rshift)
-    __and__, __rand__ = _both_ways(operator.and_)
-    __or__, __ror__ = _both_ways(operator.or_)
-    __xor__, __rxor__ = _both_ways(operator.xor)
-    __lt__, __gt__ = _both_ways(operator.lt)
-    __le__, __ge__ = _both_ways(operator.le)
+    __add__, __radd__, __sub__, __rsub__ = _both_ways(operator.add, operator.sub)
+    __mul__, __rmul__, __truediv__, __rtruediv__ = _both_ways(operator.mul, operator.truediv)
+    __floordiv__, __rfloordiv__, __mod__, __rmod__ = _both_ways(operator.floordiv, operator.mod)
+    __lshift__, __rlshift__, __rshift__, __rrshift__ = _both_ways(operator.lshift, operator.rshift)
+    __and__, __rand__, __or__, __ror__ = _both_ways(operator.and_, operator.or_)
+    __xor__, __rxor__, __pow__, __rpow__ = _both_ways(operator.xor, operator.pow)
+    __lt__, __gt__, __le__, __ge__ = _both_ways(operator.lt, operator.le)
     __eq__, __ne__ = map(_arithmetic, (operator.eq, operator.ne))
     __neg__, __pos__ = map(_arithmetic, (operator.neg, operator.pos))
     __abs__, __invert__ = map(_arithmetic, (operator.abs, operator.invert))

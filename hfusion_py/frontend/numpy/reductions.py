@@ -7,31 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from hfusion_py.dialect import hfusion
+from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.refusals import unsupported
-from hfusion_py.frontend.scalars import fixed
-from hfusion_py.frontend.sizes import product
-from hfusion_py.frontend.specs import DType, as_dtype
-from hfusion_py.frontend.tracer import Tracer, deliver, handles, stand_in
-from hfusion_py.frontend.values import BOOL, FLOAT32, Value
-from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.frontend.builder.types import BOOL, FLOAT32, DType
+from hfusion_py.frontend.builder.values import iota
+from hfusion_py.frontend.numpy.refusals import unsupported
+from hfusion_py.frontend.numpy.scalars import fixed
+from hfusion_py.frontend.numpy.tracer import Tracer, deliver, handles, stand_in
+from hfusion_py.frontend.specs import as_dtype
 
-_COMBINERS: dict[np.ufunc, str] = {
-    np.add: "add",
-    np.multiply: "mul",
-    np.maximum: "max_signed",
-    np.minimum: "min_signed",
-    np.fmax: "maxnumf",
-    np.fmin: "minnumf",
-    np.logical_and: "vand",
-    np.logical_or: "vor",
-    np.logical_xor: "vxor",
-    np.bitwise_and: "vand",
-    np.bitwise_or: "vor",
-    np.bitwise_xor: "vxor",
+_EXTREMES = {"maximum": "maxf", "minimum": "minf", "fmax": "maxnumf", "fmin": "minnumf"}
+_COMBINERS = {
+    **{f"{kind}_{op}": f"v{op}" for kind in ("logical", "bitwise") for op in ("and", "or", "xor")},
+    **_EXTREMES,
+    "add": "add",
+    "multiply": "mul",
 }
-_ON_INTS = {"maxnumf": "max_signed", "minnumf": "min_signed"}
 
 
 def _axes(a: Tracer, axis: Any) -> tuple[int, ...]:
@@ -49,27 +40,23 @@ def reduce_ufunc(
     where: Any = True,
 ) -> Tracer:
     name = ufunc.__name__
-    if ufunc not in _COMBINERS:
+    if (combiner := _COMBINERS.get(name)) is None:
         raise unsupported(name, f"np.{name}.reduce")
     trace, shape = a.owner, a.value.shape
     # numpy lets a scalar be reduced along its first or last axis.
     axes = () if not shape and fixed(axis) in (0, -1) else _axes(a, axis)
     is_empty = where is not True or any(shape[axis] == 0 for axis in axes)
-    if is_empty and initial is None and name.endswith(("maximum", "minimum", "fmax", "fmin")):
+    if is_empty and initial is None and name in _EXTREMES:
         raise HFusionError(f"the {name} of no elements is undefined", hint="give initial=")
     if dtype is None and out is not None:
         raise HFusionError("out= changes the type that numpy reduces in", hint="give dtype= too")
-    value = a.value.astype(as_dtype(ufunc.reduce(np.ones(1, a.dtype), dtype=dtype).dtype))
-    combiner = _COMBINERS[ufunc]
-    combiner = _ON_INTS.get(combiner, combiner) if value.element.is_int else combiner
+    value = trace.value(a, ufunc.reduce(np.ones(1, a.dtype), dtype=dtype).dtype)
     if where is not True:
         mask = trace.value(where, BOOL).broadcast_to(shape)
         value = mask.select(value, value.identity(combiner))
-    value = value.reduce(combiner, axes)
+    value = value.reduce(combiner, axes, keepdims)
     if initial is not None:
         value = value.apply(combiner, trace.value(initial, value.dtype))
-    if keepdims:
-        value = value.reshape(tuple(1 if axis in axes else n for axis, n in enumerate(shape)))
     return deliver(trace.result(value), out)
 
 
@@ -188,13 +175,12 @@ def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fal
     axes = _axes(a, axis if axis is None else int(axis))
     found = (a == reduce_ufunc(ufunc, a, axes, keepdims=True)) | np.isnan(a)
     count = product(shape[axis] for axis in axes)
-    element = I32 if isinstance(count, int) and count < 2**31 else I64
-    start = None if isinstance(count, int) else builder.checked_zero(builder.total([count, -1]))
-    op = hfusion.ArangeOp([builder.index(1)], builder.empty((count,), element), start)
-    places = Value(builder, builder.add(op), element.dtype, (count,))
+    builder.require(1, count, f"the arg{ufunc.__name__[:3]} of no elements is undefined")
+    is_short = isinstance(count, int) and count < 2**31
+    places = iota(builder, count, np.dtype(np.int32 if is_short else np.int64))
     places = places.reshape(tuple(n if axis in axes else 1 for axis, n in enumerate(shape)))
-    places = found.value.select(places, places.identity("min_signed"))
-    return a.owner.result(places).min(axis=axes, keepdims=keepdims).astype(np.intp)
+    places = found.value.select(places, places.identity("minf"))
+    return a.owner.result(places.reduce("minf", axes, keepdims)).astype(np.intp)
 
 
 handles(np.argmax)(partial(_place_of, np.maximum))

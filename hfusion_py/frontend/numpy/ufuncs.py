@@ -8,13 +8,21 @@ from typing import Any
 import numpy as np
 
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.recipes import RECIPES, SCIPY_RECIPES, Recipe
-from hfusion_py.frontend.reductions import reduce_ufunc
-from hfusion_py.frontend.refusals import unsupported
-from hfusion_py.frontend.scalars import Number, fixed
-from hfusion_py.frontend.specs import DType
-from hfusion_py.frontend.tracer import Trace, Tracer, deliver, dtype_of, handles, stand_in, trace_of
-from hfusion_py.frontend.values import BOOL, Value
+from hfusion_py.frontend.builder.types import BOOL, DType
+from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.numpy.recipes import RECIPES, SCIPY_RECIPES, Recipe
+from hfusion_py.frontend.numpy.reductions import reduce_ufunc
+from hfusion_py.frontend.numpy.refusals import unsupported
+from hfusion_py.frontend.numpy.scalars import Number, fixed
+from hfusion_py.frontend.numpy.tracer import (
+    Trace,
+    Tracer,
+    deliver,
+    dtype_of,
+    handles,
+    stand_in,
+    trace_of,
+)
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _SPECIAL_EXPONENTS = (2, 0.5, 1, -1)
@@ -74,7 +82,7 @@ def _call(
                 raise HFusionError("where= without out= leaves elements undefined", hint=hint)
             kept = trace.value(target, target.dtype)
             if np.can_cast(value.dtype, kept.dtype, casting):
-                chosen = trace.value(where, BOOL).select(value.astype(kept.dtype), kept)
+                chosen = trace.value(where, BOOL).select(trace.value(result, kept.dtype), kept)
                 result = trace.result(chosen)
         results.append(deliver(result, target, casting))
     return tuple(results) if ufunc.nout > 1 else results[0]
@@ -153,4 +161,4 @@ def _refuse_negative(trace: Trace, exponent: Any, y: Value) -> None:
         if exponent < 0 if type(exponent) is Number else np.any(np.less(fixed(exponent), 0)):
             raise error
     elif dtype_of(exponent).kind == "i" and not trace.tape.standalone:
-        trace.checks.append(((y < 0).reduce("vor", range(len(y.shape))), error))
+        trace.checks[(y < 0).reduce("vor", range(len(y.shape)))] = error

@@ -9,16 +9,19 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from hfusion_py.analysis.sizes import product
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.frontend.builder import Builder, stray_value
-from hfusion_py.frontend.indexing import Window, assembled
-from hfusion_py.frontend.refusals import check_same_in_torch, needs_value, unsupported
-from hfusion_py.frontend.scalars import Number, Tape, fixed
-from hfusion_py.frontend.sizes import product
-from hfusion_py.frontend.specs import DType, as_dtype
+from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
+from hfusion_py.frontend.builder.types import DType
+from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.builder.windows import assembled
+from hfusion_py.frontend.numpy.indexing import indexed, replaced
+from hfusion_py.frontend.numpy.recipes import astype
+from hfusion_py.frontend.numpy.refusals import check_same_in_torch, needs_value, unsupported
+from hfusion_py.frontend.numpy.scalars import Number, Tape, fixed
+from hfusion_py.frontend.specs import as_dtype
 from hfusion_py.frontend.trees import is_sequence, leaves
-from hfusion_py.frontend.values import Value
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 """What traces each numpy function. `np.ufunc` stands for all ufuncs, `operator.pow` for `**`."""
@@ -36,10 +39,10 @@ class Trace:
     """One run of a function on tracers."""
 
     def __init__(self, locate: Callable[[], Location], standalone: bool) -> None:
-        self.builder = Builder(locate)
+        self.builder = FunctionBuilder(locate)
         self.tape = Tape(self.builder, self.result, standalone)
-        self.checks: list[tuple[Value, HFusionError]] = []
-        """Each is true for data on which numpy would raise an error."""
+        self.checks: dict[Value, HFusionError] = {}
+        """Each is true for data on which numpy would raise that error."""
         self.value_count, self.value_limit = 0, MAX_OPS
         self.has_torch = False
         """Whether an argument is a torch tensor, whose methods the function may have in mind."""
@@ -64,7 +67,7 @@ class Trace:
         """A tracer, a number or a constant array, converted as numpy converts operands."""
         dtype = as_dtype(dtype)
         if type(operand) is Tracer and operand.owner is self:
-            return operand.value.astype(dtype)
+            return astype(operand.value, dtype)
         if type(operand) is Number and operand.tape is self.tape:
             return self.tape.value(operand, dtype)
         if type(operand) in (Tracer, Number):
@@ -110,10 +113,10 @@ def _method(function: Any) -> Any:
     return method
 
 
-def _in_place(ufunc: np.ufunc, plain: Callable[[Any, Any], Any]) -> Any:
+def _in_place(ufunc: np.ufunc) -> Any:
     def method(self: Tracer, other: Any) -> Any:
         if self.is_scalar:
-            return plain(self, other)
+            return NotImplemented  # Python goes on to the plain operator.
         if ufunc is np.power:
             return self.assign(self**other, "same_kind")
         return ufunc(self, other, out=(self,))
@@ -210,6 +213,8 @@ class Tracer(NDArrayOperatorsMixin):
     def copy(self, order: Any = "C") -> Tracer:
         return self.astype(self.dtype)
 
+    __copy__ = __deepcopy__ = copy
+
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out)
 
@@ -218,7 +223,7 @@ class Tracer(NDArrayOperatorsMixin):
         _check_cast(self.dtype, dtype, casting)
         if dtype == self.dtype and not copy:
             return self
-        return Tracer(self.owner, self.value.astype(dtype), is_scalar=self.is_scalar)
+        return Tracer(self.owner, astype(self.value, dtype), is_scalar=self.is_scalar)
 
     def view(self, dtype: Any = None) -> Tracer:
         dtype = self.dtype if dtype is None else as_dtype(dtype)
@@ -227,7 +232,7 @@ class Tracer(NDArrayOperatorsMixin):
             hint = "use a type of the same width, or convert the values with astype"
             raise HFusionError(f"cannot read the bits of {self.dtype} as {dtype}", hint=hint)
         if self.dtype.kind == "b" and dtype != self.dtype:
-            value = value.astype(np.dtype(np.int8))
+            value = value.convert(np.dtype(np.int8))
         return (self.owner.result if self.is_scalar else self.viewed)(value.bitcast(dtype))
 
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
@@ -244,7 +249,7 @@ class Tracer(NDArrayOperatorsMixin):
         self[...] = number
 
     def __getitem__(self, key: Any) -> Tracer:
-        part = Window(self._current(), key).read()
+        part = indexed(self._current(), key)
         is_element = not part.shape and not any(entry is Ellipsis for entry in leaves(key))
         return self.owner.result(part) if is_element else self.viewed(part)
 
@@ -257,7 +262,7 @@ class Tracer(NDArrayOperatorsMixin):
             if any(a == 1 != b for a, b in zip(mask.shape[: key.ndim], whole.shape, strict=False)):
                 raise HFusionError(f"a mask of shape {key.shape} does not fit {self.shape}")
         else:
-            whole = Window(self._current(), key).replaced(part)
+            whole = replaced(self._current(), key, part)
         self.owner.count_values(1)
         self._write(whole.broadcast_to(self._value.shape))
 
@@ -276,29 +281,15 @@ class Tracer(NDArrayOperatorsMixin):
     def __rpow__(self, base: Any) -> Any:
         return HANDLERS[operator.pow](base, self)
 
-    __iadd__ = _in_place(np.add, operator.add)
-    __isub__ = _in_place(np.subtract, operator.sub)
-    __imul__ = _in_place(np.multiply, operator.mul)
-    __itruediv__ = _in_place(np.divide, operator.truediv)
-    __ifloordiv__ = _in_place(np.floor_divide, operator.floordiv)
-    __imod__ = _in_place(np.remainder, operator.mod)
-    __ipow__ = _in_place(np.power, operator.pow)
-    __ilshift__ = _in_place(np.left_shift, operator.lshift)
-    __irshift__ = _in_place(np.right_shift, operator.rshift)
-    __iand__ = _in_place(np.bitwise_and, operator.and_)
-    __ior__ = _in_place(np.bitwise_or, operator.or_)
-    __ixor__ = _in_place(np.bitwise_xor, operator.xor)
+    __iadd__, __isub__, __imul__ = map(_in_place, (np.add, np.subtract, np.multiply))
+    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, (np.divide, np.floor_divide, np.mod))
+    __ipow__, __ilshift__, __irshift__ = map(_in_place, (np.power, np.left_shift, np.right_shift))
+    __iand__, __ior__, __ixor__ = map(_in_place, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
 
     __bool__ = _refusal("truth")
     __array__ = _refusal("array")
     __float__ = __int__ = __complex__ = __round__ = item = tolist = _refusal("number")
     __index__ = _refusal("index")
-
-    def __copy__(self) -> Any:
-        return self.copy()
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy()
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):

@@ -7,12 +7,12 @@ import ml_dtypes
 import numpy as np
 
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.scalars import Number, fixed
-from hfusion_py.frontend.shapes import shape_from
-from hfusion_py.frontend.specs import DType, as_dtype
-from hfusion_py.frontend.tracer import Tracer, deliver, dtype_of, handles, stand_in, trace_of
+from hfusion_py.frontend.builder.types import BOOL, DType
+from hfusion_py.frontend.numpy.scalars import Number, fixed
+from hfusion_py.frontend.numpy.shapes import shape_from
+from hfusion_py.frontend.numpy.tracer import Tracer, deliver, dtype_of, handles, stand_in, trace_of
+from hfusion_py.frontend.specs import as_dtype
 from hfusion_py.frontend.trees import map_leaves
-from hfusion_py.frontend.values import BOOL
 
 _PAST_ANY_FLOAT = 309
 """As a power of ten."""
@@ -77,7 +77,7 @@ def _clip(
         low = None if is_int(low) and low <= limits.min else low
         high = None if is_int(high) and high >= limits.max else high
     value = trace.value(a, dtype)
-    for name, bound in (("max_signed", low), ("min_signed", high)):
+    for name, bound in (("maxf", low), ("minf", high)):
         if bound is not None:
             value = value.apply(name, trace.value(bound, dtype))
     return deliver(trace.result(value), out)
@@ -100,11 +100,6 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
         scaled = there(a, scale)
         result = back(np.rint(scaled if a.dtype.kind in "iu" else scaled.astype(dtype)), scale)
     return deliver(result.astype(dtype), out)
-
-
-@handles(np.fix)
-def _fix(x: Any) -> Any:
-    return np.trunc(x)
 
 
 @handles(np.nan_to_num)
@@ -136,11 +131,8 @@ handles(np.isposinf)(lambda x: np.isinf(x) & (x > 0))
 handles(np.isneginf)(lambda x: np.isinf(x) & (x < 0))
 handles(np.real)(lambda val: val)
 handles(np.astype)(Tracer.astype)
-
-
-@handles(np.copy)
-def _copy(a: Tracer, order: Any = "K") -> Tracer:
-    return Tracer(a.owner, a.value)
+handles(np.fix)(lambda x: np.trunc(x))
+handles(np.copy)(lambda a, order="K": Tracer(a.owner, a.value))
 
 
 @handles(np.full_like)
@@ -157,9 +149,5 @@ handles(np.zeros_like, np.empty_like)(partial(_filled, 0))
 handles(np.ones_like)(partial(_filled, 1))
 
 
-def _on_types(function: Any, *args: Any) -> Any:
-    return function(*map_leaves(stand_in, args))
-
-
 for _query in (np.result_type, np.iscomplexobj, np.isrealobj):
-    handles(_query)(partial(_on_types, _query))
+    handles(_query)(partial(lambda query, *args: query(*map_leaves(stand_in, args)), _query))

@@ -1,0 +1,118 @@
+"""The function being built: its arguments, its symbolic sizes and the places of its ops."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, UnitAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from hfusion_py.analysis.shapes import Shape
+from hfusion_py.analysis.size_builder import SizeBuilder
+from hfusion_py.analysis.sizes import Atom, Polynomial, Size, divide, is_nonnegative
+from hfusion_py.dialect import arith, cf
+from hfusion_py.dialect.builder import Op
+from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.func import EXTENSIONS, FuncOp, ReturnOp
+from hfusion_py.dialect.locations import location_attr
+from hfusion_py.dialect.names import name_argument
+from hfusion_py.dialect.structured import StructuredOp
+from hfusion_py.dialect.tensor import EmptyOp
+from hfusion_py.dialect.types import INDEX
+from hfusion_py.dialect.verify import verify_module
+from hfusion_py.errors import HFusionError, Location
+from hfusion_py.frontend.builder.types import DType, element_for
+
+
+class FunctionBuilder(SizeBuilder):
+    """`locate` is asked for the place of each op. Sizes add and multiply as they are."""
+
+    def __init__(self, locate: Callable[[], Location]) -> None:
+        super().__init__(Block())
+        self.locate, self.is_open = locate, True
+        self._symbols: dict[Hashable, Size] = {}
+        self._empties: dict[Hashable, SSAValue] = {}
+        self._marks: list[dict[str, Attribute]] = []
+
+    def add(self, op: Operation) -> SSAValue:
+        if not self.is_open:
+            raise stray_value()
+        return super().add(op)
+
+    def may_merge(self, op: Operation) -> bool:
+        """Comparing the element-wise ops too would double the time, and `simplify` does it."""
+        return not isinstance(op, StructuredOp)
+
+    def insert(self, op: Op) -> Op:
+        self.location = location_attr(self.locate())
+        return super().insert(op)
+
+    def argument(self, type: Attribute, name: str | None, signed: bool | None = None) -> SSAValue:
+        """`signed` holds an integer scalar to the one range or the other."""
+        argument = self.block.insert_arg(type, len(self.block.args))
+        if name and name.isascii() and name.isidentifier():
+            name_argument(argument, name)
+        self._marks.append({} if signed is None else {EXTENSIONS[signed]: UnitAttr()})
+        return argument
+
+    def size_argument(self, name: str) -> Size:
+        argument = self.argument(INDEX, name)
+        self.require(0, self.symbol(argument), f"{name} is negative")
+        return self.symbol(argument, name=name, nonnegative=True)
+
+    def symbol(
+        self,
+        of: SSAValue,
+        dim: int | None = None,
+        name: str | None = None,
+        nonnegative: bool = False,
+    ) -> Size:
+        """A dimension of a tensor, or an integer. A name stands for the first that had it."""
+        atom = Atom(of, dim, len(self._symbols), nonnegative or dim is not None, name=name)
+        return self._symbols.setdefault(name or (of, dim), Polynomial.of(atom))
+
+    def minimum(self, a: Size, b: Size) -> Size:
+        return self._derived("min_signed", a, b) if (pair := _ordered(a, b)) is None else pair[0]
+
+    def maximum(self, a: Size, b: Size) -> Size:
+        return self._derived("max_signed", a, b) if (pair := _ordered(a, b)) is None else pair[1]
+
+    def floor_divide(self, a: Size, b: Size) -> Size:
+        exact = 0 if a == 0 else divide(a, b)
+        return self._derived("floordivsi", a, b) if exact is None else exact
+
+    def _derived(self, function: str, a: Size, b: Size) -> Size:
+        result = self.compute(function, self.mixed(a), self.mixed(b))
+        nonnegative = (any if function == "max_signed" else all)(map(is_nonnegative, (a, b)))
+        return result if isinstance(result, int) else self.symbol(result, nonnegative=nonnegative)
+
+    def empty(self, shape: Shape, dtype: DType) -> SSAValue:
+        if (key := (shape, dtype)) not in self._empties:
+            self._empties[key] = self.add(EmptyOp([*map(self.mixed, shape)], element_for(dtype)))
+        return self._empties[key]
+
+    def require(self, low: Size, high: Size, message: str) -> None:
+        """Refuses a call unless `low <= high`."""
+        if not is_nonnegative(high - low):
+            holds = self.add(arith.CmpiOp(self.index(low), self.index(high), "sle"))
+            self.insert(cf.AssertOp(holds, message))
+
+    def finish(self, name: str, results: Sequence[SSAValue]) -> ModuleOp:
+        end = self.insert(ReturnOp(*results))
+        erase_dead(self.block)
+        symbol = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+        symbol = symbol if symbol[:1].isalpha() and symbol != "lambda" else "function"
+        marks = ArrayAttr(map(DictionaryAttr, self._marks)) if any(self._marks) else None
+        types = self.block.arg_types, end.operand_types
+        module = ModuleOp([function := FuncOp(symbol, types, Region(self.block), arg_attrs=marks)])
+        module.location = function.location = end.location
+        verify_module(module)
+        return module
+
+
+def _ordered(a: Size, b: Size) -> tuple[Size, Size] | None:
+    return (a, b) if is_nonnegative(b - a) else (b, a) if is_nonnegative(a - b) else None
+
+
+def stray_value() -> HFusionError:
+    hint = "return it from the function that made it, or pass it on as an argument"
+    return HFusionError("this value belongs to another trace", hint=hint)

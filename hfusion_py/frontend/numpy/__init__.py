@@ -1,0 +1,1 @@
+"""Tracing numpy code: its promotion, weak scalars, views and errors, on top of the builder."""

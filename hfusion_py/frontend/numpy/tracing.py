@@ -1,0 +1,170 @@
+"""Runs a function on tracers, and gives the module that it built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py.errors import HFusionError, Location
+from hfusion_py.frontend import places
+from hfusion_py.frontend.builder.function import stray_value
+from hfusion_py.frontend.builder.types import DType
+from hfusion_py.frontend.builder.values import Value, argument
+from hfusion_py.frontend.captures import unchanged
+from hfusion_py.frontend.numpy import functions, ufuncs  # noqa: F401  (they fill HANDLERS)
+from hfusion_py.frontend.numpy.refusals import is_torchs
+from hfusion_py.frontend.numpy.scalars import Number
+from hfusion_py.frontend.numpy.tracer import Trace, Tracer, check_plain
+from hfusion_py.frontend.specs import Spec, as_dtype, is_written_spec
+from hfusion_py.frontend.trees import leaves, map_leaves
+from hfusion_py.runtime.dlpack import from_dlpack
+
+PLACE: ContextVar[Location | None] = ContextVar("place", default=None)
+"""Where ops come from, when that is not the Python line that is running."""
+ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+@dataclass(frozen=True)
+class Output:
+    """Marks where a result of the program goes in what the function returned."""
+
+    number: int
+    dtype: DType
+    is_scalar: bool
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Marks where a number from the tape goes."""
+
+    number: int
+
+
+def as_array(given: object) -> Any:
+    """An argument that holds data, as a numpy array or scalar. None for any other."""
+    if type(given) is Tracer:
+        raise stray_value()
+    if isinstance(given, np.ndarray | np.generic):
+        check_plain(given)
+        return given
+    if isinstance(given, type):
+        return None
+    if hasattr(given, "__dlpack__"):
+        return from_dlpack(given)
+    if hasattr(given, "__array__") or hasattr(given, "__array_ufunc__"):
+        raise HFusionError(f"cannot trace a {type(given).__name__}", hint="pass np.asarray(x)")
+    return None
+
+
+def trace_module(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> ModuleOp:
+    """A module that stands alone. It takes arrays and numbers in the function's own order."""
+    order = {name: place for place, name in enumerate(places.parameters_of(function))}
+    kwargs = dict(sorted(kwargs.items(), key=lambda item: order.get(item[0], len(order))))
+    first, choices = Tracing(function, args, kwargs, {}), dict[int, DType | None]()
+    # Now that their uses are known, each number is left out, or given the one type it is used in.
+    tape = first.trace.tape
+    for place, number in enumerate(first.numbers):
+        uses = tape.uses.get(number.slot, set())
+        if number.slot in tape.fixed:
+            choices[place] = None
+        elif len(uses) == 1 and not any(use is None for use in uses):
+            choices[place] = next(iter(uses))
+    return (Tracing(function, args, kwargs, choices) if choices else first).module
+
+
+class Tracing:
+    """With no `choices`, the module takes the arrays in the order given, then the tape's feeds.
+
+    Its results are the `outputs`, and then one for each of the trace's checks.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        choices: Mapping[int, DType | None] | None = None,
+    ) -> None:
+        self._choices, self._home = choices, places.definition_of(function)
+        self._is_running, self._places = False, count()
+        self._results, self.outputs, self.numbers = list[Value](), list[Output](), list[Number]()
+        self.trace = trace = Trace(self._locate, standalone=choices is not None)
+        token = ACTIVE.set(trace)
+        try:
+            with places.errors_located(self._home):
+                named = [
+                    (name, map_leaves(partial(self._declare, name), given))
+                    for name, given in places.by_name(function, args, kwargs)
+                ]
+                args, kwargs = [given for _, given in named[: len(args)]], dict(named[len(args) :])
+                self._is_running = True
+                with unchanged(function, named, self._holds):
+                    returned = function(*args, **kwargs)
+                self._is_running = False
+                self.returned = map_leaves(self._output, returned)
+                results = [value.tensor for value in (*self._results, *trace.checks)]
+                self.module = trace.builder.finish(getattr(function, "__name__", ""), results)
+        finally:
+            trace.builder.is_open = False
+            ACTIVE.reset(token)
+
+    def _locate(self) -> Location:
+        return (PLACE.get() or places.current_place()) if self._is_running else self._home
+
+    def _holds(self, tree: Any) -> bool:
+        """Whether a value of this trace is among the leaves."""
+        return any(
+            (type(leaf) is Tracer and leaf.owner is self.trace)
+            or (type(leaf) is Number and leaf.tape is self.trace.tape)
+            for leaf in leaves(tree)
+        )
+
+    def _declare(self, name: str, given: Any) -> Any:
+        if type(given) is int or type(given) is float:
+            return self._number(name, given)
+        if self._choices is not None and (isinstance(given, Spec) or is_written_spec(given)):
+            spec = given if isinstance(given, Spec) else Spec(given)
+        elif isinstance(given, Spec):
+            raise HFusionError("a Spec has no data to run on", hint="give it to .trace(...)")
+        elif (array := as_array(given)) is not None:
+            self.trace.has_torch |= is_torchs(given)
+            spec = Spec(array.dtype, None if isinstance(array, np.generic) else array.shape)
+        else:
+            return given
+        value = argument(self.trace.builder, spec.dtype, spec.shape, name)
+        return Tracer(self.trace, value, is_scalar=spec.shape is None, is_argument=True)
+
+    def _number(self, name: str, given: float) -> Any:
+        value = None
+        if self._choices is not None:
+            dtype = self._choices.get(next(self._places), np.dtype(type(given)))
+            if dtype is None:
+                return given
+            signed = {"i": True, "u": False}.get(dtype.kind)
+            value = argument(self.trace.builder, dtype, None, name, signed)
+        self.numbers.append(self.trace.tape.argument(given, value))
+        return self.numbers[-1]
+
+    def _output(self, leaf: Any) -> Any:
+        standalone = self._choices is not None
+        if type(leaf) is Number and not standalone:
+            return Slot(leaf.slot)
+        kinds = Tracer | np.ndarray
+        if isinstance(leaf, kinds | int | float | np.generic if standalone else kinds):
+            array = self.trace.array(leaf)
+            self._results.append(self.trace.value(array, array.dtype))
+            self.outputs.append(Output(len(self.outputs), as_dtype(array.dtype), array.is_scalar))
+            return self.outputs[-1]
+        if leaf is None or isinstance(leaf, int | float | str | np.generic | np.dtype):
+            return leaf
+        hint = "return arrays and numbers, alone or in tuples, lists and dicts"
+        raise HFusionError(f"a traced function cannot return a {type(leaf).__name__}", hint=hint)
