@@ -4,11 +4,13 @@ from functools import cache
 from typing import ClassVar
 
 from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from hfusion_py.dialect.faults import Invalid, Unreadable
 from hfusion_py.errors import did_you_mean
+from hfusion_py.numerics.elements import Element
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -94,9 +96,42 @@ class UnsignedModeAttr(KeywordAttr):
     CHOICES = words("si2si si2ui ui2si ui2ui")
 
 
+@irdl_attr_definition
 class AtomicKindAttr(KeywordAttr):
     name = "hfusion.atomic_kind"
     CHOICES = words("none add max min and or xor cas xchg umax umin")
+
+
+# The function that each atomic kind combines with: on integers, on floats.
+_ATOMIC_FUNCTIONS = {
+    "add": ("add", "add"),
+    "max": ("max_signed", "maxf"),
+    "min": ("min_signed", "minf"),
+    "umax": ("max_unsigned", "max_unsigned"),
+    "umin": ("min_unsigned", "min_unsigned"),
+    "and": ("vand", "vand"),
+    "or": ("vor", "vor"),
+    "xor": ("vxor", "vxor"),
+}
+
+
+def atomic_function(kind: str, element: Element) -> str | None:
+    """The function `f` in `old = f(old, new)`; None where the new value replaces the old."""
+    functions = _ATOMIC_FUNCTIONS.get(kind)
+    return None if functions is None else functions[element.is_float]
+
+
+def atomic_kind_of(function: str) -> str:
+    for kind, functions in _ATOMIC_FUNCTIONS.items():
+        if function in functions:
+            return kind
+    raise Invalid(f"no atomic kind combines with '{function}'")
+
+
+@irdl_attr_definition
+class ArgKindAttr(KeywordAttr):
+    name = "hfusion.reduce_with_index_kind"
+    CHOICES = words("min max minui maxui")
 
 
 class FusionKindAttr(KeywordAttr):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects.builtin import BoolAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from hfusion_py.dialect import arith, attributes, hfusion, linalg, math
@@ -26,10 +27,25 @@ SCALAR_OPS: dict[tuple[str, bool], type[UniformOp]] = {
 }
 """By function, and whether it is on floats."""
 
+_SCANS: dict[str, type[hfusion.ScanOp]] = {
+    "add": hfusion.CumsumOp,
+    "mul": hfusion.CumprodOp,
+    **dict.fromkeys(("max_signed", "maxf", "maxnumf"), hfusion.CummaxOp),
+    **dict.fromkeys(("min_signed", "minf", "minnumf"), hfusion.CumminOp),
+}
+
 
 def function_op(name: str, ins: Sequence[SSAValue], init: SSAValue) -> StructuredOp:
     """The op that applies the function `name` to `ins`, with `init` as its `outs`."""
     return hfusion.SelectOp(ins, init) if name == "select" else _OPS[name](name, ins, init)
+
+
+def scan_op(function: str, source: SSAValue, dim: int, reverse: bool = False) -> hfusion.ScanOp:
+    """The scan whose reducer is `function`."""
+    op = _SCANS[function](source, dim, reverse)
+    if function in ("maxnumf", "minnumf"):
+        op.properties["propagate_nan"] = BoolAttr.from_bool(False)
+    return op
 
 
 def reduce_op(function: str, values: SSAValue, init: SSAValue, axes: Sequence[int]) -> Operation:

@@ -20,7 +20,12 @@ from xdsl.traits import EffectInstance, MemoryEffectKind
 
 from hfusion_py.dialect import linalg, syntax
 from hfusion_py.dialect.arith_base import FLOAT, ArithOp, verify_type
-from hfusion_py.dialect.attributes import GUIDE_FUNCTIONS, how_to_write
+from hfusion_py.dialect.attributes import (
+    GUIDE_FUNCTIONS,
+    ArgKindAttr,
+    atomic_function,
+    how_to_write,
+)
 from hfusion_py.dialect.attributes import AtomicKindAttr as AtomicKindAttr
 from hfusion_py.dialect.attributes import BinaryFnAttr as BinaryFnAttr
 from hfusion_py.dialect.attributes import CompareFnAttr as CompareFnAttr
@@ -32,7 +37,16 @@ from hfusion_py.dialect.attributes import UnsignedModeAttr as UnsignedModeAttr
 from hfusion_py.dialect.effects import Effects, OperandEffects
 from hfusion_py.dialect.elementwise import V
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.indexing import GatherOp as GatherOp
+from hfusion_py.dialect.indexing import ScatterOp as ScatterOp
 from hfusion_py.dialect.interfaces import Pattern
+from hfusion_py.dialect.ordering import ArgReduceOp as ArgReduceOp
+from hfusion_py.dialect.ordering import CummaxOp as CummaxOp
+from hfusion_py.dialect.ordering import CumminOp as CumminOp
+from hfusion_py.dialect.ordering import CumprodOp as CumprodOp
+from hfusion_py.dialect.ordering import CumsumOp as CumsumOp
+from hfusion_py.dialect.ordering import ScanOp as ScanOp
+from hfusion_py.dialect.ordering import SortOp as SortOp
 from hfusion_py.dialect.structured import (
     CopyingOp,
     DestinationOp,
@@ -41,6 +55,7 @@ from hfusion_py.dialect.structured import (
     StructuredOp,
     results_for,
     verify_arithmetic_type,
+    verify_atomic_kind,
     verify_conversion,
     verify_destinations,
     verify_function,
@@ -50,21 +65,8 @@ from hfusion_py.dialect.structured import (
 from hfusion_py.dialect.types import element_of, is_signless, scalar_type, shape_of, with_element
 from hfusion_py.numerics.casts import cast_fault, float_format
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
-from hfusion_py.numerics.functions import FUNCTIONS
 
 _TRUE, _FALSE = IntegerAttr.from_bool(True), IntegerAttr.from_bool(False)
-
-# The function that each atomic kind combines with: on integers, on floats.
-_COMBINERS = {
-    "add": ("add", "add"),
-    "max": ("max_signed", "maxf"),
-    "min": ("min_signed", "minf"),
-    "umax": ("max_unsigned", "max_unsigned"),
-    "umin": ("min_unsigned", "min_unsigned"),
-    "and": ("vand", "vand"),
-    "or": ("vor", "vor"),
-    "xor": ("vxor", "vxor"),
-}
 
 
 class ElemwiseUnaryOp(FunctionOp):
@@ -171,8 +173,7 @@ class StoreOp(CopyingOp):
     @property
     def combiner(self) -> str | None:
         """The function `f` in `out = f(out, value)`; None for a plain store."""
-        functions = _COMBINERS.get(self.atomic_kind)
-        return None if functions is None else functions[self.element.is_float]
+        return atomic_function(self.atomic_kind, self.element)
 
     @property
     def data_operands(self) -> Sequence[SSAValue]:
@@ -180,13 +181,7 @@ class StoreOp(CopyingOp):
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
         super().verify_elements(ins, out)
-        if self.atomic_kind == "cas":
-            raise Invalid("atomic_kind 'cas' needs an expected value, which a store does not have")
-        if self.combiner and not FUNCTIONS[self.combiner].accepts(self.element):
-            raise Invalid(
-                f"atomic_kind '{self.atomic_kind}' is not defined on {out}",
-                "floats have add, max and min",
-            )
+        verify_atomic_kind(self.atomic_kind, out)
 
 
 class BitcastOp(CopyingOp):
@@ -395,5 +390,6 @@ HFusion = syntax.dialect_of(
     RoundModeAttr,
     UnsignedModeAttr,
     AtomicKindAttr,
+    ArgKindAttr,
     FusionKindAttr,
 )

@@ -40,15 +40,18 @@ from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.interfaces import Coordinate, Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.structured import DestinationOp, results_for, verify_destinations
+from hfusion_py.dialect.structured import (
+    DestinationOp,
+    results_for,
+    verify_destinations,
+    verify_shape,
+)
 from hfusion_py.dialect.types import (
     INDEX,
     Shape,
     is_shaped,
     scalar_type,
     shape_of,
-    shape_text,
-    shapes_agree,
 )
 from hfusion_py.numerics.reductions import REDUCERS
 
@@ -56,11 +59,6 @@ from hfusion_py.numerics.reductions import REDUCERS
 @irdl_op_definition
 class YieldOp(bodies.TerminatorOp):
     name = "linalg.yield"
-
-
-def _verify_shape(value: SSAValue, expected: Shape) -> None:
-    if not is_shaped(value.type) or not shapes_agree(shape_of(value.type), expected):
-        raise Invalid(f"expected the shape {shape_text(expected)}, not {value.type}")
 
 
 def _without(shape: Shape, dimensions: Sequence[int]) -> Shape:
@@ -148,7 +146,7 @@ class BroadcastOp(RearrangingOp):
 
     def verify_(self) -> None:
         super().verify_()
-        _verify_shape(self.source, _without(shape_of(self.init.type), self.dimensions))
+        verify_shape(self.source, _without(shape_of(self.init.type), self.dimensions))
 
 
 @irdl_op_definition
@@ -173,7 +171,7 @@ class TransposeOp(RearrangingOp):
         shape, permutation = shape_of(self.source.type), self.permutation
         if sorted(permutation) != list(range(len(shape))):
             raise Invalid(f"{list(permutation)} is not a permutation of {len(shape)} dimensions")
-        _verify_shape(self.init, tuple(shape[axis] for axis in permutation))
+        verify_shape(self.init, tuple(shape[axis] for axis in permutation))
 
 
 @irdl_op_definition
@@ -274,8 +272,8 @@ class ReduceOp(TensorOp, IRDLOperation):
         if list(dimensions) != sorted(dimensions):
             raise Invalid("dimensions must be in increasing order", f"write {sorted(dimensions)}")
         for value, init in zip(ins, inits, strict=True):
-            _verify_shape(value, shape)
-            _verify_shape(init, kept)
+            verify_shape(value, shape)
+            verify_shape(init, kept)
         bodies.verify_body(self.body, _scalars([*ins, *inits]), YieldOp, _scalars(inits))
 
 
@@ -319,7 +317,7 @@ class MapOp(DestinationOp):
     def verify_(self) -> None:
         verify_destinations(self, self.ins, [self.init])
         for value in self.ins:
-            _verify_shape(value, shape_of(self.init.type))
+            verify_shape(value, shape_of(self.init.type))
         bodies.verify_body(self.body, _scalars(self.ins), YieldOp, _scalars([self.init]))
 
 

@@ -10,13 +10,20 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from hfusion_py.dialect import syntax
-from hfusion_py.dialect.attributes import FUNCTION_OPS, KeywordAttr, how_to_write, keyword
+from hfusion_py.dialect.attributes import (
+    FUNCTION_OPS,
+    KeywordAttr,
+    atomic_function,
+    how_to_write,
+    keyword,
+)
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.elementwise import ElementwiseOp, V, convert
 from hfusion_py.dialect.faults import Invalid, Unreadable
 from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.types import (
     INDEX,
+    Shape,
     element_of,
     is_memref,
     is_shaped,
@@ -24,6 +31,7 @@ from hfusion_py.dialect.types import (
     is_tensor,
     scalar_type,
     shape_of,
+    shape_text,
     shapes_agree,
 )
 from hfusion_py.errors import did_you_mean
@@ -71,6 +79,25 @@ def verify_destinations(op: Operation, ins: Sequence[SSAValue], inits: Sequence[
         if not expected:
             raise Invalid("has no result on memrefs", "remove the result and its '-> type'")
         raise Invalid(f"the result must have the type of outs, {', '.join(map(str, expected))}")
+
+
+def verify_shape(value: SSAValue, expected: Shape) -> None:
+    if not is_shaped(value.type) or not shapes_agree(shape_of(value.type), expected):
+        raise Invalid(f"expected the shape {shape_text(expected)}, not {value.type}")
+
+
+def verify_axis(axis: int, value: SSAValue) -> None:
+    if not 0 <= axis < len(shape_of(value.type)):
+        raise Invalid(f"{value.type} has no dimension {axis}")
+
+
+def verify_atomic_kind(kind: str, scalar: Attribute) -> None:
+    if kind == "cas":
+        raise Invalid("atomic_kind 'cas' needs an expected value", "write hfusion.atomic_cas")
+    function = atomic_function(kind, element_of(scalar))
+    if function and not FUNCTIONS[function].accepts(element_of(scalar)):
+        message = f"atomic_kind '{kind}' is not defined on {scalar}"
+        raise Invalid(message, "floats have add, max and min")
 
 
 def verify_function(function: str, element: Element, written: str | None = None) -> None:

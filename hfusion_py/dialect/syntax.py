@@ -1,10 +1,13 @@
 """Pieces of syntax that several ops share. They work with xDSL's stock parser and printer too."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from functools import cache
+from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -27,6 +30,24 @@ def declare(base: type[Op], class_name: str, name: str, **members: object) -> ty
     """An op that differs from its base only in some class variables."""
     module = f"{__package__}.{name.partition('.')[0]}"
     return type(class_name, (base,), {"name": name, "__module__": module, **members})
+
+
+class FormattedOp(IRDLOperation):
+    """Like xDSL's `assembly_format`, but compiled on first use: most programs use few of these."""
+
+    FORMAT: ClassVar[str]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return _format_of(cls).parse(parser, cls)
+
+    def print(self, printer: Printer) -> None:
+        _format_of(type(self)).print(printer, self)
+
+
+@cache
+def _format_of(op_class: type[FormattedOp]) -> FormatProgram:
+    return FormatProgram.from_str(op_class.FORMAT, op_class.get_irdl_definition())
 
 
 @runtime_checkable

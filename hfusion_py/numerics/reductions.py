@@ -57,6 +57,41 @@ def reduce(name: str, array: Array, axes: Sequence[int]) -> Array:
     return _fold(name, rows).reshape(kept_shape)
 
 
+def scan(name: str, array: Array, axis: int) -> Array:
+    """Element k combines those up to k along `axis`. Partial results are wider than the type."""
+    element, rows = BY_DTYPE[array.dtype], np.moveaxis(array, axis, 0)
+    with np.errstate(all="ignore"):
+        if _rounds(name, element):
+            totals = _prefixes(name, rows.astype(np.float64))
+            held = round_float(totals, accumulator(name, element))
+            return np.moveaxis(round_float(held.astype(np.float64), element), 0, axis)
+    return np.moveaxis(_prefixes(name, rows), 0, axis)
+
+
+def _prefixes(name: str, rows: Array) -> Array:
+    result = rows.copy()
+    if len(rows) > 1:
+        result[1::2] = _prefixes(name, evaluate(name, rows[:-1:2], rows[1::2]))
+        result[2::2] = evaluate(name, result[1:-1:2], rows[2::2])
+    return result
+
+
+def combine_at(name: str | None, flat: Array, addresses: Array, values: Array) -> None:
+    """`flat[address] = f(flat[address], value)` for each pair in turn. With None the last wins."""
+    if name == "add" and BY_DTYPE[flat.dtype].is_float:
+        with np.errstate(all="ignore"):
+            np.add.at(flat, addresses, values)
+        return
+    order = np.argsort(addresses, kind="stable")
+    addresses, values, reach = addresses[order], values[order], 1
+    while name and (same := addresses[reach:] == addresses[:-reach]).any():
+        values[reach:][same] = evaluate(name, values[:-reach][same], values[reach:][same])
+        reach *= 2
+    is_last = np.diff(addresses, append=-1) != 0
+    addresses, values = addresses[is_last], values[is_last]
+    flat[addresses] = evaluate(name, flat[addresses], values) if name else values
+
+
 def _rounds(name: str, element: Element) -> bool:
     return element.is_float and name in ("add", "mul")
 

@@ -19,7 +19,7 @@ from hfusion_py.numerics.casts import cast, scalar
 from hfusion_py.numerics.elements import I64, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import evaluate
-from hfusion_py.reference import shapes
+from hfusion_py.reference import indexing, shapes
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.loops import run_nest
 
@@ -197,6 +197,11 @@ HANDLERS: dict[type[Operation], Handler] = {
     bufferization.MaterializeInDestinationOp: _copy,
     bufferization.ToTensorOp: lambda op, frame: [frame[op.source].copy()],
     hfusion.ArangeOp: _arange,
+    hfusion.ArgReduceOp: indexing.arg_reduce,
+    hfusion.GatherOp: indexing.gather,
+    hfusion.ScanOp: indexing.scan,
+    hfusion.ScatterOp: indexing.scatter,
+    hfusion.SortOp: indexing.sort,
     linalg.BroadcastOp: _broadcast,
     linalg.GenericOp: run_nest,
     linalg.IndexOp: lambda op, frame: [frame.indices[op.dim]],

@@ -76,9 +76,11 @@ def require_inside(array: Array, indices: Sequence[Array]) -> None:
     for axis, (index, extent) in enumerate(zip(indices, array.shape, strict=True)):
         outside = index[(index < 0) | (index >= extent)]
         if outside.size:
-            raise HFusionError(
-                f"index {outside[0]} is out of bounds in dimension {axis} of {show(array.shape)}"
-            )
+            raise out_of_bounds(outside[0], axis, array.shape)
+
+
+def out_of_bounds(index: int, axis: int, shape: Sequence[int]) -> HFusionError:
+    return HFusionError(f"index {index} is out of bounds in dimension {axis} of {show(shape)}")
 
 
 def gather(array: Array, indices: Sequence[Array]) -> Array:

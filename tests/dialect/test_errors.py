@@ -67,7 +67,7 @@ def refusal(text):
         ("linalg.add", "f32 tensor<5xf32>", "tensor<?xf32>", "shapes"),
         ("linalg.fill", "f32", "f32", "scalar"),
         ("linalg.matmul", "f32 f32", "f32", "op 'linalg.matmul'\nhint: only element-wise"),
-        ("hfusion.cumsum", "f32", "f32", "op 'hfusion.cumsum'"),
+        ("hfusion.conv2d", "f32", "f32", "op 'hfusion.conv2d'"),
         ("linalg.broadcast dimensions=[0]", "f32", "tensor<4x8xf32>", "the shape [8]"),
         ("linalg.transpose permutation=[1]", "f32", "f32", "not a permutation"),
     ],
