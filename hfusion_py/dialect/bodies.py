@@ -69,6 +69,9 @@ def claim_properties(op: Operation, parser: Parser) -> None:
         keys = list(op.get_irdl_definition().properties)
     else:
         keys = ["value"] if op.name == "arith.constant" else []
+    if "operandSegmentSizes" not in keys and op.dialect_name() == "linalg":
+        op.properties.pop("operandSegmentSizes", None)
+        op.attributes.pop("linalg.memoized_indexing_maps", None)
     for key in keys:
         if key in op.attributes:
             op.properties.setdefault(key, op.attributes.pop(key))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition
 
 from hfusion_py.dialect.attributes import (
     IteratorTypeAttr,
@@ -11,6 +12,7 @@ from hfusion_py.dialect.attributes import (
     LinalgTypeFnAttr,
     LinalgUnaryFnAttr,
 )
+from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.loops import BroadcastOp as BroadcastOp
@@ -137,6 +139,26 @@ class FillOp(CopyingOp):
             raise Invalid(f"fills with a scalar, not {self.ins[0].type}", "use linalg.broadcast")
         super().verify_elements(ins, out)
 
+
+def _contraction(name: str, subscripts: str | None) -> type[ContractionOp]:
+    class_name = f"{name.title().replace('_', '')}Op"
+    op = declare(ContractionOp, class_name, f"linalg.{name}", SUBSCRIPTS=subscripts)
+    return irdl_op_definition(op)
+
+
+MatmulOp = _contraction("matmul", "mk,kn->mn")
+MatmulTransposeAOp = _contraction("matmul_transpose_a", "km,kn->mn")
+MatmulTransposeBOp = _contraction("matmul_transpose_b", "mk,nk->mn")
+BatchMatmulOp = _contraction("batch_matmul", "bmk,bkn->bmn")
+BatchMatmulTransposeAOp = _contraction("batch_matmul_transpose_a", "bkm,bkn->bmn")
+BatchMatmulTransposeBOp = _contraction("batch_matmul_transpose_b", "bmk,bnk->bmn")
+BatchReduceMatmulOp = _contraction("batch_reduce_matmul", "bmk,bkn->mn")
+MatvecOp = _contraction("matvec", "mk,k->m")
+VecmatOp = _contraction("vecmat", "k,kn->n")
+BatchMatvecOp = _contraction("batch_matvec", "bmk,bk->bm")
+BatchVecmatOp = _contraction("batch_vecmat", "bk,bkn->bn")
+DotOp = _contraction("dot", "k,k->")
+ContractOp = _contraction("contract", None)
 
 Linalg = dialect_of(
     "linalg", globals(), LinalgUnaryFnAttr, LinalgBinaryFnAttr, LinalgTypeFnAttr, IteratorTypeAttr

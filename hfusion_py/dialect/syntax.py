@@ -29,7 +29,9 @@ def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribut
 def declare(base: type[Op], class_name: str, name: str, **members: object) -> type[Op]:
     """An op that differs from its base only in some class variables."""
     module = f"{__package__}.{name.partition('.')[0]}"
-    return type(class_name, (base,), {"name": name, "__module__": module, **members})
+    hints = dict.fromkeys(members, ClassVar[Any])
+    namespace = {"name": name, "__module__": module, "__annotations__": hints, **members}
+    return type(class_name, (base,), namespace)
 
 
 class FormattedOp(IRDLOperation):

@@ -11,6 +11,7 @@ from hfusion_py.lowering.fusion.plan import make_plan
 from hfusion_py.lowering.fusion.prepare import prepare
 from hfusion_py.lowering.to_vec.host import lower_function
 from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.blas import fit_to_blas
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.modules import (
     LOWERED,
@@ -32,6 +33,7 @@ class ToVecPass(Pass):
         for function in functions_of(module):
             check_runnable(function)
             block = function.body.block
+            fit_to_blas(block)
             plan = make_plan(block, prepare(block, add_checks=True), target)
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if not taken & {name, f"{name}_streamed"})

@@ -10,6 +10,7 @@ from hfusion_py.analysis.meaning import affine_result, marked_rule
 from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, memref, shaped, tensor
 from hfusion_py.dialect.annotation import MarkOp
 from hfusion_py.dialect.cf import AssertOp
+from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.effects import callee_name
 from hfusion_py.dialect.elementwise import ElementwiseOp, convert
 from hfusion_py.dialect.func import CallOp
@@ -20,6 +21,7 @@ from hfusion_py.numerics.elements import I64, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import indexing, shapes
+from hfusion_py.reference.contractions import run_contraction
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.loops import run_nest
 
@@ -190,6 +192,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     ElementwiseOp: _elementwise,
     AssertOp: _assert,
     CallOp: _call,
+    ContractionOp: run_contraction,
     MarkOp: lambda op, frame: [],
     affine.MapOp: _affine,
     arith.ConstantOp: _constant,

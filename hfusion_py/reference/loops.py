@@ -9,7 +9,6 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.analysis.combiners import Combination, Outputs
 from hfusion_py.analysis.meaning import affine_value
 from hfusion_py.analysis.nests import LoopNest, Map, NestOp, loops_in, ops_for
-from hfusion_py.errors import HFusionError
 from hfusion_py.numerics import reductions
 from hfusion_py.numerics.casts import cast, scalar
 from hfusion_py.numerics.elements import BY_DTYPE, I64, Array
@@ -38,15 +37,7 @@ def run_nest(op: NestOp, frame: Frame) -> list[Array]:
 
 def _loop_sizes(nest: LoopNest, frame: Frame) -> list[int]:
     arrays = frame.all(nest.ins + nest.outs)
-    sizes: dict[int, int] = {}
-    for array, map in zip(arrays, nest.in_maps + nest.out_maps, strict=True):
-        for axis, loop in loops_in(map):
-            if sizes.setdefault(loop, array.shape[axis]) != array.shape[axis]:
-                listed = ", ".join(shapes.show(operand.shape) for operand in arrays)
-                raise HFusionError(
-                    f"sizes disagree: loop {loop} is both {sizes[loop]} and {array.shape[axis]} "
-                    f"long, the operands being {listed}"
-                )
+    sizes = shapes.loop_sizes(arrays, map(loops_in, nest.in_maps + nest.out_maps))
     return [sizes[loop] for loop in range(nest.loops)]
 
 

@@ -22,6 +22,22 @@ def require_shape(what: str, actual: Sequence[int], wanted: Sequence[int | None]
         raise HFusionError(f"sizes disagree: {what} is {show(actual)}, not {show(wanted)}")
 
 
+def loop_sizes(
+    arrays: Sequence[Array], loops: Iterable[Iterable[tuple[int, int]]]
+) -> dict[int, int]:
+    """`loops` has the pairs (axis, loop) of each array."""
+    sizes: dict[int, int] = {}
+    for array, pairs in zip(arrays, loops, strict=True):
+        for axis, loop in pairs:
+            if sizes.setdefault(loop, array.shape[axis]) != array.shape[axis]:
+                listed = ", ".join(show(operand.shape) for operand in arrays)
+                raise HFusionError(
+                    f"sizes disagree: loop {loop} is both {sizes[loop]} and {array.shape[axis]} "
+                    f"long, the operands being {listed}"
+                )
+    return sizes
+
+
 def require_valid(shape: Sequence[int]) -> None:
     if any(size < 0 for size in shape):
         raise HFusionError(f"a size is negative: {show(shape)}")

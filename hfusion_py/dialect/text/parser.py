@@ -29,7 +29,7 @@ _ONE_LINE_OP = re.compile(rf'%(?P<result>{SUFFIX}) = (?P<op>[a-z][^\n"/]{{0,1000
 _VALUE_NAME = re.compile(f"%({SUFFIX})")
 
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
-_SCOPE = "only element-wise ops, broadcasts, reshapes, slices and reductions are"
+_SCOPE = "only the ops that docs/dialect.md lists are"
 
 
 class ModuleParser(AttributeParser):

@@ -14,6 +14,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.printer import Printer
 
 from hfusion_py.dialect.constants import from_stock_dense
+from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp, print_function
 from hfusion_py.dialect.structured import StructuredOp
 from hfusion_py.dialect.text.regions import IMPLIES_REGION, implied_region
@@ -112,8 +113,9 @@ class ModulePrinter(Printer):
         if isinstance(op, UnregisteredOp):
             name = op.op_name.data
             del attributes["op_name__"]
-        if isinstance(op, StructuredOp):
-            properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [len(op.ins), 1])
+        if isinstance(op, StructuredOp | ContractionOp):
+            counts = [len(op.operands) - 1, 1]
+            properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, counts)
         self.print_string_literal(name)
         self.print_operands(op.operands)
         self._print_op_properties(properties)

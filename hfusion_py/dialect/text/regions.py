@@ -9,13 +9,15 @@ from hfusion_py.dialect import arith, hfusion, linalg, math
 from hfusion_py.dialect.arith_base import UniformOp
 from hfusion_py.dialect.arith_casts import ROUNDING_MODES
 from hfusion_py.dialect.build import SCALAR_OPS
+from hfusion_py.dialect.contractions import ContractionOp
+from hfusion_py.dialect.elementwise import convert
 from hfusion_py.dialect.loops import RearrangingOp
 from hfusion_py.dialect.structured import StructuredOp
 from hfusion_py.dialect.types import INDEX, element_of, mlir_type, scalar_type
 from hfusion_py.numerics.elements import I64, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 
-IMPLIES_REGION = (StructuredOp, RearrangingOp, hfusion.ArangeOp)
+IMPLIES_REGION = (StructuredOp, RearrangingOp, ContractionOp, hfusion.ArangeOp)
 
 _ROUNDING_OPS: dict[RoundMode, type[UniformOp]] = {
     RoundMode.RINT: math.RoundEvenOp,
@@ -37,6 +39,10 @@ def implied_region(op: Operation) -> Region:
     value: SSAValue = block.args[0]
     if isinstance(op, StructuredOp):
         value = op.expand(scalars, block.args[:-1])
+    elif isinstance(op, ContractionOp):
+        element = element_of(result_type)
+        factors = (convert(scalars, a, element, unsigned=op.is_unsigned) for a in block.args[:2])
+        value = scalars.apply("add", block.args[2], scalars.apply("mul", *factors))
     elif isinstance(op, hfusion.ArangeOp):
         value = value if op.offset else scalars.add(arith.ConstantOp.of(0, INDEX))
         for dim, stride in enumerate(block.args[bool(op.offset) : -1]):
