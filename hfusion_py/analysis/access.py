@@ -8,7 +8,7 @@ of the iteration space where that helps. What cannot be regrouped raises `Unprov
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hfusion_py.analysis.sizes import Size, divide, is_nonnegative, product, split_multiple
@@ -24,10 +24,29 @@ class Axis:
     reduced: bool = False
     parts: tuple[Axis, ...] = ()
     """What has replaced this axis, outermost first: its two factors, or one equal axis."""
+    direction: int = 0
+    """1 or -1 for an axis that an op walks whole and in order, so that it cannot be split."""
+    collides: bool = False
+    """Whether a write puts several of its points at one address. It cannot be reduced then."""
 
     def split(self, outer: Size, inner: Size) -> tuple[Axis, Axis]:
-        parts = self.parts = Axis(outer, self.reduced), Axis(inner, self.reduced)
-        return parts
+        if self.direction or isinstance(self, Lookup):
+            raise Unprovable
+        slow, fast = self.parts = replace(self, size=outer), replace(self, size=inner)
+        return slow, fast
+
+
+@dataclass(eq=False)
+class Lookup(Axis):
+    """Stands in an index for a number that is computed at each point, and is no axis of the space.
+
+    A point at which that number is not in `range(size)` touches no memory.
+    """
+
+    window: Affine | None = None
+    """The number, if it is affine; otherwise a tensor gives it."""
+    mode: str = "keep"
+    """What becomes of such a point: as for `hfusion.gather`, or "never" if there is none."""
 
 
 Term = tuple[Axis, Size]
@@ -76,6 +95,10 @@ class Affine(NamedTuple):
     def axes(self) -> list[Axis]:
         return [axis for axis, _ in self.terms]
 
+    @property
+    def lookups(self) -> list[Lookup]:
+        return [axis for axis, _ in self.terms if isinstance(axis, Lookup)]
+
 
 class Digit(NamedTuple):
     """An index that is known to lie in `range(extent)`."""
@@ -109,6 +132,8 @@ def flatten(access: Access) -> Affine:
 def regroup(access: Access, shape: Sequence[Size]) -> list[Access]:
     """The digits of each coordinate in a tensor of this shape."""
     pending = [digit for digit in reversed(access) if digit.extent != 1]
+    if [digit.extent for digit in reversed(pending)] == [size for size in shape if size != 1]:
+        return [() if size == 1 else (pending.pop(),) for size in shape]  # Even if one is 0.
     groups: list[Access] = []
     for size in shape:
         group: list[Digit] = []
@@ -165,7 +190,7 @@ def _split(digit: Digit, outer: Size, inner: Size) -> tuple[Digit, Digit]:
 
 def pair_axes(left: Affine, right: Affine) -> list[tuple[Axis, Axis]]:
     """Which axes of two iteration spaces must be one for these indices to be equal."""
-    if left.offset != right.offset:
+    if left.offset != right.offset or left.current().lookups or right.current().lookups:
         raise Unprovable
     ours, theirs = list(left.current().terms), list(right.current().terms)
     pairs: list[tuple[Axis, Axis]] = []

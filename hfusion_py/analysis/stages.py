@@ -1,10 +1,12 @@
 """The stages of a kernel (each sweep, and the ops around them), and what varies where."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec.types import resolve
 
 Axes = frozenset[int]
 
@@ -38,12 +40,36 @@ def varying_axes(kernel: vec.KernelOp) -> dict[SSAValue, Axes]:
     axes: dict[SSAValue, Axes] = dict.fromkeys(kernel.body.block.args, Axes())
     for op in kernel.body_ops():
         own = Axes().union(*(axes[value] for value in op.operands))
-        if isinstance(op, vec.ReduceOp | vec.SweepOp):
+        if isinstance(op, vec.ReductionOp | vec.SweepOp):
             own = kept
         elif isinstance(op, vec.ViewOp):
             own |= moving_axes(op.view)
-        elif isinstance(op, vec.BroadcastOp):
+        elif isinstance(op, vec.BroadcastOp | vec.RowOp):
             shape = op.tile.shape
             own |= {*[rank - 2] * shape.has_rows, *[rank - 1] * shape.has_columns}
         axes.update(dict.fromkeys(op.results, own))
     return axes
+
+
+def colliding_axes(kernel: vec.KernelOp, op: vec.ScatterOp) -> Axes:
+    """The parallel axes along which two points may be stored at one address."""
+    apart = moving_axes(op.view).union(kernel.reduced)
+    for window in filter(None, map(vec.window_of, op.lookups)):
+        apart |= {
+            a for a, stride in enumerate(window.strides) if isinstance(stride, int) and stride
+        }
+    return Axes(axis for axis, size in enumerate(kernel.sizes) if size != 1) - apart
+
+
+def addresses(kernel: vec.KernelOp, op: vec.MemoryOp, indices: Sequence[int]) -> range:
+    """From the lowest element that the op may touch to the highest."""
+    steps = [
+        (n, stride) for n, stride in zip(kernel.sizes, op.view.strides, strict=True) if stride != 0
+    ]
+    steps += [(lookup.extent, lookup.stride) for lookup in op.lookups]
+    moves = [(resolve(n, indices), resolve(stride, indices)) for n, stride in steps]
+    if any(n <= 0 for n, _ in moves):
+        return range(0)
+    spans = [(n - 1) * stride for n, stride in moves]
+    first = resolve(op.view.offset, indices) + sum(span for span in spans if span < 0)
+    return range(first, first + sum(map(abs, spans)) + 1)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.access import Access, Affine, Axis, Digit, flatten, over, regroup
+from hfusion_py.analysis.access import Access, Affine, Axis, Digit, Lookup, flatten, over, regroup
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.dialect import hfusion, linalg, tensor
+from hfusion_py.analysis.sizes import Size
+from hfusion_py.dialect import hfusion, linalg, ordering, tensor
 from hfusion_py.dialect.interfaces import Coordinate, TensorOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
+from hfusion_py.dialect.types import shape_of
 
 
 def operand_accesses(op: TensorOp, access: Access, shapes: Shapes) -> list[Access]:
@@ -54,20 +56,51 @@ def counted(op: hfusion.ArangeOp, access: Access, shapes: Shapes) -> Affine:
     return total
 
 
-def reduced_source(
-    op: linalg.ReduceOp, access: Access, axes: Sequence[Axis], shapes: Shapes
-) -> Access:
-    """Where a reduction reads its input, if `axes` walk the dimensions that it reduces."""
-    source, dimensions = shapes.of(op.ins[0]), op.dimensions
+def reduced_dims(op: Operation) -> Sequence[int]:
+    """The dimensions of its first operand along which an op combines or orders elements."""
+    if isinstance(op, linalg.ReduceOp):
+        return op.dimensions
+    if isinstance(op, ordering.ScanOp | ordering.ArgReduceOp):
+        return [op.dim]
+    return [len(shape_of(op.operands[0].type)) - 1]
+
+
+def reduced_source(op: Operation, access: Access, along: Access, shapes: Shapes) -> Access:
+    """Where a reduction reads its input, if `along` walks the dimensions that it reduces."""
+    source, dimensions = shapes.of(op.operands[0]), reduced_dims(op)
     sizes = [source[dim] for dim in dimensions]
     if 0 in sizes:
-        walked = [over([axis]) for axis in axes]
-        reduced = iter([() if size == 1 else walked.pop(0) for size in sizes])
+        walked: list[Access] = [(digit,) for digit in along]
+        reduced = iter([walked.pop(0) if size != 1 else () for size in sizes])
     else:
-        reduced = iter(regroup(over(axes), sizes))
+        reduced = iter(regroup(along, sizes))
     kept = iter(regroup(access, shapes.of(op.results[0])))
     groups = [next(reduced if dim in dimensions else kept) for dim in range(len(source))]
     return tuple(digit for group in groups for digit in group)
+
+
+def with_coordinate(access: Access, shape: Sequence[Size], dim: int, axis: Axis) -> Access:
+    """`access`, with `axis` in place of one coordinate."""
+    groups = regroup(access, shape)
+    groups[dim] = over([axis])
+    return tuple(digit for group in groups for digit in group)
+
+
+def inserted_from(
+    op: tensor.InsertSliceOp, access: Access, shapes: Shapes
+) -> tuple[Access, list[Lookup]]:
+    """Where the result's elements lie in the source, and the windows outside which none does."""
+    whole, part = shapes.of(op.dest), shapes.of(op.source)
+    digits, windows = list[Digit](), list[Lookup]()
+    for (dim, offset, _), own, extent in zip(
+        op.coordinates, regroup(access, whole), whole, strict=True
+    ):
+        start, size = shapes.solved(offset), 1 if dim is None else part[dim]
+        if (start, size) != (0, extent):
+            windows.append(Lookup(size, window=flatten(own).scaled(1, plus=0 - start)))
+            own = over(windows[-1:])
+        digits += own
+    return tuple(digit for digit in digits if digit.extent != 1), windows
 
 
 def addressed(memory: SSAValue, access: Access, shapes: Shapes) -> Access:

@@ -16,7 +16,7 @@ from xdsl.irdl import (
 
 from hfusion_py.dialect.attributes import AtomicKindAttr, atomic_function, atomic_kind_of
 from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.interfaces import SizeRules, Sizes
+from hfusion_py.dialect.interfaces import Pattern, SizeRules, Sizes
 from hfusion_py.dialect.structured import (
     DestinationOp,
     results_for,
@@ -123,6 +123,10 @@ class GatherOp(AlongAxisOp):
         super().__init__(source, indices, init, axis, out_of_range)
 
     @property
+    def pattern(self) -> Pattern:
+        return Pattern.MAP
+
+    @property
     def data_operands(self) -> Sequence[SSAValue]:
         return self.operands if self.out_of_range == "keep" else self.operands[:2]
 
@@ -150,6 +154,10 @@ class ScatterOp(AlongAxisOp):
         super().__init__(source, indices, init, axis, out_of_range)
         if combiner is not None:
             self.kind = AtomicKindAttr(atomic_kind_of(combiner))
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.INSERT
 
     @property
     def combiner(self) -> str | None:

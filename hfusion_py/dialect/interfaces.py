@@ -24,8 +24,10 @@ class Pattern(Enum):
     """Moves no data. Each kernel that reads it changes its own access instead."""
     MAP = auto()
     REDUCE = auto()
+    SCAN = auto()
+    """Each element of the result depends on its whole row, as in a scan or a sort."""
     INSERT = auto()
-    """Writes a window of its destination's buffer."""
+    """Writes some of its destination's buffer."""
 
 
 class Coordinate(NamedTuple):

@@ -31,7 +31,7 @@ from hfusion_py.dialect import syntax
 from hfusion_py.dialect.attributes import ArgKindAttr
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.interfaces import SizeRules, Sizes, TensorOp
+from hfusion_py.dialect.interfaces import Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.structured import (
     results_for,
     verify_arithmetic_type,
@@ -79,6 +79,10 @@ class ScanOp(TensorOp, syntax.FormattedOp):
     def __init__(self, source: SSAValue, dim: int, reverse: bool = False) -> None:
         properties = {"cum_dims": syntax.int_array([dim]), "reverse": BoolAttr.from_bool(reverse)}
         super().__init__(operands=[source], result_types=[source.type], properties=properties)
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.SCAN
 
     @property
     def dim(self) -> int:
@@ -176,6 +180,10 @@ class SortOp(TensorOp, syntax.FormattedOp):
         super().__init__(operands=[source], result_types=[types], properties=properties)
 
     @property
+    def pattern(self) -> Pattern:
+        return Pattern.SCAN
+
+    @property
     def descending(self) -> bool:
         return _is_true(self.descending_attr, False)
 
@@ -244,6 +252,10 @@ class ArgReduceOp(TensorOp, syntax.FormattedOp):
             },
             attributes={MAY_BE_EMPTY: UnitAttr()} if may_be_empty else {},
         )
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.REDUCE
 
     @property
     def source(self) -> SSAValue:

@@ -101,7 +101,7 @@ def assign_cpu_slots(kernel: vec.KernelOp) -> None:
 def _mark_direct_stores(kernel: vec.KernelOp) -> set[Operation]:
     """Lets an op put its result straight into the output, and gives the ops that do."""
     stores = [op for op in kernel.body_ops() if isinstance(op, vec.StoreOp)]
-    reread = {op.buffer for op in kernel.body_ops() if isinstance(op, vec.LoadOp)}
+    reread = {op.buffer for op in kernel.body_ops() if isinstance(op, vec.LoadOp | vec.GatherOp)}
     reread.update(store.buffer for store in stores if store.combiner is not None)
     direct: set[Operation] = set()
     for store in stores:

@@ -1,5 +1,7 @@
 """Builds `vec` ops, folding constants."""
 
+from collections.abc import Sequence
+
 from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import vec
@@ -7,12 +9,30 @@ from hfusion_py.dialect.builder import Builder
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.evaluator import ArrayEmitter
+from hfusion_py.numerics.functions import FUNCTIONS
 
 _FOLDER = ArrayEmitter()
 
 
 def constant_of(value: SSAValue) -> Array | None:
     return value.owner.array if isinstance(value.owner, vec.ConstantOp) else None
+
+
+def value_where_off(value: SSAValue, indices: Sequence[SSAValue], depth: int = 8) -> Array | None:
+    """The constant that `value` is wherever one of these indices turns its gathers' lanes off."""
+    op = value.owner
+    if isinstance(op, vec.GatherOp) and set(op.index_tiles).issuperset(indices):
+        return _FOLDER.constant(0, op.tile.element)
+    if not depth or not isinstance(op, vec.MapOp | vec.CastOp):
+        return constant_of(value)
+    arrays = []
+    for operand in op.operands:
+        if (array := value_where_off(operand, indices, depth - 1)) is None:
+            return None
+        arrays.append(array)
+    if isinstance(op, vec.CastOp):
+        return _FOLDER.cast(arrays[0], op.tile.element, op.rule)
+    return _FOLDER.apply(op.function, *arrays) if FUNCTIONS[op.function].exact else None
 
 
 class VecBuilder(Builder):
@@ -44,6 +64,9 @@ class VecBuilder(Builder):
             if isinstance(value.owner, vec.IotaOp) and 1 < to.bits < source.bits:
                 return self.iota(to, value.owner.view)
         return self.add(vec.CastOp(value, to, rule))
+
+    def convert(self, value: SSAValue, to: Element) -> SSAValue:
+        return value if self.element(value) == to else self.cast(value, to, CastRule())
 
     def bitcast(self, value: SSAValue, to: Element) -> SSAValue:
         if self.element(value) == to:

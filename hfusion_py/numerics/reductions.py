@@ -39,6 +39,11 @@ def identity(name: str, element: Element) -> Array:
     return scalar(_IDENTITIES[name](element), element)
 
 
+def neutral(name: str, element: Element) -> Array:
+    """As `identity`, but it leaves even -0.0 unchanged."""
+    return scalar(-0.0, element) if name == "add" and element.is_float else identity(name, element)
+
+
 def accumulator(name: str, element: Element) -> Element:
     """The type in which partial results are held."""
     return F32 if _rounds(name, element) and element.bits < F32.bits else element

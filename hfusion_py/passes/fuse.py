@@ -8,6 +8,7 @@ from itertools import count
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from hfusion_py.dialect import tensor
 from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.dialect.hacc import FunctionKindAttr
@@ -90,13 +91,13 @@ class _Outliner:
         return op
 
     def outline(self, name: str, kernel: Kernel, ops: list[Operation]) -> CallOp:
-        inside = {op.results[0] for op in ops}
+        inside = {result for op in ops for result in op.results}
         needs = {op: captured(op) for op in ops}
         inputs = list(dict.fromkeys(v for op in ops for v in needs[op] if v not in inside))
         # A window that the kernel goes on to write beside is not a result.
-        covered = {op.operands[1] for op in ops if op.name == "tensor.insert_slice"}
+        covered = {op.dest for op in ops if isinstance(op, tensor.InsertSliceOp)}
         stored = {write.target for write in kernel.writes} - covered
-        outputs = [op.results[0] for op in ops if op.results[0] in stored]
+        outputs = [result for op in ops for result in op.results if result in stored]
 
         body = Block(arg_types=[value.type for value in inputs])
         values: dict[SSAValue, SSAValue] = dict(zip(inputs, body.args, strict=True))
@@ -107,7 +108,7 @@ class _Outliner:
                 _rewire(placed := op, values)
             else:
                 placed = op.clone(values)
-            if op in self.boundaries and op.results[0] in stored:
+            if op in self.boundaries and not stored.isdisjoint(op.results):
                 placed.attributes[BOUNDARY] = StringAttr(self.boundaries[op])
             body.add_op(placed)
         end = ReturnOp(*(values.get(value, value) for value in outputs))

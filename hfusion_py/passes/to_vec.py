@@ -7,8 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 
 from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect import vec
-from hfusion_py.lowering.fusion.plan import make_plan
-from hfusion_py.lowering.fusion.prepare import prepare
+from hfusion_py.lowering.fusion.function import plan_function
 from hfusion_py.lowering.to_vec.host import lower_function
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.blas import fit_to_blas
@@ -34,7 +33,7 @@ class ToVecPass(Pass):
             check_runnable(function)
             block = function.body.block
             fit_to_blas(block)
-            plan = make_plan(block, prepare(block, add_checks=True), target)
+            plan = plan_function(block, target)
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if not taken & {name, f"{name}_streamed"})
             kernels = lower_function(block, plan, free.__next__)

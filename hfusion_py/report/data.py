@@ -1,4 +1,4 @@
-"""The report in a report. A figure that needs a dynamic size is None."""
+"""The figures of a report. A figure that needs a dynamic size is None."""
 
 from dataclasses import dataclass, field
 

@@ -30,6 +30,11 @@ from hfusion_py.report.graph import SourceOps, make_graph
 from hfusion_py.report.report import Report
 from hfusion_py.targets import AscendTarget, Target
 
+_LISTED = (
+    *(vec.MapOp, vec.CastOp, vec.IotaOp, vec.ReductionOp),
+    *(vec.RowOp, vec.GatherOp, vec.ScatterOp),
+)
+
 
 def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
     """Takes `module` to tiled `vec` on the way."""
@@ -80,7 +85,7 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
     ops = list(kernel.body_ops())
     lines: dict[str, set[int]] = defaultdict(set)
     for op in ops:
-        is_work = isinstance(op, vec.TileOp | vec.StoreOp) and not isinstance(op, vec.ConstantOp)
+        is_work = isinstance(op, vec.TileOp | vec.WriteOp) and not isinstance(op, vec.ConstantOp)
         if is_work and (place := location_of(op)):
             lines[printable(place.file)].add(place.line)
     chip = kernel_facts(kernel, target) if isinstance(target, AscendTarget) else None
@@ -94,7 +99,7 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
         ops=[
             op.function if isinstance(op, vec.MapOp) else op.name.removeprefix("vec.")
             for op in ops
-            if isinstance(op, vec.MapOp | vec.CastOp | vec.ReduceOp | vec.IotaOp)
+            if isinstance(op, _LISTED)
         ],
         bytes_read=traffic.static(read),
         bytes_written=traffic.static(written),
@@ -131,7 +136,7 @@ def _cpu_tile(kernel: vec.KernelOp) -> tuple[int, list[tuple[str, int]]]:
     extents = [size if isinstance(size, int) else most for size in kernel.sizes]
     if all(isinstance(size, int) for size in kernel.sizes):
         extents = cpu_tiles.extents(kernel, extents, transposing=cpu_tiles.is_transposing(kernel))
-    # A tile that holds whole rows has slot for only so many values of one for each row.
+    # A tile that holds whole rows has room for only so many values of one for each row.
     reduced = {axis: kernel.sizes[axis] for axis in kernel.reduced if kernel.is_resident}
     whole = {axis: size for axis, size in reduced.items() if isinstance(size, int) and size}
     slots: dict[tuple[str, int], int] = defaultdict(int)

@@ -102,7 +102,7 @@ class _Graph:
 
         for op in kernel.body_ops():
             inputs = self.sources(op.operands)
-            if isinstance(op, vec.StoreOp):
+            if isinstance(op, vec.WriteOp):
                 buffer, stored = passed[op.buffer], self.sources([op.value])
                 if op.combiner or not stored or any(node.kernel != number for node in stored):
                     stored = [node_of(op, stored)]

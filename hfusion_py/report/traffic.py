@@ -6,12 +6,13 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.analysis.stages import moving_axes, varying_axes
 from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
 from hfusion_py.dialect.func import ReturnOp
 from hfusion_py.dialect.interfaces import Pattern, data_operands, pattern_of
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.body import buffer_element
-from hfusion_py.lowering.fusion.prepare import is_reshape
+from hfusion_py.lowering.fusion.inserts import is_reshape
 
 _MOVE_NO_DATA = (
     ReturnOp,
@@ -66,12 +67,19 @@ def of_launch(launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes) -> tup
     passed: dict[vec.Index, SSAValue] = dict(zip(kernel.index_args, launch.arguments, strict=False))
     sizes = [shapes.solved(passed.get(size, size)) for size in kernel.sizes]
 
-    def viewed(op: vec.LoadOp | vec.StoreOp) -> Size:
-        along = (n for n, stride in zip(sizes, op.view.strides, strict=True) if stride != 0)
-        return product(along) * buffer_element(op.buffer).bytes
+    axes = varying_axes(kernel)
 
-    ops = list(kernel.body_ops())
+    def moved(op: vec.MemoryOp) -> Size:
+        along = moving_axes(op.view).union(*(axes[index] for index in op.index_tiles))
+        extents = {axis: sizes[axis] for axis in along}
+        for lookup in op.lookups:
+            window = vec.window_of(lookup)
+            if window and len(masked := moving_axes(window)) == 1:
+                extents[min(masked)] = shapes.solved(passed.get(lookup.extent, lookup.extent))
+        return product(extents.values()) * buffer_element(op.buffer).bytes
+
+    ops = [op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)]
     return (
-        total(viewed(op) for op in ops if isinstance(op, vec.LoadOp)),
-        total(viewed(op) for op in ops if isinstance(op, vec.StoreOp)),
+        total(moved(op) for op in ops if not isinstance(op, vec.WriteOp)),
+        total(moved(op) for op in ops if isinstance(op, vec.WriteOp)),
     )

@@ -21,11 +21,13 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import run_op
-from hfusion_py.runtime.launches import CompileLaunch, check_views, variants_of
+from hfusion_py.runtime.launches import Bind, CompileLaunch, check_views, variants_of
 from hfusion_py.runtime.memory import allocator, require_memory, span_bytes, underlying
 from hfusion_py.runtime.program import check_out_shapes
+from hfusion_py.runtime.rehearsal import checks_indices, rehearsal_of
 
 _KEPT_SIZES = 128
 
@@ -40,6 +42,8 @@ class _Schedule:
     steps: list[Step]
     result_shapes: list[tuple[int, ...]] | None
     """None if a run can still be refused after its first launch."""
+    saves: bool = False
+    """Whether it can be refused after it has written a memref, which must then be put back."""
 
 
 def _stand_in(shape: Sequence[int]) -> Array:
@@ -61,6 +65,8 @@ class HostFunction:
         self._binders = {op: compile_launch(variants) for op, variants in self._variants.items()}
         self.written = self._written_arguments()
 
+        self._checks_indices = any(checks_indices(v[0]) for v in self._variants.values())
+        self._first_write, self._rehearsals = self._plan_rehearsals(compile_launch)
         self._dynamic = [a.index for a in block.args if None in shape_of(a.type)]
         self._deciding = [a.index for a in block.args if self._decides_sizes(a)]
         self._schedules: dict[Hashable, _Schedule] = {}
@@ -80,6 +86,42 @@ class HostFunction:
                 elif not isinstance(value.owner, vec.AllocOp | memref.AllocOp):
                     raise error_at(launch, "a kernel may write only memrefs and new buffers")
         return sorted(written)
+
+    def _plan_rehearsals(
+        self, compile_launch: CompileLaunch
+    ) -> tuple[Operation | None, dict[vec.LaunchOp, Bind | None]]:
+        """The launch that first writes a memref, and the checks that must pass before it does."""
+        first, rehearsals, unready = None, {}, set[SSAValue]()
+        for launch, (kernel, *_) in self._variants.items() if self._checks_indices else ():
+            passed = dict(zip(kernel.body.block.args, launch.arguments, strict=True))
+            written = {
+                passed[buffer] for buffer in kernel.body.block.args if buffer in kernel.written()
+            }
+            if first is None and not written.isdisjoint(self._arguments):
+                first = launch
+            if first is not None:
+                if checks_indices(kernel):
+                    late = {buffer for buffer, value in passed.items() if value in unready}
+                    rehearsals[launch] = rehearsal_of(kernel, late, compile_launch)
+                unready |= written
+        return first, rehearsals
+
+    def _rehearse(self, known: Registers) -> Step | None:
+        """None if some check cannot be made early."""
+        runs = []
+        for launch, bind in self._rehearsals.items():
+            count = self._index_count(launch)
+            numbers = [self._register[value] for value in launch.arguments]
+            if bind is None or any(known[number] is None for number in numbers[:count]):
+                return None
+            runs.append((bind(self._numbers(launch.arguments[:count], known)), numbers[count:]))
+        unused = np.empty(0, np.uint8)
+
+        def step(registers: Registers) -> None:
+            for run, data in runs:
+                run(*[unused if registers[n] is None else underlying(registers[n]) for n in data])
+
+        return step
 
     def _decides_sizes(self, argument: SSAValue) -> bool:
         """Whether the host, and not just a kernel, needs this scalar."""
@@ -107,8 +149,14 @@ class HostFunction:
         registers = args + schedule.registers
         if outs is not None:
             self._place(outs, schedule, registers)
-        for step in schedule.steps:
-            step(registers)
+        saved = [(args[n], args[n].copy()) for n in self.written] if schedule.saves else ()
+        try:
+            for step in schedule.steps:
+                step(registers)
+        except HFusionError:
+            for array, before in saved:
+                array[...] = before
+            raise
         return [registers[number] for number in self._results]
 
     def _place(
@@ -118,7 +166,7 @@ class HostFunction:
         if schedule.result_shapes is not None:
             check_out_shapes(outs, schedule.result_shapes)
             for value, out in zip(self._end.operands, outs, strict=True):
-                if isinstance(value.owner, vec.AllocOp):
+                if isinstance(value.owner, vec.AllocOp) and not self._checks_indices:
                     registers[self._register[value]] = out
 
     def _schedule(self, args: list[Array]) -> _Schedule:
@@ -129,7 +177,9 @@ class HostFunction:
         steps: list[Step] = []
         foreseen, launched, held = True, False, 0
         sizes: dict[int, int] = {}
+        rehearse_at = 0
         for op in self._ops:
+            rehearse_at = len(steps) if op is self._first_write else rehearse_at
             if self._is_foreseeable(op, settled, known):
                 step = self._prepare(op, known)
                 if isinstance(op, vec.AllocOp):
@@ -155,7 +205,12 @@ class HostFunction:
             ]:
                 held -= sum(sizes.get(number, 0) for number in dying)
                 steps.append(_forget(dying))
-        return self._finish(known, settled, steps, foreseen)
+        rehearsal = self._rehearse(known) if self._rehearsals else None
+        if rehearsal:
+            steps.insert(rehearse_at, rehearsal)
+        schedule = self._finish(known, settled, steps, foreseen)
+        schedule.saves = bool(self._rehearsals) and rehearsal is None
+        return schedule
 
     def _finish(
         self, known: Registers, settled: set[SSAValue], steps: list[Step], foreseen: bool

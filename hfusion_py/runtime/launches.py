@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.stages import addresses
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.errors import HFusionError
 
 Run = Callable[..., None]
 """Takes a kernel's data arguments: a dense array for each buffer, a 0-d one for each scalar."""
@@ -50,13 +52,11 @@ def check_views(kernel: vec.KernelOp, indices: Sequence[int], lengths: Sequence[
         return
     length_of = dict(zip(kernel.data_args, lengths, strict=True))
     for op in kernel.body_ops():
-        if isinstance(op, vec.LoadOp | vec.StoreOp):
-            view = op.view
-            moves = [
-                (n, resolve(s, indices)) for n, s in zip(sizes, view.strides, strict=True) if s != 0
-            ]
-            if all(size for size, _ in moves) and (all(sizes) or op.parent_op() is kernel):
-                spans = [(size - 1) * stride for size, stride in moves]
-                first = resolve(view.offset, indices) + sum(span for span in spans if span < 0)
-                if first < 0 or first + sum(map(abs, spans)) >= length_of[op.buffer]:
-                    raise error_at(op, f"this view leaves its {length_of[op.buffer]} elements")
+        if isinstance(op, vec.MemoryOp) and (all(sizes) or op.parent_op() is kernel):
+            touched, length = addresses(kernel, op, indices), length_of[op.buffer]
+            if touched.start < touched.stop and (touched.start < 0 or touched.stop > length):
+                raise error_at(op, f"this view leaves its {length} elements")
+
+
+def bad_index(op: vec.IndexOp, index: int, extent: int) -> HFusionError:
+    return error_at(op, f"index {index} is out of bounds for a dimension of size {extent}")

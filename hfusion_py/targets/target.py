@@ -1,6 +1,6 @@
 """What every target states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, eq=False)
@@ -10,3 +10,7 @@ class Target:
     """Bytes that the slots of one core's tile may take: cache on a CPU, UB on Ascend."""
     max_streams: int
     """About how many arrays one kernel should read and write; `fuse` cuts a kernel there."""
+    masks: bool = field(default=False, kw_only=True)
+    """Whether a load or a store can cheaply cover just a window of its tile."""
+    accumulates: bool = field(default=False, kw_only=True)
+    """Whether a kernel can sum columns into memory while it reduces rows."""

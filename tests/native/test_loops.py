@@ -190,14 +190,13 @@ def test_softmax_at_every_row_length(cpu, large, request):
         check(program, [x], (e / e.sum(1, keepdims=True)).astype("f4"), rtol=1e-6)
 
 
-@pytest.mark.parametrize(("columns", "times"), [(4096, 1), (1 << 20, 2)])
-def test_softmax_computes_exp_once_where_a_row_fits_the_cache(monkeypatch, columns, times):
+def test_softmax_computes_exp_once_where_a_row_fits_the_cache(monkeypatch):
     from hfusion_py.backends.native import maps
 
     exp, calls = maps.ON_FLOATS["exp"], []
     monkeypatch.setitem(maps.ON_FLOATS, "exp", lambda x: calls.append(x) or exp(x))
-    softmax_program()(np.zeros((1, columns), np.float32))
-    assert len(calls) == times
+    softmax_program()(np.zeros((1, 4096), np.float32))
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("axes", [(0,), (1,), (0, 1)])

@@ -1,6 +1,6 @@
 """Writes test programs as MLIR text, without going through the compiler under test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from hfusion_py.numerics.elements import ELEMENTS
@@ -69,6 +69,12 @@ class Writer:
         value = Value(f"%{len(self.lines)}", element, shape, dynamic)
         self.lines.append(f"{value.name} = {text.replace('TYPE', value.type)}")
         return value
+
+    def pair(self, text, *models):
+        """Appends an op whose two results have the types of `models`."""
+        name = f"%{len(self.lines)}"
+        self.lines.append(f"{name}:2 = {text} -> {listed(model.type for model in models)}")
+        return [replace(model, name=f"{name}#{n}") for n, model in enumerate(models)]
 
     def tensor(self, element, dims, text):
         dynamic = tuple(dim.name is not None for dim in dims)

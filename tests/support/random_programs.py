@@ -3,11 +3,13 @@
 They use only exact functions, and sum only floats whose sums are exact in any order.
 """
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 from support.programs import COMPARES, Dim, Writer, listed
 
+from hfusion_py import HFusionError
 from hfusion_py.numerics.compare import same_bits
 from hfusion_py.numerics.elements import ELEMENTS
 
@@ -15,6 +17,8 @@ ALL_TYPES = tuple(ELEMENTS)
 ASCEND_TYPES = ("i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32")
 SIZES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 6, 7, 8, 12, 13, 31, 67)
 MAX_ELEMENTS = 6000
+INDICES = ("i32", "i64")
+ATOMICS = ("add", "max", "min")
 
 UNARY = {
     "float": ("abs", "negf", "floor", "ceil", "round", "relu", "sqrt", "sign", "square"),
@@ -43,17 +47,18 @@ def kind(value):
 class RandomProgram:
     """`random` is a `random.Random`, from a seed or from Hypothesis."""
 
-    def __init__(self, random, types=ALL_TYPES, steps=10):
+    def __init__(self, random, types=ALL_TYPES, steps=10, indexed=True):
         self.random, self.types, self.writer = random, types, Writer()
         self.dynamic_rate = random.choice((0, 0, 0.4, 1))
-        self.memrefs, self.indices = [], {}
+        self.memrefs, self.indices, self.bounds = [], {}, {}
+        choices = [*STEPS, *INDEXED_STEPS * random.choice((0, 1, 1, 3)) * indexed]
         shape = ()
         for _ in range(random.randint(0, 4)):
             shape = self.grown(shape)
         self.values = [self.new_arg(random.choice(types), shape)]
         for _ in range(random.randint(1, steps)):
             value = self.random.choice(self.values[-2:] if self.chance(0.7) else self.values)
-            result = random.choice(STEPS)(self, value)
+            result = random.choice(choices)(self, value)
             if result is not None and prod(result.shape) <= MAX_ELEMENTS:
                 self.values.append(result)
         for memory in self.memrefs:
@@ -97,6 +102,9 @@ class RandomProgram:
                 arrays.append(np.array(self.indices[number]))
                 continue
             element, shape = ELEMENTS[value.element], value.shape or ()
+            if value.name in self.bounds:
+                arrays.append(generator.integers(*self.bounds[value.name], shape, element.dtype))
+                continue
             if element.is_float:
                 array = generator.standard_normal(shape) * 8
                 odd = generator.choice([0.0, -0.0, np.inf, -np.inf, np.nan, 0.5, 2.5, 300], shape)
@@ -112,7 +120,12 @@ class RandomProgram:
     def outcome(self, program):
         """The results, and then the arguments as the call left them."""
         arrays = self.inputs()
-        results = program(*arrays)
+        try:
+            results = program(*arrays)
+        except HFusionError as error:
+            if "is out of bounds" not in error.message:
+                raise
+            results = ()  # A bad index refuses the call, and leaves the arguments as they were.
         return [*(results if isinstance(results, tuple) else [results]), *arrays]
 
     def assert_same(self, program, expected):
@@ -179,7 +192,7 @@ class RandomProgram:
     def atomic(self, value):
         if value.element == "i1":
             return None
-        kinds = ("add", "max", "min", *(() if value.is_float else ("xor", "umax")))
+        kinds = (*ATOMICS, *(() if value.is_float else ("xor", "umax")))
         return self.writer.store(self.partner(value), value, self.random.choice(kinds))
 
     def fill(self, value):
@@ -346,6 +359,84 @@ class RandomProgram:
         )
         return self.writer.structured(head, [value], init, body)
 
+    def along_axis(self, table):
+        """An axis, indices into it, and the attribute that says what becomes of bad ones."""
+        axis, shape = self.random.randrange(len(table.shape)), list(table.shape)
+        mode, extent = self.random.choice(("keep", "keep", "error", "wrap")), table.shape[axis]
+        shape[axis] = self.random.choice((extent, self.grown(table.shape)[-1]))
+        # An index that is the same along some dimensions picks whole rows.
+        spread = self.axes(table) if self.chance(0.6) else []
+        own = tuple(n for dim, n in enumerate(shape) if dim not in spread)
+        indices = self.writer.arg(
+            self.random.choice(INDICES), own, [self.chance(self.dynamic_rate) for _ in own]
+        )
+        slack = 2 if mode == "keep" or self.chance(0.05) else 0
+        self.bounds[indices.name] = -extent * (mode == "wrap") - slack, max(extent + slack, 1)
+        if spread:
+            indices = self.writer.broadcast(indices, list(map(self.dim, shape)), spread)
+        return axis, indices, f'hfusion.out_of_range = "{mode}"'
+
+    def gather(self, value):
+        if not value.shape:
+            return None
+        axis, indices, mode = self.along_axis(value)
+        init, head = self.partner(value, indices.shape), f"hfusion.gather {{{mode}}}"
+        return self.writer.structured(head, [value, indices], init, f"axis = {axis} -> TYPE")
+
+    def scatter(self, value):
+        if not value.shape:
+            return None
+        axis, indices, mode = self.along_axis(value)
+        if value.element != "i1" and self.chance(0.5):
+            mode += f", atomic_kind = #hfusion.atomic_kind<{self.random.choice(ATOMICS)}>"
+        ins, head = [self.partner(value, indices.shape), indices], f"hfusion.scatter {{{mode}}}"
+        return self.writer.structured(head, ins, value, f"axis = {axis} -> TYPE")
+
+    def scan(self, value):
+        if not value.shape or value.element == "i1":
+            return None
+        name = self.random.choice(("sum", "max", "min", "sum" if value.is_float else "prod"))
+        if name == "sum" and value.is_float:
+            value = self.converted(self.converted(value, "i8"), "f32")
+        dim, reverse = self.random.randrange(len(value.shape)), self.flag()
+        text = f"hfusion.cum{name} {value.name} : TYPE cum_dims = [{dim}] reverse = {reverse}"
+        return self.writer.define(value.element, value.shape, f"{text} -> TYPE", value.dynamic)
+
+    def flag(self):
+        return self.random.choice(("true", "false"))
+
+    def sort(self, value):
+        if not value.shape or value.element == "i1":
+            return None
+        head = f"hfusion.sort ins({value.name} : {value.type}) descending = {self.flag()}"
+        results = self.writer.pair(f"{head} sort_axis = -1", value, replace(value, element="i32"))
+        if self.chance(0.5):
+            dims = self.writer.dims(value)
+            dims[-1] = Dim(self.random.randint(0, min(dims[-1].size, 9)))
+            zeros, ones = [Dim(0)] * len(dims), [Dim(1)] * len(dims)
+            results = [self.writer.slice(result, zeros, dims, ones) for result in results]
+        return self.one_of(results)
+
+    def arg_reduce(self, value):
+        if not value.shape or value.element == "i1":
+            return None
+        dims, axis = self.writer.dims(value), self.random.randrange(len(value.shape))
+        if not dims.pop(axis).size:
+            return None
+        inits = [self.writer.empty(t, dims) for t in (value.element, self.random.choice(INDICES))]
+        text = (
+            f"hfusion.reduce_with_index {{tie_break_left = {self.flag()}}}"
+            f" <{self.random.choice(('max', 'min'))}> ins({value.name} : {value.type})"
+            f" outs({listed(v.name for v in inits)} : {listed(v.type for v in inits)})"
+            f" dimensions = [{axis}]"
+        )
+        return self.one_of(self.writer.pair(text, *inits))
+
+    def one_of(self, results):
+        other, chosen = self.random.sample(results, 2)
+        self.values.append(other)
+        return chosen
+
 
 _ELEMENTWISE = (
     "unary",
@@ -361,3 +452,5 @@ _ELEMENTWISE = (
 _VIEWS = ("broadcast", "bias", "transpose", "collapse", "expand", "reshape", "slice", "arange")
 _OTHERS = ("insert", "concat", "pad", "reduce", "reduce", "normalise", "normalise", "generic")
 STEPS = [getattr(RandomProgram, name) for name in (*_ELEMENTWISE, *_VIEWS, *_OTHERS)]
+_INDEXED = ("gather", "gather", "scatter", "scatter", "scan", "sort", "arg_reduce")
+INDEXED_STEPS = [getattr(RandomProgram, name) for name in _INDEXED]

@@ -4,25 +4,35 @@ A task is a box in the iteration space. Every axis is a loop, and the last one i
 vector. Tile values live in registers, so the kernel's slots and tile size play no part.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.stages import Stage
-from hfusion_py.backends.native import casts, maps, memory
+from hfusion_py.backends.native import casts, maps, memory, reductions
 from hfusion_py.backends.native.frame import CallFrame
+from hfusion_py.backends.native.indexed import Indexer
 from hfusion_py.backends.native.ir import Module, Type, Value, select
-from hfusion_py.backends.native.reductions import Accumulator
+from hfusion_py.backends.native.reductions import Accumulator, State
 from hfusion_py.backends.native.transposes import Transposer
 from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.lowering.cpu.schedule import MOST_LANES, Variant, uses_scratch
-from hfusion_py.lowering.cpu.streams import Access, Stages, cost, element_bytes, needed_ops
+from hfusion_py.lowering.cpu.streams import (
+    Access,
+    Stages,
+    cost,
+    element_bytes,
+    needed_ops,
+    state_size,
+)
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
+
+VectorStep = Callable[[Sequence[Operation], Carried], Carried]
 
 _BLOCK = 64
 """The most ops in one of LLVM's blocks."""
@@ -54,6 +64,15 @@ class _Writer:
         self.slots = {value: number for number, value in enumerate(aside)}
         self.shared = set(stages.shared)
         self.totals: Carried = []
+        self.indexer = Indexer(frame, self.walk, stages, variant.lanes, self._value)
+        self.accumulators = {
+            op: self._accumulator(op)
+            for stage in stages.sweeps
+            for op in stage.ops
+            if state_size(op)
+        }
+        self.states: dict[Operation, State] = {}
+        """Of the sweep's accumulators, at the current vector."""
 
     def task(self) -> None:
         outer = [axis for axis in self.stages.parallel if axis != self.last]
@@ -78,13 +97,13 @@ class _Writer:
                 self.code.choose(self.frame.field("stage").equals(number), write)
             else:
                 write()
-            previous = stage.sweep
+            previous = stage if stage.sweep else None
         return carried
 
     # Stages
 
-    def _row(self, ops: Sequence[Operation], step: LoopBody, carried: Carried) -> Carried:
-        """Does the ops that no column changes once, and the others and `step` for each vector."""
+    def _row(self, ops: Sequence[Operation], step: VectorStep, carried: Carried) -> Carried:
+        """Does the ops that no column changes once, and `step` on the others for each vector."""
         self.walk.start_row()
         self._run([op for op in ops if op not in self.stages.along_columns])
         fetched = self._fetched_ahead(ops)
@@ -92,8 +111,7 @@ class _Writer:
         def vector(carried: Carried) -> Carried:
             for op in fetched:
                 memory.prefetch(self._ahead(op), self.lanes * element_bytes(op))
-            self._run([op for op in ops if op in self.stages.along_columns])
-            return step(carried)
+            return step([op for op in ops if op in self.stages.along_columns], carried)
 
         if not self.variant.is_streaming:
             return self.walk.columns(vector, carried)
@@ -118,7 +136,7 @@ class _Writer:
     def _needed(self, stage: Stage) -> list[Operation]:
         return needed_ops(stage, self.repeats)
 
-    def _between(self, stage: Stage, sweep: vec.SweepOp | None) -> None:
+    def _between(self, stage: Stage, sweep: Stage | None) -> None:
         def step(carried: Carried) -> Carried:
             if sweep:
                 self._finish(sweep)
@@ -126,24 +144,41 @@ class _Writer:
             return carried
 
         if not self.stages.reduced:
-            self._row(stage.ops, lambda carried: carried, [])
+            self._row(stage.ops, self._run, [])
         elif self.stages.reduces_columns:
             self.walk.start_row()
             step([])
         else:
             self.walk.columns(step, [])
 
-    def _accumulators(self, sweep: vec.SweepOp) -> list[Accumulator]:
-        return [
-            Accumulator(r.function, r.tile.element, self.variant.has_long_sums)
-            for r in sweep.reductions
+    def _accumulator(self, op: Operation) -> Accumulator:
+        if isinstance(op, vec.ArgReduceOp):
+            return reductions.ArgReduction(op, 64 if self.variant.has_long_rows else 32)
+        if isinstance(op, vec.ExpSumOp):
+            return reductions.ExpSum(op)
+        if isinstance(op, vec.ScanOp):
+            return reductions.Scan(op, is_long=False)
+        assert isinstance(op, vec.ReduceOp)
+        return reductions.Reduction(op, self.variant.has_long_sums)
+
+    def _starts(self, stage: Stage) -> dict[Operation, State]:
+        ops = [
+            op
+            for op in self._needed(stage)
+            if op in self.accumulators and op.results[0] not in self.repeats
         ]
+        return {op: self.accumulators[op].start(self.code, self.lanes) for op in ops}
+
+    def _position(self, bits: int) -> Value:
+        """Of each lane along the last reduced axis."""
+        first = self.walk.point[self.stages.reduced[-1]].resize(bits).splat(self.lanes)
+        ramp = self.code.vector(first.type.times(0), range(self.lanes))
+        return first + ramp if self.stages.reduces_columns else first
 
     def _sweep(self, stage: Stage) -> None:
-        assert stage.sweep is not None
-        accumulators, reductions = self._accumulators(stage.sweep), stage.sweep.reductions
-        ops = [op for op in self._needed(stage) if not isinstance(op, vec.ReduceOp)]
-        starts = [accumulator.start(self.code, self.lanes) for accumulator in accumulators]
+        ops = [op for op in self._needed(stage) if not isinstance(op, vec.ReductionOp)]
+        models = self._starts(stage)
+        starts = _joined(models)
         in_registers = self.stages.reduces_columns or self.variant.is_narrow
 
         def put(totals: Carried) -> Carried:
@@ -151,13 +186,16 @@ class _Writer:
                 self._save(self._partial_slot(self.frame.piece, number, len(totals)), total)
             return []
 
-        def step(totals: Carried) -> Carried:
+        def step(ops: Sequence[Operation], totals: Carried) -> Carried:
             if not in_registers:
                 totals = self._partials(self.frame.piece, starts)
-            new = [
-                accumulator.combine(total, accumulator.enter(self._value(op.source)))
-                for accumulator, op, total in zip(accumulators, reductions, totals, strict=True)
-            ]
+            self.states = states = _parted(totals, models)
+            self._run(ops)
+            for op in states:
+                if isinstance(op, vec.ReductionOp):
+                    x = self._value(op.source)
+                    states[op] = self.accumulators[op].step(states[op], x, self._position)
+            new = _joined(states)
             if not self.stages.reduces_columns or not new:
                 return new if in_registers else put(new)
             pairs = list(zip(new, totals, strict=True))
@@ -176,22 +214,30 @@ class _Writer:
         if in_registers and self.in_scratch:
             put(self.totals)
 
-    def _finish(self, sweep: vec.SweepOp) -> None:
+    def _finish(self, stage: Stage) -> None:
         """Gives a sweep's results their values."""
-        accumulators, totals = self._accumulators(sweep), self.totals
+        assert stage.sweep is not None
+        models, totals = self._starts(stage), self.totals
         if self.in_scratch:
-            starts = [accumulator.start(self.code, self.lanes) for accumulator in accumulators]
+            starts = _joined(models)
 
             def add_piece(piece: Value, totals: Carried) -> Carried:
-                triples = zip(accumulators, totals, self._partials(piece, starts), strict=True)
-                return [accumulator.combine(total, part) for accumulator, total, part in triples]
+                ours, theirs = (
+                    _parted(totals, models),
+                    _parted(self._partials(piece, starts), models),
+                )
+                return _joined(
+                    {op: self.accumulators[op].merge(ours[op], theirs[op]) for op in ours}
+                )
 
             pieces = self.frame.field("pieces") if self.variant.is_split else 1
             totals = self.code.loop(0, pieces, add_piece, starts)
-        for result, accumulator, total in zip(sweep.results, accumulators, totals, strict=True):
+        states = _parted(totals, models)
+        for result, op in zip(stage.sweep.results, stage.sweep.reductions, strict=True):
+            accumulator, state = self.accumulators[op], states[op]
             if self.stages.reduces_columns:
-                total = accumulator.across_lanes(total)
-            self._define(result, accumulator.leave(total))
+                state = accumulator.across_lanes(state)
+            self._define(result, accumulator.result(state))
 
     # Scratch
 
@@ -231,14 +277,17 @@ class _Writer:
         if result in self.slots:
             self._save(self.slots[result], value)
 
-    def _run(self, ops: Sequence[Operation]) -> None:
+    def _run(self, ops: Sequence[Operation], carried: Sequence[Value] = ()) -> Carried:
         for number, op in enumerate(ops, 1):
             if number % _BLOCK == 0:
                 self.code.end_block()
             if isinstance(op, vec.StoreOp):
                 self._store(op)
+            elif isinstance(op, vec.ScatterOp):
+                self.indexer.scatter(op)
             elif not isinstance(op, vec.ConstantOp):
                 self._define(op.results[0], self._compute(op))
+        return list(carried)
 
     def _compute(self, op: Operation) -> Value:
         result = op.results[0]
@@ -250,6 +299,15 @@ class _Writer:
         bits = op.tile.element.bits
         first, step = self.walk.position(op).resize(bits), self.walk.step(op).resize(bits)
         return first.splat(self.lanes) + memory.ramp(step, self.lanes)
+
+    def _scan(self, op: vec.ScanOp) -> Value:
+        scan, state, x = self.accumulators[op], self.states[op], self._value(op.source)
+        assert isinstance(scan, reductions.Scan)
+        along = self.stages.reduces_columns
+        self.states[op] = (
+            scan.along_lanes(state, x) if along else scan.step(state, x, self._position)
+        )
+        return scan.result(self.states[op])
 
     def _same_bits(self, op: vec.BroadcastOp | vec.CopyOp | vec.ReinterpretOp) -> Value:
         return self._value(op.source).convert("bitcast", self._type(op.result))
@@ -297,8 +355,20 @@ class _Writer:
         self.walk.guarded(write)
 
 
+def _joined(states: Mapping[Operation, State]) -> Carried:
+    return [part for state in states.values() for part in state]
+
+
+def _parted(parts: Carried, models: Mapping[Operation, State]) -> dict[Operation, State]:
+    rest = iter(parts)
+    return {op: [next(rest) for _ in model] for op, model in models.items()}
+
+
 _FORMULAS: dict[type[Operation], Callable[[_Writer, Any], Value]] = {
     vec.CastOp: _Writer._cast,
+    vec.GatherOp: lambda writer, op: writer.indexer.gather(op, writer._type(op.result)),
+    vec.IndexOp: lambda writer, op: writer.indexer.check(op),
+    vec.ScanOp: _Writer._scan,
     vec.IotaOp: _Writer._iota,
     vec.LoadOp: lambda writer, op: writer._load(op, writer._type(op.result)),
     vec.MapOp: _Writer._map,

@@ -28,7 +28,8 @@ _FIELDS = (
     *("all_threads", "slot_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
     *("blocks", "block_rows", "block_columns", "pitch", "block_bytes"),
 )
-"""A plan's first words. Then come the extents, the counts, the indices and the threads' tasks."""
+"""A plan's first words. Then come the extents, the counts, the indices, the size of each
+argument's private copies, and the threads' tasks."""
 
 # Asking Python for an array's address costs more than a small kernel. numpy's ABI fixes its place.
 _ARRAY_DATA = object.__basicsize__
@@ -41,7 +42,7 @@ def plan(
     """`workers` of the launch's threads run this stage, in which each tile is `shares` tasks."""
     words = [stage, workers, shares, schedule.pieces, threads]
     words += [schedule.slot_bytes, schedule.region_bytes, *schedule.ahead, *schedule.block]
-    words += [*schedule.extents, *schedule.counts, *indices]
+    words += [*schedule.extents, *schedule.counts, *indices, *schedule.copy_bytes]
     words += [schedule.tiles * shares * number // workers for number in range(workers + 1)]
     return array("q", words).tobytes()
 
@@ -67,6 +68,10 @@ class CallFrame:
         self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
         self._extents, self._counts = self._read(len(stages.sizes)), self._read(len(stages.sizes))
         self._indices = self._read(len(stages.kernel.index_args))
+        self._copy_bytes = self._read(len(stages.kernel.data_args) * variant.has_copies)
+        if stages.checks:
+            item = arrays.offset(_TUPLE_ITEMS + 8 * len(stages.kernel.data_args)).load(POINTER)
+            self._faults = item.offset(_ARRAY_DATA).load(POINTER)
 
         self.buffers: dict[SSAValue, Value] = {}
         self.scalars: dict[SSAValue, Value] = {}
@@ -84,6 +89,11 @@ class CallFrame:
 
     def field(self, name: str) -> Value:
         return self._fields[name]
+
+    def note_fault(self, check: int, index: Value, extent: Value) -> None:
+        """The array after the arguments has a flag, an index and an extent for each check."""
+        for number, word in enumerate((self.code.index(1), index, extent), 3 * check):
+            self._faults.offset(number, 8).store(word)
 
     def slot(self, number: Value | int) -> Value:
         """The current tile's scratch for one value."""
@@ -145,6 +155,11 @@ class CallFrame:
 
         self.box = [(code.index(0), self.index(size)) for size in stages.sizes]
         self._cut(stages.parallel, tile)
+        if variant.has_copies:
+            axis = min(stages.colliding)
+            chunk = self.box[axis][0] / self._extents[axis]
+            for argument, size in zip(stages.kernel.data_args, self._copy_bytes, strict=True):
+                self.buffers[argument] = self.buffers[argument].offset(chunk * size)
         if variant.is_split:
             self._cut(stages.reduced, self.piece)
 

@@ -1,7 +1,7 @@
 """Compiles a launch, and runs it on the shared threads."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from math import prod
 
 import numpy as np
@@ -10,10 +10,11 @@ from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.codegen import write_kernel
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
 from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.schedule import Schedule, Variant, schedule
+from hfusion_py.lowering.cpu.collisions import Private
+from hfusion_py.lowering.cpu.schedule import Schedule, Variant, is_short, schedule
 from hfusion_py.lowering.cpu.streams import Stages
 from hfusion_py.numerics.elements import Array
-from hfusion_py.runtime.launches import Bind, Run
+from hfusion_py.runtime.launches import Bind, Run, bad_index
 from hfusion_py.runtime.pool import run_tasks
 from hfusion_py.targets.cpu import CACHE_LINE
 
@@ -25,26 +26,55 @@ _MOST_SCRATCH = 24 << 20
 
 def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     """Code is built when sizes first need it."""
-    stages, target = Stages(variants[-1]), host_cpu()
-    built: dict[Variant, MachineCode] = {}
+    if any(isinstance(op, vec.SortOp) for op in variants[0].body_ops()):
+        from hfusion_py.backends import numpy  # Its sort is SIMD already.
+
+        return numpy.compile_launch(variants, threads)
+    # Short rows keep their exponentials for the last sweep, so they gain nothing by the online sum.
+    is_online = any(isinstance(op, vec.ExpSumOp) for op in variants[-1].body_ops())
+    staged, target = cache(lambda number: Stages(variants[number])), host_cpu()
+    built: dict[tuple[Stages, Variant], MachineCode] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
+        stages = staged(0 if is_online and is_short(variants[0], indices) else -1)
         chosen = schedule(stages, indices, target.vector_bits)
         if not chosen.tiles:
             return lambda *_: None
-        code = built.get(chosen.variant)
+        code = built.get((stages, chosen.variant))
         if code is None:
             module = write_kernel(stages, chosen.variant, target)
-            code = built[chosen.variant] = MachineCode(module, frame.ENTRY)
+            code = built[stages, chosen.variant] = MachineCode(module, frame.ENTRY)
         useful = prod(chosen.sizes) * stages.cost // _WORK_PER_THREAD
         shared = frame.workspace_bytes(chosen, 0)
         useful = min(
             useful, (_MOST_SCRATCH - shared) // (frame.workspace_bytes(chosen, 1) - shared)
         )
         workers = max(min(threads, useful, chosen.tiles * chosen.pieces), 1)
-        return _Launch(code, stages, chosen, indices, workers).run
+        run: Run = _Launch(code, stages, chosen, indices, workers).run
+        if stages.checks:
+            run = partial(_run_checked, run, stages.checks)
+        if chosen.private:
+            run = partial(_run_on_copies, run, chosen.private, chosen.counts[min(stages.colliding)])
+        return run
 
     return bind
+
+
+def _run_checked(run: Run, checks: Sequence[vec.IndexOp], *arrays: Array) -> None:
+    faults = np.zeros((len(checks), 3), np.int64)
+    run(*arrays, faults)
+    for op, (has_failed, index, extent) in zip(checks, faults.tolist(), strict=True):
+        if has_failed:
+            raise bad_index(op, index, extent)
+
+
+def _run_on_copies(run: Run, private: Sequence[Private], chunks: int, *arrays: Array) -> None:
+    from hfusion_py.backends.numpy.partials import combine_copies, new_copies
+
+    copies = {one.argument: new_copies(one, chunks) for one in private}
+    run(*(copies.get(number, array) for number, array in enumerate(arrays)))
+    for one in private:
+        combine_copies(one, copies[one.argument], arrays[one.argument])
 
 
 class _Launch:

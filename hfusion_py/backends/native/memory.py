@@ -1,4 +1,7 @@
-"""Moves vectors to and from memory. A lane that its mask transposes off touches nothing."""
+"""Moves vectors to and from memory. A lane that its mask turns off touches nothing.
+
+An address is that of the first lane, or a vector of each lane's own.
+"""
 
 from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
 from hfusion_py.lowering.cpu.streams import NEAR_STRIDE
@@ -23,6 +26,8 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
         return load(address, type.ints(8), stride, mask).differs(0)
     code, step, lanes, width = address.code, stride.known, type.lanes, type.bits // 8
     zeros = code.constant(type, 0)
+    if address.type.lanes:
+        step = None
     if step == 0:
         value = address.load(type.times(0)).splat(lanes)
     elif step == 1 and mask is None:
@@ -34,7 +39,7 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
         span = address.offset(first, width).load(type.times(abs(step) * (lanes - 1) + 1))
         value = span.shuffle([lane * step - first for lane in range(lanes)])
     else:
-        each = address.offset(ramp(stride, lanes), width)
+        each = address if address.type.lanes else address.offset(ramp(stride, lanes), width)
         mask = mask or code.constant(type.ints(1), 1)
         value = code.call(_masked("gather", type, each), type, each, mask, zeros)
     return value
@@ -44,6 +49,8 @@ def store(address: Value, value: Value, stride: Value, mask: Value | None) -> No
     value = _as_bytes(value)
     code, type, step = address.code, value.type, stride.known
     lanes, width = type.lanes, type.bits // 8
+    if address.type.lanes:
+        step = None
     if step == 0:
         address.store(value.lane(0))
     elif step == 1 and mask is None:
@@ -53,7 +60,7 @@ def store(address: Value, value: Value, stride: Value, mask: Value | None) -> No
     elif step == -1 and mask is None:
         address.offset(1 - lanes, width).store(value.shuffle(range(lanes)[::-1]))
     else:
-        each = address.offset(ramp(stride, lanes), width)
+        each = address if address.type.lanes else address.offset(ramp(stride, lanes), width)
         mask = mask or code.constant(type.ints(1), 1)
         code.call_void(_masked("scatter", type, each), value, each, mask)
 

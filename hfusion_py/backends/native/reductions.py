@@ -1,11 +1,15 @@
 """How a reduction holds and combines its partial results."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hfusion_py.backends.native import casts, floats, maps
-from hfusion_py.backends.native.ir import Function, Value, select
-from hfusion_py.numerics.elements import Element
-from hfusion_py.numerics.reductions import identity
+from hfusion_py.backends.native.ir import Function, Type, Value, select
+from hfusion_py.dialect import vec
+from hfusion_py.numerics.casts import float_format
+from hfusion_py.numerics.elements import Array, Element
+from hfusion_py.numerics.reductions import identity, neutral
 
 _EXTREMES = {
     "maxf": ("smax", True),
@@ -22,14 +26,15 @@ def _ordered(bits: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class Accumulator:
+class Combiner:
+    """One reducer, on values in the form that suits it."""
+
     function: str
     element: Element
     is_long: bool
     """Whether a float sum or product has so many terms that it is held in f64."""
 
-    def start(self, code: Function, lanes: int) -> Value:
-        value = identity(self.function, self.element)
+    def constant(self, code: Function, value: Array, lanes: int) -> Value:
         return self.enter(casts.constant(code, value, self.element, lanes))
 
     def enter(self, x: Value) -> Value:
@@ -50,16 +55,148 @@ class Accumulator:
             return x.intrinsic(_EXTREMES[self.function][0], y)
         return maps.ON_FLOATS[self.function](x, y)
 
-    def across_lanes(self, x: Value) -> Value:
-        """Leaves the combination of all lanes in each."""
-        distance = lanes = x.type.lanes
-        while distance := distance // 2:
-            x = self.combine(x, x.shuffle([lane ^ distance for lane in range(lanes)]))
-        return x
-
     def leave(self, x: Value) -> Value:
         """A result as an element."""
         if self.element.is_int:
             return x
         x = _ordered(x).as_floats() if self.function in _EXTREMES else x
         return casts.narrow(x, self.element)
+
+
+State = list[Value]
+
+
+def _across(merge: Callable[[State, State], State], state: State) -> State:
+    distance = lanes = state[0].type.lanes
+    while distance := distance // 2:
+        order = [lane ^ distance for lane in range(lanes)]
+        state = merge(state, [part.shuffle(order) for part in state])
+    return state
+
+
+class Accumulator(ABC):
+    """What each lane holds while a sweep goes on, for one op."""
+
+    @abstractmethod
+    def start(self, code: Function, lanes: int) -> State: ...
+
+    @abstractmethod
+    def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        """`position(bits)` is where the lanes are along the reduced axis."""
+
+    @abstractmethod
+    def merge(self, ours: State, theirs: State) -> State: ...
+
+    @abstractmethod
+    def result(self, state: State) -> Value: ...
+
+    def across_lanes(self, state: State) -> State:
+        """Leaves the combination of all lanes in each."""
+        return _across(self.merge, state)
+
+
+class Reduction(Accumulator):
+    def __init__(self, op: vec.ReduceOp | vec.ScanOp, is_long: bool) -> None:
+        self.combiner = Combiner(op.function, op.tile.element, is_long)
+
+    def start(self, code: Function, lanes: int) -> State:
+        value = identity(self.combiner.function, self.combiner.element)
+        return [self.combiner.constant(code, value, lanes)]
+
+    def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        return self.merge(state, [self.combiner.enter(x)])
+
+    def merge(self, ours: State, theirs: State) -> State:
+        return [self.combiner.combine(ours[0], theirs[0])]
+
+    def result(self, state: State) -> Value:
+        return self.combiner.leave(state[0])
+
+
+class Scan(Reduction):
+    """Its state is the result so far."""
+
+    def start(self, code: Function, lanes: int) -> State:
+        value = neutral(self.combiner.function, self.combiner.element)
+        return [self.combiner.constant(code, value, lanes)]
+
+    def along_lanes(self, state: State, x: Value) -> State:
+        """A step in which the lanes follow each other, and the last lane before."""
+        lanes, total, distance = x.type.lanes, self.combiner.enter(x), 1
+        (nothing,) = self.start(x.code, lanes)
+        while distance < lanes:
+            earlier = nothing.shuffle(range(lanes - distance, 2 * lanes - distance), total)
+            total, distance = self.combiner.combine(earlier, total), 2 * distance
+        return self.merge([state[0].shuffle([lanes - 1] * lanes)], [total])
+
+
+class ArgReduction(Accumulator):
+    """Its state is the rank of the best element, its position, and perhaps its value."""
+
+    def __init__(self, op: vec.ArgReduceOp, position_bits: int) -> None:
+        self.op, self.element, self.bits = op, vec.tile_of(op.source).element, position_bits
+
+    def start(self, code: Function, lanes: int) -> State:
+        worst = casts.constant(code, identity(self.op.function, self.element), self.element, lanes)
+        return self._entered(worst, code.constant(Type("i", self.bits, lanes), 0))
+
+    def _entered(self, x: Value, position: Value) -> State:
+        function, is_nan = self.op.function, None
+        if self.element.is_float:
+            wide = casts.widen(x, self.element)
+            rank, is_nan = _ordered((wide + 0.0).as_ints()), floats.is_nan(wide)
+        elif function.endswith("unsigned") or self.element.is_bool:
+            rank = x ^ 1 << x.type.bits - 1
+        else:
+            rank = x
+        rank = ~rank if function.startswith("min") else rank
+        if is_nan is not None:
+            rank = select(is_nan, (1 << rank.type.bits - 1) - 1, rank)
+        return [rank, position] if self.op.gives_position else [rank, position, x]
+
+    def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        new = self._entered(x, position(self.bits))
+        wins = new[0] > state[0] if self.op.keeps_first else new[0] >= state[0]
+        return [select(wins, *pair) for pair in zip(new, state, strict=True)]
+
+    def merge(self, ours: State, theirs: State) -> State:
+        is_nearer = theirs[1] < ours[1] if self.op.keeps_first else theirs[1] > ours[1]
+        wins = (theirs[0] > ours[0]) | (theirs[0].equals(ours[0]) & is_nearer)
+        return [select(wins, *pair) for pair in zip(theirs, ours, strict=True)]
+
+    def result(self, state: State) -> Value:
+        return state[1].resize(self.op.tile.element.bits) if self.op.gives_position else state[2]
+
+
+class ExpSum(Accumulator):
+    """Its state is the maximum, and the sum that is scaled by it."""
+
+    def __init__(self, op: vec.ExpSumOp) -> None:
+        self.element = op.tile.element
+
+    def start(self, code: Function, lanes: int) -> State:
+        type = casts.held_as(self.element, lanes)
+        least = -float_format(self.element).greatest
+        return [code.constant(type, least), code.constant(type.floats(64), 0)]
+
+    def _raised(self, state: State, to: Value) -> State:
+        top = select(to > state[0], to, state[0])
+        return [top, state[1] * maps.ON_FLOATS["exp"](state[0] - top).resize(64)]
+
+    def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        # In data of any order but a rising one, the maximum soon stops growing.
+        top, total = x.code.choose(
+            ~(x > state[0]).any(), lambda: state, lambda: self._raised(state, x)
+        )
+        return [top, total + maps.ON_FLOATS["exp"](x - top).resize(64)]
+
+    def merge(self, ours: State, theirs: State) -> State:
+        top, total = self._raised(ours, theirs[0])
+        return [top, total + self._raised(theirs, top)[1]]
+
+    def across_lanes(self, state: State) -> State:
+        (top,) = _across(lambda a, b: [select(b[0] > a[0], b[0], a[0])], state[:1])
+        return [top, *_across(lambda a, b: [a[0] + b[0]], self._raised(state, top)[1:])]
+
+    def result(self, state: State) -> Value:
+        return state[1].resize(self.element.bits)

@@ -12,11 +12,24 @@ import numpy as np
 
 from hfusion_py.analysis.stages import Axes
 from hfusion_py.backends.numpy import scratch
+from hfusion_py.backends.numpy.partials import combine_copies, new_copies
 from hfusion_py.backends.numpy.routines import Routine, reduce_routine
-from hfusion_py.backends.numpy.steps import INDICES, WINDOW, Alias, Code, Memory, Scratch, StageCode
+from hfusion_py.backends.numpy.steps import (
+    INDICES,
+    RUN,
+    TILE,
+    WINDOW,
+    Alias,
+    Code,
+    Memory,
+    Scratch,
+    StageCode,
+    TileState,
+)
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
+from hfusion_py.lowering.cpu.collisions import collisions_of
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
@@ -78,7 +91,11 @@ class _TiledKernel:
         threads: int,
     ) -> None:
         self.code, self.indices, self.sizes, self.threads = code, indices, sizes, threads
+        self.collisions = collisions_of(code.kernel, indices)
         parallel = [axis for axis in range(code.rank) if axis not in code.reduced]
+        # The tiles that must take turns have consecutive numbers.
+        parallel.sort(key=self.collisions.axes.__contains__)
+        self.turns = max(_Grid(sorted(self.collisions.axes), sizes, extents).count, 1)
         self.tiles, self.steps = (
             _Grid(parallel, sizes, extents),
             _Grid(code.reduced, sizes, extents),
@@ -153,14 +170,22 @@ class _TiledKernel:
             4 * self.threads, self.steps.count
         )
         outer, inner = (1, self.threads) if share_sweeps else (self.threads, 1)
-        tasks = min(count, outer * _TASKS_PER_THREAD)
+        groups, turns, private = count // self.turns, self.turns, self.collisions.private
+        tasks, chunks = min(groups, outer * _TASKS_PER_THREAD), min(self.collisions.chunks, turns)
+        copies = {one.argument: new_copies(one, chunks) for one in private}
 
         def run_tiles(task: int) -> None:
+            task, chunk = divmod(task, chunks)
+            buffers = [copies[n][chunk] if n in copies else one for n, one in enumerate(args)]
             with _ufunc_settings():
-                for number in share(count, tasks, task):
-                    self._run_tile(arrays, self.tiles.window(number, self.origin), inner)
+                for group in share(groups, tasks, task):
+                    for turn in share(turns, chunks, chunk):
+                        window = self.tiles.window(group * turns + turn, self.origin)
+                        self._run_tile(arrays, window, TileState(buffers), inner)
 
-        run_tasks(tasks, run_tiles, outer)
+        run_tasks(tasks * chunks, run_tiles, outer)
+        for one in private:
+            combine_copies(one, copies[one.argument], args[one.argument])
 
     def _registers(self, window: Window) -> Registers:
         extents = tuple([piece.stop - piece.start for piece in window])
@@ -192,8 +217,11 @@ class _TiledKernel:
         for call, operands in stage.steps:
             call(*operands(registers))
 
-    def _run_tile(self, arrays: dict[int, Array], window: Window, threads: int) -> None:
+    def _run_tile(
+        self, arrays: dict[int, Array], window: Window, state: TileState, threads: int
+    ) -> None:
         registers = self._registers(window)
+        registers[TILE], registers[RUN] = state, 0
         for stage in self.code.stages:
             if stage.is_sweep:
                 self._sweep(stage, arrays, window, registers, threads)
@@ -208,7 +236,8 @@ class _TiledKernel:
         outer: Registers,
         threads: int,
     ) -> None:
-        runs, before = min(self.steps.count, _PARTIAL_RESULTS), stage.own.start
+        runs = min(self.steps.count, 1 if stage.is_ordered else _PARTIAL_RESULTS)
+        before = stage.own.start
         totals = [outer[reduction.total] for reduction in stage.reductions]
         partials = [t[None] if runs == 1 else np.empty((runs, *t.shape), t.dtype) for t in totals]
 
@@ -219,6 +248,7 @@ class _TiledKernel:
                     window = self.steps.window(step, around)
                     registers = self._registers(window)
                     registers[:before] = outer[:before]
+                    registers[RUN] = run
                     for reduction, partial in zip(stage.reductions, partials, strict=True):
                         if step == steps.start:
                             registers[reduction.part] = partial[run, ...]

@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.stages import Axes, moving_axes, stages_of
+from hfusion_py.analysis.stages import Axes, colliding_axes, moving_axes, stages_of
 from hfusion_py.backends.numpy.routines import (
     UNKNOWN_SCALAR,
     Routine,
     cast_routine,
+    indexed,
     map_routine,
     reduce_routine,
+    rows,
 )
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.builder import constant_of
-from hfusion_py.numerics.elements import Array, Element
+from hfusion_py.numerics.elements import I64, Array, Element
 from hfusion_py.numerics.reductions import identity
+from hfusion_py.runtime.launches import bad_index
 
-WINDOW, INDICES = 0, 1
-"""The registers that hold the tile's slice of each axis, and the kernel's index arguments."""
+Window = Sequence[slice]
+
+WINDOW, INDICES, TILE, RUN = range(4)
+"""The registers that hold the tile's slice of each axis, the kernel's index arguments, the
+`TileState`, and the number of the run of a sweep's steps."""
+
+
+@dataclass
+class TileState:
+    """What the steps of one tile share."""
+
+    buffers: Sequence[Array]
+    carries: dict[Operation, Array] = field(default_factory=dict)
+    folds: dict[tuple[Hashable, int], rows.State] = field(default_factory=dict)
+    """By the fold and the run."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,8 @@ class StageCode:
     is_sweep: bool
     steps: list[Call] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
+    is_ordered: bool = False
+    """Whether each step of the sweep needs the one before."""
     own: range = range(0)
     """The registers that this stage defines."""
 
@@ -99,22 +118,25 @@ class Code:
     def __init__(self, kernel: vec.KernelOp) -> None:
         self.kernel = kernel
         self.rank, self.reduced = len(kernel.sizes), kernel.reduced
-        self.registers: list[Register | None] = [None, None]
+        self.registers: list[Register | None] = [None] * (RUN + 1)
         self.stages: list[StageCode] = []
         self._of: dict[SSAValue, int] = {}
         self._temps: dict[Scratch, int] = {}
         self._arguments = {value: number for number, value in enumerate(kernel.data_args)}
         self._outputs = _direct_outputs(kernel)
         self._stored: dict[vec.StoreOp, int] = {}
+        self._after_sweep: list[Call] = []
+        self._shared: dict[Hashable, int] = {}
+        """What the value and the position of one sort, or one arg-reduction, both need."""
         self._all = frozenset(range(self.rank))
         for value, number in self._arguments.items():
             if isinstance(value.type, vec.TileType):
                 still = vec.View(0, (0,) * self.rank)
                 self._of[value] = self._new(Memory(number, still, value.type.element.dtype, Axes()))
-        start = INDICES + 1
+        start = RUN + 1
         for sweep, ops in stages_of(kernel):
             self.stages.append(stage := StageCode(is_sweep=sweep is not None))
-            self._temps = {}
+            self._temps, stage.steps, self._after_sweep = {}, self._after_sweep, []
             for op in ops:
                 dispatch(_TRANSLATIONS, op, "the numpy backend")(self, op)
             stage.own, start = range(start, len(self.registers)), len(self.registers)
@@ -252,8 +274,115 @@ class Code:
             Routine(combine, routine.temps), [WINDOW, self._of[op.source], result], self._all
         )
 
+    def _step(self, call: Callable[..., object], *registers: int) -> None:
+        self.stages[-1].steps.append(Call(call, itemgetter(*registers)))
+
+    def _addressing(self, op: vec.MemoryOp, axes: Axes) -> tuple[Callable[..., Any], list[int]]:
+        """What finds the op's place in memory, and the registers that it takes."""
+        addressing, argument = indexed.Addressing(op, axes), self._arguments[op.buffer]
+
+        def place(window: Window, indices: Sequence[int], tile: TileState, *numbers: Array) -> Any:
+            return addressing.place(tile.buffers[argument], window, indices, numbers)
+
+        numbers = [self._of[lookup.index] for lookup in addressing.lookups]
+        return place, [WINDOW, INDICES, TILE, *numbers]
+
+    def _lookup_axes(self, op: vec.MemoryOp) -> Axes:
+        return moving_axes(op.view) | self._axes(self._of[index] for index in op.index_tiles)
+
+    def _gather(self, op: vec.GatherOp) -> None:
+        place, taken = self._addressing(op, axes := self._lookup_axes(op))
+        self._step(
+            lambda out, *rest: indexed.gather(place(*rest), out), self._result(op, axes), *taken
+        )
+
+    def _scatter(self, op: vec.ScatterOp) -> None:
+        value, combiner = self._of[op.value], op.combiner
+        axes = self._lookup_axes(op) | self._axes([value]) | colliding_axes(self.kernel, op)
+        place, taken = self._addressing(op, axes)
+        self._step(lambda x, *rest: indexed.scatter(place(*rest), x, combiner), value, *taken)
+
+    def _index(self, op: vec.IndexOp) -> None:
+        wraps = op.wraps
+
+        def check(index: Array, extent: Array, out: Array) -> None:
+            size, least, most = int(extent), int(index.min(initial=0)), int(index.max(initial=-1))
+            if least < -size * wraps or most >= size:
+                raise bad_index(op, most if most >= size else least, size)
+            np.copyto(out, index if least >= 0 else np.where(index < 0, index + size, index))
+
+        source = self._of[op.source]
+        self._step(check, source, self._of[op.extent], self._result(op, self._axes([source])))
+
+    def _scan(self, op: vec.ScanOp) -> None:
+        axis, function = self.reduced[-1], op.function
+        self.stages[-1].is_ordered = True
+
+        def scan(window: Window, state: TileState, tile: Array, out: Array) -> None:
+            if out.size:
+                carry = state.carries[op] if window[axis].start else None
+                state.carries[op] = rows.scan(
+                    function, np.broadcast_to(tile, out.shape), axis, carry, out
+                )
+
+        source = self._of[op.source]
+        self._step(scan, WINDOW, TILE, source, self._result(op, self._axes([source]) | {axis}))
+
+    def _sort(self, op: vec.SortOp) -> None:
+        axis, source, key = (
+            self.reduced[-1],
+            self._of[op.source],
+            (op.source, op.descending, op.count),
+        )
+        axes, is_first = self._axes([source]) | {axis}, key not in self._shared
+        if is_first:
+            self._shared[key] = self._new(Scratch(("order", len(self._shared)), I64.dtype, axes))
+        descending, count, gives_position = op.descending, op.count, op.gives_position
+
+        def sort(tile: Array, order: Array, out: Array) -> None:
+            tile, order, out = (
+                np.moveaxis(a, axis, -1) for a in (np.broadcast_to(tile, out.shape), order, out)
+            )
+            if is_first:
+                np.copyto(order, rows.sorted_positions(tile, descending, count))
+            np.copyto(
+                out, order if gives_position else np.take_along_axis(tile, order, -1), "unsafe"
+            )
+
+        self._step(sort, source, self._shared[key], self._result(op, axes))
+
+    def _fold(self, op: vec.ReductionOp, fold: rows.Fold, part: int) -> None:
+        key, reduced = (op.source, op.name, fold if isinstance(fold, tuple) else None), self.reduced
+
+        def step(window: Window, state: TileState, run: int, tile: Array) -> None:
+            tile = np.broadcast_to(tile, [piece.stop - piece.start for piece in window])
+            if tile.size:
+                new = fold.of_tile(tile, reduced, window[reduced[-1]].start)
+                earlier = state.folds.get((key, run))
+                state.folds[key, run] = new if earlier is None else fold.merged(earlier, new)
+
+        def finish(state: TileState, out: Array) -> None:
+            runs = sorted(run for other, run in state.folds if other == key)
+            states = [state.folds[key, run] for run in runs]
+            out[...] = reduce(fold.merged, states)[part].reshape(out.shape) if runs else 0
+
+        if key not in self._shared:
+            self._shared[key] = 0
+            self._step(step, WINDOW, TILE, RUN, self._of[op.source])
+        last = Call(finish, itemgetter(TILE, self._result(op, self._all.difference(reduced))))
+        (self._after_sweep if self.stages[-1].is_sweep else self.stages[-1].steps).append(last)
+
 
 _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
+    vec.ArgReduceOp: lambda code, op: code._fold(
+        op, rows.ArgReduce(op.function, op.keeps_first), op.gives_position
+    ),
+    vec.ExpSumOp: lambda code, op: code._fold(op, rows.ExpSum(), 0),
+    vec.GatherOp: Code._gather,
+    vec.IndexOp: Code._index,
+    vec.ScanOp: Code._scan,
+    vec.ScatterOp: Code._scatter,
+    vec.SortOp: Code._sort,
     vec.BroadcastOp: Code._broadcast,
     vec.CastOp: Code._cast,
     vec.ConstantOp: Code._constant,

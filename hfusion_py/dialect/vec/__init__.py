@@ -3,8 +3,7 @@
 `docs/architecture.md` has a worked example.
 """
 
-from xdsl.ir import Dialect
-
+from hfusion_py.dialect.syntax import dialect_of
 from hfusion_py.dialect.vec.body import (
     BroadcastOp,
     CastOp,
@@ -13,19 +12,25 @@ from hfusion_py.dialect.vec.body import (
     IotaOp,
     LoadOp,
     MapOp,
+    MemoryOp,
     ReduceOp,
+    ReductionOp,
     ReinterpretOp,
     StoreOp,
     SweepOp,
     TileOp,
     ViewOp,
+    WriteOp,
     YieldOp,
 )
 from hfusion_py.dialect.vec.host import AllocOp, CheckOp, LaunchOp
+from hfusion_py.dialect.vec.indexed import GatherOp, IndexOp, ScatterOp, window_of
 from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
+from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, RowOp, ScanOp, SortOp
 from hfusion_py.dialect.vec.types import (
     BufferType,
     Index,
+    Lookup,
     Packing,
     Role,
     Shape,
@@ -36,50 +41,40 @@ from hfusion_py.dialect.vec.types import (
     tile_of,
 )
 
-Vec = Dialect(
-    "vec",
-    [
-        AllocOp,
-        BroadcastOp,
-        CastOp,
-        CheckOp,
-        ConstantOp,
-        CopyOp,
-        IotaOp,
-        KernelOp,
-        LaunchOp,
-        LoadOp,
-        MapOp,
-        ReduceOp,
-        ReinterpretOp,
-        StoreOp,
-        SweepOp,
-        YieldOp,
-    ],
-    [BufferType, SlotAttr, TileType],
-)
+Vec = dialect_of("vec", globals(), BufferType, SlotAttr, TileType)
 
 __all__ = [
     "TARGET",
     "AllocOp",
+    "ArgReduceOp",
     "BroadcastOp",
     "BufferType",
     "CastOp",
     "CheckOp",
     "ConstantOp",
     "CopyOp",
+    "ExpSumOp",
+    "GatherOp",
     "Index",
+    "IndexOp",
     "IotaOp",
     "KernelOp",
     "LaunchOp",
     "LoadOp",
+    "Lookup",
     "MapOp",
+    "MemoryOp",
     "Packing",
     "ReduceOp",
+    "ReductionOp",
     "ReinterpretOp",
     "Role",
+    "RowOp",
+    "ScanOp",
+    "ScatterOp",
     "Shape",
     "Slot",
+    "SortOp",
     "StoreOp",
     "SweepOp",
     "TileOp",
@@ -87,7 +82,9 @@ __all__ = [
     "Vec",
     "View",
     "ViewOp",
+    "WriteOp",
     "YieldOp",
     "kernels_of",
     "tile_of",
+    "window_of",
 ]

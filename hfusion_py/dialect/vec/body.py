@@ -27,7 +27,16 @@ from xdsl.traits import IsTerminator, MemoryWriteEffect, NoMemoryEffect
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
-from hfusion_py.dialect.vec.types import BufferType, Packing, Shape, TileType, View, tile_of
+from hfusion_py.dialect.vec.types import (
+    BufferType,
+    Index,
+    Lookup,
+    Packing,
+    Shape,
+    TileType,
+    View,
+    tile_of,
+)
 from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import I1, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
@@ -54,6 +63,9 @@ class BodyOp(IRDLOperation):
             syntax.print_index(printer, self.view.offset)
             printer.print_string(" strides ")
             syntax.print_indices(printer, self.view.strides)
+            if lookups := self.lookups:
+                printer.print_string(" lookups ")
+                syntax.print_indices(printer, (n for lookup in lookups for n in lookup[1:]))
         syntax.print_tail(printer, self)
 
     @classmethod
@@ -67,6 +79,8 @@ class BodyOp(IRDLOperation):
             offset = syntax.parse_index(parser)
             parser.parse_keyword("strides")
             indices = [offset, *syntax.parse_indices(parser)]
+            if parser.parse_optional_keyword("lookups"):
+                indices += syntax.parse_indices(parser)
             properties["layout"], dynamic = syntax.split_indices(indices)
             operands += dynamic
         attributes = parser.parse_optional_attr_dict()
@@ -107,17 +121,68 @@ class ViewOp(BodyOp):
     layout = prop_def(DenseArrayBase)
 
     @property
-    def view(self) -> View:
-        dynamic = self.operands[len(self.data_operands) :]
-        indices = syntax.join_indices(self.layout, dynamic)
-        require(len(indices) >= 3, "a view has an offset and at least two strides")
-        return View(indices[0], indices[1:])
+    def index_tiles(self) -> Sequence[SSAValue]:
+        return ()
 
-    def _build(self, data: list[SSAValue], view: View, results: list[TileType]) -> None:
-        layout, dynamic = syntax.split_indices([view.offset, *view.strides])
+    @property
+    def view(self) -> View:
+        indices = self._indices
+        end = len(indices) - 2 * len(self.index_tiles)
+        require(end >= 3, "a view has an offset and at least two strides")
+        return View(indices[0], indices[1:end])
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        tiles = self.index_tiles
+        rest = self._indices[-2 * len(tiles) :] if tiles else ()
+        return list(map(Lookup, tiles, rest[::2], rest[1::2]))
+
+    @property
+    def _indices(self) -> tuple[Index, ...]:
+        return syntax.join_indices(self.layout, self.operands[len(self.data_operands) :])
+
+    def _build(
+        self,
+        data: list[SSAValue],
+        view: View,
+        results: list[TileType],
+        lookups: Sequence[Lookup] = (),
+    ) -> None:
+        bounds = [n for lookup in lookups for n in (lookup.stride, lookup.extent)]
+        layout, dynamic = syntax.split_indices([view.offset, *view.strides, *bounds])
+        rest = [*(lookup.index for lookup in lookups), *dynamic]
         IRDLOperation.__init__(
-            self, operands=[*data, dynamic], result_types=results, properties={"layout": layout}
+            self, operands=[*data, rest], result_types=results, properties={"layout": layout}
         )
+
+
+class MemoryOp(ViewOp):
+    """An op whose view is of a buffer."""
+
+    buffer = operand_def(BufferType)
+
+
+class WriteOp(MemoryOp):
+    """With `atomic`, memory becomes that function of its old value and the stored one."""
+
+    LABEL: ClassVar[str] = "atomic"
+
+    value = operand_def(TileType)
+    buffer = operand_def(BufferType)
+    indices = var_operand_def()
+    atomic = opt_prop_def(StringAttr)
+
+    traits = traits_def(MemoryWriteEffect())
+
+    @property
+    def combiner(self) -> str | None:
+        return None if self.atomic is None else self.atomic.data
+
+    def verify_(self) -> None:
+        element = tile_of(self.value).element
+        require(element == buffer_element(self.buffer), "a store does not convert")
+        if self.combiner is not None:
+            verify_reducer(self.combiner, element)
 
 
 def buffer_element(buffer: SSAValue) -> Element:
@@ -162,7 +227,7 @@ class ConstantOp(TileOp):
 
 
 @irdl_op_definition
-class LoadOp(ViewOp, TileOp):
+class LoadOp(MemoryOp, TileOp):
     name = "vec.load"
     buffer = operand_def(BufferType)
     indices = var_operand_def()
@@ -194,22 +259,13 @@ class IotaOp(ViewOp, TileOp):
 
 
 @irdl_op_definition
-class StoreOp(ViewOp):
-    """With `atomic`, memory becomes that function of its old value and the stored one."""
-
+class StoreOp(WriteOp):
     name = "vec.store"
-    LABEL: ClassVar[str] = "atomic"
     DIRECT: ClassVar[str] = "direct"
     """The attribute of a store whose value has no slot, and is computed straight into memory.
 
     So are the values without a slot that are used only to compute it.
     """
-    value = operand_def(TileType)
-    buffer = operand_def(BufferType)
-    indices = var_operand_def()
-    atomic = opt_prop_def(StringAttr)
-
-    traits = traits_def(MemoryWriteEffect())
 
     def __init__(
         self, value: SSAValue, buffer: SSAValue, view: View, combiner: str | None = None
@@ -218,16 +274,12 @@ class StoreOp(ViewOp):
         if combiner is not None:
             self.atomic = StringAttr(combiner)
 
-    @property
-    def combiner(self) -> str | None:
-        return None if self.atomic is None else self.atomic.data
-
     def verify_(self) -> None:
-        tile, shape = tile_of(self.value), self.view.shape
-        require(tile.element == buffer_element(self.buffer), "a store does not convert")
-        require(Shape.covering([tile.shape, shape]) is shape, f"the view is only {shape}")
-        if self.combiner is not None:
-            _verify_reducer(self.combiner, tile.element)
+        super().verify_()
+        shape = self.view.shape
+        require(
+            Shape.covering([tile_of(self.value).shape, shape]) is shape, f"the view is only {shape}"
+        )
 
 
 @irdl_op_definition
@@ -361,18 +413,28 @@ class BroadcastOp(TileOp):
         require(Shape.covering([source.shape, shape]) is shape, "a broadcast does not shrink")
 
 
-@irdl_op_definition
-class ReduceOp(TileOp):
-    """Combines a full tile over all the kernel's reduced axes, from the function's identity.
+class ReductionOp(TileOp):
+    """Combines a full tile over all the kernel's reduced axes.
 
     In a sweep it accumulates over every step, so only the sweep's yield may use it.
     """
 
-    name = "vec.reduce"
-    LABEL: ClassVar[str] = "fun"
-    fun = prop_def(StringAttr)
     source = operand_def(TileType)
     result = result_def(TileType)
+
+    def verify_(self) -> None:
+        expected = TileType.of(tile_of(self.source).element, Shape.FULL)
+        require(self.source.type == expected, f"the source must be a {expected}")
+
+
+@irdl_op_definition
+class ReduceOp(ReductionOp):
+    """With one reducer, from its identity."""
+
+    name = "vec.reduce"
+    LABEL: ClassVar[str] = "fun"
+
+    fun = prop_def(StringAttr)
 
     def __init__(self, function: str, source: SSAValue, shape: Shape) -> None:
         super().__init__(
@@ -386,12 +448,12 @@ class ReduceOp(TileOp):
         return self.fun.data
 
     def verify_(self) -> None:
-        expected = TileType.of(self.tile.element, Shape.FULL)
-        require(self.source.type == expected, f"the source must be a {expected}")
-        _verify_reducer(self.function, self.tile.element)
+        super().verify_()
+        require(tile_of(self.source).element == self.tile.element, "a reduction does not convert")
+        verify_reducer(self.function, self.tile.element)
 
 
-def _verify_reducer(function: str, element: Element) -> None:
+def verify_reducer(function: str, element: Element) -> None:
     combines = function in REDUCERS and FUNCTIONS[function].accepts(element)
     require(combines, f"'{function}' does not combine {element} values")
 
@@ -421,15 +483,15 @@ class SweepOp(IRDLOperation):
         super().__init__(result_types=[block.last_op.operand_types], regions=[Region(block)])
 
     @property
-    def reductions(self) -> list[ReduceOp]:
+    def reductions(self) -> list[ReductionOp]:
         """The op behind each result."""
         end = self.body.block.last_op
         require(isinstance(end, YieldOp), "a sweep ends in vec.yield")
         owners = [value.owner for value in end.operands] if end else []
-        return [op for op in owners if isinstance(op, ReduceOp) and op.parent is self.body.block]
+        return [op for op in owners if isinstance(op, ReductionOp) and op.parent is self.body.block]
 
     def verify_(self) -> None:
-        inside = [op for op in self.body.block.ops if isinstance(op, ReduceOp)]
+        inside = [op for op in self.body.block.ops if isinstance(op, ReductionOp)]
         require(
             self.reductions == inside and all(op.result.has_one_use() for op in inside),
             "a sweep yields each of its reductions, in order, and uses them nowhere else",

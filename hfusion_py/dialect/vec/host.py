@@ -19,6 +19,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect
 
+from hfusion_py.dialect.interfaces import SizeRules, TensorOp
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import Index
@@ -83,7 +84,7 @@ class AllocOp(_IndexedOp):
 
 
 @irdl_op_definition
-class CheckOp(_IndexedOp):
+class CheckOp(TensorOp, _IndexedOp):
     """Refuses the call with `message` unless the sizes stand in the relation."""
 
     name = "vec.check"
@@ -98,6 +99,9 @@ class CheckOp(_IndexedOp):
             "message": StringAttr(message),
         }
         super().__init__(operands=[dynamic], properties=properties)
+
+    def result_shape(self, rules: SizeRules) -> None:
+        rules.require(self.relation.data, list(map(rules.index, self.indices)), self.message.data)
 
     def fault(self, numbers: Sequence[int]) -> str | None:
         """What to tell the user if the indices have these values."""

@@ -23,7 +23,15 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 from hfusion_py.dialect.syntax import int_array
 from hfusion_py.dialect.types import static_sizes
 from hfusion_py.dialect.vec import syntax
-from hfusion_py.dialect.vec.body import BodyOp, ReduceOp, StoreOp, SweepOp, TileOp, ViewOp
+from hfusion_py.dialect.vec.body import (
+    BodyOp,
+    ReductionOp,
+    SweepOp,
+    TileOp,
+    ViewOp,
+    WriteOp,
+)
+from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, SortOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Index, Shape, Slot, SlotAttr, TileType
 
@@ -43,8 +51,8 @@ class KernelOp(IRDLOperation):
     its reduced axes in that tile and has no sweeps. A *streamed* one walks them in `vec.sweep`s,
     and nothing outside a sweep varies along them.
 
-    A kernel writes each element from one point of its space, and where it reads a buffer that it
-    writes, it does so through the same view and before the store.
+    A store writes each element from one point of the space, and a kernel reads a buffer that it
+    writes only through the same view and before the store.
     """
 
     name = "vec.kernel"
@@ -100,7 +108,7 @@ class KernelOp(IRDLOperation):
         return self.body.walk()
 
     def written(self) -> set[SSAValue]:
-        return {op.buffer for op in self.body_ops() if isinstance(op, StoreOp)}
+        return {op.buffer for op in self.body_ops() if isinstance(op, WriteOp)}
 
     @property
     def slots(self) -> list[Slot] | None:
@@ -143,11 +151,17 @@ class KernelOp(IRDLOperation):
             outside = op.parent is self.body.block
             if isinstance(op, TileOp) and op.slot is not None:
                 require(0 <= op.slot < slots, f"there is no slot {op.slot}")
+            if isinstance(op, RowOp | ArgReduceOp):
+                walked = [axis for axis in reduced[:-1] if sizes[axis] != 1]
+                require(not walked, f"'{op.name}' works along the last reduced axis alone")
             if isinstance(op, SweepOp):
                 require(outside and reduced, "a sweep walks its kernel's reduced axes")
-            elif isinstance(op, ReduceOp):
+            elif isinstance(op, ReductionOp):
                 require(reduced and outside != streamed, "this reduction needs a sweep")
                 require(op.tile.shape is self.reduced_shape, "a reduction has the wrong shape")
+            elif isinstance(op, RowOp):
+                in_place = not streamed if isinstance(op, SortOp) else outside != streamed
+                require(reduced and in_place, f"'{op.name}' needs the whole of a reduced axis")
             elif isinstance(op, ViewOp):
                 strides = op.view.strides
                 require(len(strides) == rank, f"a view needs {rank} strides")

@@ -67,6 +67,14 @@ class View(NamedTuple):
         return Shape.of(self.strides[-2] != 0, self.strides[-1] != 0)
 
 
+class Lookup(NamedTuple):
+    """Adds `index * stride` to a view. A lane whose index is not in `range(extent)` is off."""
+
+    index: SSAValue  # type: ignore[assignment]
+    stride: Index
+    extent: Index
+
+
 class Role(StrEnum):
     IN = "in"
     OUT = "out"

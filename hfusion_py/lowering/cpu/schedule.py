@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.lowering.cpu.collisions import Collisions, Private, collisions_of
 from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets.cpu import CACHE_LINE
@@ -67,6 +69,10 @@ class Variant(NamedTuple):
     is_streaming: bool
     """Its rows are long too, so they are walked in the way that suits main memory."""
     bypasses_cache: bool
+    has_copies: bool
+    """Each chunk of the colliding axes combines into buffers of its own."""
+    has_long_rows: bool
+    """A position along the reduced axis needs 64 bits."""
     units: frozenset[int]
     """The index arguments that are strides of 1."""
 
@@ -105,16 +111,22 @@ class Schedule(NamedTuple):
     """The scratch for one value of one tile."""
     region_bytes: int
     """The scratch for one tile."""
+    private: Sequence[Private]
+    copy_bytes: Sequence[int]
+    """For each data argument, if any is private."""
 
 
 def schedule(stages: Stages, indices: Sequence[int], vector_bits: int) -> Schedule:
     sizes = [resolve(size, indices) for size in stages.sizes]
     block = _block(stages, sizes)
-    extents = _extents(stages, sizes, block)
+    collisions = collisions_of(stages.kernel, indices) if stages.colliding else Collisions()
+    extents = _extents(stages, sizes, block, collisions)
     counts = [ceil_div(size, extent) for size, extent in zip(sizes, extents, strict=True)]
     tiles = _count(sizes, stages.parallel, extents)
     pieces = max(_count(sizes, stages.reduced, extents), 1)
-    variant = _variant(stages, indices, vector_bits, sizes, extents, transposes=block.views > 0)
+    variant = _variant(
+        stages, indices, vector_bits, sizes, extents, block.views > 0, bool(collisions.private)
+    )
 
     ahead = 0, _FETCH_COLUMNS
     if extents[-1] < _LONG_ROW or variant.is_row_cached:
@@ -126,9 +138,26 @@ def schedule(stages: Stages, indices: Sequence[int], vector_bits: int) -> Schedu
     if uses_scratch(stages, variant):
         slots = len(stages.shared) + pieces * stages.most_totals
     region_bytes = slots * slot_bytes
+    sized = {one.argument: one.length * one.element.bytes for one in collisions.private}
+    copy_bytes = [sized.get(n, 0) for n in range(len(stages.kernel.data_args))] if sized else []
     return Schedule(
-        variant, sizes, extents, counts, tiles, pieces, ahead, block, slot_bytes, region_bytes
+        variant,
+        sizes,
+        extents,
+        counts,
+        tiles,
+        pieces,
+        ahead,
+        block,
+        slot_bytes,
+        region_bytes,
+        collisions.private,
+        copy_bytes,
     )
+
+
+def is_short(kernel: vec.KernelOp, indices: Sequence[int]) -> bool:
+    return prod(resolve(kernel.sizes[axis], indices) for axis in kernel.reduced) <= _CACHED_ROW
 
 
 def uses_scratch(stages: Stages, variant: Variant) -> bool:
@@ -142,7 +171,7 @@ def _count(sizes: Sequence[int], axes: Sequence[int], extents: Sequence[int]) ->
 
 def _block(stages: Stages, sizes: Sequence[int]) -> Block:
     views = stages.distinct(stages.transposed)
-    if not views or min(sizes[-2:]) < SQUARE:
+    if not views or stages.colliding or min(sizes[-2:]) < SQUARE:
         return Block()
     columns = min(sizes[-1], _BLOCK_COLUMNS)
     if stages.reduced and len(sizes) - 2 in stages.parallel:
@@ -159,7 +188,9 @@ def _block(stages: Stages, sizes: Sequence[int]) -> Block:
     return Block(len(views), rows, columns, pitch, rows * pitch * width) if rows else Block()
 
 
-def _extents(stages: Stages, sizes: Sequence[int], block: Block) -> list[int]:
+def _extents(
+    stages: Stages, sizes: Sequence[int], block: Block, collisions: Collisions
+) -> list[int]:
     extents, last = [max(size, 1) for size in sizes], len(sizes) - 1
 
     def cut(axes: Sequence[int], room: int) -> None:
@@ -171,21 +202,28 @@ def _extents(stages: Stages, sizes: Sequence[int], block: Block) -> list[int]:
             extents[axis] = extent
             room //= extent
 
-    parallel, reduced = stages.parallel, stages.reduced
+    reduced = stages.reduced
+    parallel = [axis for axis in stages.parallel if axis not in collisions.axes]
+    if collisions.private:
+        axis = min(collisions.axes)
+        extents[axis] = ceil_div(extents[axis], collisions.chunks)
+        extents[axis] = round_up(extents[axis], MOST_LANES if axis == last else 1)
+    task = _TASK // prod(extents[axis] for axis in collisions.axes)
     if block.views and last - 1 in parallel:
         extents[-2:] = min(sizes[-2], block.rows), block.columns
         cut(parallel[:-2], _TASK // (extents[-1] * extents[-2]))
     elif not reduced:
-        cut(parallel, _TASK)
+        cut(parallel, max(task, _STRIP // 8))
     else:
         terms, totals, strip = prod(sizes[axis] for axis in reduced), max(stages.most_totals, 1), 1
         if last in parallel:
             widest = _SCRATCH // 8 // (len(stages.shared) + totals)
             cut([last], max(min(block.columns or _STRIP, widest), MOST_LANES))
             strip = extents[last]
-        cut([axis for axis in parallel if axis != last], _TASK // max(terms * strip, 1))
+        cut([axis for axis in parallel if axis != last], task // max(terms * strip, 1))
         tiles = _count(sizes, parallel, extents)
-        if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK:
+        may_split = not (stages.has_scans or collisions.axes)
+        if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK and may_split:
             # Partial results take memory and are combined by one thread, so wide ones are few.
             pieces = min(_MOST_PIECES, _FEW_TILES * _STRIP // strip // totals) // tiles
             cut(reduced, max(ceil_div(terms, max(pieces, 1)), _TASK // strip, MOST_LANES))
@@ -199,6 +237,7 @@ def _variant(
     sizes: Sequence[int],
     extents: Sequence[int],
     transposes: bool,
+    has_copies: bool,
 ) -> Variant:
     def bytes_moved(ops: Sequence[Access]) -> int:
         return prod(sizes) * sum(map(element_bytes, stages.distinct(ops)))
@@ -206,7 +245,9 @@ def _variant(
     columns, terms = sizes[-1], prod(sizes[axis] for axis in stages.reduced)
     is_split = _count(sizes, stages.reduced, extents) > 1
     is_large = bytes_moved(stages.streams) >= _LARGE and not stages.is_long
-    is_streaming = is_large and extents[-1] >= _STREAMED_ROW and not transposes
+    is_streaming = (
+        is_large and extents[-1] >= _STREAMED_ROW and not (transposes or stages.is_ordered)
+    )
     is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
@@ -228,6 +269,8 @@ def _variant(
         keeps=is_row_cached and 0 < len(stages.kept) * columns * 8 <= _SCRATCH,
         transposes=transposes,
         is_large=is_large,
+        has_copies=has_copies,
+        has_long_rows=terms >= 1 << 31,
         is_streaming=is_streaming,
         bypasses_cache=is_streaming and bytes_moved(stages.write_only) >= _BYPASS_FROM,
         units=frozenset(a.index for a in arguments if a in strides and indices[a.index] == 1),

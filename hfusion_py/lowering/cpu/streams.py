@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.stages import Stage, stages_of, varying_axes
+from hfusion_py.analysis.stages import Axes, Stage, colliding_axes, stages_of, varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import live_ops, value_number
 from hfusion_py.lowering.to_vec.sweeps import streamed
@@ -17,7 +17,7 @@ NEAR_STRIDE = 4
 _LONG_KERNEL = 400
 
 
-def element_bytes(op: Access) -> int:
+def element_bytes(op: vec.MemoryOp) -> int:
     assert isinstance(op.buffer.type, vec.BufferType)
     return op.buffer.type.data.bytes
 
@@ -25,7 +25,15 @@ def element_bytes(op: Access) -> int:
 def cost(op: Operation) -> int:
     if isinstance(op, vec.MapOp):
         return FUNCTIONS[op.function].cost
+    if isinstance(op, vec.ScanOp | vec.ArgReduceOp | vec.ExpSumOp | vec.GatherOp | vec.ScatterOp):
+        return 8 if isinstance(op, vec.ExpSumOp) else 3
     return 0 if isinstance(op, vec.ConstantOp | vec.BroadcastOp | vec.ReinterpretOp) else 1
+
+
+def state_size(op: Operation) -> int:
+    """The most vectors that the op carries from one step of a sweep to the next."""
+    sizes = {vec.ReduceOp: 1, vec.ScanOp: 1, vec.ExpSumOp: 2, vec.ArgReduceOp: 3}
+    return sizes.get(type(op), 0)
 
 
 class Stages:
@@ -37,7 +45,7 @@ class Stages:
         self.reduces_columns = len(self.sizes) - 1 in self.reduced
         self.all = stages_of(kernel)
         self.sweeps = self.all[1::2]
-        self.most_totals = max((len(s.sweep.results) for s in self.all if s.sweep), default=0)
+        self.most_totals = max(sum(map(state_size, stage.ops)) for stage in self.all)
 
         ops = [op for stage in self.all for op in stage.ops]
         self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
@@ -45,11 +53,21 @@ class Stages:
         self.is_long = self.cost >= _LONG_KERNEL
         """Then functions and casts are called and not written in place, to keep the code short."""
         last, axes = len(self.sizes) - 1, varying_axes(kernel)
+        self.by_column = {value for value, along in axes.items() if last in along}
+        self.checks = [op for op in ops if isinstance(op, vec.IndexOp)]
+        scatters = [op for op in ops if isinstance(op, vec.ScatterOp)]
+        self.colliding = Axes().union(*(colliding_axes(kernel, op) for op in scatters))
+        self.has_scans = any(isinstance(op, vec.ScanOp) for op in ops)
+        self.is_ordered = (
+            self.has_scans or bool(scatters) or any(isinstance(op, vec.ArgReduceOp) for op in ops)
+        )
+        """Whether the columns must be walked from first to last."""
         self.along_columns = {
             op
             for op in ops
             if (isinstance(op, vec.ViewOp) and self.views[op].strides[-1] != 0)
-            or any(last in axes[value] for value in (*op.operands, *op.results))
+            or not self.by_column.isdisjoint((*op.operands, *op.results))
+            or (op in scatters and last in self.colliding)
         }
         """The ops that change from one column to the next."""
         self.shared = self._shared()
@@ -65,6 +83,7 @@ class Stages:
     def _sort_accesses(self, accesses: list[Access]) -> None:
         strides = {op: self.views[op].strides[-2:] for op in accesses}
         read = {op.buffer for op in accesses if isinstance(op, vec.LoadOp) or op.combiner}
+        read |= {op.buffer for op in self.views if isinstance(op, vec.GatherOp | vec.ScatterOp)}
         summing = {op for s in self.all if s.sweep and s.sweep.results for op in s.ops}
         self.streams = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
         """The accesses that move on through memory, and not over one row again and again."""
@@ -105,7 +124,7 @@ class Stages:
         costly: set[SSAValue] = set()
         repeats: dict[SSAValue, SSAValue] = {}
         for op in (op for stage in self.sweeps for op in stage.ops):
-            if isinstance(op, vec.StoreOp | vec.ReduceOp):
+            if isinstance(op, vec.WriteOp | vec.ReductionOp):
                 continue
             (value,) = op.results
             earlier = original[value] = first.setdefault(
@@ -123,7 +142,7 @@ class Stages:
 
 def needed_ops(stage: Stage, given: dict[SSAValue, SSAValue]) -> list[Operation]:
     """What a sweep's stores and reductions need, if the `given` values need no operands."""
-    totals = [op.result for op in stage.ops if isinstance(op, vec.ReduceOp)]
+    totals = [op.result for op in stage.ops if isinstance(op, vec.ReductionOp)]
     live = live_ops(stage.ops, totals, given)
     used = {*live, *(value.owner for op in live for value in op.operands if value in given)}
     return [op for op in stage.ops if op in used]

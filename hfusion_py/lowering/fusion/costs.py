@@ -1,26 +1,30 @@
 """What fusing a value would cost: streams of memory, and work done more than once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.access import Affine
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, estimate, product
-from hfusion_py.dialect import linalg
+from hfusion_py.analysis.views import reduced_dims
+from hfusion_py.dialect import indexing, linalg, tensor
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Pattern, data_operands
 from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.lowering.fusion.graph import Read, result_of
+from hfusion_py.lowering.fusion.inserts import maskable_chain
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets import Target
 
 MEMORY_PASS = 4
 """Reading or writing a tensor once costs as much as this many additions on it."""
 MAX_COPIES = 8
 """The most times that one op is recomputed."""
 
+_COMPUTED = (Pattern.MAP, Pattern.REDUCE, Pattern.SCAN)
 _NOTHING: frozenset[SSAValue] = frozenset()
 
 
@@ -49,9 +53,7 @@ class _Tally:
 
 
 class Costs:
-    def __init__(
-        self, patterns: Mapping[Operation, Pattern], shapes: Shapes, max_streams: int
-    ) -> None:
+    def __init__(self, patterns: dict[Operation, Pattern], shapes: Shapes, target: Target) -> None:
         self._patterns, self._shapes = patterns, shapes
         self._viewed: dict[SSAValue, SSAValue] = {}
         self._streams: dict[SSAValue, frozenset[SSAValue]] = {}
@@ -61,7 +63,16 @@ class Costs:
         """For a value made from a reduction, how many elements went into each of its own."""
         for op, pattern in patterns.items():
             if pattern not in (Pattern.HOST, Pattern.INSERT):
-                self._visit(op, pattern, max_streams - 1)
+                self._visit(op, pattern, target.max_streams - 1)
+            elif target.masks and (chain := maskable_chain(op)):
+                self._mask_if_cheap(chain, target.max_streams - 1)
+
+    def _mask_if_cheap(self, chain: list[tensor.InsertSliceOp], limit: int) -> None:
+        """A kernel that reads such inserts computes every piece everywhere, and selects."""
+        if all(self.is_cheap(op.source) for op in chain):
+            for op in chain:
+                self._patterns[op] = Pattern.MAP
+                self._visit(op, Pattern.MAP, limit)
 
     def streams(self, value: SSAValue) -> frozenset[SSAValue]:
         """The arrays that are read to compute `value` with everything fused."""
@@ -75,10 +86,11 @@ class Costs:
         return self._streams[value] if value in self._streams else self.streams(value)
 
     def _visit(self, op: Operation, pattern: Pattern, limit: int) -> None:
-        result, operands = op.results[0], data_operands(op)
-        if isinstance(op, linalg.ReduceOp):
+        result = result_of(op)
+        operands = op.operands[:2] if isinstance(op, tensor.InsertSliceOp) else data_operands(op)
+        if pattern in (Pattern.REDUCE, Pattern.SCAN):
             source = self._shapes.of(operands[0])
-            self.reduced_count[result] = product(source[dim] for dim in op.dimensions)
+            self.reduced_count[result] = product(source[dim] for dim in reduced_dims(op))
         elif self.reduced_count and not isinstance(op, linalg.BroadcastOp):
             for value in operands:
                 if value in self.reduced_count:
@@ -91,13 +103,19 @@ class Costs:
             self.cuts.add(self._viewed.get(widest, widest))
         self._streams[result] = streams
 
-    def is_worth_repeating(self, value: SSAValue, indices: Sequence[Affine]) -> bool:
+    def is_worth_repeating(self, value: SSAValue, reads: Sequence[Read]) -> bool:
         """Whether computing `value` anew at each index beats one store and a load for each."""
-        visited = sum(estimate(product(axis.size for axis in index.axes)) for index in indices)
+        visited = sum(map(_points, reads))
         extra = visited / max(estimate(self._shapes.count(value)), 1) - 1
-        budget = MEMORY_PASS * (1 + len(indices)) / max(extra, 0.05)
-        reads = MEMORY_PASS * len(self.own_streams(value))
-        return len(indices) <= MAX_COPIES and self._costs_at_most(value, budget - reads)
+        budget = MEMORY_PASS * (1 + len(reads)) / max(extra, 0.05)
+        loads = MEMORY_PASS * len(self.own_streams(value))
+        return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads)
+
+    def gathers_more(self, read: Read) -> bool:
+        """Whether a gather takes more elements from the value than it has."""
+        return bool(read.index.lookups) and _points(read) > 2 * estimate(
+            self._shapes.count(read.value)
+        )
 
     def is_cheap(self, value: SSAValue) -> bool:
         """Whether a broadcast of `value` may compute it again for every row."""
@@ -107,17 +125,24 @@ class Costs:
         tally, seen, pending = _Tally(), {value}, [value]
         while pending and tally.cost <= budget:
             op = pending.pop().owner
-            if not isinstance(op, Operation) or self._patterns[op] not in (
-                Pattern.MAP,
-                Pattern.REDUCE,
-            ):
+            if not isinstance(op, Operation) or self._patterns[op] not in _COMPUTED:
                 continue
-            if not isinstance(op, ElementwiseOp) or is_atomic(op):
+            before, operands = tally.cost, data_operands(op)
+            if isinstance(op, tensor.InsertSliceOp):
+                operands, before = op.operands[:2], before - 1
+            elif isinstance(op, ElementwiseOp) and not is_atomic(op):
+                op.expand(tally, [element_of(operand.type) for operand in op.ins])
+            elif not isinstance(op, indexing.GatherOp):
                 return False
-            before = tally.cost
-            op.expand(tally, [element_of(operand.type) for operand in op.ins])
             tally.cost = max(tally.cost, before + 1)
-            producers = {self._viewed.get(operand, operand) for operand in op.ins}
+            producers = {self._viewed.get(operand, operand) for operand in operands}
             pending += producers - seen - self.cuts
             seen |= producers
         return tally.cost <= budget
+
+
+def _points(read: Read) -> int:
+    """How often a value is computed for this read. An index may differ at every point."""
+    index = read.index
+    is_gathered = any(lookup.window is None for lookup in index.lookups)
+    return estimate(product(a.size for a in (read.kernel.current if is_gathered else index).axes))

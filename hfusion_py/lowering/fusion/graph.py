@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
-from hfusion_py.analysis.access import Access, Affine, Axis, current_axes, flatten
+from hfusion_py.analysis.access import Access, Affine, Axis, Lookup, current_axes, flatten
 
 
 @dataclass(eq=False, kw_only=True)
@@ -103,6 +103,8 @@ class Instance:
     op: Operation
     access: Access
     operands: list[Read]
+    lookups: Sequence[Lookup] = ()
+    """A gather's one, whose number is the first operand; or the windows of an insert."""
 
 
 @dataclass(eq=False)
@@ -113,6 +115,14 @@ class Write:
     target: SSAValue
     access: Access
     read: Read
+    combiner: str | None = None
+    """What combines it with the old contents, and with the other points of that address."""
+    indices: tuple[Lookup, Read] | None = None
+    """For a scatter."""
+
+    @property
+    def reads(self) -> list[Read]:
+        return [self.indices[1], self.read] if self.indices else [self.read]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -121,6 +131,7 @@ class Kernel(Unit):
     streams: frozenset[SSAValue]
     writes: list[Write] = field(default_factory=list)
     reductions: int = 0
+    checks_indices: bool = False
 
     @property
     def axes(self) -> list[Axis]:
@@ -141,6 +152,7 @@ class Kernel(Unit):
         self.writes += other.writes
         self.streams |= other.streams
         self.reductions += other.reductions
+        self.checks_indices |= other.checks_indices
         self.position = max(self.position, other.position)
         self.earlier += other.earlier
         for unit, apart in other.later.items():
@@ -151,7 +163,7 @@ class Kernel(Unit):
     def instances(self) -> list[Instance]:
         """Operands first, and each value close to its first use so that few are alive at once."""
         done: dict[Instance, None] = {}
-        pending = [(write.read.source, False) for write in reversed(self.writes)]
+        pending = [(read.source, False) for write in self.writes for read in write.reads][::-1]
         while pending:
             instance, ready = pending.pop()
             if instance is None or instance in done:
@@ -166,7 +178,8 @@ class Kernel(Unit):
     def inputs(self, instances: Iterable[Instance]) -> list[Read]:
         """The reads that memory or the host must serve."""
         reads = [read for instance in instances for read in instance.operands]
-        return [read for read in (*reads, *(w.read for w in self.writes)) if read.source is None]
+        reads += [read for write in self.writes for read in write.reads]
+        return [read for read in reads if read.source is None]
 
 
 def in_order(units: Iterable[Unit]) -> list[Unit]:
@@ -187,3 +200,10 @@ def in_order(units: Iterable[Unit]) -> list[Unit]:
                 heapq.heappush(ready, rank[successor])
     assert len(order) == len(waiting), "fusion made a cycle"
     return order
+
+
+def result_of(op: Operation) -> OpResult:
+    """After `prepare`, only one result of an op that kernels compute is used."""
+    if len(op.results) == 1:
+        return op.results[0]
+    return next((result for result in op.results if result.first_use), op.results[0])

@@ -1,11 +1,14 @@
 """When two kernels, or a kernel and a reduction, can share one iteration space."""
 
 from hfusion_py.analysis.access import Affine, Axis, Unprovable, flatten, over, pair_axes
-from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.analysis.sizes import Size, divide, estimate, product
 from hfusion_py.lowering.fusion.graph import Kernel
 
 MAX_REDUCTIONS = 12
 """A streamed kernel recomputes its body for each dependent reduction, so their number is capped."""
+
+_MOST_SHARES = 4
+_SHORT_ROW = 1 << 14
 
 CYCLE = "its users depend on each other, and fusing it into all of them would make a cycle"
 SPACES = "its users walk different iteration spaces"
@@ -43,22 +46,47 @@ def merge(
         rest = our_rest or their_rest
         if their_rest:
             ours, theirs, pairs = theirs, ours, [(b, a) for a, b in pairs]
-        if theirs.reduced or not _can_reduce(ours, rest, reduced_count):
+        is_row = _can_reduce(ours, rest, reduced_count) or _is_short_row(ours, rest)
+        if theirs.reduced or not is_row:
             return SPACES
-        mark_reduced(rest)
     elif ours.reduced and theirs.reduced and any(a.reduced != b.reduced for a, b in pairs):
         return SPACES
+    else:
+        rest = []
+    if not all(_can_be_one(*pair) for pair in pairs):
+        return SPACES
+    mark_reduced(rest)
     for kept, replaced in pairs:
         kept.reduced |= replaced.reduced
+        kept.collides |= replaced.collides
+        kept.direction = kept.direction or replaced.direction
         replaced.parts = (kept,)
     ours.absorb(theirs)
     return None
 
 
+def _can_be_one(a: Axis, b: Axis) -> bool:
+    collides, reduced = a.collides or b.collides, a.reduced or b.reduced
+    return a.direction * b.direction >= 0 and not (collides and reduced)
+
+
 def _can_reduce(kernel: Kernel, axes: list[Axis], count: Size | None) -> bool:
     if kernel.reduced:
         return kernel.reduced == axes
-    return product(axis.size for axis in axes) == count
+    return bool(count and shares_of(axes, count)) and not any(axis.collides for axis in axes)
+
+
+def _is_short_row(kernel: Kernel, axes: list[Axis]) -> bool:
+    """Whether the kernel may as well walk these axes as a row, though it reduces nothing."""
+    is_short = estimate(product(axis.size for axis in axes)) <= _SHORT_ROW
+    is_free = not kernel.reduced and not any(axis.collides for axis in axes)
+    return is_short and is_free and kernel.axes[-len(axes) :] == axes
+
+
+def shares_of(axes: list[Axis], count: Size) -> int | None:
+    """How many times over the axes must be walked to cover `count` elements, if it is a few."""
+    shares = divide(count, product(axis.size for axis in axes))
+    return shares if isinstance(shares, int) and 0 < shares <= _MOST_SHARES else None
 
 
 def mark_reduced(axes: list[Axis]) -> None:
@@ -73,7 +101,7 @@ def reduction_obstacle(kernel: Kernel, index: Affine, count: Size) -> str | None
     rest = kernel.axes_outside(index)
     if not rest and not kernel.reduced:
         return None
-    if count != 0 and _can_reduce(kernel, rest, count) and product(a.size for a in rest) == count:
+    if rest and _can_reduce(kernel, rest, count) and shares_of(rest, count):
         return None
     if kernel.reduced:
         return "its user reduces over other axes"

@@ -8,31 +8,40 @@ its result is stored by a new kernel, which merges with a reader where it can.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Access, Affine, Unprovable, new_axes, over, regroup
+from hfusion_py.analysis.access import Access, Affine, Unprovable, flatten, new_axes, over, regroup
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
-from hfusion_py.dialect import linalg, tensor, vec
+from hfusion_py.dialect import indexing, linalg, ordering, tensor, vec
 from hfusion_py.dialect.effects import captured, is_pure
-from hfusion_py.dialect.interfaces import Pattern, TensorOp, data_operands, pattern_of
+from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs
-from hfusion_py.lowering.fusion.graph import HostOp, Instance, Kernel, Read, Unit, Write, in_order
-from hfusion_py.lowering.fusion.prepare import is_reshape, tail_of
+from hfusion_py.lowering.fusion.graph import (
+    HostOp,
+    Instance,
+    Kernel,
+    Read,
+    Unit,
+    Write,
+    in_order,
+    result_of,
+)
+from hfusion_py.lowering.fusion.inserts import is_reshape
+from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placer
+from hfusion_py.lowering.fusion.prepare import tail_of
 from hfusion_py.targets import Target
 
 _CANDIDATES = 4
 """How many kernels each one tries to merge with; a bound keeps wide graphs linear."""
 
-_UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
 _REPEATED = "it is read at several places, and computing it again costs more than storing it"
-_BROADCAST = "it is too costly to compute again for every row of a broadcast"
 _ASSEMBLED = "it is assembled in memory, a window at a time"
 
 Groups = list[list[Read]]
@@ -42,6 +51,7 @@ Groups = list[list[Read]]
 @dataclass
 class Plan:
     shapes: Shapes
+    target: Target
     units: list[Unit]
     """Kernels and host ops in an order that runs; `tail` follows them."""
     tail: list[Operation]
@@ -50,24 +60,38 @@ class Plan:
     """Why the op's result goes through memory on its way to another op."""
     aliases: set[Operation]
     """Reshapes that the host does by renaming a buffer."""
+    in_place: dict[SSAValue, SSAValue] = field(default_factory=dict)
+    """For the destination of an insert or a scatter, the result that takes over its buffer."""
+    sorted_counts: dict[Operation, int | None] = field(default_factory=dict)
 
 
-def make_plan(block: Block, shapes: Shapes, target: Target) -> Plan:
-    """`block` has been through `prepare`."""
-    return _Planner(block, shapes, target).run()
+def make_plan(
+    block: Block, shapes: Shapes, target: Target, accumulated: Container[Operation] = ()
+) -> Plan:
+    """`block` has been through `prepare`.
+
+    The `accumulated` reductions are added into their results from a kernel that does not reduce
+    their axes, and so is free to reduce others.
+    """
+    return _Planner(block, shapes, target, accumulated).run()
 
 
 class _Planner:
-    def __init__(self, block: Block, shapes: Shapes, target: Target) -> None:
+    def __init__(
+        self, block: Block, shapes: Shapes, target: Target, accumulated: Container[Operation]
+    ) -> None:
         self.block, self.shapes = block, shapes
         self.max_streams = target.max_streams
-        self.patterns = {op: pattern_of(op) for op in block.ops}
-        self.costs = Costs(self.patterns, shapes, target.max_streams)
+        self.patterns = {
+            op: Pattern.INSERT if op in accumulated else pattern_of(op) for op in block.ops
+        }
+        self.costs = Costs(self.patterns, shapes, target)
+        self.placer = Placer(shapes, self.costs, target.masks)
         self.reads: dict[SSAValue, list[Read]] = defaultdict(list)
         self.needed_by: dict[SSAValue, list[Unit]] = defaultdict(list)
         """The units that need the value to exist in the host function."""
         self.units: list[Unit] = []
-        self.plan = Plan(shapes, [], tail_of(block), {}, set())
+        self.plan = Plan(shapes, target, [], tail_of(block), {}, set())
         self.position = len(self.patterns)
         self.next_effect: Unit | None = None
         self.partitioning: set[Operation] = set()
@@ -130,7 +154,7 @@ class _Planner:
             for group in groups:
                 views.operand_accesses(op, group[0].access, self.shapes)
         except Unprovable:
-            reason = _UNPROVABLE
+            reason = UNPROVABLE
         if reason is None:
             for group in groups:
                 self.compute(op, group)
@@ -138,11 +162,13 @@ class _Planner:
             self.store(op, reads if reason else [], [], reason)
 
     def visit_compute(self, op: TensorOp) -> None:
-        result = op.results[0]
+        result = result_of(op)
         reads, reason = self.reads[result], None
+        if isinstance(op, ordering.SortOp) and not self.needed_by[result]:
+            self.plan.sorted_counts[op] = self.placer.sorted_count(op, reads)
         willing: Groups = []
         for group in _grouped(reads):
-            obstacle = self.obstacle(op, group[0])
+            obstacle = self.placer.obstacle(op, group[0])
             reason = reason or obstacle
             if obstacle is None:
                 willing.append(group)
@@ -150,31 +176,65 @@ class _Planner:
         if len(willing) > 1:
             apart = self.merge_groups(result, willing)
             willing = _grouped([read for group in willing for read in group])
+            # Kernels that have become one may have lost the room for `op`.
+            obstacles = [(self.placer.obstacle(op, group[0]), group) for group in willing]
+            reason = reason or next((why for why, _ in obstacles if why), None)
+            willing = [group for why, group in obstacles if why is None]
         if reason is None and not self.needed_by[result]:
-            indices = [group[0].index for group in willing] if len(willing) > 1 else []
-            if not indices or self.costs.is_worth_repeating(result, indices):
+            firsts = [group[0] for group in willing]
+            if len(firsts) < 2 or self.costs.is_worth_repeating(result, firsts):
                 for group in willing:
                     self.compute(op, group)
                 return
             reason = apart or _REPEATED
         self.store(op, reads, willing, reason)
 
-    def visit_insert(self, op: Operation) -> None:
-        assert isinstance(op, tensor.InsertSliceOp)
-        result = op.results[0]
-        kernel = self.new_kernel(op, op.source)
-        read = self.read(op.source, over(kernel.space), kernel)
-        window = views.inserted_at(op, read.access, self.shapes)
-        kernel.writes.append(Write(op, result, window, read))
-        self.need_others(op, kernel, [op.source])
+    def visit_insert(self, op: TensorOp) -> None:
+        (result,), source = op.results, op.operands[0]
+        kernel, shape = self.new_kernel(op, source), self.shapes.of(source)
+        read = self.read(source, over(kernel.space), kernel)
+        write = Write(op, result, read.access, read)
+        kernel.writes.append(write)
+        if isinstance(op, tensor.InsertSliceOp):
+            write.access, dest = views.inserted_at(op, read.access, self.shapes), op.dest
+        else:
+            dims = [op.axis] if isinstance(op, indexing.ScatterOp) else views.reduced_dims(op)
+            groups, dest = regroup(read.access, shape), op.operands[-1]
+            for axis in (axis for dim in dims for axis in flatten(groups[dim]).axes):
+                axis.collides, axis.direction = True, int(isinstance(op, indexing.ScatterOp))
+            assert isinstance(op, indexing.ScatterOp | linalg.ReduceOp)
+            write.combiner = op.combiner
+            write.access = tuple(
+                d for n, group in enumerate(groups) if n not in dims for d in group
+            )
+        if isinstance(op, indexing.ScatterOp):
+            lookup = self.placer.lookup_of(op, kernel)
+            write.access = views.with_coordinate(read.access, shape, op.axis, lookup)
+            write.indices = lookup, self.read(op.indices, read.access, kernel)
+        if isinstance(op, linalg.ReduceOp):
+            self.start_from(op, dest).precede(kernel)
+        else:
+            self.need_others(op, kernel, [other.value for other in write.reads])
+            if not isinstance(dest.owner, tensor.EmptyOp):
+                self.plan.in_place[dest] = result
         following = result.get_user_of_unique_use()
-        if isinstance(following, tensor.InsertSliceOp) and following.dest is result:
+        if (
+            isinstance(following, tensor.InsertSliceOp)
+            and self.needed_by[result]
+            and following.dest is result
+        ):
             # Windows that partition their buffer may be written in any order.
             kernel.precede(self.needed_by[result][0], apart=op not in self.partitioning)
         else:
             self.publish(kernel, result, self.reads[result])
         if self.reads[result] or any(map(self.is_real_host_op, self.needed_by[result])):
             self.plan.boundaries[op] = _ASSEMBLED
+
+    def start_from(self, op: Operation, init: SSAValue) -> Kernel:
+        kernel = self.new_kernel(op, init)
+        read = self.read(init, over(kernel.space), kernel)
+        kernel.writes.append(Write(op, op.results[0], read.access, read))
+        return kernel
 
     def is_alias(self, op: Operation) -> bool:
         """A reshape of what is assembled in memory anyway needs no kernel."""
@@ -184,56 +244,21 @@ class _Planner:
         while is_reshape(source) and source.operands[0].has_one_use():
             source = source.operands[0].owner
         early = not any(map(is_data_dependent, self.shapes.of(op.results[0])))
-        return early and isinstance(source, tensor.InsertSliceOp)
-
-    def obstacle(self, op: Operation, read: Read) -> str | None:
-        """Why the kernel behind `read` cannot compute `op` itself."""
-        kernel, result = read.kernel.current, op.results[0]
-        if result in self.costs.cuts:
-            return merge.STREAMS
-        if isinstance(op, linalg.ReduceOp):
-            count = self.costs.reduced_count[result]
-            try:
-                regroup(read.access, self.shapes.of(result))
-                if count == 1:
-                    return None
-                if obstacle := merge.reduction_obstacle(kernel, read.index, count):
-                    return obstacle
-                if rest := kernel.axes_outside(read.index):
-                    views.reduced_source(op, read.access, rest, self.shapes)
-            except Unprovable:
-                return _UNPROVABLE
-        elif result not in self.costs.reduced_count:
-            used, axes = read.index.axes, kernel.axes
-            if len(used) < len(axes) and axes[-1] in used and not self.costs.is_cheap(result):
-                return _BROADCAST
-        return None
+        return early and isinstance(source, Operation) and self.patterns[source] is Pattern.INSERT
 
     def compute(self, op: TensorOp, group: Sequence[Read]) -> None:
         """Makes `op` a part of the kernel that these reads share."""
         kernel, access = group[0].kernel.current, group[0].access
-        if isinstance(op, linalg.ReduceOp):
-            trivial = self.costs.reduced_count[op.results[0]] == 1
-            axes = [] if trivial else kernel.axes_outside(group[0].index)
-            if not axes:
-                source = self.shapes.of(op.ins[0])
-                axes = new_axes(source[dim] for dim in op.dimensions)
-                kernel.space = [*kernel.space, *axes]
-            merge.mark_reduced(axes)
-            kernel.reductions += 1
-            accesses = [views.reduced_source(op, access, axes, self.shapes), access]
-        else:
-            accesses = views.operand_accesses(op, access, self.shapes)
-        values = data_operands(op)
+        values, accesses, lookups = self.placer.place(op, access, kernel)
         operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
-        instance = Instance(op, access, operands)
+        instance = Instance(op, access, operands, lookups)
         for read in group:
             read.source = instance
         self.need_others(op, kernel, values)
 
     def store(self, op: TensorOp, reads: list[Read], willing: Groups, reason: str | None) -> None:
         """Puts `op`'s result in memory, from one of the `willing` readers if that can be."""
-        result = op.results[0]
+        result = result_of(op)
         kernel = self.new_kernel(op, result)
         own = Read(result, over(kernel.space), kernel)
         kernel.writes.append(Write(op, result, own.access, own))
@@ -315,7 +340,8 @@ class _Planner:
         """The operands that are not data (sizes, positions, destinations) come from the host."""
         others = captured(op)
         for value in data:
-            others.remove(value)
+            if value in others:
+                others.remove(value)
         for value in others:
             users = self.needed_by[value]
             if not users or users[-1] is not kernel:
@@ -337,5 +363,6 @@ _VISITS: dict[Pattern, Callable[[_Planner, Any], None]] = {
     Pattern.VIEW: _Planner.visit_view,
     Pattern.MAP: _Planner.visit_compute,
     Pattern.REDUCE: _Planner.visit_compute,
+    Pattern.SCAN: _Planner.visit_compute,
     Pattern.INSERT: _Planner.visit_insert,
 }

@@ -5,19 +5,19 @@ destination of an `insert_slice` is a buffer of its own.
 """
 
 from collections import defaultdict
-from typing import TypeGuard
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.shapes import Requirement, Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
-from hfusion_py.analysis.sizes import Size, atoms_of
-from hfusion_py.dialect import bufferization, hfusion, shaped, tensor, vec
+from hfusion_py.analysis.sizes import atoms_of
+from hfusion_py.dialect import bufferization, hfusion, indexing, tensor, vec
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, data_operands, destinations, pattern_of
 from hfusion_py.dialect.types import scalar_type
+from hfusion_py.lowering.fusion.inserts import chain_from, is_partition
 
 
 def prepare(block: Block, *, add_checks: bool = False) -> Shapes:
@@ -26,7 +26,8 @@ def prepare(block: Block, *, add_checks: bool = False) -> Shapes:
     preparer, tail = _Preparer(block), tail_of(block)
     required: dict[Operation, list[Requirement]] = defaultdict(list)
     for requirement in preparer.shapes.requirements if add_checks else ():
-        required[requirement.op].append(requirement)
+        if not isinstance(requirement.op, vec.CheckOp):
+            required[requirement.op].append(requirement)
     for op in list(block.ops):
         preparer.before, preparer.location = tail[0] if op in tail else op, op.location
         for requirement in required.get(op, ()):
@@ -70,14 +71,22 @@ class _Preparer(SizeBuilder):
         elif pattern_of(op) in (Pattern.HOST, Pattern.SCALAR):
             return
         elif 0 in self.shapes.shape(op.results[0]):
-            self.replace(op, self.empty_like(op.results[0]))
-        elif isinstance(op, tensor.InsertSliceOp):
+            for result in op.results:
+                self.replace(op, self.empty_like(result), result.index)
+        elif isinstance(op, tensor.InsertSliceOp | indexing.ScatterOp):
             self.visit_insert(op)
-        elif (inits := destinations(op)) and _is_computed(inits[-1]) and not _reads_init(op):
-            op.operands[len(op.operands) - 1] = self.empty_like(inits[-1])
+        else:
+            inits = destinations(op)
+            read = len(data_operands(op))
+            for number in range(max(len(op.operands) - len(inits), read), len(op.operands)):
+                if _is_computed(op.operands[number]):  # The op takes only its shape.
+                    op.operands[number] = self.empty_like(op.operands[number])
+            for result in op.results[1:] if op.results[0].first_use else ():
+                if result.first_use:
+                    self.replace(op, self.insert(op.clone()).results[result.index], result.index)
 
-    def replace(self, op: Operation, value: SSAValue) -> None:
-        op.results[0].replace_all_uses_with(value)
+    def replace(self, op: Operation, value: SSAValue, result: int = 0) -> None:
+        op.results[result].replace_all_uses_with(value)
         self.changed = True
 
     def empty_like(self, value: SSAValue) -> SSAValue:
@@ -100,49 +109,17 @@ class _Preparer(SizeBuilder):
         value = op.operands[number]
         op.operands[number] = self.insert(hfusion.LoadOp(value, self.empty_like(value))).results[0]
 
-    def visit_insert(self, op: tensor.InsertSliceOp) -> None:
-        dest = op.dest
+    def visit_insert(self, op: tensor.InsertSliceOp | indexing.ScatterOp) -> None:
+        number = 1 if isinstance(op, tensor.InsertSliceOp) else 2
+        dest = op.operands[number]
         if 0 in self.shapes.shape(op.source):
             self.replace(op, dest)
-            op.operands[1] = self.empty_like(dest)
-        elif isinstance(dest.owner, tensor.EmptyOp):
-            if not self.is_partition(op):
-                self.copy(op, 1)
+            op.operands[number] = self.empty_like(dest)
+        elif isinstance(dest.owner, tensor.EmptyOp) and isinstance(op, tensor.InsertSliceOp):
+            if not is_partition(chain_from(op), self.shapes):
+                self.copy(op, number)
         elif not (_is_computed(dest) and dest.has_one_use()):
-            self.copy(op, 1)
-
-    def is_partition(self, op: tensor.InsertSliceOp) -> bool:
-        """Whether the chain of inserts from `op` on writes each element once, as a concat does."""
-        whole, index = self.shapes.of(op.dest), self.shapes.solved
-        chain = [op]
-        while (
-            isinstance(user := chain[-1].results[0].get_user_of_unique_use(), tensor.InsertSliceOp)
-            and user.dest is chain[-1].results[0]
-        ):
-            chain.append(user)
-        uneven = 0
-        for dim, extent in enumerate(whole):
-            windows = [(index(o.offsets[dim]), index(o.sizes[dim])) for o in chain]
-            if any(index(o.strides[dim]) != 1 for o in chain):
-                return False
-            if any(window != (0, extent) for window in windows):
-                uneven += 1
-                if not _are_adjacent(windows, extent):
-                    return False
-        return uneven == 1 or len(chain) == 1
-
-
-def _are_adjacent(windows: list[tuple[Size, Size]], extent: Size) -> bool:
-    end: Size = 0
-    for offset, size in windows:
-        if offset != end:
-            return False
-        end = end + size
-    return end == extent
-
-
-def _reads_init(op: Operation) -> bool:
-    return len(data_operands(op)) == len(op.operands)
+            self.copy(op, number)
 
 
 def _is_computed(value: SSAValue) -> bool:
@@ -162,7 +139,3 @@ def tail_of(block: Block) -> list[Operation]:
     while isinstance(op := tail[-1].prev_op, bufferization.MaterializeInDestinationOp):
         tail.append(op)
     return tail[::-1]
-
-
-def is_reshape(op: Operation | Block) -> TypeGuard[shaped.AliasingOp]:
-    return isinstance(op, shaped.AliasingOp) and op.coordinates is None

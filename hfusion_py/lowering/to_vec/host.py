@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.analysis.access import Access, Unprovable, flatten, new_axes, over
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.views import addressed
-from hfusion_py.dialect import bufferization, memref, tensor, vec
+from hfusion_py.dialect import bufferization, hfusion, memref, vec
 from hfusion_py.dialect.effects import captured, erase_dead
 from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.layouts import strided_layout
@@ -35,11 +35,10 @@ class _HostLowering(SizeBuilder):
         """For a tensor that lives in another value's buffer, that value."""
         self.buffers: dict[SSAValue, SSAValue] = {}
         self.old_ops = list(block.ops)
+        taken_over = {result: dest for dest, result in plan.in_place.items()}
         for op in reversed(self.old_ops):
-            if isinstance(op, tensor.InsertSliceOp) and not isinstance(
-                op.dest.owner, tensor.EmptyOp
-            ):
-                self.homes[op.dest] = self.homes.get(op.results[0], op.results[0])
+            if op.results and op.results[0] in taken_over:
+                self.homes[taken_over[op.results[0]]] = self.homes.get(op.results[0], op.results[0])
             elif op in plan.aliases:
                 self.homes[op.operands[0]] = self.homes.get(op.results[0], op.results[0])
             elif isinstance(op, bufferization.ToTensorOp) and op.pattern is Pattern.HOST:
@@ -86,9 +85,7 @@ class _HostLowering(SizeBuilder):
                 hint_name(alloc.result, home.name_hint)
                 self.insert(alloc)
                 self.buffers[home] = alloc.result
-        lowered = lower_kernel(
-            self.new_name(), kernel, self.shapes, self.home, self.plan.boundaries
-        )
+        lowered = lower_kernel(self.new_name(), kernel, self.plan, self.home)
         if lowered.variants:
             self.kernels += lowered.variants
             indices = [self.index(size) for size in lowered.indices]
@@ -124,25 +121,34 @@ class _HostLowering(SizeBuilder):
     ) -> bool:
         """Has `value` stored in `memory`, unless a kernel would read an old element too late."""
         places: dict[Write, Access] = {}
+        changed = False
         for kernel, reads in zip(kernels, loads, strict=True):
             writes = [write for write in kernel.writes if self.home(write.target) is value]
             try:
                 own = {write: addressed(memory, write.access, self.shapes) for write in writes}
             except Unprovable:
                 return False
-            stores = [flatten(access) for access in own.values()]
+            if any(flatten(at).lookups != flatten(w.access).lookups for w, at in own.items()):
+                return False  # A dimension of 1 has taken its mask with it.
+            # A copy of the memref onto itself is left out, and changes nothing.
+            stores = [flatten(at) for w, at in own.items() if not self.copies(w.read, memory, at)]
             for read in reads:
                 home = self.home(read.value)
-                if home is memory and (places or stores not in ([], [read.index])):
+                if home is memory and (changed or stores not in ([], [read.index])):
                     return False
                 if home is value and strided_layout(memory.type):
                     return False
-            places |= own
+            places, changed = places | own, changed or bool(stores)
         if not places or value in self.plan.tail[-1].operands:
             return False
         for write, access in places.items():
             write.access = access
         return True
+
+    def copies(self, read: Read, memory: SSAValue, place: Access) -> bool:
+        while read.source and isinstance(read.source.op, hfusion.LoadOp | bufferization.ToTensorOp):
+            (read,) = read.source.operands
+        return not read.source and self.home(read.value) is memory and read.index == flatten(place)
 
     def copy(self, op: bufferization.MaterializeInDestinationOp) -> Kernel:
         axes = new_axes(self.shapes.of(op.source))

@@ -1,28 +1,29 @@
 """Turns one planned kernel into `vec`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
 from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Affine, flatten
-from hfusion_py.analysis.combiners import combiner_of
-from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.access import Affine, Lookup, flatten
 from hfusion_py.analysis.sizes import Size
-from hfusion_py.dialect import arith, hfusion, linalg, tensor, vec
+from hfusion_py.dialect import arith, hfusion, linalg, ordering, tensor, vec
+from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.indexing import GatherOp
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.types import element_of, is_shaped
-from hfusion_py.lowering.builder import VecBuilder, constant_of
-from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write
+from hfusion_py.lowering.builder import VecBuilder, constant_of, value_where_off
+from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, result_of
+from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.lowering.to_vec.layout import Layout
 from hfusion_py.lowering.to_vec.sweeps import streamed
-from hfusion_py.numerics.elements import I64, Element
-from hfusion_py.numerics.emitter import CastRule
+from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.numerics.reductions import accumulator, identity
 
 BOUNDARY = "hfusion.boundary"
@@ -38,45 +39,51 @@ class Lowered:
 
 
 def lower_kernel(
-    name: str,
-    kernel: Kernel,
-    shapes: Shapes,
-    home: Callable[[SSAValue], SSAValue],
-    boundaries: Mapping[Operation, str],
+    name: str, kernel: Kernel, plan: Plan, home: Callable[[SSAValue], SSAValue]
 ) -> Lowered:
     """`home` gives the host value whose buffer holds a tensor."""
-    lowering = _KernelLowering(kernel, shapes, home)
+    lowering = _KernelLowering(kernel, plan, home)
     for instance in lowering.instances:
         lowering.compute(instance)
     stored = [lowering.stored_values(write) for write in kernel.writes]
     for write, steps in zip(kernel.writes, stored, strict=True):
-        lowering.store(write, steps, boundaries.get(write.op))
+        lowering.store(write, steps, plan.boundaries.get(write.op))
     erase_dead(lowering.block)
     return lowering.finish(name)
 
 
 class _KernelLowering:
-    def __init__(self, kernel: Kernel, shapes: Shapes, home: Callable[[SSAValue], SSAValue]):
-        self.kernel, self.shapes, self.home = kernel, shapes, home
+    def __init__(self, kernel: Kernel, plan: Plan, home: Callable[[SSAValue], SSAValue]):
+        self.kernel, self.plan, self.shapes, self.home = kernel, plan, plan.shapes, home
         self.instances = kernel.instances()
         self.values: dict[Instance, SSAValue] = {}
         self.converted: dict[Instance, SSAValue] = {}
         """For an atomic store, its input in the type of its output."""
         self.counts = {
-            instance: views.counted(instance.op, instance.access, shapes).current()
+            instance: views.counted(instance.op, instance.access, self.shapes).current()
             for instance in self.instances
             if isinstance(instance.op, hfusion.ArangeOp)
         }
+        self.given: dict[Lookup, tuple[Read, Operation]] = {
+            **{
+                i.lookups[0]: (i.operands[0], i.op)
+                for i in self.instances
+                if isinstance(i.op, GatherOp)
+            },
+            **{w.indices[0]: (w.indices[1], w.op) for w in kernel.writes if w.indices},
+        }
+        """For each lookup that is no window, the read of its indices and the op that has them."""
+        self.numbers: dict[Lookup, SSAValue] = {}
         inputs = kernel.inputs(self.instances)
-        loads = {(home(r.value), r.index) for r in inputs if is_shaped(r.value.type)}
+        loads = dict.fromkeys((home(r.value), r.index) for r in inputs if is_shaped(r.value.type))
+        windows = [lookup.window for i in self.instances for lookup in i.lookups if lookup.window]
         weighted = [
             *((index, float(element_of(value.type).bytes)) for value, index in loads),
             # A scattered store costs more than a scattered load.
             *((flatten(w.access), 1.5 * element_of(w.target.type).bytes) for w in kernel.writes),
-            *((index, 0.0) for index in self.counts.values()),
+            *((index.current(), 0.0) for index in (*self.counts.values(), *windows)),
         ]
         self.layout = Layout(kernel.axes, weighted)
-
         self.block = Block()
         self.builder = VecBuilder(self.block)
         self.indices: list[Size] = []
@@ -103,8 +110,8 @@ class _KernelLowering:
         return self.index_args[size]
 
     def view(self, index: Affine, *, stored: bool = False) -> vec.View:
-        strides = self.layout.strides(index, stored=stored)
-        return vec.View(self.index(index.offset), tuple(map(self.index, strides)))
+        offset, strides = self.layout.view(index, stored=stored)
+        return vec.View(self.index(offset), tuple(map(self.index, strides)))
 
     def argument(self, value: SSAValue) -> SSAValue:
         value = self.home(value)
@@ -117,85 +124,188 @@ class _KernelLowering:
             hint_name(self.data_args[value], value.name_hint)
         return self.data_args[value]
 
+    # Indices
+
+    def size(self, size: Size) -> SSAValue:
+        if isinstance(size, int):
+            return self.builder.constant(size, I64)
+        return self.builder.iota(I64, self.view(Affine(size)))
+
+    def counted(self, index: Affine) -> SSAValue:
+        """The index itself, as a tile."""
+        builder, index = self.builder, index.current()
+        total = builder.iota(I64, self.view(index))
+        for axis, stride in index.terms:
+            if isinstance(axis, Lookup):
+                number = builder.convert(self.number(axis), I64)
+                total = builder.apply("add", total, builder.apply("mul", number, self.size(stride)))
+        return total
+
+    def number(self, lookup: Lookup) -> SSAValue:
+        if lookup not in self.numbers:
+            self.numbers[lookup] = (
+                self.counted(lookup.window) if lookup.window else self.given_number(lookup)
+            )
+        return self.numbers[lookup]
+
+    def given_number(self, lookup: Lookup) -> SSAValue:
+        builder, (read, op) = self.builder, self.given[lookup]
+        index = self.value(read)
+        may_overflow = lookup.mode == "wrap" and not _fits_i32(lookup.size)
+        is_wide = builder.element(index) == I64 or may_overflow
+        index = builder.convert(index, I64 if is_wide else I32)
+        if lookup.mode not in ("error", "wrap"):
+            return index
+        check = builder.insert(vec.IndexOp(index, self.size(lookup.size), lookup.mode))
+        check.location = op.location
+        return check.result
+
+    def lookups(self, index: Affine) -> list[vec.Lookup]:
+        return [
+            vec.Lookup(self.number(axis), self.index(stride), self.index(axis.size))
+            for axis, stride in index.terms
+            if isinstance(axis, Lookup)
+        ]
+
+    def where_on(self, lookups: Sequence[Lookup], value: SSAValue, otherwise: SSAValue) -> SSAValue:
+        builder, numbers = self.builder, [self.number(lookup) for lookup in lookups]
+        wanted, given = constant_of(otherwise), value_where_off(value, numbers)
+        if wanted is not None and given is not None and wanted.tobytes() == given.tobytes():
+            return value
+        masks = []
+        for lookup, number in zip(lookups, numbers, strict=True):
+            narrow = builder.element(number) == I32 and _fits_i32(lookup.size)
+            sides = (
+                builder.convert(v, I32 if narrow else I64) for v in (number, self.size(lookup.size))
+            )
+            masks.append(builder.apply("vult", *sides))
+        if not masks:
+            return value
+        return builder.apply(
+            "select", reduce(partial(builder.apply, "vand"), masks), value, otherwise
+        )
+
+    # Values
+
     def value(self, read: Read) -> SSAValue:
         if read.source is not None:
             return self.values[read.source]
-        argument = self.argument(read.value)
+        argument, index = self.argument(read.value), read.index
         if not is_shaped(read.value.type):
             return argument
-        return self.builder.load(argument, self.view(read.index))
+        if index.lookups:
+            return self.builder.add(vec.GatherOp(argument, self.view(index), self.lookups(index)))
+        return self.builder.load(argument, self.view(index))
 
     def compute(self, instance: Instance) -> None:
-        op, builder = instance.op, self.builder
-        builder.location = op.location
+        self.builder.location = instance.op.location
         operands = [self.value(read) for read in instance.operands]
-        element = element_of(op.results[0].type)
-        if isinstance(op, hfusion.StoreOp) and op.combiner is not None:
-            self.converted[instance] = op.expand(builder, operands[:1])
-            value = builder.apply(op.combiner, operands[1], self.converted[instance])
-        elif isinstance(op, ElementwiseOp):
-            value = op.expand(builder, operands)
-        elif isinstance(op, arith.ConstantOp):
-            value = builder.array(op.array)
-        elif isinstance(op, tensor.EmptyOp):
-            value = builder.constant(0, element)
-        elif isinstance(op, hfusion.ArangeOp):
-            value = builder.cast(
-                builder.iota(I64, self.view(self.counts[instance])), element, CastRule()
-            )
-        elif isinstance(op, linalg.ReduceOp):
-            value = self.reduce(op, operands[0], operands[1], element)
-        else:
-            (value,) = operands
-        self.values[instance] = value
+        rule = look_up(_RULES, instance.op)
+        self.values[instance] = (
+            rule(self, instance.op, instance, *operands) if rule else operands[0]
+        )
 
-    def reduce(
-        self, op: linalg.ReduceOp, source: SSAValue, init: SSAValue, element: Element
+    def elementwise(self, op: ElementwiseOp, instance: Instance, *operands: SSAValue) -> SSAValue:
+        if isinstance(op, hfusion.StoreOp) and op.combiner is not None:
+            self.converted[instance] = op.expand(self.builder, operands[:1])
+            return self.builder.apply(op.combiner, operands[1], self.converted[instance])
+        return op.expand(self.builder, operands)
+
+    def arange(self, op: hfusion.ArangeOp, instance: Instance) -> SSAValue:
+        return self.builder.convert(self.counted(self.counts[instance]), element_of(op.init.type))
+
+    def gather(
+        self, op: GatherOp, instance: Instance, _: SSAValue, value: SSAValue, *init: SSAValue
     ) -> SSAValue:
-        builder, function = self.builder, combiner_of(op)
+        (lookup,) = instance.lookups
+        self.number(lookup)  # It is checked even if no element depends on it.
+        return self.where_on([lookup], value, *init) if lookup.mode == "keep" else value
+
+    def insert(
+        self, op: tensor.InsertSliceOp, instance: Instance, part: SSAValue, rest: SSAValue
+    ) -> SSAValue:
+        is_first = isinstance(op.dest.owner, tensor.EmptyOp)
+        return part if is_first else self.where_on(instance.lookups, part, rest)
+
+    @property
+    def reduced_shape(self) -> vec.Shape:
+        rows, columns = self.layout.dimensions[-2:]
+        return vec.Shape.of(not rows.reduced, not columns.reduced)
+
+    def is_trivial(self, op: Operation) -> bool:
+        """Whether each row of the op is one element."""
+        return all(self.shapes.of(op.operands[0])[dim] == 1 for dim in views.reduced_dims(op))
+
+    def reduce(self, op: linalg.ReduceOp, _: Instance, *operands: SSAValue) -> SSAValue:
+        builder, function, element = self.builder, op.combiner, element_of(op.ins[0].type)
         assert function is not None
         wide = accumulator(function, element)
-
-        def convert(value: SSAValue, to: Element) -> SSAValue:
-            return value if builder.element(value) == to else builder.cast(value, to, CastRule())
-
-        start, total, init = identity(function, wide), convert(source, wide), convert(init, wide)
-        if any(self.shapes.of(op.ins[0])[dim] != 1 for dim in op.dimensions):
-            rows, columns = self.layout.dimensions[-2:]
-            total = builder.reduce(
-                function, total, vec.Shape.of(not rows.reduced, not columns.reduced)
-            )
+        *shares, init = (builder.convert(value, wide) for value in operands)
+        start, total = identity(function, wide), reduce(partial(builder.apply, function), shares)
+        if not self.is_trivial(op):
+            total = builder.reduce(function, total, self.reduced_shape)
             known = constant_of(init)
             if known is not None and known.tobytes() == start.tobytes():
-                return convert(total, element)
+                return builder.convert(total, element)
         elif wide.is_float and function == "add":
             total = builder.apply(function, builder.array(start), total)
-        return convert(builder.apply(function, init, total), element)
+        return builder.convert(builder.apply(function, init, total), element)
+
+    def scan(self, op: ordering.ScanOp, _: Instance, source: SSAValue) -> SSAValue:
+        builder, element = self.builder, self.builder.element(source)
+        if self.is_trivial(op):
+            return source
+        wide = builder.convert(source, accumulator(op.function, element))
+        scanned = builder.add(vec.ScanOp(op.function, builder.broadcast(wide, vec.Shape.FULL)))
+        return builder.convert(scanned, element)
+
+    def choose(
+        self, op: ordering.SortOp | ordering.ArgReduceOp, _: Instance, source: SSAValue
+    ) -> SSAValue:
+        builder, result = self.builder, result_of(op)
+        position = element_of(result.type) if result.index else None
+        if self.is_trivial(op):
+            return builder.constant(0, position) if position else source
+        source = builder.broadcast(source, vec.Shape.FULL)
+        if isinstance(op, ordering.SortOp):
+            count = self.plan.sorted_counts.get(op)
+            return builder.add(vec.SortOp(source, op.descending, position, count))
+        shape = self.reduced_shape
+        return builder.add(vec.ArgReduceOp(op.function, op.keeps_first, source, shape, position))
+
+    # Stores
 
     def stored_values(self, write: Write) -> list[tuple[SSAValue, Operation]]:
         """A plain store, and then each atomic store that was made on top of it."""
         steps: list[tuple[SSAValue, Operation]] = []
-        read = write.read
-        while read.source is not None and is_atomic(read.source.op):
+        read, is_plain = (
+            write.read,
+            not (write.combiner or write.indices or flatten(write.access).lookups),
+        )
+        while is_plain and read.source is not None and is_atomic(read.source.op):
             steps.append((self.converted[read.source], read.source.op))
             read = read.source.operands[1]
         self.builder.location = write.op.location
+        if write.indices:
+            self.number(write.indices[0])
         return [(self.value(read), write.op), *reversed(steps)]
 
     def store(
         self, write: Write, steps: list[tuple[SSAValue, Operation]], boundary: str | None
     ) -> None:
-        buffer, view = self.argument(write.target), self.view(flatten(write.access), stored=True)
+        index, buffer = flatten(write.access), self.argument(write.target)
+        view, lookups = self.view(index, stored=True), self.lookups(index)
         for number, (value, op) in enumerate(steps):
             combiner = op.combiner if number and isinstance(op, hfusion.StoreOp) else None
-            load = value.owner
-            if not combiner and isinstance(load, vec.LoadOp) and load.buffer is buffer:
+            load, store = value.owner, None
+            if lookups or write.combiner:
+                store = vec.ScatterOp(value, buffer, view, lookups, write.combiner)
+            elif not combiner and isinstance(load, vec.LoadOp) and load.buffer is buffer:
                 continue
-            store = vec.StoreOp(value, buffer, view, combiner)
-            if boundary and number == len(steps) - 1:
-                store.attributes[BOUNDARY] = StringAttr(boundary)
             self.builder.location = op.location
-            self.builder.insert(store)
+            stored = self.builder.insert(store or vec.StoreOp(value, buffer, view, combiner))
+            if boundary and number == len(steps) - 1:
+                stored.attributes[BOUNDARY] = StringAttr(boundary)
 
     def finish(self, name: str) -> Lowered:
         if self.block.first_op is None:
@@ -214,16 +324,37 @@ class _KernelLowering:
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
         return Lowered(
-            _variants(whole, name),
+            _variants(whole, name, self.plan.target.masks),
             [value for value in passed if not isinstance(value, SSAValue)],
             [value for value in passed if isinstance(value, SSAValue)],
         )
 
 
-def _variants(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
-    if not whole.reduced:
+def _fits_i32(size: Size) -> bool:
+    return isinstance(size, int) and size < 1 << 31
+
+
+_RULES: dict[type[Operation], Callable[..., SSAValue]] = {
+    ElementwiseOp: _KernelLowering.elementwise,
+    GatherOp: _KernelLowering.gather,
+    arith.ConstantOp: lambda lowering, op, _: lowering.builder.array(op.array),
+    hfusion.ArangeOp: _KernelLowering.arange,
+    linalg.ReduceOp: _KernelLowering.reduce,
+    ordering.ArgReduceOp: _KernelLowering.choose,
+    ordering.ScanOp: _KernelLowering.scan,
+    ordering.SortOp: _KernelLowering.choose,
+    tensor.EmptyOp: lambda lowering, op, _: lowering.builder.constant(
+        0, element_of(op.result.type)
+    ),
+    tensor.InsertSliceOp: _KernelLowering.insert,
+}
+"""Any other op is a view, whose value is its operand's."""
+
+
+def _variants(whole: vec.KernelOp, name: str, online: bool) -> list[vec.KernelOp]:
+    if not whole.reduced or any(isinstance(op, vec.SortOp) for op in whole.body_ops()):
         return [whole]
-    swept = streamed(whole, name)
+    swept = streamed(whole, name, online=online)
     sweeps = sum(isinstance(op, vec.SweepOp) for op in swept.body.block.ops)
     if sweeps == 1 or min(whole.reduced) < len(whole.sizes) - 2:
         return [swept]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from hfusion_py.analysis.access import Affine, Axis
+from hfusion_py.analysis.access import Affine, Axis, Lookup
 from hfusion_py.analysis.sizes import Size, estimate, product
 
 _USEFUL_TILE = 512
@@ -23,6 +23,9 @@ class Dimension:
 class Layout:
     def __init__(self, axes: Sequence[Axis], views: Sequence[tuple[Affine, float]]) -> None:
         """Each view comes with a weight: what one of its elements costs to move."""
+        plain = [(_spread_windows(index), weight) for index, weight in views]
+        plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
+        views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
         self._traffic = [
             weight * estimate(product(axis.size for axis in index.axes)) for index, weight in views
@@ -32,7 +35,9 @@ class Layout:
             pass
         self._order()
 
-    def strides(self, index: Affine, *, stored: bool = False) -> list[Size]:
+    def view(self, index: Affine, *, stored: bool = False) -> tuple[Size, list[Size]]:
+        """The offset and the strides, leaving the lookups out."""
+        index = _oriented(index)
         steps = dict(index.terms)
         strides = [steps.get(d.innermost, 0) if d.innermost else 0 for d in self.dimensions]
         rows, columns = self.dimensions[-2:]
@@ -41,7 +46,7 @@ class Layout:
             strides[-1] = 1
         if rows.innermost is None:
             strides[-2] = strides[-1] * columns.size or strides[-1]
-        return strides
+        return index.offset, strides
 
     def _collapse_two(self) -> bool:
         for outer, inner in permutations(self.dimensions, 2):
@@ -91,3 +96,28 @@ class Layout:
 
 def _step(view: dict[Axis, Size], dimension: Dimension) -> Size:
     return 0 if dimension.innermost is None else view.get(dimension.innermost, 0)
+
+
+def _oriented(index: Affine) -> Affine:
+    """The index less its lookups, with each axis that is walked backwards turned round."""
+    offset, steps = index.offset, dict[Axis, Size]()
+    for axis, stride in index.terms:
+        if axis.direction < 0:
+            offset, stride = offset + stride * (axis.size - 1), stride * -1
+        if not isinstance(axis, Lookup):
+            steps[axis] = steps.get(axis, 0) + stride
+    return Affine(offset, tuple(steps.items()))
+
+
+def _spread_windows(index: Affine) -> Affine:
+    """How memory is really walked, where a lookup only masks."""
+    for axis, stride in index.terms:
+        if isinstance(axis, Lookup) and axis.window:
+            index = index.plus(_spread_windows(axis.window.current()).scaled(stride))
+    return index
+
+
+def _parts(index: Affine) -> list[Affine]:
+    """Every index that becomes a view of its own, and so must stay affine."""
+    windows = [lookup.window.current() for lookup in index.lookups if lookup.window]
+    return [index, *(part for window in windows for part in _parts(window))]

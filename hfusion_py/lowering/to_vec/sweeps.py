@@ -2,75 +2,104 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.stages import moving_axes, varying_axes
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.effects import live_ops
+from hfusion_py.dialect.effects import erase_dead, is_removable, live_ops
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.syntax import known
+from hfusion_py.lowering.builder import VecBuilder
 
 
-def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
-    """One sweep for each round of dependent reductions. Each recomputes what it needs."""
-    ops, reduced = list(kernel.body.block.ops), kernel.reduced
-    axes = varying_axes(kernel)
+def streamed(kernel: vec.KernelOp, name: str, *, online: bool = False) -> vec.KernelOp:
+    """One sweep for each round of dependent reductions. Each recomputes what it needs.
+
+    If `online`, a sum of `exp(x - max(x))` shares the sweep of its maximum.
+    """
+    if online and any(map(_exp_sum_of, kernel.body.block.ops)):
+        kernel = _with_exp_sums(kernel.clone())
+    ops, reduced, axes = list(kernel.body.block.ops), kernel.reduced, varying_axes(kernel)
     varying: set[Operation] = set()
     rounds: dict[Operation, int] = {}
     for op in ops:
         producers = [value.owner for value in op.operands if isinstance(value.owner, Operation)]
         rounds[op] = max((rounds[producer] for producer in producers), default=0)
-        if isinstance(op, vec.ReduceOp):
-            rounds[op] += 1
-        elif not isinstance(op, vec.StoreOp):
-            if not axes[op.results[0]].isdisjoint(reduced):
-                varying.add(op)
-        elif not (axes[op.value] | moving_axes(op.view)).isdisjoint(reduced):
+        rounds[op] += isinstance(op, vec.ReductionOp)
+        moves = [axes[value] for value in op.results or op.operands]
+        moves += [moving_axes(op.view)] if isinstance(op, vec.WriteOp) else []
+        if not all(along.isdisjoint(reduced) for along in moves):
             varying.add(op)
 
     count = max(rounds.values())
     sweeps: list[list[Operation]] = [
-        [op for op in ops if isinstance(op, vec.ReduceOp) and rounds[op] == number + 1]
+        [op for op in ops if isinstance(op, vec.ReductionOp) and rounds[op] == number + 1]
         for number in range(count)
     ]
     # Stores go in the last sweep, since an earlier one may still load what they overwrite.
-    stores = [op for op in ops if isinstance(op, vec.StoreOp) and op in varying]
-    if not sweeps or any(rounds[op] == count for op in stores):
+    effects = [op for op in ops if op in varying and not is_removable(op)]
+    if not sweeps or any(rounds[op] == count for op in effects):
         sweeps.append([])
-    sweeps[-1] += stores
+    sweeps[-1] += effects
 
     old = kernel.body.block
     block = Block(arg_types=old.arg_types)
     values: dict[SSAValue, SSAValue] = dict(zip(old.args, block.args, strict=True))
     for before, after in zip(old.args, block.args, strict=True):
         hint_name(after, before.name_hint)
-    fixed = [op for op in ops if op not in varying and not isinstance(op, vec.ReduceOp)]
+    fixed = [op for op in ops if op not in varying and not isinstance(op, vec.ReductionOp)]
     for number in range(count + 1):
-        ready = [op for op in fixed if rounds[op] == number and not isinstance(op, vec.StoreOp)]
-        block.add_ops(op.clone(values) for op in ready)
+        block.add_ops(op.clone(values) for op in fixed if rounds[op] == number and op.results)
         if number < len(sweeps):
-            block.add_op(_sweep(sweeps[number], ops, varying, values))
-    block.add_ops(op.clone(values) for op in fixed if isinstance(op, vec.StoreOp))
+            ready = {op for op in varying if op.results and rounds[op] <= number}
+            members = [op for op in ops if op in ready or op in sweeps[number]]
+            block.add_op(_sweep(members, sweeps[number], values, kernel.location))
+    block.add_ops(op.clone(values) for op in fixed if not op.results)
 
-    sizes = known(kernel.sizes)
-    result = vec.KernelOp(name, sizes, reduced, block)
+    result = vec.KernelOp(name, known(kernel.sizes), reduced, block)
     result.location = kernel.location
     return result
 
 
 def _sweep(
-    goals: Sequence[Operation],
     ops: Sequence[Operation],
-    varying: set[Operation],
+    goals: Sequence[Operation],
     values: dict[SSAValue, SSAValue],
+    location: LocationAttr,
 ) -> vec.SweepOp:
-    inner, own = dict(values), [op for op in ops if op in goals or (op in varying and op.results)]
-    wanted = [result for op in goals for result in op.results]
-    body = Block([op.clone(inner) for op in live_ops(own, wanted)])
-    reductions = [op.result for op in goals if isinstance(op, vec.ReduceOp)]
-    end = vec.YieldOp([inner[value] for value in reductions])
-    body.add_op(end)
+    inner = dict(values)
+    reductions = [op.result for op in goals if isinstance(op, vec.ReductionOp)]
+    body = Block([op.clone(inner) for op in live_ops(ops, reductions)])
+    body.add_op(end := vec.YieldOp([inner[value] for value in reductions]))
     sweep = vec.SweepOp(body)
-    sweep.location = end.location = (goals or ops)[0].location
+    sweep.location = end.location = goals[0].location if goals else location
     values.update(zip(reductions, sweep.results, strict=True))
     return sweep
+
+
+def _exp_sum_of(op: Operation) -> vec.ReduceOp | None:
+    """The maximum, if `op` sums `exp(x - max(x))`."""
+    if not isinstance(op, vec.ReduceOp) or op.function != "add":
+        return None
+    term = op.source
+    for function in "exp", "sub":
+        if not isinstance(step := term.owner, vec.MapOp) or step.function != function:
+            return None
+        term, top = step.ins[0], step.ins[-1].owner
+    if not isinstance(top, vec.ReduceOp) or top.function != "maxf":
+        return None
+    return top if top.source is term else None
+
+
+def _with_exp_sums(kernel: vec.KernelOp) -> vec.KernelOp:
+    builder = VecBuilder(kernel.body.block)
+    for op in list(kernel.body.block.ops):
+        if top := _exp_sum_of(op):
+            builder.before, builder.location = op, op.location
+            total = builder.add(vec.ExpSumOp(top.source, top.tile.shape))
+            # An infinite maximum makes the terms NaN, and so this zero.
+            zero = builder.apply("sub", top.result, top.result)
+            op.results[0].replace_all_uses_with(builder.apply("add", total, zero))
+    erase_dead(kernel.body.block)
+    return kernel

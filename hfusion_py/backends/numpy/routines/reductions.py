@@ -24,7 +24,7 @@ _LONG_ROW_TO_SUM = 32
 _FEW_ROWS = 16
 _WIDE, _FEW_WIDE_ROWS = 1024, 64
 
-_UFUNCS: dict[str, np.ufunc] = {
+UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "mul": np.multiply,
     "vand": np.bitwise_and,
@@ -37,7 +37,7 @@ _UFUNCS: dict[str, np.ufunc] = {
 
 def reduce_routine(name: str, element: Element) -> Routine:
     """Called as `call(tile, axes, out, *temps)`: `out` keeps the axes, temps are as the tile."""
-    ufunc = (BOOL_UFUNCS if element.is_bool else _UFUNCS)[name]
+    ufunc = (BOOL_UFUNCS if element.is_bool else UFUNCS)[name]
     if element.is_float and element.bits < F32.bits:
         return _through_f32(name, element)
     if element.is_float and ufunc in (np.maximum, np.minimum):
@@ -113,7 +113,7 @@ def _fold(ufunc: np.ufunc, rows: Array, start: Array) -> Array:
 
 def _float_extreme(name: str, element: Element) -> Reduction:
     greater, nan_wins = name.startswith("max"), name in ("maxf", "minf")
-    by_value = _combining(_UFUNCS[name], identity("maxf" if greater else "minf", element))
+    by_value = _combining(UFUNCS[name], identity("maxf" if greater else "minf", element))
     # The greatest is negative only if all are; the least, if any is.
     merge, isolate = (np.bitwise_and, np.bitwise_or) if greater else (np.bitwise_or, np.bitwise_and)
     sign, magnitude = sign_masks(element)

@@ -1,0 +1,159 @@
+"""Gathers, scatters and checks of indices. A lane that is off touches no memory."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.analysis.stages import colliding_axes
+from hfusion_py.backends.native import maps, memory
+from hfusion_py.backends.native.frame import CallFrame
+from hfusion_py.backends.native.ir import BIT, INDEX, Type, Value, select
+from hfusion_py.backends.native.walk import Carried, Walk
+from hfusion_py.dialect import vec
+from hfusion_py.lowering.cpu.streams import Stages, element_bytes
+
+
+class _Reach(NamedTuple):
+    address: Value
+    """Of the first lane; or with lookups that differ from lane to lane, of each."""
+    step: Value
+    is_whole: Value | None
+    """A cheap proof that every lane is on."""
+    mask: Callable[[], Value]
+
+
+class Indexer:
+    def __init__(
+        self,
+        frame: CallFrame,
+        walk: Walk,
+        stages: Stages,
+        lanes: int,
+        value: Callable[[SSAValue], Value],
+    ) -> None:
+        self._frame, self._walk, self._stages, self._lanes = frame, walk, stages, lanes
+        self._code, self._value = frame.code, value
+
+    def _reach(self, op: vec.MemoryOp) -> _Reach:
+        code, walk, frame, lanes = self._code, self._walk, self._frame, self._lanes
+        position, step = walk.position(op), walk.step(op)
+        is_whole: Value | None = code.constant(BIT, 1)
+        masks: list[Callable[[], Value]] = []
+        offsets: list[Value] = []
+        for lookup in op.lookups:
+            stride, extent = (
+                frame.index(lookup.stride),
+                frame.index(lookup.extent).intrinsic("smax", 0),
+            )
+            number, owner = self._value(lookup.index), lookup.index.owner
+            if vec.window_of(lookup) and isinstance(owner, vec.IotaOp):
+                first, along = walk.position(owner), walk.step(owner)
+                step = _plus_product(step, along, stride)
+                inside = first.below(extent) & (first + along * (lanes - 1)).below(extent)
+            elif lookup.index not in self._stages.by_column:
+                first = number.lane(0).resize(64)
+                inside = first.below(extent)
+            else:
+                first, inside, is_whole = code.index(0), None, None
+                offsets.append(number.resize(64) * stride.splat(lanes))
+            position += first * stride
+            is_whole = is_whole and inside and is_whole & inside
+            masks.append(lambda n=number, e=extent: n.resize(64).below(e.splat(lanes)))  # type: ignore[misc]
+        address = frame.buffers[op.buffer].offset(position, element_bytes(op))
+        if offsets:
+            address = address.offset(sum(offsets, memory.ramp(step, lanes)), element_bytes(op))
+        everywhere = code.constant(BIT.times(lanes), 1)
+        return _Reach(
+            address, step, is_whole, lambda: reduce(lambda a, b: a & b(), masks, everywhere)
+        )
+
+    def _masked(
+        self,
+        op: vec.MemoryOp,
+        access: Callable[[Value, Value, Value | None], Carried],
+        nothing: Carried,
+    ) -> Carried:
+        """`access` takes an address, a step and a mask. It is left out if no lane is on."""
+        code, (address, step, is_whole, own_mask) = self._code, self._reach(op)
+
+        def partly(in_box: Value | None) -> Carried:
+            mask = own_mask() & in_box if in_box else own_mask()
+            return code.choose(mask.any(), lambda: access(address, step, mask), lambda: nothing)
+
+        def guarded(in_box: Value | None) -> Carried:
+            if is_whole is None:
+                return partly(in_box)
+            return code.choose(
+                is_whole, lambda: access(address, step, in_box), lambda: partly(in_box)
+            )
+
+        return self._walk.guarded(guarded)
+
+    def gather(self, op: vec.GatherOp, type: Type) -> Value:
+        def load(address: Value, step: Value, mask: Value | None) -> Carried:
+            return [memory.load(address, type, step, mask)]
+
+        return self._masked(op, load, [self._code.constant(type, 0)])[0]
+
+    def scatter(self, op: vec.ScatterOp) -> None:
+        value, element, lanes = self._value(op.value), vec.tile_of(op.value).element, self._lanes
+        collides = len(self._stages.sizes) - 1 in colliding_axes(self._stages.kernel, op)
+
+        def update(address: Value, step: Value, mask: Value | None, new: Value) -> Carried:
+            if op.combiner is not None:
+                new = maps.apply(
+                    op.combiner, element, memory.load(address, new.type, step, mask), new
+                )
+            memory.store(address, new, step, mask)
+            return []
+
+        def store(address: Value, step: Value, mask: Value | None) -> Carried:
+            if not collides:
+                return update(address, step, mask, value)
+            if not address.type.lanes:
+                address = address.offset(memory.ramp(step, lanes), element_bytes(op))
+            if op.combiner is None:  # LLVM stores the lanes in order.
+                return update(address, step, mask, value)
+
+            def one_lane(lane: Value, _: Carried) -> Carried:
+                def write() -> Carried:
+                    one = value.lane(lane).splat(lanes)
+                    return update(address.lane(lane), self._code.index(0), None, one)
+
+                return self._code.choose(mask.lane(lane), write) if mask else write()
+
+            return self._code.loop(0, lanes, one_lane)
+
+        self._masked(op, store, [])
+
+    def check(self, op: vec.IndexOp) -> Value:
+        """A bad index is noted for Python to raise. Until then it is a lane that is off."""
+        code, given, extent = self._code, self._value(op.source), self._value(op.extent)
+        index = (
+            select(given < 0, given + extent.resize(given.type.bits), given) if op.wraps else given
+        )
+        is_bad = ~index.resize(64).below(extent)
+
+        def note(mask: Value | None) -> Carried:
+            bad = is_bad & mask if mask else is_bad
+
+            def write() -> None:
+                each = select(bad, given.resize(64), -(1 << 63))
+                worst = code.call(f"llvm.vector.reduce.smax.{each.type.suffix}", INDEX, each)
+                self._frame.note_fault(self._stages.checks.index(op), worst, extent.lane(0))
+
+            return code.choose(~bad.any(), list, write)
+
+        self._walk.guarded(note)
+        return index
+
+
+def _plus_product(total: Value, a: Value, b: Value) -> Value:
+    """A constant stays one, so that contiguous lanes are known to be."""
+    if a.known == 0:
+        return total
+    if total.known is None or a.known is None or b.known is None:
+        return total + a * b
+    return total.like(total.known + a.known * b.known)

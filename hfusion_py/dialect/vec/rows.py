@@ -1,0 +1,163 @@
+"""The ops, other than `vec.reduce`, that work along a kernel's reduced axis."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
+
+from hfusion_py.dialect.vec.body import ReductionOp, TileOp, verify_reducer
+from hfusion_py.dialect.vec.syntax import require
+from hfusion_py.dialect.vec.types import Shape, TileType, tile_of
+from hfusion_py.numerics.elements import F32, F64, I32, I64, Element
+
+_EXTREMES = ("maxf", "minf", "max_signed", "min_signed", "max_unsigned", "min_unsigned")
+
+
+def _verify_choice(words: list[str], source: SSAValue, result: TileType) -> None:
+    """Of an op that gives either the elements that it chooses, or where they were."""
+    require(words[-1:] in (["value"], ["position"]), "it gives a value or a position")
+    allowed = (I32, I64) if words[-1] == "position" else (tile_of(source).element,)
+    require(result.element in allowed, f"the result is not {result.element}")
+
+
+@irdl_op_definition
+class ArgReduceOp(ReductionOp):
+    """`"maxf first position"`: the extreme element of one axis, or its position.
+
+    NaN beats every number and the two zeros tie. Of those that tie, the `first` or `last` wins.
+    """
+
+    name = "vec.arg_reduce"
+    LABEL: ClassVar[str] = "how"
+
+    how = prop_def(StringAttr)
+
+    def __init__(
+        self, function: str, first: bool, source: SSAValue, shape: Shape, position: Element | None
+    ) -> None:
+        how = f"{function} {'first' if first else 'last'} {'position' if position else 'value'}"
+        super().__init__(
+            operands=[source],
+            result_types=[TileType.of(position or tile_of(source).element, shape)],
+            properties={"how": StringAttr(how)},
+        )
+
+    @property
+    def function(self) -> str:
+        return self.how.data.split(" ")[0]
+
+    @property
+    def keeps_first(self) -> bool:
+        return " first " in self.how.data
+
+    @property
+    def gives_position(self) -> bool:
+        return self.how.data.endswith("position")
+
+    def verify_(self) -> None:
+        super().verify_()
+        words = self.how.data.split(" ")
+        require(words[0] in _EXTREMES, f"'{words[0]}' does not order values")
+        require(words[1:-1] in (["first"], ["last"]), "the first or the last wins a tie")
+        verify_reducer(words[0], tile_of(self.source).element)
+        _verify_choice(words, self.source, self.tile)
+
+
+@irdl_op_definition
+class ExpSumOp(ReductionOp):
+    """The sum of `exp(x - max(x))` in one pass, rescaled as the maximum grows.
+
+    It is 0 if every element is -inf.
+    """
+
+    name = "vec.exp_sum"
+
+    def __init__(self, source: SSAValue, shape: Shape) -> None:
+        super().__init__(
+            operands=[source], result_types=[TileType.of(tile_of(source).element, shape)]
+        )
+
+    def verify_(self) -> None:
+        super().verify_()
+        element = tile_of(self.source).element
+        require(element in (F32, F64) and element == self.tile.element, "it sums f32 or f64")
+
+
+class RowOp(TileOp):
+    """From a full tile to a full tile, along the kernel's one reduced axis."""
+
+    source = operand_def(TileType)
+    result = result_def(TileType)
+
+    def verify_(self) -> None:
+        is_full = tile_of(self.source).shape is self.tile.shape is Shape.FULL
+        require(is_full, "the source and the result are full tiles")
+
+
+@irdl_op_definition
+class ScanOp(RowOp):
+    """Each element combined with all before it. In a sweep it goes on from step to step."""
+
+    name = "vec.scan"
+    LABEL: ClassVar[str] = "fun"
+
+    fun = prop_def(StringAttr)
+
+    def __init__(self, function: str, source: SSAValue) -> None:
+        super().__init__(
+            operands=[source], result_types=[source.type], properties={"fun": StringAttr(function)}
+        )
+
+    @property
+    def function(self) -> str:
+        return self.fun.data
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.source.type == self.tile, "a scan does not convert")
+        verify_reducer(self.function, self.tile.element)
+
+
+@irdl_op_definition
+class SortOp(RowOp):
+    """`"descending position"`: a resident row in order, or where each element was.
+
+    It is stable, NaN is the greatest, and the two zeros tie. With the attribute `count` it is a
+    top-k: only so many of the first results are right, or if it is negative of the last.
+    """
+
+    name = "vec.sort"
+    LABEL: ClassVar[str] = "how"
+
+    how = prop_def(StringAttr)
+
+    def __init__(
+        self, source: SSAValue, descending: bool, position: Element | None, count: int | None
+    ) -> None:
+        how = f"{'de' if descending else 'a'}scending {'position' if position else 'value'}"
+        super().__init__(
+            operands=[source],
+            result_types=[TileType.of(position or tile_of(source).element, Shape.FULL)],
+            properties={"how": StringAttr(how)},
+            attributes={} if count is None else {"count": IntegerAttr(count, i64)},
+        )
+
+    @property
+    def descending(self) -> bool:
+        return self.how.data.startswith("descending")
+
+    @property
+    def gives_position(self) -> bool:
+        return self.how.data.endswith("position")
+
+    @property
+    def count(self) -> int | None:
+        number = self.attributes.get("count")
+        return number.value.data or None if isinstance(number, IntegerAttr) else None
+
+    def verify_(self) -> None:
+        super().verify_()
+        words = self.how.data.split(" ")
+        require(words[:-1] in (["ascending"], ["descending"]), "it is ascending or descending")
+        _verify_choice(words, self.source, self.tile)

@@ -1,0 +1,56 @@
+"""How threads share a kernel in which several points combine into one address.
+
+The colliding axes are cut into a few chunks, whatever the number of threads. Each chunk combines
+into a private copy of the buffer, and the copies are then combined in order.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from hfusion_py.analysis.stages import Axes, addresses, colliding_axes
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.numerics.elements import Element
+
+_MOST_CHUNKS = 16
+_LEAST_CHUNK = 1 << 15
+_MOST_BYTES = 16 << 20
+
+
+class Private(NamedTuple):
+    argument: int
+    """Its place among the kernel's data arguments."""
+    function: str
+    element: Element
+    length: int
+
+
+class Collisions(NamedTuple):
+    axes: Axes = Axes()
+    """Within a chunk, one thread walks these alone, in order."""
+    chunks: int = 1
+    private: Sequence[Private] = ()
+
+
+def collisions_of(kernel: vec.KernelOp, indices: Sequence[int]) -> Collisions:
+    users = [op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)]
+    colliding = {op: colliding_axes(kernel, op) for op in users if isinstance(op, vec.ScatterOp)}
+    axes, private = Axes().union(*colliding.values()), []
+    for op in filter(colliding.get, colliding):
+        element = vec.tile_of(op.value).element
+        # A scatter of floats by index keeps its order, and so numpy's very result.
+        keeps_order = op.combiner is None or (element.is_float and op.lookups)
+        if keeps_order or sum(other.buffer is op.buffer for other in users) > 1:
+            return Collisions(axes)
+        length = addresses(kernel, op, indices).stop
+        private.append(
+            Private(kernel.data_args.index(op.buffer), op.combiner or "", element, length)
+        )
+    if not private:
+        return Collisions(axes)
+    sizes = [resolve(size, indices) for size in kernel.sizes]
+    held = sum(one.length * one.element.bytes for one in private)
+    work = prod(sizes) // max(_LEAST_CHUNK, 2 * held)
+    chunks = min(_MOST_CHUNKS, work, _MOST_BYTES // max(held, 1), sizes[min(axes)])
+    return Collisions(axes, chunks, private) if chunks > 1 else Collisions(axes)

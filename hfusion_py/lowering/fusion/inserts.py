@@ -1,0 +1,95 @@
+"""Chains of `tensor.insert_slice`, which is what concat, stack, pad and interleave become."""
+
+from collections.abc import Sequence
+from typing import TypeGuard
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.sizes import Size
+from hfusion_py.dialect import linalg, shaped, tensor
+from hfusion_py.dialect.interfaces import Pattern, pattern_of
+
+Chain = list[tensor.InsertSliceOp]
+
+_MOST_MASKED = 4
+
+
+def _next_insert(op: tensor.InsertSliceOp) -> tensor.InsertSliceOp | None:
+    user = op.result.get_user_of_unique_use()
+    return user if isinstance(user, tensor.InsertSliceOp) and user.dest is op.result else None
+
+
+def chain_from(first: tensor.InsertSliceOp) -> Chain:
+    chain = [first]
+    while following := _next_insert(chain[-1]):
+        chain.append(following)
+    return chain
+
+
+def chain_to(last: Operation | Block) -> Chain:
+    """The inserts that end in `last`; none if it is no insert, or the chain goes on."""
+    if not isinstance(last, tensor.InsertSliceOp) or _next_insert(last):
+        return []
+    chain = [last]
+    while isinstance(op := chain[-1].dest.owner, tensor.InsertSliceOp) and _next_insert(op):
+        chain.append(op)
+    return chain[::-1]
+
+
+def is_partition(chain: Chain, shapes: Shapes) -> bool:
+    """Whether the chain writes each element once, as a concat or an interleave does."""
+    uneven = 0
+    for dim, extent in enumerate(shapes.of(chain[0].dest)):
+        windows = [
+            tuple(shapes.solved(entries[dim]) for entries in (op.offsets, op.sizes, op.strides))
+            for op in chain
+        ]
+        if any(window != (0, extent, 1) for window in windows):
+            uneven += 1
+            if not (_are_adjacent(windows, extent) or _are_interleaved(windows, extent)):
+                return False
+    return uneven == 1 or len(chain) == 1
+
+
+def _are_adjacent(windows: Sequence[Sequence[Size]], extent: Size) -> bool:
+    end: Size = 0
+    for offset, size, stride in windows:
+        if (offset, stride) != (end, 1):
+            return False
+        end = end + size
+    return end == extent
+
+
+def _are_interleaved(windows: Sequence[Sequence[Size]], extent: Size) -> bool:
+    count = len(windows)
+    starts = {
+        offset for offset, size, stride in windows if (size * count, stride) == (extent, count)
+    }
+    return starts == set(range(count))
+
+
+def maskable_chain(last: Operation) -> Chain:
+    """The chain, if kernels could read its pieces under masks rather than have it assembled.
+
+    What is stored anyway is assembled in place, unless that would write it twice, as for a pad.
+    """
+    chain = chain_to(last)
+    if not 0 < len(chain) <= _MOST_MASKED or any(s != 1 for op in chain for s in op.strides):
+        return []
+    is_pad = isinstance(chain[0].dest.owner, linalg.FillOp)
+    return chain if is_pad or not is_stored(chain[-1].result) else []
+
+
+def is_stored(value: SSAValue) -> bool:
+    """Whether the value has to be in memory, perhaps under another shape, for a user of it."""
+    return any(
+        pattern_of(user := use.operation) is Pattern.HOST
+        or (pattern_of(user) is Pattern.INSERT and use.index > 0)
+        or (is_reshape(user) and is_stored(user.results[0]))
+        for use in value.uses
+    )
+
+
+def is_reshape(op: Operation | Block) -> TypeGuard[shaped.AliasingOp]:
+    return isinstance(op, shaped.AliasingOp) and op.coordinates is None

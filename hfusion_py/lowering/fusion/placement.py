@@ -1,0 +1,240 @@
+"""Whether a kernel can compute an op at an access, and where it then reads the op's operands."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from hfusion_py.analysis import views
+from hfusion_py.analysis.access import (
+    Access,
+    Affine,
+    Axis,
+    Digit,
+    Lookup,
+    Unprovable,
+    flatten,
+    new_axes,
+    over,
+    regroup,
+)
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.sizes import Size, is_nonnegative
+from hfusion_py.dialect import hfusion, indexing, linalg, ordering, tensor
+from hfusion_py.dialect.arith_casts import ConversionOp
+from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
+from hfusion_py.dialect.types import element_of
+from hfusion_py.lowering.fusion import merge
+from hfusion_py.lowering.fusion.costs import Costs
+from hfusion_py.lowering.fusion.graph import Kernel, Read, result_of
+from hfusion_py.numerics.elements import I32, I64
+
+UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
+_BROADCAST = "it is too costly to compute again for every row of a broadcast"
+_LOOKED_UP = "its user reads it by index or under a mask"
+_ROW = "its user does not walk its rows whole and in order"
+
+
+class Placement(NamedTuple):
+    values: Sequence[SSAValue]
+    accesses: Sequence[Access]
+    lookups: Sequence[Lookup] = ()
+
+
+class Placer:
+    def __init__(self, shapes: Shapes, costs: Costs, masks: bool) -> None:
+        self.shapes, self.costs, self.masks = shapes, costs, masks
+
+    def obstacle(self, op: Operation, read: Read) -> str | None:
+        """Why the kernel behind `read` cannot compute `op` itself."""
+        kernel, result, index = read.kernel.current, result_of(op), read.index
+        pattern = pattern_of(op)
+        if result in self.costs.cuts:
+            return merge.STREAMS
+        try:
+            if pattern is not Pattern.MAP or isinstance(op, indexing.GatherOp):
+                regroup(read.access, self.shapes.of(result))
+            if pattern is Pattern.REDUCE:
+                return _LOOKED_UP if index.lookups else self._reduction_obstacle(op, read)
+            if pattern is Pattern.SCAN:
+                return self._row_obstacle(op, read)
+        except Unprovable:
+            return UNPROVABLE
+        is_masked = any(lookup.mode == "keep" for lookup in index.lookups)
+        if is_masked and isinstance(op, indexing.GatherOp) and self.mode_of(op) in _CHECKED:
+            return _LOOKED_UP  # What stands in the lanes that are off might fail the check.
+        if result not in self.costs.reduced_count:
+            used, axes = index.axes, kernel.axes
+            repeats = len(used) < len(axes) and axes[-1] in used
+            if (repeats or self.costs.gathers_more(read)) and not self.costs.is_cheap(result):
+                return _BROADCAST
+        return None
+
+    def _reduction_obstacle(self, op: Operation, read: Read) -> str | None:
+        kernel, count = read.kernel.current, self.costs.reduced_count[result_of(op)]
+        if count == 1:
+            return None
+        if obstacle := merge.reduction_obstacle(kernel, read.index, count):
+            return obstacle
+        if rest := kernel.axes_outside(read.index):
+            if isinstance(op, ordering.ArgReduceOp):
+                return None if _is_row(rest, count, 1) else _ROW
+            self._reduced_sources(op, read.access, rest)
+        return None
+
+    def _row_obstacle(self, op: Operation, read: Read) -> str | None:
+        kernel, count = read.kernel.current, self.costs.reduced_count[result_of(op)]
+        if count == 1:
+            return None
+        if kernel.reductions >= merge.MAX_REDUCTIONS:
+            return merge.REDUCTIONS
+        axis, direction = self._row_axis(op, read.access)
+        if axis is None or any(
+            not lookup.window or lookup.window.current() != _along(axis)
+            for lookup in read.index.lookups
+        ):
+            return _ROW
+        if _is_row([axis], count, direction) and kernel.reduced in ([], [axis]):
+            return None
+        is_plain = not (kernel.reduced or kernel.checks_indices or axis.direction or axis.collides)
+        is_prefix = isinstance(op, ordering.SortOp) and direction == 1 and axis in kernel.axes
+        return None if self.masks and is_prefix and is_plain else _ROW
+
+    def _row_axis(self, op: Operation, access: Access) -> tuple[Axis | None, int]:
+        """The axis that walks the op's rows from their start, and which way it must be walked."""
+        (dim,), shape = views.reduced_dims(op), self.shapes.of(op.results[0])
+        at = flatten(regroup(access, shape)[dim])
+        if len(at.terms) != 1:
+            return None, 0
+        ((axis, stride),) = at.terms
+        if isinstance(axis, Lookup) and axis.window and isinstance(op, ordering.SortOp):
+            walked = axis.window.current().axes  # The first few of a row that is sorted already.
+            if len(walked) == 1 and axis.window.current() == _along(walked[0]):
+                axis = walked[0]
+        forward = -1 if isinstance(op, ordering.ScanOp) and op.reverse else 1
+        if (at.offset, stride) == (0, 1):
+            return axis, forward
+        is_flipped = (at.offset, stride) == (shape[dim] - 1, -1) and isinstance(op, ordering.ScanOp)
+        return (axis, -forward) if is_flipped else (None, 0)
+
+    def place(self, op: TensorOp, access: Access, kernel: Kernel) -> Placement:
+        """Makes room in the kernel's space for `op`, to which there is no obstacle."""
+        shapes = self.shapes
+        if op.pattern is Pattern.REDUCE:
+            return self._place_reduction(op, access, kernel)
+        if op.pattern is Pattern.SCAN and self.costs.reduced_count[result_of(op)] != 1:
+            return Placement(op.data_operands, [self._place_row(op, access, kernel)])
+        if isinstance(op, tensor.InsertSliceOp):
+            inside, windows = views.inserted_from(op, access, shapes)
+            return Placement([op.source, op.dest], [inside, access], windows)
+        if isinstance(op, indexing.GatherOp):
+            lookup = self.lookup_of(op, kernel)
+            source = views.with_coordinate(access, shapes.of(op.indices), op.axis, lookup)
+            values = [op.indices, op.source, op.init][: len(op.data_operands)]
+            return Placement(values, [access, source, access][: len(values)], [lookup])
+        return Placement(op.data_operands, views.operand_accesses(op, access, shapes))
+
+    def lookup_of(self, op: indexing.AlongAxisOp, kernel: Kernel) -> Lookup:
+        mode = self.mode_of(op)
+        kernel.checks_indices |= mode in _CHECKED
+        return Lookup(self.shapes.of(op.sides[0])[op.axis], mode=mode)
+
+    def mode_of(self, op: indexing.AlongAxisOp) -> str:
+        """A position that a sort or an arg-reduction found in as long a row needs no check."""
+        index = op.indices
+        while isinstance(index, OpResult) and _keeps_indices(index.op):
+            index = index.op.operands[0]
+        finder = index.owner
+        if (
+            isinstance(finder, ordering.SortOp | ordering.ArgReduceOp)
+            and index is finder.results[-1]
+        ):
+            is_position = (
+                len(finder.results) == 2 and ordering.MAY_BE_EMPTY not in finder.attributes
+            )
+            if (
+                is_position
+                and self.costs.reduced_count[index] == self.shapes.of(op.sides[0])[op.axis]
+            ):
+                return "never"
+        return op.out_of_range
+
+    def _place_reduction(self, op: TensorOp, access: Access, kernel: Kernel) -> Placement:
+        trivial = self.costs.reduced_count[result_of(op)] == 1
+        axes = [] if trivial else kernel.axes_outside(flatten(access))
+        if not axes:
+            source = self.shapes.of(op.operands[0])
+            axes = new_axes(source[dim] for dim in views.reduced_dims(op))
+            kernel.space = [*kernel.space, *axes]
+        merge.mark_reduced(axes)
+        kernel.reductions += 1
+        sources = self._reduced_sources(op, access, axes)
+        if isinstance(op, linalg.ReduceOp):
+            return Placement([*[op.ins[0]] * len(sources), op.inits[0]], [*sources, access])
+        for axis in axes:
+            axis.direction = 1
+        return Placement(op.data_operands, sources)
+
+    def _reduced_sources(self, op: Operation, access: Access, axes: list[Axis]) -> list[Access]:
+        """One for each share of the row, if the axes walk only a half or a quarter of it."""
+        shares = merge.shares_of(axes, self.costs.reduced_count[result_of(op)]) or 1
+        walks = [
+            (Digit(shares, Affine(number)),) * (shares > 1) + over(axes) for number in range(shares)
+        ]
+        return [views.reduced_source(op, access, along, self.shapes) for along in walks]
+
+    def _place_row(self, op: TensorOp, access: Access, kernel: Kernel) -> Access:
+        (dim,), shape = views.reduced_dims(op), self.shapes.of(op.results[0])
+        axis, direction = self._row_axis(op, access)
+        assert axis is not None
+        if axis.size != shape[dim]:
+            # A top-k: the kernel walks whole rows, and all that it did so far under a mask.
+            first, axis = axis, Axis(shape[dim])
+            kernel.space = [axis if other is first else other for other in kernel.axes]
+            first.parts = (Lookup(first.size, window=_along(axis)),)
+        axis.reduced, axis.direction = True, direction
+        kernel.reductions += 1
+        is_sort = isinstance(op, ordering.SortOp)
+        return views.with_coordinate(access, shape, dim, axis) if is_sort else access
+
+    def sorted_count(self, op: ordering.SortOp, reads: Sequence[Read]) -> int | None:
+        """How many of the first results of each row are read, or minus how many of the last."""
+        shape, firsts, lasts = self.shapes.of(op.source), list[Size](), list[Size]()
+        for read in reads:
+            try:
+                at = flatten(regroup(read.access, shape)[-1])
+            except Unprovable:
+                return None
+            if not all(isinstance(stride, int) for _, stride in at.terms):
+                return None
+            spans = [(axis.size - 1, stride) for axis, stride in at.terms]
+            firsts.append(at.offset + 1 + sum(n * s for n, s in spans if is_nonnegative(s)))
+            lasts.append(
+                shape[-1] - at.offset - sum(n * s for n, s in spans if not is_nonnegative(s))
+            )
+        options = [
+            sign * max(n for n in counts if isinstance(n, int))
+            for sign, counts in ((1, firsts), (-1, lasts))
+            if counts and all(isinstance(n, int) and 0 < n != shape[-1] for n in counts)
+        ]
+        return min(options, key=abs, default=None)
+
+
+_CHECKED = ("error", "wrap")
+
+
+def _along(axis: Axis) -> Affine:
+    return Affine(0, ((axis, 1),))
+
+
+def _is_row(axes: list[Axis], count: Size, direction: int) -> bool:
+    """Whether one axis of the space can walk rows of `count` elements that way."""
+    axis = axes[0]
+    is_free = not (axis.collides or isinstance(axis, Lookup)) and axis.direction in (0, direction)
+    return len(axes) == 1 and axis.size == count and is_free
+
+
+def _keeps_indices(op: Operation) -> bool:
+    if isinstance(op, hfusion.CastOp | hfusion.LoadOp | ConversionOp):
+        return {element_of(value.type) for value in (op.ins[0], *op.results)} <= {I32, I64}
+    return pattern_of(op) is Pattern.VIEW and not isinstance(op, hfusion.ArangeOp | linalg.FillOp)

@@ -1,0 +1,134 @@
+"""Moves element-wise ops from after a concat into its pieces, so that it is assembled last.
+
+`f(concat(a, b), y)` becomes `concat(f(a, y[:n]), f(b, y[n:]))`. The sizes have been checked.
+"""
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.size_builder import SizeBuilder
+from hfusion_py.dialect import tensor
+from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.interfaces import Pattern, pattern_of
+from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
+from hfusion_py.lowering.fusion.inserts import Chain, chain_to, is_partition, is_reshape
+from hfusion_py.lowering.fusion.prepare import is_atomic
+
+_MOST_PIECES = 8
+_MOST_OPS = 256
+
+
+def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
+    """Tells whether anything changed."""
+    changed, rewritten = False, set[Operation]()
+    place = {op: number for number, op in enumerate(block.ops)}
+    for last in place:
+        chain = chain_to(last)
+        if not 1 < len(chain) <= _MOST_PIECES or not _is_concat(chain, shapes):
+            continue
+        region = _region(chain[-1].result)
+        is_new = all(op in place and op not in rewritten for op in region)
+        if is_new and any(isinstance(op, ElementwiseOp) for op in region):
+            _Sinker(block, chain, shapes).run(sorted(region, key=place.__getitem__))
+            rewritten.update(region)
+            changed = True
+    return changed
+
+
+def _is_concat(chain: Chain, shapes: Shapes) -> bool:
+    return (
+        bool(chain)
+        and isinstance(chain[0].dest.owner, tensor.EmptyOp)
+        and is_partition(chain, shapes)
+    )
+
+
+def _region(whole: SSAValue) -> set[Operation]:
+    """The ops that the value goes through, if all of them lead only to memory."""
+    found, pending = set[Operation](), [whole]
+    for value in pending:
+        for use in value.uses:
+            op, pattern = use.operation, pattern_of(use.operation)
+            is_map = pattern is Pattern.MAP and isinstance(op, ElementwiseOp) and not is_atomic(op)
+            if is_map or (is_reshape(op) and pattern is Pattern.VIEW and not use.index):
+                if op not in found:
+                    found.add(op)
+                    pending += op.results
+            elif pattern is not Pattern.HOST and not isinstance(op, tensor.InsertSliceOp):
+                return set()
+        if len(found) > _MOST_OPS:
+            return set()
+    return found
+
+
+class _Sinker(SizeBuilder):
+    def __init__(self, block: Block, chain: Chain, shapes: Shapes) -> None:
+        super().__init__(block)
+        self.chain, self.shapes, self.whole = chain, shapes, chain[-1].result
+        self.pieces: dict[SSAValue, list[SSAValue]] = {self.whole: [op.source for op in chain]}
+
+    def run(self, region: list[Operation]) -> None:
+        assembled = {}
+        for op in region:
+            self.before, self.location = op, op.location
+            (result,) = op.results
+            if isinstance(op, ElementwiseOp):
+                inputs = zip(self.chain, *map(self.split, op.ins), strict=True)
+                self.pieces[result] = [self.piece(op, part.source, ins) for part, *ins in inputs]
+            else:
+                self.pieces[result] = self.pieces[op.operands[0]]
+            if any(use.operation not in region for use in result.uses):
+                assembled[result] = self.reshaped(self.assembled(self.pieces[result]), result)
+        for old, new in assembled.items():
+            old.replace_all_uses_with(new)
+
+    def split(self, value: SSAValue) -> list[SSAValue]:
+        if value in self.pieces:
+            return self.pieces[value]
+        if not shape_of(value.type):
+            return [value] * len(self.chain)
+        other = chain_to(value.owner)
+        if _is_concat(other, self.shapes) and self.windows(other) == self.windows(self.chain):
+            return [op.source for op in other]
+        value, element = self.reshaped(value, self.whole), scalar_type(value.type)
+        return [
+            self.add(
+                tensor.ExtractSliceOp(
+                    value, op.offsets, op.sizes, op.strides, with_element(op.source.type, element)
+                )
+            )
+            for op in self.chain
+        ]
+
+    def windows(self, chain: Chain) -> list[object]:
+        return [
+            (op.dropped_dims, *map(self.shapes.solved, (*op.offsets, *op.sizes, *op.strides)))
+            for op in chain
+        ]
+
+    def piece(self, op: ElementwiseOp, model: SSAValue, ins: list[SSAValue]) -> SSAValue:
+        type = with_element(model.type, scalar_type(op.results[0].type))
+        inits = [self.empty(model, op.results[0])] if op.init else []
+        return self.add(
+            op.create(operands=[*ins, *inits], result_types=[type], properties=dict(op.properties))
+        )
+
+    def empty(self, shaped_like: SSAValue, holding: SSAValue) -> SSAValue:
+        sizes = self.sizes_for(shaped_like.type, self.shapes.shape(shaped_like))
+        return self.add(tensor.EmptyOp(sizes, scalar_type(holding.type)))
+
+    def assembled(self, pieces: list[SSAValue]) -> SSAValue:
+        whole = self.empty(self.whole, pieces[0])
+        for op, piece in zip(self.chain, pieces, strict=True):
+            whole = self.insert(
+                tensor.InsertSliceOp(piece, whole, op.offsets, op.sizes, op.strides)
+            ).result
+        return whole
+
+    def reshaped(self, value: SSAValue, model: SSAValue) -> SSAValue:
+        type = with_element(model.type, scalar_type(value.type))
+        if value.type == type and self.shapes.of(value) == self.shapes.of(model):
+            return value
+        sizes = [self.index(size) for size in self.shapes.shape(model)]
+        listed = self.add(tensor.FromElementsOp(sizes, tensor_type([len(sizes)], INDEX)))
+        return self.add(tensor.ReshapeOp(value, listed, type))
