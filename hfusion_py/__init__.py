@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 from hfusion_py.errors import HFusionError, HFusionWarning
 
 if TYPE_CHECKING:
-    from hfusion_py.api import compile, emit_ascendc, explain, load, parse, run_passes, to_text
+    from hfusion_py.api import (
+        compile,
+        emit_ascendc,
+        explain,
+        load,
+        parse,
+        profile,
+        run_passes,
+        to_text,
+    )
     from hfusion_py.frontend.extras import bitcast, cast, erf, lgamma, rsqrt
     from hfusion_py.frontend.formula import evaluate
     from hfusion_py.frontend.jit import jit
@@ -29,6 +38,7 @@ __all__ = [
     "lgamma",
     "load",
     "parse",
+    "profile",
     "rsqrt",
     "run_passes",
     "to_text",

@@ -22,8 +22,10 @@ from hfusion_py.passes.modules import find_entry, is_lowered, keep_only, set_tar
 from hfusion_py.passes.tile import TilePass
 from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
 from hfusion_py.report import Report, make_report
+from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
 from hfusion_py.runtime.program import Program
+from hfusion_py.simulator.profile import Profile
 from hfusion_py.targets import AscendTarget, target_named
 from hfusion_py.targets.ascend import CHIPS
 
@@ -102,7 +104,9 @@ def compile(
     return Program(function, executable, copy, lambda: (_recompile, recipe()))
 
 
-def _recompile(text: str, entry: str, backend: str, target: str, threads: int | None) -> Program:
+def _recompile(
+    text: ModuleOp | str, entry: str, backend: str, target: str, threads: int | None
+) -> Program:
     """Unpickles a program."""
     return compile(text, entry=entry, backend=backend, target=target, threads=threads)
 
@@ -124,11 +128,7 @@ def emit_ascendc(
     from hfusion_py.backends.ascendc import program, project
 
     module, function = _entry_module(module_or_text, entry)
-    own = target_of(module)
-    chip = target_named(target or (own.name if isinstance(own, AscendTarget) else "ascend910b"))
-    if not isinstance(chip, AscendTarget):
-        hint = f"the chips are {', '.join(one.name for one in CHIPS)}"
-        raise HFusionError(f"there is no Ascend C for the target {chip.name}", hint=hint)
+    chip = _chip_for(module, target)
     configured = LegalizePass(high_precision_power), TilePass(tile_elements)
     apply_passes(module, pipeline_for(chip.name, *configured))
     return project.print_project(program.Program(module, function, chip))
@@ -142,6 +142,39 @@ def explain(
     module, function = _entry_module(module_or_text, entry)
     resolved = target_of(module) if target is None else target_named(target)
     return make_report(module, function, resolved)
+
+
+def profile(
+    module_or_text: ModuleOp | str,
+    *args: object,
+    entry: str | None = None,
+    target: str | None = None,
+) -> Profile:
+    """Runs the printed Ascend C on the CPU model, which counts its work and estimates its time.
+
+    `target` defaults to the module's own chip, and then to ascend910b.
+    """
+    from hfusion_py.backends.ascendc.runner import ProfiledFunction
+
+    with collector_paused():
+        module, function = _entry_module(module_or_text, entry)
+        chip = _chip_for(module, target)
+        apply_passes(module, pipeline_for(chip.name))
+        executable = ProfiledFunction(module, function, chip)
+    recipe = module, function.sym_name.data, "ascendc-sim", chip.name, 1
+    Program(function, executable, partial(copy_into, threads=1), lambda: (_recompile, recipe))(
+        *args
+    )
+    return executable.profile
+
+
+def _chip_for(module: ModuleOp, target: str | None) -> AscendTarget:
+    own = target_of(module)
+    chip = target_named(target or (own.name if isinstance(own, AscendTarget) else "ascend910b"))
+    if not isinstance(chip, AscendTarget):
+        hint = f"the chips are {', '.join(one.name for one in CHIPS)}"
+        raise HFusionError(f"there is no Ascend C for the target {chip.name}", hint=hint)
+    return chip
 
 
 def _passes_in(entry: object) -> list[ModulePass]:

@@ -171,6 +171,11 @@ def _run() -> _Parser:
     add("--rtol", metavar="R", type=_TOLERANCE, help="the relative tolerance of --check")
     add("--atol", metavar="A", type=_TOLERANCE, help="the absolute tolerance of --check")
     add("--time", action="store_true", help="report the time of a run, and GB/s")
+    add(
+        "--profile",
+        action="store_true",
+        help="count the work of the Ascend C on the CPU model, by source line",
+    )
     return parser
 
 

@@ -13,7 +13,7 @@ from hfusion_py import api
 from hfusion_py.backends.registry import backend_named
 from hfusion_py.check.compare import Checker, Comparison
 from hfusion_py.check.inputs import draw_inputs
-from hfusion_py.check.runs import outputs_of, time_runs
+from hfusion_py.check.runs import fresh_memrefs, outputs_of, time_runs
 from hfusion_py.check.summary import summarize, type_text
 from hfusion_py.cli.arguments import UsageError, blaming_usage
 from hfusion_py.cli.arrays import is_npy, write_arrays
@@ -58,6 +58,11 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
         with terminal.progress("timing"):
             seconds = time_runs(program, function, inputs)
         terminal.print(_speed(seconds, sum(array.nbytes for array in (*inputs, *outputs))))
+    if options.profile:
+        with terminal.progress("profiling"):
+            copies = fresh_memrefs(function, inputs)
+            profile = api.profile(module, *copies, entry=entry, target=options.target)
+        terminal.print(str(profile))
     if options.check:
         checker = Checker(compile, reference, entry, inputs, options.rtol, options.atol)
         with terminal.progress("checking"):

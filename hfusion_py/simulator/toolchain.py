@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -20,6 +20,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from hfusion_py.errors import HFusionError
+from hfusion_py.simulator.profile import Profile, Site, at_site
+from hfusion_py.simulator.timing import TIMINGS
 
 INCLUDE_DIR = Path(__file__).with_name("include")
 
@@ -68,6 +70,8 @@ class _Exchange(ctypes.Structure):
         ("integers", ctypes.POINTER(ctypes.c_int64)),
         ("integer_count", ctypes.c_uint64),
         *((name, ctypes.c_uint64) for name in Counters._fields),
+        ("timing", ctypes.POINTER(ctypes.c_double)),
+        ("profile", ctypes.c_char_p),
         ("fault", ctypes.c_char * 1024),
     )
 
@@ -75,13 +79,34 @@ class _Exchange(ctypes.Structure):
 class Library:
     """Built kernels with their harness. Calls share no state, and may run on several threads."""
 
-    def __init__(self, handle: ctypes.CDLL) -> None:
-        self._handle = handle
+    def __init__(self, handle: ctypes.CDLL, target: str) -> None:
+        self._handle, self._target = handle, target
 
     def call(
         self, entry: str, buffers: Sequence[NDArray[Any]] = (), integers: Sequence[int] = ()
     ) -> Counters:
         """Runs `MODEL_ENTRY(entry)` of model_harness.h. The buffers are written in place."""
+        exchange = self._run(entry, buffers, integers, ())
+        return Counters(*(getattr(exchange, name) for name in Counters._fields))
+
+    def profile(
+        self,
+        entry: str,
+        buffers: Sequence[NDArray[Any]] = (),
+        integers: Sequence[int] = (),
+        name: Callable[[Site], tuple[str, str]] = at_site,
+    ) -> Profile:
+        """As `call`, counting every call of the kernels."""
+        exchange = self._run(entry, buffers, integers, TIMINGS[self._target])
+        return Profile.read(exchange.profile, self._target, name)
+
+    def _run(
+        self,
+        entry: str,
+        buffers: Sequence[NDArray[Any]],
+        integers: Sequence[int],
+        timing: Sequence[float],
+    ) -> _Exchange:
         try:
             function = self._handle[f"npu_model_entry_{entry}"]
         except AttributeError:
@@ -94,11 +119,12 @@ class Library:
             len(buffers),
             (ctypes.c_int64 * len(integers))(*integers),
             len(integers),
+            timing=(ctypes.c_double * len(timing))(*timing) if timing else None,
         )
         if function(ctypes.byref(exchange)):
             fault = exchange.fault.decode(errors="replace")
             raise HFusionError(f"the Ascend C model stopped: {fault}")
-        return Counters(*(getattr(exchange, name) for name in Counters._fields))
+        return exchange
 
 
 def build(sources: Mapping[str, str], main: str, target: str) -> Library:
@@ -117,7 +143,7 @@ def build(sources: Mapping[str, str], main: str, target: str) -> Library:
     compiler = _find_compiler()
     core, _ = _Unit(compiler, _CORE_SOURCES, "core.cpp", _CORE_FLAGS).load()
     flags = (*_KERNEL_FLAGS, f"-D__NPU_ARCH__={_NPU_ARCH[target]}")
-    return Library(_Unit(compiler, sources, main, flags, core).load()[1])
+    return Library(_Unit(compiler, sources, main, flags, core).load()[1], target)
 
 
 class _Unit(NamedTuple):

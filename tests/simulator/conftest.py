@@ -27,6 +27,10 @@ class Bench:
         self.library.call(f"case{self.numbers[body]}", [*padded, out], integers)
         return out
 
+    def profile(self, body, inputs, out, cores=1):
+        integers = [np.size(inputs[0]), cores, 0, True]
+        return self.library.profile(f"case{self.numbers[body]}", [*inputs, out], integers)
+
 
 @pytest.fixture(scope="session")
 def make_bench():

@@ -1,5 +1,6 @@
 """`ascendc-sim`: builds the printed kernels and tiling function against the CPU model."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,16 +14,19 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host import HostFunction
 from hfusion_py.runtime.memory import underlying
+from hfusion_py.simulator.profile import Profile, Site
 from hfusion_py.simulator.toolchain import Counters, build
 from hfusion_py.targets import AscendTarget
 
 _MAIN = "harness.cpp"
+_STEP_COMMENT = re.compile(r"^ {8,}// (?:(.*?:\d+): )?(.*)$", re.MULTILINE)
+"""In a kernel's methods, a comment says which line of the source the next calls come from."""
 
 
 class SimulatedFunction:
     def __init__(self, module: ModuleOp, function: FuncOp, target: AscendTarget) -> None:
         self._program = program = Program(module, function, target)
-        sources = {**shared_sources(program), _MAIN: print_harness(program)}
+        sources = {**self._sources(), _MAIN: print_harness(program)}
         # With launches that do nothing, the runtime checks a call and makes room for its results.
         self._rehearsal = HostFunction(module, function, lambda _: lambda _: lambda *_: None)
         self._library = build(sources, _MAIN, target.name)
@@ -30,6 +34,12 @@ class SimulatedFunction:
         self.cores, self.division_error = target.cores, 0
         self.counters: Counters | None = None
         """Of the latest run."""
+
+    def _sources(self) -> dict[str, str]:
+        return shared_sources(self._program)
+
+    def _call(self, buffers: Sequence[Array], integers: Sequence[int]) -> None:
+        self.counters = self._library.call("run", buffers, integers)
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
         results = self._rehearsal.run(args, outs)
@@ -44,12 +54,35 @@ class SimulatedFunction:
         }
         buffers = [held.get(port, arrays[port]) for port in ports]
         sizes = [size for buffer in buffers for size in buffer.shape]
-        self.counters = self._library.call(
-            "run", list(map(underlying, buffers)), [self.cores, self.division_error, *sizes]
-        )
+        self._call(list(map(underlying, buffers)), [self.cores, self.division_error, *sizes])
         for port in held.keys() & self._program.scalar_results:
             arrays[port][...] = held[port]
         return results
+
+
+class ProfiledFunction(SimulatedFunction):
+    """Counts each call against the line of the user's source that it comes from."""
+
+    profile: Profile
+    """Of the latest run."""
+
+    def _sources(self) -> dict[str, str]:
+        self._steps = [("", "setting up")]
+
+        def marked(comment: re.Match[str]) -> str:
+            self._steps.append((comment[1] or "", comment[2]))
+            return f"npu_model::Mark({len(self._steps) - 1});"
+
+        return {
+            path: _STEP_COMMENT.sub(marked, text) if path.endswith("_kernel.h") else text
+            for path, text in super()._sources().items()
+        }
+
+    def _call(self, buffers: Sequence[Array], integers: Sequence[int]) -> None:
+        self.profile = self._library.profile("run", buffers, integers, self._name)
+
+    def _name(self, site: Site) -> tuple[str, str]:
+        return ("", f"{site.pipe} {site.array}") if site.array else self._steps[site.mark]
 
 
 def _buffers(program: Program) -> list[Port]:

@@ -17,7 +17,7 @@ enum KernelMetaType { KERNEL_TYPE_AIV_ONLY };
 #define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(NpuModelTiling, name, address)
 #define GET_TILING_DATA_WITH_STRUCT(Struct, name, address) \
   Struct name;                                             \
-  ::npu_model::GetGlobal({"GET_TILING_DATA", {__FILE__, __LINE__}}, {address}, &name, sizeof(name))
+  ::npu_model::GetTiling({"GET_TILING_DATA", {__FILE__, __LINE__}}, {address}, &name, sizeof(name))
 #define TILING_KEY_IS(key) (::npu_model::TilingKey() == (key))
 
 #define ASSERT(condition) \

@@ -73,9 +73,10 @@ class GlobalTensor {
   void SetValue(uint64_t index, T value, NPU_MODEL_SITE) {
     npu_model::SetGlobal({"SetValue", site}, (*this)[index].global_, &value, sizeof(T));
   }
-  // The L2 cache changes only the timing, which is not modelled.
   template <CacheRwMode = CacheRwMode::RW>
-  void SetL2CacheHint(CacheMode) {}
+  void SetL2CacheHint(CacheMode mode) {
+    global_.bypassesL2 = mode == CacheMode::CACHE_MODE_DISABLE;
+  }
 
   // Not part of Ascend C.
   npu_model::Global Erased() const { return global_; }

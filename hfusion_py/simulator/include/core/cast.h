@@ -84,6 +84,7 @@ inline void ConvertLanes(Call call, const Operand& dst, const Operand& src, Roun
   BeginVector(call, LengthOf(extent), {dst, src});
   Walk walk(call, extent, SizeOf(dst.type) > SizeOf(src.type) ? dst.type : src.type);
   walk.RequireNoOverlap(dst, src);
+  Charge(Instruction(walk.Repeats()));
   if (mode == RoundMode::CAST_NONE) mode = RoundMode::CAST_RINT;
   bool saturates = current->core.castsSaturate;
   Lanes lanes;

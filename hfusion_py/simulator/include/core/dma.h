@@ -1,6 +1,7 @@
 // DataCopy and DataCopyPad, and the atomics.
 #pragma once
 
+#include "costs.h"
 #include "global_memory.h"
 #include "local_memory.h"
 
@@ -21,7 +22,7 @@ inline bool BeginTransfer(Call call, pipe_t pipe, const Operand& local, const Tr
     Fail(call, "%s lists no such path for position VECCALC; use VECIN or VECOUT", ChipName());
   Require(call, transfer.dstGap >= 0 && (transfer.srcGap >= 0 || pipe == PIPE_MTE2),
           "a stride is negative");
-  Issue(pipe);
+  Issue(call, pipe);
   return transfer.rows > 0 && transfer.rowBytes > 0;
 }
 
@@ -31,6 +32,15 @@ inline Global RowOf(Call call, Global global, Type type, const Transfer& transfe
   if (!transfer.byteGranular && (uintptr_t(global.base) + global.offset) % SizeOf(type))
     Fail(call, "the global address is not aligned to the element size");
   return global;
+}
+
+inline void ChargeRows(Call call, pipe_t pipe, Global global, const Transfer& transfer,
+                       int64_t gap) {
+  if (!Profiling()) return;
+  GlobalSpan first = Locate(call, global, transfer.rowBytes, pipe == PIPE_MTE3);
+  Charge(call, pipe,
+         {uint32_t(&first.region - current->regions.data()), uint32_t(transfer.rows),
+          uint32_t(transfer.rowBytes), global.bypassesL2, first.offset, transfer.rowBytes + gap});
 }
 
 inline void LoadRow(Call call, uint32_t address, GlobalSpan span) {
@@ -51,6 +61,7 @@ NPU_MODEL_CORE void Load(Call call, const Operand& dst, Global src, Transfer tra
   Require(call, size < 8 || transfer.paddingBits == 0,
           "the padding value of a 64-bit type must be 0");
   uint64_t end = left + transfer.rowBytes, width = RoundUp(end + right, kBlock);
+  ChargeRows(call, PIPE_MTE2, src, transfer, transfer.srcGap);
   GlobalTraffic traffic(call, PIPE_MTE2, false);
   for (int64_t row = 0; row < transfer.rows; ++row) {
     uint32_t address =
@@ -93,6 +104,7 @@ NPU_MODEL_CORE void Store(Call call, Global dst, const Operand& src, Transfer tr
   UnifiedBuffer& ub = current->ub;
   bool atomic = current->core.atomic != Atomic::None;
   uint64_t pitch = RoundUp(transfer.rowBytes, kBlock) + transfer.srcGap;
+  ChargeRows(call, PIPE_MTE3, dst, transfer, transfer.dstGap);
   GlobalTraffic traffic(call, PIPE_MTE3, true, atomic);
   for (int64_t row = 0; row < transfer.rows; ++row) {
     uint32_t address = Access(call, PIPE_MTE3, src.local, row * pitch, transfer.rowBytes, false);
@@ -114,6 +126,7 @@ NPU_MODEL_CORE void Move(Call call, const Operand& dst, const Operand& src, Tran
   uint64_t count = transfer.rowBytes / size, last = transfer.rows - 1;
   uint64_t srcPitch = count + transfer.srcGap / size, dstPitch = count + transfer.dstGap / size;
   RequireSameOrApart(call, {dst, last * dstPitch + count}, {src, last * srcPitch + count});
+  Charge(Instruction(transfer.rows * RepeatsOf(count, dst.type)));
   for (uint64_t row = 0; row <= last; ++row)
     Write(call, dst, row * dstPitch, Read(call, src, row * srcPitch, count).data(), count);
 }
@@ -134,6 +147,7 @@ NPU_MODEL_CORE uint64_t ScalarAtomic(Call call, Atomic mode, Type type, void* ad
   RequireType(call, type, 0, replaces ? kU32 | kU64 : kInt32 | kInt64 | kF32);
   GlobalSpan span =
       GlobalTraffic(call, PIPE_S, true, true).Touch({static_cast<uint8_t*>(address)}, SizeOf(type));
+  ChargeScalar(call, span.bytes);
   uint64_t old = 0;
   std::memcpy(&old, span.Data(), span.bytes);
   if (!replaces) bits = Combine(CombinerOf(mode), old, bits, type);

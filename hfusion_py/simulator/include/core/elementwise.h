@@ -120,12 +120,17 @@ NPU_MODEL_CORE void Map(Call call, const Operand& dst, const Operand& a, const O
   BeginVector(call, LengthOf(extent), {dst, a, b});
   Walk walk(call, extent, dst.type);
   map.CheckOverlap(walk);
+  uint64_t perPass = UsableBytes();
   if (map.function.rules & kHighLevel) {
     uint64_t count = extent.count;
     bool hasScalar = a.kind == Operand::Scalar || b.kind == Operand::Scalar;
-    UseTemporary(call, tmp, TemporaryBytes(call, map.function, dst.type, count, hasScalar),
-                 {{dst, count}, {a, count}, {b, count}});
+    uint64_t least = TemporaryBytes(call, map.function, dst.type, count, hasScalar);
+    UseTemporary(call, tmp, least, {{dst, count}, {a, count}, {b, count}});
+    if (least && !current->is950 && tmp.kind != Operand::Absent) perPass = tmp.local.bytes / least;
   }
+  if (Profiling())
+    Charge(MapWork(call, dst.type, walk.Repeats(), extent.count * SizeOf(dst.type),
+                   ReadsConflict(a, b), perPass));
   map.Run(walk);
 }
 

@@ -121,8 +121,6 @@ inline constexpr Function kFunctions[] = {
 
 }  // namespace meaning
 
-inline bool IsCall(Call call, const char* name) { return std::strcmp(call.name, name) == 0; }
-
 inline const Function& FunctionOf(Call call) {
   for (const Function& function : meaning::kFunctions)
     if (function.name[0] == call.name[0] && IsCall(call, function.name)) return function;

@@ -117,7 +117,7 @@ class GlobalTraffic {
   uint32_t ids_[2] = {};
 };
 
-NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t bytes) {
+NPU_MODEL_CORE void GetTiling(Call call, Global global, void* value, uint64_t bytes) {
   uint64_t transferred = current->exchange.bytesRead;
   GlobalSpan span = GlobalTraffic(call, PIPE_S, false).Touch(global, bytes);
   current->exchange.bytesRead = transferred;  // Tiling data and scalars are no DMA traffic.
@@ -125,7 +125,13 @@ NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t by
   std::memcpy(value, span.Data(), bytes);
 }
 
+NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t bytes) {
+  GetTiling(call, global, value, bytes);
+  ChargeScalar(call);
+}
+
 NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes) {
+  ChargeScalar(call, bytes);
   GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes);
   int64_t owner = current->lineOwners.emplace(span.Line(), current->core.index).first->second;
   if (owner != current->core.index)

@@ -85,6 +85,7 @@ struct Global {
   static constexpr uint64_t kUnsized = ~uint64_t{0};
   uint8_t* base = nullptr;
   uint64_t offset = 0, bytes = kUnsized;
+  bool bypassesL2 = false;
 };
 
 struct Operand {
@@ -127,6 +128,13 @@ struct LaunchSettings {
   bool autoSync = true;
 };
 
+// See timing.py.
+struct Timing {
+  double cyclesPerUs, launchUs, launchUsPerCore, vectorCallCycles, scalarAccessCycles;
+  double dmaCallCycles, burstCycles, coreBytesPerCycle, loadLatencyUs, storeLatencyUs;
+  double memoryBytesPerUs, l2BytesPerUs, l2Bytes, lineBytes;
+};
+
 // What passes between the caller and an entry; toolchain.py has the same layout.
 struct Exchange {
   struct Buffer {
@@ -139,6 +147,8 @@ struct Exchange {
   const int64_t* integers;
   uint64_t integerCount;
   uint64_t launches, bytesRead, bytesWritten, scalarAccesses, ubBytes;
+  const Timing* timing;  // Asks for a profile.
+  const char* profile;   // Lasts until this thread's next entry.
   char fault[1024];
 };
 
@@ -153,6 +163,9 @@ NPU_MODEL_CORE int64_t CoreCount();
 NPU_MODEL_CORE uint64_t TilingKey();
 NPU_MODEL_CORE void SetSaturation(SaturationMode, bool saturates);
 NPU_MODEL_CORE void Require(Call, bool holds, const char* otherwise);
+
+// counting.h; a profile tells later calls apart by the mark
+NPU_MODEL_CORE void Mark(int mark);
 
 // ordering.h
 NPU_MODEL_CORE void Barrier(Call, pipe_t);
@@ -181,6 +194,7 @@ NPU_MODEL_CORE uint64_t GetLocal(Call, const Operand&, uint64_t index);
 NPU_MODEL_CORE void SetLocal(Call, const Operand&, uint64_t index, uint64_t bits);
 
 // global_memory.h
+NPU_MODEL_CORE void GetTiling(Call, Global, void* value, uint64_t bytes);
 NPU_MODEL_CORE void GetGlobal(Call, Global, void* value, uint64_t bytes);
 NPU_MODEL_CORE void SetGlobal(Call, Global, const void* value, uint64_t bytes);
 NPU_MODEL_CORE void CleanCache(Call, Global, bool everything);

@@ -5,6 +5,8 @@
 
 #include "global_memory.h"
 #include "queues.h"
+#include "report.h"
+#include "schedule.h"
 
 namespace npu_model {
 
@@ -30,6 +32,8 @@ NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)()) {
     machine.ub.blocks.resize(bytes / kBlock);
     body();
     RequireOutputsWritten();
+    static thread_local std::string profile;
+    if (Profiling()) exchange.profile = (profile = ReportOf(machine.trace)).c_str();
   } catch (const Fault& fault) {
     problem = fault.message;
   } catch (const std::exception& error) {
@@ -84,12 +88,15 @@ NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kern
   current->settings = settings;
   current->lineOwners.clear();
   ++current->exchange.launches;
+  if (Profiling()) current->trace.cores.assign(cores, {});
   for (int64_t index = 0; index < cores; ++index) {
     current->core.index = index;
     kernel(closure);
     RequireCoreTidy();
     current->core = {};
   }
+  if (Profiling())
+    current->trace.launches.push_back(Schedule(current->trace, *current->exchange.timing).Run());
 }
 
 NPU_MODEL_CORE int64_t CoreIndex() { return current->core.index; }

@@ -182,7 +182,7 @@ NPU_MODEL_CORE uint64_t GetLocal(Call call, const Operand& from, uint64_t index)
   ReadAt(Access(call, PIPE_S, from.local, index * size, size, false), from.type, &lane, 1);
   if (lane.unknown)
     Fail(call, "element %ld is uninitialised: %s", long(index), Explain(lane.origin).c_str());
-  ++current->exchange.scalarAccesses;
+  ChargeScalar(call);
   return lane.bits;
 }
 
@@ -190,7 +190,7 @@ NPU_MODEL_CORE void SetLocal(Call call, const Operand& to, uint64_t index, uint6
   Lane lane = Known(bits);
   uint32_t size = SizeOf(to.type);
   WriteAt(Access(call, PIPE_S, to.local, index * size, size, true), to.type, &lane, 1);
-  ++current->exchange.scalarAccesses;
+  ChargeScalar(call);
 }
 
 }  // namespace npu_model

@@ -30,6 +30,7 @@ NPU_MODEL_CORE void CompareLanes(Call call, const Operand& mask, const Operand& 
   if (!current->is950 && a.type == Type::I32) mode = CMPMODE::EQ;  // The chip ignores the mode.
   uint64_t lanes = count - count % (kRepeat / SizeOf(a.type));     // And it drops a partial repeat.
   for (const Operand* src : {&a, &b}) RequireApart(call, {mask, lanes / 8}, {*src, lanes});
+  Charge(Instruction(RepeatsOf(lanes, a.type), 1 + ReadsConflict(a, b)));
   Lanes xs = Read(call, a, 0, lanes), ys = Read(call, b, 0, lanes), bytes(lanes / 8);
   for (uint64_t i = 0; i < lanes; ++i) {
     Lane result = Compared(call, mode, xs[i], ys[i], a.type), &byte = bytes[i / 8];
@@ -52,6 +53,7 @@ inline Lanes ReadBits(Call call, const Operand& mask, uint64_t firstByte, uint64
 // The conditions repeat if there are fewer of them than lanes.
 inline void Choose(Call call, const Operand& dst, const Lanes& conditions, const Operand& a,
                    const Operand& b, uint64_t count) {
+  Charge(Instruction(RepeatsOf(count, dst.type), 1 + ReadsConflict(a, b)));
   Lanes xs = Read(call, a, 0, count), ys = Read(call, b, 0, count);
   for (uint64_t i = 0; i < count; ++i) {
     Lane condition = conditions[i < conditions.size() ? i : i % conditions.size()];
@@ -90,6 +92,7 @@ NPU_MODEL_CORE void FindNans(Call call, const Operand& dst, const Operand& src, 
   RequireType(call, dst.type, kBool | Only(src.type));
   BeginVector(call, count, {dst, src});
   RequireApart(call, {dst, uint64_t(count)}, {src, uint64_t(count)});
+  Charge(Instruction(RepeatsOf(count, src.type)));
   uint64_t yes = dst.type == Type::Bool ? 1 : FromReal(1, dst.type);
   Lanes lanes = Read(call, src, 0, count);
   for (Lane& lane : lanes)

@@ -2,22 +2,13 @@
 // clock for each pipe, and stops at any conflicting pair of accesses that nothing has ordered.
 #pragma once
 
-#include "state.h"
+#include "counting.h"
 
 namespace npu_model {
 
 inline const char* NameOf(pipe_t pipe) {
   static constexpr const char* kNames[] = {"S", "V", "MTE2", "MTE3"};
   return kNames[pipe];
-}
-
-inline void Issue(pipe_t pipe) { ++current->core.issued[pipe]; }
-
-// What is complete once `pipe` has drained.
-inline Ticks Signal(pipe_t pipe) {
-  Ticks ticks = current->core.complete[pipe];
-  ticks[pipe] = current->core.issued[pipe];
-  return ticks;
 }
 
 inline void Await(pipe_t pipe, const Ticks& ticks) {
@@ -47,7 +38,7 @@ inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t 
                              bool writes) {
   bool autoSync = current->settings.autoSync;
   if ((pipe == PIPE_S && autoSync) || bytes == 0) return;
-  if (pipe == PIPE_S) Issue(pipe);
+  if (pipe == PIPE_S) ++current->core.issued[pipe];
   bool inOrder = pipe == PIPE_S || (pipe == PIPE_V && (autoSync || current->is950));
   const Ticks& complete = current->core.complete[pipe];
   uint64_t now = current->core.issued[pipe];

@@ -9,6 +9,7 @@ NPU_MODEL_CORE void SpreadToBlocks(Call call, const Operand& dst, const Operand&
   RequireType(call, dst.type, kWords, kNumbers);
   Require(call, dst.blockStride > 0, "the block stride must not be 0");
   BeginVector(call, repeats, {dst, src});
+  Charge(Instruction(repeats));
   uint64_t perBlock = kBlock / SizeOf(dst.type);
   Lanes lanes = Read(call, src, 0, 8 * repeats);
   for (uint64_t i = 0; i < lanes.size(); ++i) {
@@ -36,6 +37,7 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
   Require(call, counted == (count > 0), "the mask must be positive with reduceMode, and 0 without");
   Require(call, lanes <= UsableBytes(), "the mask reaches outside any tensor");
   BeginVector(call, repeats, {dst, src, pattern});
+  Charge(Instruction(repeats * RepeatsOf(lanes, dst.type), 2));
   Lanes kept;
   uint64_t reach = 0;
   for (uint64_t repeat = 0; repeat < uint64_t(repeats); ++repeat) {
@@ -66,6 +68,7 @@ NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& sr
   BeginVector(call, count, {dst, src, offsets});
   uint32_t size = SizeOf(dst.type);
   Require(call, current->is950 || count * size < 256 * kRepeat, "the repeats are more than 255");
+  Charge({1, RepeatsOf(count, size > 4 ? dst.type : offsets.type), count / kGatheredPerCycle});
   Span written(dst, count);
   RequireSameOrApart(call, written, {offsets, uint64_t(count)});
   Lanes lanes;
@@ -120,6 +123,7 @@ NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src,
   else
     UseTemporary(call, tmp, BroadcastTemporary(dst.type, srcCount, dstCount, axis, row),
                  {{dst, dstCount}, {src, srcCount}});
+  Charge(BroadcastWork(srcCount, dstCount, row, axis == 0, dst.type));
   Lanes values = Read(call, src, 0, srcCount), lanes(dstCount);
   for (uint32_t index = 0; index < dstCount; ++index) {
     uint32_t from = 0, rest = index, stride = 1;

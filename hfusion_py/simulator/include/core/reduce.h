@@ -38,6 +38,7 @@ NPU_MODEL_CORE void ReduceAll(Call call, ReduceType kind, const Operand& dst, co
   RequireAligned(call, dst, uint32_t(results * size));
   Require(call, !withIndex || uint64_t(count - 1) <= AllBits(src.type),
           "the index does not fit the element type");
+  Charge(ReduceAllWork(kind, count, src.type));
   Lanes lanes = Read(call, src, 0, count);
   Lane result[2] = {{}, Unknown(OriginOf(call, "left it beside its result"))};
   for (uint64_t first = 0; first < lanes.size(); first += perRepeat) {
@@ -88,6 +89,7 @@ NPU_MODEL_CORE void ReduceRepeats(Call call, ReduceType kind, const Operand& dst
   uint32_t results = order <= ReduceOrder::ORDER_INDEX_VALUE ? 2 : 1;
   Walk walk = BeginRepeatReduction(call, dst, src, extent, results * SizeOf(out.type));
   RequireSourcesIntact(call, walk, dst, src, results * SizeOf(out.type) / SizeOf(dst.type));
+  Charge(Instruction(walk.Repeats(), kWholeReduceCycles));
   std::vector<uint64_t> laneNumbers;
   for (Run run : walk.Runs())
     for (uint64_t i = 0; i < run.count; ++i) laneNumbers.push_back(run.lane + i);
@@ -108,6 +110,7 @@ NPU_MODEL_CORE void ReduceBlocks(Call call, ReduceType kind, const Operand& dst,
   uint64_t perBlock = kBlock / SizeOf(src.type);
   Walk walk = BeginRepeatReduction(call, dst, src, extent, 8 * SizeOf(dst.type));
   RequireSourcesIntact(call, walk, dst, src, 8);
+  Charge(BlockReduceWork(walk.Repeats(), src.type));
   Lanes lanes;
   for (int64_t step = 0; step < walk.Steps(); ++step) {
     walk.Read(src, step, lanes);
@@ -150,6 +153,7 @@ NPU_MODEL_CORE void ReduceAxis(Call call, ReduceType kind, const Operand& dst, c
   RequireApart(call, {dst, results}, {src, rows * pitch});
   UseTemporary(call, tmp, reuseSource ? 0 : AxisTemporary(kind, lastAxis, rows, columns, size),
                {{dst, results}, {src, rows * pitch}});
+  Charge(ReduceAxisWork(kind, lastAxis, rows, columns, src.type, reuseSource));
   Lanes lanes = Read(call, src, 0, rows * pitch), reduced(results);
   for (uint64_t i = 0; i < results; ++i)
     reduced[i] = lastAxis ? Pairwise(kind, &lanes[i * pitch], columns, src.type)

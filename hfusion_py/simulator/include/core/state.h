@@ -9,15 +9,13 @@
 #include <vector>
 
 #include "numbers.h"
+#include "trace.h"
 
 namespace npu_model {
 
 constexpr uint32_t kBlock = 32, kRepeat = 256;
 constexpr uint8_t kGarbage = 0xCD;
-constexpr int kPipes = PIPE_ALL, kEventKinds = kPipes * kPipes, kEventIds = 8;
-
-// For each pipe, the number of an operation on it. They count from 1.
-using Ticks = std::array<uint64_t, kPipes>;
+constexpr int kEventKinds = kPipes * kPipes, kEventIds = 8;
 
 // Why some bits have no defined value.
 struct Origin {
@@ -50,6 +48,7 @@ struct Flag {
 // One vector core, from the start of the kernel to its end.
 struct Core {
   int64_t index = -1;
+  int mark = 0;
   void* pipe = nullptr;
   uint32_t allocated = 0;
   size_t firstLiveBuffer = 0;
@@ -104,6 +103,7 @@ struct Machine {
   std::vector<Region> regions = {};
   std::vector<GlobalAccess> accesses = {GlobalAccess{}};
   std::map<uint8_t*, int64_t> lineOwners = {};
+  Trace trace = {};
 };
 
 inline thread_local Machine* current = nullptr;
@@ -115,10 +115,22 @@ struct Fault {
   std::string message;
 };
 
+// What is complete once `pipe` has drained.
+inline Ticks Signal(pipe_t pipe) {
+  Ticks ticks = current->core.complete[pipe];
+  ticks[pipe] = current->core.issued[pipe];
+  return ticks;
+}
+
+inline bool IsCall(Call call, const char* name) { return std::strcmp(call.name, name) == 0; }
+
+inline const char* FileOf(Site site) {
+  return !site.file ? "" : site.file + (std::strncmp(site.file, "./", 2) ? 0 : 2);
+}
+
 inline std::string Describe(Call call) {
   if (!call.site.file) return call.name;
-  const char* file = call.site.file + (std::strncmp(call.site.file, "./", 2) ? 0 : 2);
-  return std::string(call.name) + " at " + file + ":" + std::to_string(call.site.line);
+  return std::string(call.name) + " at " + FileOf(call.site) + ":" + std::to_string(call.site.line);
 }
 
 // Integers are formatted as `long`.

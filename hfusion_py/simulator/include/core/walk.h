@@ -1,6 +1,7 @@
 // Which elements of its operands a vector call touches, in the count form and the repeat form.
 #pragma once
 
+#include "costs.h"
 #include "local_memory.h"
 
 namespace npu_model {
@@ -12,7 +13,7 @@ inline void BeginVector(Call call, int64_t count, std::initializer_list<Operand>
           "the 950 does not promise that a count of 0 does nothing");
   if (count > UsableBytes()) Fail(call, "a count of %ld reaches outside any tensor", long(count));
   for (const Operand& operand : operands) RequireAligned(call, operand);
-  Issue(PIPE_V);
+  Issue(call, PIPE_V);
 }
 
 // Lanes that are consecutive in a repeat and in memory.
@@ -25,7 +26,10 @@ class Walk {
  public:
   // `widest` is the widest type among the operands, and sets the lanes of a repeat.
   Walk(Call call, Extent extent, Type widest)
-      : call_(call), repeated_(extent.form != Extent::Count), steps_(extent.repeats) {
+      : call_(call),
+        repeated_(extent.form != Extent::Count),
+        steps_(extent.repeats),
+        widest_(widest) {
     if (!repeated_) {
       runs_.push_back({0, uint64_t(extent.count)});
       return;
@@ -48,6 +52,7 @@ class Walk {
   }
 
   int64_t Steps() const { return steps_; }
+  uint64_t Repeats() const { return repeated_ ? steps_ : RepeatsOf(runs_[0].count, widest_); }
   const std::vector<Run>& Runs() const { return runs_; }
 
   uint64_t ElementOf(const Operand& operand, int64_t step, uint64_t lane) const {
@@ -104,6 +109,7 @@ class Walk {
   Call call_;
   bool repeated_;
   int64_t steps_;
+  Type widest_;
   std::vector<Run> runs_;
 };
 
