@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/.base
 	$(BIN)/hfusion run examples/swiglu.mlir --check
+	$(BIN)/hfusion run examples/swiglu.mlir --check --backend numpy
 	$(BIN)/hfusion emit examples/swiglu.mlir -o out/
 
 test: .venv/.test

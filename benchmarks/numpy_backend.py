@@ -65,7 +65,10 @@ def timed(contenders, args):
 def flat():
     rows, gains = [], []
     for name in FLAT:
-        contenders = {"ours": hf.compile(workload(name)), "eager": getattr(eager, name)}
+        contenders = {
+            "ours": hf.compile(workload(name), backend="numpy"),
+            "eager": getattr(eager, name),
+        }
         if name in eager.NUMEXPR:
             contenders["numexpr"] = eager.NUMEXPR[name]
         times = timed(contenders, inputs_for(workload(name)))
@@ -95,7 +98,7 @@ def layers():
     }
     rows = []
     for name, (text, formula, args) in cases.items():
-        times = timed({"ours": hf.compile(text), "eager": formula}, args)
+        times = timed({"ours": hf.compile(text, backend="numpy"), "eager": formula}, args)
         rows.append([name, f"{times['ours'] * 1e3:.1f}", ratio(times["eager"] / times["ours"])])
     print_table(["layer", "ms", "vs eager numpy"], rows)
 
@@ -109,7 +112,7 @@ def peak_beyond_outputs(text, times):
     args = [np.concatenate([a] * times) if a.size == 2**24 else a for a in args]
     if "linalg.reduce" in text:
         text = text.replace("<4096xf32>", f"<{4096 * times}xf32>")
-    program = hf.compile(text)
+    program = hf.compile(text, backend="numpy")
     tracemalloc.start()
     results = as_tuple(program(*args))
     return (tracemalloc.get_traced_memory()[1] - sum(r.nbytes for r in results)) / 1e6

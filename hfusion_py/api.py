@@ -8,7 +8,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from hfusion_py.backends.registry import backend_named
+from hfusion_py.backends.registry import backend_for, check_backend
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
@@ -77,18 +77,18 @@ def compile(
     module_or_text: ModuleOp | str,
     *,
     entry: str | None = None,
-    backend: str = "numpy",
+    backend: str = "auto",
     target: str | None = None,
     threads: int | None = None,
 ) -> Program:
     """A callable that runs the entry function on numpy arrays."""
-    chosen = backend_named(backend)
+    check_backend(backend)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
     module, function = _entry_module(module_or_text, entry)
-    if target is None and vec.TARGET in module.attributes and chosen.takes_vec:
-        target = target_of(module).name
-    resolved = chosen.target(target)
+    own = target_of(module).name if vec.TARGET in module.attributes else None
+    chosen = backend_for(backend, target or own)
+    resolved = chosen.target(target or (own if chosen.takes_vec else None))
     if chosen.takes_vec:
         apply_passes(module, pipeline_for(resolved.name))
     elif is_lowered(module):
@@ -101,7 +101,7 @@ def compile(
 
     executable = chosen.build(module, function, workers)
     copy = partial(chosen.copy, threads=workers)
-    return Program(function, executable, copy, lambda: (_recompile, recipe()))
+    return Program(function, chosen.name, executable, copy, lambda: (_recompile, recipe()))
 
 
 def _recompile(

@@ -1,7 +1,8 @@
 """The backends by name. Each is imported only when it is chosen."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,8 @@ from hfusion_py.runtime.interpreted import InterpretedFunction
 from hfusion_py.runtime.program import Executable
 from hfusion_py.targets import TARGETS, AscendTarget, Target, target_named
 from hfusion_py.targets.ascend import CHIPS
+
+AUTO = "auto"
 
 
 class Backend(NamedTuple):
@@ -46,12 +49,20 @@ def _numpy(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 
-def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+@cache
+def _llvm_fault() -> str | None:
     try:
-        from hfusion_py.backends.native import compile_launch
+        import_module("hfusion_py.backends.native")
     except (ImportError, OSError) as error:
+        return str(error)
+    return None
+
+
+def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    if fault := _llvm_fault():
         hint = "install it with: pip install 'hfusion-py[native]'"
-        raise HFusionError(f"the native backend needs llvmlite ({error})", hint=hint) from None
+        raise HFusionError(f"the native backend needs llvmlite ({fault})", hint=hint)
+    from hfusion_py.backends.native import compile_launch
 
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
@@ -81,8 +92,15 @@ BACKENDS = {
 }
 
 
-def backend_named(name: str) -> Backend:
-    if name not in BACKENDS:
-        hint = did_you_mean(name, BACKENDS) or f"the backends are {', '.join(BACKENDS)}"
+def check_backend(name: str) -> None:
+    if name not in (names := [AUTO, *BACKENDS]):
+        hint = did_you_mean(name, names) or f"the backends are {', '.join(names)}"
         raise HFusionError(f"there is no backend '{name}'", hint=hint)
+
+
+def backend_for(name: str, target: str | None) -> Backend:
+    """`auto` is native for the cpu target, if llvmlite loads, and otherwise numpy."""
+    check_backend(name)
+    if name == AUTO:
+        name = "native" if target in (None, "cpu") and _llvm_fault() is None else "numpy"
     return BACKENDS[name]

@@ -165,7 +165,12 @@ def _run() -> _Parser:
         "--seed", metavar="N", type=_checked(int, 0, "a whole number"), default=0, help="default: 0"
     )
     add("-o", "--output", metavar="OUT", help="an .npz file, or .npy for a single output")
-    add("--backend", metavar="B", default="numpy", help="numpy, native, ascendc-sim or reference")
+    add(
+        "--backend",
+        metavar="B",
+        default="auto",
+        help="auto, numpy, native, ascendc-sim or reference",
+    )
     add("--threads", metavar="N", type=_COUNT, help="default: one for each core")
     add("--check", action="store_true", help="compare with the reference interpreter")
     add("--rtol", metavar="R", type=_TOLERANCE, help="the relative tolerance of --check")

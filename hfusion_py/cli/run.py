@@ -10,7 +10,7 @@ from statistics import median
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
-from hfusion_py.backends.registry import backend_named
+from hfusion_py.backends.registry import backend_for
 from hfusion_py.check.compare import Checker, Comparison
 from hfusion_py.check.inputs import draw_inputs
 from hfusion_py.check.runs import fresh_memrefs, outputs_of, time_runs
@@ -76,12 +76,13 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
             raise HFusionError(message, hint="write an .npz file")
         with terminal.progress("writing"):
             write_arrays(Path(options.output), arrays)
+    terminal.note(f"ran @{entry} on the {program.backend} backend")
     return True
 
 
 def _check_usage(options: Namespace) -> None:
     with blaming_usage():
-        backend_named(options.backend).target(options.target)
+        backend_for(options.backend, options.target).target(options.target)
     if not options.check and (options.rtol, options.atol) != (None, None):
         raise UsageError("--rtol and --atol are the tolerances of --check", hint="add --check")
     if options.output == "-":

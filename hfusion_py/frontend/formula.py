@@ -291,7 +291,7 @@ def evaluate(
     formula: str,
     variables: Mapping[str, Any] | None = None,
     *,
-    backend: str = "numpy",
+    backend: str = "auto",
     threads: int | None = None,
     out: Any = None,
 ) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
-from hfusion_py.backends.registry import backend_named
+from hfusion_py.backends.registry import check_backend
 from hfusion_py.dialect.text import print_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.captures import OWN_PACKAGES, watch
@@ -156,7 +156,7 @@ class Jitted:
     __wrapped__: Callable[..., Any]
 
     def __init__(
-        self, function: Callable[..., Any], backend: str = "numpy", threads: int | None = None
+        self, function: Callable[..., Any], backend: str = "auto", threads: int | None = None
     ) -> None:
         if not callable(function):
             hint = "options go by name, as in @jit(backend='native')"
@@ -164,7 +164,7 @@ class Jitted:
         if is_torchs(function):
             hint = "write it in numpy, with the weights as arguments"
             raise HFusionError("jit traces numpy code, and this is torch's", hint=hint)
-        backend_named(backend)
+        check_backend(backend)
         OWN_PACKAGES.add(current_package())
         update_wrapper(self, function, updated=())
         self._backend, self._threads = backend, threads
@@ -265,7 +265,7 @@ def jit(
 def jit(
     function: Callable[..., Any] | None = None,
     *,
-    backend: str = "numpy",
+    backend: str = "auto",
     threads: int | None = None,
 ) -> Any:
     """Decorates a numpy function, so that it is traced and compiled for each dtype and shape."""

@@ -58,11 +58,12 @@ class Program:
     def __init__(
         self,
         function: FuncOp,
+        backend: str,
         executable: Executable,
         copy: Copy,
         recipe: Callable[[], tuple[Callable[..., Program], tuple[Any, ...]]],
     ) -> None:
-        self._name = function.sym_name.data
+        self._name, self.backend = function.sym_name.data, backend
         self._inputs, self._results = parameters_of(function)
         self._executable, self._copy, self._recipe = executable, copy, recipe
         self._usual = [(p.element.dtype, p.shape) for p in self._inputs]

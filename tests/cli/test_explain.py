@@ -71,7 +71,7 @@ def test_cpu_scratch_is_what_a_run_takes(monkeypatch, type):
         executor.scratch, "carved", lambda *args: taken.append(args[1]) or carved(*args)
     )
     text = chain(3, type, "math.erf")
-    hf.compile(text)(np.zeros(1000 if "<1000x" in type else 1000000, np.float16))
+    hf.compile(text, backend="numpy")(np.zeros(1000 if "<1000x" in type else 1000000, np.float16))
     (kernel,) = hf.explain(text).to_dict()["kernels"]
     assert kernel["scratch_bytes"] == pytest.approx(max(taken), rel=0.1 * ("?" in type), abs=1024)
     assert max(taken) > 0

@@ -227,3 +227,12 @@ def test_a_formula_goes_wherever_a_file_does(shell):
     assert "1 kernel" in shell(f"hfusion explain {formula}").out
     err = shell("hfusion run -e 'x + sqr(x)' --arg 'x: f32[4]'", status=1).err
     assert "\nx + sqr(x)\n    ^\n" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "backend"),
+    [("", "native"), ("--target ascend910b", "numpy"), ("--backend reference", "reference")],
+)
+def test_it_says_which_backend_ran(shell, options, backend):
+    err = shell(f"hfusion run -e 'x + 1' --arg 'x: f32[4]' {options}").err
+    assert err == f"ran @formula on the {backend} backend\n"

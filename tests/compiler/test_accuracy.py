@@ -20,6 +20,6 @@ CASES = [
 def test_function(name, element):
     writer = Writer()
     operands = [writer.arg(element.name, (1,), (True,)) for _ in range(FUNCTIONS[name].arity)]
-    program = hf.compile(writer.text(writer.apply(name, *operands)))
+    program = hf.compile(writer.text(writer.apply(name, *operands)), backend="numpy")
     for arrays in operand_sets(name, element):
         assert_accurate(name, program(*arrays), evaluate(name, *arrays), *arrays)

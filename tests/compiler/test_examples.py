@@ -112,6 +112,6 @@ def test_example_is_one_kernel(name):
 )
 def test_one_softmax_serves_every_size_on_any_number_of_threads(shape):
     module, x = hf.load(EXAMPLES / "softmax.mlir"), normal(*shape)
-    alone, shared = (hf.compile(module, threads=threads)(x) for threads in (1, 3))
+    alone, shared = (hf.compile(module, backend="numpy", threads=threads)(x) for threads in (1, 3))
     np.testing.assert_allclose(alone, softmax(x), rtol=1e-5)
     np.testing.assert_array_equal(alone, shared)

@@ -184,7 +184,9 @@ def test_long_sums_are_accurate_and_the_same_on_any_number_of_threads(axes):
     writer = Writer()
     text = writer.text(writer.reduce("addf", writer.arg("f32", (300_007, 13)), axes))
     x = np.random.default_rng(0).random((300_007, 13), np.float32)
-    alone, *shared = (hf.compile(text, threads=threads)(x) for threads in (1, 2, 5))
+    alone, *shared = (
+        hf.compile(text, backend="numpy", threads=threads)(x) for threads in (1, 2, 5)
+    )
     np.testing.assert_allclose(alone, x.sum(tuple(axes), np.float64), rtol=1e-6)
     assert all(np.array_equal(alone, other) for other in shared)
 
@@ -192,4 +194,4 @@ def test_long_sums_are_accurate_and_the_same_on_any_number_of_threads(axes):
 def test_f16_sums_accumulate_in_f32():
     writer = Writer()
     text = writer.text(writer.reduce("addf", writer.arg("f16", (5000, 3)), [0]))
-    assert hf.compile(text)(np.ones((5000, 3), np.float16)).tolist() == [5000] * 3
+    assert hf.compile(text, backend="numpy")(np.ones((5000, 3), np.float16)).tolist() == [5000] * 3

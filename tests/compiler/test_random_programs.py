@@ -40,7 +40,7 @@ def test_values_hold_after_every_pass(random, tile):
     for step in (*TENSOR_PASSES, *VEC_PASSES, TilePass(elements=tile)):
         text = hf.to_text(hf.run_passes(hf.parse(text), [step]))
         assert hf.to_text(hf.parse(text)) == text
-        program.assert_same(hf.compile(text), expected)
+        program.assert_same(hf.compile(text, backend="numpy"), expected)
         if step in TENSOR_PASSES:
             program.assert_same(hf.compile(text, backend="reference"), expected)
 

@@ -217,7 +217,7 @@ def test_a_kernel_of_thousands_of_ops():
         value = w.apply("add", w.apply("mul", value, 0.5, init=x), x, init=x)
         value = w.apply("tanh", value, init=x) if number % 10 == 0 else value
     a = RNG.standard_normal(1001, np.float32)
-    check(native(w, value), [a], hf.compile(w.text(value))(a), rtol=1e-5)
+    check(native(w, value), [a], hf.compile(w.text(value), backend="numpy")(a), rtol=1e-5)
 
 
 @pytest.mark.parametrize("long_kernel", [0, 10**9])

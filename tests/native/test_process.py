@@ -91,11 +91,13 @@ def test_a_missing_symbol_is_an_error_and_not_a_crash(host):
         MachineCode(module, "run")
 
 
-def test_without_llvmlite_the_error_says_how_to_install_it():
+def test_without_llvmlite_auto_is_numpy_and_native_says_how_to_install_it():
     script = (
         "import sys; sys.modules['llvmlite'] = None; import hfusion_py as hf\n"
+        "print(hf.compile(sys.argv[1]).backend)\n"
         "hf.compile(sys.argv[1], backend='native')"
     )
     run = subprocess.run([sys.executable, "-c", script, CENTRE], capture_output=True, text=True)
+    assert run.stdout == "numpy\n"
     assert "HFusionError" in run.stderr
     assert "pip install 'hfusion-py[native]'" in run.stderr
