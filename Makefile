@@ -16,6 +16,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/check_imports.py
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/numpy_backend.py

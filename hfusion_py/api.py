@@ -17,7 +17,7 @@ from hfusion_py.dialect.text import adopt, collector_paused, parse_module, print
 from hfusion_py.dialect.text.source import decode_source
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
-from hfusion_py.passes.legalize import LegalizePass
+from hfusion_py.passes.legalize import SelectPass
 from hfusion_py.passes.modules import find_entry, is_lowered, keep_only, set_target, target_of
 from hfusion_py.passes.tile import TilePass
 from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
@@ -129,7 +129,7 @@ def emit_ascendc(
 
     module, function = _entry_module(module_or_text, entry)
     chip = _chip_for(module, target)
-    configured = LegalizePass(high_precision_power), TilePass(tile_elements)
+    configured = SelectPass(high_precision_power), TilePass(tile_elements)
     apply_passes(module, pipeline_for(chip.name, *configured))
     return project.print_project(program.Program(module, function, chip))
 

@@ -7,14 +7,15 @@ from xdsl.ir import Block
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.lowering.ascend import steps
+from hfusion_py.lowering.ascend.decompose import RecipeBuilder
 from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.lowering.ascend.legal_builder import LegalBuilder
+from hfusion_py.lowering.ascend.select import Selector, choose
 from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import ELEMENTS, I1
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import TARGETS
-from hfusion_py.targets.calls import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES
 
 PAGE = Path(__file__).parents[1] / "docs" / "ascend-support.md"
 TYPES = [ELEMENTS[name] for name in C_TYPES]
@@ -46,11 +47,15 @@ def cell(target, elements, build):
         return vec.TileType.of(element, vec.Shape.FULL, packing)
 
     block = Block()
-    builder = LegalBuilder(block, target)
+    builder = RecipeBuilder(block, target)
     sources = vec.SweepOp.create(result_types=[tile(element) for element in elements])
     result = build(builder, *(Lanes(builder, value) for value in sources.results))
     block.add_op(vec.YieldOp([result.value]))
     erase_dead(block)
+    for op in list(block.ops):
+        Selector(target, ()).place_operands(op)
+    for op in block.ops:
+        choose(op, target)
     if any(steps.SCALAR_LOOP in op.attributes for op in block.ops):
         return "**loop**"
     calls = [call for op in block.ops if (call := steps.call_of(op, target))]
@@ -81,8 +86,9 @@ def cast_row(target, source):
 
 def caveat_rows(target):
     types = {}
-    for (_, element, _), call in target.calls.items():
-        if call.caveat:
+    for key, call in target.instructions.items():
+        if call.caveat and not call.step.startswith("precise"):
+            element = key.removeprefix(call.step).split()[0]
             types.setdefault((call.name, call.caveat.replace("|", r"\|")), {})[element] = None
     return [[f"`{name}`", ", ".join(on), caveat] for (name, caveat), on in types.items()]
 

@@ -1,4 +1,4 @@
-"""`vec-legalize`."""
+"""The passes that rewrite kernels as the instructions of an Ascend chip."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,44 +7,69 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError, warn_at
-from hfusion_py.lowering.ascend.legalize import legalize
+from hfusion_py.lowering.ascend.decompose import decompose
+from hfusion_py.lowering.ascend.select import select
 from hfusion_py.lowering.ascend.split import split_reduction
-from hfusion_py.lowering.ascend.steps import HIGH_PRECISION, LEGAL, scalar_loops
+from hfusion_py.lowering.ascend.steps import DECOMPOSED, HIGH_PRECISION, LEGAL, scalar_loops
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import symbol_names, target_of
 from hfusion_py.targets import AscendTarget
 
 
 @dataclass(frozen=True)
-class LegalizePass(Pass):
-    """Rewrite kernels as the calls that an Ascend chip has. On a CPU it does nothing."""
+class DecomposePass(Pass):
+    """Rewrite kernels as the functions that an Ascend chip has. On a CPU it does nothing."""
 
-    name = "vec-legalize"
+    name = "vec-decompose"
     LEVEL = Level.VEC
+
+    def run(self, module: ModuleOp) -> None:
+        if isinstance(target := target_of(module), AscendTarget):
+            _split_reductions(module, target)
+            for kernel in filter(_is_new, vec.kernels_of(module).values()):
+                decompose(kernel, target)
+
+
+@dataclass(frozen=True)
+class SelectPass(Pass):
+    """Choose the Ascend instruction for each op. On a CPU it does nothing."""
+
+    name = "vec-select"
+    LEVEL, NEEDS = Level.VEC, (DecomposePass,)
 
     high_precision_power: bool = False
     """Has the 950 compute every `powf` with `DOUBLE_FLOAT_TECH`, as it must for bf16."""
 
     def run(self, module: ModuleOp) -> None:
         target = target_of(module)
-        has_precise = isinstance(target, AscendTarget) and target.call("powf", "bf16")
+        has_precise = isinstance(target, AscendTarget) and target.call("precise powf", "f32")
         if self.high_precision_power and not has_precise:
             message = f"{target.name} has no high-precision Power"
             raise HFusionError(message, hint="only ascend950 has")
         if not isinstance(target, AscendTarget):
             return
-        _split_reductions(module, target)
         slow = {}
         for kernel in vec.kernels_of(module).values():
-            is_new = LEGAL not in kernel.attributes
-            legalize(kernel, target)
-            slow.update(dict.fromkeys(scalar_loops(kernel) if is_new else ()))
             for inner in kernel.body_ops() if self.high_precision_power else ():
                 if isinstance(inner, vec.MapOp) and inner.function == "powf":
                     inner.attributes[HIGH_PRECISION] = UnitAttr()
+            is_new = LEGAL not in kernel.attributes
+            select(kernel, target)
+            slow.update(dict.fromkeys(scalar_loops(kernel) if is_new else ()))
         for location, what in slow:
             message = f"{what} runs as a scalar loop on {target.name}, which is very slow"
             warn_at(location, message)
+
+
+@dataclass(frozen=True)
+class LegalizePass(SelectPass):
+    """Another name for vec-select, which follows vec-decompose."""
+
+    name = "vec-legalize"
+
+
+def _is_new(kernel: vec.KernelOp) -> bool:
+    return not {DECOMPOSED, LEGAL} & kernel.attributes.keys()
 
 
 def _split_reductions(module: ModuleOp, target: AscendTarget) -> None:
@@ -54,5 +79,5 @@ def _split_reductions(module: ModuleOp, target: AscendTarget) -> None:
     for launch in launches:
         name, *others = launch.kernel_names
         kernel = kernels.get(name)
-        if kernel and not others and uses[name] == 1 and LEGAL not in kernel.attributes:
+        if kernel and not others and uses[name] == 1 and _is_new(kernel):
             split_reduction(launch, kernel, target, taken)

@@ -12,9 +12,10 @@ from hfusion_py.lowering.ascend.slots import assign_ub_slots
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.legalize import LegalizePass
+from hfusion_py.passes.legalize import SelectPass
 from hfusion_py.passes.modules import detach, target_of
 from hfusion_py.targets import AscendTarget, Target
+from hfusion_py.targets.instructions import Feature
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,14 @@ class BuffersPass(Pass):
     """Give tile values their slots, by liveness."""
 
     name = "vec-assign-buffers"
-    LEVEL, NEEDS = Level.VEC, (LegalizePass,)
+    LEVEL, NEEDS = Level.VEC, (SelectPass,)
 
     def run(self, module: ModuleOp) -> None:
         target = target_of(module)
         for kernel in vec.kernels_of(module).values():
             if kernel.slots is None and isinstance(target, AscendTarget):
                 assign_ub_slots(kernel, target)
-                if not target.orders_calls:
+                if Feature.ORDERS_CALLS not in target.features:
                     mark_barriers(kernel, target)
             elif kernel.slots is None:
                 assign_cpu_slots(kernel)

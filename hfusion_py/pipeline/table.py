@@ -11,7 +11,7 @@ from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.fuse import FusePass
-from hfusion_py.passes.legalize import LegalizePass
+from hfusion_py.passes.legalize import DecomposePass, LegalizePass, SelectPass
 from hfusion_py.passes.modules import set_target
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
 from hfusion_py.passes.tile import BuffersPass, TilePass
@@ -39,7 +39,8 @@ PIPELINE: tuple[type[Pass], ...] = (
     ConvertPass,
     SimplifyPass,
     ToVecPass,
-    LegalizePass,
+    DecomposePass,
+    SelectPass,
     BuffersPass,
     TilePass,
 )
@@ -48,6 +49,7 @@ PIPELINE: tuple[type[Pass], ...] = (
 _ALL: tuple[type[Pass], ...] = (
     SetTargetPass,
     *PIPELINE,
+    LegalizePass,
     CsePass,
     CanonicalizePass,
     ExpandExtensionsPass,
@@ -80,7 +82,7 @@ def _pipelines() -> dict[str, Pipeline]:
         },
         "hfusion-auto-schedule": Pipeline("From tensor IR to tiled kernels.", schedule),
         "hfusion-normalize-ops": Pipeline(
-            "Lower to vec, and rewrite what the target lacks.", (ToVecPass(), LegalizePass())
+            "Lower to vec, and rewrite what the target lacks.", (ToVecPass(), SelectPass())
         ),
         "hfusion-simplify-ops": _alias(SimplifyPass),
         "hfusion-convert-generic-to-named": _alias(ConvertPass),

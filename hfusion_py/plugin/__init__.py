@@ -15,6 +15,8 @@ PASSES = (
     "hfusion-expand-extensions",
     "hfusion-fuse-ops",
     "hfusion-to-vec",
+    "vec-decompose",
+    "vec-select",
     "vec-legalize",
     "vec-assign-buffers",
     "vec-tile",

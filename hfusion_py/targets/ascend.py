@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from hfusion_py.numerics.emitter import RoundMode
-from hfusion_py.targets.calls import Call, Form, Key, calls_of, casts_of
+from hfusion_py.targets.instructions import Feature, Form, Instruction, instructions_with, mnemonic
 from hfusion_py.targets.target import Target
 
 BLOCK_BYTES = 32
@@ -27,17 +27,17 @@ class AscendTarget(Target):
     """One SoC of the family, for `msopgen`."""
     clock_hz: float
     bytes_per_second: float
-    calls: Mapping[Key, Call]
-    casts: Mapping[tuple[str, str], frozenset[RoundMode] | None]
-    """The round modes between two C types; None where every value is kept."""
+    features: Feature
     atomics: frozenset[str] = frozenset({"i8", "i16", "i32", "f16", "bf16", "f32"})
-    orders_calls: bool = False
-    """Whether the hardware makes a vector call wait for those that it depends on."""
 
-    def call(self, function: str, element: str, form: Form | None = None) -> Call | None:
-        """With no `form`, the call in whichever form the chip has."""
-        found = (self.calls.get((function, element, one)) for one in ([form] if form else Form))
-        return next(filter(None, found), None)
+    @cached_property
+    def instructions(self) -> Mapping[str, Instruction]:
+        return instructions_with(self.features)
+
+    def call(self, step: str, element: str, form: Form | None = None) -> Instruction | None:
+        """With no `form`, the instruction in whichever form the chip has."""
+        keys = (mnemonic(step, element, one) for one in ([form] if form else Form))
+        return next(filter(None, map(self.instructions.get, keys)), None)
 
 
 _A2 = AscendTarget(
@@ -49,8 +49,7 @@ _A2 = AscendTarget(
     soc="Ascend910B1",
     clock_hz=1.85e9,
     bytes_per_second=1.8e12,
-    calls=calls_of(is_950=False),
-    casts=casts_of(is_950=False),
+    features=Feature.BF16 | Feature.SHIFTS | Feature.SUBNORMALS | Feature.MEMORY_LIBRARY,
 )
 
 CHIPS = (
@@ -65,8 +64,6 @@ CHIPS = (
         soc="Ascend950PR_9589",
         clock_hz=1.65e9,
         bytes_per_second=1.6e12,
-        calls=calls_of(is_950=True),
-        casts=casts_of(is_950=True),
-        orders_calls=True,
+        features=~(Feature.SUBNORMALS | Feature.MEMORY_LIBRARY),
     ),
 )

@@ -19,7 +19,7 @@ from hfusion_py.numerics.casts import cast, cast_fault
 from hfusion_py.numerics.compare import ulp_distance
 from hfusion_py.numerics.elements import ELEMENTS, F32, I1
 from hfusion_py.numerics.functions import FUNCTIONS, evaluate
-from hfusion_py.targets.calls import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES
 
 TYPES = [ELEMENTS[name] for name in C_TYPES]
 CHIPS = ["ascend910b", "ascend950"]

@@ -14,7 +14,7 @@ TENSOR_PASSES = (
     "hfusion-expand-extensions",
     "hfusion-fuse-ops",
 )
-VEC_PASSES = ("hfusion-to-vec", "vec-legalize", "vec-assign-buffers")
+VEC_PASSES = ("hfusion-to-vec", "vec-decompose", "vec-select", "vec-assign-buffers")
 
 
 def seeded(examples):

@@ -4,10 +4,10 @@ from math import prod
 
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.backends.ascendc.facts import kernel_facts
+from hfusion_py.backends.ascendc.fields import config_name
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.program import Launch, Program
 from hfusion_py.backends.ascendc.stage import StagePrinter
-from hfusion_py.backends.ascendc.statements import config_name
 from hfusion_py.backends.ascendc.text import Lines, place
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role

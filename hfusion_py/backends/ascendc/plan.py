@@ -28,7 +28,7 @@ from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import F32, I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.calls import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
 _ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}

@@ -17,7 +17,7 @@ from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import variants_of
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.calls import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES
 
 ALLOCATIONS = (vec.AllocOp, memref.AllocOp, tensor.EmptyOp)
 

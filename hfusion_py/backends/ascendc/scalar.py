@@ -1,7 +1,7 @@
 """Functions of the table as C++ expressions, for scalar loops and for the tiling function."""
 
 from hfusion_py.numerics.elements import Element
-from hfusion_py.targets.calls import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _INEXACT = "({x} % {y} != 0 && ({x} < 0) {test} ({y} < 0))"

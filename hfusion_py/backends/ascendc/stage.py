@@ -4,8 +4,9 @@ from collections import Counter
 
 from xdsl.ir import SSAValue
 
+from hfusion_py.backends.ascendc.fields import Tensors
 from hfusion_py.backends.ascendc.frame import Frame
-from hfusion_py.backends.ascendc.statements import Statements, Tensors
+from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of

@@ -11,7 +11,7 @@ import numpy as np
 from hfusion_py.dialect import vec
 from hfusion_py.errors import Location
 from hfusion_py.numerics.elements import BF16, F16, F32, Array, Element
-from hfusion_py.targets.calls import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES
 
 _WIDTH = 120
 _LONGEST_NAME = 48

@@ -33,8 +33,8 @@ def mark_barriers(kernel: vec.KernelOp, target: AscendTarget) -> None:
                 if isinstance(value.type, vec.TileType) and not is_register(value)
             }
             writes = {slot_of(op.results[0]), *[_SCRATCH] * bool(call.temp)}
-            if isinstance(op, vec.ReduceOp):  # It fills the padding of its source.
-                writes |= {_SCRATCH, *reads}
+            if call.spoils:
+                writes |= reads
             if written & (reads | writes) or read & writes:
                 op.attributes[BARRIER] = UnitAttr()
                 read, written = set(), set()

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from hfusion_py.lowering.ascend.floats import with_sign_of
 from hfusion_py.lowering.ascend.lanes import Lanes, where
-from hfusion_py.lowering.ascend.steps import has_cast
 from hfusion_py.numerics.casts import float_format, int_range
 from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
@@ -27,7 +26,7 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         rule.from_unsigned and source.is_int,
         rule.to_unsigned and to.is_int and (rule.saturate or source.is_float),
     )
-    if source != to and has_cast(x.builder.target, source, to, rule):
+    if source != to and x.builder.has_cast(source, to, rule):
         return x.builder.chip_cast(x, to, rule)
     if source.is_float:
         return _float_to_float(x, to, rule.mode) if to.is_float else _float_to_int(x, to, rule)
@@ -39,6 +38,8 @@ def _made_odd(truncated: Lanes, is_exact: Lanes) -> Lanes:
 
 
 def _float_to_float(x: Lanes, to: Element, mode: RoundMode) -> Lanes:
+    if BF16 in (x.element, to):
+        x.builder.require(x.builder.has_cast(BF16, F32, CastRule()), "cast of bf16")
     wide = x.to(F32)
     if to == x.element:
         if mode is not RoundMode.ODD:
@@ -101,7 +102,7 @@ def _int_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         if to.bits >= source.bits:
             return _extended(x, to, unsigned=rule.from_unsigned)
         if source == I64:
-            return builder.chip_cast(x, I32, CastRule()).to(to)
+            return x.to(I32).to(to)
         dropped = source.bits - to.bits
         return (x << dropped >> dropped).to(to, saturate=True)
     if to.bits < source.bits and not rule.from_unsigned:

@@ -197,7 +197,7 @@ def _mod(x: Lanes, y: Lanes) -> Lanes:
     if x.element == F32:
         return builder.scalar_loop("mod", x, y)
     shape = Shape.covering([x.shape, y.shape])
-    dividend, divisor = abs(x.to(F32)), builder.in_ub(abs(y.to(F32)), shape)
+    dividend, divisor = abs(x.to(F32)), builder.broadcast(abs(y.to(F32)), shape)
     rest = dividend
     for digits in 30, 20, 10, 0:
         step = divisor * 2.0**digits

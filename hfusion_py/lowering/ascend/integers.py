@@ -8,7 +8,7 @@ from hfusion_py.lowering.ascend.lanes import Lanes, where
 from hfusion_py.numerics.elements import F16, F32, I8, I16, I32
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.calls import Form
+from hfusion_py.targets.instructions import Form
 
 _SIGNED_COMPARE = {"vult": "vlt", "vule": "vle", "vugt": "vgt", "vuge": "vge"}
 _UNSIGNED = {"div_unsigned", "ceildivui", "modui", "shrui", "max_unsigned", "min_unsigned"}
@@ -45,11 +45,12 @@ def _unsigned_extreme(function: str, x: Lanes, y: Lanes) -> Lanes:
 
 def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
     """The calls take counts up to the width, which gives what any count out of range should."""
+    x.builder.require(x.builder.has(function, x.element), f"shift of {x.element}")
     width = x.element.bits
     count = count.apply("min_unsigned", width)
     if count.shape is Shape.SCALAR or x.builder.has(function, x.element, Form.TENSORS):
         return x.call(function, count)
-    x = x.builder.in_ub(x, count.shape)
+    x = x.builder.broadcast(x, count.shape)
     for step in (1 << bit for bit in range(width.bit_length())):
         x = where((count & step).eq(0), x, x.call(function, step))
     return x

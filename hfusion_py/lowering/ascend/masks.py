@@ -55,7 +55,7 @@ def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     if chosen == otherwise:
         return chosen
     if opposite := _negated(condition):
-        return where(opposite, otherwise, chosen)
+        return select(opposite, otherwise, chosen)
     if element.is_bool:
         return (condition & chosen) | (~condition & otherwise)
     if builder.has("select", element):

@@ -13,7 +13,7 @@ from hfusion_py.lowering.buffers import Need, assign_slots, storage_of
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, PIPE_BUFFERS, QUEUE_BUFFERS, REPEAT_BYTES
-from hfusion_py.targets.calls import Temp
+from hfusion_py.targets.instructions import Temp
 
 TEMP_BUFFER = "sharedTmpBuffer"
 PART_BUFFER = "partBuffer"
@@ -70,7 +70,7 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
         call = call_of(op, target)
         return Need(
             vec.Slot(Role.IN if isinstance(op, vec.LoadOp) else role, op.tile.shape, width),
-            may_overlap=isinstance(op, vec.MapOp) and call is not None and not call.apart,
+            may_overlap=call is not None and call.in_place,
         )
 
     assign_slots(kernel, need, pinned)
@@ -94,19 +94,15 @@ class Memory:
     def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
         self.slots = kernel.slots or []
         self._temps: set[tuple[Temp, Shape]] = set()
-        self._reduced_widths = set[int]()
-        self._folded_widths = set[int]()
         self._parts: set[vec.Slot] = set()
         for op in kernel.body_ops():
             if not isinstance(op, vec.TileOp) or not (call := call_of(op, target)):
                 continue
             if call.temp:
-                self._temps.add((call.temp, op.tile.shape))
-            if isinstance(op, vec.ReduceOp):
-                folds = call.name.startswith("Fold")
-                (self._folded_widths if folds else self._reduced_widths).add(op.tile.element.bytes)
-                if kernel.is_streamed:
-                    self._parts.add(vec.Slot(Role.TEMP, op.tile.shape, op.tile.element.bytes))
+                shapes = (vec.tile_of(v).shape for v in (*op.data_operands, *op.results))
+                self._temps.add((call.temp, Shape.covering(shapes)))
+            if call.joins and kernel.is_streamed:
+                self._parts.add(vec.Slot(Role.TEMP, op.tile.shape, op.tile.element.bytes))
 
     def buffers(self, tile: Tile) -> list[Buffer]:
         most = {
@@ -139,10 +135,9 @@ class Memory:
         return sum(size for _, size in self.ub_map(tile))
 
     def _temp_bytes(self, tile: Tile) -> int:
-        needs = [width * tile.elements for width in self._reduced_widths]
-        for width in self._folded_widths:
-            needs.append(width * tile.elements + 2 * 8 * round_up(tile.rows, 32))
+        needs = []
         for temp, shape in self._temps:
             one_pass = temp.per_lane * round_up(tile.lanes(shape), 32)
+            one_pass += temp.per_row * round_up(tile.rows, 32)
             needs.append(max(temp.least, min(one_pass, _AMPLE_TEMP) if temp.can_loop else one_pass))
         return round_up(max(needs, default=0), REPEAT_BYTES)

@@ -1,6 +1,5 @@
 """Legal `vec`: each op is one call of the target's table, or is marked as a scalar loop."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import StringAttr
@@ -9,15 +8,17 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
-from hfusion_py.errors import Location
-from hfusion_py.numerics.elements import F32, I32, I64, Element
+from hfusion_py.errors import HFusionError, Location
+from hfusion_py.numerics.elements import F32, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.calls import C_TYPES, HIGH_PRECISION_POWER, PRECISE_POWER_CAVEAT, Call, Form
+from hfusion_py.targets.instructions import C_TYPES, Form, Instruction
 
-LEGAL = "legal"
-"""The attribute of a kernel that has been legalized."""
+DECOMPOSED, LEGAL = "decomposed", "legal"
+"""The attributes of a kernel after `vec-decompose`, and after `vec-select`."""
+CALL = "call"
+"""The attribute that makes an op an instruction: its name, a colon, and its mnemonic."""
 SCALAR_LOOP = "scalar_loop"
 """The attribute of an op that the scalar unit does, one lane at a time."""
 ORIGIN = "origin"
@@ -60,15 +61,15 @@ def c_type(element: Element, *, unsigned: bool = False) -> str:
     return "u" * (unsigned and element.is_int and not element.is_bool) + C_TYPES[element.name]
 
 
-def cast_types(source: Element, to: Element, rule: CastRule) -> tuple[str, str]:
-    return c_type(source, unsigned=rule.from_unsigned), c_type(to, unsigned=rule.to_unsigned)
-
-
-def has_cast(target: AscendTarget, source: Element, to: Element, rule: CastRule) -> bool:
-    """Whether one `Cast` does it. From f32 to f32 that is so only up to the sign of a zero."""
-    modes = target.casts.get(cast_types(source, to, rule), frozenset())
-    narrows = to.is_int and (source.is_float or to.bits < source.bits)
-    return (modes is None or rule.mode in modes) and (rule.saturate or not narrows)
+def cast_step(source: Element, to: Element, rule: CastRule) -> Step:
+    """From f32 to f32, `Cast` is right only up to the sign of a zero."""
+    before, after = (
+        element.name.replace("i", "u") if unsigned else element.name
+        for element, unsigned in ((source, rule.from_unsigned), (to, rule.to_unsigned))
+    )
+    if to.is_int and (source.is_float or to.bits < source.bits) and not rule.saturate:
+        return Step(f"wrap to {after}", before)
+    return Step(f"{rule.mode} to {after}", before)
 
 
 def form_of(op: vec.MapOp) -> Form:
@@ -79,49 +80,43 @@ def form_of(op: vec.MapOp) -> Form:
     return Form.SCALAR_FIRST if scalars[0] else Form.TENSORS
 
 
-def step_of(op: vec.TileOp, target: AscendTarget) -> Step | None:
-    """None for an op that takes no row of the table of calls."""
+def step_of(op: Operation, target: AscendTarget) -> Step | None:
+    """None for an op that takes no instruction."""
+    if not isinstance(op, vec.TileOp):
+        return None
     element = op.tile.element.name
     match op:
         case vec.MapOp():
-            step = Step(op.function, type_name(tile_of(op.operands[-1])), form_of(op))
+            function = "precise " * (HIGH_PRECISION in op.attributes) + op.function
+            step = Step(function, type_name(tile_of(op.operands[-1])), form_of(op))
             # One lane in UB also serves as a scalar.
             if step.form is Form.TENSORS and op.tile.shape is Shape.SCALAR:
                 return step if target.call(*step) else step._replace(form=Form.SCALAR_LAST)
             return step
-        case vec.CastOp() if tile_of(op.source).element == I64 and op.tile.element == I32:
-            return None if op.rule.saturate else Step("low words", "i64")
+        case vec.CastOp():
+            return cast_step(tile_of(op.source).element, op.tile.element, op.rule)
         case vec.BroadcastOp():
             steps = {Shape.SCALAR: "fill", Shape.ROW: "repeat column", Shape.COLUMN: "repeat row"}
             return Step(steps.get(tile_of(op.source).shape, "copy"), element)
         case vec.CopyOp():
-            return Step(_copy_step(op), element)
+            for way, tile in ("from", tile_of(op.source)), ("to", op.tile):
+                if tile.packing is not Packing.DENSE:
+                    return Step(f"{way} {tile.packing}", element)
+            return Step("fill" if is_register(op.source) else "copy", element)
         case vec.IotaOp():
             return Step("fill" if op.tile.shape is Shape.SCALAR else "iota", element)
         case vec.ReduceOp():
-            return Step(f"reduce {op.function}", element)
+            form = Form.OVER_ROWS if op.tile.shape.has_columns else Form.TENSORS
+            return Step(f"reduce {op.function}", element, form)
     return None
 
 
-def _copy_step(op: vec.CopyOp) -> str:
-    packings = tile_of(op.source).packing, op.tile.packing
-    if Packing.TRANSPOSED in packings:
-        return "transpose"
-    if Packing.BLOCKS in packings:
-        return "from blocks" if packings[0] is Packing.BLOCKS else "to blocks"
-    return "fill" if is_register(op.source) else "copy"
-
-
-def call_of(op: Operation, target: AscendTarget) -> Call | None:
-    """None for a scalar loop, and for what is no vector call."""
-    if not isinstance(op, vec.TileOp) or SCALAR_LOOP in op.attributes:
-        return None
-    if step := step_of(op, target):
-        call = target.call(*step)
-        if call and HIGH_PRECISION in op.attributes:
-            return replace(call, config=HIGH_PRECISION_POWER, caveat=PRECISE_POWER_CAVEAT)
-        return call
-    return Call("Cast", apart=True) if isinstance(op, vec.CastOp) else None
+def call_of(op: Operation, target: AscendTarget) -> Instruction | None:
+    """What `vec-select` chose. None for a scalar loop, and for what is no vector call."""
+    chosen = op.attributes.get(CALL)
+    return (
+        target.instructions[chosen.data.split(": ")[1]] if isinstance(chosen, StringAttr) else None
+    )
 
 
 def scalar_loops(kernel: vec.KernelOp) -> list[tuple[Location | None, str]]:
@@ -142,20 +137,6 @@ def has_atomic(target: AscendTarget, store: vec.StoreOp) -> bool:
     return store.combiner in ATOMIC_KINDS and tile_of(store.value).element.name in target.atomics
 
 
-def packing_for(view: vec.View, sizes: tuple[vec.Index, ...]) -> Packing:
-    """How the DMA, which moves rows of adjacent elements, can bring a view's tile to UB."""
-
-    def is_adjacent(axis: int) -> bool:
-        return view.strides[axis] == 1 or sizes[axis] == 1
-
-    shape = view.shape
-    if shape is Shape.SCALAR or is_adjacent(-1 if shape.has_columns else -2):
-        return Packing.DENSE
-    if shape is Shape.FULL and view.strides[-2] == 1 and sizes[-2] != 1:
-        return Packing.TRANSPOSED
-    return Packing.BLOCKS
-
-
 def check_types(kernel: vec.KernelOp, target: AscendTarget) -> None:
     for op in kernel.body_ops():
         for type in (*op.result_types, *op.operand_types):
@@ -164,60 +145,32 @@ def check_types(kernel: vec.KernelOp, target: AscendTarget) -> None:
                 raise error_at(op, message, "use f32, f16 or bf16")
 
 
-def check_legal(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    check_types(kernel, target)
-    for op in kernel.body_ops():
-        if op is not kernel and (fault := _fault(op, kernel, target)):
-            raise error_at(op, f"{target.name} cannot do this '{origin_of(op)}': {fault}")
+def refusal(op: Operation, target: AscendTarget, why: str) -> HFusionError:
+    return error_at(op, f"{target.name} cannot do this '{origin_of(op)}': {why}")
 
 
-def _fault(op: Operation, kernel: vec.KernelOp, target: AscendTarget) -> str | None:
-    if isinstance(op, vec.LoadOp | vec.StoreOp):
-        tile = op.tile if isinstance(op, vec.LoadOp) else tile_of(op.value)
-        if (tile.shape, tile.packing) != (op.view.shape, packing_for(op.view, kernel.sizes)):
-            return f"the DMA cannot move a {tile} through this view"
-        if isinstance(op, vec.StoreOp) and op.combiner and not has_atomic(target, op):
-            return f"it has no atomic {op.combiner} on {tile.element}"
+def fault_of(op: Operation, target: AscendTarget) -> str | None:
+    """Why an op, with its operands in place, is not legal."""
+    if isinstance(op, vec.StoreOp) and op.combiner and not has_atomic(target, op):
+        return f"it has no atomic {op.combiner} on {tile_of(op.value).element}"
+    if not isinstance(op, vec.TileOp) or isinstance(op, vec.ConstantOp | vec.LoadOp):
         return None
-    if not isinstance(op, vec.TileOp) or isinstance(op, vec.ConstantOp):
-        return None
-    if fault := _operand_fault(op):
-        return fault
+    tiles = [type for type in op.operand_types if isinstance(type, vec.TileType)]
+    packings, moves = {tile.packing for tile in tiles}, isinstance(op, vec.CopyOp | vec.BroadcastOp)
+    if moves and Packing.MASK in packings:
+        return "a mask cannot be moved"
+    if not isinstance(op, vec.CopyOp) and packings - {Packing.DENSE, Packing.MASK}:
+        return "only a copy can read a tile that is not dense"
     if SCALAR_LOOP in op.attributes:
         return None if _can_loop(op) else "the scalar unit cannot do it"
-    step = step_of(op, target)
-    if step and not target.call(*step):
-        return f"it has no call for {step.function} on {step.element} in this form"
+    if isinstance(op, vec.MapOp) and any(type_name(tile) == "i1" for tile in (op.tile, *tiles)):
+        return "an i1 must be a mask here"
     if isinstance(op, vec.IotaOp) and op.view.strides[-2:] not in ((0, 0), (0, 1), (1, 0)):
         return "CreateVecIndex counts along one axis, by one"
-    if isinstance(op, vec.CastOp) and not step:
-        source = tile_of(op.source).element
-        if not has_cast(target, source, op.tile.element, op.rule):
-            return f"it has no such cast from {source} to {op.tile.element}"
-    return None
-
-
-def _operand_fault(op: vec.TileOp) -> str | None:
-    operands = list(op.data_operands)
-    if isinstance(op, vec.CopyOp | vec.BroadcastOp):
-        is_mask = tile_of(op.source).packing is Packing.MASK
-        return "a mask cannot be moved" if is_mask else None
-    if any(tile_of(v).packing in (Packing.BLOCKS, Packing.TRANSPOSED) for v in operands):
-        return "only a copy can read a tile that is not dense"
-    if isinstance(op, vec.MapOp):
-        if SCALAR_LOOP in op.attributes:
-            operands = [v for v in operands if tile_of(v).shape is not Shape.SCALAR]
-        elif (form := form_of(op)) is not Form.TENSORS:
-            scalar = operands.pop(-1 if form is Form.SCALAR_LAST else 0)
-            if tile_of(scalar).shape is not Shape.SCALAR:
-                return "an operand needs a broadcast"
-        if any(tile_of(v).shape is not op.tile.shape for v in operands):
-            return "an operand needs a broadcast"
-        if SCALAR_LOOP not in op.attributes:
-            tiles = [op.tile, *map(tile_of, op.ins)]
-            if any(t.element.is_bool and t.packing is not Packing.MASK for t in tiles):
-                return "an i1 must be a mask here"
-    return "an operand is not in UB" if any(map(is_register, operands)) else None
+    if CALL in op.attributes or isinstance(op, vec.ReinterpretOp):
+        return None
+    step = step_of(op, target) or Step(op.name, op.tile.element.name)
+    return f"it has no call for {step.function} on {step.element} in this form"
 
 
 def _can_loop(op: vec.TileOp) -> bool:

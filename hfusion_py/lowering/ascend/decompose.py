@@ -1,44 +1,76 @@
-"""Rewrites a kernel's body as the `vec` that one Ascend chip can do."""
+"""Rewrites a kernel's body, by recipes, as the functions and casts that one chip has."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
-from hfusion_py.dialect.vec import Packing, Shape
-from hfusion_py.lowering.ascend import steps
-from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.lowering.ascend.legal_builder import LegalBuilder
+from hfusion_py.dialect.vec import Shape
+from hfusion_py.lowering.ascend import casts, floats, integers, masks, steps
+from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
 from hfusion_py.lowering.ascend.reductions import Reduction, reduction
-from hfusion_py.lowering.ascend.stages import arrange
 from hfusion_py.numerics.elements import I32, I64, Element
+from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.targets import AscendTarget
 
+_FOR_FLOATS = floats.through_wider, floats.RECIPES
+_FOR_INTEGERS = integers.through_wider, integers.RECIPES
 
-def legalize(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    """A kernel that is legal already is only checked."""
-    if steps.LEGAL not in kernel.attributes:
-        steps.check_types(kernel, target)
-        old = kernel.body.block
-        block = Block(arg_types=old.arg_types)
-        for before, after in zip(old.args, block.args, strict=True):
-            after.name_hint = before.name_hint
-        _Legalizer(kernel, block, target).run(old)
-        for op in block.ops:
-            if isinstance(op, vec.SweepOp):
-                erase_dead(op.body.block)
-        erase_dead(block)
-        kernel.body.detach_block(old)
-        kernel.body.add_block(block)
-        arrange(kernel)
-        for name in "slots", "tile_elements":
-            kernel.attributes.pop(name, None)
-        kernel.attributes[steps.LEGAL] = UnitAttr()
-    steps.check_legal(kernel, target)
+
+def decompose(kernel: vec.KernelOp, target: AscendTarget) -> None:
+    steps.check_types(kernel, target)
+    old = kernel.body.block
+    block = Block(arg_types=old.arg_types)
+    for before, after in zip(old.args, block.args, strict=True):
+        after.name_hint = before.name_hint
+    Decomposer(kernel, block, target).run(old)
+    erase_dead(block)
+    kernel.body.detach_block(old)
+    kernel.body.add_block(block)
+    for name in "slots", "tile_elements":
+        kernel.attributes.pop(name, None)
+    kernel.attributes[steps.DECOMPOSED] = UnitAttr()
+
+
+class RecipeBuilder(LanesBuilder):
+    def cast_recipe(self, value: Lanes, to: Element, rule: CastRule) -> Lanes:
+        return casts.convert(value, to, rule)
+
+    def function_recipe(self, function: str, operands: Sequence[Lanes]) -> Lanes:
+        element = operands[-1].element
+        if function == "select":
+            return masks.select(*operands)
+        if element.is_bool:
+            return masks.logic(function, *operands)
+        if (kept := _unchanged(function, operands)) is not None:
+            return kept
+        call = self.target.call(function, element.name)
+        if call and not call.partial:
+            return self.call(function, *operands)
+        if element == I64 and not self.has("add", I64):
+            return self.scalar_loop(function, *operands)
+        through_wider, recipes = _FOR_FLOATS if element.is_float else _FOR_INTEGERS
+        if not call and (wider := through_wider(function, *operands)):
+            return wider
+        self.require(function in recipes, f"call or recipe for {function} on {element}")
+        # A recipe may use an operand many times, and it should be broadcast only once.
+        shape = Shape.covering(x.shape for x in operands)
+        spread = [x if x.shape is Shape.SCALAR else self.broadcast(x, shape) for x in operands]
+        return recipes[function](*spread)
+
+
+def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
+    """The operand that is the result, where recipes multiply by 1 or add an integer 0."""
+    if function == "mul" or (function == "add" and operands[0].element.is_int):
+        for kept, other in (operands, operands[::-1]):
+            if other.constant is not None and other.constant == (function == "mul"):
+                return kept
+    return None
 
 
 def _origin(op: Operation) -> str:
@@ -49,9 +81,9 @@ def _origin(op: Operation) -> str:
     return f"reduce {op.function}" if isinstance(op, vec.ReduceOp) else steps.origin_of(op)
 
 
-class _Legalizer:
+class Decomposer:
     def __init__(self, kernel: vec.KernelOp, block: Block, target: AscendTarget) -> None:
-        self.kernel, self.target, self.builder = kernel, target, LegalBuilder(block, target)
+        self.kernel, self.target, self.builder = kernel, target, RecipeBuilder(block, target)
         self.arguments: dict[SSAValue, SSAValue] = dict(
             zip(kernel.body.block.args, block.args, strict=True)
         )
@@ -66,7 +98,7 @@ class _Legalizer:
     def run(self, block: Block) -> None:
         for op in block.ops:
             self.enter(op)
-            if result := _REWRITES[type(op)](self, op):
+            if result := dispatch(_REWRITES, op, self.target.name)(self, op):
                 self.values[op.results[0]] = result
 
     def enter(self, op: Operation) -> None:
@@ -83,11 +115,9 @@ class _Legalizer:
         return vec.View(offset, tuple(strides))
 
     def read(self, buffer: SSAValue, view: vec.View) -> Lanes:
-        packing = steps.packing_for(view, self.kernel.sizes)
-        tile = self.builder.build(vec.LoadOp(self.arguments[buffer], self.view(view), packing))
-        if packing is not Packing.DENSE:
-            tile = self.builder.build(vec.CopyOp(tile.value))
-        return self.builder.wrap(tile.value)
+        return self.builder.wrap(
+            self.builder.build(vec.LoadOp(self.arguments[buffer], self.view(view))).value
+        )
 
     def store(self, op: vec.StoreOp) -> None:
         chain = self.stores[op.buffer, op.view]
@@ -104,11 +134,7 @@ class _Legalizer:
 
     def write(self, op: vec.StoreOp, value: Lanes, combiner: str | None) -> None:
         builder, view = self.builder, op.view
-        tile = builder.in_ub(
-            builder.to_bytes(value) if value.element.is_bool else value, view.shape
-        )
-        if (packing := steps.packing_for(view, self.kernel.sizes)) is not Packing.DENSE:
-            tile = builder.build(vec.CopyOp(tile.value, packing))
+        tile = builder.fit(builder.to_bytes(value) if value.element.is_bool else value, view.shape)
         store = vec.StoreOp(tile.value, self.arguments[op.buffer], self.view(view), combiner)
         store.attributes.update(op.attributes)
         store.attributes.pop(vec.StoreOp.DIRECT, None)
@@ -152,7 +178,7 @@ class _Legalizer:
         builder = self.builder
         recipe = reduction(op.function, self.value(op.source))
         totals = [
-            builder.build(vec.ReduceOp(name, builder.in_ub(x, Shape.FULL).value, op.tile.shape))
+            builder.build(vec.ReduceOp(name, builder.broadcast(x, Shape.FULL).value, op.tile.shape))
             for name, x in recipe.parts
         ]
         self.reductions[op] = recipe, totals
@@ -173,18 +199,18 @@ class _Legalizer:
             self.values[result] = recipe.finish(*(Lanes(builder, next(results)) for _ in parts))
 
 
-_REWRITES: dict[type[Operation], Callable[[_Legalizer, Any], Lanes | None]] = {
+_REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     # An operand is broadcast where a call needs it.
     vec.BroadcastOp: lambda self, op: self.value(op.source),
     vec.CopyOp: lambda self, op: self.value(op.source),
     vec.CastOp: lambda self, op: self.builder.cast(self.value(op.source), op.tile.element, op.rule),
     vec.ConstantOp: lambda self, op: self.builder.array(op.array),
-    vec.IotaOp: _Legalizer.iota,
+    vec.IotaOp: Decomposer.iota,
     vec.LoadOp: lambda self, op: self.read(op.buffer, op.view),
     vec.MapOp: lambda self, op: self.builder.apply(op.function, *map(self.value, op.ins)),
-    vec.ReduceOp: _Legalizer.reduce,
+    vec.ReduceOp: Decomposer.reduce,
     vec.ReinterpretOp: lambda self, op: self.value(op.source).view(op.tile.element),
-    vec.StoreOp: _Legalizer.store,
-    vec.SweepOp: _Legalizer.sweep,
+    vec.StoreOp: Decomposer.store,
+    vec.SweepOp: Decomposer.sweep,
     vec.YieldOp: lambda self, op: None,
 }

@@ -1,0 +1,115 @@
+"""What the `{fields}` in the text of an instruction stand for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.backends.ascendc import text
+from hfusion_py.backends.ascendc.frame import Frame
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec import Packing, tile_of
+from hfusion_py.lowering.ascend.slots import TEMP_BUFFER, slot_of
+from hfusion_py.lowering.ascend.steps import c_type, is_register
+from hfusion_py.lowering.builder import constant_of
+from hfusion_py.numerics.reductions import identity
+from hfusion_py.targets.ascend import REPEAT_BYTES
+from hfusion_py.targets.instructions import Instruction
+
+
+def config_name(config: str) -> str:
+    return config.replace("::", "_").upper()
+
+
+class Tensors:
+    """The local tensors of one function. Each is declared when first asked for."""
+
+    def __init__(self, frame: Frame, known: Mapping[int, tuple[str, str]]) -> None:
+        self.frame, self._locals = frame, dict(known)
+        self.declarations: dict[str, str] = {}
+
+    def of(self, value: SSAValue, view: str | None = None) -> str:
+        wanted, slot = view or c_type(tile_of(value).element), slot_of(value)
+        if slot not in self._locals:
+            buffer = self.frame.buffer_of[slot]
+            name, get = buffer.name.replace("Buffer", ""), f"Get<{wanted}>()"
+            if len(buffer.offsets) > 1:
+                name = f"work{slot}"
+                get = f"Get<uint8_t>()[{buffer.offsets[slot]}].ReinterpretCast<{wanted}>()"
+            self._locals[slot] = self.declare(name, wanted, f"{buffer.name}.{get}"), wanted
+        name, declared = self._locals[slot]
+        return name if declared == wanted else f"{name}.ReinterpretCast<{wanted}>()"
+
+    def declare(self, name: str, type: str, source: str) -> str:
+        self.declarations[name] = f"LocalTensor<{type}> {name} = {source};"
+        return name
+
+
+@dataclass(frozen=True)
+class Operand:
+    """`{x}` is a tensor and `{x.scalar}` a number. `{x:TYPE}` views either as a C type, or as the
+    `unsigned` or `floating` type of its width."""
+
+    tensors: Tensors
+    value: SSAValue
+    is_scalar: bool = False
+
+    @property
+    def scalar(self) -> "Operand":
+        return replace(self, is_scalar=True)
+
+    def __format__(self, view: str) -> str:
+        value, element = self.value, tile_of(self.value).element
+        floating = "half" if element.bytes == 2 else "float"
+        view = {"unsigned": c_type(element, unsigned=True), "floating": floating}.get(view, view)
+        if not self.is_scalar:
+            return self.tensors.of(value, view)
+        if (constant := constant_of(value)) is not None:
+            number = str(int(constant)) if view else text.literal(constant, element)
+        elif is_register(value):
+            number = f"tiling.{self.tensors.frame.name(value)}"
+            number = text.from_float(number, element) if element.is_float else number
+        else:
+            number = f"ReadScalar({self.tensors.of(value)})"
+        return f"{view}({number})" if view else number
+
+
+class Fields(dict[str, object]):
+    """Of one op. `x`, `y` and `z` are its operands."""
+
+    def __init__(self, op: vec.TileOp, instruction: Instruction, tensors: Tensors) -> None:
+        self._op, self._tensors, frame = op, tensors, tensors.frame
+        super().__init__(zip("xyz", (Operand(tensors, x) for x in op.operands), strict=False))
+        element = tile_of((op.data_operands or op.results)[-1]).element
+        count, type = frame.lanes(op.tile.shape), c_type(element)
+        bits = 1 if op.tile.packing is Packing.MASK else 8 * op.tile.element.bytes
+        halves = f"{bits // 16} * {count}".removeprefix("1 * ")
+        self["out"] = self["total"] = Operand(tensors, op.results[0])
+        self.update(
+            name=instruction.name,
+            config=config_name(instruction.config or ""),
+            T=type,
+            rows=frame.rows,
+            pitch=frame.pitch,
+            count=count,
+            halves=halves if bits >= 16 else f"({count} + {16 // bits - 1}) / {16 // bits}",
+            whole_repeats=f"PadTo({count}, {REPEAT_BYTES // element.bytes})",
+            transposed_pitch=frame.transposed_pitch(op.tile),
+            over=f"{frame.geometry.reduces_rows}, {frame.geometry.reduces_columns}".lower(),
+        )
+        if isinstance(op, vec.IotaOp):
+            self["x"] = SimpleNamespace(scalar=f"static_cast<{type}>({frame.offset(op.view)})")
+        if isinstance(op, vec.ReduceOp):
+            self["identity"] = text.literal(identity(op.function, element), element)
+
+    def __missing__(self, field: str) -> str:
+        """`tmp` and `shape` are locals, declared once they are used."""
+        frame, declarations = self._tensors.frame, self._tensors.declarations
+        is_one_row = self._op.tile.shape is vec.Shape.SCALAR and not frame.is_flat
+        extents = "1, count" if is_one_row else f"{frame.rows}, {frame.pitch}"
+        declarations[field] = {
+            "tmp": f"LocalTensor<uint8_t> tmp = {TEMP_BUFFER}.Get<uint8_t>();",
+            "shape": f"const uint32_t shape[] = {{{extents}}};",
+        }[field]
+        return field

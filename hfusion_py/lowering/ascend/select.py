@@ -1,0 +1,112 @@
+"""Gives each op of a decomposed kernel its instruction, and operands in the form that it takes."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend import steps
+from hfusion_py.lowering.ascend.stages import arrange
+from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.instructions import Form, mnemonic
+
+_MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
+
+
+def select(kernel: vec.KernelOp, target: AscendTarget) -> None:
+    """A kernel that is legal already keeps its ops, and is checked."""
+    selector = Selector(target, kernel.sizes, may_insert=steps.LEGAL not in kernel.attributes)
+    for op in list(kernel.body_ops()):
+        selector.place_operands(op)
+    if selector.may_insert:
+        arrange(kernel)
+        kernel.attributes[steps.LEGAL] = kernel.attributes.pop(steps.DECOMPOSED)
+    steps.check_types(kernel, target)
+    for op in kernel.body_ops():
+        choose(op, target)
+        if fault := steps.fault_of(op, target):
+            raise steps.refusal(op, target, fault)
+
+
+def choose(op: Operation, target: AscendTarget) -> None:
+    """What the chip has no instruction for is left to the scalar unit, if that can do it."""
+    op.attributes.pop(steps.CALL, None)
+    if steps.SCALAR_LOOP not in op.attributes and (step := steps.step_of(op, target)):
+        if instruction := target.call(*step):
+            op.attributes[steps.CALL] = StringAttr(f"{instruction.name}: {mnemonic(*step)}")
+        elif not isinstance(op, vec.MapOp | vec.CastOp):
+            op.attributes[steps.SCALAR_LOOP] = UnitAttr()
+
+
+@dataclass
+class Selector:
+    target: AscendTarget
+    sizes: tuple[vec.Index, ...]
+    may_insert: bool = True
+
+    def place_operands(self, op: Operation) -> None:
+        match op:
+            case vec.CastOp() | vec.ReinterpretOp():
+                self.in_ub(op, 0, op.tile.shape)
+            case vec.MapOp():
+                self.map(op)
+            case vec.LoadOp() if (packing := self.packing(op)) is not op.tile.packing:
+                packed = self.insert(vec.LoadOp(op.buffer, op.view, packing), op)
+                op.result.replace_all_uses_with(self.insert(vec.CopyOp(packed), op))
+                Rewriter.erase_op(op)
+            case vec.StoreOp():
+                self.in_ub(op, 0, op.view.shape)
+                if (packing := self.packing(op)) is not tile_of(op.value).packing:
+                    op.operands[0] = self.insert(vec.CopyOp(op.value, packing), op)
+
+    def packing(self, op: vec.ViewOp) -> Packing:
+        """How the DMA, which moves rows of adjacent elements, can bring the tile to UB."""
+        shape, strides = op.view.shape, op.view.strides
+        along = -1 if shape.has_columns else -2
+        if shape is Shape.SCALAR or 1 in (strides[along], self.sizes[along]):
+            return Packing.DENSE
+        is_transposed = shape is Shape.FULL and strides[-2] == 1 and self.sizes[-2] != 1
+        return Packing.TRANSPOSED if is_transposed else Packing.BLOCKS
+
+    def insert(self, new: vec.TileOp, before: Operation) -> SSAValue:
+        if not self.may_insert:
+            raise steps.refusal(before, self.target, f"it needs a {new.name} first")
+        new.location = before.location
+        if not isinstance(new, vec.LoadOp):
+            new.attributes[steps.ORIGIN] = StringAttr(steps.origin_of(before))
+        Rewriter.insert_op(new, InsertPoint.before(before))
+        return new.results[0]
+
+    def in_ub(self, op: Operation, number: int, shape: Shape) -> None:
+        """A broadcast is made anew for each use, since keeping one would hold a slot."""
+        value = op.operands[number]
+        if tile_of(value).shape is not shape:
+            op.operands[number] = self.insert(vec.BroadcastOp(value, shape), op)
+        elif steps.is_register(value):
+            op.operands[number] = self.insert(vec.CopyOp(value), op)
+
+    def map(self, op: vec.MapOp) -> None:
+        function, last = op.function, len(op.ins) - 1
+        mirrored = function if FUNCTIONS[function].commutative else _MIRRORED.get(function)
+
+        def takes_scalar(number: int, form: Form) -> bool:
+            tile = tile_of(op.ins[number])
+            is_scalar = tile.shape is Shape.SCALAR and last > 0 and not op.element.is_bool
+            return is_scalar and self.target.call(function, op.element.name, form) is not None
+
+        kept = []
+        if steps.SCALAR_LOOP in op.attributes:
+            kept = [n for n, x in enumerate(op.ins) if tile_of(x).shape is Shape.SCALAR]
+        elif takes_scalar(last, Form.SCALAR_LAST):
+            kept = [last]
+        elif takes_scalar(0, Form.SCALAR_FIRST):
+            kept = [0]
+        elif mirrored and takes_scalar(0, Form.SCALAR_LAST):
+            op.operands, op.fun, kept = op.ins[::-1], StringAttr(mirrored), [last]
+        for number in range(last + 1):
+            if number not in kept:
+                self.in_ub(op, number, op.tile.shape)

@@ -1,0 +1,334 @@
+"""One record for each Ascend C instruction. A chip has those that its features allow.
+
+Types are element names, `u8` for an i8 read as unsigned, and `mask` for an i1 in each bit.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from enum import Flag, auto
+from typing import NamedTuple
+
+from xdsl.utils.str_enum import StrEnum
+
+from hfusion_py.numerics.emitter import RoundMode
+
+
+class Feature(Flag):
+    NONE = 0
+    BF16 = auto()  # casts from and to it
+    BF16_ARITHMETIC = auto()
+    ALL_INTEGERS = auto()  # most calls take 8 and 64 bits too, and integers divide and compare
+    SHIFTS = auto()
+    LANE_SHIFTS = auto()  # by a count for each lane
+    SUBNORMALS = auto()  # Div, Sqrt, Exp and Ln keep them unasked
+    PRECISION_CONFIGS = auto()
+    MEMORY_LIBRARY = auto()  # the high-level calls are made of basic calls on UB
+    REGISTER_LIBRARY = auto()
+    ORDERS_CALLS = auto()  # the hardware makes a vector call wait for those that it depends on
+
+
+class Form(StrEnum):
+    """How the operands are passed."""
+
+    TENSORS = "tensors"
+    SCALAR_LAST = "scalar_last"
+    SCALAR_FIRST = "scalar_first"
+    OVER_ROWS = "over_rows"  # a reduction with a result for each column
+
+
+class Temp(NamedTuple):
+    """Bytes of the shared temporary buffer that a call takes."""
+
+    least: int
+    per_lane: int
+    """With this much for each lane, the call makes one pass."""
+    can_loop: bool = True
+    """Whether less will do, down to `least`."""
+    per_row: int = 0
+
+
+Types = dict[str, Feature]
+"""Each type that an instruction takes, with what a chip needs for that."""
+
+
+@dataclass(frozen=True)
+class Instruction:
+    step: str  # its meaning: a row of the function table, a cast, a reduction or a move
+    name: str
+    types: Types
+    text: str  # its C++, with the fields of `backends/ascendc/fields.py`
+    form: Form = Form.TENSORS
+    _: KW_ONLY
+    in_place: bool = False  # the result may lie where an operand does
+    spoils: bool = False  # it writes to its operand too
+    temp: Temp | None = None
+    config: str | None = None  # the algorithm to ask for, as `Family::NAME`
+    joins: str = ""  # in a sweep, the C++ that joins `{out}`, this step's part, to `{total}`
+    partial: bool = False  # it is wrong for some inputs, which a recipe must keep from it
+    caveat: str | None = None  # how the result can still differ from the function's
+    cycles: int = 1  # for each repeat; of a high-level call, a rough count of its steps
+
+
+def on(types: str, needs: Feature = Feature.NONE) -> Types:
+    return dict.fromkeys(types.split(), needs)
+
+
+def mnemonic(step: str, element: str, form: Form = Form.TENSORS) -> str:
+    """The key of an instruction in a chip's table."""
+    return f"{step} {element}" + f" {form}" * (form is not Form.TENSORS)
+
+
+C_TYPES = {
+    "i1": "uint8_t",
+    "i8": "int8_t",
+    "i16": "int16_t",
+    "i32": "int32_t",
+    "i64": "int64_t",
+    "f16": "half",
+    "bf16": "bfloat16_t",
+    "f32": "float",
+}
+
+_FLOATS = on("f16 f32")
+_ALL_FLOATS = _FLOATS | on("bf16", Feature.BF16_ARITHMETIC)
+_INTS = on("i16 i32") | on("i8 i64", Feature.ALL_INTEGERS)
+_WIDE_INTS = on("i16 i32") | on("i64", Feature.ALL_INTEGERS)
+_WORDS = on("i16 i32 f16 f32") | on("bf16", Feature.BF16)
+_MOVED = _WORDS | on("i1 i8 i64", Feature.ALL_INTEGERS)
+
+_UNARY = "{name}({out}, {x}, {count});"
+_BINARY = "{name}({out}, {x}, {y}, {count});"
+_WITH_SCALAR = "{name}({out}, {x}, {y.scalar}, {count});"
+_FILL = "{name}({out}, {x.scalar}, {count});"
+_LIBRARY = "{name}({out}, {x}, {tmp}, {count});"
+
+_POWER = "computed as exp(y * ln |x|): about 2 ulp for each unit of that product, up to 160 ulp"
+_FLUSHES = "; subnormals are taken for 0"
+
+
+def _basic(step: str, name: str, types: Types, text: str, form: Form = Form.TENSORS) -> Instruction:
+    return Instruction(step, name, types, text, form, in_place=True)
+
+
+def _configured(plain: Instruction, types: Types, algorithm: str) -> Instruction:
+    arguments = "<{T}, false, {config}>" if plain.temp else "<{T}, {config}>"
+    text = plain.text.replace("{name}", "{name}" + arguments)
+    return replace(plain, types=types, text=text, config=f"{plain.name}::{algorithm}", caveat=None)
+
+
+def _arithmetic() -> Iterator[Instruction]:
+    for step, name, types in (
+        ("add", "Add", _INTS | _ALL_FLOATS),
+        ("mul", "Mul", _WIDE_INTS | _ALL_FLOATS),
+        ("maxf", "Max", _ALL_FLOATS),
+        ("minf", "Min", _ALL_FLOATS),
+        ("max_signed", "Max", _INTS),
+        ("min_signed", "Min", _INTS),
+    ):
+        yield _basic(step, name, types, _BINARY)
+        yield _basic(step, f"{name}s", types, _WITH_SCALAR, Form.SCALAR_LAST)
+    yield _basic("sub", "Sub", _INTS | _ALL_FLOATS, _BINARY)
+    yield _basic("abs", "Abs", _FLOATS, _UNARY)
+    yield _basic("absi", "Abs", on("i8 i16 i32 i64", Feature.ALL_INTEGERS), _UNARY)
+    yield _basic("relu", "Relu", on("f16 f32 i32") | on("i64", Feature.ALL_INTEGERS), _UNARY)
+    whole = on("i16 i32 i64", Feature.ALL_INTEGERS)
+    yield replace(_basic("div", "Div", whole, _BINARY), partial=True, cycles=2)
+    inexact = "the vendor does not state that Div rounds correctly on this chip"
+    for step, name, text, caveat, elements, ulps in (
+        ("div", "Div", _BINARY, inexact, "f32", 0),
+        ("sqrt", "Sqrt", _UNARY, None, "f32", 0),
+        ("exp", "Exp", _UNARY, None, "f16 f32", 1),
+        ("log", "Ln", _UNARY, None, "f16 f32", 1),
+    ):
+        plain = _basic(step, name, on("f16 f32", Feature.SUBNORMALS), text)
+        yield (plain := replace(plain, caveat=caveat, cycles=2))
+        precise = f"PRECISION_{ulps}ULP_FTZ_FALSE"
+        yield _configured(plain, on(elements, Feature.PRECISION_CONFIGS), precise)
+
+
+def _bits() -> Iterator[Instruction]:
+    # And and Or take 32-bit operands on A2, but count 16-bit lanes.
+    types, head = on("mask i8 i16 i32 i64"), "{name}({out:uint16_t}, {x:uint16_t}, "
+    yield _basic("vand", "And", types, head + "{y:uint16_t}, {halves});")
+    yield _basic("vor", "Or", types, head + "{y:uint16_t}, {halves});")
+    yield _basic("vnot", "Not", types, head + "{halves});")
+    for element, width in zip(types, (1, 1, 2, 4, 8), strict=True):
+        text = head + "{y:uint16_t}, {tmp}, {halves});"
+        yield Instruction("vxor", "Xor", on(element), text, temp=Temp(256, width), cycles=4)
+    by_scalar = on("i16 i32", Feature.SHIFTS) | on("i8 i64", Feature.ALL_INTEGERS)
+    by_lanes = on("i8 i16 i32 i64", Feature.LANE_SHIFTS)
+    # A signed ShiftLeft keeps the sign bit.
+    for step, name, view in (
+        ("shli", "ShiftLeft", ":unsigned"),
+        ("shrui", "ShiftRight", ":unsigned"),
+        ("shrsi", "ShiftRight", ""),
+    ):
+        for form, types, count in (
+            (Form.SCALAR_LAST, by_scalar, f"y.scalar{view}"),
+            (Form.TENSORS, by_lanes, "y"),
+        ):
+            text = f"{{name}}({{out{view}}}, {{x{view}}}, {{{count}}}, {{count}});"
+            yield replace(_basic(step, name, types, text, form), partial=True)
+
+
+def _masks() -> Iterator[Instruction]:
+    # NE is left out, since it gives 0 for NaN. On i32, A2 computes EQ whatever the mode.
+    types = _ALL_FLOATS | on("i8 i16 i32 i64", Feature.ALL_INTEGERS)
+    for step in "veq", "vlt", "vle", "vgt", "vge":
+        compared = types | on("i32" if step == "veq" else "")
+        tail = f", CMPMODE::{step[1:].upper()}, {{whole_repeats}});"
+        yield Instruction(step, "Compare", compared, "{name}({out}, {x}, {y}" + tail)
+        text = "{name}({out}, {x}, {y.scalar}" + tail
+        yield Instruction(step, "Compares", compared, text, Form.SCALAR_LAST)
+    text = "Select({out}, {x}, {y}, {z}, SELMODE::VSEL_TENSOR_TENSOR_MODE, {count});"
+    viewed = text.replace("{out}, {x}, {y}, {z}", "{out:floating}, {x}, {y:floating}, {z:floating}")
+    yield _basic("select", "Select", on("i16 bf16 i32"), viewed)
+    yield _basic("select", "Select", types, text)
+    text = "Select({out}, {x}, {y}, {z.scalar}, SELMODE::VSEL_TENSOR_SCALAR_MODE, {count});"
+    yield _basic("select", "Select", types, text, Form.SCALAR_LAST)
+
+
+def _library() -> Iterator[Instruction]:
+    def math(name: str, element: str, least: int, per_lane: int, caveat: str = "") -> Instruction:
+        call = Instruction(name.lower(), name, on(element), _LIBRARY, temp=Temp(least, per_lane))
+        return replace(call, caveat=caveat or None, cycles=24)
+
+    in_memory, in_registers = on("f32", Feature.MEMORY_LIBRARY), on("f32", Feature.REGISTER_LIBRARY)
+    yield math("Atan", "f16", 3072, 24)
+    yield replace(math("Sinh", "f32", 256, 4, "within 25 ulp"), partial=True)
+    yield math("Cosh", "f16", 1536, 12)
+    yield (cosh := math("Cosh", "f32", 512, 8, "within 42 ulp"))
+    yield replace(cosh, types=in_registers, partial=True)
+    yield math("Erf", "f16", 2048, 16)
+    yield (erf := math("Erf", "f32", 768, 12, "within 8 ulp"))
+    yield replace(erf, types=in_registers, caveat=f"{erf.caveat}{_FLUSHES}")
+    yield replace(math("Tanh", "f32", 256, 4), partial=True, cycles=9)
+    yield replace(math("Sign", "f16", 768, 6), cycles=6)
+    yield replace(math("Sign", "f32", 768, 12), cycles=6)
+    scaled = "computed as Ln times a constant, so maybe inexact at exact powers"
+    for name in "Log2", "Log10":  # In registers they take a subnormal for 0.
+        yield Instruction(name.lower(), name, in_memory, _UNARY, caveat=scaled, cycles=3)
+    cancels = "from -10 to -2, where it has zeros, within {} of the value"
+    yield math("Lgamma", "f32", 2048, 32, f"within 500 ulp, but {cancels.format('2e-4')}")
+    lgamma = math("Lgamma", "f32", 0, 0, f"within 4 ulp, but {cancels.format('2e-6')}{_FLUSHES}")
+    yield replace(lgamma, types=in_registers, temp=Temp(2048, 4, False))
+    for name, ulps in ("Sin", "3 ulp up to ±4, and 21000 ulp near later zeros"), ("Cos", "6 ulp"):
+        yield replace(math(name, "f16", 2048, 16), partial=name == "Sin")
+        call = math(name, "f32", 768, 12, f"within {ulps}; the input must be within ±65504")
+        yield (call := replace(call, partial=name == "Sin"))
+        call = _configured(call, in_registers, "RADIAN_REDUCTION")
+        yield replace(call, temp=Temp(768, 12, False))
+    caveat = "within 8 ulp up to ±100, and 240 ulp beyond; the input must be inside ±65504"
+    yield replace(math("Tan", "f32", 1024, 16, caveat), partial=True)
+
+
+def _power() -> Iterator[Instruction]:
+    for form, operands in (
+        (Form.TENSORS, "{x}, {y}"),
+        (Form.SCALAR_LAST, "{x}, {y.scalar}"),
+        (Form.SCALAR_FIRST, "{x.scalar}, {y}"),
+    ):
+        text = _LIBRARY.replace("{x}", operands)
+        power = Instruction("powf", "Power", {}, text, form, caveat=_POWER, cycles=30)
+        for element, temp in ("f16", Temp(2048, 28)), ("f32", Temp(1536, 20)):
+            yield replace(power, types=on(element, Feature.MEMORY_LIBRARY), temp=temp, partial=True)
+        floats, ints = (on(types, Feature.REGISTER_LIBRARY) for types in ("f16 f32", "i8 i16 i32"))
+        yield replace(power, step="powi", types=ints, temp=Temp(256, 0), caveat=None)
+        power = replace(power, types=floats, temp=Temp(256, 12, False), caveat=_POWER + _FLUSHES)
+        precise = _configured(power, on("bf16", Feature.REGISTER_LIBRARY), "DOUBLE_FLOAT_TECH")
+        precise = replace(precise, caveat="a subnormal result is 0")
+        yield from (power, precise)
+        yield replace(precise, step="precise powf", types=floats | precise.types)
+
+
+def _moves() -> Iterator[Instruction]:
+    """Names that Ascend C lacks are the few lines of `hfusion_tile.h`."""
+    yield Instruction("fill", "DuplicateAsWords", on("i1 i8 i64"), _FILL)
+    yield Instruction("fill", "Duplicate", _MOVED, _FILL)
+    yield Instruction("copy", "CopyLanes", _WORDS | on("i1 i8 i64"), _UNARY)
+    counted = on("i32") | on("i64", Feature.ALL_INTEGERS)
+    yield Instruction("iota", "CountFrom", counted, _FILL)
+    yield Instruction("wrap to i32", "KeepLowWords", on("i64"), _UNARY)
+    text, temp = "{name}({out}, {x}, {tmp}, {rows}, {pitch});", Temp(512, 0)
+    yield Instruction("repeat row", "RepeatRow", _WORDS | on("i8 i64"), text, temp=temp)
+    repeated = _WORDS | on("i8", Feature.ALL_INTEGERS)
+    yield Instruction("repeat column", "RepeatColumn", repeated, text, temp=temp)
+    gathers = Instruction("from blocks", "FromBlocks", _MOVED, _LIBRARY, cycles=8)
+    yield replace(gathers, step="to blocks", name="ToBlocks", text=_UNARY)
+    yield (gathers := replace(gathers, temp=Temp(0, 4, False)))
+    for step, extents in (
+        ("from transposed", "rows, columns, pitch, {transposed_pitch}"),
+        ("to transposed", "columns, rows, {transposed_pitch}, pitch"),
+    ):
+        text = _LIBRARY.replace("{count}", extents)
+        yield replace(gathers, step=step, name="TransposeTile", text=text)
+
+
+def _reductions() -> Iterator[Instruction]:
+    """Each takes a tile's worth of temporary space; a fold also two lanes for each row."""
+    pad = "FillPadding({x}, {identity}, {rows}, columns, {pitch});\n"
+    library = "{name}<{T}, Pattern::Reduce::%s>({out}, {x}, {tmp}, {shape}, true);"
+    fold = "{name}({out}, {x}, {tmp}, {rows}, columns, {pitch}, {over});"
+    for function, kind, types, name in (
+        ("add", "ADD", _WIDE_INTS | on("f16"), None),
+        ("mul", "MUL", _WIDE_INTS | _FLOATS, None),
+        ("max_signed", "MAX", _WIDE_INTS, None),
+        ("min_signed", "MIN", _WIDE_INTS, None),
+        ("vand", "AND", _WIDE_INTS, None),
+        ("vor", "OR", _WIDE_INTS, None),
+        ("add", "ADD", on("f32"), "ReduceSum"),
+        ("maxf", "MAX", _FLOATS, "ReduceMax"),
+        ("minf", "MIN", _FLOATS, "ReduceMin"),
+    ):
+        joins = f"CombineInto<Combiner::{kind}>({{total}}, {{out}}, {{count}});"
+        one = Instruction(f"reduce {function}", f"Fold<Combiner::{kind}>", {}, fold, cycles=3)
+        for element, needs in types.items():
+            temp = Temp(0, int(element[1:]) // 8, False, per_row=0 if name else 16)
+            one = replace(one, types={element: needs}, temp=temp, joins=joins, spoils=True)
+            for form, text in (
+                (Form.TENSORS, pad + library % "AR"),
+                (Form.OVER_ROWS, library % "RA"),
+            ):
+                one = replace(one, form=form)
+                yield replace(one, name=name, text=text, cycles=2) if name else one
+
+
+def _casts() -> Iterator[Instruction]:
+    """A cast to an integer saturates and takes NaN to 0. Float to float loses the sign of -0."""
+    usual = [mode for mode in RoundMode if mode is not RoundMode.ODD]
+    bf16, exact = on("bf16", Feature.BF16), None
+    for sources, results, modes in (
+        (on("f32"), on("f16"), list(RoundMode)),
+        (on("f32"), on("f32 i16 i32 i64") | bf16, usual),
+        (on("f16"), on("i8 u8 i16 i32"), usual),
+        (bf16, on("i32"), usual),
+        (on("i16"), on("f16"), usual),
+        (on("i32 i64"), on("f32"), usual),
+        (on("f16 i16") | bf16, on("f32"), exact),
+        (on("i8 u8"), on("f16"), exact),
+        (on("i32"), on("i16 i64"), exact),
+        (on("i64"), on("i32"), exact),
+        (on("i8"), on("i16 i32", Feature.ALL_INTEGERS), exact),
+        (on("i16"), on("i32", Feature.ALL_INTEGERS), exact),
+    ):
+        for to, needs in results.items():
+            for source, more in sources.items():
+                out, x = (":unsigned" * (name == "u8") for name in (to, source))
+                for mode in modes or RoundMode:
+                    word = mode.upper() if modes else "NONE"
+                    text = f"Cast({{out{out}}}, {{x{x}}}, RoundMode::CAST_{word}, {{count}});"
+                    yield Instruction(f"{mode} to {to}", "Cast", {source: needs | more}, text)
+
+
+_GROUPS = _arithmetic, _bits, _masks, _library, _power, _moves, _reductions, _casts
+INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]
+
+
+def instructions_with(features: Feature) -> Mapping[str, Instruction]:
+    """By mnemonic. A later record replaces an earlier one."""
+    return {
+        mnemonic(one.step, element, one.form): one
+        for one in INSTRUCTIONS
+        for element, needs in one.types.items()
+        if needs in features
+    }
