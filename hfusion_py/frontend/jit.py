@@ -20,11 +20,19 @@ from hfusion_py.frontend.captures import OWN_PACKAGES, watch
 from hfusion_py.frontend.numpy.refusals import is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.tracer import Tracer, deliver
-from hfusion_py.frontend.numpy.tracing import ACTIVE, Output, Slot, Tracing, as_array, trace_module
+from hfusion_py.frontend.numpy.tracing import (
+    ACTIVE,
+    Output,
+    Slot,
+    Tracing,
+    Written,
+    as_array,
+    trace_module,
+)
 from hfusion_py.frontend.places import by_name, current_package, definition_of, parameters_of
 from hfusion_py.frontend.probes import Probe
 from hfusion_py.frontend.trees import is_sequence, leaves, map_leaves
-from hfusion_py.runtime.program import Program
+from hfusion_py.runtime.program import Program, overlap
 
 MAX_SIGNATURES = 256
 """Of one function. Past this, the oldest is forgotten."""
@@ -106,17 +114,21 @@ class _Variant:
         self.replay, self._feeds, self._errors = tape.replay, tape.feeds[:], [*checks.values()]
         tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
         self._returned, self._outputs = traced.returned, traced.outputs
+        self._names, self._written = traced.names, sorted(traced.trace.written)
+        self._read_late, self._dense = traced.trace.read_late, traced.trace.taken_as_dense
         as_program = self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
         self.is_plain = (
             bool(self._outputs)
             and type(self._returned) is type(as_program)
             and self._returned == as_program
-            and not (self._feeds or self._errors)
+            and not (self._feeds or self._errors or self._written)
             and not any(output.is_scalar or output.dtype.kind == "u" for output in self._outputs)
         )
         """Whether the program's arguments and results are just the function's."""
 
     def run(self, arrays: list[Any], slots: list[Any], out: Any) -> Any:
+        for number in self._written:
+            self._check_written(number, arrays)
         arrays += [slots[feed] if type(feed) is int else feed for feed in self._feeds]
         given = None if out is None else self._outs(out)
         outs = given and [*given, *(np.empty((), bool) for _ in self._errors)]
@@ -127,6 +139,8 @@ class _Variant:
                 raise HFusionError(error.message, error.location, error.hint)
 
         def fill(leaf: Any) -> Any:
+            if type(leaf) is Written:
+                return arrays[leaf.number]
             if type(leaf) is not Output:
                 return slots[leaf.number] if type(leaf) is Slot else leaf
             array = results[leaf.number]
@@ -136,6 +150,17 @@ class _Variant:
             return array[()] if leaf.is_scalar else array
 
         return map_leaves(fill, self._returned)
+
+    def _check_written(self, number: int, arrays: list[Any]) -> None:
+        """Refuses arrays on which numpy's writes would land elsewhere than the traced ones."""
+        array, name = arrays[number], self._names[number]
+        if number in self._dense and not array.flags.c_contiguous:
+            message = f"'{name}' is written and reshaped, and numpy may copy it for that"
+            raise HFusionError(message, hint="pass a contiguous array")
+        for other in self._read_late - {number}:
+            if overlap(array, arrays[other]):
+                message = f"'{name}' is written, and overlaps '{self._names[other]}'"
+                raise HFusionError(message, hint="pass a copy of one of them")
 
     def _outs(self, out: Any) -> list[Any]:
         given = leaves(out)

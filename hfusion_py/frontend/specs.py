@@ -2,13 +2,14 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from hfusion_py.dialect.layouts import overlaps_itself
 from hfusion_py.errors import HFusionError, did_you_mean
-from hfusion_py.frontend.builder.types import SUPPORTED, UNSIGNED, DType, element_for
+from hfusion_py.frontend.builder.types import SUPPORTED, UNSIGNED, DType, element_for, static
 from hfusion_py.numerics.elements import ELEMENTS
 
 DTYPES: dict[str, DType] = {
@@ -44,9 +45,16 @@ class Spec:
 
     `Spec(np.float32, ("n", 128))` and `Spec("f32[n, 128]")` are the same array. A size that is a
     name, `?` or None is dynamic. With no shape at all, as in `Spec("f32")`, it is a scalar.
+    `strides`, in elements, are the layout of an argument that the function writes.
     """
 
-    def __init__(self, dtype: Any, shape: Iterable[int | str | None] | None = None) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        shape: Iterable[int | str | None] | None = None,
+        *,
+        strides: Iterable[int] | None = None,
+    ) -> None:
         if isinstance(dtype, str) and shape is None:
             if not (written := _WRITTEN.fullmatch(dtype)):
                 hint = "write a type as f32, f16[?] or i8[n, 128]"
@@ -57,12 +65,34 @@ class Spec:
         try:
             self.dtype = dtype_named(dtype)
             self.shape = None if shape is None else tuple(map(_size, shape))
+            self.strides = None if strides is None else tuple(map(operator.index, strides))
+            if self.strides is not None and not _has_room(self.shape or (), self.strides):
+                raise ValueError(
+                    f"the strides {self.strides} do not give each element its own place"
+                )
         except (TypeError, ValueError) as error:
             hint = 'write Spec(np.float32, ("n", 128)) or Spec("f32[n, 128]")'
             raise HFusionError(f"cannot make this Spec: {error}", hint=hint) from None
 
+    @staticmethod
+    def of(array: Any) -> "Spec":
+        """Keeps the strides of rows that lie apart."""
+        if isinstance(array, np.generic):
+            return Spec(array.dtype)
+        strides = [step // array.itemsize for step in array.strides]
+        has_gaps = not array.flags.c_contiguous and array.flags.aligned and strides[-1] == 1
+        has_gaps = has_gaps and _has_room(array.shape, strides)
+        return Spec(array.dtype, array.shape, strides=strides if has_gaps else None)
+
     def __repr__(self) -> str:
-        return f"Spec({self.dtype.name!r}, {self.shape})"
+        layout = "" if self.strides is None else f", strides={self.strides}"
+        return f"Spec({self.dtype.name!r}, {self.shape}{layout})"
+
+
+def _has_room(shape: Sequence[object], strides: Sequence[int]) -> bool:
+    sizes = [2 if size is None else size for size in static(shape)]
+    is_forward = len(strides) == len(sizes) and min(strides, default=0) > 0
+    return is_forward and not overlaps_itself(sizes, strides)
 
 
 def is_written_spec(given: object) -> bool:

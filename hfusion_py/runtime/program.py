@@ -169,11 +169,11 @@ def _check_writable(written: Sequence[tuple[Parameter, Array]]) -> None:
         ):
             raise parameter.error("is written, but several of its elements share memory")
         for other, earlier in written[:number]:
-            if _overlap(array, earlier):
+            if overlap(array, earlier):
                 raise parameter.error(f"overlaps {other.label}, and both are written")
 
 
-def _overlap(left: Array, right: Array) -> bool:
+def overlap(left: Array, right: Array) -> bool:
     try:
         return bool(np.shares_memory(left, right, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

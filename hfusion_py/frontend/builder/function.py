@@ -3,21 +3,30 @@
 import re
 from collections.abc import Callable, Hashable, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, UnitAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StridedLayoutAttr,
+    UnitAttr,
+)
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.sizes import Atom, Polynomial, Size, divide, is_nonnegative
 from hfusion_py.dialect import arith, cf
+from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
 from hfusion_py.dialect.builder import Op
-from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.effects import erase_dead, value_number
 from hfusion_py.dialect.func import EXTENSIONS, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_attr
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.structured import StructuredOp
 from hfusion_py.dialect.tensor import EmptyOp
-from hfusion_py.dialect.types import INDEX
+from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, static_sizes
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.types import DType, element_for
@@ -32,6 +41,9 @@ class FunctionBuilder(SizeBuilder):
         self._symbols: dict[Hashable, Size] = {}
         self._empties: dict[Hashable, SSAValue] = {}
         self._marks: list[dict[str, Attribute]] = []
+        self._updates: list[tuple[SSAValue, SSAValue, Sequence[int] | None]] = []
+        self._classes: dict[SSAValue, Hashable] = {}
+        self._class_of: dict[Hashable, SSAValue] = {}
 
     def add(self, op: Operation) -> SSAValue:
         if not self.is_open:
@@ -45,6 +57,18 @@ class FunctionBuilder(SizeBuilder):
     def insert(self, op: Op) -> Op:
         self.location = location_attr(self.locate())
         return super().insert(op)
+
+    def are_equal(self, first: SSAValue, second: SSAValue) -> bool:
+        """Whether the same ops make both from the same arguments."""
+        unseen, op = [], self.block.last_op
+        while op is not None and not (op.results and op.results[0] in self._classes):
+            unseen.append(op)
+            op = op.prev_op
+        for op in reversed(unseen):
+            number = value_number(op, self._classes)
+            for result in op.results:
+                self._classes[result] = self._class_of.setdefault((number, result.index), result)
+        return self._classes.get(first, first) is self._classes.get(second, second)
 
     def argument(self, type: Attribute, name: str | None, signed: bool | None = None) -> SSAValue:
         """`signed` holds an integer scalar to the one range or the other."""
@@ -96,8 +120,35 @@ class FunctionBuilder(SizeBuilder):
             holds = self.add(arith.CmpiOp(self.index(low), self.index(high), "sle"))
             self.insert(cf.AssertOp(holds, message))
 
+    def update(
+        self, argument: SSAValue, value: SSAValue, strides: Sequence[int] | None = None
+    ) -> None:
+        """Makes a tensor argument a memref, which holds `value` when the function ends."""
+        self._updates.append((argument, value, strides))
+
+    def _as_memref(
+        self, argument: SSAValue, strides: Sequence[int] | None, moved: dict[SSAValue, SSAValue]
+    ) -> SSAValue:
+        assert isinstance(argument, BlockArgument) and self.block.first_op is not None
+        layout = NoneAttr() if strides is None else StridedLayoutAttr(strides)
+        type = MemRefType(scalar_type(argument.type), static_sizes(shape_of(argument.type)), layout)
+        memory = self.block.insert_arg(type, argument.index)
+        if argument.name_hint:
+            name_argument(memory, argument.name_hint)
+        contents = ToTensorOp(memory, restrict=True, writable=True)
+        contents.location = location_attr(self.locate())
+        self.block.insert_op_before(contents, self.block.first_op)
+        argument.replace_all_uses_with(contents.result)
+        self.block.erase_arg(argument)
+        moved[argument] = contents.result
+        return memory
+
     def finish(self, name: str, results: Sequence[SSAValue]) -> ModuleOp:
-        end = self.insert(ReturnOp(*results))
+        end = self.before = self.insert(ReturnOp(*results))
+        contents = dict[SSAValue, SSAValue]()
+        memories = [self._as_memref(old, strides, contents) for old, _, strides in self._updates]
+        for memory, (_, value, _) in zip(memories, self._updates, strict=True):
+            self.insert(MaterializeInDestinationOp(contents.get(value, value), memory))
         erase_dead(self.block)
         symbol = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
         symbol = symbol if symbol[:1].isalpha() and symbol != "lambda" else "function"

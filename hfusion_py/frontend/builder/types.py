@@ -14,6 +14,7 @@ from hfusion_py.numerics.elements import BY_DTYPE, ELEMENTS, Element
 DType = np.dtype[Any]
 
 BOOL, FLOAT32 = np.dtype(np.bool_), np.dtype(np.float32)
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 UNSIGNED = {e.unsigned_dtype: e for e in ELEMENTS.values() if e.dtype.kind == "i"}
 SUPPORTED = {**BY_DTYPE, **UNSIGNED}
 
@@ -24,6 +25,11 @@ def element_for(dtype: DType) -> Element:
         hint = f"the dtypes are {', '.join(known.name for known in SUPPORTED)}"
         raise HFusionError(f"the dtype {dtype} is not supported", hint=hint)
     return SUPPORTED[dtype]
+
+
+def index_dtype(count: Size) -> DType:
+    """What holds the numbers up to `count`. A vector core is much quicker on 32 bits."""
+    return INT32 if isinstance(count, int) and count < 2**31 else INT64
 
 
 def static(shape: Iterable[object]) -> tuple[int | None, ...]:

@@ -109,12 +109,12 @@ class Value:
     def _folded(self, bits: Array, dtype: DType) -> Value:
         return constant(self.builder, bits.view(dtype))
 
-    def _variant(self, name: str) -> str:
+    def variant(self, name: str) -> str:
         return _VARIANTS.get(self.dtype.kind, {}).get(name, name)
 
     def apply(self, name: str, *others: Value | float) -> Value:
         """A row of the function table, or its like for this dtype: `maxf` also takes integers."""
-        name = self._variant(name)
+        name = self.variant(name)
         dtype = BOOL if FUNCTIONS[name].is_compare else self.dtype
         return self._map(name, [self, *map(self.like, others)], dtype)
 
@@ -178,12 +178,12 @@ class Value:
             return self
         shape = tuple(size for axis, size in enumerate(self.shape) if axis not in axes)
         init = self.identity(name).broadcast_to(shape).tensor
-        result = self.derive(reduce_op(self._variant(name), self.ssa, init, sorted(axes)), shape)
+        result = self.derive(reduce_op(self.variant(name), self.ssa, init, sorted(axes)), shape)
         kept = tuple(1 if axis in axes else size for axis, size in enumerate(self.shape))
         return result.reshape(kept) if keepdims else result
 
     def identity(self, name: str) -> Value:
-        return self._folded(reductions.identity(self._variant(name), self.element), self.dtype)
+        return self._folded(reductions.identity(self.variant(name), self.element), self.dtype)
 
     def transpose(self, order: Sequence[int]) -> Value:
         if list(order) == sorted(order):
@@ -191,6 +191,9 @@ class Value:
         shape = tuple(self.shape[axis] for axis in order)
         init = self.builder.empty(shape, self.dtype)
         return self.derive(linalg.TransposeOp(self.ssa, init, order), shape)
+
+    def untranspose(self, order: Sequence[int]) -> Value:
+        return self.transpose([order.index(axis) for axis in range(len(order))])
 
     def broadcast_to(self, shape: Shape) -> Value:
         if shape == self.shape:
@@ -266,9 +269,11 @@ def constant(builder: FunctionBuilder, array: Array) -> Value:
     return Value(builder, builder.add(op), array.dtype, bits.shape, None if bits.ndim else bits)
 
 
-def size_value(builder: FunctionBuilder, size: Size) -> Value:
+def size_value(builder: FunctionBuilder, size: Size, dtype: DType = I64.dtype) -> Value:
+    if isinstance(size, int):
+        return constant(builder, np.array(size, I64.dtype)).convert(dtype)
     op = arith.IndexCastOp(builder.index(size), mlir_type(I64))
-    return Value(builder, builder.add(op), I64.dtype, ())
+    return Value(builder, builder.add(op), I64.dtype, ()).convert(dtype)
 
 
 def iota(builder: FunctionBuilder, size: Size, dtype: DType) -> Value:
@@ -284,6 +289,11 @@ def _on_integers(name: str, ins: Sequence[SSAValue]) -> Operation | None:
         return arith.CmpiOp(ins[0], ins[1], predicate)
     op_class: Any = arith.SelectOp if name == "select" else SCALAR_OPS.get((name, False))
     return op_class(*ins) if op_class else None
+
+
+def only_splits(old: Shape, new: Shape) -> bool:
+    """Whether a reshape merges no axes, so that strides can express it in any layout."""
+    return _groups(new, tuple(size for size in old if size != 1)) is not None
 
 
 def _groups(fine: Shape, coarse: Shape) -> list[list[int]] | None:

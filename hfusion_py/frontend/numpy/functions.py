@@ -9,9 +9,7 @@ import numpy as np
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import BOOL, DType
 from hfusion_py.frontend.numpy.scalars import Number, fixed
-from hfusion_py.frontend.numpy.shapes import shape_from
 from hfusion_py.frontend.numpy.tracer import Tracer, deliver, dtype_of, handles, stand_in, trace_of
-from hfusion_py.frontend.specs import as_dtype
 from hfusion_py.frontend.trees import map_leaves
 
 _PAST_ANY_FLOAT = 309
@@ -132,21 +130,7 @@ handles(np.isneginf)(lambda x: np.isinf(x) & (x < 0))
 handles(np.real)(lambda val: val)
 handles(np.astype)(Tracer.astype)
 handles(np.fix)(lambda x: np.trunc(x))
-handles(np.copy)(lambda a, order="K": Tracer(a.owner, a.value))
-
-
-@handles(np.full_like)
-def _full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
-    value = a.owner.value(fill_value, a.dtype if dtype is None else as_dtype(dtype))
-    return Tracer(a.owner, value.broadcast_to(shape_from(a.shape if shape is None else shape)))
-
-
-def _filled(number: int, a: Tracer, dtype: Any = None, *, shape: Any = None) -> Any:
-    return _full_like(a, number, dtype, shape=shape)
-
-
-handles(np.zeros_like, np.empty_like)(partial(_filled, 0))
-handles(np.ones_like)(partial(_filled, 1))
+handles(np.copy)(lambda a, order="K": Tracer(a.owner, a.value, is_dense=order == "C"))
 
 
 for _query in (np.result_type, np.iscomplexobj, np.isrealobj):

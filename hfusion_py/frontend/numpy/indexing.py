@@ -1,60 +1,127 @@
-"""Basic indexing: integers, slices, None and `...`."""
+"""What a key in brackets means: integers, slices, None, `...`, arrays of indices, and a mask."""
 
-import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size
 from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.builder.indexing import Lookup
+from hfusion_py.frontend.builder.types import BOOL, unify
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, Window, read, sliced, write
+from hfusion_py.frontend.numpy.refusals import depends_on_data
 from hfusion_py.frontend.numpy.scalars import as_size
+from hfusion_py.numerics.elements import Array
 
 
-def indexed(whole: Value, key: Any) -> Value:
-    window, shape = _window(whole, key)
-    return read(whole, window).reshape(shape)
+class Mask(NamedTuple):
+    value: Value
+    """It has the rank of what it masks, and its own sizes on `axes`."""
+    axes: range
 
 
-def replaced(whole: Value, key: Any, part: Value) -> Value:
-    """`whole` after `whole[key] = part`."""
-    window, shape = _window(whole, key)
-    while len(part.shape) > len(shape) and part.shape[0] == 1:
-        part = part.reshape(part.shape[1:])
-    return write(whole, window, part.broadcast_to(shape).reshape(tuple(n for _, n, _ in window)))
+class Place(NamedTuple):
+    """Some elements of an array: a window of it, and in that what indices or a mask pick."""
+
+    window: Window
+    window_shape: Shape
+    lookup: Lookup | None = None
+    mask: Mask | None = None
+    """`read` and `write` leave this to the caller."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.window_shape if self.lookup is None else self.lookup.shape
+
+    def read(self, whole: Value) -> Value:
+        part = read(whole, self.window).reshape(self.window_shape)
+        return part if self.lookup is None else self.lookup.read(part)
+
+    def write(self, whole: Value, part: Value, combiner: str | None = None) -> Value:
+        """`whole` after `whole[key] = part`; or with a `combiner`, after a ufunc's `at`."""
+        while len(part.shape) > len(self.shape) and part.shape[0] == 1:
+            part = part.reshape(part.shape[1:])
+        if self.lookup is not None:
+            part = self.lookup.write(self._replace(lookup=None).read(whole), part, combiner)
+        elif combiner is not None:
+            part = self.read(whole).apply(combiner, part)
+        part = part.broadcast_to(self.window_shape).reshape(tuple(n for _, n, _ in self.window))
+        return write(whole, self.window, part)
 
 
-def _window(whole: Value, key: Any) -> tuple[Window, Shape]:
-    """The elements that `whole[key]` means, and the shape that it gives them."""
-    entries, rank = list(key) if type(key) is tuple else [key], len(whole.shape)
-    dots = [place for place, entry in enumerate(entries) if entry is Ellipsis]
-    given = sum(entry is not None for entry in entries) - len(dots)
-    if len(dots) > 1:
-        raise HFusionError("an index can have only one '...'")
-    if given > rank:
-        raise HFusionError(f"too many indices: {given}, for an array of {rank} dimension(s)")
-    place = dots[0] if dots else len(entries)
-    entries[place : place + 1] = [slice(None)] * (rank - given)
+def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value]) -> Place:
+    """Each array among the entries of the key is a `Value`, but for a constant mask."""
+    # Beside an array numpy takes an integer for one too, which decides where their axes go.
+    arrays = [n for n, entry in enumerate(entries) if not _is_basic(entry)]
+    leads = bool(arrays) and arrays[-1] - arrays[0] >= len(arrays)
     window, shape = list[Run](), list[Size]()
-    for entry in entries:
+    indices, masks = dict[int, Value](), dict[int, Value]()
+    for entry in _without_dots(entries, len(whole.shape)):
+        extents = whole.shape[len(window) :]
         if entry is None:
             shape.append(1)
         elif type(entry) is slice:
-            window.append(_slice(whole, entry, whole.shape[len(window)]))
+            window.append(_slice(whole, entry, extents[0]))
             shape.append(window[-1].size)
+        elif type(entry) in (Value, np.ndarray):
+            if type(entry) is Value:
+                (masks if entry.dtype == BOOL else indices)[len(shape)] = entry
+            elif entry.shape == extents[: entry.ndim]:
+                indices.update(enumerate(map(constant, entry.nonzero()), len(shape)))
+            else:
+                raise HFusionError(f"a mask of shape {entry.shape} does not fit {whole.shape}")
+            window += [Run(0, extent) for extent in extents[: _rank(entry)]]
+            shape += extents[: _rank(entry)]
         else:
-            window.append(_position(entry, whole.shape[len(window)]))
-    return window, tuple(shape)
+            window.append(_position(entry, extents[0]))
+    place = Place(window, tuple(shape))
+    if masks:
+        if indices or leads or len(masks) > 1:
+            raise depends_on_data()
+        return place._replace(mask=_mask(place.shape, *masks.popitem()))
+    if not indices:
+        return place
+    return place._replace(lookup=Lookup.of(place.shape, indices, leads=leads))
+
+
+def _is_basic(entry: Any) -> bool:
+    return entry is None or entry is Ellipsis or type(entry) is slice
+
+
+def _rank(entry: Any) -> int:
+    """How many axes an entry indexes."""
+    if type(entry) in (Value, np.ndarray) and entry.dtype == BOOL:
+        return len(entry.shape)
+    return int(entry is not None and entry is not Ellipsis)
+
+
+def _without_dots(entries: list[Any], rank: int) -> list[Any]:
+    dots = [place for place, entry in enumerate(entries) if entry is Ellipsis]
+    if len(dots) > 1:
+        raise HFusionError("an index can have only one '...'")
+    if (given := sum(map(_rank, entries))) > rank:
+        raise HFusionError(f"too many indices: {given}, for an array of {rank} dimension(s)")
+    place = dots[0] if dots else len(entries)
+    return [*entries[:place], *[slice(None)] * (rank - given), *entries[place + 1 :]]
+
+
+def _mask(shape: Shape, axis: int, mask: Value) -> Mask:
+    axes = range(axis, axis + len(mask.shape))
+    pairs = zip(mask.shape, shape[axis:], strict=False)
+    if any(unify(a, b) is None or (a == 1) != (b == 1) for a, b in pairs):
+        raise HFusionError(f"a mask of shape {mask.shape} does not fit {shape}")
+    return Mask(mask.reshape((*[1] * axis, *mask.shape, *[1] * (len(shape) - axes.stop))), axes)
 
 
 def _position(entry: Any, extent: Size) -> Run:
-    if getattr(getattr(entry, "dtype", None), "kind", None) == "b" or isinstance(entry, bool):
-        hint = "keep the shape: np.where(mask, x, 0), or np.sum(x, where=mask)"
-        raise HFusionError("cannot index with a mask: the shape would depend on data", hint=hint)
-    if isinstance(entry, list | tuple) or getattr(entry, "shape", None):
-        hint = "use slices, or index before the call and pass the result"
-        raise HFusionError("indexing with an array is not supported", hint=hint)
-    index = operator.index(entry)
+    if isinstance(entry, bool | np.bool_):
+        raise depends_on_data()
+    index = as_size(entry)
+    if not isinstance(index, int):
+        return Run(index, 1)
     if isinstance(extent, int) and not -extent <= index < extent:
         raise HFusionError(f"index {index} is out of bounds for an axis of size {extent}")
     return Run(index if index >= 0 else extent + index, 1)

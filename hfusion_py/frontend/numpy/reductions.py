@@ -10,14 +10,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import BOOL, FLOAT32, DType
-from hfusion_py.frontend.builder.values import iota
 from hfusion_py.frontend.numpy.refusals import unsupported
 from hfusion_py.frontend.numpy.scalars import fixed
 from hfusion_py.frontend.numpy.tracer import Tracer, deliver, handles, stand_in
 from hfusion_py.frontend.specs import as_dtype
 
 _EXTREMES = {"maximum": "maxf", "minimum": "minf", "fmax": "maxnumf", "fmin": "minnumf"}
-_COMBINERS = {
+COMBINERS = {
     **{f"{kind}_{op}": f"v{op}" for kind in ("logical", "bitwise") for op in ("and", "or", "xor")},
     **_EXTREMES,
     "add": "add",
@@ -40,7 +39,7 @@ def reduce_ufunc(
     where: Any = True,
 ) -> Tracer:
     name = ufunc.__name__
-    if (combiner := _COMBINERS.get(name)) is None:
+    if (combiner := COMBINERS.get(name)) is None:
         raise unsupported(name, f"np.{name}.reduce")
     trace, shape = a.owner, a.value.shape
     # numpy lets a scalar be reduced along its first or last axis.
@@ -167,21 +166,3 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     # With no axis numpy takes a dot product, which does not round each square.
     wide = x.astype(_dtypes(np.mean, x, None)[1]) if axis is None else x
     return np.sqrt((wide * wide).sum(axis, keepdims=keepdims).astype(x.dtype))
-
-
-def _place_of(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    """The first place of the extreme, which is a NaN if there is one."""
-    builder, shape = a.owner.builder, a.value.shape
-    axes = _axes(a, axis if axis is None else int(axis))
-    found = (a == reduce_ufunc(ufunc, a, axes, keepdims=True)) | np.isnan(a)
-    count = product(shape[axis] for axis in axes)
-    builder.require(1, count, f"the arg{ufunc.__name__[:3]} of no elements is undefined")
-    is_short = isinstance(count, int) and count < 2**31
-    places = iota(builder, count, np.dtype(np.int32 if is_short else np.int64))
-    places = places.reshape(tuple(n if axis in axes else 1 for axis, n in enumerate(shape)))
-    places = found.value.select(places, places.identity("minf"))
-    return a.owner.result(places.reduce("minf", axes, keepdims)).astype(np.intp)
-
-
-handles(np.argmax)(partial(_place_of, np.maximum))
-handles(np.argmin)(partial(_place_of, np.minimum))

@@ -12,15 +12,17 @@ _NEEDS_VALUE = {
     ),
     "array": (
         "a traced value has no data to make a numpy array of",
-        "leave out np.asarray or np.array; convert with x.astype(dtype), join with np.stack",
+        "leave out np.asarray or np.array, or give it like=x; convert with x.astype(dtype); and "
+        "to write into np.zeros(shape), or index a table, make it with like=x",
     ),
     "number": (
         "a traced value cannot become a Python number",
-        "use numpy's functions, such as np.exp for math.exp, and convert with x.astype(dtype)",
+        "use numpy's functions, such as np.exp for math.exp; convert with x.astype(dtype); and "
+        "to write into np.zeros(shape), make it with like=x",
     ),
     "index": (
         "a traced value cannot be an index, a size or an axis",
-        "pass a Python int",
+        "pass a Python int; to index a numpy array, write np.asarray(table, like=i)[i]",
     ),
 }
 
@@ -30,8 +32,9 @@ _INSTEAD = {
     **dict.fromkeys(("matmul", "dot", "einsum", "tensordot"), _PRODUCT),
     **dict.fromkeys(("inner", "vdot", "vecdot"), "write (a * b).sum(axis=-1)"),
     **dict.fromkeys(("nonzero", "argwhere", "extract", "compress", "piecewise"), _SELECTION),
-    **dict.fromkeys(("putmask", "place", "copyto", "choose"), _SELECTION),
+    **dict.fromkeys(("putmask", "place", "choose"), _SELECTION),
     **dict.fromkeys(("allclose", "array_equal"), "write np.isclose(a, b).all() or (a == b).all()"),
+    "at": "np.add, subtract, maximum, minimum and the bitwise functions have it",
     "average": "write (x * weights).sum() / weights.sum()",
 }
 
@@ -39,6 +42,7 @@ _INSTEAD = {
 _IN_TORCH: dict[str, tuple[Callable[..., object], str]] = {
     "var": (lambda x, *args, **options: "ddof" not in options, "give ddof=; torch's default is 1"),
     "max": (lambda x, *args, **options: args, "name the axis, as in axis=1, for the values alone"),
+    "sort": (lambda x, *args, **options: True, "write np.sort(x, axis)"),
     "repeat": (lambda x, *args, **options: not options, "write np.repeat(x, count, axis)"),
     "transpose": (
         lambda x, *axes: len(axes) == 2 and not (x.ndim == 2 and axes in ((1, 0), (-1, -2))),
@@ -66,6 +70,14 @@ def check_same_in_torch(name: str, *args: object, **options: object) -> None:
 def needs_value(what: str) -> HFusionError:
     message, hint = _NEEDS_VALUE[what]
     return HFusionError(message, hint=hint)
+
+
+def depends_on_data() -> HFusionError:
+    hint = (
+        "keep the shape with np.where(mask, x, 0). x[mask] takes only element-wise functions, "
+        "with numbers and others under that mask; a sum or its kin; and y[mask] = ..."
+    )
+    return HFusionError("the shape of what this mask selects would depend on data", hint=hint)
 
 
 def unsupported(name: str, written: str) -> HFusionError:

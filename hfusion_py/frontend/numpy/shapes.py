@@ -12,7 +12,8 @@ from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import broadcast_shapes, static
-from hfusion_py.frontend.builder.windows import concat, pad
+from hfusion_py.frontend.builder.windows import Run, all_of, assembled, concat, pad
+from hfusion_py.frontend.numpy.indexing import Place
 from hfusion_py.frontend.numpy.scalars import as_size, fixed
 from hfusion_py.frontend.numpy.tracer import Tracer, handles, stand_in, trace_of
 from hfusion_py.frontend.trees import is_sequence
@@ -52,17 +53,24 @@ def _reshape(a: Tracer, shape: Any, order: Any = "C") -> Any:
         sizes = tuple(a.owner.builder.floor_divide(count, known) if n == -1 else n for n in sizes)
     if -1 in sizes or (None not in static((count, product(sizes))) and count != product(sizes)):
         raise HFusionError(f"cannot reshape {a.value.shape} to {given}")
-    value = a.value.reshape(sizes)
-    return a if a.is_scalar and not sizes else a.viewed(value)
+    return a if a.is_scalar and not sizes else a.reshaped(sizes)
 
 
-handles(np.ravel)(lambda a, order="C": _reshape(a, -1, order))
+@handles(np.ravel)
+def _ravel(a: Tracer, order: Any = "C") -> Any:
+    if order != "C":
+        return _ravel(a.T) if order == "F" else _reshape(a, -1, order)
+    return a.reshaped((product(a.value.shape),), needs_dense=True)
 
 
 @handles(np.transpose)
 def _transpose(a: Tracer, axes: Any = None) -> Tracer:
-    value = a.value.transpose(_sample(a).transpose(fixed(axes)).strides)
-    return a if a.is_scalar else a.viewed(value)
+    order = _sample(a).transpose(fixed(axes)).strides
+    if a.is_scalar:
+        return a
+    return a.viewed(
+        lambda old: assembled(old).transpose(order), lambda _, new: new.untranspose(order)
+    )
 
 
 def _permuted(function: Any, a: Tracer, *args: Any, **options: Any) -> Any:
@@ -94,20 +102,24 @@ handles(np.atleast_1d)(lambda a: a if a.ndim else a[None])
 handles(np.atleast_2d)(lambda a: a if a.ndim > 1 else a.reshape(1, a.size))
 
 
+def _stretched(a: Tracer, shape: Shape) -> Tracer:
+    return a.viewed(lambda old: assembled(old).broadcast_to(shape))
+
+
 @handles(np.broadcast_to)
 def _broadcast_to(array: Tracer, shape: Any) -> Tracer:
-    return array.viewed(array.value.broadcast_to(shape_from(shape)))
+    return _stretched(array, shape_from(shape))
 
 
 @handles(np.broadcast_arrays)
 def _broadcast_arrays(*args: Any) -> tuple[Tracer, ...]:
     arrays = list(map(trace_of(args).array, args))
     shape = broadcast_shapes(a.value.shape for a in arrays)
-    return tuple(a.viewed(a.value.broadcast_to(shape)) for a in arrays)
+    return tuple(_stretched(a, shape) for a in arrays)
 
 
 @handles(np.flip)
-def _flip(m: Tracer, axis: Any = None) -> Tracer:
+def _flip(m: Tracer, axis: Any = None) -> Any:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(fixed(axis), m.ndim)
     return m[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(m.ndim))]
 
@@ -152,12 +164,39 @@ def _pad(array: Tracer, pad_width: Any, mode: Any = "constant", constant_values:
 @handles(np.split)
 def _split(ary: Tracer, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     axis, cuts = normalize_axis_index(operator.index(axis), ary.ndim), fixed(indices_or_sections)
-    if np.ndim(cuts) == 0:
-        size = operator.index(ary.shape[axis])
-        if cuts <= 0 or size % cuts:
-            raise HFusionError(f"an axis of size {size} does not split into {cuts} equal parts")
-        cuts = map((size // cuts).__mul__, range(1, cuts))
-    return [ary[_along(axis, slice(*ends))] for ends in pairwise(chain([None], cuts, [None]))]
+    if np.ndim(cuts):
+        return [ary[_along(axis, slice(*ends))] for ends in pairwise(chain([None], cuts, [None]))]
+    builder, window = ary.owner.builder, all_of(ary.value)
+    size, cuts = window[axis].size, operator.index(cuts)
+    fault = f"an axis of size {size} does not split into {cuts} equal parts"
+    if cuts <= 0 or (isinstance(size, int) and size % cuts):
+        raise HFusionError(fault)
+    each, parts = builder.floor_divide(size, cuts), []
+    builder.require(size, each * cuts, fault)
+    for number in range(cuts):
+        window = [*window[:axis], Run(each * number, each), *window[axis + 1 :]]
+        place = Place(window, tuple(run.size for run in window))
+        parts.append(ary.viewed(place.read, place.write))
+    return parts
+
+
+@handles(np.tile)
+def _tile(A: Tracer, reps: Any) -> Tracer:
+    counts = shape_from(reps)
+    rank = max(A.ndim, len(counts))
+    shape, counts = (((1,) * rank + sizes)[len(sizes) :] for sizes in (A.value.shape, counts))
+    spread = A.value.reshape(tuple(chain(*((1, size) for size in shape))))
+    spread = spread.broadcast_to(tuple(chain(*zip(counts, shape, strict=True))))
+    return Tracer(A.owner, spread.reshape(tuple(map(operator.mul, counts, shape))))
+
+
+def _triangle(keeps: Any, m: Tracer, k: Any = 0) -> Any:
+    rows, columns = (np.arange(size, dtype=np.int32, like=m) for size in (m.shape * 2)[-2:])
+    return np.where(keeps(columns - rows[:, None], k), m, np.zeros((), m.dtype))
+
+
+handles(np.tril)(partial(_triangle, operator.le))
+handles(np.triu)(partial(_triangle, operator.ge))
 
 
 @handles(np.repeat)

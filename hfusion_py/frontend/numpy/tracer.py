@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
 from hfusion_py.frontend.builder.types import DType
-from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.builder.values import Value, only_splits
 from hfusion_py.frontend.builder.windows import assembled
-from hfusion_py.frontend.numpy.indexing import indexed, replaced
+from hfusion_py.frontend.numpy.indexing import Place, place_of
 from hfusion_py.frontend.numpy.recipes import astype
 from hfusion_py.frontend.numpy.refusals import check_same_in_torch, needs_value, unsupported
 from hfusion_py.frontend.numpy.scalars import Number, Tape, fixed
+from hfusion_py.frontend.numpy.selections import Selection, unmasked
 from hfusion_py.frontend.specs import as_dtype
 from hfusion_py.frontend.trees import is_sequence, leaves
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 """What traces each numpy function. `np.ufunc` stands for all ufuncs, `operator.pow` for `**`."""
+_TAKE_LIKE = (np.zeros, np.ones, np.empty, np.full, np.arange, np.array, np.asarray, np.asanyarray)
 
 
 def handles(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -46,6 +49,12 @@ class Trace:
         self.value_count, self.value_limit = 0, MAX_OPS
         self.has_torch = False
         """Whether an argument is a torch tensor, whose methods the function may have in mind."""
+        self.written: set[int] = set()
+        """The arguments that the function writes, by their numbers, as are the next two."""
+        self.read_late: set[int] = set()
+        """Those that it reads once it has written another, which they must then not overlap."""
+        self.taken_as_dense: set[int] = set()
+        """Those with a reshape that is a view only if they are contiguous."""
 
     def count_values(self, count: int) -> None:
         self.value_count += count
@@ -75,6 +84,18 @@ class Trace:
         check_plain(operand)
         with np.errstate(all="ignore"):
             return self.tape.constant(np.asarray(fixed(operand), dtype))
+
+    def entry(self, given: Any) -> Any:
+        """An entry of a key, with a `Value` for an array of indices or a traced mask."""
+        if type(given) is not Tracer:
+            if not isinstance(given, list | tuple | range | np.ndarray | Selection):
+                return given
+            given = np.asarray(fixed(given), None if np.size(given) else np.intp)
+            if given.dtype.kind == "b" and given.ndim:
+                return given
+        if given.dtype.kind not in "biu":
+            raise HFusionError(f"the indices must be integers, not {given.dtype}")
+        return self.array(given).value
 
 
 def check_plain(array: object) -> None:
@@ -131,16 +152,35 @@ def _refusal(what: str) -> Any:
     return refuse
 
 
+class View(NamedTuple):
+    """How an array's elements follow from those of the array whose memory it shares."""
+
+    parent: Tracer
+    read: Callable[[Value], Value] | None
+    """None if numpy shares memory in some layouts and copies in others."""
+    write: Callable[[Value, Value], Value] | None
+    """The parent's new value, from its old one and the view's new one."""
+
+
 class Tracer(NDArrayOperatorsMixin):
-    __slots__ = ("_base", "_value", "_version", "is_argument", "is_scalar", "owner")
+    __slots__ = ("_base", "_value", "_version", "_view", "is_dense", "is_scalar", "number", "owner")
 
     def __init__(
-        self, trace: Trace, value: Value, *, is_scalar: bool = False, is_argument: bool = False
+        self,
+        trace: Trace,
+        value: Value,
+        *,
+        is_scalar: bool = False,
+        is_dense: bool = False,
+        number: int | None = None,
     ) -> None:
+        """`is_dense` if numpy's array is certainly in C order. An argument has a `number`."""
         trace.count_values(1)
         self.owner, self._value = trace, value
-        self.is_scalar, self.is_argument = is_scalar, is_argument
+        self.is_scalar, self.is_dense, self.number = is_scalar, is_dense, number
+        self._view: View | None = None
         self._base: Tracer | None = None
+        """The array at the end of the chain of views."""
         self._version = 0
         """How often it has been written; or for a view, how often its base had been."""
 
@@ -154,18 +194,46 @@ class Tracer(NDArrayOperatorsMixin):
         self._value = assembled(self._current())
         return self._value
 
+    @property
+    def _root(self) -> Tracer:
+        return self if self._base is None else self._base
+
     def _current(self) -> Value:
-        if self._base is not None and self._base._version != self._version:
-            hint = "write y = y + ... in place of y += ..., or take the view afterwards"
-            raise HFusionError("this is a view of an array that has since been written", hint=hint)
+        root = self._root
+        if root.number is not None and self.owner.written - {root.number}:
+            self.owner.read_late.add(root.number)
+        if self._view is not None and root._version != self._version:
+            if self._view.read is None:
+                hint = "take the view afterwards, or copy it"
+                message = "this may be a view of an array that has since been written"
+                raise HFusionError(message, hint=hint)
+            self._value = self._view.read(self._view.parent._current())
+            self._version = root._version
         return self._value
 
-    def viewed(self, value: Value) -> Tracer:
+    def viewed(
+        self,
+        read: Callable[[Value], Value],
+        write: Callable[[Value, Value], Value] | None = None,
+        is_certain: bool = True,
+    ) -> Tracer:
         """A tracer that in numpy would, or might, share this one's memory."""
-        view = Tracer(self.owner, value)
+        view = Tracer(self.owner, read(self._current()))
         if not self.is_scalar:
-            view._base = self if self._base is None else self._base
-            view._version = view._base._version
+            view._view = View(self, read, write) if is_certain else View(self, None, None)
+            view._base, view._version = self._root, self._root._version
+        return view
+
+    def reshaped(self, shape: Shape, needs_dense: bool = False) -> Tracer:
+        in_any_layout = not needs_dense and only_splits(self._value.shape, shape)
+        if self.is_dense and not in_any_layout and self._root.number is not None:
+            self.owner.taken_as_dense.add(self._root.number)
+        view = self.viewed(
+            lambda old: assembled(old).reshape(shape),
+            lambda old, new: new.reshape(old.shape),
+            self.is_dense or in_any_layout,
+        )
+        view.is_dense = self.is_dense
         return view
 
     def assign(self, source: Tracer, casting: Any = "unsafe") -> Tracer:
@@ -174,13 +242,20 @@ class Tracer(NDArrayOperatorsMixin):
         return self._write(self.owner.value(source, self.dtype).broadcast_to(self._value.shape))
 
     def _write(self, value: Value) -> Tracer:
-        if self.is_argument or self._base is not None or self.is_scalar:
-            what = "an argument" if self.is_argument else "a scalar" if self.is_scalar else "a view"
-            hint = "write x = x + y in place of x += y and return it, or start with x = x.copy()"
-            if self._base is not None:
-                hint = "write x[i] = x[i] + y in place of x[i] += y, or copy the view first"
-            raise HFusionError(f"cannot write to {what} in place", hint=hint)
-        self._version += value is not self._value
+        if self.is_scalar:
+            raise HFusionError("cannot write to a scalar in place", hint="write x = x + y")
+        if self._view is not None:
+            parent, _, write = self._view
+            if write is None:
+                hint = "write to the array itself, or copy the view first"
+                message = "cannot write through this view: numpy may have copied, or forbids it"
+                raise HFusionError(message, hint=hint)
+            parent._write(write(parent._current(), value))
+            self._version = self._root._version
+        elif value is not self._value:
+            self._version += 1
+            if self.number is not None:
+                self.owner.written.add(self.number)
         self._value = value
         return self
 
@@ -209,11 +284,20 @@ class Tracer(NDArrayOperatorsMixin):
     any, all, round = map(_method, (np.any, np.all, np.round))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     repeat, conj, conjugate = map(_method, (np.repeat, np.real, np.real))
+    cumsum, cumprod, take, dot = map(_method, (np.cumsum, np.cumprod, np.take, np.dot))
+    argsort, argpartition = map(_method, (np.argsort, np.argpartition))
+
+    @_method
+    def sort(self, axis: Any = -1, *args: Any, **options: Any) -> None:
+        self[...] = np.sort(self, operator.index(axis), *args, **options)
 
     def copy(self, order: Any = "C") -> Tracer:
-        return self.astype(self.dtype)
+        return Tracer(self.owner, self.value, is_scalar=self.is_scalar, is_dense=order == "C")
 
-    __copy__ = __deepcopy__ = copy
+    def __copy__(self, memo: Any = None) -> Tracer:
+        return self.copy("K")
+
+    __deepcopy__ = __copy__
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out)
@@ -227,13 +311,17 @@ class Tracer(NDArrayOperatorsMixin):
 
     def view(self, dtype: Any = None) -> Tracer:
         dtype = self.dtype if dtype is None else as_dtype(dtype)
-        value = self.value
         if dtype.itemsize != self.itemsize or (dtype.kind == "b" and dtype != self.dtype):
             hint = "use a type of the same width, or convert the values with astype"
             raise HFusionError(f"cannot read the bits of {self.dtype} as {dtype}", hint=hint)
         if self.dtype.kind == "b" and dtype != self.dtype:
-            value = value.convert(np.dtype(np.int8))
-        return (self.owner.result if self.is_scalar else self.viewed)(value.bitcast(dtype))
+            return self._reinterpreted(lambda old: old.convert(dtype))
+        return self._reinterpreted(
+            lambda old: old.bitcast(dtype), lambda old, new: new.bitcast(old.dtype)
+        )
+
+    def _reinterpreted(self, read: Callable[[Value], Value], *write: Any) -> Tracer:
+        return self.owner.result(read(self.value)) if self.is_scalar else self.viewed(read, *write)
 
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
@@ -248,23 +336,35 @@ class Tracer(NDArrayOperatorsMixin):
     def fill(self, number: Any) -> None:
         self[...] = number
 
-    def __getitem__(self, key: Any) -> Tracer:
-        part = indexed(self._current(), key)
-        is_element = not part.shape and not any(entry is Ellipsis for entry in leaves(key))
-        return self.owner.result(part) if is_element else self.viewed(part)
+    def place(self, key: Any, keeps_masks: bool = False) -> Place:
+        """A constant mask means its positions, unless `keeps_masks`."""
+        entries = list(map(self.owner.entry, key if type(key) is tuple else [key]))
+        if keeps_masks and len(entries) == 1 and type(entries[0]) is np.ndarray:
+            entries = [self.owner.array(entries[0]).value]
+        return place_of(self._value, entries, self.owner.tape.constant)
+
+    def __getitem__(self, key: Any) -> Any:
+        place, entries = self.place(key), key if type(key) is tuple else (key,)
+        if place.mask is not None:
+            return Selection(Tracer(self.owner, place.read(self._current())), place.mask)
+        if not place.shape and not any(entry is Ellipsis for entry in entries):
+            return self.owner.result(place.read(self._current()))
+        if any(isinstance(entry, np.ndarray | list | tuple | range) for entry in entries):
+            return Tracer(self.owner, place.read(self._current()))
+        return self.viewed(place.read, place.write)
 
     def __setitem__(self, key: Any, source: Any) -> None:
-        part = self.owner.value(source, self.dtype)
-        if issubclass(type(key), Tracer | np.ndarray) and key.dtype.kind == "b" and not part.shape:
-            mask = self.owner.value(key, key.dtype)
-            mask = mask.reshape(mask.shape + (1,) * (self.ndim - key.ndim))
-            whole = mask.select(part, self.value)
-            if any(a == 1 != b for a, b in zip(mask.shape[: key.ndim], whole.shape, strict=False)):
-                raise HFusionError(f"a mask of shape {key.shape} does not fit {self.shape}")
+        is_plain = type(source) is not Selection and not np.ndim(source)
+        place, view = self.place(key, is_plain), source._view if type(source) is Tracer else None
+        if view and view.parent is self and getattr(view.write, "__self__", None) == place:
+            return  # The last step of `y[1:] += a`, which has written through the view.
+        if place.mask is None:
+            part = self.owner.value(source, self.dtype)
         else:
-            whole = replaced(self._current(), key, part)
+            part = self.owner.value(unmasked(place.mask, source), self.dtype)
+            part = place.mask.value.select(part, place.read(self._current()))
         self.owner.count_values(1)
-        self._write(whole.broadcast_to(self._value.shape))
+        self._write(place.write(self._current(), part).broadcast_to(self._value.shape))
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -276,6 +376,8 @@ class Tracer(NDArrayOperatorsMixin):
         return map(self.__getitem__, range(len(self)))
 
     def __pow__(self, exponent: Any) -> Any:
+        if type(exponent) is Selection:
+            return NotImplemented
         return HANDLERS[operator.pow](self, exponent)
 
     def __rpow__(self, base: Any) -> Any:
@@ -303,9 +405,15 @@ class Tracer(NDArrayOperatorsMixin):
         return repr(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(type(operand) is Selection for operand in inputs):
+            return NotImplemented
         return HANDLERS[np.ufunc](ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if Selection in types:
+            return NotImplemented
+        if function in _TAKE_LIKE:
+            options = {**options, "like": self}
         name = function.__name__
         written = f"{function.__module__.replace('numpy', 'np')}.{name}"
         if function not in HANDLERS:
@@ -328,7 +436,11 @@ def deliver(result: Tracer, out: Any, casting: Any = "same_kind") -> Tracer:
     """`result`, by way of a function's `out=`."""
     if out is None:
         return result
-    if type(out) is not Tracer:
-        hint = "write y = y + x in place of y += x, or make y with np.zeros_like(x)"
+    return written(out).assign(result, casting)
+
+
+def written(array: Any) -> Tracer:
+    if type(array) is not Tracer:
+        hint = "make it with np.zeros_like(x) or np.zeros(shape, like=x), or write y = y + x"
         raise HFusionError("cannot write a traced value into a numpy array", hint=hint)
-    return out.assign(result, casting)
+    return array

@@ -18,9 +18,10 @@ from hfusion_py.frontend.builder.function import stray_value
 from hfusion_py.frontend.builder.types import DType
 from hfusion_py.frontend.builder.values import Value, argument
 from hfusion_py.frontend.captures import unchanged
-from hfusion_py.frontend.numpy import functions, ufuncs  # noqa: F401  (they fill HANDLERS)
-from hfusion_py.frontend.numpy.refusals import is_torchs
+from hfusion_py.frontend.numpy import creation, functions, ufuncs  # noqa: F401  (they fill HANDLERS)
+from hfusion_py.frontend.numpy.refusals import depends_on_data, is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
+from hfusion_py.frontend.numpy.selections import Selection
 from hfusion_py.frontend.numpy.tracer import Trace, Tracer, check_plain
 from hfusion_py.frontend.specs import Spec, as_dtype, is_written_spec
 from hfusion_py.frontend.trees import leaves, map_leaves
@@ -43,6 +44,13 @@ class Output:
 @dataclass(frozen=True)
 class Slot:
     """Marks where a number from the tape goes."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Written:
+    """Marks where an argument goes that the function both writes and returns."""
 
     number: int
 
@@ -97,6 +105,9 @@ class Tracing:
         self._choices, self._home = choices, places.definition_of(function)
         self._is_running, self._places = False, count()
         self._results, self.outputs, self.numbers = list[Value](), list[Output](), list[Number]()
+        self._arguments: list[tuple[Tracer, Value, Spec]] = []
+        self.names: list[str] = []
+        """Of the arguments that are arrays."""
         self.trace = trace = Trace(self._locate, standalone=choices is not None)
         token = ACTIVE.set(trace)
         try:
@@ -112,10 +123,19 @@ class Tracing:
                 self._is_running = False
                 self.returned = map_leaves(self._output, returned)
                 results = [value.tensor for value in (*self._results, *trace.checks)]
+                self._write_back()
                 self.module = trace.builder.finish(getattr(function, "__name__", ""), results)
         finally:
             trace.builder.is_open = False
             ACTIVE.reset(token)
+
+    def _write_back(self) -> None:
+        trace = self.trace
+        read_late = set(trace.read_late)
+        for number in sorted(trace.written):
+            tracer, given, spec = self._arguments[number]
+            trace.builder.update(given.ssa, tracer.value.tensor, spec.strides)
+        trace.read_late = read_late
 
     def _locate(self) -> Location:
         return (PLACE.get() or places.current_place()) if self._is_running else self._home
@@ -137,11 +157,20 @@ class Tracing:
             raise HFusionError("a Spec has no data to run on", hint="give it to .trace(...)")
         elif (array := as_array(given)) is not None:
             self.trace.has_torch |= is_torchs(given)
-            spec = Spec(array.dtype, None if isinstance(array, np.generic) else array.shape)
+            spec = Spec.of(array)
         else:
             return given
         value = argument(self.trace.builder, spec.dtype, spec.shape, name)
-        return Tracer(self.trace, value, is_scalar=spec.shape is None, is_argument=True)
+        tracer = Tracer(
+            self.trace,
+            value,
+            is_scalar=spec.shape is None,
+            is_dense=spec.strides is None,
+            number=len(self.names),
+        )
+        self._arguments.append((tracer, value, spec))
+        self.names.append(name)
+        return tracer
 
     def _number(self, name: str, given: float) -> Any:
         value = None
@@ -158,6 +187,10 @@ class Tracing:
         standalone = self._choices is not None
         if type(leaf) is Number and not standalone:
             return Slot(leaf.slot)
+        if type(leaf) is Selection:
+            raise depends_on_data()
+        if type(leaf) is Tracer and leaf.number in self.trace.written and not standalone:
+            return Written(leaf.number)
         kinds = Tracer | np.ndarray
         if isinstance(leaf, kinds | int | float | np.generic if standalone else kinds):
             array = self.trace.array(leaf)

@@ -10,6 +10,8 @@ import numpy as np
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import BOOL, DType
 from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.numpy.lookups import ufunc_at
+from hfusion_py.frontend.numpy.ordering import accumulate
 from hfusion_py.frontend.numpy.recipes import RECIPES, SCIPY_RECIPES, Recipe
 from hfusion_py.frontend.numpy.reductions import reduce_ufunc
 from hfusion_py.frontend.numpy.refusals import unsupported
@@ -25,6 +27,10 @@ from hfusion_py.frontend.numpy.tracer import (
 )
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_ALONG_AN_AXIS: dict[str, Callable[..., Tracer]] = {
+    "reduce": reduce_ufunc,
+    "accumulate": accumulate,
+}
 _SPECIAL_EXPONENTS = (2, 0.5, 1, -1)
 
 
@@ -32,9 +38,12 @@ _SPECIAL_EXPONENTS = (2, 0.5, 1, -1)
 def _ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
     trace = trace_of(inputs, options)
-    if method == "reduce":
+    if method in _ALONG_AN_AXIS:
         (out,) = options.pop("out", (None,))
-        return reduce_ufunc(ufunc, trace.array(inputs[0]), **{"axis": 0, **options}, out=out)
+        options = {"axis": 0, **options, "out": out}
+        return _ALONG_AN_AXIS[method](ufunc, trace.array(inputs[0]), **options)
+    if method == "at":
+        return ufunc_at(ufunc, *inputs)
     if method == "outer":
         first, second = map(trace.array, inputs)
         return ufunc(first[(..., *[None] * second.ndim)], second, **options)
