@@ -17,7 +17,7 @@ from hfusion_py.frontend.jit import Jitted
 from hfusion_py.frontend.numpy.recipes import RECIPES
 from hfusion_py.frontend.numpy.refusals import unsupported
 from hfusion_py.frontend.numpy.scalars import Number
-from hfusion_py.frontend.numpy.tracer import HANDLERS, Tracer
+from hfusion_py.frontend.numpy.tracer import HANDLERS, TAKE_LIKE, Tracer
 from hfusion_py.frontend.numpy.tracing import ACTIVE, PLACE, trace_module
 from hfusion_py.frontend.places import MISUSE, explained
 from hfusion_py.frontend.specs import DTYPES, Spec
@@ -49,7 +49,10 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_TRACEABLE = {id(f) for f in (*HANDLERS, *(getattr(np, name) for name in RECIPES))} - {id(np.ufunc)}
+_TRACEABLE = {
+    id(f) for f in (*HANDLERS, *(getattr(np, name) for name in (*RECIPES, "matmul", "vecdot")))
+}
+_TRACEABLE -= {id(f) for f in (np.ufunc, *TAKE_LIKE)}
 _NUMPY: dict[str, Any] = {
     **{name: value for name, value in vars(np).items() if id(value) in _TRACEABLE},
     **DTYPES,

@@ -64,7 +64,7 @@ def test_out():
         ("x + y", (1, 5), "unknown name 'y'"),
         ("t = x\ny = tanhh(t)", (2, 5), "did you mean 'tanh'"),
         ("alpah * x", (1, 1), "did you mean 'alpha'"),
-        ("1 + sort(x)", (1, 5), "not supported"),
+        ("1 + unique(x)", (1, 5), "not supported"),
         ("x if p else n", (1, 3), "where(condition"),
         ("x > 0 and n", (1, 7), "(a) & (b)"),
         ("x > 0 & x < 1", (1, 11), "with the brackets"),

@@ -24,7 +24,19 @@ READS = {
     "partition": lambda x, i: (np.partition(x, 2, 1)[:, 2], x.argpartition(-1)[..., -1]),
     "tile": lambda x, i: (np.tile(x, 2), np.tile(i, (2, 1, 3)), np.tril(x), np.triu(x, 1)),
     "halves": lambda x, i: (np.multiply(*np.split(x, 2)), np.concatenate(np.split(x, 4)[::-1])),
-    "made": lambda x, i: (np.ones(x.shape, like=x), np.array([x[0], x[1]], "i4", like=x)),
+    "made": lambda x, i: (
+        np.ones(x.shape, like=x),
+        np.zeros(2, like=x),
+        np.array([x[0], x[1]], "i4", like=x),
+    ),
+    "matmul": lambda x, i: (x @ i.T, x.mT @ x, x[:, None] @ x.mT, x[0, 0] @ x.mT, x @ x[0, 0]),
+    "dot": lambda x, i: (x.dot(x.mT), np.inner(i, x), np.vecdot(x, x[0]), (i > 0) @ (i < 0).T),
+    "tensordot": lambda x, i: (
+        np.tensordot(x, x, ([0, 2], [0, 2])),
+        np.dot(x, 2),
+        np.vdot(x, x) * i,
+    ),
+    "einsum": lambda x, i: (np.einsum("abc,kc,ade->kd", x, i, x), np.einsum("...c,kc", x, i)),
     "selected": lambda x, i: (
         x[x > 0].sum() + (x[x > 0] * x[x > 0]).max() + x[x[:, 0, 0] < 9].min() * i
     ),
@@ -36,7 +48,7 @@ def rows(x, i):
 
 
 def pairs(x, i):
-    x[i, :, i[0]] = np.arange(5)
+    x[i, :, i[0]] = x[0, :, 0]
 
 
 def gathered(x, i):
@@ -80,7 +92,7 @@ def masked(x, i):
 
 
 def made(x, i):
-    y = np.zeros((x.shape[0], 3), np.float32, like=x)
+    y = np.zeros_like(x, shape=(x.shape[0], 3))
     y[i[0]] = x[0, :3]
     y[1:] += x[1:, 0]
     x.sort(1)

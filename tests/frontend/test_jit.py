@@ -212,7 +212,7 @@ def test_ops_carry_their_line():
         (lambda x: np.unique(x), "np.unique is not supported"),
         (lambda x: x.searchsorted(1), "outside the traced function"),
         (lambda x: np.subtract.accumulate(x), "np.subtract.accumulate"),
-        (lambda x: x @ x.T, "broadcast and sum"),
+        (lambda x: x @ x, "cannot multiply"),
         (lambda x: x[x > 0], "np.where(mask"),
         (lambda x: x[x > 0] + x[x > 1], "would depend on data"),
         (lambda x: x[x > 0] + x[0], "would depend on data"),

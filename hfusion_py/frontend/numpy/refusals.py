@@ -26,11 +26,8 @@ _NEEDS_VALUE = {
     ),
 }
 
-_PRODUCT = "for small sizes, broadcast and sum: (a[:, :, None] * b).sum(axis=1)"
 _SELECTION = "keep the shape with np.where(condition, a, b)"
 _INSTEAD = {
-    **dict.fromkeys(("matmul", "dot", "einsum", "tensordot"), _PRODUCT),
-    **dict.fromkeys(("inner", "vdot", "vecdot"), "write (a * b).sum(axis=-1)"),
     **dict.fromkeys(("nonzero", "argwhere", "extract", "compress", "piecewise"), _SELECTION),
     **dict.fromkeys(("putmask", "place", "choose"), _SELECTION),
     **dict.fromkeys(("allclose", "array_equal"), "write np.isclose(a, b).all() or (a == b).all()"),

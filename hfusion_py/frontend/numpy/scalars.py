@@ -116,7 +116,10 @@ class Tape:
     def fix(self, number: Number) -> Any:
         """The number's value, which the trace then holds for."""
         if _SIZE in number.sources:
-            hint = "trace with a static size, or keep to arithmetic and np.where on it"
+            hint = (
+                "trace with a static size, or keep to arithmetic and np.where on it; make arrays "
+                "with np.zeros_like(x, shape=...) and np.arange(n, like=x)"
+            )
             raise HFusionError("this needs the value of a dynamic size", hint=hint)
         self.fixed |= number.sources
         self.record(_expect, number, repr(number.example))

@@ -27,7 +27,7 @@ from hfusion_py.frontend.trees import is_sequence, leaves
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 """What traces each numpy function. `np.ufunc` stands for all ufuncs, `operator.pow` for `**`."""
-_TAKE_LIKE = (np.zeros, np.ones, np.empty, np.full, np.arange, np.array, np.asarray, np.asanyarray)
+TAKE_LIKE = (np.zeros, np.ones, np.empty, np.full, np.arange, np.array, np.asarray, np.asanyarray)
 
 
 def handles(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -412,8 +412,8 @@ class Tracer(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if Selection in types:
             return NotImplemented
-        if function in _TAKE_LIKE:
-            options = {**options, "like": self}
+        if function in TAKE_LIKE:
+            options = {key: one for key, one in options.items() if key != "device"} | {"like": self}
         name = function.__name__
         written = f"{function.__module__.replace('numpy', 'np')}.{name}"
         if function not in HANDLERS:

@@ -12,6 +12,7 @@ from hfusion_py.frontend.builder.types import BOOL, DType
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.numpy.lookups import ufunc_at
 from hfusion_py.frontend.numpy.ordering import accumulate
+from hfusion_py.frontend.numpy.products import generalized
 from hfusion_py.frontend.numpy.recipes import RECIPES, SCIPY_RECIPES, Recipe
 from hfusion_py.frontend.numpy.reductions import reduce_ufunc
 from hfusion_py.frontend.numpy.refusals import unsupported
@@ -49,6 +50,8 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[st
         return ufunc(first[(..., *[None] * second.ndim)], second, **options)
     if method != "__call__":
         raise unsupported(method, f"np.{name}.{method}")
+    if ufunc in (np.matmul, np.vecdot):
+        return generalized(ufunc, *inputs, **options)
     return _call(trace, ufunc, inputs, **options)
 
 
