@@ -161,10 +161,7 @@ def profile(
         chip = _chip_for(module, target)
         apply_passes(module, pipeline_for(chip.name))
         executable = ProfiledFunction(module, function, chip)
-    recipe = module, function.sym_name.data, "ascendc-sim", chip.name, 1
-    Program(function, executable, partial(copy_into, threads=1), lambda: (_recompile, recipe))(
-        *args
-    )
+    Program(function, "ascendc-sim", executable, partial(copy_into, threads=1))(*args)
     return executable.profile
 
 

@@ -61,7 +61,7 @@ class Program:
         backend: str,
         executable: Executable,
         copy: Copy,
-        recipe: Callable[[], tuple[Callable[..., Program], tuple[Any, ...]]],
+        recipe: Callable[[], tuple[Callable[..., Program], tuple[Any, ...]]] | None = None,
     ) -> None:
         self._name, self.backend = function.sym_name.data, backend
         self._inputs, self._results = parameters_of(function)
@@ -75,6 +75,7 @@ class Program:
         return f"<program @{self._name}({inputs}) -> ({results})>"
 
     def __reduce__(self) -> tuple[Callable[..., Program], tuple[Any, ...]]:
+        assert self._recipe is not None
         return self._recipe()
 
     def __call__(self, *args: Any, out: Any = None) -> Any:

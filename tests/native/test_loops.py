@@ -231,3 +231,30 @@ def test_random_programs_in_the_forms_that_large_sizes_take(cpu, long_kernel, mo
         program = RandomProgram(Random(f"{cpu} {long_kernel} {number}"), steps=16)
         expected = program.outcome(hf.compile(program.text, backend="reference"))
         program.assert_same(hf.compile(program.text, backend="native", threads=3), expected)
+
+
+def traced(function, *specs):
+    return hf.compile(hf.jit(function).trace(*specs), backend="native")
+
+
+def test_batches_of_short_rows(cpu):
+    def rows(x, scale):
+        top = x.max(1) * np.sqrt(scale)
+        steps = (x - top[:, None]) / 2 + 1
+        return steps * steps.sum(1, keepdims=True), top, top > 3
+
+    program = traced(rows, "f32[?, ?]", "f32[?]")
+    for shape in (4, 3), (37, 8), (33, 17), (101, 128), (700, 256):
+        args = whole_numbers(shape), whole_numbers(shape[:1]) ** 2
+        check(program, args, *rows(*args))
+
+
+@pytest.mark.parametrize(("count", "element"), [(2, "f16"), (3, "f32"), (4, "i8")])
+def test_interleaved_loads_and_stores(cpu, count, element):
+    def rotate(x):
+        return np.stack([x[..., (n + 1) % count] * (n + 1) for n in range(count)], -1)
+
+    program = traced(rotate, f"{element}[?, {count}]")
+    for rows in 1, 5, 64, 1003:
+        x = whole_numbers((rows, count), element)
+        check(program, [x], rotate(x))

@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -101,3 +102,12 @@ def test_without_llvmlite_auto_is_numpy_and_native_says_how_to_install_it():
     assert run.stdout == "numpy\n"
     assert "HFusionError" in run.stderr
     assert "pip install 'hfusion-py[native]'" in run.stderr
+
+
+def test_many_short_launches_on_more_threads_than_cores_lose_no_task():
+    program = hf.compile(hf.jit(lambda x: x * x + 1).trace("i32[?]"), backend="native", threads=7)
+    x = np.arange(1 << 19, dtype=np.int32)
+    for turn in range(300):
+        out = np.zeros_like(x)
+        assert np.array_equal(program(x, out=out), x * x + 1)
+        time.sleep(0.001 * (turn % 3 == 0))  # Long enough for the helpers to fall asleep.

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.stages import Stage
 from hfusion_py.backends.native import casts, maps, memory, reductions
+from hfusion_py.backends.native.batches import Batch
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.indexed import Indexer
 from hfusion_py.backends.native.ir import Module, Type, Value, select
@@ -76,7 +77,11 @@ class _Writer:
 
     def task(self) -> None:
         outer = [axis for axis in self.stages.parallel if axis != self.last]
-        self._nest(outer, self.stages.views, self._stages, [])
+        if self.variant.batches_rows:
+            batches = partial(self.walk.in_parts, -2, self.code.index(self.lanes), self._batch)
+            self.walk.nest(outer[:-1], batches, [])
+        else:
+            self._nest(outer, self.stages.views, self._stages, [])
 
     def _nest(
         self, axes: list[int], ops: Collection[Operation], inner: LoopBody, carried: Carried
@@ -98,6 +103,40 @@ class _Writer:
             else:
                 write()
             previous = stage if stage.sweep else None
+        return carried
+
+    def _batch(self, carried: Carried) -> Carried:
+        batch, walk = Batch(self.code), self.walk
+
+        def operands(ops: Sequence[Operation]) -> list[SSAValue]:
+            return [value for op in ops for value in op.operands]
+
+        def across_rows(ops: Sequence[Operation]) -> None:
+            walk.across_rows()
+            self.values |= batch.take(operands(ops))
+            self._run(ops)
+            for op in ops:
+                if op.results and not isinstance(op, vec.ConstantOp):
+                    batch.put(op.results[0], self.values[op.results[0]])
+
+        def one_row(stage: Stage, carried: Carried) -> Carried:
+            self.values |= batch.take(operands(stage.ops), row := walk.within_box(-2))
+            if stage.sweep is None:
+                return self._row(stage.ops, self._run, [])
+            self._sweep(stage)
+            self._finish(stage)
+            for result in stage.sweep.results:
+                batch.put_row(result, row, self.values[result])
+            return carried
+
+        for sweep, ops in self.stages.all:
+            if sweep is None:
+                across_rows([op for op in ops if op not in self.stages.along_columns])
+                ops = [op for op in ops if op in self.stages.along_columns]
+            for result in sweep.results if sweep else ():
+                batch.put(result, self.code.constant(self._type(result), 0))
+            if ops:
+                walk.nest([-2], partial(one_row, Stage(sweep, ops)), [])
         return carried
 
     # Stages
@@ -252,7 +291,10 @@ class _Writer:
         address = self.frame.slot(slot)
         if self.in_scratch and self.stages.reduces_columns:
             return address
-        return address.offset(self.walk.within_box(-1) + MOST_LANES, max(type.bits // 8, 1))
+        position = self.walk.within_box(-1) + MOST_LANES
+        if self.variant.batches_rows:
+            position += self.walk.within_box(-2) * (self.frame.box[-1][1] + self.lanes)
+        return address.offset(position, max(type.bits // 8, 1))
 
     def _save(self, slot: Value | int, value: Value) -> None:
         memory.store(self._place(slot, value.type), value, self.code.index(1), None)
@@ -339,7 +381,21 @@ class _Writer:
         address, step = self._reach(op)
         return self.walk.guarded(lambda mask: [memory.load(address, type, step, mask)])[0]
 
+    def _store_interleaved(self, group: Sequence[vec.StoreOp]) -> None:
+        address, values = self.walk.address(group[0]), [self._value(op.value) for op in group]
+
+        def write(mask: Value | None) -> Carried:
+            memory.store_interleaved(address, values, mask)
+            return []
+
+        self.walk.guarded(write)
+
     def _store(self, op: vec.StoreOp) -> None:
+        group = self.stages.interleaved.get(op)
+        if group and op not in self.transposer.blocks:
+            if not any(op.is_before_in_block(other) for other in group):
+                self._store_interleaved(group)
+            return
         (address, step), value = self._reach(op), self._value(op.value)
         if op.combiner is not None:
             old = self._load(op, value.type)

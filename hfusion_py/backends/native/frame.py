@@ -1,35 +1,31 @@
 """How Python calls a kernel's function, and how that function finds its arguments and tasks."""
 
-import ctypes
 from array import array
 from collections.abc import Callable, Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
 
 from hfusion_py.backends.native import casts, memory
-from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value, select
+from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
 from hfusion_py.dialect import vec
 from hfusion_py.lowering.cpu.schedule import Schedule, Variant
 from hfusion_py.lowering.cpu.streams import Stages
 from hfusion_py.targets.cpu import CACHE_LINE
 
 ENTRY = "run"
-SIGNATURE = ctypes.CFUNCTYPE(
-    None, ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_int64
-)
-"""The tuple of arrays, the plan, the workspace array and the thread's number; without the GIL.
+"""It is a `pool.TASKS`, whose data are the tuple of arrays, the plan and the workspace array.
 
-The workspace has a cache line for each thread, which must be zero; each thread's blocks; and a
-region for each thread, or for each tile if threads share them.
+The workspace has each thread's blocks, and then a region for each thread, or for each tile if
+threads share them.
 """
 
 _FIELDS = (
-    *("stage", "threads", "shares", "pieces"),
+    *("stage", "shares", "pieces"),
     *("all_threads", "slot_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
     *("blocks", "block_rows", "block_columns", "pitch", "block_bytes"),
 )
-"""A plan's first words. Then come the extents, the counts, the indices, the size of each
-argument's private copies, and the threads' tasks."""
+"""A plan's first words. Then come the extents, the counts, the indices, and the size of
+each argument's private copies."""
 
 # Asking Python for an array's address costs more than a small kernel. numpy's ABI fixes its place.
 _ARRAY_DATA = object.__basicsize__
@@ -37,20 +33,19 @@ _TUPLE_ITEMS = tuple.__basicsize__
 
 
 def plan(
-    schedule: Schedule, indices: Sequence[int], threads: int, stage: int, workers: int, shares: int
+    schedule: Schedule, indices: Sequence[int], threads: int, stage: int, shares: int
 ) -> bytes:
-    """`workers` of the launch's threads run this stage, in which each tile is `shares` tasks."""
-    words = [stage, workers, shares, schedule.pieces, threads]
+    """For one stage, in which each tile is `shares` tasks."""
+    words = [stage, shares, schedule.pieces, threads]
     words += [schedule.slot_bytes, schedule.region_bytes, *schedule.ahead, *schedule.block]
     words += [*schedule.extents, *schedule.counts, *indices, *schedule.copy_bytes]
-    words += [schedule.tiles * shares * number // workers for number in range(workers + 1)]
     return array("q", words).tobytes()
 
 
 def workspace_bytes(schedule: Schedule, threads: int) -> int:
     regions = schedule.tiles if schedule.variant.is_split else threads
     blocks = threads * schedule.block.views * schedule.block.bytes
-    return (threads + 1) * CACHE_LINE + blocks + regions * schedule.region_bytes
+    return CACHE_LINE + blocks + regions * schedule.region_bytes
 
 
 class CallFrame:
@@ -61,9 +56,9 @@ class CallFrame:
     _region: Value
 
     def __init__(self, module: Module, stages: Stages, variant: Variant) -> None:
-        self.code = code = Function(module, ENTRY, [POINTER, POINTER, POINTER, INDEX])
+        self.code = code = Function(module, ENTRY, [*[POINTER] * 3, *[INDEX] * 3])
         self._stages, self._variant = stages, variant
-        arrays, self._unread, workspace, self._thread = code.arguments
+        arrays, self._unread, workspace, self._thread, *self._tasks = code.arguments
         self._workspace = workspace.offset(_ARRAY_DATA).load(POINTER)
         self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
         self._extents, self._counts = self._read(len(stages.sizes)), self._read(len(stages.sizes))
@@ -112,31 +107,13 @@ class CallFrame:
         )
 
     def take_tasks(self, write_task: Callable[[], None]) -> None:
-        """Each thread has a stretch of the tasks, and helps with the others' when it is done.
-
-        So two threads seldom fault in the same page of a fresh output.
-        """
-        code, threads = self.code, self.field("threads")
-        private = code.emit(POINTER, "alloca i64")
-        private.store(code.index(0))
-
-        def stretch(turn: Value, _: list[Value]) -> list[Value]:
-            owner = select(turn < threads, turn, turn - threads)
-            first, end = (self._unread.offset(owner + n, 8).load(INDEX) for n in (0, 1))
-            counter = select(threads > 1, self._workspace.offset(owner * CACHE_LINE), private)
-
-            def claim() -> Value:
-                return first + code.emit(INDEX, f"atomicrmw add {counter}, i64 1 monotonic")
-
-            def run(state: list[Value]) -> list[Value]:
-                self._locate(state[0])
-                write_task()
-                return [claim()]
-
-            code.repeat([claim()], lambda state: state[0] < end, run)
+        def task(number: Value, _: list[Value]) -> list[Value]:
+            self._locate(number)
+            write_task()
             return []
 
-        code.loop(self._thread, self._thread + threads, stretch)
+        code = self.code
+        code.loop(self._tasks[0], self._tasks[1], task)
         if self._variant.bypasses_cache:
             code.do("fence seq_cst")
 
@@ -146,7 +123,7 @@ class CallFrame:
         if variant.is_split:
             tile, self.piece = task / self.field("shares"), task % self.field("shares")
         threads = self.field("all_threads")
-        scratch = self._workspace.offset((threads + 1) * CACHE_LINE)
+        scratch = self._workspace.offset(CACHE_LINE)
         aligned = code.call("llvm.ptrmask.p0.i64", POINTER, scratch, code.index(-CACHE_LINE))
         region = tile if variant.is_split else self._thread
         blocks_bytes = self.field("blocks") * self.field("block_bytes")

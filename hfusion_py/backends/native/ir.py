@@ -199,13 +199,16 @@ class Function:
         self.module, self.cpu, self.name = module, module.cpu, name
         self.arguments = [Value(self, type, f"%a{n}") for n, type in enumerate(parameters)]
         self.result: Value | None = None
-        self._lines, self._block = ["start:"], "start"
+        self._lines, self._block = [""], "start"
+        self._stack: list[str] = []
         module.functions[name] = self
 
     def __str__(self) -> str:
         returns = f"internal {self.result.type}" if self.result else "void"
         head = f"define {returns} @{self.name}({', '.join(map(str, self.arguments))}) #0 {{"
-        return "\n".join([head, *self._lines, f"ret {self.result or 'void'}", "}"])
+        return "\n".join(
+            [head, "start:", *self._stack, *self._lines, f"ret {self.result or 'void'}", "}"]
+        )
 
     @property
     def is_short(self) -> bool:
@@ -230,6 +233,12 @@ class Function:
 
     def index(self, number: Operand) -> Value:
         return number if isinstance(number, Value) else self.constant(INDEX, number)
+
+    def reserve(self, type: Type) -> Value:
+        """The address of room on the stack, which lasts for the whole call."""
+        name = f"%s{len(self._stack)}"
+        self._stack.append(f"{name} = alloca {type}")
+        return Value(self, POINTER, name)
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)

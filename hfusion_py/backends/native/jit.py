@@ -60,21 +60,22 @@ def _unload(library: Any, linker: Any) -> None:
 
 
 class MachineCode:
-    """One function of a module, loaded for as long as this object lives."""
+    """Functions of a module, loaded for as long as this object lives."""
 
-    def __init__(self, module: Module, name: str) -> None:
+    def __init__(self, module: Module, *names: str) -> None:
         with _lock():
             # A context of its own, since a context never frees its constants.
             with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as ir:
                 ir.verify()
                 image = _machine(module.cpu).emit_object(ir)
             builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+            for name in names:
+                builder.export_symbol(name)
             try:
-                library = builder.export_symbol(name).link(
-                    _linker(), f"hfusion{next(_library_numbers)}"
-                )
+                library = builder.link(_linker(), f"hfusion{next(_library_numbers)}")
             except RuntimeError as error:
                 message = f"the native backend cannot load its code: {error}"
                 raise HFusionError(message, hint="use the numpy backend") from None
-        self.address: int = library[name]
+        self.addresses: dict[str, int] = {name: library[name] for name in names}
+        self.address = self.addresses[names[0]]
         weakref.finalize(self, _unload, library, _linker()).atexit = False

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from hfusion_py.backends.native import frame
+from hfusion_py.backends.native import frame, pool
 from hfusion_py.backends.native.codegen import write_kernel
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
 from hfusion_py.dialect import vec
@@ -15,10 +15,8 @@ from hfusion_py.lowering.cpu.schedule import Schedule, Variant, is_short, schedu
 from hfusion_py.lowering.cpu.streams import Stages
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Bind, Run, bad_index
-from hfusion_py.runtime.pool import run_tasks
-from hfusion_py.targets.cpu import CACHE_LINE
 
-_WORK_PER_THREAD = 3 << 19
+_WORK_PER_THREAD = 1 << 18
 """Points times the cost of one: with less, waking a thread takes longer than it saves."""
 _MOST_SCRATCH = 24 << 20
 """For all threads together."""
@@ -46,9 +44,8 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
             code = built[stages, chosen.variant] = MachineCode(module, frame.ENTRY)
         useful = prod(chosen.sizes) * stages.cost // _WORK_PER_THREAD
         shared = frame.workspace_bytes(chosen, 0)
-        useful = min(
-            useful, (_MOST_SCRATCH - shared) // (frame.workspace_bytes(chosen, 1) - shared)
-        )
+        each = max(frame.workspace_bytes(chosen, 1) - shared, 1)
+        useful = min(useful, (_MOST_SCRATCH - shared) // each)
         workers = max(min(threads, useful, chosen.tiles * chosen.pieces), 1)
         run: Run = _Launch(code, stages, chosen, indices, workers).run
         if stages.checks:
@@ -86,7 +83,7 @@ class _Launch:
         indices: Sequence[int],
         threads: int,
     ) -> None:
-        self._code, self._entry = code, frame.SIGNATURE(code.address)
+        self._code, self._entry = code, pool.TASKS(code.address)
         runs = [(0, threads, 1)]
         if chosen.variant.is_split:
             runs = [
@@ -95,20 +92,19 @@ class _Launch:
                 if stage.ops or number
             ]
         self._plans = [
-            (frame.plan(chosen, indices, threads, stage, workers, shares), workers)
+            (frame.plan(chosen, indices, threads, stage, shares), workers, chosen.tiles * shares)
             for stage, workers, shares in runs
         ]
         self._workspace_bytes = frame.workspace_bytes(chosen, threads)
-        needs_none = threads == 1 and not (chosen.region_bytes or chosen.block.views)
+        needs_none = not (chosen.region_bytes or chosen.block.views)
         self._unused = np.empty(0, np.uint8) if needs_none else None
 
     def run(self, *arrays: Array) -> None:
         workspace = self._unused
         if workspace is None:
             workspace = np.empty(self._workspace_bytes, np.uint8)
-        for plan, workers in self._plans:
+        for plan, workers, tasks in self._plans:
             if workers == 1:
-                self._entry(arrays, plan, workspace, 0)
+                self._entry(arrays, plan, workspace, 0, 0, tasks)
             else:
-                workspace[: workers * CACHE_LINE] = 0
-                run_tasks(workers, partial(self._entry, arrays, plan, workspace), workers)
+                pool.share(self._code.address, (arrays, plan, workspace), workers, tasks)

@@ -3,6 +3,8 @@
 An address is that of the first lane, or a vector of each lane's own.
 """
 
+from collections.abc import Sequence
+
 from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
 from hfusion_py.lowering.cpu.streams import NEAR_STRIDE
 from hfusion_py.targets.cpu import CACHE_LINE
@@ -21,6 +23,22 @@ def _masked(kind: str, type: Type, address: Value) -> str:
     return f"llvm.masked.{kind}.{type.suffix}.{address.type.suffix}"
 
 
+def joined(parts: Sequence[Value]) -> Value:
+    """One vector that starts with all their lanes."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+        parts = [low.shuffle(range(2 * low.type.lanes), high) for low, high in pairs]
+    return parts[0]
+
+
+def store_interleaved(address: Value, values: Sequence[Value], mask: Value | None) -> None:
+    """Lane 0 of each value, then lane 1 of each, and so on."""
+    count, lanes = len(values), values[0].type.lanes
+    whole = joined(values).shuffle([n % count * lanes + n // count for n in range(count * lanes)])
+    spread = mask and mask.shuffle([n // count for n in range(count * lanes)])
+    store(address, whole, address.code.index(1), spread)
+
+
 def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value:
     if type.bits == 1:
         return load(address, type.ints(8), stride, mask).differs(0)
@@ -35,9 +53,12 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
     elif step == 1 and mask is not None:
         value = code.call(_masked("load", type, address), type, address, mask, zeros)
     elif isinstance(step, int) and abs(step) <= NEAR_STRIDE and mask is None:
-        first = min(0, step * (lanes - 1))
-        span = address.offset(first, width).load(type.times(abs(step) * (lanes - 1) + 1))
-        value = span.shuffle([lane * step - first for lane in range(lanes)])
+        # The last vector overlaps the one before, so that nothing past the last lane is read.
+        first, slack = min(0, step * (lanes - 1)), abs(step) - 1
+        starts = [*range(0, slack * lanes, lanes), slack * (lanes - 1)]
+        span = joined([address.offset(first + start, width).load(type) for start in starts])
+        places = (lane * step - first for lane in range(lanes))
+        value = span.shuffle([at + slack * (at >= slack * lanes) for at in places])
     else:
         each = address if address.type.lanes else address.offset(ramp(stride, lanes), width)
         mask = mask or code.constant(type.ints(1), 1)

@@ -67,11 +67,11 @@ State = list[Value]
 
 
 def _across(merge: Callable[[State, State], State], state: State) -> State:
-    distance = lanes = state[0].type.lanes
-    while distance := distance // 2:
-        order = [lane ^ distance for lane in range(lanes)]
-        state = merge(state, [part.shuffle(order) for part in state])
-    return state
+    half = lanes = state[0].type.lanes
+    while half := half // 2:
+        low, high = ([part.shuffle(range(n, n + half)) for part in state] for n in (0, half))
+        state = merge(low, high)
+    return [part.shuffle([0] * lanes) for part in state]
 
 
 class Accumulator(ABC):

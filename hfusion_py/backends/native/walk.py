@@ -26,9 +26,11 @@ class Walk:
         """Whether all lanes of the current vector are inside the box."""
         self._early = False
         """Whether a vector may start before the box."""
+        self._lane_axis = -1
 
-    def step(self, op: vec.ViewOp, axis: int = -1) -> Value:
-        return self._frame.index(self._stages.views[op].strides[axis])
+    def step(self, op: vec.ViewOp, axis: int | None = None) -> Value:
+        """By default, from one lane to the next."""
+        return self._frame.index(self._stages.views[op].strides[axis or self._lane_axis])
 
     def position(self, op: vec.ViewOp) -> Value:
         offset, strides = self._stages.views[op]
@@ -67,17 +69,25 @@ class Walk:
         return carried
 
     def start_row(self) -> None:
-        self.point[-1], self._is_whole = self._frame.box[-1][0], True
+        self.point[-1], self._is_whole, self._lane_axis = self._frame.box[-1][0], True, -1
+
+    def across_rows(self) -> None:
+        """Until the next row starts, the lanes are the box's rows."""
+        self.start_row()
+        self.point[-2], stop = self._frame.box[-2]
+        self._is_whole, self._lane_axis = self.point[-2] + self._variant.lanes <= stop, -2
 
     def guarded(self, write: Callable[[Value | None], Carried]) -> Carried:
         """`write` takes the mask of the lanes inside the box, or None if all are.
 
         Only this is written twice, so a loop needs no second copy of its arithmetic for the ends.
         """
-        (start, stop), column, lanes = self._frame.box[-1], self.point[-1], self._variant.lanes
+        axis, lanes = self._lane_axis, self._variant.lanes
+        (start, stop), column = self._frame.box[axis], self.point[axis]
 
         def masked() -> Carried:
-            mask = memory.first_lanes(stop if self._variant.is_narrow else stop - column, lanes)
+            is_first = self._variant.is_narrow and axis == -1
+            mask = memory.first_lanes(stop if is_first else stop - column, lanes)
             return write(mask & ~memory.first_lanes(start - column, lanes) if self._early else mask)
 
         if isinstance(self._is_whole, Value):

@@ -10,13 +10,15 @@ from typing import NamedTuple
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.cpu.collisions import Collisions, Private, collisions_of
-from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
+from hfusion_py.lowering.cpu.streams import Access, Stages, cost, element_bytes
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets.cpu import CACHE_LINE
 
 MOST_LANES = 64
 _TASK = 1 << 15
 """About how many points of the space one task takes."""
+_LEAST_TASK, _FEW_TASKS = 1 << 12, 16
+"""A small space is cut finer, so that a thread that joins late still finds work."""
 _SCRATCH = 1 << 19
 """About the most bytes that one tile sets aside."""
 
@@ -41,6 +43,7 @@ _LONG_ROW = 1 << 13
 """In a shorter row, what to fetch ahead is a later row."""
 _FETCH_COLUMNS, _FETCH_POINTS = 128, 1024
 _CACHED_ROW = 1 << 16
+_SHORT_ROW, _LEAST_BATCH, _COSTLY_ROW = 256, 4, 4
 _WORTH_WIDENING = 1 << 20
 """From this much work, a vector is two registers, so that their latencies overlap."""
 _CHEAP_KERNEL = 64
@@ -48,7 +51,7 @@ _CHEAP_KERNEL = 64
 
 
 class Variant(NamedTuple):
-    """All that a kernel's code assumes about its sizes. Few forms serve every size."""
+    """All that a kernel's code assumes about its sizes. Few variants serve every size."""
 
     lanes: int
     is_narrow: bool
@@ -62,6 +65,8 @@ class Variant(NamedTuple):
     """The sweeps after the first find their row in cache."""
     keeps: bool
     """Costly values wait in scratch for the next sweep."""
+    batches_rows: bool
+    """Short rows go through each stage together, and their row ops share a vector."""
     transposes: bool
     """Transposed views pass through scratch."""
     is_large: bool
@@ -133,6 +138,8 @@ def schedule(stages: Stages, indices: Sequence[int], vector_bits: int) -> Schedu
         ahead = ceil_div(_FETCH_POINTS, extents[-1]), 0
     # A vector may reach past either end of a row, and scratch takes all its lanes.
     columns = 0 if stages.reduces_columns and not variant.keeps else extents[-1]
+    if variant.batches_rows:
+        columns = variant.lanes * (columns + variant.lanes)
     slot_bytes = 8 * (round_up(columns, 8) + 2 * MOST_LANES) + CACHE_LINE
     slots = len(stages.kept) * variant.keeps
     if uses_scratch(stages, variant):
@@ -208,7 +215,8 @@ def _extents(
         axis = min(collisions.axes)
         extents[axis] = ceil_div(extents[axis], collisions.chunks)
         extents[axis] = round_up(extents[axis], MOST_LANES if axis == last else 1)
-    task = _TASK // prod(extents[axis] for axis in collisions.axes)
+    task = min(max(prod(sizes) // _FEW_TASKS, _LEAST_TASK), _TASK)
+    task //= prod(extents[axis] for axis in collisions.axes)
     if block.views and last - 1 in parallel:
         extents[-2:] = min(sizes[-2], block.rows), block.columns
         cut(parallel[:-2], _TASK // (extents[-1] * extents[-2]))
@@ -257,6 +265,14 @@ def _variant(
     elif extents[-1] >= 256 and prod(sizes) * stages.cost >= _WORTH_WIDENING:
         lanes = vector_bits // 16
 
+    batches_rows = (
+        0 < columns <= _SHORT_ROW
+        and extents[-2] >= _LEAST_BATCH
+        and not (transposes or is_split)
+        and (bool(stages.reduced) or sum(map(cost, stages.row_ops)) >= _COSTLY_ROW)
+        and stages.can_batch_rows()
+    )
+    kept_bytes = len(stages.kept) * columns * 8 * (lanes if batches_rows else 1)
     strides = {view.strides[-1] for view in stages.views.values()}
     arguments = stages.kernel.body.block.args
     return Variant(
@@ -266,7 +282,8 @@ def _variant(
         has_long_sums=terms > _SHORT_SUM * (min(lanes, columns) if stages.reduces_columns else 1),
         is_empty=terms == 0,
         is_row_cached=is_row_cached,
-        keeps=is_row_cached and 0 < len(stages.kept) * columns * 8 <= _SCRATCH,
+        keeps=is_row_cached and 0 < kept_bytes <= _SCRATCH,
+        batches_rows=batches_rows,
         transposes=transposes,
         is_large=is_large,
         has_copies=has_copies,

@@ -1,6 +1,7 @@
 """A kernel as stages (each sweep, and the ops before, between and after them), and its traffic."""
 
-from collections.abc import Hashable, Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
@@ -15,6 +16,10 @@ Access = vec.LoadOp | vec.StoreOp
 NEAR_STRIDE = 4
 """Up to this stride, reading every element and dropping some beats a gather."""
 _LONG_KERNEL = 400
+_BATCHED = (
+    *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp),
+    *(vec.MapOp, vec.CastOp, vec.ReinterpretOp),
+)
 
 
 def element_bytes(op: vec.MemoryOp) -> int:
@@ -76,6 +81,33 @@ class Stages:
         """For a costly value in a sweep, the equal one that an earlier sweep computes."""
         self.kept = list(dict.fromkeys(self.repeats.values()))
         self._sort_accesses([op for op in ops if isinstance(op, Access)])
+        self.interleaved = {op: group for group in self._interleaved() for op in group}
+        """For a strided store, all those that fill its gaps, in the order of their addresses."""
+        outside = (op for stage in self.all[::2] for op in stage.ops)
+        self.row_ops = [op for op in outside if op not in self.along_columns]
+        """What is computed once for each row."""
+
+    def can_batch_rows(self) -> bool:
+        """Whether the row ops can run on a vector of several rows."""
+        last, by_row = len(self.sizes) - 1, set(self.row_ops)
+        return (
+            self.reduced in ([], [last])
+            and not self.colliding
+            and all(isinstance(op, _BATCHED) for op in self.row_ops)
+            and all(self.views[op].strides[-2] in (0, 1) for op in self.views if op in by_row)
+        )
+
+    def _interleaved(self) -> Iterator[list[vec.StoreOp]]:
+        found: dict[Hashable, dict[int, vec.StoreOp]] = {}
+        users = Counter(op.buffer for op in self.views if isinstance(op, vec.MemoryOp))
+        for op, (offset, strides) in self.views.items():
+            if isinstance(op, vec.StoreOp) and not op.combiner and isinstance(offset, int):
+                found.setdefault((op.parent, op.buffer, strides), {})[offset] = op
+        for stores in found.values():
+            offsets, first = sorted(stores), stores[min(stores)]
+            fills = offsets[-1] - offsets[0] + 1 == len(stores) == first.view.strides[-1]
+            if fills and 1 < len(stores) == users[first.buffer] <= NEAR_STRIDE:
+                yield [stores[offset] for offset in offsets]
 
     def distinct(self, accesses: Iterable[Access]) -> list[Access]:
         return list({(op.buffer, self.views[op]): op for op in accesses}.values())
