@@ -32,5 +32,9 @@ class Timing(NamedTuple):
 
 _A2 = Timing(1850, 1.0, 0.125, 22, 11, 20, 8, 64, 0.24, 0.09, 1.5e6, 5.2e6, 192 << 20, 512)
 _950 = Timing(1650, 1.0, 0.02, 35, 10, 40, 8, 64, 0.33, 0.12, 1.62e6, 5.2e6, 128 << 20, 128)
+# The vendor publishes no timing of the 310P: these are A2's cycles, and a guess at its memory.
+_310P = _A2._replace(
+    cycles_per_us=1080, memory_bytes_per_us=2e5, l2_bytes_per_us=5e5, l2_bytes=16 << 20
+)
 
-TIMINGS = {"ascend910b": _A2, "ascend910_93": _A2, "ascend950": _950}
+TIMINGS = {"ascend910b": _A2, "ascend910_93": _A2, "ascend950": _950, "ascend310p": _310P}

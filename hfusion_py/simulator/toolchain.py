@@ -25,9 +25,9 @@ from hfusion_py.simulator.timing import TIMINGS
 
 INCLUDE_DIR = Path(__file__).with_name("include")
 
-_NPU_ARCH = {"ascend910b": 2201, "ascend910_93": 2201, "ascend950": 3510}
+_NPU_ARCH = {"ascend910b": 2201, "ascend910_93": 2201, "ascend950": 3510, "ascend310p": 2002}
 _COMMON_FLAGS = ("-std=c++17", "-fPIC", "-ffp-contract=off", "-fvisibility=hidden", "-pipe")
-_CORE_FLAGS = ("-O2", "-fno-math-errno")
+_CORE_FLAGS = ("-O2", "-fno-math-errno", "-pthread")
 _CORE_SOURCES = {"core.cpp": '#include "core/core.h"\n#include "core/scalar_checks.h"\n'}
 _KERNEL_FLAGS = (
     "-O0",
@@ -200,7 +200,11 @@ class _Unit(NamedTuple):
             name = f"-Wl,-install_name,@loader_path/{path.name}"
             return [str(self.core) if self.core else name]
         # The core brings the C++ runtime along, and reading it again would double the link time.
-        return [str(self.core), "-nodefaultlibs"] if self.core else [f"-Wl,-soname,{path.name}"]
+        return (
+            [str(self.core), "-nodefaultlibs"]
+            if self.core
+            else [f"-Wl,-soname,{path.name}", "-pthread"]
+        )
 
     def _run(self, arguments: Sequence[str], folder: Path) -> None:
         done = _execute([*self.compiler, *arguments], folder)

@@ -102,7 +102,7 @@ def test_every_listed_cast_is_exact_and_no_other_exists(chip):
             try:
                 bench.run(cast_body(source, result), [x, np.int32([number])], actual)
             except HFusionError as error:
-                assert "has no" in error.message
+                assert "has no" in error.message or "call SetDeqScale" in error.message
                 continue
             found += 1
             expected = [exact_cast(value, dtype, mode, source == result) for value in values]

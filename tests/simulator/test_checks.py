@@ -50,8 +50,7 @@ TYPES = {
     ("Axpy", "float sources with a half"): XY + "Axpy(b.Filled<half>(), x, 1.0f, 8);",
     ("Cast", "no cast from float to int8_t"): XY + f"Cast(b.New<int8_t>(), x, {RINT}, 8);",
     ("Cast", "no round mode CAST_NONE"): XY + "Cast(b.New<int32_t>(), x, RoundMode::CAST_NONE, 8);",
-    ("Cast", "no cast from int32_t to half"): pair("int32_t")
-    + f"Cast(b.New<half>(), x, {RINT}, 8);",
+    ("Cast", "call SetDeqScale first"): pair("int32_t") + f"Cast(b.New<half>(), x, {RINT}, 8);",
     ("ReduceSum", "not support half"): pair("half")
     + SHAPES
     + "ReduceSum<half, Pattern::Reduce::AR>(y, x, to, true);",

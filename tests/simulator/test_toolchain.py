@@ -166,7 +166,7 @@ def test_without_a_compiler_it_says_what_to_install(tmp_path, monkeypatch, compi
     ("sources", "main", "target", "says"),
     [
         (project("half(1) + half(1)"), "main.cpp", TARGET, r"(?s)could not build.*value\.h:1"),
-        (project(1), "main.cpp", "ascend310p", "no target"),
+        (project(1), "main.cpp", "ascend310b", "no target"),
         (project(1), "other.cpp", TARGET, "not among the sources"),
         ({"../main.cpp": ""}, "../main.cpp", TARGET, "not a path inside"),
     ],

@@ -70,18 +70,45 @@ void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Loca
                             pattern.Erased(1, p.src1RepeatStride), counted, count, p.repeatTimes);
 }
 
+#define NPU_MODEL_BY_OFFSETS(Name, dstStrides, srcStrides)                                        \
+  template <typename T>                                                                           \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src,                                 \
+            const LocalTensor<uint32_t>& byteOffsets, uint32_t base, uint32_t count,              \
+            NPU_MODEL_SITE) {                                                                     \
+    npu_model::Name##Lanes({#Name, site}, dst.Erased(), src.Erased(), byteOffsets.Erased(), base, \
+                           npu_model::Counted(count));                                            \
+  }                                                                                               \
+  template <typename T>                                                                           \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src,                                 \
+            const LocalTensor<uint32_t>& byteOffsets, uint32_t base, npu_model::LaneMask mask,    \
+            uint8_t repeats, uint16_t stride, NPU_MODEL_SITE) {                                   \
+    npu_model::Name##Lanes({#Name, site}, dst.Erased dstStrides, src.Erased srcStrides,           \
+                           byteOffsets.Erased(), base, mask.Times<true>(repeats));                \
+  }
+NPU_MODEL_BY_OFFSETS(Gather, (1, stride), ())
+NPU_MODEL_BY_OFFSETS(Scatter, (), (1, stride))
+#undef NPU_MODEL_BY_OFFSETS
+
+using GatherRepeatParams = BrcbRepeatParams;
+
 template <typename T>
-void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
-            const LocalTensor<uint32_t>& byteOffsets, uint32_t base, uint32_t count,
-            NPU_MODEL_SITE) {
-  npu_model::GatherLanes({"Gather", site}, dst.Erased(), src.Erased(), byteOffsets.Erased(), base,
-                         count);
+void Gatherb(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+             const LocalTensor<uint32_t>& byteOffsets, uint8_t repeats, const GatherRepeatParams& p,
+             NPU_MODEL_SITE) {
+  npu_model::GatherBlocks({"Gatherb", site}, dst.Erased(p.dstBlkStride, p.dstRepStride),
+                          src.Erased(), byteOffsets.Erased(), repeats);
 }
 
 template <typename T>
 void CreateVecIndex(const LocalTensor<T>& dst, const T& first, uint32_t count, NPU_MODEL_SITE) {
   npu_model::Map({"CreateVecIndex", site}, dst.Erased(), npu_model::Erase(first),
                  npu_model::Erase(T(1)), npu_model::Counted(count));
+}
+template <typename T>
+void CreateVecIndex(const LocalTensor<T>& dst, const T& first, npu_model::LaneMask mask,
+                    uint8_t repeats, uint16_t blockStride, uint8_t repeatStride, NPU_MODEL_SITE) {
+  npu_model::Map({"CreateVecIndex", site}, dst.Erased(blockStride, repeatStride),
+                 npu_model::Erase(first), npu_model::Erase(T(1)), mask.Times<true>(repeats));
 }
 
 template <typename T>

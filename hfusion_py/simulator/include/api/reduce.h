@@ -18,7 +18,14 @@ template <typename T, bool isSetMask = true>
 void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,
                int32_t count, NPU_MODEL_SITE) {
   npu_model::ReduceAll({"ReduceSum", site}, ReduceType::SUM, dst.Erased(), src.Erased(),
-                       work.Erased(), count, false);
+                       work.Erased(), npu_model::Counted(count), false);
+}
+template <typename T>
+void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& work,
+               npu_model::LaneMask mask, int32_t repeats, int32_t srcRepStride, NPU_MODEL_SITE) {
+  npu_model::ReduceAll({"ReduceSum", site}, ReduceType::SUM, dst.Erased(),
+                       src.Erased(1, srcRepStride), work.Erased(), mask.Times<true>(repeats),
+                       false);
 }
 
 #define NPU_MODEL_REPEAT_PARAMETERS int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride
@@ -39,7 +46,15 @@ void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, npu_mo
                     const LocalTensor<T>& work, int32_t count, bool withIndex = false,           \
                     NPU_MODEL_SITE) {                                                            \
     npu_model::ReduceAll({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(), src.Erased(),   \
-                         work.Erased(), count, withIndex);                                       \
+                         work.Erased(), npu_model::Counted(count), withIndex);                   \
+  }                                                                                              \
+  template <typename T>                                                                          \
+  void Reduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src,                        \
+                    const LocalTensor<T>& work, npu_model::LaneMask mask, int32_t repeats,       \
+                    int32_t srcRepStride, bool withIndex = false, NPU_MODEL_SITE) {              \
+    npu_model::ReduceAll({"Reduce" #Kind, site}, ReduceType::KIND, dst.Erased(),                 \
+                         src.Erased(1, srcRepStride), work.Erased(), mask.Times<true>(repeats),  \
+                         withIndex);                                                             \
   }                                                                                              \
   template <typename T, bool isSetMask = true>                                                   \
   void WholeReduce##Kind(const LocalTensor<T>& dst, const LocalTensor<T>& src,                   \
@@ -75,6 +90,19 @@ NPU_MODEL_REDUCTION(Sum, SUM)
 NPU_MODEL_REDUCTION(Max, MAX)
 NPU_MODEL_REDUCTION(Min, MIN)
 
+template <typename T, bool isSetMask = true>
+void PairReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeats,
+                   npu_model::LaneMask mask, NPU_MODEL_REPEAT_PARAMETERS, NPU_MODEL_SITE) {
+  npu_model::ReducePairs({"PairReduceSum", site}, NPU_MODEL_REPEAT_OPERANDS);
+}
+template <typename T, bool isSetMask = true>
+void RepeatReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeats,
+                     int32_t count, int32_t, int32_t srcBlkStride, int32_t dstRepStride,
+                     int32_t srcRepStride, NPU_MODEL_SITE) {
+  WholeReduceSum<T, isSetMask>(dst, src, count, repeats, dstRepStride, srcBlkStride, srcRepStride,
+                               site);
+}
+
 // The names that WholeReduce* and BlockReduce* have since CANN 9.1.
 template <ReduceType kind, typename T, typename U = T, bool isSetMask = true>
 void ReduceRepeat(const LocalTensor<T>& dst, const LocalTensor<U>& src, npu_model::LaneMask mask,
@@ -87,6 +115,13 @@ template <ReduceType kind, typename T, typename U = T, bool isSetMask = true>
 void ReduceDataBlock(const LocalTensor<T>& dst, const LocalTensor<U>& src, npu_model::LaneMask mask,
                      int32_t repeats, NPU_MODEL_REPEAT_PARAMETERS, NPU_MODEL_SITE) {
   npu_model::ReduceBlocks({"ReduceDataBlock", site}, kind, NPU_MODEL_REPEAT_OPERANDS);
+}
+
+template <ReduceType kind, typename T, typename U = T, bool isSetMask = true>
+void ReducePairElem(const LocalTensor<T>& dst, const LocalTensor<U>& src, npu_model::LaneMask mask,
+                    int32_t repeats, NPU_MODEL_REPEAT_PARAMETERS, NPU_MODEL_SITE) {
+  static_assert(kind == ReduceType::SUM, "pairs can only be summed");
+  npu_model::ReducePairs({"ReducePairElem", site}, NPU_MODEL_REPEAT_OPERANDS);
 }
 
 }  // namespace AscendC

@@ -47,6 +47,13 @@ class Float16 {
 using half = npu_model::Float16<10>;
 using bfloat16_t = npu_model::Float16<7>;
 
+namespace AscendC {
+// Only tensors have this type. Two elements share a byte.
+struct int4b_t {
+  uint8_t pair;
+};
+}  // namespace AscendC
+
 namespace npu_model {
 
 template <typename T>
@@ -69,7 +76,24 @@ NPU_MODEL_ELEMENT(bfloat16_t, BF16)
 NPU_MODEL_ELEMENT(float, F32)
 NPU_MODEL_ELEMENT(double, F64)
 NPU_MODEL_ELEMENT(bool, Bool)
+NPU_MODEL_ELEMENT(AscendC::int4b_t, I4)
 #undef NPU_MODEL_ELEMENT
+
+template <typename T>
+constexpr uint64_t kPerByte = Element<T>::kType == Type::I4 ? 2 : 1;
+
+constexpr bool kIs950 = __NPU_ARCH__ == 3510, kIs310P = __NPU_ARCH__ == 2002;
+constexpr uint32_t kUbBytes = (kIs950 || kIs310P ? 256 : 192) * 1024;
+
+inline Call OnlyOn950(Call call) {
+  return Require(call, kIs950, "only the 950 has this call"), call;
+}
+inline Call OnlyOn310P(Call call) {
+  return Require(call, kIs310P, "only the 310P has this call"), call;
+}
+inline Call NotOn310P(Call call) {
+  return Require(call, !kIs310P, "the 310P lacks this call"), call;
+}
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the model needs a little-endian host");
 

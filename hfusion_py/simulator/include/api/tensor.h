@@ -11,9 +11,12 @@ class LocalTensor {
   using PrimType = T;
   LocalTensor() = default;
   explicit LocalTensor(npu_model::Local local) : local_(local) {}
+  LocalTensor(TPosition, uint32_t address, uint32_t size, NPU_MODEL_SITE)
+      : local_(npu_model::PlaceTensor({"LocalTensor", site}, address,
+                                      size * sizeof(T) / npu_model::kPerByte<T>)) {}
 
   LocalTensor operator[](uint32_t offset) const {
-    uint64_t skipped = offset * sizeof(T);
+    uint64_t skipped = offset * sizeof(T) / npu_model::kPerByte<T>;
     return LocalTensor(
         npu_model::Slice({"operator[]", {}}, local_, skipped, local_.bytes - skipped));
   }
@@ -21,7 +24,8 @@ class LocalTensor {
   LocalTensor<U> ReinterpretCast() const {
     return LocalTensor<U>(local_);
   }
-  uint32_t GetSize() const { return local_.bytes / sizeof(T); }
+  uint32_t GetSize() const { return local_.bytes / sizeof(T) * npu_model::kPerByte<T>; }
+  uint64_t GetPhyAddr(uint32_t offset = 0) const { return local_.address + offset * sizeof(T); }
   void SetSize(uint32_t size, NPU_MODEL_SITE) {
     local_ = npu_model::Slice({"SetSize", site}, local_, 0, size * sizeof(T));
   }
@@ -65,6 +69,9 @@ class GlobalTensor {
   uint64_t GetSize() const {
     return global_.bytes == global_.kUnsized ? 0 : (global_.bytes - global_.offset) / sizeof(T);
   }
+  T* GetPhyAddr(uint64_t offset = 0) const {
+    return reinterpret_cast<T*>(global_.base + global_.offset) + offset;
+  }
   T GetValue(uint64_t index, NPU_MODEL_SITE) const {
     T value;
     npu_model::GetGlobal({"GetValue", site}, (*this)[index].global_, &value, sizeof(T));
@@ -74,7 +81,8 @@ class GlobalTensor {
     npu_model::SetGlobal({"SetValue", site}, (*this)[index].global_, &value, sizeof(T));
   }
   template <CacheRwMode = CacheRwMode::RW>
-  void SetL2CacheHint(CacheMode mode) {
+  void SetL2CacheHint(CacheMode mode, NPU_MODEL_SITE) {
+    npu_model::NotOn310P({"SetL2CacheHint", site});
     global_.bypassesL2 = mode == CacheMode::CACHE_MODE_DISABLE;
   }
 
@@ -120,8 +128,7 @@ struct LaneMask {
 
   template <bool isSetMask>
   Extent Times(int64_t repeats) const {
-    static_assert(isSetMask, "the mask register (isSetMask = false) is not modelled");
-    return {extent.form, extent.count, repeats, extent.bits};
+    return {isSetMask ? extent.form : Extent::Register, extent.count, repeats, extent.bits};
   }
 
   Extent extent;

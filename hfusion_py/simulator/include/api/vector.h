@@ -119,6 +119,9 @@ NPU_MODEL_BINARY(Min)
 NPU_MODEL_BINARY(And)
 NPU_MODEL_BINARY(Or)
 NPU_MODEL_BINARY(FusedMulAdd)
+NPU_MODEL_BINARY(AddRelu)
+NPU_MODEL_BINARY(SubRelu)
+NPU_MODEL_BINARY(MulAddRelu)
 NPU_MODEL_BINARY_FORMS(Div, T, config.Erased(), , const DivConfig& config = DEFAULT_DIV_CONFIG)
 NPU_MODEL_BINARY_FORMS(MulAddDst, U, {}, , typename U)
 
@@ -195,25 +198,60 @@ void Truncate(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t cou
   npu_model::RoundToIntegral({"Truncate", site}, dst.Erased(), src.Erased(), mode, count);
 }
 
-#define NPU_MODEL_COMPARE(Name, Right)                                                           \
+#define NPU_MODEL_COMPARE(Name, Right, Params, left, right)                                      \
   template <typename T, typename U>                                                              \
-  void Name(const LocalTensor<U>& mask, const LocalTensor<T>& a, const Right& b, CMPMODE mode,   \
+  void Name(const LocalTensor<U>& bits, const LocalTensor<T>& a, const Right& b, CMPMODE mode,   \
             uint32_t count, NPU_MODEL_SITE) {                                                    \
-    npu_model::CompareLanes({#Name, site}, mask.Erased(), a.Erased(), npu_model::Erase(b), mode, \
-                            count);                                                              \
+    npu_model::CompareLanes({#Name, site}, bits.Erased(), a.Erased(), npu_model::Erase(b), mode, \
+                            npu_model::Counted(count));                                          \
+  }                                                                                              \
+  template <typename T, typename U, bool isSetMask = true>                                       \
+  void Name(const LocalTensor<U>& bits, const LocalTensor<T>& a, const Right& b, CMPMODE mode,   \
+            npu_model::LaneMask mask, uint8_t repeats, const Params& p, NPU_MODEL_SITE) {        \
+    npu_model::CompareLanes({#Name, site}, bits.Erased(), left, right, mode,                     \
+                            mask.Times<isSetMask>(repeats));                                     \
   }
-NPU_MODEL_COMPARE(Compare, LocalTensor<T>)
-NPU_MODEL_COMPARE(Compares, T)
-NPU_MODEL_COMPARE(CompareScalar, T)
+#define NPU_MODEL_SRC0 a.Erased(p.src0BlkStride, p.src0RepStride)
+#define NPU_MODEL_SRC1 b.Erased(p.src1BlkStride, p.src1RepStride)
+NPU_MODEL_COMPARE(Compare, LocalTensor<T>, BinaryRepeatParams, NPU_MODEL_SRC0, NPU_MODEL_SRC1)
+NPU_MODEL_COMPARE(Compares, T, UnaryRepeatParams, a.Erased(p.srcBlkStride, p.srcRepStride),
+                  npu_model::Erase(b))
+NPU_MODEL_COMPARE(CompareScalar, T, UnaryRepeatParams, a.Erased(p.srcBlkStride, p.srcRepStride),
+                  npu_model::Erase(b))
 
-#define NPU_MODEL_SELECT(Otherwise)                                                           \
+template <typename T, bool isSetMask = true>
+void Compare(const LocalTensor<T>& a, const LocalTensor<T>& b, CMPMODE mode,
+             npu_model::LaneMask mask, const BinaryRepeatParams& p, NPU_MODEL_SITE) {
+  npu_model::CompareLanes({"Compare", site}, {}, NPU_MODEL_SRC0, NPU_MODEL_SRC1, mode,
+                          mask.Times<isSetMask>(1));
+}
+
+#define NPU_MODEL_SELECT(Otherwise, right)                                                    \
   template <typename T, typename U>                                                           \
-  void Select(const LocalTensor<T>& dst, const LocalTensor<U>& mask, const LocalTensor<T>& a, \
+  void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& a, \
               const Otherwise& b, SELMODE mode, uint32_t count, NPU_MODEL_SITE) {             \
-    npu_model::SelectLanes({"Select", site}, dst.Erased(), mask.Erased(), a.Erased(),         \
-                           npu_model::Erase(b), mode, count);                                 \
+    npu_model::SelectLanes({"Select", site}, dst.Erased(), bits.Erased(), a.Erased(),         \
+                           npu_model::Erase(b), mode, npu_model::Counted(count));             \
+  }                                                                                           \
+  template <typename T, typename U, bool isSetMask = true>                                    \
+  void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& a, \
+              const Otherwise& b, SELMODE mode, npu_model::LaneMask mask, uint8_t repeats,    \
+              const BinaryRepeatParams& p, NPU_MODEL_SITE) {                                  \
+    npu_model::SelectLanes({"Select", site}, dst.Erased(p.dstBlkStride, p.dstRepStride),      \
+                           bits.Erased(), NPU_MODEL_SRC0, right, mode,                        \
+                           mask.Times<isSetMask>(repeats));                                   \
   }
-NPU_MODEL_SELECT(LocalTensor<T>)
-NPU_MODEL_SELECT(T)
+NPU_MODEL_SELECT(LocalTensor<T>, NPU_MODEL_SRC1)
+NPU_MODEL_SELECT(T, npu_model::Erase(b))
+
+template <typename T, SELMODE mode>
+void Select(const LocalTensor<T>& dst, const LocalTensor<T>& a, const LocalTensor<T>& b,
+            uint8_t repeats, const BinaryRepeatParams& p, NPU_MODEL_SITE) {
+  static_assert(mode == SELMODE::VSEL_CMPMASK_SPR,
+                "the model lacks a mask's address in SetCmpMask");
+  npu_model::SelectLanes({"Select", site}, dst.Erased(p.dstBlkStride, p.dstRepStride), {},
+                         NPU_MODEL_SRC0, NPU_MODEL_SRC1, mode,
+                         {npu_model::Extent::Register, 0, repeats});
+}
 
 }  // namespace AscendC

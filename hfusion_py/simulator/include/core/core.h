@@ -8,3 +8,4 @@
 #include "masks.h"
 #include "rearrange.h"
 #include "reduce.h"
+#include "sort.h"

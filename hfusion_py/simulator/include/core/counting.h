@@ -79,6 +79,13 @@ inline void ChargeScalar(Call call, uint64_t bytesStored = 0) {
   current->trace.tallies[next.tally].bytesWritten += bytesStored;
 }
 
+inline void ChargeMeeting(Call call) {
+  if (!Profiling()) return;
+  OwnTrace().pipes[PIPE_S].push_back(NextOperation(call, PIPE_S));
+  OwnTrace().pipes[PIPE_S].back().meets = true;
+  OwnTrace().lastWasScalar = false;
+}
+
 NPU_MODEL_CORE void Mark(int mark) { current->core.mark = mark; }
 
 }  // namespace npu_model

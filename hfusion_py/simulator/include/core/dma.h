@@ -11,15 +11,19 @@ namespace npu_model {
 inline bool BeginTransfer(Call call, pipe_t pipe, const Operand& local, const Transfer& transfer) {
   RequireType(call, local.type, kNumbers | kF64, kBool);
   RequireAligned(call, local);
-  TPosition position = current->core.queues[BufferOf(call, local.local).queue].position;
+  RequireLive(call, local.local);
+  Require(call, !transfer.byteGranular || !current->is310p, "the 310P lacks this call");
+  const Core& core = current->core;
+  bool calculates =
+      local.local.buffer >= 0 &&
+      core.queues[core.buffers[local.local.buffer].queue].position == TPosition::VECCALC;
   if (transfer.rows > 4095) Fail(call, "blockCount is %ld, above 4095", long(transfer.rows));
   if (transfer.rowBytes > 2097151)
     Fail(call, "blockLen is %ld bytes, above 2097151", long(transfer.rowBytes));
   if (transfer.rowBytes % SizeOf(local.type))
     Fail(call, "blockLen is not a multiple of the element size");
-  if (transfer.byteGranular && position == TPosition::VECCALC &&
-      !(current->is950 && pipe == PIPE_MTE2))
-    Fail(call, "%s lists no such path for position VECCALC; use VECIN or VECOUT", ChipName());
+  if (transfer.byteGranular && calculates && !(current->is950 && pipe == PIPE_MTE2))
+    Doubt(call, "%s lists no such path for position VECCALC; use VECIN or VECOUT", ChipName());
   Require(call, transfer.dstGap >= 0 && (transfer.srcGap >= 0 || pipe == PIPE_MTE2),
           "a stride is negative");
   Issue(call, pipe);
@@ -70,6 +74,8 @@ NPU_MODEL_CORE void Load(Call call, const Operand& dst, Global src, Transfer tra
     LoadRow(call, address + left, traffic.Touch(from, transfer.rowBytes));
     Lane filler = Known(transfer.paddingBits);
     if (left + right == 0) ReadAt(address, dst.type, &filler, 1);  // Whatever isPad says.
+    else if (!transfer.pads && current->core.registers.count(Register::Padding))
+      filler = current->core.registers[Register::Padding];
     else if (!transfer.pads)
       filler = Unknown(OriginOf(call, "padded with it, since isPad is false"));
     for (uint32_t at = 0; at < left; at += size) WriteAt(address + at, dst.type, &filler, 1);
@@ -112,8 +118,8 @@ NPU_MODEL_CORE void Store(Call call, Global dst, const Operand& src, Transfer tr
                                     transfer.rowBytes);
     for (uint32_t i = 0; i < span.bytes; ++i)
       if (ub.unknown[address + i])
-        Fail(call, "uninitialised data reaches byte %ld of '%s': %s", long(span.offset + i),
-             span.region.name.c_str(), Explain(ub.origin[address + i]).c_str());
+        Doubt(call, "uninitialised data reaches byte %ld of '%s': %s", long(span.offset + i),
+              span.region.name.c_str(), Explain(ub.origin[address + i]).c_str());
     if (atomic) StoreAtomically(call, span, &ub.data[address]);
     else std::memcpy(span.Data(), &ub.data[address], span.bytes);
   }
@@ -132,12 +138,13 @@ NPU_MODEL_CORE void Move(Call call, const Operand& dst, const Operand& src, Tran
 }
 
 NPU_MODEL_CORE void SetAtomicMode(Call call, Atomic mode) {
+  Require(call, mode <= Atomic::Add || !current->is310p, "the 310P lacks this call");
   current->core.atomic = mode;
   current->core.atomicCall = call;
 }
 
 NPU_MODEL_CORE void SetAtomicElement(Call call, Type type) {
-  RequireType(call, type, kCommon | kI8 | kBF16);
+  RequireType(call, type, kCommon | kI8 | kBF16, 0, kI8 | kI32 | kBF16);
   current->core.atomicType = type;
 }
 

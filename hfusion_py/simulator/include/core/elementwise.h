@@ -14,7 +14,7 @@ struct MapCall {
   Config config;
 
   void CheckOperands() const {
-    RequireType(call, dst.type, function.onA2, function.addedBy950);
+    RequireType(call, dst.type, function.onA2, function.addedBy950, LackedBy310P(function));
     if (a.type != dst.type && !(a.type == Type::F16 && dst.type == Type::F32))
       Fail(call, "%s does not support %s sources with a %s destination", ChipName(), NameOf(a.type),
            NameOf(dst.type));
@@ -83,6 +83,7 @@ struct MapCall {
     bool flushes = current->is950 && (function.rules & kFlushes) && !config.precise;
     int error = function.rules & kDivides ? current->settings.divisionError : 0;
     bool readsDst = function.rules & kReadsDst, hasB = b.kind == Operand::Tensor;
+    uint64_t done = 0;
     bool loops = !current->is950 && dst.type == Type::I32 && IsCall(call, "Power");
     // Kept between calls, since allocating them takes as long as the arithmetic.
     static thread_local Lanes kept[3];
@@ -99,8 +100,11 @@ struct MapCall {
         if (function.bitwise) xs[i] = Bitwise(x, y);
         else if (x.unknown | y.unknown | old.unknown)
           xs[i] = Unknown((x.unknown ? x : y.unknown ? y : old).origin);
-        else xs[i] = IsFloat(dst.type) ? Real(x, y, old, i, flushes, error) : Integer(x, y, old, i);
+        else
+          xs[i] = IsFloat(dst.type) ? Real(x, y, old, done + i, flushes, error)
+                                    : Integer(x, y, old, done + i);
       }
+      done += xs.size();
       walk.Write(dst, step, xs);
     }
   }

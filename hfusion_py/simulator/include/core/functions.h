@@ -51,6 +51,12 @@ inline constexpr Function kFunctions[] = {
     {"Div", kFloats, kInts & ~kInt8, kFlushes | kDivides, Div, WholeDiv},
     {"Max", kCommon, kNumbers, kAccumulates, Max, WholeMax},
     {"Min", kCommon, kNumbers, kAccumulates, Min, WholeMin},
+    {"AddRelu", kFloats | kI16, 0, 0, NPU_MODEL_REAL(Larger(x.a + x.b, 0)),
+     NPU_MODEL_INTEGER(std::max<int16_t>(x.a + x.b, 0))},
+    {"SubRelu", kFloats | kI16, 0, 0, NPU_MODEL_REAL(Larger(x.a - x.b, 0)),
+     NPU_MODEL_INTEGER(std::max<int16_t>(x.a - x.b, 0))},
+    {"MulAddRelu", kFloats, 0, kReadsDst,
+     NPU_MODEL_REAL(Larger(MultiplyAdd(x, x.a, x.old, x.b), 0))},
     {"Adds", kCommon, kScalarExtras, 0, NPU_MODEL_BOTH(x.a + x.b)},
     {"Subs", 0, kCommon | kInt64 | kBF16, 0, NPU_MODEL_BOTH(x.a - x.b)},
     {"Muls", kCommon, kInt64 | kBF16, 0, NPU_MODEL_BOTH(x.a * x.b)},
@@ -91,7 +97,7 @@ inline constexpr Function kFunctions[] = {
     {"Power", kFloats | kI32, kInt8 | kInt16 | kU32 | kBF16, kMath, Power, Power},
     {"Sign", kFloats, kI64, kMath, NPU_MODEL_REAL((x.a > 0) - (x.a < 0)),
      NPU_MODEL_INTEGER(int64_t(x.a) < 0 ? -1 : x.a != 0), nullptr, 768, 768},
-    {"Trunc", kFloats, 0, kHighLevel, NPU_MODEL_REAL(Integral(x.a, RoundMode::CAST_TRUNC)), nullptr,
+    {"Trunc", kFloats, 0, kHighLevel, NPU_MODEL_REAL(Whole(x, RoundMode::CAST_TRUNC)), nullptr,
      nullptr, 512, 256},
     {"Gelu", kFloats, 0, kHighLevel, Gelu, nullptr, nullptr, 768, 768},
     NPU_MODEL_MATH_ROW("Tanh", 1024, 256, Tanh(x.a)),
@@ -112,9 +118,9 @@ inline constexpr Function kFunctions[] = {
     NPU_MODEL_MATH_ROW("Log", 0, 0, Ln(x.a)),
     NPU_MODEL_MATH_ROW("Log2", 256, 0, Ln(x.a) * float(M_LOG2E)),
     NPU_MODEL_MATH_ROW("Log10", 0, 0, RoundedTo(x.type, Ln(x.a)) * RoundedTo(x.type, M_LOG10E)),
-    NPU_MODEL_MATH_ROW("Floor", 512, 0, Integral(x.a, RoundMode::CAST_FLOOR)),
-    NPU_MODEL_MATH_ROW("Ceil", 512, 256, Integral(x.a, RoundMode::CAST_CEIL)),
-    NPU_MODEL_MATH_ROW("Round", 256, 0, Integral(x.a, RoundMode::CAST_RINT)),
+    NPU_MODEL_MATH_ROW("Floor", 512, 0, Whole(x, RoundMode::CAST_FLOOR)),
+    NPU_MODEL_MATH_ROW("Ceil", 512, 256, Whole(x, RoundMode::CAST_CEIL)),
+    NPU_MODEL_MATH_ROW("Round", 256, 0, Whole(x, RoundMode::CAST_RINT)),
     NPU_MODEL_MATH_ROW("Fmod", 2048, 256, Fmod(x)),
     NPU_MODEL_MATH_ROW("Sigmoid", 256, 256, 1 / (1 + std::exp(-x.a))),
 };
@@ -127,15 +133,22 @@ inline const Function& FunctionOf(Call call) {
   Fail(call, "the model has no such function");
 }
 
+inline Types LackedBy310P(const Function& function) {
+  if (function.rules & kShifts || !std::strcmp(function.name, "Copy")) return ~Types{0};
+  return std::strcmp(function.name, "Duplicate") ? kBF16 : 0;
+}
+
 // The least temporary space that a high-level call works with, in bytes.
 inline uint64_t TemporaryBytes(Call call, const Function& function, Type type, uint64_t count,
                                bool hasScalar) {
   if (IsCall(call, "Power")) {
     if (current->is950) return IsFloat(type) ? 12 * count : 0;
-    return type == Type::F16 ? 2048 : (type == Type::F32 ? 1280 : 1536) + 256 * hasScalar;
+    return (type == Type::F16 ? 2048 : (type == Type::F32 ? 1280 : 1536) + 256 * hasScalar) +
+           256 * current->is310p;
   }
   if (current->is950 && IsCall(call, "Lgamma")) return 4 * count;
   if (current->is950 && IsCall(call, "Round")) return 0;
+  if (current->is310p && IsCall(call, "Round")) return type == Type::F16 ? 512 : 256;
   return SizeOf(type) == 2 ? function.halfTemporary : function.floatTemporary;
 }
 

@@ -23,8 +23,8 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
   Require(call, global.base, "the global tensor has no memory; call SetGlobalBuffer");
   if (global.bytes != Global::kUnsized &&
       (global.offset > global.bytes || bytes > global.bytes - global.offset))
-    Fail(call, "bytes %ld to %ld reach outside a global tensor of %ld bytes", long(global.offset),
-         long(global.offset + bytes), long(global.bytes));
+    Doubt(call, "bytes %ld to %ld reach outside a global tensor of %ld bytes", long(global.offset),
+          long(global.offset + bytes), long(global.bytes));
   Region* missed = nullptr;
   uint64_t missedAt = 0;
   for (Region& region : current->regions) {
@@ -48,23 +48,30 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
 inline void RequireInitialised(Call call, GlobalSpan span) {
   for (uint64_t i = 0; i < span.bytes; ++i)
     if (!span.Initialised(i))
-      Fail(call, "byte %ld of '%s' is uninitialised", long(span.offset + i),
-           span.region.name.c_str());
+      return Doubt(call, "byte %ld of '%s' is uninitialised", long(span.offset + i),
+                   span.region.name.c_str());
 }
 
 // One call's reads or writes of global memory.
 class GlobalTraffic {
  public:
   GlobalTraffic(Call call, pipe_t pipe, bool writes, bool atomic = false)
-      : writes_(writes), self_{call, current->exchange.launches, current->core.index,
-                               pipe, current->core.issued[pipe], atomic,
-                               false} {}
+      : writes_(writes),
+        self_{call,
+              current->exchange.launches,
+              current->core.index,
+              pipe,
+              current->core.issued[pipe],
+              current->core.epoch,
+              atomic,
+              pipe == PIPE_S && !writes && current->core.polls,
+              false} {}
 
   GlobalSpan Touch(Global global, uint64_t bytes) {
     GlobalSpan span = Locate(self_.call, global, bytes, writes_);
     (writes_ ? current->exchange.bytesWritten : current->exchange.bytesRead) += bytes;
     Region& region = span.region;
-    if (region.role == Role::Input) return span;
+    if (region.role == Role::Input || !region.tracked) return span;
     if (self_.atomic) RequireInitialised(self_.call, span);
     CheckAgainst(region.writer, span, true);
     if (writes_) CheckAgainst(region.reader, span, false);
@@ -78,12 +85,27 @@ class GlobalTraffic {
   }
 
  private:
+  // Whether no launch, and no wait between cores, lies between the two.
+  bool Concurrent(const GlobalAccess& earlier) const {
+    const Epochs& seen = current->core.seen;
+    return earlier.launch == self_.launch && (seen.empty() || seen[earlier.core] <= earlier.epoch);
+  }
+
+  // A scalar that one core writes and another polls is a signal, not a race.
+  bool Signals(const GlobalAccess& earlier) const {
+    if (earlier.pipe != PIPE_S || self_.pipe != PIPE_S || !(earlier.polls || self_.polls))
+      return false;
+    current->core.seen.resize(current->cores);
+    if (self_.polls) current->core.seen[earlier.core] = earlier.epoch + 1;
+    return true;
+  }
+
   void CheckAgainst(const std::vector<uint32_t>& latest, GlobalSpan span, bool wrote) const {
     uint32_t checked = 0;
     for (uint64_t at = span.offset; !latest.empty() && at < span.offset + span.bytes; ++at) {
       if (latest[at] == checked) continue;
       const GlobalAccess& earlier = current->accesses[checked = latest[at]];
-      if (earlier.launch != self_.launch) continue;
+      if (!Concurrent(earlier) || (earlier.core != self_.core && Signals(earlier))) continue;
       bool commutes = self_.atomic && earlier.atomic;
       if (earlier.core != self_.core && (!commutes || earlier.followsPlainStore))
         Fail(self_.call, "it races with core %ld, where %s %s byte %ld of '%s'", long(earlier.core),
@@ -99,7 +121,7 @@ class GlobalTraffic {
   // What to remember of a byte. An access by another core can still race with this core's next.
   uint32_t Successor(uint32_t id) {
     const GlobalAccess& earlier = current->accesses[id];
-    bool concurrent = earlier.launch == self_.launch;
+    bool concurrent = Concurrent(earlier);
     if (concurrent && earlier.core != self_.core) return id;
     bool followsPlainStore =
         self_.atomic && concurrent && (!earlier.atomic || earlier.followsPlainStore);
@@ -130,19 +152,17 @@ NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t by
   ChargeScalar(call);
 }
 
-NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes) {
+NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes,
+                              bool cached) {
   ChargeScalar(call, bytes);
   GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes);
+  std::memcpy(span.Data(), value, bytes);
+  ++current->core.epoch;
+  if (!cached) return;
   int64_t owner = current->lineOwners.emplace(span.Line(), current->core.index).first->second;
   if (owner != current->core.index)
     Fail(call, "it races with core %ld, which writes the same cache line", long(owner));
   current->core.dirtyLines.emplace(span.Line(), call);
-  std::memcpy(span.Data(), value, bytes);
-}
-
-NPU_MODEL_CORE void CleanCache(Call call, Global global, bool everything) {
-  if (everything) return current->core.dirtyLines.clear();
-  current->core.dirtyLines.erase(Locate(call, global, 1, false).Line());
 }
 
 }  // namespace npu_model

@@ -17,7 +17,7 @@
 
 namespace AscendC {
 
-enum class TPosition { GM, VECIN, VECOUT, VECCALC };
+enum class TPosition { GM, VECIN, VECOUT, VECCALC, MAX, LCM = VECCALC };
 enum class RoundMode {
   CAST_NONE,
   CAST_RINT,
@@ -58,7 +58,7 @@ using AscendC::SaturationMode;
 using AscendC::SELMODE;
 using AscendC::TPosition;
 
-enum class Type : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64, Bool };
+enum class Type : uint8_t { I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64, Bool, I4 };
 
 struct Site {
   const char* file;
@@ -75,6 +75,7 @@ struct Call {
 
 // A range of the unified buffer (UB). `lease` tells one AllocTensor of a buffer from the next.
 struct Local {
+  static constexpr int32_t kStatic = -2;  // A tensor at an address that the kernel chose.
   uint32_t address = 0, bytes = 0;
   int32_t buffer = -1;
   uint32_t lease = 0;
@@ -98,7 +99,7 @@ struct Operand {
 
 // The lanes that a call works on: the first `count`, or those of a mask in each of `repeats`.
 struct Extent {
-  enum Form : uint8_t { Count, LeadingMask, BitMask } form;
+  enum Form : uint8_t { Count, LeadingMask, BitMask, Register } form;
   int64_t count;
   int64_t repeats = 1;
   const uint64_t* bits = nullptr;
@@ -119,7 +120,13 @@ struct Transfer {
   uint64_t paddingBits = 0;
 };
 
+struct BlockTranspose {
+  bool dstHighHalf, srcHighHalf;
+  uint32_t repeats, dstRepeatStride, srcRepeatStride;
+};
+
 enum class Atomic : uint8_t { None, Add, Max, Min, Exchange, CompareAndSwap };
+enum class Register : uint8_t { DeqScale, Padding, Sum, Extremum, ExtremumIndex, Control };
 enum class Role : uint8_t { Input, InOut, Output, Scratch };
 
 struct LaunchSettings {
@@ -163,6 +170,20 @@ NPU_MODEL_CORE int64_t CoreCount();
 NPU_MODEL_CORE uint64_t TilingKey();
 NPU_MODEL_CORE void SetSaturation(SaturationMode, bool saturates);
 NPU_MODEL_CORE void Require(Call, bool holds, const char* otherwise);
+NPU_MODEL_CORE void SetRegister(Register, uint64_t bits);
+NPU_MODEL_CORE uint64_t GetRegister(Call, Register);
+
+// cores.h; a core that awaits posts on a channel sees all that their cores did before them
+constexpr int64_t kAllCores = -1;
+NPU_MODEL_CORE void Post(Call, int64_t channel);
+NPU_MODEL_CORE void AwaitPosts(Call, int64_t channel, int64_t count);
+NPU_MODEL_CORE void MeetCores(Call, int64_t count);
+NPU_MODEL_CORE void CleanCache(Call, Global, bool everything);
+
+// walk.h
+NPU_MODEL_CORE void SetMaskMode(bool counts);
+NPU_MODEL_CORE void SetMaskBits(uint64_t high, uint64_t low);
+NPU_MODEL_CORE void SetMaskLength(int64_t length);
 
 // counting.h; a profile tells later calls apart by the mark
 NPU_MODEL_CORE void Mark(int mark);
@@ -171,6 +192,7 @@ NPU_MODEL_CORE void Mark(int mark);
 NPU_MODEL_CORE void Barrier(Call, pipe_t);
 NPU_MODEL_CORE void RaiseFlag(Call, HardEvent, int id);
 NPU_MODEL_CORE void AwaitFlag(Call, HardEvent, int id);
+NPU_MODEL_CORE void UseMutex(Call, pipe_t, int id, bool locks);
 NPU_MODEL_CORE int TakeEvent(Call, HardEvent, bool keep);
 NPU_MODEL_CORE void ReleaseEvent(Call, HardEvent, int id);
 
@@ -180,7 +202,10 @@ NPU_MODEL_CORE void ClosePipe(void* pipe);
 NPU_MODEL_CORE void ResetPipe(Call);
 NPU_MODEL_CORE void* LivePipe(Call);
 NPU_MODEL_CORE void InitQueue(Call, int& queue, TPosition from, TPosition to, int depth,
-                              int buffers, uint32_t bytes);
+                              int buffers, uint32_t bytes, int64_t address = -1);
+NPU_MODEL_CORE uint32_t Reserve(Call, uint32_t bytes);
+NPU_MODEL_CORE Local Unallocated(Call);
+NPU_MODEL_CORE Local PlaceTensor(Call, uint64_t address, uint64_t bytes);
 NPU_MODEL_CORE Local WholeBuffer(Call, int queue);
 NPU_MODEL_CORE Local Lease(Call, int queue);
 NPU_MODEL_CORE void Enqueue(Call, int queue, Local);
@@ -196,8 +221,7 @@ NPU_MODEL_CORE void SetLocal(Call, const Operand&, uint64_t index, uint64_t bits
 // global_memory.h
 NPU_MODEL_CORE void GetTiling(Call, Global, void* value, uint64_t bytes);
 NPU_MODEL_CORE void GetGlobal(Call, Global, void* value, uint64_t bytes);
-NPU_MODEL_CORE void SetGlobal(Call, Global, const void* value, uint64_t bytes);
-NPU_MODEL_CORE void CleanCache(Call, Global, bool everything);
+NPU_MODEL_CORE void SetGlobal(Call, Global, const void* value, uint64_t bytes, bool cached = true);
 
 // dma.h
 NPU_MODEL_CORE void Load(Call, const Operand& dst, Global src, Transfer);
@@ -219,9 +243,10 @@ NPU_MODEL_CORE void RoundToIntegral(Call, const Operand& dst, const Operand& src
 
 // masks.h
 NPU_MODEL_CORE void CompareLanes(Call, const Operand& mask, const Operand& a, const Operand& b,
-                                 CMPMODE, int64_t count);
+                                 CMPMODE, Extent);
+NPU_MODEL_CORE void MoveComparison(Call, const Operand& bits, bool intoRegister);
 NPU_MODEL_CORE void SelectLanes(Call, const Operand& dst, const Operand& mask, const Operand& a,
-                                const Operand& b, SELMODE, int64_t count);
+                                const Operand& b, SELMODE, Extent);
 NPU_MODEL_CORE void SelectByBytes(Call, const Operand& dst, const Operand& condition,
                                   const Operand& a, const Operand& b, int64_t count);
 NPU_MODEL_CORE void FindNans(Call, const Operand& dst, const Operand& src, int64_t count);
@@ -231,19 +256,38 @@ NPU_MODEL_CORE void SpreadToBlocks(Call, const Operand& dst, const Operand& src,
 NPU_MODEL_CORE uint64_t Compact(Call, const Operand& dst, const Operand& src,
                                 const Operand& pattern, bool counted, uint32_t count, int repeats);
 NPU_MODEL_CORE void GatherLanes(Call, const Operand& dst, const Operand& src,
-                                const Operand& offsets, uint32_t base, int64_t count);
+                                const Operand& offsets, uint32_t base, Extent);
+NPU_MODEL_CORE void GatherBlocks(Call, const Operand& dst, const Operand& src,
+                                 const Operand& offsets, int repeats);
+NPU_MODEL_CORE void ScatterLanes(Call, const Operand& dst, const Operand& src,
+                                 const Operand& offsets, uint32_t base, Extent);
+// dst[i] = src[from(context, i)]
+NPU_MODEL_CORE void Permute(Call, const Operand& dst, const Operand& src, uint64_t count,
+                            uint64_t (*from)(const void*, uint64_t), const void* context);
+NPU_MODEL_CORE void TransposeBlocks(Call, Type, const Local* dst, const Local* src, BlockTranspose);
 // An `axis` below 0 stands for the 950's form, which takes any rank.
 NPU_MODEL_CORE void Expand(Call, const Operand& dst, const Operand& src, const uint32_t* dstShape,
                            const uint32_t* srcShape, int rank, int axis, const Operand& tmp);
 
 // reduce.h; dst.repeatStride counts what one repeat writes
 NPU_MODEL_CORE void ReduceAll(Call, ReduceType, const Operand& dst, const Operand& src,
-                              const Operand& work, int64_t count, bool withIndex);
+                              const Operand& work, Extent, bool withIndex);
 NPU_MODEL_CORE void ReduceRepeats(Call, ReduceType, const Operand& dst, const Operand& src, Extent,
                                   ReduceOrder);
 NPU_MODEL_CORE void ReduceBlocks(Call, ReduceType, const Operand& dst, const Operand& src, Extent);
+NPU_MODEL_CORE void ReducePairs(Call, const Operand& dst, const Operand& src, Extent);
 NPU_MODEL_CORE void ReduceAxis(Call, ReduceType, const Operand& dst, const Operand& src,
                                const Operand& tmp, const uint32_t* shape, bool lastAxis,
                                bool paddedRows, bool reuseSource);
+
+// sort.h
+NPU_MODEL_CORE void SortGroups(Call, const Operand& dst, const Operand& scores,
+                               const Operand& indices, const Operand& tmp, int repeats, bool whole);
+NPU_MODEL_CORE void MergeSorted(Call, const Operand& dst, const Operand (&lists)[4],
+                                const uint16_t* lengths, int validBits, bool stopsEarly,
+                                int repeats);
+NPU_MODEL_CORE uint16_t MergedFrom(int list);
+NPU_MODEL_CORE void MoveField(Call, const Operand& dst, const Operand& src, int repeats, int field,
+                              bool intoRecords);
 
 }  // namespace npu_model

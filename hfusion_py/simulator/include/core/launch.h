@@ -3,8 +3,7 @@
 
 #include <exception>
 
-#include "global_memory.h"
-#include "queues.h"
+#include "cores.h"
 #include "report.h"
 #include "schedule.h"
 
@@ -21,15 +20,10 @@ inline void RequireOutputsWritten() {
 NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)()) {
   exchange.launches = exchange.bytesRead = exchange.bytesWritten = exchange.scalarAccesses =
       exchange.ubBytes = 0;
-  Machine machine{arch == 3510, exchange};
+  Machine machine(arch, exchange);
   current = &machine;
   std::string problem;
   try {
-    uint32_t bytes = UsableBytes();
-    machine.ub.data.resize(bytes);
-    machine.ub.unknown.resize(bytes);
-    machine.ub.origin.resize(bytes);
-    machine.ub.blocks.resize(bytes / kBlock);
     body();
     RequireOutputsWritten();
     static thread_local std::string profile;
@@ -69,17 +63,6 @@ NPU_MODEL_CORE int64_t IntegerArgument(uint64_t index) {
   return current->exchange.integers[index];
 }
 
-inline void RequireCoreTidy() {
-  Core& core = current->core;
-  Require(core.atomicCall, core.atomic == Atomic::None,
-          "atomic mode is left on; end it with DisableDmaAtomic");
-  if (!core.dirtyLines.empty())
-    Fail(core.dirtyLines.begin()->second,
-         "the value stays in the cache; call DataCacheCleanAndInvalid");
-  RequireFlagsClear();
-  RequireTensorsFreed();
-}
-
 NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kernel)(void*),
                              void* closure) {
   if (cores < 1 || cores > 65535)
@@ -89,12 +72,9 @@ NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kern
   current->lineOwners.clear();
   ++current->exchange.launches;
   if (Profiling()) current->trace.cores.assign(cores, {});
-  for (int64_t index = 0; index < cores; ++index) {
-    current->core.index = index;
-    kernel(closure);
-    RequireCoreTidy();
-    current->core = {};
-  }
+  Turns turns(kernel, closure);
+  current->turns = &turns;
+  turns.Run();
   if (Profiling())
     current->trace.launches.push_back(Schedule(current->trace, *current->exchange.timing).Run());
 }
@@ -106,6 +86,19 @@ NPU_MODEL_CORE uint64_t TilingKey() { return current->settings.tilingKey; }
 NPU_MODEL_CORE void SetSaturation(SaturationMode mode, bool saturates) {
   (mode == SaturationMode::FLOAT ? current->core.floatsSaturate : current->core.castsSaturate) =
       saturates;
+}
+
+NPU_MODEL_CORE void SetRegister(Register name, uint64_t bits) {
+  current->core.registers[name] = Known(bits);
+}
+
+NPU_MODEL_CORE uint64_t GetRegister(Call call, Register name) {
+  auto found = current->core.registers.find(name);
+  Require(call, found != current->core.registers.end(),
+          "nothing has set the register that it reads");
+  if (found->second.unknown)
+    Doubt(call, "the value is uninitialised: %s", Explain(found->second.origin).c_str());
+  return found->second.bits;
 }
 
 }  // namespace npu_model

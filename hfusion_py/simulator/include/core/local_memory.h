@@ -6,12 +6,6 @@
 
 namespace npu_model {
 
-struct Lane {
-  uint64_t bits, unknown;
-  uint16_t origin;
-};
-using Lanes = std::vector<Lane>;
-
 inline Lane Known(uint64_t bits) { return {bits, 0, 0}; }
 inline Lane Unknown(uint16_t origin) {
   return {0x0101010101010101u * kGarbage, ~uint64_t{0}, origin};
@@ -24,14 +18,14 @@ inline void Poison(uint32_t address, uint32_t bytes, uint16_t origin) {
   std::fill_n(ub.origin.data() + address, bytes, origin);
 }
 
-inline Buffer& BufferOf(Call call, Local local) {
+inline void RequireLive(Call call, Local local) {
   Core& core = current->core;
+  if (local.buffer == Local::kStatic) return;
   if (size_t(local.buffer) >= core.buffers.size()) Fail(call, "a tensor has no buffer behind it");
   if (size_t(local.buffer) < core.firstLiveBuffer) Fail(call, "a tensor has outlived its TPipe");
   Buffer& buffer = core.buffers[local.buffer];
-  if (buffer.lease != local.lease) Fail(call, "a tensor is used after FreeTensor");
-  if (buffer.state == Buffer::Queued) Fail(call, "a tensor is used between EnQue and DeQue");
-  return buffer;
+  if (buffer.lease != local.lease) Doubt(call, "a tensor is used after FreeTensor");
+  else if (buffer.state == Buffer::Queued) Doubt(call, "a tensor is used between EnQue and DeQue");
 }
 
 inline void RequireAligned(Call call, const Operand& operand, uint32_t alignment = kBlock) {
@@ -54,7 +48,7 @@ NPU_MODEL_CORE Local Slice(Call call, Local local, uint64_t offset, uint64_t byt
 // Checks an access to part of a tensor, and gives its address.
 inline uint32_t Access(Call call, pipe_t pipe, Local local, uint64_t offset, uint64_t bytes,
                        bool writes) {
-  BufferOf(call, local);
+  RequireLive(call, local);
   Local part = Slice(call, local, offset, bytes);
   TrackLocalAccess(call, pipe, part.address, part.bytes, writes);
   return part.address;
@@ -146,26 +140,26 @@ struct Span {
 };
 
 inline void RequireApart(Call call, Span dst, Span src) {
-  Require(call, !dst.Meets(src), "the destination overlaps a source");
+  if (dst.Meets(src)) Doubt(call, "the destination overlaps a source");
 }
 
 inline void RequireSameOrApart(Call call, Span dst, Span src) {
-  Require(call, (dst.begin == src.begin && dst.end == src.end) || !dst.Meets(src),
-          "the destination partly overlaps a source");
+  if ((dst.begin != src.begin || dst.end != src.end) && dst.Meets(src))
+    Doubt(call, "the destination partly overlaps a source");
 }
 
 // Checks the temporary space of a high-level call, and destroys what it held.
 inline void UseTemporary(Call call, const Operand& tmp, uint64_t needed,
                          std::initializer_list<Span> operands) {
   if (tmp.kind == Operand::Absent) {
-    uint32_t left = UsableBytes() - current->core.allocated;
+    uint32_t left = UsableBytes() - std::min(UsableBytes(), current->core.allocated);
     if (left < needed)
       Fail(call, "it needs %ld bytes of temporary space, and %u of UB are unallocated",
            long(needed), left);
     return;
   }
   RequireAligned(call, tmp);
-  BufferOf(call, tmp.local);
+  RequireLive(call, tmp.local);
   if (tmp.local.bytes < needed)
     Fail(call, "the temporary buffer is too small: %u bytes, where %ld are needed", tmp.local.bytes,
          long(needed));
@@ -181,7 +175,7 @@ NPU_MODEL_CORE uint64_t GetLocal(Call call, const Operand& from, uint64_t index)
   uint32_t size = SizeOf(from.type);
   ReadAt(Access(call, PIPE_S, from.local, index * size, size, false), from.type, &lane, 1);
   if (lane.unknown)
-    Fail(call, "element %ld is uninitialised: %s", long(index), Explain(lane.origin).c_str());
+    Doubt(call, "element %ld is uninitialised: %s", long(index), Explain(lane.origin).c_str());
   ChargeScalar(call);
   return lane.bits;
 }

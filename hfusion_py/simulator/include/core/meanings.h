@@ -28,8 +28,12 @@ namespace meaning {
 // Reciprocal and Rsqrt are estimates, which miss an accuracy of 1e-3.
 constexpr double kEstimate = 1 - 1.0 / 512;
 
-// These go through Cast, which loses the sign of a zero.
-inline double Integral(double x, RoundMode mode) { return x == 0 ? 0 : RoundToWhole(x, mode); }
+// These go through Cast, which loses the sign of a zero. The 310P casts to int32_t and back.
+inline double Whole(Reals& x, RoundMode mode) {
+  if (current->is310p && !(std::fabs(x.a) <= INT32_MAX))
+    return x.Unspecified("rounded a number outside int32_t");
+  return current->is310p ? RoundToWhole(x.a, mode) + 0.0 : x.a == 0 ? 0 : RoundToWhole(x.a, mode);
+}
 
 // Whether the product is rounded is unconfirmed, so odd lanes round it and even lanes do not.
 inline double MultiplyAdd(Reals& x, double a, double b, double c) {
@@ -38,6 +42,8 @@ inline double MultiplyAdd(Reals& x, double a, double b, double c) {
 
 inline double Fmod(Reals& x) {
   float a = float(x.a), b = float(x.b), multiple = std::trunc(a / b) * b;
+  if (current->is310p && !(std::fabs(a / b) <= 0x1p31f))
+    return x.Unspecified("had a quotient outside int32_t");
   return a - multiple;
 }
 inline double Gelu(Reals& x) {

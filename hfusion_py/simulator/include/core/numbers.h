@@ -15,7 +15,7 @@ constexpr Types kI8 = Only(Type::I8), kU8 = Only(Type::U8), kI16 = Only(Type::I1
                 kU16 = Only(Type::U16), kI32 = Only(Type::I32), kU32 = Only(Type::U32),
                 kI64 = Only(Type::I64), kU64 = Only(Type::U64), kF16 = Only(Type::F16),
                 kBF16 = Only(Type::BF16), kF32 = Only(Type::F32), kF64 = Only(Type::F64),
-                kBool = Only(Type::Bool);
+                kBool = Only(Type::Bool), kI4 = Only(Type::I4);
 constexpr Types kInt8 = kI8 | kU8, kInt16 = kI16 | kU16, kInt32 = kI32 | kU32, kInt64 = kI64 | kU64;
 constexpr Types kInts = kInt8 | kInt16 | kInt32 | kInt64, kSigned = kI8 | kI16 | kI32 | kI64;
 constexpr Types kFloats = kF16 | kF32, kCommon = kFloats | kI16 | kI32;
@@ -27,12 +27,12 @@ constexpr bool IsFloat(Type type) { return Has(kFloats | kBF16, type); }
 inline const char* NameOf(Type type) {
   static constexpr const char* kNames[] = {
       "int8_t",   "uint8_t", "int16_t",    "uint16_t", "int32_t", "uint32_t", "int64_t",
-      "uint64_t", "half",    "bfloat16_t", "float",    "double",  "bool"};
+      "uint64_t", "half",    "bfloat16_t", "float",    "double",  "bool",     "int4b_t"};
   return kNames[static_cast<int>(type)];
 }
 
 inline uint32_t SizeOf(Type type) {
-  static constexpr uint8_t kSizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 1};
+  static constexpr uint8_t kSizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 1, 1};
   return kSizes[static_cast<int>(type)];
 }
 

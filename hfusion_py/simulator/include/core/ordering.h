@@ -60,7 +60,7 @@ inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t 
 }
 
 NPU_MODEL_CORE void Barrier(Call call, pipe_t pipe) {
-  Require(call, pipe != PIPE_S, "PIPE_S takes no barrier");
+  if (pipe == PIPE_S) return Doubt(call, "PIPE_S takes no barrier");
   if (pipe == PIPE_ALL) return Await(PIPE_S, current->core.issued);
   Await(pipe, Signal(pipe));
 }
@@ -68,7 +68,7 @@ NPU_MODEL_CORE void Barrier(Call call, pipe_t pipe) {
 inline Flag& FlagOf(Call call, HardEvent event, int id) {
   if (id < 0 || id >= kEventIds) Fail(call, "event id %d is outside 0..7", id);
   Flag& flag = current->core.flags[static_cast<int>(event)][id];
-  if (id >= 6 && !flag.issued) Fail(call, "event id %d is reserved; take one from the TPipe", id);
+  if (id >= 6 && !flag.issued) Doubt(call, "event id %d is reserved; take one from the TPipe", id);
   return flag;
 }
 
@@ -85,6 +85,12 @@ NPU_MODEL_CORE void AwaitFlag(Call call, HardEvent event, int id) {
   Require(call, flag.raised, "no SetFlag matches it, so the core would hang");
   flag.raised = false;
   Await(pipe_t(static_cast<int>(event) % kPipes), flag.complete);
+}
+
+NPU_MODEL_CORE void UseMutex(Call call, pipe_t pipe, int id, bool locks) {
+  Require(call, current->is950, "only the 950 has this call");
+  if (locks) Await(pipe, current->core.mutexes[id]);
+  else current->core.mutexes[id] = Signal(pipe);
 }
 
 NPU_MODEL_CORE int TakeEvent(Call call, HardEvent event, bool keep) {
@@ -107,8 +113,8 @@ NPU_MODEL_CORE void ReleaseEvent(Call call, HardEvent event, int id) {
 inline void RequireFlagsClear() {
   for (auto& flags : current->core.flags)
     for (Flag& flag : flags)
-      Require(flag.call, !flag.raised,
-              "no WaitFlag matches it, and the flag would reach the next kernel");
+      if (flag.raised)
+        Doubt(flag.call, "no WaitFlag matches it, and the flag would reach the next kernel");
 }
 
 }  // namespace npu_model

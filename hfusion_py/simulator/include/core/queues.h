@@ -11,7 +11,7 @@ inline void RequireTensorsFreed() {
   Core& core = current->core;
   for (const Buffer& buffer : core.buffers)
     if (core.queues[buffer.queue].depth > 0 && buffer.state != Buffer::Free)
-      Fail(buffer.taken, "the tensor is never given back with FreeTensor");
+      Doubt(buffer.taken, "the tensor is never given back with FreeTensor");
 }
 
 NPU_MODEL_CORE void ResetPipe(Call call) {
@@ -51,7 +51,44 @@ inline Queue& QueueOf(Call call, int queue) {
   return current->core.queues[queue];
 }
 
-inline void RequireRoom(Call call, const Queue& added, uint64_t bytes) {
+inline void RequireWithinUb(Call call, uint64_t needed) {
+  if (needed > UsableBytes())
+    (needed > TotalBytes() ? Fail : Doubt)(
+        call, "UB overflow: the buffers need %ld bytes, and %s has %u to use", long(needed),
+        ChipName(), UsableBytes());
+  current->exchange.ubBytes = std::max(current->exchange.ubBytes, needed);
+}
+
+inline void Forget(Call call, uint32_t address, uint32_t bytes) {
+  Poison(address, bytes, OriginOf(call, "allocated it, and nothing has written it"));
+  std::fill_n(current->ub.blocks.data() + address / kBlock, bytes / kBlock,
+              UnifiedBuffer::History{});
+}
+
+NPU_MODEL_CORE uint32_t Reserve(Call call, uint32_t bytes) {
+  LivePipe(call);
+  uint32_t address = current->core.allocated;
+  RequireWithinUb(call, address + RoundUp(bytes, kBlock));
+  current->core.allocated += uint32_t(RoundUp(bytes, kBlock));
+  return address;
+}
+
+NPU_MODEL_CORE Local PlaceTensor(Call call, uint64_t address, uint64_t bytes) {
+  Core& core = current->core;
+  RequireWithinUb(call, address + bytes);
+  if (!std::exchange(core.placesTensors, true))
+    Forget(call, core.allocated, TotalBytes() - core.allocated);
+  return {uint32_t(address),
+          uint32_t(std::min<uint64_t>(RoundUp(bytes, kBlock), TotalBytes() - address)),
+          Local::kStatic};
+}
+
+NPU_MODEL_CORE Local Unallocated(Call call) {
+  uint32_t address = std::min(current->core.allocated, UsableBytes());
+  return PlaceTensor(call, address, UsableBytes() - address);
+}
+
+inline void RequireRoom(Call call, const Queue& added) {
   Core& core = current->core;
   long total = long(core.buffers.size() - core.firstLiveBuffer) + added.buffers;
   if (total > kMostBuffers)
@@ -61,38 +98,34 @@ inline void RequireRoom(Call call, const Queue& added, uint64_t bytes) {
     if (IsLive(int(i)) && core.queues[i].depth > 0 && core.queues[i].position == added.position)
       queued += core.queues[i].buffers;
   if (added.depth > 0 && queued > kMostQueueBuffers)
-    Fail(call, "too many buffers: %d in the queues of one position, which has events for %d",
-         queued, kMostQueueBuffers);
-  long needed = long(core.allocated + bytes * added.buffers);
-  if (needed > long(UsableBytes()))
-    Fail(call, "UB overflow: the buffers need %ld bytes, and %s has %u to use", needed, ChipName(),
-         UsableBytes());
+    Doubt(call, "too many buffers: %d in the queues of one position, which has events for %d",
+          queued, kMostQueueBuffers);
 }
 
 NPU_MODEL_CORE void InitQueue(Call call, int& queue, TPosition from, TPosition to, int depth,
-                              int buffers, uint32_t bytes) {
+                              int buffers, uint32_t bytes, int64_t address) {
   Core& core = current->core;
   LivePipe(call);
-  Require(call, !IsLive(queue), "this queue or buffer has its memory already");
-  Require(call, buffers > 0 && bytes > 0, "the number of buffers and their size must be positive");
+  if (address < 0 && IsLive(queue)) Doubt(call, "this queue or buffer has its memory already");
+  if (buffers <= 0 || bytes == 0)
+    (buffers > 0 ? Doubt : Fail)(call, "the number of buffers and their size must be positive");
   bool loads = from == TPosition::GM || from == TPosition::VECIN;
   bool stores = to == TPosition::GM || to == TPosition::VECOUT;
   Queue added{from == TPosition::GM ? to : from, loads ? PIPE_MTE2 : PIPE_V,
               stores ? PIPE_MTE3 : PIPE_V,       depth,
               int(core.buffers.size()),          buffers};
   Require(call, added.position != TPosition::GM, "a buffer cannot be at position GM");
-  RequireRoom(call, added, RoundUp(bytes, kBlock));
-  bytes = uint32_t(RoundUp(bytes, kBlock));
+  uint64_t each = RoundUp(bytes, kBlock);
+  RequireWithinUb(call, (address < 0 ? core.allocated : address) + each * buffers);
+  if (address < 0) {
+    RequireRoom(call, added);
+    address = Reserve(call, uint32_t(each * buffers));
+  }
+  Forget(call, uint32_t(address), uint32_t(each * buffers));
   queue = int(core.queues.size());
   core.queues.push_back(added);
-  for (int i = 0; i < buffers; ++i, core.allocated += bytes) {
-    core.buffers.push_back({Buffer::Free, queue, core.allocated, bytes, 0, {}, call});
-    if (depth == 0)
-      Poison(core.allocated, bytes, OriginOf(call, "allocated it, and nothing has written it"));
-    std::fill_n(current->ub.blocks.data() + core.allocated / kBlock, bytes / kBlock,
-                UnifiedBuffer::History{});
-  }
-  current->exchange.ubBytes = std::max<uint64_t>(current->exchange.ubBytes, core.allocated);
+  for (int i = 0; i < buffers; ++i, address += each)
+    core.buffers.push_back({Buffer::Free, queue, uint32_t(address), uint32_t(each), 0, {}, call});
 }
 
 inline Local ViewOf(int index) {
@@ -125,16 +158,17 @@ NPU_MODEL_CORE Local Lease(Call call, int id) {
 }
 
 inline Buffer& OwnBuffer(Call call, int queue, Local local) {
-  Buffer& buffer = BufferOf(call, local);
-  Require(call, buffer.queue == queue, "the tensor does not come from this queue");
-  return buffer;
+  RequireLive(call, local);
+  Require(call, local.buffer >= 0 && current->core.buffers[local.buffer].queue == queue,
+          "the tensor does not come from this queue");
+  return current->core.buffers[local.buffer];
 }
 
 NPU_MODEL_CORE void Enqueue(Call call, int id, Local local) {
   Queue& queue = QueueOf(call, id);
   Buffer& buffer = OwnBuffer(call, id, local);
   if (int(queue.waiting.size()) >= queue.depth)
-    Fail(call, "the queue is full: its depth is %d", queue.depth);
+    Doubt(call, "the queue is full: its depth is %d", queue.depth);
   buffer.state = Buffer::Queued;
   buffer.handover = Signal(queue.producer);
   queue.waiting.push_back(local.buffer);

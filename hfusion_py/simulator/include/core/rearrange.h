@@ -9,7 +9,10 @@ NPU_MODEL_CORE void SpreadToBlocks(Call call, const Operand& dst, const Operand&
   RequireType(call, dst.type, kWords, kNumbers);
   Require(call, dst.blockStride > 0, "the block stride must not be 0");
   BeginVector(call, repeats, {dst, src});
-  Charge(Instruction(repeats));
+  // The 310P has no such instruction: each repeat is a copy and a transposition.
+  Require(call, !current->is310p || dst.blockStride == 1, "the 310P ignores the block stride");
+  Charge(current->is310p ? Work{2ul * repeats, 2ul * repeats, 2.0 * repeats}
+                         : Instruction(repeats));
   uint64_t perBlock = kBlock / SizeOf(dst.type);
   Lanes lanes = Read(call, src, 0, 8 * repeats);
   for (uint64_t i = 0; i < lanes.size(); ++i) {
@@ -32,15 +35,24 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
   uint64_t size = SizeOf(dst.type), perBlock = kBlock / size,
            lanes = counted ? count : kRepeat / size;
   bool fixed = pattern.kind == Operand::Scalar;
-  if (fixed) Require(call, pattern.bits >= 1 && pattern.bits <= 7, "the pattern is outside 1..7");
+  if (fixed)
+    Require(call, pattern.bits >= 1 && pattern.bits <= 7u - current->is310p,
+            current->is310p ? "the pattern is outside 1..6" : "the pattern is outside 1..7");
   else RequireType(call, pattern.type, size == 1 ? kU8 : size == 2 ? kU16 : kU32);
-  Require(call, counted == (count > 0), "the mask must be positive with reduceMode, and 0 without");
+  if (counted != (count > 0))
+    Doubt(call, "the mask must be positive with reduceMode, and 0 without");
   Require(call, lanes <= UsableBytes(), "the mask reaches outside any tensor");
+  uint64_t total = repeats * lanes;
+  if (counted && current->is310p) {  // It counts the lanes of all repeats, and finds those itself.
+    lanes = kRepeat / size;
+    repeats = int(CeilDiv(total = count, lanes));
+  }
   BeginVector(call, repeats, {dst, src, pattern});
   Charge(Instruction(repeats * RepeatsOf(lanes, dst.type), 2));
   Lanes kept;
   uint64_t reach = 0;
   for (uint64_t repeat = 0; repeat < uint64_t(repeats); ++repeat) {
+    lanes = std::min(lanes, total - repeat * lanes);
     Lanes values;
     for (uint64_t lane = 0; lane < lanes; lane += perBlock) {
       uint64_t first = repeat * src.repeatStride * perBlock + lane * src.blockStride;
@@ -62,28 +74,111 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
   return kept.size();
 }
 
-NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& src,
-                                const Operand& offsets, uint32_t base, int64_t count) {
-  RequireType(call, dst.type, kWords, kNumbers);
-  BeginVector(call, count, {dst, src, offsets});
-  uint32_t size = SizeOf(dst.type);
-  Require(call, current->is950 || count * size < 256 * kRepeat, "the repeats are more than 255");
-  Charge({1, RepeatsOf(count, size > 4 ? dst.type : offsets.type), count / kGatheredPerCycle});
-  Span written(dst, count);
-  RequireSameOrApart(call, written, {offsets, uint64_t(count)});
+inline uint64_t ElementAt(Call call, Lane offset, uint32_t base, uint32_t size) {
+  if (offset.unknown) Fail(call, "an offset is uninitialised: %s", Explain(offset.origin).c_str());
+  // The 950 numbers narrow elements in 16 bits.
+  uint64_t at = (current->is950 && size < 4 ? offset.bits % (size << 16) : offset.bits) + base;
+  if (at % size) Fail(call, "byte offset %ld is not aligned to the element size", long(at));
+  return at / size;
+}
+
+// Offsets lie one after another, whatever the strides of the other operand.
+inline Lanes OffsetsOf(Call call, const Walk& walk, int64_t step, const Operand& offsets) {
   Lanes lanes;
-  for (Lane offset : Read(call, offsets, 0, count)) {
-    if (offset.unknown)
-      Fail(call, "an offset is uninitialised: %s", Explain(offset.origin).c_str());
-    // The 950 numbers narrow elements in 16 bits.
-    uint64_t at = (current->is950 && size < 4 ? offset.bits % (size << 16) : offset.bits) + base;
-    if (at % size) Fail(call, "byte offset %ld is not aligned to the element size", long(at));
-    Append(call, src, at / size, 1, lanes);
-    Span element(src, at / size + 1);
-    element.begin = element.end - size;
-    RequireApart(call, written, element);
+  for (Run run : walk.RunsAt(step))
+    Append(call, offsets, step * walk.Width() + run.lane, run.count, lanes);
+  Charge({step == 0, RepeatsOf(lanes.size(), offsets.type), lanes.size() / kGatheredPerCycle});
+  return lanes;
+}
+
+NPU_MODEL_CORE void GatherLanes(Call call, const Operand& dst, const Operand& src,
+                                const Operand& offsets, uint32_t base, Extent extent) {
+  RequireType(call, dst.type, kWords, kNumbers);
+  BeginVector(call, LengthOf(extent), {dst, src, offsets});
+  uint64_t size = SizeOf(dst.type), count = extent.form == Extent::Count ? extent.count : 0;
+  Require(call, current->is950 || count * size < 256 * kRepeat, "the repeats are more than 255");
+  Span written(dst, count);
+  RequireSameOrApart(call, written, {offsets, count});
+  Walk walk(call, extent, dst.type);
+  for (int64_t step = 0; step < walk.Steps(); ++step) {
+    Lanes lanes;
+    for (Lane offset : OffsetsOf(call, walk, step, offsets)) {
+      uint64_t at = ElementAt(call, offset, base, size);
+      Append(call, src, at, 1, lanes);
+      Span element(src, at + 1);
+      element.begin = element.end - size;
+      RequireApart(call, written, element);
+    }
+    walk.Write(dst, step, lanes);
   }
+}
+
+NPU_MODEL_CORE void ScatterLanes(Call call, const Operand& dst, const Operand& src,
+                                 const Operand& offsets, uint32_t base, Extent extent) {
+  Require(call, current->is950 || current->is310p, "A2/A3 lacks this call");
+  RequireType(call, dst.type, kFloats | kU16 | kU32, kNumbers);
+  BeginVector(call, LengthOf(extent), {dst, src, offsets});
+  Walk walk(call, extent, dst.type);
+  std::map<uint64_t, int> written;
+  Lanes lanes;
+  for (int64_t step = 0; step < walk.Steps(); ++step) {
+    walk.Read(src, step, lanes);
+    Lane* lane = lanes.data();
+    for (Lane offset : OffsetsOf(call, walk, step, offsets)) {
+      uint64_t at = ElementAt(call, offset, base, SizeOf(dst.type));
+      if (written[at]++) *lane = Unknown(OriginOf(call, "had two offsets for it"));
+      Write(call, dst, at, lane++, 1);
+    }
+  }
+}
+
+NPU_MODEL_CORE void GatherBlocks(Call call, const Operand& dst, const Operand& src,
+                                 const Operand& offsets, int repeats) {
+  RequireType(call, dst.type, kU16 | kU32, kNumbers, kNumbers);
+  BeginVector(call, repeats, {dst, src, offsets});
+  Charge(Instruction(repeats, 3));
+  uint64_t block = 0;
+  for (Lane offset : Read(call, offsets, 0, 8 * repeats)) {
+    Lanes bytes =
+        Read(call, AsType(src, Type::U8), kBlock * ElementAt(call, offset, 0, kBlock), kBlock);
+    uint64_t to = block / 8 * dst.repeatStride + block % 8 * std::max(dst.blockStride, 1u);
+    Write(call, AsType(dst, Type::U8), to * kBlock, bytes.data(), kBlock);
+    ++block;
+  }
+}
+
+NPU_MODEL_CORE void Permute(Call call, const Operand& dst, const Operand& src, uint64_t count,
+                            uint64_t (*from)(const void*, uint64_t), const void* context) {
+  BeginVector(call, count, {dst, src});
+  Charge(Instruction(RepeatsOf(count, dst.type)));
+  Lanes lanes;
+  for (uint64_t i = 0; i < count; ++i) Append(call, src, from(context, i), 1, lanes);
   Write(call, dst, 0, lanes.data(), count);
+}
+
+// The 16 source blocks are the rows of a matrix, whose columns go to the destination blocks.
+NPU_MODEL_CORE void TransposeBlocks(Call call, Type type, const Local* dst, const Local* src,
+                                    BlockTranspose p) {
+  RequireType(call, type, kInt8 | kInt16 | kInt32 | kFloats, kBF16);
+  BeginVector(call, p.repeats, {});
+  Charge(Instruction(2 * p.repeats));
+  uint64_t perBlock = kBlock / SizeOf(type), width = std::min<uint64_t>(perBlock, 16);
+  auto at = [&](uint32_t stride, uint32_t repeat, bool highHalf) {
+    // A single repeat starts one stride in.
+    return (p.repeats == 1 ? 1 : repeat) * stride * perBlock + (highHalf && perBlock == 32) * 16;
+  };
+  for (uint32_t repeat = 0; repeat < p.repeats; ++repeat) {
+    Lanes rows, columns;
+    for (int i = 0; i < 16; ++i) {
+      for (const Local* list : {dst, src}) RequireAligned(call, {Operand::Tensor, type, list[i]});
+      Append(call, {Operand::Tensor, type, src[i]}, at(p.srcRepeatStride, repeat, p.srcHighHalf),
+             width, rows);
+    }
+    for (uint64_t i = 0; i < rows.size(); ++i) columns.push_back(rows[i % 16 * width + i / 16]);
+    for (int i = 0; i < 16; ++i)
+      Write(call, {Operand::Tensor, type, dst[i]}, at(p.dstRepeatStride, repeat, p.dstHighHalf),
+            &columns[i * width], width);
+  }
 }
 
 // The least temporary space of a Broadcast on A2, in bytes.
@@ -115,6 +210,9 @@ NPU_MODEL_CORE void Expand(Call call, const Operand& dst, const Operand& src,
       Fail(call, "dimension %d cannot go from %u to %u", i, srcShape[i], dstShape[i]);
   if (axis == 0 && srcCount > 1 && srcCount != dstCount && row * SizeOf(dst.type) % kBlock)
     Fail(call, "along axis 0, rows must be aligned to 32 bytes");
+  if (current->is310p && axis == 1 && srcCount > 1 && srcCount != dstCount &&
+      srcCount * SizeOf(dst.type) % kBlock)
+    Fail(call, "along axis 1, the 310P needs a source that is aligned to 32 bytes");
   BeginVector(call, dstCount, {dst, src});
   RequireApart(call, {dst, dstCount}, {src, srcCount});
   // The 950 ignores tmp, and keeps the indices for narrow rows in unallocated UB.

@@ -17,19 +17,15 @@ class Schedule {
     trace_.enteredL2.resize(current->regions.size());
     storesStayInL2_ = Footprint() <= timing_.l2Bytes;
     for (size_t core = 0; core < progress_.size(); ++core) Offer(core);
-    double end = 0;
     while (!ready_.empty()) {
       auto [start, core, pipe] = ready_.top();
       ready_.pop();
-      Operation& operation = trace_.cores[core].pipes[pipe][progress_[core].done[pipe]++];
-      operation.start = start;
-      operation.end = operation.freesPipe = start + operation.cycles / timing_.cyclesPerUs;
-      if (operation.bursts.count) Transfer(operation, pipe == PIPE_MTE3);
-      end = std::max(end, operation.end);
-      progress_[core].offered[pipe] = false;
-      Offer(core);
+      if (!trace_.cores[core].pipes[pipe][progress_[core].done[pipe]].meets)
+        Start(core, pipe, start);
+      else if (++met_ % progress_.size() == 0)
+        for (size_t each = 0; each < progress_.size(); ++each) Start(each, PIPE_S, start);
     }
-    return Summary(end);
+    return Summary();
   }
 
  private:
@@ -39,6 +35,16 @@ class Schedule {
     std::array<uint32_t, kPipes> done{};
     std::array<bool, kPipes> offered{};
   };
+
+  void Start(size_t core, int pipe, double start) {
+    Operation& operation = trace_.cores[core].pipes[pipe][progress_[core].done[pipe]++];
+    operation.start = start;
+    operation.end = operation.freesPipe = start + operation.cycles / timing_.cyclesPerUs;
+    if (operation.bursts.count) Transfer(operation, pipe == PIPE_MTE3);
+    end_ = std::max(end_, operation.end);
+    progress_[core].offered[pipe] = false;
+    Offer(core);
+  }
 
   // The bytes that the launch puts into L2.
   double Footprint() const {
@@ -108,7 +114,7 @@ class Schedule {
   }
 
   // A core is busy if it writes global memory; where none does, if it does anything.
-  LaunchTimes Summary(double end) {
+  LaunchTimes Summary() {
     int64_t storing = 0, active = 0;
     for (const CoreTrace& core : trace_.cores) {
       storing += core.stores;
@@ -116,7 +122,7 @@ class Schedule {
                             [](const auto& operations) { return !operations.empty(); });
     }
     double launch = timing_.launchUs + timing_.launchUsPerCore * trace_.cores.size();
-    LaunchTimes times{storing ? storing : active, launch + end, {}, {}};
+    LaunchTimes times{storing ? storing : active, launch + end_, {}, {}};
     for (const CoreTrace& core : trace_.cores)
       for (int pipe = 0; pipe < kPipes; ++pipe)
         for (const Operation& operation : core.pipes[pipe]) {
@@ -132,7 +138,8 @@ class Schedule {
   const Timing& timing_;
   std::vector<Progress> progress_;
   std::priority_queue<Ready, std::vector<Ready>, std::greater<Ready>> ready_;
-  double l2FreeAt_ = 0, memoryFreeAt_ = 0;
+  double l2FreeAt_ = 0, memoryFreeAt_ = 0, end_ = 0;
+  size_t met_ = 0;
   bool storesStayInL2_ = false;
 };
 

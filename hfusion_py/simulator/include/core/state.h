@@ -5,7 +5,9 @@
 #include <cstdarg>
 #include <cstdio>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "numbers.h"
@@ -45,6 +47,21 @@ struct Flag {
   Call call;
 };
 
+struct MaskRegister {
+  bool counts = false;
+  std::array<uint64_t, 2> bits = {~uint64_t{0}, ~uint64_t{0}};
+};
+
+// An element, with a set bit of `unknown` for each of its bits that has no defined value.
+struct Lane {
+  uint64_t bits, unknown;
+  uint16_t origin;
+};
+using Lanes = std::vector<Lane>;
+
+// For each core, how many times it has let others see its work.
+using Epochs = std::vector<uint32_t>;
+
 // One vector core, from the start of the kernel to its end.
 struct Core {
   int64_t index = -1;
@@ -62,6 +79,16 @@ struct Core {
   Call atomicCall{};
   bool floatsSaturate = true, castsSaturate = true;
   std::map<uint8_t*, Call> dirtyLines;
+  MaskRegister mask;
+  Lanes comparison;
+  std::map<Register, Lane> registers = {{Register::Control, {uint64_t{1} << 60, 0, 0}}};
+  std::array<uint16_t, 4> merged{};
+  std::map<int, Ticks> mutexes;
+  bool placesTensors = false;
+  uint32_t epoch = 0;
+  Epochs seen;
+  std::map<int64_t, size_t> postsTaken;
+  uint64_t polls = 0;
 };
 
 struct UnifiedBuffer {
@@ -72,6 +99,13 @@ struct UnifiedBuffer {
   std::vector<uint8_t> data, unknown;  // A set bit of `unknown` marks a bit with no defined value.
   std::vector<uint16_t> origin;
   std::vector<History> blocks;
+
+  void Allocate(uint32_t bytes) {
+    data.resize(bytes);
+    unknown.resize(bytes);
+    origin.resize(bytes);
+    blocks.resize(bytes / kBlock);
+  }
 };
 
 struct GlobalAccess {
@@ -80,7 +114,8 @@ struct GlobalAccess {
   int64_t core;
   pipe_t pipe;
   uint64_t tick;
-  bool atomic, followsPlainStore;
+  uint32_t epoch;
+  bool atomic, polls, followsPlainStore;
 };
 
 struct Region {
@@ -90,10 +125,20 @@ struct Region {
   Role role;
   std::vector<uint32_t> writer = {}, reader = {};  // By byte, an index into `accesses`, or 0.
   std::vector<uint64_t> owned = {};
+  bool tracked = true;  // For races and initialisation, which takes 8 bytes for each byte.
 };
 
+struct Fault {
+  Site site;
+  std::string message;
+};
+
+class Turns;
+
 struct Machine {
-  bool is950;
+  Machine(int arch, Exchange& passed)
+      : is950(arch == 3510), is310p(arch == 2002), exchange(passed) {}
+  bool is950, is310p;
   Exchange& exchange;
   LaunchSettings settings = {};
   int64_t cores = 0;
@@ -104,16 +149,21 @@ struct Machine {
   std::vector<GlobalAccess> accesses = {GlobalAccess{}};
   std::map<uint8_t*, int64_t> lineOwners = {};
   Trace trace = {};
+  Turns* turns = nullptr;
+  // Unless it is strict, what the vendor merely does not promise goes here, once for each site.
+  bool strict = true;
+  std::map<std::tuple<const char*, int, const char*>, size_t> doubted = {};
+  std::vector<Fault> warnings = {};
 };
 
 inline thread_local Machine* current = nullptr;
 
-inline uint32_t UsableBytes() { return current->is950 ? 248 * 1024 : 184 * 1024; }
-inline const char* ChipName() { return current->is950 ? "the 950" : "A2/A3"; }
-
-struct Fault {
-  std::string message;
-};
+inline uint32_t UsableBytes() { return (current->is950 || current->is310p ? 248 : 184) * 1024; }
+// With the 8 KiB at the top, which some calls take for themselves.
+inline uint32_t TotalBytes() { return UsableBytes() + 8 * 1024; }
+inline const char* ChipName() {
+  return current->is950 ? "the 950" : current->is310p ? "the 310P" : "A2/A3";
+}
 
 // What is complete once `pipe` has drained.
 inline Ticks Signal(pipe_t pipe) {
@@ -133,26 +183,43 @@ inline std::string Describe(Call call) {
   return std::string(call.name) + " at " + FileOf(call.site) + ":" + std::to_string(call.site.line);
 }
 
+inline Fault FaultAt(Call call, const char* format, va_list arguments) {
+  char text[768];
+  std::vsnprintf(text, sizeof(text), format, arguments);
+  std::string place = Describe(call);
+  if (current->core.index >= 0) place += " on core " + std::to_string(current->core.index);
+  return {call.site, place + ": " + text};
+}
+
 // Integers are formatted as `long`.
 [[noreturn]] __attribute__((format(printf, 2, 3), cold)) inline void Fail(Call call,
                                                                           const char* format, ...) {
-  char text[768];
   va_list arguments;
   va_start(arguments, format);
-  std::vsnprintf(text, sizeof(text), format, arguments);
+  Fault fault = FaultAt(call, format, arguments);
   va_end(arguments);
-  std::string place = Describe(call);
-  if (current->core.index >= 0) place += " on core " + std::to_string(current->core.index);
-  throw Fault{place + ": " + text};
+  throw fault;
+}
+
+// For what the vendor does not promise, but shipped kernels may rely on.
+__attribute__((format(printf, 2, 3), cold)) inline void Doubt(Call call, const char* format, ...) {
+  if (!current->strict && current->doubted[{call.site.file, call.site.line, format}]++) return;
+  va_list arguments;
+  va_start(arguments, format);
+  Fault fault = FaultAt(call, format, arguments);
+  va_end(arguments);
+  if (current->strict) throw fault;
+  current->warnings.push_back(fault);
 }
 
 NPU_MODEL_CORE void Require(Call call, bool holds, const char* otherwise) {
   if (!holds) Fail(call, "%s", otherwise);
 }
 
-inline void RequireType(Call call, Type type, Types onA2, Types addedBy950 = 0) {
-  Types types = current->is950 ? onA2 | addedBy950 : onA2;
-  if (!types) Fail(call, "only the 950 has this call");
+inline void RequireType(Call call, Type type, Types onA2, Types addedBy950 = 0,
+                        Types lackedBy310P = kBF16) {
+  Types types = current->is950 ? onA2 | addedBy950 : current->is310p ? onA2 & ~lackedBy310P : onA2;
+  if (!types) Fail(call, onA2 ? "the 310P lacks this call" : "only the 950 has this call");
   if (!Has(types, type)) Fail(call, "%s does not support %s here", ChipName(), NameOf(type));
 }
 

@@ -46,6 +46,7 @@ struct Tally {
 struct Operation {
   std::array<uint32_t, kPipes> after;  // How many operations of each pipe must have ended.
   uint32_t tally = 0;
+  bool meets = false;  // It ends when all cores have reached theirs.
   double cycles = 0;
   Bursts bursts = {};
   double start = 0, freesPipe = 0, end = 0;
