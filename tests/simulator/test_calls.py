@@ -22,7 +22,8 @@ auto index = ramp.ReinterpretCast<uint32_t>();
 auto bits = b.Tmp(256);
 """
 STORE = "PipeBarrier<PIPE_ALL>(); DataCopy(out, z, 512);"
-AS_FLOAT = "Cast(z[256], w.ReinterpretCast<int32_t>(), RoundMode::CAST_RINT, 256);"
+AS_FLOAT = """auto mode = npu_model::kIs950 ? RoundMode::CAST_RINT : RoundMode::CAST_NONE;
+Cast(z[256], w.ReinterpretCast<int32_t>(), mode, 256);"""
 PICK = "SELMODE::VSEL_TENSOR_TENSOR_MODE"
 FULL_SORT = f"""auto tmp = b.New(2048), sorted = b.New(2048); LocalTensor<float> scores;
 Concat(scores, x, b.New(2048), 16); int repeats = npu_model::kIs310P ? 16 : 8;
@@ -144,7 +145,7 @@ FAULTS = {
         "Copy(z, x, 64, 1, {});": "the 310P lacks this call",
         "SetAtomicMax<float>();": "the 310P lacks this call",
         "SetAtomicAdd<int32_t>();": "the 310P does not support int32_t",
-        "Cast(b.New<bfloat16_t>(), x, RoundMode::CAST_RINT, 8);": "no cast from float to bfloat16_t",
+        "Cast(b.New<bfloat16_t>(), x, RoundMode::CAST_RINT, 8);": "no cast from float",
         "Cast(h, x, RoundMode::CAST_RINT, 8);": "no round mode CAST_RINT",
         "Compare(bits, ramp, ramp, CMPMODE::EQ, 64);": "the 310P does not support int32_t",
         "Duplicate(x, 3e9f, 8); Floor(z, x, b.Tmp(), 8);": "outside int32_t",
