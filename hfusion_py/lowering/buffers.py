@@ -1,7 +1,7 @@
 """Gives tile values their slots, reusing a slot once its value is dead."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
@@ -32,13 +32,11 @@ def storage_of(value: SSAValue) -> SSAValue:
             return value
 
 
-def assign_slots(kernel: vec.KernelOp, policy: Policy, pinned: Container[SSAValue] = ()) -> None:
-    """A pinned value keeps its slot to the end."""
+def assign_slots(kernel: vec.KernelOp, policy: Policy) -> None:
     ops = list(kernel.body_ops())
     dying: dict[Operation, list[SSAValue]] = defaultdict(list)
-    for value, op in _last_uses(ops).items():
-        if value not in pinned:
-            dying[op].append(value)
+    for value, op in last_uses(ops).items():
+        dying[op].append(value)
     slots: list[vec.Slot] = []
     free: dict[vec.Slot, list[int]] = defaultdict(list)
     held: dict[SSAValue, int] = {}
@@ -68,7 +66,7 @@ def assign_slots(kernel: vec.KernelOp, policy: Policy, pinned: Container[SSAValu
     kernel.slots = slots
 
 
-def _last_uses(ops: list[Operation]) -> dict[SSAValue, Operation]:
+def last_uses(ops: list[Operation]) -> dict[SSAValue, Operation]:
     last: dict[SSAValue, Operation] = {}
     for op in ops:
         block = op.parent

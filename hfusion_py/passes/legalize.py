@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend.decompose import decompose
+from hfusion_py.lowering.ascend.narrowing import narrow
 from hfusion_py.lowering.ascend.select import select
 from hfusion_py.lowering.ascend.split import split_reduction
 from hfusion_py.lowering.ascend.steps import DECOMPOSED, HIGH_PRECISION, LEGAL, scalar_loops
@@ -26,8 +27,12 @@ class DecomposePass(Pass):
     def run(self, module: ModuleOp) -> None:
         if isinstance(target := target_of(module), AscendTarget):
             _split_reductions(module, target)
-            for kernel in filter(_is_new, vec.kernels_of(module).values()):
-                decompose(kernel, target)
+            launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
+            for name, kernel in vec.kernels_of(module).items():
+                if _is_new(kernel):
+                    own = [launch for launch in launches if name in launch.kernel_names]
+                    narrow(kernel, own[0] if len(own) == 1 else None, target)
+                    decompose(kernel, target)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
+from hfusion_py.lowering.ascend.allocate import assign_ub_slots
 from hfusion_py.lowering.ascend.barriers import mark_barriers
-from hfusion_py.lowering.ascend.slots import assign_ub_slots
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.passes.base import Level, Pass

@@ -27,6 +27,7 @@ class AscendTarget(Target):
     """One SoC of the family, for `msopgen`."""
     clock_hz: float
     bytes_per_second: float
+    l2_bytes: int
     features: Feature
     atomics: frozenset[str] = frozenset({"i8", "i16", "i32", "f16", "bf16", "f32"})
 
@@ -49,6 +50,7 @@ _A2 = AscendTarget(
     soc="Ascend910B1",
     clock_hz=1.85e9,
     bytes_per_second=1.8e12,
+    l2_bytes=192 << 20,
     features=Feature.BF16 | Feature.SHIFTS | Feature.SUBNORMALS | Feature.MEMORY_LIBRARY,
 )
 
@@ -64,6 +66,7 @@ CHIPS = (
         soc="Ascend950PR_9589",
         clock_hz=1.65e9,
         bytes_per_second=1.6e12,
+        l2_bytes=128 << 20,
         features=~(Feature.SUBNORMALS | Feature.MEMORY_LIBRARY),
     ),
 )

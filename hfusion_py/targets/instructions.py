@@ -33,7 +33,9 @@ class Form(StrEnum):
     TENSORS = "tensors"
     SCALAR_LAST = "scalar_last"
     SCALAR_FIRST = "scalar_first"
+    STRIDED = "strided"  # zero strides repeat a row, or a block for each row or for all
     OVER_ROWS = "over_rows"  # a reduction with a result for each column
+    OVER_BOTH = "over_both"
 
 
 class Temp(NamedTuple):
@@ -45,6 +47,8 @@ class Temp(NamedTuple):
     can_loop: bool = True
     """Whether less will do, down to `least`."""
     per_row: int = 0
+    per_long_row: int = 0
+    """For each row that is longer than a repeat."""
 
 
 Types = dict[str, Feature]
@@ -101,8 +105,12 @@ _BINARY = "{name}({out}, {x}, {y}, {count});"
 _WITH_SCALAR = "{name}({out}, {x}, {y.scalar}, {count});"
 _FILL = "{name}({out}, {x.scalar}, {count});"
 _LIBRARY = "{name}({out}, {x}, {tmp}, {count});"
+_ROWS_WORK = "RepeatsIn<{T}>({tmp})", "{x.strided}"
+_COLUMNS_WORK = "{tmp}.ReinterpretCast<{T}>()", "{x}"
+"""A reduction's scratch space: apart, and in place."""
 
 _POWER = "computed as exp(y * ln |x|): about 2 ulp for each unit of that product, up to 160 ulp"
+_DIVISION = "the vendor does not state that Div rounds correctly on this chip"
 _FLUSHES = "; subnormals are taken for 0"
 
 
@@ -133,9 +141,8 @@ def _arithmetic() -> Iterator[Instruction]:
     yield _basic("relu", "Relu", on("f16 f32 i32") | on("i64", Feature.ALL_INTEGERS), _UNARY)
     whole = on("i16 i32 i64", Feature.ALL_INTEGERS)
     yield replace(_basic("div", "Div", whole, _BINARY), partial=True, cycles=2)
-    inexact = "the vendor does not state that Div rounds correctly on this chip"
     for step, name, text, caveat, elements, ulps in (
-        ("div", "Div", _BINARY, inexact, "f32", 0),
+        ("div", "Div", _BINARY, _DIVISION, "f32", 0),
         ("sqrt", "Sqrt", _UNARY, None, "f32", 0),
         ("exp", "Exp", _UNARY, None, "f16 f32", 1),
         ("log", "Ln", _UNARY, None, "f16 f32", 1),
@@ -144,6 +151,25 @@ def _arithmetic() -> Iterator[Instruction]:
         yield (plain := replace(plain, caveat=caveat, cycles=2))
         precise = f"PRECISION_{ulps}ULP_FTZ_FALSE"
         yield _configured(plain, on(elements, Feature.PRECISION_CONFIGS), precise)
+
+
+def _strided() -> Iterator[Instruction]:
+    ints, text = on("i16 i32"), "{name}({out}, {x.strided}, {y.strided}, {rows}, {pitch});"
+    divided = on("f16", Feature.SUBNORMALS) | on("f32")
+    for step, kind, types in (
+        *((name, name.upper(), ints | _ALL_FLOATS) for name in ("add", "sub", "mul")),
+        ("div", "DIV", divided),
+        ("maxf", "MAX", _ALL_FLOATS),
+        ("minf", "MIN", _ALL_FLOATS),
+        ("max_signed", "MAX", ints),
+        ("min_signed", "MIN", ints),
+        ("vand", "AND", ints),
+        ("vor", "OR", ints),
+    ):
+        yield (one := _basic(step, f"Combine<Op::{kind}>", types, text, Form.STRIDED))
+        if step == "div":
+            yield replace(one, cycles=2)
+            yield replace(one, types=on("f16 f32", Feature.SUBNORMALS), caveat=_DIVISION, cycles=2)
 
 
 def _bits() -> Iterator[Instruction]:
@@ -245,6 +271,9 @@ def _moves() -> Iterator[Instruction]:
     """Names that Ascend C lacks are the few lines of `hfusion_tile.h`."""
     yield Instruction("fill", "DuplicateAsWords", on("i1 i8 i64"), _FILL)
     yield Instruction("fill", "Duplicate", _MOVED, _FILL)
+    yield Instruction(
+        "fill block", "Duplicate", _WORDS, _FILL.replace("{count}", "BLOCK_LANES<{T}>")
+    )
     yield Instruction("copy", "CopyLanes", _WORDS | on("i1 i8 i64"), _UNARY)
     counted = on("i32") | on("i64", Feature.ALL_INTEGERS)
     yield Instruction("iota", "CountFrom", counted, _FILL)
@@ -265,32 +294,42 @@ def _moves() -> Iterator[Instruction]:
 
 
 def _reductions() -> Iterator[Instruction]:
-    """Each takes a tile's worth of temporary space; a fold also two lanes for each row."""
-    pad = "FillPadding({x}, {identity}, {rows}, columns, {pitch});\n"
-    library = "{name}<{T}, Pattern::Reduce::%s>({out}, {x}, {tmp}, {shape}, true);"
-    fold = "{name}({out}, {x}, {tmp}, {rows}, columns, {pitch}, {over});"
-    for function, kind, types, name in (
-        ("add", "ADD", _WIDE_INTS | on("f16"), None),
-        ("mul", "MUL", _WIDE_INTS | _FLOATS, None),
-        ("max_signed", "MAX", _WIDE_INTS, None),
-        ("min_signed", "MIN", _WIDE_INTS, None),
-        ("vand", "AND", _WIDE_INTS, None),
-        ("vor", "OR", _WIDE_INTS, None),
-        ("add", "ADD", on("f32"), "ReduceSum"),
-        ("maxf", "MAX", _FLOATS, "ReduceMax"),
-        ("minf", "MIN", _FLOATS, "ReduceMin"),
+    """One that is `in place` uses its source for scratch space."""
+    tile = "{rows}, columns, {pitch}"
+    for function, kind, types, by_repeats in (
+        ("add", "ADD", _WIDE_INTS | _FLOATS, "f32"),  # A sum of f16 stays pairwise.
+        ("mul", "MUL", _WIDE_INTS | _FLOATS, ""),
+        ("maxf", "MAX", _FLOATS, "f16 f32"),
+        ("minf", "MIN", _FLOATS, "f16 f32"),
+        ("max_signed", "MAX", _WIDE_INTS, ""),
+        ("min_signed", "MIN", _WIDE_INTS, ""),
+        ("vand", "AND", _WIDE_INTS, ""),
+        ("vor", "OR", _WIDE_INTS, ""),
     ):
-        joins = f"CombineInto<Combiner::{kind}>({{total}}, {{out}}, {{count}});"
-        one = Instruction(f"reduce {function}", f"Fold<Combiner::{kind}>", {}, fold, cycles=3)
+        joins = f"CombineInto<Op::{kind}>({{total}}, {{out}}, {{count}});"
         for element, needs in types.items():
-            temp = Temp(0, int(element[1:]) // 8, False, per_row=0 if name else 16)
-            one = replace(one, types={element: needs}, temp=temp, joins=joins, spoils=True)
-            for form, text in (
-                (Form.TENSORS, pad + library % "AR"),
-                (Form.OVER_ROWS, library % "RA"),
-            ):
-                one = replace(one, form=form)
-                yield replace(one, name=name, text=text, cycles=2) if name else one
+            width = int(element[1:]) // 8
+            whole, repeats = Temp(0, width, False), Temp(256, 0, False, per_long_row=256)
+            fold = "Fold", f"{{tmp}}, {tile}, {{over_rows}}", whole._replace(per_row=16), None
+            ways = {
+                Form.OVER_ROWS: ("ReduceColumns", "%s, {rows}, {pitch}", whole, _COLUMNS_WORK),
+                Form.TENSORS: ("ReduceRows", f"%s, {tile}", repeats, _ROWS_WORK),
+                Form.OVER_BOTH: ("ReduceTile", f"%s, {{identity}}, {tile}", repeats, _ROWS_WORK),
+            }
+            for form, way in ways.items():
+                name, rest, temp, work = (
+                    way if form is Form.OVER_ROWS or element in by_repeats else fold
+                )
+                text, name = f"{{name}}({{out}}, {{x}}, {rest});", f"{name}<Op::{kind}>"
+                one = Instruction(f"reduce {function}", name, {element: needs}, text, form)
+                one = replace(
+                    one, joins=joins, spoils=form is Form.OVER_BOTH, cycles=1 if work else 3
+                )
+                yield replace(one, text=text % work[0] if work else text, temp=temp)
+                if work:
+                    yield replace(
+                        one, step=f"{one.step} in place", text=text % work[1], spoils=True
+                    )
 
 
 def _casts() -> Iterator[Instruction]:
@@ -320,7 +359,7 @@ def _casts() -> Iterator[Instruction]:
                     yield Instruction(f"{mode} to {to}", "Cast", {source: needs | more}, text)
 
 
-_GROUPS = _arithmetic, _bits, _masks, _library, _power, _moves, _reductions, _casts
+_GROUPS = _arithmetic, _strided, _bits, _masks, _library, _power, _moves, _reductions, _casts
 INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]
 
 

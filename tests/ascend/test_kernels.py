@@ -117,7 +117,7 @@ def test_short_rows_are_tiled_many_at_a_time():
     total = w.reduce("addf", w.apply("add", x, w.broadcast(bias, w.dims(x), [0])), [1])
     counters = Checked(w, [total])()
     assert counters.scalar_accesses == 0
-    assert counters.bytes_read <= 5000 * 12 + 10 * 12  # The bias is read once for each tile.
+    assert counters.bytes_read <= 5000 * 12 + 48 * 12  # Each core reads the bias once.
 
 
 def test_more_inputs_and_outputs_than_queues():

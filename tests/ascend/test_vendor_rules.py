@@ -35,7 +35,9 @@ def edit_printed(monkeypatch):
 
 
 def is_right(text, target, *args, lowered=None):
-    actual = compile_quietly(lowered or text, target)(*args)
+    program = compile_quietly(lowered or text, target)
+    program._executable.cores = 1  # Or tiles shrink, to fill the cores.
+    actual = program(*args)
     return same_bits(actual, hf.compile(text, backend="reference")(*args))
 
 
@@ -46,10 +48,11 @@ def less_its_row_maximum(shape):
     return text, np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def every_other(element, dtype, length):
+def every_fortieth(element, dtype, count):
+    """So far apart that each element is a transfer of its own."""
     w = Writer()
-    text = w.text(w.slice(w.arg(element, (length,)), [Dim(0)], [Dim(length // 2)], [Dim(2)]))
-    return text, (np.arange(length) % 251).astype(dtype)
+    text = w.text(w.slice(w.arg(element, (40 * count,)), [Dim(0)], [Dim(count)], [Dim(40)]))
+    return text, (np.arange(40 * count) % 251).astype(dtype)
 
 
 @pytest.mark.parametrize("function", ["div", "sqrt"])
@@ -73,7 +76,7 @@ def test_the_950_broadcasts_an_i64_along_a_row_as_two_words():
 
 @pytest.mark.parametrize(("element", "dtype"), [("i8", np.int8), ("f16", np.float16)])
 def test_the_950_gathers_narrow_elements_in_batches(element, dtype, edit_printed):
-    text, x = every_other(element, dtype, 20_000)
+    text, x = every_fortieth(element, dtype, 10_000)
     # One buffer in each queue leaves room for a tile that reaches past 16-bit indices.
     lowered = hf.to_text(hf.run_passes(text, "lower-to-ascend950"))
     lowered = re.sub(r"(tile_elements|tile_columns) = \d+", r"\1 = 5120", lowered)
@@ -84,7 +87,8 @@ def test_the_950_gathers_narrow_elements_in_batches(element, dtype, edit_printed
 
 
 def test_the_950_keeps_ub_unallocated_for_broadcast(edit_printed):
-    text, x = less_its_row_maximum((20_000, 12))
+    x = np.random.default_rng(0).standard_normal((20_000, 12), np.float32)
+    text = hf.to_text(hf.jit(lambda x: np.where(x > 0, x, x.max(1, keepdims=True))).trace(x))
     assert is_right(text, A5, x)
     (kernel,) = hf.explain(text, target=A5).to_dict()["kernels"]
     rest = 248 * 1024 - kernel["scratch_bytes"] - 256
@@ -124,11 +128,15 @@ def test_a_constant_integer_power_is_a_few_products():
         ),
         (less_its_row_maximum((1, 100)), r"Synchronize<HardEvent::V_S>\(\);", "HardEvent::V_S"),
         (
-            every_other("f32", np.float32, 3_000_000),
+            every_fortieth("f32", np.float32, 10_000),
             r"Synchronize<HardEvent::V_S>\(\);",
             "HardEvent::V_S",
         ),
-        (every_other("i8", np.int8, 100), r"Synchronize<HardEvent::S_V>\(\);", "HardEvent::S_MTE3"),
+        (
+            every_fortieth("i8", np.int8, 50),
+            r"Synchronize<HardEvent::S_V>\(\);",
+            "HardEvent::S_MTE3",
+        ),
     ],
     ids=["vector calls", "a scalar operand", "CreateVecIndex", "a scalar loop"],
 )
@@ -149,5 +157,5 @@ def test_only_calls_that_depend_on_each_other_have_a_barrier_between():
         kernel = hf.emit_ascendc(text, target=target)["op_kernel/main_custom_kernel.h"]
         return " ".join(re.findall(r"\b(Abs|Add|PipeBarrier)\b", kernel))
 
-    assert calls(A2) == "PipeBarrier Abs Abs PipeBarrier Add"
+    assert calls(A2) == "Abs Abs PipeBarrier Add"
     assert calls(A5) == "Abs Abs Add"

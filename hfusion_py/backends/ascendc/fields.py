@@ -9,13 +9,20 @@ from xdsl.ir import SSAValue
 from hfusion_py.backends.ascendc import text
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.vec import Packing, tile_of
+from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend.slots import TEMP_BUFFER, slot_of
 from hfusion_py.lowering.ascend.steps import c_type, is_register
 from hfusion_py.lowering.builder import constant_of
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.targets.ascend import REPEAT_BYTES
 from hfusion_py.targets.instructions import Instruction
+
+_REPEATED = {
+    Shape.FULL: "Whole",
+    Shape.COLUMN: "PerColumn",
+    Shape.ROW: "PerRow",
+    Shape.SCALAR: "Everywhere",
+}
 
 
 def config_name(config: str) -> str:
@@ -59,6 +66,12 @@ class Operand:
     def scalar(self) -> "Operand":
         return replace(self, is_scalar=True)
 
+    @property
+    def strided(self) -> str:
+        """With the strides that repeat it over the tile."""
+        pitch = f", {self.tensors.frame.pitch}" * (tile_of(self.value).shape is Shape.FULL)
+        return f"{_REPEATED[tile_of(self.value).shape]}({self}{pitch})"
+
     def __format__(self, view: str) -> str:
         value, element = self.value, tile_of(self.value).element
         floating = "half" if element.bytes == 2 else "float"
@@ -79,7 +92,7 @@ class Fields(dict[str, object]):
     """Of one op. `x`, `y` and `z` are its operands."""
 
     def __init__(self, op: vec.TileOp, instruction: Instruction, tensors: Tensors) -> None:
-        self._op, self._tensors, frame = op, tensors, tensors.frame
+        self._tensors, frame = tensors, tensors.frame
         super().__init__(zip("xyz", (Operand(tensors, x) for x in op.operands), strict=False))
         element = tile_of((op.data_operands or op.results)[-1]).element
         count, type = frame.lanes(op.tile.shape), c_type(element)
@@ -96,7 +109,7 @@ class Fields(dict[str, object]):
             halves=halves if bits >= 16 else f"({count} + {16 // bits - 1}) / {16 // bits}",
             whole_repeats=f"PadTo({count}, {REPEAT_BYTES // element.bytes})",
             transposed_pitch=frame.transposed_pitch(op.tile),
-            over=f"{frame.geometry.reduces_rows}, {frame.geometry.reduces_columns}".lower(),
+            over_rows=str(frame.geometry.reduces_rows).lower(),
         )
         if isinstance(op, vec.IotaOp):
             self["x"] = SimpleNamespace(scalar=f"static_cast<{type}>({frame.offset(op.view)})")
@@ -104,12 +117,6 @@ class Fields(dict[str, object]):
             self["identity"] = text.literal(identity(op.function, element), element)
 
     def __missing__(self, field: str) -> str:
-        """`tmp` and `shape` are locals, declared once they are used."""
-        frame, declarations = self._tensors.frame, self._tensors.declarations
-        is_one_row = self._op.tile.shape is vec.Shape.SCALAR and not frame.is_flat
-        extents = "1, count" if is_one_row else f"{frame.rows}, {frame.pitch}"
-        declarations[field] = {
-            "tmp": f"LocalTensor<uint8_t> tmp = {TEMP_BUFFER}.Get<uint8_t>();",
-            "shape": f"const uint32_t shape[] = {{{extents}}};",
-        }[field]
-        return field
+        if field != "tmp":
+            raise KeyError(field)
+        return self._tensors.declare("tmp", "uint8_t", f"{TEMP_BUFFER}.Get<uint8_t>()")

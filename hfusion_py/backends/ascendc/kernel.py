@@ -1,5 +1,6 @@
 """Prints the kernels of a program, each as a class."""
 
+from contextlib import nullcontext
 from math import prod
 
 from hfusion_py.analysis.stages import varying_axes
@@ -10,11 +11,12 @@ from hfusion_py.backends.ascendc.program import Launch, Program
 from hfusion_py.backends.ascendc.stage import StagePrinter
 from hfusion_py.backends.ascendc.text import Lines, place
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Role
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.slots import Buffer
-from hfusion_py.lowering.ascend.stages import When, stages_of
-from hfusion_py.lowering.ascend.steps import c_type, call_of
+from hfusion_py.lowering.ascend.stages import When, is_read_once, stages_of
+from hfusion_py.lowering.ascend.steps import SCALAR_LOOP, c_type, call_of
 
 _INLINE = "__aicore__ inline"
 _DECLARED = {
@@ -22,13 +24,13 @@ _DECLARED = {
     Role.OUT: "TQue<TPosition::VECOUT, 1>",
     Role.TEMP: "TBuf<TPosition::VECCALC>",
 }
-_UNCACHED_BYTES = 64 << 20
-"""An input this large, read once, would only push other data out of L2."""
 
 
 def print_kernels(program: Program) -> str:
     out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
-    out.add("#pragma once", "", '#include "hfusion_tile.h"', f'#include "{program.stem}_tiling.h"')
+    out.add(
+        "#pragma once", "", '#include "hfusion_reduce.h"', f'#include "{program.stem}_tiling.h"'
+    )
     out.add("", f"namespace {program.namespace} {{", "using namespace AscendC;")
     out.add("using namespace hfusion;", "")
     calls = (call_of(op, program.target) for kernel in kernels for op in kernel.body_ops())
@@ -134,24 +136,20 @@ class _KernelPrinter:
             for buffer in self.memory:
                 name, type = frame.name(buffer), c_type(buffer_element(buffer))
                 out.add(f"{name}Gm.SetGlobalBuffer(reinterpret_cast<__gm__ {type}*>({name}Addr));")
-            for name in self.uncached():
-                out.add(f"{name}Gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Read once.")
+            self.bypass_l2()
             for one in frame.buffers:
                 depth = "" if one.role is Role.TEMP else "BUFFER_NUM, "
                 out.add(f"pipe.InitBuffer({one.name}, {depth}{self.size_of(one)});")
 
-    def uncached(self) -> list[str]:
-        sizes = [size if isinstance(size, int) else 0 for size in self.kernel.sizes]
-        loads = [op for op in self.kernel.body_ops() if isinstance(op, vec.LoadOp)]
-        buffers = [*(op.buffer for op in loads), *self.kernel.written()]
-        return [
-            self.frame.name(op.buffer)
-            for op in loads
-            if buffers.count(op.buffer) == 1
-            and op.tile.packing is vec.Packing.DENSE
-            and 0 not in op.view.strides
-            and prod(sizes) * op.tile.element.bytes >= _UNCACHED_BYTES
-        ]
+    def bypass_l2(self) -> None:
+        """What is read once would only push other data out, if the kernel moves more than fits."""
+        frame, sizes = self.frame, known(self.kernel.sizes)
+        least = frame.target.l2_bytes // frame.geometry.traffic
+        names = [frame.name(buffer) for buffer in self.memory if is_read_once(self.kernel, buffer)]
+        if names and (None in sizes or prod(filter(None, sizes)) > least):
+            with self.out.block(f"if (grid.elements > {least})"):
+                hint = "Gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Read once."
+                self.out.add(*(name + hint for name in names))
 
     def size_of(self, buffer: Buffer) -> str:
         width, rest = divmod(buffer.bytes, self.frame.tile.elements)
@@ -168,6 +166,7 @@ class _KernelPrinter:
             "// Where the current tile starts, and its extents.", f"int64_t {', '.join(starts)};"
         )
         out.add(f"uint32_t {', '.join(f'{name} = 1' for name in extents)};")
+        out.add(*["bool isFirstStep = true;"] * self.kernel.is_streamed)
 
     def process(self) -> None:
         frame, out, kernel = self.frame, self.out, self.kernel
@@ -193,14 +192,14 @@ class _KernelPrinter:
         out, stage = self.out, self.stages[number]
         suffix = "Shared" if stage.when is When.SHARED else str(number) * self.kernel.is_streamed
         printer = StagePrinter(self.frame, stage)
-        if stage.when is When.EACH_STEP and (start := printer.start_of_sweep()):
-            self.functions[f"StartSweep{suffix}()"] = start
-            out.add(f"StartSweep{suffix}();")
+        if stage.when is When.EACH_STEP:
+            self.start_sweep(printer, f"StartSweep{suffix}()")
         bodies = {f"{name}{suffix}()": body for name, body in printer.functions().items()}
         self.functions.update(bodies)
         calls = [f"{head};" for head in bodies]
         if stage.when is When.EACH_STEP:
             with out.block("for (int64_t step = 0; step < grid.steps; ++step)"):
+                out.add(*["isFirstStep = step == 0;"] * bool(printer.reductions))
                 out.add("LocateStep(step);", *calls)
         elif stage.when is When.SHARED:
             changed = f" || ({at_new_band})" if "&&" in at_new_band else f" || {at_new_band}"
@@ -209,6 +208,15 @@ class _KernelPrinter:
                 out.add(*calls)
         else:
             out.add(*calls)
+
+    def start_sweep(self, printer: StagePrinter, head: str) -> None:
+        """An instruction's first step sets its total, so only an empty sweep needs the identity."""
+        has_loop = any(SCALAR_LOOP in op.attributes for op in printer.reductions)
+        has_steps = all(known(self.kernel.sizes)[axis] for axis in self.kernel.reduced)
+        if printer.reductions and (has_loop or not has_steps):
+            self.functions[head] = printer.start_of_sweep()
+            with nullcontext() if has_loop else self.out.block("if (grid.steps == 0)"):
+                self.out.add(f"{head};")
 
     def locate(self, name: str, number: str, axes: list[int], whole: tuple[int, ...]) -> None:
         """`number` counts the tiles along `axes`, the last of them fastest."""

@@ -294,9 +294,15 @@ class _PlanPrinter:
     def split(self, launch: Launch, kernel: vec.KernelOp) -> None:
         geometry, tile = Geometry(kernel, self.program.target), tile_of(kernel)
         whole = kernel.is_resident and not geometry.reduces_columns
-        numbers = (*tile[:3], geometry.row_alignment, geometry.alignment, str(whole).lower())
+        numbers: tuple[object, ...] = (
+            *tile[:3],
+            geometry.row_alignment,
+            geometry.alignment,
+            str(whole).lower(),
+        )
+        numbers = (*numbers, geometry.least_elements)
         arguments = f"{launch.field}Space, TileLimits{{{', '.join(map(str, numbers))}}}, cores"
-        self.out.add("// The most elements, rows and columns of a tile, and their alignments.")
+        self.out.add("// A tile's most elements, rows and columns; alignments; least elements.")
         self.out.add(f"plan.tiling.{launch.field}.grid = SplitIntoTiles({arguments});")
 
     def element(self, value: Value) -> Element:

@@ -9,7 +9,8 @@ from hfusion_py.backends.ascendc.plan import print_plan, print_tiling_data
 from hfusion_py.backends.ascendc.program import Program
 from hfusion_py.backends.ascendc.text import harmless
 
-_SUPPORT = ("op_kernel/hfusion_tile.h", "op_kernel/hfusion_grid.h", "op_host/hfusion_split.h")
+_HELPERS = ("grid", "tile", "broadcast", "reduce")
+_SUPPORT = (*(f"op_kernel/hfusion_{name}.h" for name in _HELPERS), "op_host/hfusion_split.h")
 
 
 def support_file(name: str) -> str:

@@ -21,6 +21,7 @@ class StagePrinter:
         self.frame, self.stage = frame, stage
         self.loads = [op for op in stage.ops if isinstance(op, vec.LoadOp)]
         self.stores = [op for op in stage.ops if isinstance(op, vec.StoreOp)]
+        self.reductions = [op for op in stage.ops if isinstance(op, vec.ReductionOp)]
         self.locals: dict[int, tuple[str, str]] = {}
         """The name and C type of the tensor in each slot of a queue."""
         self._uses = Counter[str]()
@@ -48,9 +49,8 @@ class StagePrinter:
         """Sets each total to its identity."""
         tensors = Tensors(self.frame, {})
         statements = Statements(self.frame, tensors, in_sweep=True)
-        for op in self.stage.ops:
-            if isinstance(op, vec.ReduceOp):
-                statements.start(op)
+        for op in self.reductions:
+            statements.start(op)
         return [*tensors.declarations.values(), *statements.out.lines]
 
     def _take(self, out: Lines, slots: list[int], verb: str) -> None:

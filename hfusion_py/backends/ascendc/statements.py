@@ -36,14 +36,17 @@ class Statements:
         if call is None:
             self._scalar_loop(op)
             return
-        fields, lines = Fields(op, call, self.tensors), call.text.split("\n")
-        if self.in_sweep and call.joins:
-            name, type = f"{op.tile.element}Part", c_type(op.tile.element)
-            fields["out"] = self.tensors.declare(name, type, f"{PART_BUFFER}.Get<{type}>()")
-            lines += call.joins.split("\n")
-        self.out.add(*(line.format_map(fields) for line in lines))
+        fields = Fields(op, call, self.tensors)
+        if joins := call.joins * self.in_sweep:
+            name, type = f"part{op.slot}", c_type(op.tile.element)
+            source = f"isFirstStep ? {fields['total']} : {PART_BUFFER}.Get<{type}>()"
+            fields["out"] = self.tensors.declare(name, type, source)
+        self.out.add(*call.text.format_map(fields).split("\n"))
+        if joins:
+            with self.out.block("if (!isFirstStep)"):
+                self.out.add(*joins.format_map(fields).split("\n"))
 
-    def start(self, op: vec.ReduceOp) -> None:
+    def start(self, op: vec.ReductionOp) -> None:
         fill = self.frame.target.call("fill", op.tile.element.name)
         assert fill is not None
         line = fill.text.replace("{x.scalar}", "{identity}")

@@ -32,7 +32,7 @@ def mark_barriers(kernel: vec.KernelOp, target: AscendTarget) -> None:
                 for value in op.operands
                 if isinstance(value.type, vec.TileType) and not is_register(value)
             }
-            writes = {slot_of(op.results[0]), *[_SCRATCH] * bool(call.temp)}
+            writes = {slot_of(op.results[0]), *[_SCRATCH] * bool(call.temp or call.joins)}
             if call.spoils:
                 writes |= reads
             if written & (reads | writes) or read & writes:

@@ -7,12 +7,14 @@ from typing import Any
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.ranges import Range, Ranges
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend import casts, floats, integers, masks, steps
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
+from hfusion_py.lowering.ascend.narrowing import FITS_I32
 from hfusion_py.lowering.ascend.reductions import Reduction, reduction
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
@@ -58,10 +60,7 @@ class RecipeBuilder(LanesBuilder):
         if not call and (wider := through_wider(function, *operands)):
             return wider
         self.require(function in recipes, f"call or recipe for {function} on {element}")
-        # A recipe may use an operand many times, and it should be broadcast only once.
-        shape = Shape.covering(x.shape for x in operands)
-        spread = [x if x.shape is Shape.SCALAR else self.broadcast(x, shape) for x in operands]
-        return recipes[function](*spread)
+        return recipes[function](*operands)
 
 
 def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
@@ -142,20 +141,11 @@ class Decomposer:
 
     def iota(self, op: vec.IotaOp) -> Lanes:
         element, view = op.tile.element, self.view(op.view)
-        if element != I64 or self.fits_i32(view):
+        if element != I64 or Ranges(self.kernel).of(op.result).within(Range.of_type(I32)):
             return self.count(I32, view).to(element)
         if self.builder.has("iota", I64) or view.shape is Shape.SCALAR:
             return self.count(I64, view)
         return self.builder.build(vec.IotaOp(I64, view), scalar_loop=True)
-
-    def fits_i32(self, view: vec.View) -> bool:
-        reach = 0
-        for size, stride in (2, view.offset), *zip(self.kernel.sizes, view.strides, strict=True):
-            if stride != 0:
-                if not (isinstance(size, int) and isinstance(stride, int)):
-                    return False
-                reach += (size - 1) * abs(stride)
-        return reach < 2**31
 
     def count(self, element: Element, view: vec.View) -> Lanes:
         """CreateVecIndex counts along one axis, by one."""
@@ -176,7 +166,10 @@ class Decomposer:
 
     def reduce(self, op: vec.ReduceOp) -> Lanes | None:
         builder = self.builder
-        recipe = reduction(op.function, self.value(op.source))
+        if FITS_I32 in op.attributes and isinstance(widened := op.source.owner, vec.CastOp):
+            recipe = reduction("add", self.value(widened.source)).then(lambda total: total.to(I64))
+        else:
+            recipe = reduction(op.function, self.value(op.source))
         totals = [
             builder.build(vec.ReduceOp(name, builder.broadcast(x, Shape.FULL).value, op.tile.shape))
             for name, x in recipe.parts

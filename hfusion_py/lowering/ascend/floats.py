@@ -13,7 +13,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 _INF, _NAN, _LN2 = math.inf, math.nan, math.log(2)
 _LARGE = 2.0**12
 """From here on, x * x + 1 and x * x - 1 round to about x * x."""
-_ROUNDING = {
+ROUNDING = {
     "floor": RoundMode.FLOOR,
     "ceil": RoundMode.CEIL,
     "nearbyint": RoundMode.RINT,
@@ -217,7 +217,7 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     "vne": lambda x, y: ~x.eq(y),
     "maxnumf": partial(_ignoring_nan, "maxf"),
     "minnumf": partial(_ignoring_nan, "minf"),
-    **{function: partial(_rounded, mode) for function, mode in _ROUNDING.items()},
+    **{function: partial(_rounded, mode) for function, mode in ROUNDING.items()},
     "copysign": _copysign,
     "mod": _mod,
     "ilogb": _ilogb,

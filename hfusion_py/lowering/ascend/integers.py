@@ -50,10 +50,22 @@ def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
     count = count.apply("min_unsigned", width)
     if count.shape is Shape.SCALAR or x.builder.has(function, x.element, Form.TENSORS):
         return x.call(function, count)
-    x = x.builder.broadcast(x, count.shape)
-    for step in (1 << bit for bit in range(width.bit_length())):
-        x = where((count & step).eq(0), x, x.call(function, step))
-    return x
+    count = count.to(I32, saturate=True)
+    if function == "shli":
+        return x * where(count.eq(32), 0, -_minus_two_to(count)).to(x.element)
+    if x.element == I16:
+        scaled = x.to(I32, unsigned=function == "shrui") * -_minus_two_to(-count + 16)
+        return scaled.call(function, 16).to(I16)
+    # Up to 16 places, each half is shifted by a multiplication.
+    is_long = count > 16
+    x = where(is_long, x.call(function, 16), x)
+    factor = -_minus_two_to(where(is_long, count.like(32), 16) - count)
+    return x.call(function, 16) * factor + ((x & 0xFFFF) * factor).call("shrui", 16)
+
+
+def _minus_two_to(count: Lanes) -> Lanes:
+    """Up to 31, made in a float's sign and exponent."""
+    return ((count + (256 + 127)) << 23).view(F32).to(I32, saturate=True)
 
 
 def _powi(x: Lanes, y: Lanes) -> Lanes:

@@ -6,6 +6,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.lowering.ascend.lanes import Lanes, where
 from hfusion_py.numerics.elements import F16, I8, I32, I64
 from hfusion_py.numerics.functions import evaluate
+from hfusion_py.targets.instructions import Form
 
 _BOTH = np.array([False, True])
 
@@ -54,7 +55,12 @@ def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
         return chosen if condition.constant else otherwise
     if chosen == otherwise:
         return chosen
-    if opposite := _negated(condition):
+    # Select takes a scalar only on the false side, and negating a mask costs next to nothing.
+    scalars = [x.shape is vec.Shape.SCALAR for x in (chosen, otherwise)]
+    if scalars[0] != scalars[1] and builder.has("select", element, Form.SCALAR_LAST):
+        if scalars[0]:
+            return select(_not(condition), otherwise, chosen)
+    elif opposite := _negated(condition):
         return select(opposite, otherwise, chosen)
     if element.is_bool:
         return (condition & chosen) | (~condition & otherwise)

@@ -1,6 +1,6 @@
 """Gives each op of a decomposed kernel its instruction, and operands in the form that it takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
@@ -47,6 +47,7 @@ class Selector:
     target: AscendTarget
     sizes: tuple[vec.Index, ...]
     may_insert: bool = True
+    _blocks: dict[object, SSAValue] = field(default_factory=dict)
 
     def place_operands(self, op: Operation) -> None:
         match op:
@@ -95,7 +96,8 @@ class Selector:
 
         def takes_scalar(number: int, form: Form) -> bool:
             tile = tile_of(op.ins[number])
-            is_scalar = tile.shape is Shape.SCALAR and last > 0 and not op.element.is_bool
+            is_scalar = tile.shape is Shape.SCALAR and tile.packing is Packing.DENSE
+            is_scalar = is_scalar and last > 0 and not op.element.is_bool
             return is_scalar and self.target.call(function, op.element.name, form) is not None
 
         kept = []
@@ -107,6 +109,22 @@ class Selector:
             kept = [0]
         elif mirrored and takes_scalar(0, Form.SCALAR_LAST):
             op.operands, op.fun, kept = op.ins[::-1], StringAttr(mirrored), [last]
+        elif self.strides_serve(op):
+            op.operands, kept = [self.in_blocks(x, op) for x in op.ins], [0, 1]
         for number in range(last + 1):
             if number not in kept:
                 self.in_ub(op, number, op.tile.shape)
+
+    def strides_serve(self, op: vec.MapOp) -> bool:
+        """A zero stride costs nothing, where a broadcast takes as many repeats as the op."""
+        is_mixed = any(tile_of(x).shape is not Shape.FULL for x in op.ins)
+        has_form = self.target.call(op.function, op.element.name, Form.STRIDED) is not None
+        return op.tile.shape is Shape.FULL and is_mixed and has_form
+
+    def in_blocks(self, value: SSAValue, op: Operation) -> SSAValue:
+        """Strides count blocks, so a value that repeats along a row must fill one."""
+        if tile_of(value).shape.has_columns or tile_of(value).packing is Packing.BLOCKS:
+            return value
+        if (value, op.parent) not in self._blocks:
+            self._blocks[value, op.parent] = self.insert(vec.CopyOp(value, Packing.BLOCKS), op)
+        return self._blocks[value, op.parent]

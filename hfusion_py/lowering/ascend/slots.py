@@ -1,18 +1,17 @@
-"""Gives the values of a legal kernel their places in UB, and sizes the buffers behind them."""
+"""Sizes the buffers in UB behind the slots of a kernel."""
 
 from math import ceil
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.vec import Packing, Role, Shape
-from hfusion_py.lowering.ascend.stages import SHARED
+from hfusion_py.dialect.vec import Role, Shape
 from hfusion_py.lowering.ascend.steps import call_of
-from hfusion_py.lowering.buffers import Need, assign_slots, storage_of
+from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.ascend import BLOCK_BYTES, PIPE_BUFFERS, QUEUE_BUFFERS, REPEAT_BYTES
+from hfusion_py.targets.ascend import PIPE_BUFFERS, QUEUE_BUFFERS, REPEAT_BYTES
 from hfusion_py.targets.instructions import Temp
 
 TEMP_BUFFER = "sharedTmpBuffer"
@@ -48,32 +47,6 @@ class Buffer(NamedTuple):
     depth: int
     offsets: dict[int, int]
     """Where each of its slots starts."""
-
-
-def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    ops = list(kernel.body_ops())
-    stored = {storage_of(op.value) for op in ops if isinstance(op, vec.StoreOp)}
-    pinned = {
-        held
-        for op in ops
-        if SHARED not in op.attributes
-        for held in map(storage_of, op.operands)
-        if isinstance(held.owner, Operation) and SHARED in held.owner.attributes
-    }
-
-    def need(op: vec.TileOp) -> Need | None:
-        if isinstance(op, vec.ConstantOp | vec.ReinterpretOp):
-            return None
-        role = Role.OUT if op.results[0] in stored else Role.TEMP
-        widths = {Packing.MASK: 0, Packing.BLOCKS: BLOCK_BYTES}
-        width = widths.get(op.tile.packing, op.tile.element.bytes)
-        call = call_of(op, target)
-        return Need(
-            vec.Slot(Role.IN if isinstance(op, vec.LoadOp) else role, op.tile.shape, width),
-            may_overlap=call is not None and call.in_place,
-        )
-
-    assign_slots(kernel, need, pinned)
 
 
 def slot_of(value: SSAValue) -> int:
@@ -139,5 +112,6 @@ class Memory:
         for temp, shape in self._temps:
             one_pass = temp.per_lane * round_up(tile.lanes(shape), 32)
             one_pass += temp.per_row * round_up(tile.rows, 32)
+            one_pass += temp.per_long_row * min(tile.rows, tile.elements // 64)
             needs.append(max(temp.least, min(one_pass, _AMPLE_TEMP) if temp.can_loop else one_pass))
         return round_up(max(needs, default=0), REPEAT_BYTES)

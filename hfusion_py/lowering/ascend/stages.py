@@ -6,7 +6,7 @@ needs it, and it computes everything that it stores.
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
@@ -14,10 +14,12 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.syntax import known
+from hfusion_py.lowering.ascend.steps import SHARED
 from hfusion_py.lowering.buffers import storage_of
 
-SHARED = "shared"
-"""The attribute of an op whose result serves many tiles in a row."""
+_SMALL_TILE = 8192
+"""So many elements fit the tile of nearly any kernel."""
 
 
 class When(Enum):
@@ -110,10 +112,37 @@ def _order(ops: list[Operation]) -> None:
     between = [op for op in ops if not isinstance(op, vec.LoadOp | vec.StoreOp)]
     if between:
         block = _block_of(between[0])
-        for op in (*loads, *stores):
-            block.detach_op(op)
+        for moved in (*loads, *stores):
+            block.detach_op(moved)
         block.insert_ops_before(loads, between[0])
         block.insert_ops_after(stores, between[-1])
+    # A result that only waits for its store goes ahead of the last other use of its source,
+    # which can then overwrite that.
+    place = {op: number for number, op in enumerate(between)}
+    for op in between:
+        is_stored = all(use.operation in stores for value in op.results for use in value.uses)
+        if isinstance(op, vec.CastOp | vec.CopyOp) and is_stored:
+            users = [use.operation for use in op.source.uses]
+            earlier = [one for one in users if place.get(one, len(place)) < place[op]]
+            if earlier:
+                block = _block_of(op)
+                block.insert_op_before(block.detach_op(op), max(earlier, key=place.__getitem__))
+
+
+def is_read_once(kernel: vec.KernelOp, buffer: SSAValue) -> bool:
+    """Whether one stage loads it, in windows that lie side by side, and no more is done with it."""
+    users, columns = [use.operation for use in buffer.uses], kernel.sizes[-1]
+    views = [op.view for op in users if isinstance(op, vec.LoadOp) and 0 not in op.view.strides]
+    if len(views) < len(users) or len({op.parent for op in users}) != 1:
+        return False
+    if len(views) == 1:
+        return views[0].strides[-1] == 1
+    offsets = sorted(view.offset for view in views if isinstance(view.offset, int))
+    per_row, per_column = views[0].strides[-2:]
+    if not (len(offsets) == len(views) and isinstance(columns, int) and isinstance(per_row, int)):
+        return False
+    ends = pairwise([*offsets, offsets[0] + per_row])
+    return per_column == 1 and all(first + columns <= second for first, second in ends)
 
 
 def _share(kernel: vec.KernelOp) -> None:
@@ -122,6 +151,10 @@ def _share(kernel: vec.KernelOp) -> None:
     tiled = [a for a in (rank - 2, rank - 1) if a not in kernel.reduced and sizes[a] != 1]
     if not tiled:
         return
+    rows, columns = known(sizes[-2:])
+    # Where one tile spans both axes, the next tile is at the next step of a loop.
+    is_small = rows is not None and columns is not None and rows * columns <= _SMALL_TILE
+    fastest = {tiled[0], *(range(rank - 2) if is_small else ())}
     axes, written = varying_axes(kernel), kernel.written()
     shared: dict[Operation, None] = {}
     for op in block.ops:
@@ -129,7 +162,7 @@ def _share(kernel: vec.KernelOp) -> None:
         if (
             isinstance(op, vec.TileOp)
             and not isinstance(op, vec.ReduceOp)
-            and tiled[0] not in axes[op.results[0]]
+            and fastest.isdisjoint(axes[op.results[0]])
             and written.isdisjoint(op.operands)
             and all(owner in shared for owner in owners)
         ):

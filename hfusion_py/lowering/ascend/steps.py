@@ -21,11 +21,14 @@ CALL = "call"
 """The attribute that makes an op an instruction: its name, a colon, and its mnemonic."""
 SCALAR_LOOP = "scalar_loop"
 """The attribute of an op that the scalar unit does, one lane at a time."""
+SHARED = "shared"
+"""The attribute of an op whose result serves many tiles in a row."""
 ORIGIN = "origin"
 """The attribute that names the step of the program that an op is a part of."""
 HIGH_PRECISION = "high_precision"
 """The attribute of a `powf` that asks the 950 for its slower algorithm."""
 
+_REDUCED = {Shape.ROW: Form.TENSORS, Shape.COLUMN: Form.OVER_ROWS, Shape.SCALAR: Form.OVER_BOTH}
 ATOMIC_KINDS = {
     "add": "Add",
     "maxf": "Max",
@@ -74,6 +77,9 @@ def cast_step(source: Element, to: Element, rule: CastRule) -> Step:
 
 def form_of(op: vec.MapOp) -> Form:
     shape = op.tile.shape
+    tiles = list(map(tile_of, op.ins))
+    if any(t.packing is Packing.BLOCKS or t.shape not in (shape, Shape.SCALAR) for t in tiles):
+        return Form.STRIDED
     scalars = [is_register(value) or tile_of(value).shape is not shape for value in op.operands]
     if len(scalars) > 1 and scalars[-1]:
         return Form.SCALAR_LAST
@@ -98,17 +104,30 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
         case vec.BroadcastOp():
             steps = {Shape.SCALAR: "fill", Shape.ROW: "repeat column", Shape.COLUMN: "repeat row"}
             return Step(steps.get(tile_of(op.source).shape, "copy"), element)
+        case vec.CopyOp() if is_register(op.source):
+            return Step("fill block" if op.tile.packing is Packing.BLOCKS else "fill", element)
         case vec.CopyOp():
             for way, tile in ("from", tile_of(op.source)), ("to", op.tile):
                 if tile.packing is not Packing.DENSE:
                     return Step(f"{way} {tile.packing}", element)
-            return Step("fill" if is_register(op.source) else "copy", element)
+            return Step("copy", element)
         case vec.IotaOp():
             return Step("fill" if op.tile.shape is Shape.SCALAR else "iota", element)
         case vec.ReduceOp():
-            form = Form.OVER_ROWS if op.tile.shape.has_columns else Form.TENSORS
-            return Step(f"reduce {op.function}", element, form)
+            step = Step(f"reduce {op.function}", element, _REDUCED[op.tile.shape])
+            in_place = step._replace(function=f"{step.function} in place")
+            return in_place if _consumes(op) and target.call(*in_place) else step
     return None
+
+
+def _consumes(op: vec.ReduceOp) -> bool:
+    """Whether nothing else needs the source."""
+    source = op.source.owner
+    if not isinstance(source, vec.TileOp) or isinstance(source, vec.ReinterpretOp):
+        return False
+    return (
+        op.source.has_one_use() and source.parent is op.parent and SHARED not in source.attributes
+    )
 
 
 def call_of(op: Operation, target: AscendTarget) -> Instruction | None:
@@ -159,7 +178,8 @@ def fault_of(op: Operation, target: AscendTarget) -> str | None:
     packings, moves = {tile.packing for tile in tiles}, isinstance(op, vec.CopyOp | vec.BroadcastOp)
     if moves and Packing.MASK in packings:
         return "a mask cannot be moved"
-    if not isinstance(op, vec.CopyOp) and packings - {Packing.DENSE, Packing.MASK}:
+    is_strided = isinstance(op, vec.MapOp) and CALL in op.attributes and form_of(op) is Form.STRIDED
+    if not (isinstance(op, vec.CopyOp) or is_strided) and packings - {Packing.DENSE, Packing.MASK}:
         return "only a copy can read a tile that is not dense"
     if SCALAR_LOOP in op.attributes:
         return None if _can_loop(op) else "the scalar unit cannot do it"

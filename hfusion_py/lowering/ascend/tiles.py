@@ -1,21 +1,54 @@
 """Solves for the largest tile whose buffers fit UB."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import filterfalse
 from math import isqrt, prod
 
 from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Operation
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Packing
+from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, SPLIT_BYTES
 
 _ATTRIBUTES = ("tile_elements", "tile_rows", "tile_columns", "queue_depth")
+_LANE_BY_LANE = vec.MapOp | vec.CastOp | vec.ReinterpretOp | vec.BroadcastOp | vec.CopyOp
 _UNBOUNDED = 1 << 62
+_LEAST_BYTES = 4 << 10
+"""A core that moves less takes longer to start than it saves."""
+
+
+def _alignment(kernel: vec.KernelOp) -> int:
+    """Rows start on a block in every type; short ones only for the ops that tell rows apart."""
+
+    def lanes(ops: Iterable[Operation]) -> int:
+        tiles = (tile for op in ops for tile in _tiles(op) if tile.shape.has_columns)
+        widths = (tile.element.bytes for tile in tiles if tile.packing is not Packing.MASK)
+        return BLOCK_BYTES // min(widths, default=4)
+
+    def is_flat(op: Operation) -> bool:
+        if any(tile.packing not in (Packing.DENSE, Packing.MASK) for tile in _tiles(op)):
+            return False
+        if isinstance(op, vec.LoadOp | vec.StoreOp):
+            return op.view.shape is not vec.Shape.FULL or op.view.strides[-2] == columns
+        shapes = {tile.shape for tile in _tiles(op)} - {vec.Shape.SCALAR}
+        return isinstance(op, _LANE_BY_LANE) and len(shapes) <= 1
+
+    columns, padded = kernel.sizes[-1], lanes(kernel.body_ops())
+    if not isinstance(columns, int) or not 0 < columns < padded:
+        return padded
+    return padded if columns % lanes(filterfalse(is_flat, kernel.body_ops())) else columns
+
+
+def _tiles(op: Operation) -> list[vec.TileType]:
+    return [one for one in (*op.operand_types, *op.result_types) if isinstance(one, vec.TileType)]
 
 
 class Geometry:
@@ -23,9 +56,8 @@ class Geometry:
 
     def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
         tiles = [op.tile for op in kernel.body_ops() if isinstance(op, vec.TileOp)]
-        wide = [t for t in tiles if t.shape.has_columns and t.packing is not Packing.MASK]
-        self.alignment = BLOCK_BYTES // min((t.element.bytes for t in wide), default=4)
-        """Rows are padded to this many lanes, so that each starts on a block in every type."""
+        self.alignment = _alignment(kernel)
+        """Rows are padded to this many lanes."""
         transposes = any(tile.packing is Packing.TRANSPOSED for tile in tiles)
         self.row_alignment = self.alignment if transposes else 1
         self.granule = self.alignment * self.row_alignment
@@ -33,6 +65,11 @@ class Geometry:
         self.reduces_columns = not kernel.reduced_shape.has_columns
         self._kernel, self._cores, self._resident = kernel, target.cores, kernel.is_resident
         self._sizes = known(kernel.sizes[-2:])
+        moved = [op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)]
+        full = [op for op in moved if op.view.shape is vec.Shape.FULL] or moved
+        self.traffic = max(sum(buffer_element(op.buffer).bytes for op in full), 1)
+        """Bytes of global memory that each point moves."""
+        self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
 
     def tile(self, elements: int, depth: int) -> Tile:
         """No larger than `elements`, nor than static sizes make useful."""
@@ -64,7 +101,7 @@ class Geometry:
             # Only the columns can be shared among the cores.
             line = SPLIT_BYTES // BLOCK_BYTES * self.alignment
             share = 4 * line if columns == _UNBOUNDED else round_up(columns // self._cores, line)
-            widest = min(widest, max(share, line))
+            widest = min(widest, max(share, line, elements // rows))
         return widest
 
     def holds(self, tile: Tile, *, always: bool) -> bool:

@@ -32,12 +32,11 @@ func.func @strided(%x: tensor<64xf32>) -> tensor<32xf32> {
   return %y : tensor<32xf32>
 }
 
-// A bias is loaded once for a run of tiles, and broadcast where it is used.
+// A bias is loaded once for a run of tiles, and a zero stride repeats it.
 // CHECK-LABEL: vec.kernel @biased_0
 // CHECK:      vec.load(%bias) {{.*}}shared
 // CHECK:      vec.load({{.*}} : !vec.tile<f32, full>
-// CHECK-NEXT: vec.broadcast
-// CHECK-NEXT: vec.map add
+// CHECK-NEXT: vec.map add({{.*}}add f32 strided
 func.func @biased(%x: tensor<8x64xf32>, %bias: tensor<64xf32>) -> tensor<8x64xf32> {
   %b = linalg.broadcast ins(%bias : tensor<64xf32>) outs(%x : tensor<8x64xf32>) dimensions = [0]
   %y = arith.addf %x, %b : tensor<8x64xf32>

@@ -6,10 +6,10 @@
 // RECIPE:      %[[ROOT:.*]] = vec.map sqrt
 // RECIPE-NEXT: vec.map div(%[[ONE]], %[[ROOT]]) {origin = "rsqrt"}
 
-// Div takes no scalar.
+// Div takes no scalar, so the constant fills a block, once.
+// CHECK:      vec.copy({{.*}}call = "Duplicate: fill block f32"{{.*}}shared
 // CHECK:      vec.map sqrt({{.*}}call = "Sqrt: sqrt f32"
-// CHECK-NEXT: vec.broadcast({{.*}}call = "Duplicate: fill f32"
-// CHECK-NEXT: vec.map div({{.*}}call = "Div: div f32"
+// CHECK-NEXT: vec.map div({{.*}}call = "Combine<Op::DIV>: div f32 strided"
 func.func @f(%x: tensor<64xf32>) -> tensor<64xf32> {
   %y = math.rsqrt %x : tensor<64xf32>
   return %y : tensor<64xf32>

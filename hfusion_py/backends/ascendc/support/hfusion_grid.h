@@ -11,6 +11,7 @@ struct TileGrid {
     int64_t rowTiles, columnTiles;
     int64_t tiles;  // Over the parallel axes. The cores share these.
     int64_t steps;  // Over the reduced axes, for each of those tiles.
+    int64_t elements;
     int64_t cores;
 };
 

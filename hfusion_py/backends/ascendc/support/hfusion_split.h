@@ -5,6 +5,8 @@
 
 namespace hfusion {
 
+constexpr int64_t LINE_BLOCKS = 16;  // Cores that touch one line of global memory wait for each other.
+
 struct Space {
     int64_t rows, columns;
     int64_t parallelLoops, reducedLoops;  // Products of the sizes of the other axes.
@@ -16,6 +18,7 @@ struct TileLimits {
     int64_t elements, rows, columns;
     int64_t rowAlignment, columnAlignment;
     bool keepsRowsWhole;
+    int64_t leastElements;  // Fewer are not worth starting a core for.
 };
 
 inline int64_t Smaller(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -46,6 +49,41 @@ inline int64_t RoomBeside(int64_t other, int64_t otherAlignment, int64_t alignme
     return elements / (CeilQuotient(other, otherAlignment) * otherAlignment) / alignment * alignment;
 }
 
+inline TileGrid GridOf(const Space& space, int64_t rows, int64_t columns)
+{
+    TileGrid grid{space.rows, space.columns, rows, columns};
+    grid.elements = space.rows * space.columns * space.parallelLoops * space.reducedLoops;
+    grid.rowTiles = CeilQuotient(space.rows, rows);
+    grid.columnTiles = CeilQuotient(space.columns, columns);
+    grid.tiles = space.parallelLoops;
+    grid.steps = space.reducedLoops;
+    (space.reducesRows ? grid.steps : grid.tiles) *= grid.rowTiles;
+    (space.reducesColumns ? grid.steps : grid.tiles) *= grid.columnTiles;
+    return grid;
+}
+
+// The extent, no longer than it was, that cuts an axis evenly into at most so many pieces.
+inline int64_t Shortened(int64_t extent, int64_t size, int64_t pieces, int64_t unit)
+{
+    return Smaller(extent, CeilQuotient(CeilQuotient(size, Larger(pieces, 1)), unit) * unit);
+}
+
+// Cuts the parallel axes, or the reduced ones, finer: into up to `wanted` tiles or steps in all.
+inline void Refine(TileGrid& grid, const Space& space, const TileLimits& most, bool reduced, int64_t wanted)
+{
+    const int64_t& count = reduced ? grid.steps : grid.tiles;
+    if (space.reducesRows == reduced) {
+        const int64_t pieces = wanted / (count / grid.rowTiles);
+        grid = GridOf(space, Shortened(grid.tileRows, space.rows, pieces, most.rowAlignment), grid.tileColumns);
+    }
+    if (space.reducesColumns == reduced) {
+        const int64_t pieces = wanted / (count / grid.columnTiles);
+        const int64_t line = LINE_BLOCKS * most.columnAlignment;
+        grid = GridOf(space, grid.tileRows, Shortened(grid.tileColumns, space.columns, pieces, line));
+    }
+}
+
+// Takes the largest tiles that fit, and shrinks them until every core has as many as the others.
 inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64_t cores)
 {
     int64_t rows = Larger(Smaller(space.rows, most.rows), 1);
@@ -55,13 +93,13 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
     } else {
         rows = Smaller(rows, RoomBeside(columns, most.columnAlignment, most.rowAlignment, most.elements));
     }
-    const int64_t rowTiles = CeilQuotient(space.rows, rows);
-    const int64_t columnTiles = CeilQuotient(space.columns, columns);
-    int64_t tiles = space.parallelLoops;
-    int64_t steps = space.reducedLoops;
-    (space.reducesRows ? steps : tiles) *= rowTiles;
-    (space.reducesColumns ? steps : tiles) *= columnTiles;
-    return {space.rows, space.columns, rows, columns, rowTiles, columnTiles, tiles, steps, Smaller(tiles, cores)};
+    TileGrid grid = GridOf(space, rows, columns);
+    if (grid.elements > 0) {
+        const int64_t rounds = CeilQuotient(grid.tiles, cores);
+        Refine(grid, space, most, false, Smaller(rounds * cores, grid.elements / most.leastElements));
+    }
+    grid.cores = Smaller(grid.tiles, cores);
+    return grid;
 }
 
 }  // namespace hfusion

@@ -13,6 +13,7 @@ namespace hfusion {
 using namespace AscendC;
 
 constexpr uint32_t MOST_REPEATS = 255;
+constexpr uint32_t MOST_STRIDE = 255;  // In blocks, from one repeat to the next.
 constexpr uint32_t MOST_DMA_ROWS = 4095;
 
 template <typename T>
@@ -227,82 +228,6 @@ __aicore__ inline void KeepLowWords(const LocalTensor<int32_t>& dst, const Local
     constexpr uint8_t EVEN_LANES = 1;
     uint64_t kept = 0;
     GatherMask(dst, src.ReinterpretCast<int32_t>(), EVEN_LANES, true, 2 * count, {1, 1, 8, 0}, kept);
-}
-
-// Reducing.
-
-template <typename T>
-__aicore__ inline void FillPadding(const LocalTensor<T>& tile, T value, uint32_t rows, uint32_t columns,
-                                   uint32_t pitch)
-{
-    if (columns == pitch) {
-        return;
-    }
-    const uint32_t start = columns / BLOCK_LANES<T> * BLOCK_LANES<T>;
-    uint64_t padding[2] = {(uint64_t{1} << (pitch - start)) - (uint64_t{1} << (columns - start)), 0};
-    const uint32_t blocks = pitch / BLOCK_LANES<T>;
-    const uint32_t batch = blocks <= 255 ? MOST_REPEATS : 1;
-    for (uint32_t row = 0; row < rows; row += batch) {
-        Duplicate(tile[row * pitch + start], value, padding, AtMost(rows - row, batch), 1, batch == 1 ? 0 : blocks);
-    }
-    PipeBarrier<PIPE_V>();
-}
-
-enum class Combiner { ADD, MUL, MAX, MIN, AND, OR };
-
-template <Combiner how, typename T>
-__aicore__ inline void CombineInto(const LocalTensor<T>& total, const LocalTensor<T>& part, uint32_t count)
-{
-    const LocalTensor<uint16_t> bits = total.template ReinterpretCast<uint16_t>();
-    PipeBarrier<PIPE_V>();
-    if constexpr (how == Combiner::ADD) {
-        Add(total, total, part, count);
-    } else if constexpr (how == Combiner::MUL) {
-        Mul(total, total, part, count);
-    } else if constexpr (how == Combiner::MAX) {
-        Max(total, total, part, count);
-    } else if constexpr (how == Combiner::MIN) {
-        Min(total, total, part, count);
-    } else if constexpr (how == Combiner::AND) {
-        And(bits, bits, part.template ReinterpretCast<uint16_t>(), count * sizeof(T) / 2);
-    } else {
-        Or(bits, bits, part.template ReinterpretCast<uint16_t>(), count * sizeof(T) / 2);
-    }
-}
-
-// The reductions that ReduceSum, ReduceMax and ReduceMin lack: a copy of the tile is folded in half, again and again.
-template <Combiner how, typename T>
-__aicore__ inline void Fold(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>& tmp,
-                            uint32_t rows, uint32_t columns, uint32_t pitch, bool overRows, bool overColumns)
-{
-    const LocalTensor<T> work = tmp.ReinterpretCast<T>();
-    DataCopy(work, src, rows * pitch);
-    while (overRows && rows > 1) {
-        const uint32_t folded = rows / 2;
-        rows -= folded;
-        CombineInto<how>(work, work[rows * pitch], folded * pitch);
-    }
-    if (!overColumns) {
-        PipeBarrier<PIPE_V>();
-        DataCopy(dst, work, pitch);
-        return;
-    }
-    // Halving costs a call for each row, and gathering two for each column that is left.
-    while (columns > BLOCK_LANES<T> && columns > rows) {
-        const uint32_t kept = PadTo((columns + 1) / 2, BLOCK_LANES<T>);
-        for (uint32_t row = 0; row < rows; ++row) {
-            CombineInto<how>(work[row * pitch], work[row * pitch + kept], columns - kept);
-        }
-        columns = kept;
-    }
-    const LocalTensor<T> column = work[rows * pitch];
-    const auto offsets = OffsetsIn(column[PadTo(rows, 32)].template ReinterpretCast<int32_t>(), pitch * sizeof(T), rows);
-    Gather(dst, work, offsets, 0, rows);
-    for (uint32_t at = 1; at < columns; ++at) {
-        Gather(column, work, offsets, at * sizeof(T), rows);
-        CombineInto<how>(dst, column, rows);
-        PipeBarrier<PIPE_V>();
-    }
 }
 
 // For scalar loops.

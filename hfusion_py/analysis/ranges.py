@@ -1,0 +1,144 @@
+"""Bounds on the values of a kernel. A float may be NaN as well."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.dialect import vec
+from hfusion_py.numerics.casts import int_range
+from hfusion_py.numerics.elements import Array, Element
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+    @staticmethod
+    def of_type(element: Element, *, unsigned: bool = False) -> "Range":
+        return Range(*int_range(element, unsigned)) if element.is_int else _ANY
+
+    @staticmethod
+    def of_array(array: Array) -> "Range":
+        numbers = array[array == array]
+        return Range(numbers.min().item(), numbers.max().item()) if numbers.size else _ANY
+
+    def within(self, other: "Range") -> bool:
+        return other.low <= self.low and self.high <= other.high
+
+
+_ANY = Range(-math.inf, math.inf)
+
+
+def _spanning(numbers: Iterable[float]) -> Range:
+    ordered = sorted(numbers)
+    return Range(ordered[0], ordered[-1])
+
+
+def _corners(formula: Callable[[float, float], float]) -> Callable[[Range, Range], Range]:
+    """Of a function that only rises or only falls with each operand."""
+    return lambda x, y: _spanning(formula(a, b) for a in x for b in y)
+
+
+def _masked(x: Range, y: Range) -> Range:
+    return Range(0, min((one.high for one in (x, y) if one.low >= 0), default=math.inf))
+
+
+def _shrunk(x: Range, y: Range) -> Range:
+    """By a division or a shift."""
+    return Range(min(x.low, 0), max(x.high, 0)) if y.low > 0 else _ANY
+
+
+_ON_FLOATS: dict[str, Callable[..., Range]] = {
+    "maxf": _corners(max),
+    "minf": _corners(min),
+    "select": lambda _, x, y: _spanning([*x, *y]),
+    **dict.fromkeys(("floor", "ceil", "nearbyint", "round"), lambda x: _whole(x)),
+}
+_ON_INTS: dict[str, Callable[..., Range]] = {
+    "add": _corners(lambda a, b: a + b),
+    "sub": _corners(lambda a, b: a - b),
+    "mul": _corners(lambda a, b: a * b),
+    "max_signed": _corners(max),
+    "min_signed": _corners(min),
+    "absi": lambda x: Range(0, max(-x.low, x.high)),
+    "select": _ON_FLOATS["select"],
+    "vand": _masked,
+    "mod": lambda x, y: Range(0 if x.low >= 0 else 1 - y.high, y.high - 1) if y.low > 0 else _ANY,
+    **dict.fromkeys(("div", "floordivsi", "ceildivsi", "shrsi"), _shrunk),
+}
+
+
+def _whole(x: Range) -> Range:
+    low, high = x
+    return Range(
+        math.floor(low) if math.isfinite(low) else low,
+        math.ceil(high) if math.isfinite(high) else high,
+    )
+
+
+class Ranges:
+    """`given` bounds what some buffers hold, and `longest` every dynamic size."""
+
+    def __init__(
+        self,
+        kernel: vec.KernelOp,
+        given: Mapping[SSAValue, Range] | None = None,
+        longest: float = math.inf,
+    ) -> None:
+        self._sizes, self._known, self._longest = kernel.sizes, dict(given or {}), longest
+        self.assumed: set[int] = set()
+        """The axes whose size was taken to be at most `longest`."""
+
+    def size(self, axis: int) -> float:
+        if isinstance(size := self._sizes[axis], int):
+            return size
+        self.assumed.add(axis)
+        return self._longest
+
+    def of(self, value: SSAValue) -> Range:
+        """Ask in program order, and this does not recurse far."""
+        if value not in self._known:
+            found, whole = self._exact(value), Range.of_type(vec.tile_of(value).element)
+            self._known[value] = found if found.within(whole) else whole  # Or it may have wrapped.
+        return self._known[value]
+
+    def _exact(self, value: SSAValue) -> Range:
+        match op := value.owner:
+            case vec.ConstantOp():
+                return Range.of_array(op.array)
+            case vec.LoadOp():
+                return self._known.get(op.buffer, _ANY)
+            case vec.BroadcastOp() | vec.CopyOp():
+                return self.of(op.source)
+            case vec.IotaOp():
+                return self._counted(op.view)
+            case vec.CastOp():
+                return self._cast(op)
+            case vec.MapOp() if not op.tile.element.is_bool:
+                rule = (_ON_INTS if op.element.is_int else _ON_FLOATS).get(op.function)
+                return rule(*map(self.of, op.ins)) if rule else _ANY
+        return _ANY
+
+    def _counted(self, view: vec.View) -> Range:
+        steps = [
+            (axis, by) for axis, by in enumerate(view.strides) if by and self._sizes[axis] != 1
+        ]
+        spans = [max(self.size(axis) - 1, 0) * by for axis, by in steps if isinstance(by, int)]
+        if len(spans) < len(steps) or not isinstance(view.offset, int):
+            return _ANY
+        return Range(*(view.offset + sum(end(span, 0) for span in spans) for end in (min, max)))
+
+    def _cast(self, op: vec.CastOp) -> Range:
+        source, to, x = vec.tile_of(op.source).element, op.tile.element, self.of(op.source)
+        if to.is_bool:
+            return _ANY
+        if op.rule.from_unsigned and source.is_int and x.low < 0:
+            x = Range.of_type(source, unsigned=True)
+        if source.is_int:
+            is_kept = x.low >= 0 or not op.rule.to_unsigned
+            return x if to.is_int and is_kept else _ANY
+        if to.is_int:  # NaN gives 0.
+            return _ANY if op.rule.to_unsigned else _spanning([*_whole(x), 0])
+        return _whole(x) if to == source else x if to.bits > source.bits else _ANY

@@ -1,0 +1,208 @@
+"""Drops the fix-ups that a value's range makes needless. No result changes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import isnan, prod
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+
+from hfusion_py.analysis.ranges import Range, Ranges
+from hfusion_py.dialect import arith, vec
+from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.vec import Shape, tile_of
+from hfusion_py.lowering.ascend.floats import ROUNDING
+from hfusion_py.lowering.builder import VecBuilder, constant_of
+from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.instructions import Form
+
+FITS_I32 = "fits_i32"
+"""The attribute of a sum of i64 that 32 bits hold."""
+LONGEST_AXIS = 1 << 30
+"""Where positions along a dynamic axis are computed in i32, the host holds its size to this."""
+
+_I32, _SATURATING = Range.of_type(I32), CastRule(saturate=True)
+_INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
+_AT_LEAST, _AT_MOST = ("maxf", "max_signed"), ("minf", "min_signed")
+_CHOOSING = {"max_signed", "min_signed", "select"}
+_COMPARES = {"veq", "vne", "vlt", "vle", "vgt", "vge"}
+_ARITHMETIC = {"add", "sub", "mul", "absi", "vand", "div", "mod", "floordivsi", "ceildivsi"}
+
+
+def narrow(kernel: vec.KernelOp, launch: vec.LaunchOp | None, target: AscendTarget) -> None:
+    """`launch` is the kernel's only one, if it has just one."""
+    ranges = Ranges(kernel)
+    if launch:
+        passed = zip(kernel.body.block.args, launch.arguments, strict=True)
+        constants = {x: y.owner for x, y in passed if isinstance(x.type, vec.BufferType)}
+        given: dict[SSAValue, Range] = {
+            x: Range.of_array(op.array)
+            for x, op in constants.items()
+            if isinstance(op, arith.ConstantOp)
+        }
+        ranges = Ranges(kernel, given, LONGEST_AXIS)
+    narrower = _Narrower(kernel, ranges, target)
+    for op in list(kernel.body_ops()):
+        if isinstance(op, vec.TileOp):
+            narrower.visit(op)
+    erase_dead(kernel.body.block)
+    if launch and narrower.demoted:
+        for axis in sorted(ranges.assumed):
+            limit_size(launch, kernel, axis)
+
+
+def limit_size(launch: vec.LaunchOp, kernel: vec.KernelOp, axis: int) -> None:
+    size = launch.arguments[kernel.body.block.args.index(kernel.sizes[axis])]
+    message = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
+    check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], message)
+    check.location = launch.location
+    assert launch.parent is not None
+    launch.parent.insert_op_before(check, launch)
+
+
+class _Narrower:
+    def __init__(self, kernel: vec.KernelOp, ranges: Ranges, target: AscendTarget) -> None:
+        self.kernel, self.ranges, self.target = kernel, ranges, target
+        self.builder = VecBuilder(kernel.body.block)
+        self.demoted, self.lacks_i64 = False, target.call("add", "i64") is None
+
+    def visit(self, op: vec.TileOp) -> None:
+        assert op.parent is not None
+        if op.parent is not self.builder.block:
+            self.builder = VecBuilder(op.parent)
+        self.builder.before, self.builder.location = op, op.location
+        result, new = op.results[0], None
+        fits = self.ranges.of(result).within(_I32)
+        if isinstance(op, vec.CastOp):
+            new = self.cast(op)
+        elif isinstance(op, vec.MapOp) and op.element == I64:
+            new = self.in_i32(op) if self.lacks_i64 else None
+        elif isinstance(op, vec.MapOp):
+            new = self.bit_field(op)
+        elif isinstance(op, vec.IotaOp) and op.tile.element == I64 and fits and self.lacks_i64:
+            new = self.widened(self.builder.iota(I32, op.view))
+        elif isinstance(op, vec.ReduceOp) and op.tile.element == I64 and self.lacks_i64:
+            self.mark_sum(op)
+        if new is not None:
+            # An iota that indexes memory is a window, and stays one.
+            for use in list(result.uses):
+                user = use.operation
+                is_index = isinstance(user, vec.MemoryOp) and result in user.index_tiles
+                if not (is_index and isinstance(op, vec.IotaOp)):
+                    user.operands[use.index] = new
+
+    def cast(self, op: vec.CastOp) -> SSAValue | None:
+        source, to, rule = op.source, op.tile.element, op.rule
+        element = tile_of(source).element
+        if rule.from_unsigned or element.is_bool:
+            return None
+        if element == I64 and self.lacks_i64 and self.ranges.of(source).within(_I32):
+            source, element = self.saturated(source), I32
+        whole = Range.of_type(to, unsigned=rule.to_unsigned)
+        narrows = to.is_int and not to.is_bool and (element.is_float or to.bits < element.bits)
+        if narrows and (rule.saturate or self.ranges.of(source).within(whole)):
+            source, mode = self.unclamped(source, whole, rule.mode)
+            rule = replace(rule, mode=mode, saturate=True)
+        if (source, rule) == (op.source, op.rule):
+            return None
+        return self.builder.cast(source, to, rule)
+
+    def unclamped(self, value: SSAValue, to: Range, mode: RoundMode) -> tuple[SSAValue, RoundMode]:
+        """Less the clamps and the rounding that a saturating cast does itself."""
+        clamps = list(_clamps(value))
+        value = clamps[-1][2] if clamps else value
+        if all(float(_number(bound)).is_integer() for _, bound, _ in clamps) and (
+            rounding := _rounding(value)
+        ):
+            value, mode = rounding
+            inner = list(_clamps(value))
+            clamps, value = clamps + inner, inner[-1][2] if inner else value
+        for function, bound, _ in reversed(clamps):
+            if _number(bound) > to.low if function in _AT_LEAST else _number(bound) < to.high:
+                value = self.builder.apply(function, value, bound)
+        return value, mode
+
+    def saturated(self, value: SSAValue) -> SSAValue:
+        """An i64 as the nearest i32."""
+        op = value.owner
+        if tile_of(value).element.is_bool:
+            return value
+        if isinstance(op, vec.BroadcastOp):
+            return self.builder.broadcast(self.saturated(op.source), op.tile.shape)
+        if isinstance(op, vec.MapOp) and op.function in _CHOOSING:
+            return self.builder.apply(op.function, *map(self.saturated, op.ins))
+        if isinstance(op, vec.CastOp) and tile_of(op.source).element.is_int:
+            is_extension = tile_of(op.source).element != I64 and not op.rule.saturate
+            if is_extension and self.ranges.of(value).within(_I32):
+                return self.builder.cast(op.source, I32, op.rule)
+        return self.builder.cast(value, I32, _SATURATING)
+
+    def widened(self, value: SSAValue) -> SSAValue:
+        self.demoted = True
+        return (
+            value if tile_of(value).element.is_bool else self.builder.cast(value, I64, CastRule())
+        )
+
+    def in_i32(self, op: vec.MapOp) -> SSAValue | None:
+        operands = [self.ranges.of(value) for value in op.ins]
+        fits = self.ranges.of(op.result).within(_I32)
+        if op.function in _COMPARES:  # Saturating one side changes no comparison with the other.
+            fits = any(one.within(_INSIDE_I32) for one in operands)
+        elif op.function not in _CHOOSING:
+            fits &= op.function in _ARITHMETIC and all(one.within(_I32) for one in operands)
+        if not fits:
+            return None
+        return self.widened(self.builder.apply(op.function, *map(self.saturated, op.ins)))
+
+    def mark_sum(self, op: vec.ReduceOp) -> None:
+        largest = max(map(abs, self.ranges.of(op.source)))
+        if op.function != "add" or largest > _I32.high:
+            return
+        if largest * prod(map(self.ranges.size, self.kernel.reduced)) <= _I32.high:
+            op.operands[0] = self.widened(self.saturated(op.source))
+            op.attributes[FITS_I32] = UnitAttr()
+
+    def bit_field(self, op: vec.MapOp) -> SSAValue | None:
+        """`(x >> n) & 15` moves the field to the top, which is a product, and then down."""
+        if op.function != "vand" or op.element.bits not in (16, 32):
+            return None
+        shifted, mask = sorted(op.ins, key=lambda value: constant_of(value) is not None)
+        shift, ones = shifted.owner, constant_of(mask)
+        if ones is None or not isinstance(shift, vec.MapOp) or shift.function[:3] != "shr":
+            return None
+        (x, count), above = shift.ins, op.element.bits - int(ones).bit_length()
+        has_call = self.target.call("shli", op.element.name, Form.TENSORS) is not None
+        is_field = ones > 0 and int(ones) & int(ones) + 1 == 0
+        is_inside = self.ranges.of(count).within(Range(0, above))
+        if has_call or tile_of(count).shape is Shape.SCALAR or not (is_field and is_inside):
+            return None
+        builder, rest = self.builder, self.builder.constant(above, op.element)
+        top = builder.apply("shli", x, builder.apply("sub", rest, count))
+        return builder.apply("shrui", top, rest)
+
+
+def _number(constant: SSAValue) -> float:
+    array = constant_of(constant)
+    assert array is not None
+    number: float = array.item()
+    return number
+
+
+def _clamps(value: SSAValue) -> Iterator[tuple[str, SSAValue, SSAValue]]:
+    """From the outermost in: the function, its constant bound, and what it bounds."""
+    while isinstance(op := value.owner, vec.MapOp) and op.function in (*_AT_LEAST, *_AT_MOST):
+        value, bound = sorted(op.ins, key=lambda x: constant_of(x) is not None)
+        if constant_of(bound) is None or isnan(_number(bound)):
+            return
+        yield op.function, bound, value
+
+
+def _rounding(value: SSAValue) -> tuple[SSAValue, RoundMode] | None:
+    op = value.owner
+    if isinstance(op, vec.MapOp) and op.function in ROUNDING:
+        return op.ins[0], ROUNDING[op.function]
+    if isinstance(op, vec.CastOp) and op.source.type == op.tile and op.tile.element.is_float:
+        return None if op.rule.mode is RoundMode.ODD else (op.source, op.rule.mode)
+    return None
