@@ -1,5 +1,6 @@
 """Which outputs of a loop nest are reductions of a known kind, and where each one starts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,8 +29,8 @@ class Outputs:
     """What all of `ordered` make up, if we know it."""
 
     @staticmethod
-    def of(nest: LoopNest) -> "Outputs":
-        outputs = range(len(nest.outs))
+    def of(nest: LoopNest, wanted: Sequence[int] | None = None) -> "Outputs":
+        outputs = range(len(nest.outs)) if wanted is None else nest.entangled(wanted)
         if not nest.is_reduction:
             return Outputs({}, list(outputs), None)
         combined = {n: found for n in outputs if (found := _combination(nest, n))}

@@ -16,16 +16,19 @@ from xdsl.ir.affine import (
 
 from hfusion_py.dialect import (
     affine,
+    arith,
     arith_casts,
     bufferization,
     hfusion,
+    linalg,
     memref,
     shaped,
     tensor,
 )
 from hfusion_py.dialect.annotation import MarkOp
 from hfusion_py.dialect.elementwise import V
-from hfusion_py.dialect.types import is_tensor
+from hfusion_py.dialect.types import find_element, is_tensor, scalar_type
+from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 
 VIEWS = (shaped.AliasingOp, bufferization.ToTensorOp)
@@ -41,11 +44,31 @@ def allocates(op: Operation) -> bool:
     return isinstance(op, tensor.EmptyOp | memref.AllocOp)
 
 
+def aliased_memref(op: Operation) -> SSAValue | None:
+    """`to_memref(to_tensor(m))` is `m` itself. Any other `to_memref` is a copy."""
+    if not isinstance(op, bufferization.ToMemrefOp):
+        return None
+    before = op.source.owner
+    return before.source if isinstance(before, bufferization.ToTensorOp) else None
+
+
 def viewed(value: SSAValue) -> SSAValue:
     """The value that `value` is a view of, or else itself."""
     while isinstance(value.owner, VIEWS):
         value = value.owner.operands[0]
     return value
+
+
+def constant_of(value: SSAValue) -> Array | None:
+    """0-d for a scalar, a splat or a fill."""
+    op = value.owner
+    if isinstance(op, linalg.FillOp) and op.ins[0].type == scalar_type(value.type):
+        op = op.ins[0].owner
+    return op.array if isinstance(op, arith.ConstantOp) and find_element(value.type) else None
+
+
+def splat_of(value: SSAValue) -> Array | None:
+    return None if (array := constant_of(value)) is None or array.ndim else array
 
 
 def is_marked(op: Operation) -> bool:

@@ -48,7 +48,7 @@ class LoopNest:
         ins, operands = tuple(op.ins), tuple(op.operands)
         if isinstance(op, linalg.GenericOp):
             loops, maps = len(op.iterators), [map.results for map in op.maps]
-            is_reduction = "reduction" in op.iterators
+            is_reduction = "reduction" in op.iterators and "gather" not in op.iterators
         else:
             loops = len(shape_of(operands[0].type))
             is_reduction = isinstance(op, linalg.ReduceOp)

@@ -57,7 +57,7 @@ class Selection:
 
 def find_selection(nest: LoopNest, outputs: Sequence[int]) -> Selection | None:
     """The selection that makes up exactly these outputs, if they are one."""
-    tracks = [track for output in outputs if (track := _track(nest, output))]
+    tracks = [track for output in outputs if (track := track_of(nest, output))]
     if len(tracks) != len(outputs) or len({nest.out_maps[k] for k in outputs}) != 1:
         return None
     if len(tracks) > 2 or len({track.candidate for track in tracks}) != len(tracks):
@@ -65,8 +65,8 @@ def find_selection(nest: LoopNest, outputs: Sequence[int]) -> Selection | None:
     for order in (tracks, tracks[::-1]):
         samples = _samples([element_of(track.candidate.type) for track in order])
         try:
-            observed = _run_body(nest, order, samples)
-        except _NotASelection:
+            observed = run_body(nest, order, samples)
+        except NotASelection:
             return None
         for selection in _selections(*order):
             take = _takes(selection, samples)
@@ -76,7 +76,7 @@ def find_selection(nest: LoopNest, outputs: Sequence[int]) -> Selection | None:
     return None
 
 
-def _track(nest: LoopNest, output: int) -> Track | None:
+def track_of(nest: LoopNest, output: int) -> Track | None:
     op, accumulator = nest.yielded[output].owner, nest.accumulators[output]
     if not isinstance(op, ElementwiseOp) or element_of(accumulator.type).is_bool:
         return None
@@ -96,12 +96,16 @@ def _samples(elements: Sequence[Element]) -> list[tuple[Array, Array]]:
     return list(zip(grids[::2], grids[1::2], strict=True))
 
 
+def extremes_of(element: Element) -> list[str]:
+    return [name for name in _BEATS if FUNCTIONS[name].accepts(element)]
+
+
 def _selections(value: Track, index: Track | None = None) -> Iterator[Selection]:
     element = element_of(value.candidate.type)
-    extremes = [name for name in _BEATS if FUNCTIONS[name].accepts(element)]
+    extremes = extremes_of(element)
     ties: list[str | None] = [None]
     if index and (index_element := element_of(index.candidate.type)).is_int:
-        ties += [name for name in _BEATS if FUNCTIONS[name].accepts(index_element)]
+        ties += extremes_of(index_element)
     for extreme, nan_wins, tie, first in product(extremes, (False, True), ties, (True, False)):
         yield Selection(value, index, extreme, nan_wins, tie, first)
 
@@ -119,7 +123,7 @@ def _takes(selection: Selection, samples: Sequence[tuple[Array, Array]]) -> Arra
     return better if selection.keeps_first else better | equal
 
 
-class _NotASelection(Exception):
+class NotASelection(Exception):
     pass
 
 
@@ -137,7 +141,7 @@ class _OrderEmitter(Emitter[_Sample]):
 
     def constant(self, number: int | float, element: Element) -> _Sample:
         if element != I1:
-            raise _NotASelection
+            raise NotASelection
         return _Sample(None, scalar(number, I1))
 
     def apply(self, function: str, *operands: _Sample) -> _Sample:
@@ -145,18 +149,18 @@ class _OrderEmitter(Emitter[_Sample]):
         is_compare = FUNCTIONS[function].is_compare
         by_order = is_compare or function == "select" or function in _BEATS
         if operands[-2:][0].track != track or not (by_order or track is None):
-            raise _NotASelection
+            raise NotASelection
         result = evaluate(function, *(operand.array for operand in operands))
         return _Sample(None if is_compare else track, result)
 
     def cast(self, value: _Sample, to: Element, rule: CastRule) -> _Sample:
-        raise _NotASelection
+        raise NotASelection
 
     def bitcast(self, value: _Sample, to: Element) -> _Sample:
-        raise _NotASelection
+        raise NotASelection
 
 
-def _run_body(
+def run_body(
     nest: LoopNest, tracks: Sequence[Track], samples: Sequence[tuple[Array, Array]]
 ) -> list[Array]:
     known: dict[SSAValue, _Sample] = {}
@@ -170,7 +174,7 @@ def _run_body(
             return known[value]
         if isinstance(value.owner, ConstantOp) and element_of(value.type) == I1:
             return _Sample(None, value.owner.array)
-        raise _NotASelection
+        raise NotASelection
 
     wanted = [nest.yielded[track.output] for track in tracks]
     for op in ops_for(nest.body, wanted, given=known):

@@ -5,19 +5,20 @@ from functools import cache
 
 from xdsl.ir import Attribute, Block, Operation
 
-from hfusion_py.dialect import affine, arith, bufferization, linalg, memref, tensor
+from hfusion_py.dialect import affine, arith, cf, hfusion, linalg, memref, moves, newer, tensor
 from hfusion_py.dialect.arith_base import ArithOp
 from hfusion_py.dialect.context import DIALECTS
 from hfusion_py.dialect.effects import callee_name, functions_beside
 from hfusion_py.dialect.elementwise import function_of
 from hfusion_py.dialect.func import CallOp, FuncOp
+from hfusion_py.dialect.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.dialect.limits import MAX_CALL_DEPTH
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.types import element_of, is_memref, is_shaped
+from hfusion_py.dialect.pairs import PairOp
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of, shapes_agree
 from hfusion_py.errors import HFusionError
 
-_ON_SCALARS = (ArithOp, CallOp, affine.MapOp, arith.ConstantOp, linalg.IndexOp)
-_ITERATORS = {"parallel", "reduction"}
+_ON_SCALARS = (ArithOp, CallOp, affine.MapOp, arith.ConstantOp, linalg.IndexOp, PairOp, cf.AssertOp)
 _READING_TENSORS = (tensor.DimOp, tensor.ExtractOp)
 
 _WHOLE_BUFFERS = "work on whole memrefs, or on tensors with tensor.extract_slice and insert_slice"
@@ -31,7 +32,7 @@ _HINTS = {
 
 _ONLY_READ = (
     *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
-    *(memref.ReinterpretCastOp, memref.SubviewOp, bufferization.ToMemrefOp),
+    *(memref.ReinterpretCastOp, memref.SubviewOp),
 )
 
 
@@ -39,7 +40,11 @@ _ONLY_READ = (
 def is_supported(op_class: type[Operation]) -> bool:
     """Whether we give the op a meaning, and do not just read and print it."""
     dialect = op_class.dialect_name()
-    if dialect not in DIALECTS or dialect in ("scf", "vec") or op_class is FuncOp:
+    if (
+        dialect not in DIALECTS
+        or dialect in ("scf", "vec")
+        or issubclass(op_class, (FuncOp, GlobalOp, newer.ElementwiseOp))
+    ):
         return False
     return not issubclass(op_class, _ONLY_READ)
 
@@ -105,8 +110,12 @@ class Checker:
             function_of(op)  # an op with no exact meaning refuses to expand
         elif isinstance(op, CallOp):
             self.check_function(self._functions[callee_name(op)], op, in_body)
-        elif isinstance(op, linalg.GenericOp) and (other := set(op.iterators) - _ITERATORS):
-            raise error_at(op, f"{op.name} with a '{min(other)}' iterator is not supported")
+        elif isinstance(op, ReadGlobalOp):
+            _ = op.array
+        elif isinstance(op, moves.FlipOp) and op.axis is None:
+            raise error_at(op, f"{op.source.type} has no dimension {op.flip_axis.value.data}")
+        elif isinstance(op, hfusion.ScanOp) and not shapes_agree(*map(shape_of, types)):
+            raise error_at(op, f"{op.name} cannot make a {types[1]} of a {types[0]}")
         for region in op.regions:
             self._check_block(region.block, in_body=True)
 

@@ -12,6 +12,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, MemoryEffect
 
 from hfusion_py.dialect.arith_base import (
+    EXACT,
     FASTMATH,
     FLOAT,
     INT,
@@ -40,6 +41,8 @@ from hfusion_py.dialect.effects import Effects
 from hfusion_py.dialect.elementwise import V
 from hfusion_py.dialect.faults import Invalid, Unreadable
 from hfusion_py.dialect.interfaces import Pattern, TensorOp
+from hfusion_py.dialect.pairs import AddUIExtendedOp as AddUIExtendedOp
+from hfusion_py.dialect.pairs import WideProductOp
 from hfusion_py.dialect.structured import verify_signless
 from hfusion_py.dialect.syntax import declare, dialect_of
 from hfusion_py.dialect.types import as_type, is_memref, is_shaped, with_element
@@ -144,8 +147,10 @@ SubiOp = declare(
 MuliOp = declare(
     _IntBinaryOp, "MuliOp", "arith.muli", function="mul", on_bits="vand", PROPERTIES=OVERFLOW
 )
-DivSIOp = declare(_IntBinaryOp, "DivSIOp", "arith.divsi", function="div")
-DivUIOp = declare(_IntBinaryOp, "DivUIOp", "arith.divui", function="div_unsigned", UNSIGNED=True)
+DivSIOp = declare(_IntBinaryOp, "DivSIOp", "arith.divsi", PROMISES=EXACT, function="div")
+DivUIOp = declare(
+    _IntBinaryOp, "DivUIOp", "arith.divui", PROMISES=EXACT, function="div_unsigned", UNSIGNED=True
+)
 CeilDivSIOp = declare(_IntBinaryOp, "CeilDivSIOp", "arith.ceildivsi", function="ceildivsi")
 CeilDivUIOp = declare(
     _IntBinaryOp, "CeilDivUIOp", "arith.ceildivui", function="ceildivui", UNSIGNED=True
@@ -175,8 +180,12 @@ AndIOp = declare(_IntBinaryOp, "AndIOp", "arith.andi", function="vand", on_bits=
 OrIOp = declare(_IntBinaryOp, "OrIOp", "arith.ori", function="vor", on_bits="vor")
 XOrIOp = declare(_IntBinaryOp, "XOrIOp", "arith.xori", function="vxor", on_bits="vxor")
 ShLIOp = declare(_IntBinaryOp, "ShLIOp", "arith.shli", function="shli", PROPERTIES=OVERFLOW)
-ShRSIOp = declare(_IntBinaryOp, "ShRSIOp", "arith.shrsi", function="shrsi")
-ShRUIOp = declare(_IntBinaryOp, "ShRUIOp", "arith.shrui", function="shrui", UNSIGNED=True)
+ShRSIOp = declare(_IntBinaryOp, "ShRSIOp", "arith.shrsi", PROMISES=EXACT, function="shrsi")
+ShRUIOp = declare(
+    _IntBinaryOp, "ShRUIOp", "arith.shrui", PROMISES=EXACT, function="shrui", UNSIGNED=True
+)
+MulSIExtendedOp = declare(WideProductOp, "MulSIExtendedOp", "arith.mulsi_extended", UNSIGNED=False)
+MulUIExtendedOp = declare(WideProductOp, "MulUIExtendedOp", "arith.mului_extended", UNSIGNED=True)
 
 
 class _ComparisonOp(ArithOp):

@@ -19,11 +19,20 @@ from hfusion_py.numerics.emitter import Emitter
 
 FASTMATH: Mapping[str, type[Attribute]] = {"fastmath": FastMathAttr}
 OVERFLOW: Mapping[str, type[Attribute]] = {"overflowFlags": OverflowAttr}
+EXACT, NONNEGATIVE = {"exact": "isExact"}, {"nneg": "nonNeg"}
 
 _FLAGS: dict[str, tuple[str, type[FlagsAttr]]] = {
     "fastmath": ("fastmath", FastMathAttr),
     "overflowFlags": ("overflow", OverflowAttr),
 }
+
+
+def parse_flags(parser: Parser, keys: Sequence[str]) -> dict[str, Attribute]:
+    return {
+        key: kind(kind.parse_parameter(parser))
+        for key, (keyword, kind) in _FLAGS.items()
+        if key in keys and parser.parse_optional_keyword(keyword)
+    }
 
 
 class TypeFamily(NamedTuple):
@@ -50,14 +59,23 @@ class ArithOp(ElementwiseOp):
 
     traits = traits_def(Pure())
 
+    PROMISES: ClassVar[Mapping[str, str]] = {}
+    """The flags of later MLIR, and their properties. They change no value, and are dropped."""
+
+    def claim_properties(self, parser: Parser) -> None:
+        for key in self.PROMISES.values():
+            self.properties.pop(key, None)
+            self.attributes.pop(key, None)
+        super().claim_properties(parser)
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {}
         start = parser.pos
         names = cls.parse_operands(parser, properties)
-        for key, (keyword, kind) in _FLAGS.items():
-            if key in cls.PROPERTIES and parser.parse_optional_keyword(keyword):
-                properties[key] = kind(kind.parse_parameter(parser))
+        for word in cls.PROMISES.keys() - {"overflow"}:
+            parser.parse_optional_keyword(word)
+        properties |= parse_flags(parser, [*cls.PROPERTIES, *cls.PROMISES.values()])
         attributes = parser.parse_optional_attr_dict()
         *types, result = cls.parse_types(parser)
         op = cls.create(

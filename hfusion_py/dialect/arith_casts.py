@@ -14,6 +14,7 @@ from hfusion_py.dialect.arith_base import (
     FASTMATH,
     FLOAT,
     INT,
+    NONNEGATIVE,
     SIZED,
     SIZED_INT,
     ArithOp,
@@ -85,12 +86,12 @@ class ExtSIOp(ConversionOp):
 
 
 class ExtUIOp(ConversionOp):
-    name = "arith.extui"
+    name, PROMISES = "arith.extui", NONNEGATIVE
     FROM, TO, WIDTH, UNSIGNED = SIZED_INT, SIZED_INT, "wider than", True
 
 
 class TruncIOp(ConversionOp):
-    name = "arith.trunci"
+    name, PROMISES = "arith.trunci", {"overflow": "overflowFlags"}
     FROM, TO, WIDTH = SIZED_INT, SIZED_INT, "narrower than"
 
 
@@ -100,7 +101,7 @@ class SIToFPOp(ConversionOp):
 
 
 class UIToFPOp(ConversionOp):
-    name = "arith.uitofp"
+    name, PROMISES = "arith.uitofp", NONNEGATIVE
     FROM, TO, UNSIGNED = SIZED_INT, FLOAT, True
 
 
@@ -178,4 +179,4 @@ class IndexCastOp(_IndexConversionOp):
 
 
 class IndexCastUIOp(_IndexConversionOp):
-    name, UNSIGNED = "arith.index_castui", True
+    name, UNSIGNED, PROMISES = "arith.index_castui", True, NONNEGATIVE

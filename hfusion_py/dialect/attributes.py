@@ -134,6 +134,18 @@ class ArgKindAttr(KeywordAttr):
     CHOICES = words("min max minui maxui")
 
 
+@irdl_attr_definition
+class CacheModifierAttr(KeywordAttr):
+    name = "hfusion.cache_modifier"
+    CHOICES = words("none ca cg wb cs wt cv")
+
+
+@irdl_attr_definition
+class EvictionPolicyAttr(KeywordAttr):
+    name = "hfusion.eviction_policy"
+    CHOICES = words("EvictNormal EvictFirst EvictLast")
+
+
 class FusionKindAttr(KeywordAttr):
     name = "hfusion.fusion_kind"
     CHOICES = words("""
@@ -150,6 +162,11 @@ class LinalgBinaryFnAttr(KeywordAttr):
     name = "linalg.binary_fn"
     CHOICES = words("""
         add sub mul div div_unsigned max_signed min_signed max_unsigned min_unsigned powf""")
+
+
+class ElementwiseKindAttr(KeywordAttr):
+    name = "linalg.elementwise_kind"
+    CHOICES = (*LinalgUnaryFnAttr.CHOICES, *LinalgBinaryFnAttr.CHOICES, "select")
 
 
 class LinalgTypeFnAttr(KeywordAttr):

@@ -52,8 +52,12 @@ class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
         flat = np.frombuffer(self.data.data, element_of(self.type).dtype)
         return flat.reshape(() if flat.size == 1 else _static_shape(self.type))
 
+    @property
+    def literal(self) -> str:
+        return _literal_text(self.array, self.type)
+
     def print_builtin(self, printer: Printer) -> None:
-        literal = _literal_text(self.array, self.type)
+        literal = self.literal
         printer.print_string(f"dense<{literal}> : " if is_shaped(self.type) else f"{literal} : ")
         printer.print_attribute(self.type)
 
@@ -109,6 +113,14 @@ def read_dense(literal: str, type: Attribute) -> DenseAttr:
     if atoms and "".join(_ATOM.sub("x", literal).split()) != _nest(["x"] * len(atoms), shape, ","):
         raise HFusionError(f"the brackets of the literal do not give the shape of {type}")
     return _dense(_read_numbers(atoms, type).reshape(shape), type)
+
+
+def read_blob(literal: str, type: Attribute) -> DenseAttr:
+    """A `dense_resource`: four bytes of alignment, then the elements, a byte for an i1."""
+    element, shape, data = element_of(type), _static_shape(type), _hex_bytes(literal)[4:]
+    if data.size != prod(shape) * element.bytes:
+        raise HFusionError(f"the resource has {data.size} bytes, which do not make a {type}")
+    return _dense((data != 0 if element.is_bool else data.view(element.dtype)).reshape(shape), type)
 
 
 def _static_shape(type: Attribute) -> tuple[int, ...]:
@@ -181,10 +193,14 @@ def _read_integer(atom: str, type: Attribute, bits: int) -> int:
     return value & ((1 << bits) - 1)
 
 
-def _read_hex(literal: str, element: Element, shape: tuple[int, ...]) -> Array:
+def _hex_bytes(literal: str) -> Array:
     if not re.fullmatch(r'"0x[0-9a-fA-F]*"', literal) or len(literal) % 2:
         raise HFusionError('expected a string of hexadecimal bytes, as in "0x0000803F"')
-    data, count = np.frombuffer(bytes.fromhex(literal[3:-1]), np.uint8), prod(shape)
+    return np.frombuffer(bytes.fromhex(literal[3:-1]), np.uint8)
+
+
+def _read_hex(literal: str, element: Element, shape: tuple[int, ...]) -> Array:
+    data, count = _hex_bytes(literal), prod(shape)
     if element.is_bool:  # eight to a byte; one byte of equal bits is a splat
         if data.size == 1 and data[0] in (0, 0xFF):
             return np.array(data[0] != 0)

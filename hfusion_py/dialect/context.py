@@ -21,6 +21,7 @@ DIALECTS = {
     "linalg": "Linalg",
     "math": "Math",
     "memref": "MemRef",
+    "ml_program": "MLProgram",
     "scf": "Scf",
     "tensor": "Tensor",
     "vec": "Vec",

@@ -77,9 +77,12 @@ class ElementwiseOp(TensorOp):
             if isinstance(flags := self.properties.get(key), FlagsAttr) and flags.data == "none":
                 del self.properties[key]
 
-    def verify_(self) -> None:
+    def verify_arity(self) -> None:
         if len(self.ins) != self.ARITY:
             raise Invalid(f"takes {self.ARITY} input{'s' * (self.ARITY > 1)}, not {len(self.ins)}")
+
+    def verify_(self) -> None:
+        self.verify_arity()
         if self.regions:
             raise Invalid("takes no region")
         for key, attr in self.properties.items():

@@ -1,5 +1,6 @@
 """The `hfusion` dialect."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import Self, cast
 
@@ -18,11 +19,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffectKind
 
-from hfusion_py.dialect import linalg, syntax
-from hfusion_py.dialect.arith_base import FLOAT, ArithOp, verify_type
+from hfusion_py.dialect import atomics, debugging, formula_ops, indirect, linalg, moves, syntax
 from hfusion_py.dialect.attributes import (
     GUIDE_FUNCTIONS,
     ArgKindAttr,
+    CacheModifierAttr,
+    EvictionPolicyAttr,
     atomic_function,
     how_to_write,
 )
@@ -37,6 +39,9 @@ from hfusion_py.dialect.attributes import UnsignedModeAttr as UnsignedModeAttr
 from hfusion_py.dialect.effects import Effects, OperandEffects
 from hfusion_py.dialect.elementwise import V
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.formula_ops import IsFiniteOp as IsFiniteOp
+from hfusion_py.dialect.formula_ops import IsInfOp as IsInfOp
+from hfusion_py.dialect.formula_ops import IsNanOp as IsNanOp
 from hfusion_py.dialect.indexing import GatherOp as GatherOp
 from hfusion_py.dialect.indexing import ScatterOp as ScatterOp
 from hfusion_py.dialect.interfaces import Pattern
@@ -47,6 +52,7 @@ from hfusion_py.dialect.ordering import CumprodOp as CumprodOp
 from hfusion_py.dialect.ordering import CumsumOp as CumsumOp
 from hfusion_py.dialect.ordering import ScanOp as ScanOp
 from hfusion_py.dialect.ordering import SortOp as SortOp
+from hfusion_py.dialect.pairs import WideProductOp
 from hfusion_py.dialect.structured import (
     CopyingOp,
     DestinationOp,
@@ -62,8 +68,8 @@ from hfusion_py.dialect.structured import (
     verify_same_elements,
     verify_same_width,
 )
-from hfusion_py.dialect.types import element_of, is_signless, scalar_type, shape_of, with_element
-from hfusion_py.numerics.casts import cast_fault, float_format
+from hfusion_py.dialect.types import element_of, is_signless, scalar_type, shape_of
+from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
 
 _TRUE, _FALSE = IntegerAttr.from_bool(True), IntegerAttr.from_bool(False)
@@ -271,52 +277,8 @@ class CastOp(StructuredOp):
             raise Invalid(fault)
 
 
-class _FloatTestOp(ArithOp):
-    """`name %x : tensor<4xf32> -> tensor<4xi1>`"""
-
-    ARITY = 1
-
-    def __init__(self, source: SSAValue) -> None:
-        super().__init__(operands=[source], result_types=[with_element(source.type, i1)])
-
-    @staticmethod
-    def _compare_size(emit: Emitter[V], function: str, value: V) -> V:
-        """Against the largest finite value, since not every float type has an infinity."""
-        element = emit.element(value)
-        largest = emit.constant(float_format(element).greatest, element)
-        return emit.apply(function, emit.apply("abs", value), largest)
-
-    @classmethod
-    def parse_types(cls, parser: Parser) -> Sequence[Attribute]:
-        return syntax.parse_two_types(parser, "->")
-
-    def print_types(self, printer: Printer) -> None:
-        syntax.print_two_types(printer, self.ins[0].type, "->", self.results[0].type)
-
-    def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
-        FLOAT.verify(ins[0])
-        verify_type(result, with_element(ins[0], i1))
-
-
-class IsNanOp(_FloatTestOp):
-    name = "hfusion.isnan"
-
-    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
-        return emit.apply("vne", ins[0], ins[0])
-
-
-class IsInfOp(_FloatTestOp):
-    name = "hfusion.isinf"
-
-    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
-        return self._compare_size(emit, "vgt", ins[0])
-
-
-class IsFiniteOp(_FloatTestOp):
-    name = "hfusion.isfinite"
-
-    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
-        return self._compare_size(emit, "vle", ins[0])
+MulExtOp = syntax.declare(WideProductOp, "MulExtOp", "hfusion.mulext", UNSIGNED=False)
+MulExtUIOp = syntax.declare(WideProductOp, "MulExtUIOp", "hfusion.mulextui", UNSIGNED=True)
 
 
 @irdl_op_definition
@@ -382,7 +344,9 @@ class ArangeOp(DestinationOp):
 
 HFusion = syntax.dialect_of(
     "hfusion",
-    globals(),
+    ChainMap(globals(), *map(vars, (atomics, debugging, formula_ops, indirect, moves))),
+    CacheModifierAttr,
+    EvictionPolicyAttr,
     UnaryFnAttr,
     BinaryFnAttr,
     CompareFnAttr,

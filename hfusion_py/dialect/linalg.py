@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition
 
 from hfusion_py.dialect.attributes import (
+    ElementwiseKindAttr,
     IteratorTypeAttr,
     LinalgBinaryFnAttr,
     LinalgTypeFnAttr,
@@ -20,8 +21,10 @@ from hfusion_py.dialect.loops import GenericOp as GenericOp
 from hfusion_py.dialect.loops import IndexOp as IndexOp
 from hfusion_py.dialect.loops import MapOp as MapOp
 from hfusion_py.dialect.loops import ReduceOp as ReduceOp
+from hfusion_py.dialect.loops import SoftmaxOp as SoftmaxOp
 from hfusion_py.dialect.loops import TransposeOp as TransposeOp
 from hfusion_py.dialect.loops import YieldOp as YieldOp
+from hfusion_py.dialect.newer import ElementwiseOp as ElementwiseOp
 from hfusion_py.dialect.structured import (
     CopyingOp,
     FunctionOp,
@@ -161,5 +164,11 @@ DotOp = _contraction("dot", "k,k->")
 ContractOp = _contraction("contract", None)
 
 Linalg = dialect_of(
-    "linalg", globals(), LinalgUnaryFnAttr, LinalgBinaryFnAttr, LinalgTypeFnAttr, IteratorTypeAttr
+    "linalg",
+    globals(),
+    LinalgUnaryFnAttr,
+    LinalgBinaryFnAttr,
+    LinalgTypeFnAttr,
+    IteratorTypeAttr,
+    ElementwiseKindAttr,
 )

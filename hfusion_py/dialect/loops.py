@@ -1,9 +1,10 @@
-"""The `linalg` ops that have loops of their own: broadcast, transpose, reduce, map and generic."""
+"""The `linalg` ops that have loops of their own, matmuls aside."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
+    I64,
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
@@ -34,16 +35,18 @@ from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
 
 from hfusion_py.dialect import bodies, syntax
+from hfusion_py.dialect.arith_base import FLOAT
 from hfusion_py.dialect.attributes import IteratorTypeAttr
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.interfaces import Coordinate, Pattern, SizeRules, Sizes, TensorOp
-from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.structured import (
     DestinationOp,
     results_for,
+    verify_axis,
     verify_destinations,
+    verify_like,
     verify_shape,
 )
 from hfusion_py.dialect.types import (
@@ -278,6 +281,32 @@ class ReduceOp(TensorOp, IRDLOperation):
 
 
 @irdl_op_definition
+class SoftmaxOp(DestinationOp, syntax.FormattedOp):
+    """`exp(x - max) / sum` along one dimension. Each step rounds to the element type."""
+
+    name = "linalg.softmax"
+    FORMAT: ClassVar[str] = (
+        "attr-dict `dimension` `(` $dimension `)` `ins` `(` $source `:` type($source) `)` "
+        "`outs` `(` $init `:` type($init) `)` (`->` type($res)^)?"
+    )
+
+    source = operand_def()
+    init = operand_def()
+    res = var_result_def()
+    dimension = prop_def(IntegerAttr[I64])
+
+    @property
+    def dim(self) -> int:
+        return self.dimension.value.data
+
+    def verify_(self) -> None:
+        verify_destinations(self, [self.source], [self.init])
+        verify_like(self.source, self.init)
+        verify_axis(self.dim, self.source)
+        FLOAT.verify(scalar_type(self.source.type))
+
+
+@irdl_op_definition
 class MapOp(DestinationOp):
     """The body takes an element of each of `ins`, and none of `init`."""
 
@@ -362,11 +391,8 @@ class GenericOp(TensorOp, IRDLOperation):
 
     @property
     def iterators(self) -> tuple[str, ...]:
-        """Each is "parallel" or "reduction": the vendor's "gather" is only read and printed."""
-        kinds = tuple(attr.data for attr in self.iterator_types)
-        if "gather" in kinds:
-            raise error_at(self, f"{self.name} with a gather iterator is not supported")
-        return kinds
+        """Each is "parallel" or "reduction"; or the vendor's "gather", which runs in order."""
+        return tuple(attr.data for attr in self.iterator_types)
 
     @property
     def destinations(self) -> Sequence[SSAValue]:

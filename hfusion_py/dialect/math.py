@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
+from hfusion_py.dialect.arith import ConstantOp
 from hfusion_py.dialect.arith_base import (
     FASTMATH,
-    FLOAT,
     INT,
     FloatOp,
     IntOp,
-    UniformOp,
     verify_type,
 )
-from hfusion_py.dialect.elementwise import V, convert
+from hfusion_py.dialect.elementwise import V
+from hfusion_py.dialect.formula_ops import FormulaOp
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.syntax import declare, dialect_of, parse_two_types
+from hfusion_py.dialect.pairs import SinCosOp as SinCosOp
+from hfusion_py.dialect.syntax import declare, dialect_of, parse_two_types, print_mixed
 from hfusion_py.dialect.types import scalar_type, with_element
-from hfusion_py.numerics.elements import F64
+from hfusion_py.numerics import formulas
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
+from hfusion_py.numerics.terms import Term
 
 
 class _UnaryOp(FloatOp):
@@ -81,12 +84,11 @@ class FPowIOp(FloatOp):
     ARITY = 2
 
     def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
-        # The exponent must convert exactly, or a negative base would lose its sign.
-        if emit.element(ins[1]).bits > 32:
-            hint = "narrow the exponent to i32 with arith.trunci"
-            raise error_at(self, f"{self.name} with a 64-bit exponent is not supported", hint)
-        power = emit.apply("powf", *(convert(emit, value, F64) for value in ins))
-        return convert(emit, power, self.element)
+        exponent: Term | int = Term(emit, ins[1])
+        if isinstance(given := self.ins[1].owner, ConstantOp) and not given.array.ndim:
+            exponent = -int(given.array) if given.array.dtype == bool else int(given.array)
+        power: V = formulas.whole_power(Term(emit, ins[0]), exponent).value
+        return power
 
     @classmethod
     def parse_types(cls, parser: Parser) -> Sequence[Attribute]:
@@ -103,38 +105,53 @@ class FPowIOp(FloatOp):
         verify_type(ins[1], with_element(result, scalar_type(ins[1])))
 
 
-class _UnsupportedOp(UniformOp):
-    """Read and printed, but no sequence of primitive steps gives its exact value."""
-
-    ARITY = 1
-    INSTEAD: ClassVar[str | None] = None
+class FmaOp(FloatOp):
+    name = "math.fma"
+    ARITY = 3
 
     def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
-        raise error_at(self, f"{self.name} is not supported", self.INSTEAD)
+        raise error_at(self, f"{self.name} is not supported")
 
 
-class FmaOp(_UnsupportedOp):
-    name = "math.fma"
-    ARITY, KIND, PROPERTIES = 3, FLOAT, FASTMATH
-    INSTEAD = "write arith.mulf and arith.addf, which round twice"
+def _formula_op(
+    class_name: str, name: str, formula: formulas.Formula, **members: object
+) -> type[FormulaOp]:
+    flags = {} if "KIND" in members else FASTMATH
+    return declare(FormulaOp, class_name, name, FORMULA=formula, PROPERTIES=flags, **members)
 
 
-class CbrtOp(_UnsupportedOp):
-    name = "math.cbrt"
-    KIND, PROPERTIES = FLOAT, FASTMATH
-    INSTEAD = "for positive values, write math.powf"
+CbrtOp = _formula_op("CbrtOp", "math.cbrt", formulas.cbrt)
+ErfcOp = _formula_op("ErfcOp", "math.erfc", formulas.erfc)
+IsNanOp = _formula_op("IsNanOp", "math.isnan", formulas.is_nan, RESULTS=(i1,))
+IsInfOp = _formula_op("IsInfOp", "math.isinf", formulas.is_inf, RESULTS=(i1,))
+IsFiniteOp = _formula_op("IsFiniteOp", "math.isfinite", formulas.is_finite, RESULTS=(i1,))
+IsNormalOp = _formula_op("IsNormalOp", "math.isnormal", formulas.is_normal, RESULTS=(i1,))
+CtPopOp = _formula_op("CtPopOp", "math.ctpop", formulas.count_ones, KIND=INT)
+CountLeadingZerosOp = _formula_op(
+    "CountLeadingZerosOp", "math.ctlz", formulas.count_leading_zeros, KIND=INT
+)
+CountTrailingZerosOp = _formula_op(
+    "CountTrailingZerosOp", "math.cttz", formulas.count_trailing_zeros, KIND=INT
+)
 
 
-class CountLeadingZerosOp(_UnsupportedOp):
-    name, KIND = "math.ctlz", INT
+class ClampFOp(FormulaOp):
+    """`math.clampf %x to [%low, %high] : type`"""
 
+    name, FORMULA, ARITY, PROPERTIES = "math.clampf", formulas.clamp, 3, FASTMATH
 
-class CountTrailingZerosOp(_UnsupportedOp):
-    name, KIND = "math.cttz", INT
+    @classmethod
+    def parse_operands(
+        cls, parser: Parser, properties: dict[str, Attribute]
+    ) -> list[UnresolvedOperand]:
+        name, square = parser.parse_unresolved_operand(), parser.Delimiter.SQUARE
+        parser.parse_keyword("to")
+        return [name, *parser.parse_comma_separated_list(square, parser.parse_unresolved_operand)]
 
-
-class CtPopOp(_UnsupportedOp):
-    name, KIND = "math.ctpop", INT
+    def print_operands(self, printer: Printer) -> None:
+        printer.print_ssa_value(self.ins[0])
+        printer.print_string(" to ")
+        print_mixed(printer, self.ins[1:])
 
 
 Math = dialect_of("math", globals())

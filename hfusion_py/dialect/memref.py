@@ -21,6 +21,8 @@ from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect
 from hfusion_py.dialect import bodies, shaped, syntax
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.globals import GetGlobalOp as GetGlobalOp
+from hfusion_py.dialect.globals import MemRefGlobalOp as MemRefGlobalOp
 from hfusion_py.dialect.interfaces import Mixed, SizeRules, Sizes
 from hfusion_py.dialect.shaped import ShapedOp
 from hfusion_py.dialect.types import (
@@ -52,6 +54,10 @@ class AllocOp(shaped.AllocatingOp):
     def __init__(self, sizes: Sequence[Mixed], element: Element | Attribute) -> None:
         type = MemRefType(as_type(element), static_sizes(syntax.known(sizes)))
         super().__init__(operands=[syntax.values_in(sizes), []], result_types=[type])
+
+
+class AllocaOp(AllocOp):
+    name = "memref.alloca"
 
 
 @irdl_op_definition

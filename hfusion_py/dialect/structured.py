@@ -86,6 +86,19 @@ def verify_shape(value: SSAValue, expected: Shape) -> None:
         raise Invalid(f"expected the shape {shape_text(expected)}, not {value.type}")
 
 
+def verify_like(value: SSAValue, model: SSAValue, shape: Shape | None = None) -> None:
+    """That `value` has the elements of `model`, and `shape` or else its shape."""
+    verify_shape(value, shape_of(model.type) if shape is None else shape)
+    verify_same_elements(scalar_type(model.type), scalar_type(value.type))
+
+
+def verify_mask(mask: SSAValue | None, masked: SSAValue) -> None:
+    if mask is not None:
+        verify_shape(mask, shape_of(masked.type))
+        if not is_signless(scalar_type(mask.type)):
+            raise Invalid(f"a mask must be of signless integers, not {mask.type}")
+
+
 def verify_axis(axis: int, value: SSAValue) -> None:
     if not 0 <= axis < len(shape_of(value.type)):
         raise Invalid(f"{value.type} has no dimension {axis}")

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.dialect import arith, linalg, tensor
+from hfusion_py.analysis.meaning import splat_of
+from hfusion_py.dialect import linalg, tensor
 from hfusion_py.dialect.contractions import ContractionOp, Loops
 from hfusion_py.dialect.elementwise import convert
 from hfusion_py.dialect.types import element_of, mlir_type, shape_of
@@ -55,6 +56,5 @@ def _behind_views(
 
 
 def _is_zero(value: SSAValue) -> bool:
-    if isinstance(op := value.owner, linalg.FillOp):
-        return isinstance(scalar := op.ins[0].owner, arith.ConstantOp) and not scalar.array.any()
-    return isinstance(op, tensor.EmptyOp)
+    splat = splat_of(value)
+    return isinstance(value.owner, tensor.EmptyOp) if splat is None else not splat

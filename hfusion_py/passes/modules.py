@@ -5,6 +5,7 @@ from xdsl.ir import Operation
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import CallOp, FuncOp
+from hfusion_py.dialect.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.targets import CPU, Target, target_named
@@ -91,8 +92,11 @@ def keep_only(module: ModuleOp, entry: FuncOp) -> None:
         names = callees_of(function).union(*(launch.kernel_names for launch in launches))
         pending += [op for name in names - needed if isinstance(op := symbols.get(name), FuncOp)]
         needed |= names
-    kept = [op for name, op in symbols.items() if name in needed]
-    for op in (*kept, *module.ops):
-        detach(op)
+    kept: list[Operation] = [op for name, op in symbols.items() if name in needed]
+    if held := [op for op in scope.ops if isinstance(op, GlobalOp)]:
+        read = {op.symbol for one in kept for op in one.walk() if isinstance(op, ReadGlobalOp)}
+        kept[:0] = [op for op in held if op.sym_name.data in read]
+    for member in (*kept, *module.ops):
+        detach(member)
     module.body.block.add_ops(kept)
     entry.properties.pop("sym_visibility", None)

@@ -8,10 +8,12 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
-from hfusion_py.dialect import arith, tensor
+from hfusion_py.dialect import arith, linalg, tensor
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, erase_dead
 from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.shaped import collapsed_shape
+from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
 from hfusion_py.passes.modules import functions_of
 
@@ -87,3 +89,32 @@ class Rewriter(SizeBuilder):
 
     def sizes(self, value: SSAValue) -> list[Mixed]:
         return self.sizes_for(value.type, self.shapes.shape(value))
+
+    def transposed(self, value: SSAValue, order: Sequence[int]) -> SSAValue:
+        if list(order) == sorted(order):
+            return value
+        sizes = self.sizes(value)
+        init = self.empty([sizes[axis] for axis in order], scalar_type(value.type))
+        return self.add(linalg.TransposeOp(value, init, order))
+
+    def flattened(self, value: SSAValue, start: int = 0) -> SSAValue:
+        """With one axis for those from `start` on."""
+        if not (rank := len(shape_of(value.type))):
+            return self.add(tensor.ExpandShapeOp(value, [], [1]))
+        if start == rank - 1:
+            return value
+        return self.add(tensor.CollapseShapeOp(value, _groups(rank, start)))
+
+    def unflattened(self, value: SSAValue, sizes: Sequence[Mixed], start: int = 0) -> SSAValue:
+        """With the axes of `sizes` from `start` on for its last."""
+        if not sizes:
+            return self.add(tensor.CollapseShapeOp(self.with_sizes(value, [1]), []))
+        groups = _groups(len(sizes), start) if shape_of(value.type) else []
+        value = self.with_sizes(value, collapsed_shape(known(sizes), groups))
+        if len(groups) == len(sizes):
+            return value
+        return self.add(tensor.ExpandShapeOp(value, groups, sizes))
+
+
+def _groups(rank: int, start: int) -> list[Sequence[int]]:
+    return [*([axis] for axis in range(start)), range(start, rank)]

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.fuse import FusePass
 from hfusion_py.passes.legalize import DecomposePass, LegalizePass, SelectPass
@@ -52,6 +53,7 @@ _ALL: tuple[type[Pass], ...] = (
     LegalizePass,
     CsePass,
     CanonicalizePass,
+    DowngradeF64Pass,
     ExpandExtensionsPass,
     FusePass,
     VariantPass,

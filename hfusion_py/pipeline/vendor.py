@@ -3,7 +3,7 @@
 _HFUSION_PASSES = """
     add-ffts-addr auto-schedule-interpreter auto-vectorize auto-vectorize-interpreter
     auto-vectorize-v2 auto-vectorize-verifier cache-io cache-io-for-return-arg compose-multi-reduce
-    constantize-tiling-data decompose decompose-multi downgrade-fp64 drop-symbols
+    constantize-tiling-data decompose decompose-multi drop-symbols
     eliminate-duplicate-funcs erase-auto-schedule flatten-ops fold-extract-insert-pair
     fold-symbolic-dim fold-unit-dims generalize generic-unroller hoist-tensor-empty
     infer-func-fusion-kind infer-out-shapes inline-brc legalize-bf16 legalize-bool legalize-fp8

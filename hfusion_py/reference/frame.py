@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.meaning import VIEWS, allocates
+from hfusion_py.analysis.meaning import VIEWS, aliased_memref, allocates
 from hfusion_py.analysis.nests import ops_for, yielded_by
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import captured, functions_beside
@@ -21,7 +21,7 @@ from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.shapes import require_shape
 
 Handler = Callable[[Any, "Frame"], Sequence[Array]]
-"""Gives an op's results; for an op with destinations, the new contents of each."""
+"""Gives an op's results; before them, the new contents of each memref among its destinations."""
 
 Observer = Callable[[Operation, Sequence[Array]], None]
 
@@ -93,11 +93,10 @@ class Frame:
 
     def _deliver(self, op: Operation, arrays: Sequence[Array]) -> list[Array]:
         written = [value for value in destinations(op) if is_memref(value.type)]
-        if written:
-            for buffer, array in zip(self.all(written), arrays, strict=True):
-                buffer[...] = array
-                self.run.unwritten.pop(id(buffer), None)
-            return []
+        for buffer, array in zip(self.all(written), arrays, strict=False):
+            buffer[...] = array
+            self.run.unwritten.pop(id(buffer), None)
+        arrays = arrays[len(written) :]
         for result, array in zip(op.results, arrays, strict=True):
             if is_shaped(result.type):
                 require_shape("the result", array.shape, shape_of(result.type))
@@ -111,7 +110,7 @@ def _schedule(block: Block) -> list[tuple[Operation, set[SSAValue]]]:
     """
     needed, steps = set(yielded_by(block)), []
     for op in reversed(ops_for(block, needed)):
-        used = captured(op)
+        used = [*captured(op), *filter(None, [aliased_memref(op)])]
         steps.append((op, {*used, *op.results} - needed))
         needed.update(used)
     return steps[::-1]

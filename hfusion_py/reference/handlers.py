@@ -6,21 +6,36 @@ from functools import partial
 import numpy as np
 from xdsl.ir import Operation
 
-from hfusion_py.analysis.meaning import affine_result, marked_rule
-from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, memref, shaped, tensor
+from hfusion_py.analysis.meaning import affine_result, aliased_memref, marked_rule
+from hfusion_py.dialect import (
+    affine,
+    arith,
+    bufferization,
+    debugging,
+    hfusion,
+    linalg,
+    memref,
+    moves,
+    shaped,
+    tensor,
+)
 from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.atomics import AtomicOp
 from hfusion_py.dialect.cf import AssertOp
 from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.effects import callee_name
 from hfusion_py.dialect.elementwise import ElementwiseOp, convert
 from hfusion_py.dialect.func import CallOp
+from hfusion_py.dialect.globals import ReadGlobalOp
+from hfusion_py.dialect.indirect import IndirectOp
+from hfusion_py.dialect.pairs import PairOp
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import cast, scalar
 from hfusion_py.numerics.elements import I64, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import evaluate
-from hfusion_py.reference import indexing, shapes
+from hfusion_py.reference import indexing, memory, moving, shapes
 from hfusion_py.reference.contractions import run_contraction
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.loops import run_nest
@@ -43,7 +58,7 @@ def _elementwise(op: ElementwiseOp, frame: Frame) -> list[Array]:
     return [np.broadcast_to(result, shape)]
 
 
-def _constant(op: arith.ConstantOp, frame: Frame) -> list[Array]:
+def _constant(op: arith.ConstantOp | ReadGlobalOp, frame: Frame) -> list[Array]:
     array = np.broadcast_to(op.array, _static_shape(op))
     return [array.copy() if is_memref(op.results[0].type) else array]
 
@@ -176,10 +191,16 @@ def _pad(op: tensor.PadOp, frame: Frame) -> list[Array]:
     return [result]
 
 
-def _assert(op: AssertOp, frame: Frame) -> list[Array]:
-    if not frame[op.condition]:
-        raise HFusionError(op.msg.data)
-    return []
+def _pair(op: PairOp, frame: Frame) -> list[Array]:
+    ins = frame.all(op.operands)
+    if is_shaped(op.results[0].type):
+        shapes.require_shape("the second input", ins[-1].shape, ins[0].shape)
+    return op.expand(_EMITTER, ins)
+
+
+def _to_memref(op: bufferization.ToMemrefOp, frame: Frame) -> list[Array]:
+    same = aliased_memref(op)
+    return [frame[same] if same else np.array(frame[op.source], order="C")]
 
 
 def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
@@ -190,7 +211,11 @@ def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
 
 HANDLERS: dict[type[Operation], Handler] = {
     ElementwiseOp: _elementwise,
-    AssertOp: _assert,
+    AssertOp: memory.check,
+    AtomicOp: memory.atomic,
+    IndirectOp: memory.indirect,
+    PairOp: _pair,
+    ReadGlobalOp: _constant,
     CallOp: _call,
     ContractionOp: run_contraction,
     MarkOp: lambda op, frame: [],
@@ -199,6 +224,10 @@ HANDLERS: dict[type[Operation], Handler] = {
     bufferization.AllocTensorOp: _alloc_tensor,
     bufferization.MaterializeInDestinationOp: _copy,
     bufferization.ToTensorOp: lambda op, frame: [frame[op.source].copy()],
+    bufferization.ToMemrefOp: _to_memref,
+    debugging.AssertOp: memory.check,
+    debugging.BarrierOp: lambda op, frame: [],
+    debugging.PrintOp: memory.show,
     hfusion.ArangeOp: _arange,
     hfusion.ArgReduceOp: indexing.arg_reduce,
     hfusion.GatherOp: indexing.gather,
@@ -210,6 +239,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     linalg.IndexOp: lambda op, frame: [frame.indices[op.dim]],
     linalg.MapOp: run_nest,
     linalg.ReduceOp: run_nest,
+    linalg.SoftmaxOp: moving.softmax,
     linalg.TransposeOp: _transpose,
     memref.AllocOp: _allocate,
     memref.CopyOp: _copy,
@@ -217,6 +247,11 @@ HANDLERS: dict[type[Operation], Handler] = {
     memref.DimOp: _dim,
     memref.LoadOp: _extract,
     memref.StoreOp: _insert,
+    moves.DeinterleaveOp: moving.deinterleave,
+    moves.FlipOp: moving.flip,
+    moves.GatherMaskOp: moving.gather_mask,
+    moves.HistogramOp: moving.histogram,
+    moves.InterleaveOp: moving.interleave,
     tensor.CastOp: lambda op, frame: [frame[op.source]],
     tensor.CollapseShapeOp: _collapse,
     tensor.ConcatOp: _concat,

@@ -15,7 +15,9 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from hfusion_py.analysis.blas import is_blas_call
 from hfusion_py.dialect import arith, memref, tensor, vec
+from hfusion_py.dialect.debugging import DebuggingOp
 from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
@@ -24,6 +26,7 @@ from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import run_op
+from hfusion_py.runtime.blas import is_blas_step, plan_step
 from hfusion_py.runtime.launches import Bind, CompileLaunch, check_views, variants_of
 from hfusion_py.runtime.memory import allocator, require_memory, span_bytes, underlying
 from hfusion_py.runtime.program import check_out_shapes
@@ -70,6 +73,7 @@ class HostFunction:
         self._dynamic = [a.index for a in block.args if None in shape_of(a.type)]
         self._deciding = [a.index for a in block.args if self._decides_sizes(a)]
         self._schedules: dict[Hashable, _Schedule] = {}
+        self._blas_steps = set(filter(is_blas_step, self._ops))
         self._dying: dict[Operation, list[int]] = {}
         last_use = {value: op for op in block.ops for value in captured(op)}
         for value, op in last_use.items():
@@ -166,7 +170,8 @@ class HostFunction:
         if schedule.result_shapes is not None:
             check_out_shapes(outs, schedule.result_shapes)
             for value, out in zip(self._end.operands, outs, strict=True):
-                if isinstance(value.owner, vec.AllocOp) and not self._checks_indices:
+                is_new = isinstance(value.owner, vec.AllocOp) or is_blas_call(value.owner)
+                if is_new and not self._checks_indices:
                     registers[self._register[value]] = out
 
     def _schedule(self, args: list[Array]) -> _Schedule:
@@ -180,7 +185,11 @@ class HostFunction:
         rehearse_at = 0
         for op in self._ops:
             rehearse_at = len(steps) if op is self._first_write else rehearse_at
-            if self._is_foreseeable(op, settled, known):
+            if op in self._blas_steps and self._has_known_sizes(op, settled, known):
+                shape, step = self._blas(op, known)
+                known[self._register[op.results[0]]] = _stand_in(shape)
+                steps.append(step)
+            elif self._is_foreseeable(op, settled, known):
                 step = self._prepare(op, known)
                 if isinstance(op, vec.AllocOp):
                     register = self._register[op.result]
@@ -233,13 +242,29 @@ class HostFunction:
             operands, shaped = operands[:count], [v for v in operands[count:] if is_shaped(v.type)]
         elif isinstance(op, tensor.DimOp | memref.DimOp):
             operands, shaped = [op.index], [op.source]
-        elif any(is_shaped(t) for t in op.result_types) and not isinstance(
-            op, vec.AllocOp | arith.ConstantOp
+        elif isinstance(op, DebuggingOp) or (
+            any(map(is_shaped, op.result_types))
+            and not isinstance(op, vec.AllocOp | arith.ConstantOp)
         ):
             return False
         return settled.issuperset(operands) and all(
             known[self._register[v]] is not None for v in shaped
         )
+
+    def _has_known_sizes(self, op: Operation, settled: set[SSAValue], known: Registers) -> bool:
+        return all(
+            known[self._register[value]] is not None if is_shaped(value.type) else value in settled
+            for value in op.operands
+        )
+
+    def _blas(self, op: Operation, known: Registers) -> tuple[tuple[int, ...], Step]:
+        result, *operands = (self._register[value] for value in (*op.results, *op.operands))
+        shape, compute = plan_step(op, [known[number] for number in operands])
+
+        def step(registers: Registers) -> None:
+            registers[result] = compute(*[registers[number] for number in (result, *operands)])
+
+        return shape, step
 
     def _numbers(self, indices: Sequence[vec.Index], registers: Registers) -> tuple[int, ...]:
         return tuple(
@@ -267,6 +292,8 @@ class HostFunction:
                 raise error_at(op, f"there is no array of shape {shape}")
             require_memory(prod(shape) * element.bytes, "this tensor", location_of(op))
             return _allocate(self._register[op.result], shape, element.dtype)
+        if op in self._blas_steps:
+            return self._blas(op, registers)[1]
         if isinstance(op, vec.CheckOp):
             if fault := op.fault(self._numbers(op.indices, registers)):
                 raise error_at(op, fault)

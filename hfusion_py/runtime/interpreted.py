@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
+from hfusion_py.analysis.meaning import aliased_memref
 from hfusion_py.analysis.support import check_runnable
-from hfusion_py.dialect import bufferization, memref
+from hfusion_py.dialect import bufferization
+from hfusion_py.dialect.debugging import DebuggingOp
 from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.interfaces import TensorOp
+from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import run_function
 from hfusion_py.runtime.program import check_out_shapes
@@ -35,9 +39,9 @@ class InterpretedFunction:
         passed = {id(copy): array for copy, array in zip(working, args, strict=True)}
         results = [
             passed[id(result)]
-            if is_memref and id(result) in passed
+            if is_buffer and id(result) in passed
             else np.array(result, order="C")
-            for result, is_memref in zip(results, self._memref_results, strict=True)
+            for result, is_buffer in zip(results, self._memref_results, strict=True)
         ]
         for number in self.written:
             args[number][...] = working[number]
@@ -45,9 +49,9 @@ class InterpretedFunction:
 
 
 def _may_write(op: Operation, operand: int) -> bool:
-    if isinstance(op, bufferization.ToTensorOp | memref.DimOp | ReturnOp):
-        return False
-    inputs: Sequence[SSAValue] = getattr(
-        op, "ins", op.operands[:1] if hasattr(op, "source") else ()
-    )
-    return operand >= len(inputs)
+    """Also through another name that the op gives the memref."""
+    if isinstance(op, bufferization.ToTensorOp):
+        return any(aliased_memref(use.operation) for use in op.result.uses)
+    if isinstance(op, TensorOp) and not any(map(is_memref, op.result_types)):
+        return op.operands[operand] in op.destinations
+    return not isinstance(op, ReturnOp | DebuggingOp)

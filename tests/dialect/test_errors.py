@@ -138,12 +138,6 @@ def test_generic_must_stay_in_bounds():
     assert "reaches outside" in refusal(generic_op("d0 + 1")).message
 
 
-def test_gather_is_read_but_never_taken_for_a_loop():
-    op = only(generic_op("d0", "gather"), linalg.GenericOp)
-    with pytest.raises(HFusionError, match=r":2:.*gather"):
-        _ = op.iterators
-
-
 def test_use_before_definition_in_a_built_module():
     module = parse_module(function("%a = math.exp %s : f32\n%b = math.log %a : f32"))
     first, second = list(module.walk())[2:4]

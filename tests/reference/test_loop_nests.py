@@ -240,7 +240,7 @@ def test_a_long_reduction_in_order_stays():
     assert_gives(text, [np.ones((2, 3), f32)], [np.full(2, -3, f32)], stays=["linalg.reduce"])
 
 
-def test_a_sliding_window_stays():
+def test_a_sliding_window_is_a_gather():
     text = """func.func @f(%x: tensor<?xi32>, %w: tensor<2xi32>, %o: tensor<3xi32>
     ) -> tensor<3xi32> {
       %0 = linalg.generic {iterator_types = ["parallel", "reduction"], indexing_maps = [
@@ -254,11 +254,11 @@ def test_a_sliding_window_stays():
       return %0 : tensor<3xi32>
     }"""
     x, w, o = np.arange(4, dtype=i32), np.array([1, 10], i32), np.zeros(3, i32)
-    assert_gives(text, [x, w, o], [np.array([10, 21, 32], i32)], stays=["linalg.generic"])
+    assert_gives(text, [x, w, o], [np.array([10, 21, 32], i32)])
     assert_refused(text, [x[:3], w, o], 3, "index 3 is out of bounds")
 
 
-def test_a_lookup_in_a_body_stays():
+def test_a_lookup_in_a_body_is_a_gather():
     text = """func.func @f(%t: tensor<3xf32>, %n: tensor<2xindex>) -> tensor<2xf32> {
       %e = tensor.empty() : tensor<2xf32>
       %0 = linalg.map ins(%n : tensor<2xindex>) outs(%e : tensor<2xf32>) (%i: index) {
@@ -268,7 +268,7 @@ def test_a_lookup_in_a_body_stays():
       return %0 : tensor<2xf32>
     }"""
     table = np.array([5, 6, 7], f32)
-    assert_gives(text, [table, [2, 0]], [table[[2, 0]]], stays=["linalg.map"])
+    assert_gives(text, [table, [2, 0]], [table[[2, 0]]])
     assert_refused(text, [table, [2, -1]], 4, "index -1 is out of bounds")
 
 

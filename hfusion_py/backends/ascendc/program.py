@@ -9,10 +9,12 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.backends.ascendc.text import Names, camel, field_type, words_of
 from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
+from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.lowering.ascend.steps import type_hint
 from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import variants_of
@@ -86,6 +88,9 @@ class Program:
     def __init__(self, module: ModuleOp, function: FuncOp, target: AscendTarget) -> None:
         self.function, self.target = function, target
         *self.ops, end = function.body.block.ops
+        if matmul := next((op for op in self.ops if isinstance(op, ContractionOp)), None):
+            message = f"'{matmul.name}' needs the cube unit, and only vector kernels are emitted"
+            raise error_at(matmul, message, "the CPU backends run it; or emit the parts around it")
         words = words_of(function.sym_name.data, "op")
         # With a suffix, no name is a keyword or one of the vendor's own operators.
         full = [*words, "custom"]
@@ -123,7 +128,7 @@ class Program:
             raise error_at(op, message, "an argument may have positive strides that do not overlap")
         if port.element.name not in C_TYPES:
             message = f"{self.target.name} cannot compute with {port.element}"
-            raise error_at(op, message, "use f32, f16 or bf16")
+            raise error_at(op, message, type_hint(port.element))
         self._ports.setdefault(value, port)
         return port
 

@@ -32,6 +32,7 @@ _PLAIN_DICTIONARY = re.compile(r"\{(?:[\w\s=,.:<>-]|#\w+\.)*+\}", re.A)
 _DENSE_LITERAL = re.compile(rf"<((?:[^>/]++|{COMMENT})*+)>")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\b)", re.M)
 _BRACKET = re.compile(rf"{STRING}|{COMMENT}|[()]")
+_METADATA = re.compile(rf"{STRING}|{COMMENT}|\{{-#")
 _TYPE_NAMES = (*ELEMENTS, "index", "tensor", "memref")
 _OTHER_TYPE_NAMES = {"float": "f32", "half": "f16", "double": "f64", "bool": "i1", "int": "i32"}
 
@@ -260,7 +261,51 @@ class AttributeParser(Parser):
         return self._located(start, lambda: constants.read_dense(literal, type))
 
     def _parse_builtin_dense_resource_attr(self) -> Any:
-        raise Unreadable(self.token.span, "dense_resource is not supported", "write dense<...>")
+        return self.parse_resource(None)
+
+    def parse_resource(self, type: Attribute | None) -> Attribute:
+        """`<name> : type`, as the constant that the file's metadata holds under that name."""
+        with self.in_angle_brackets():
+            start, name = self.token, self.parse_identifier_or_str_literal()
+        if type is None:
+            self.parse_punctuation(":")
+            type = self.parse_type()
+        if not is_shaped(type):
+            self.raise_error(f"dense_resource needs a ranked tensor type, not {type}", start.span)
+        if (blob := self._resources.get(("dialect_resources", "builtin", name))) is None:
+            hint = "export the module again with its weights, and with none elided"
+            raise Unreadable(start.span, f"the file holds no resource '{name[:100]}'", hint)
+        return self._located(start, lambda: constants.read_blob(blob, type))
+
+    @cached_property
+    def _resources(self) -> dict[tuple[str, ...], str]:
+        """MLIR prints them after the module that uses them."""
+        here, found = self.pos, {}
+        for match in _METADATA.finditer(self._text):
+            if match[0] == "{-#":
+                self._resume_from(match.start())
+                found.update(self.parse_metadata())
+        self._resume_from(here)
+        return found
+
+    def parse_metadata(self) -> dict[tuple[str, ...], str]:
+        """`{-# group: { group: { name: value } } #-}`, as the text of each value."""
+        entries: dict[tuple[str, ...], str] = {}
+
+        def parse_entries(path: tuple[str, ...], end: str) -> None:
+            while not self.parse_optional_punctuation(end):
+                key = self.parse_identifier_or_str_literal()
+                self.parse_punctuation(":")
+                if len(path) < 2:
+                    self.parse_punctuation("{")
+                    parse_entries((*path, key), "}")
+                else:
+                    entries[*path, key] = self._consume_token().text
+                self.parse_optional_punctuation(",")
+
+        self.parse_punctuation("{-#")
+        parse_entries((), "#-}")
+        return entries
 
     def _parse_builtin_affine_set(self) -> Any:
         self.raise_error("affine_set is not supported")

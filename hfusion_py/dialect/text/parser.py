@@ -12,23 +12,29 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from hfusion_py.dialect import bodies, limits
+from hfusion_py.dialect import bodies, limits, newer
 from hfusion_py.dialect.attributes import how_to_write
 from hfusion_py.dialect.context import DIALECTS
-from hfusion_py.dialect.faults import Unreadable
+from hfusion_py.dialect.faults import Invalid, Unreadable
 from hfusion_py.dialect.func import FuncOp, parse_function
 from hfusion_py.dialect.locations import location_attr, place_in
 from hfusion_py.dialect.names import hint_name, name_argument
 from hfusion_py.dialect.text.attribute_parser import AttributeParser
 from hfusion_py.dialect.text.lexer import SUFFIX
 from hfusion_py.dialect.text.regions import IMPLIES_REGION
-from hfusion_py.errors import Location, did_you_mean
+from hfusion_py.dialect.text.spellings import OTHER_NAMES, in_mlir_19
+from hfusion_py.errors import HFusionError, Location, did_you_mean
 
 # A line with no string or comment, and another result after it: nothing else can change its sense.
 _ONE_LINE_OP = re.compile(rf'%(?P<result>{SUFFIX}) = (?P<op>[a-z][^\n"/]{{0,1000}}+)\n[ \t]*+(?=%)')
 _VALUE_NAME = re.compile(f"%({SUFFIX})")
 
-_SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
+_SHORT_NAMES = {
+    "module": "builtin.module",
+    "return": "func.return",
+    "call": "func.call",
+    **OTHER_NAMES,
+}
 _SCOPE = "only the ops that docs/dialect.md lists are"
 
 
@@ -53,6 +59,8 @@ class ModuleParser(AttributeParser):
         while self.token.kind is not Kind.EOF:
             if self.token.kind in (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
+            elif self.token.text == "{-#":
+                self.parse_metadata()
             else:
                 ops.append(self.parse_operation())
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
@@ -119,6 +127,12 @@ class ModuleParser(AttributeParser):
             op = self._parse_generic(self._get_op_by_name(self.parse_str_literal()))
         else:
             raise self.expected("an operation")
+        try:
+            op = in_mlir_19(op)
+        except (Invalid, HFusionError) as error:
+            raise Unreadable(
+                token.span, getattr(error, "message", str(error)), error.hint
+            ) from None
         written = self.parse_optional_location()
         op.location = written if written and place_in(written) else location_attr(place)
         for region in op.regions:  # the ops that a short form implies
@@ -142,7 +156,7 @@ class ModuleParser(AttributeParser):
         if self.token.text == "[":
             self.raise_error("branches between blocks are not supported")
         properties = self.parse_optional_properties_dict()
-        if issubclass(op_type, IMPLIES_REGION) and self.token.text == "(":
+        if issubclass(op_type, (*IMPLIES_REGION, newer.ElementwiseOp)) and self.token.text == "(":
             self.skip_parentheses()  # the attributes give the meaning; the vendor's regions can err
         regions = self.parse_region_list()
         attributes = self.parse_optional_attr_dict()

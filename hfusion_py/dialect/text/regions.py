@@ -1,155 +1,94 @@
 """The scalar regions that MLIR's generic form spells out and our ops leave implied."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp, i32
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hfusion_py.dialect import arith, hfusion, linalg, math
-from hfusion_py.dialect.arith_base import UniformOp
-from hfusion_py.dialect.arith_casts import ROUNDING_MODES
-from hfusion_py.dialect.build import SCALAR_OPS
+from hfusion_py.dialect import arith, hfusion, linalg
 from hfusion_py.dialect.contractions import ContractionOp
+from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.elementwise import convert
+from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.loops import RearrangingOp
+from hfusion_py.dialect.moves import GatherMaskOp
+from hfusion_py.dialect.scalars import ScalarEmitter
 from hfusion_py.dialect.structured import StructuredOp
-from hfusion_py.dialect.types import INDEX, element_of, mlir_type, scalar_type
-from hfusion_py.numerics.elements import I64, Element
-from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.dialect.types import INDEX, element_of, scalar_type
+from hfusion_py.numerics.elements import I1, I32
+from hfusion_py.numerics.emitter import CastRule
 
-IMPLIES_REGION = (StructuredOp, RearrangingOp, ContractionOp, hfusion.ArangeOp)
-
-_ROUNDING_OPS: dict[RoundMode, type[UniformOp]] = {
-    RoundMode.RINT: math.RoundEvenOp,
-    RoundMode.ROUND: math.RoundOp,
-    RoundMode.FLOOR: math.FloorOp,
-    RoundMode.CEIL: math.CeilOp,
-    RoundMode.TRUNC: math.TruncOp,
-}
-_ON_BITS = {"add": "vor", "max_signed": "vor", "min_signed": "vand"}
+Values = Sequence[SSAValue]
 
 
 def implied_region(op: Operation) -> Region:
     """The region of one of `IMPLIES_REGION`.
 
-    Like the vendor's, a cast's region leaves saturation and some rounding to the op's attributes.
+    Like the vendor's, it may leave part of the meaning, such as saturation, to the attributes.
     """
     block = Block(arg_types=[scalar_type(type) for type in op.operand_types])
-    scalars, result_type = _Scalars(block), block.args[-1].type
-    value: SSAValue = block.args[0]
-    if isinstance(op, StructuredOp):
-        value = op.expand(scalars, block.args[:-1])
-    elif isinstance(op, ContractionOp):
-        element = element_of(result_type)
-        factors = (convert(scalars, a, element, unsigned=op.is_unsigned) for a in block.args[:2])
-        value = scalars.apply("add", block.args[2], scalars.apply("mul", *factors))
-    elif isinstance(op, hfusion.ArangeOp):
-        value = value if op.offset else scalars.add(arith.ConstantOp.of(0, INDEX))
-        for dim, stride in enumerate(block.args[bool(op.offset) : -1]):
-            step = scalars.add(arith.MuliOp(stride, scalars.add(linalg.IndexOp(dim))))
-            value = scalars.add(arith.AddiOp(value, step))
-    if value.type != result_type:
-        value = scalars.add(arith.IndexCastOp(value, result_type))
-    block.add_op(linalg.YieldOp(value))
+
+    def add(inner: Operation) -> SSAValue:
+        block.add_op(inner)
+        return inner.results[0]
+
+    values = dispatch(_BODIES, op, "the printer")(op, ScalarEmitter(add), block.args)
+    types = block.arg_types[-len(destinations(op)) :]
+    pairs = zip(values, types, strict=True)
+    block.add_op(
+        linalg.YieldOp(*(v if v.type == t else add(arith.IndexCastOp(v, t)) for v, t in pairs))
+    )
     for inner in block.ops:
         inner.location = op.location
     return Region(block)
 
 
-class _Scalars:
-    """The emitter that writes arith and math ops into a block."""
-
-    def __init__(self, block: Block) -> None:
-        self._block = block
-
-    def add(self, op: Operation) -> SSAValue:
-        self._block.add_op(op)
-        return op.results[0]
-
-    def element(self, value: SSAValue) -> Element:
-        return element_of(value.type)
-
-    def constant(self, number: int | float, element: Element) -> SSAValue:
-        return self.add(arith.ConstantOp.of(number, element))
-
-    def bitcast(self, value: SSAValue, to: Element) -> SSAValue:
-        return self.add(arith.BitcastOp(value, mlir_type(to)))
-
-    def apply(self, function: str, *operands: SSAValue) -> SSAValue:
-        if function == "select":
-            return self.add(arith.SelectOp(*operands))
-        operands = tuple(map(self._sized, operands))
-        element = self.element(operands[0])
-        if element.is_bool:
-            function = _ON_BITS.get(function, function)
-        if op_type := SCALAR_OPS.get((function, element.is_float)):
-            return self.add(op_type(*operands))
-        if function in hfusion.CompareFnAttr.CHOICES:
-            return self._compare(function[1:], element, *operands)
-        return self._compose(function, element, operands)
-
-    def _sized(self, value: SSAValue) -> SSAValue:
-        return self.add(arith.IndexCastOp(value, mlir_type(I64))) if value.type == INDEX else value
-
-    def _compare(self, relation: str, element: Element, a: SSAValue, b: SSAValue) -> SSAValue:
-        if element.is_float:
-            return self.add(arith.CmpfOp(a, b, "une" if relation == "ne" else f"o{relation}"))
-        if relation not in arith.CmpiOp.PREDICATES:
-            relation = ("u" if element.is_bool else "s") + relation
-        return self.add(arith.CmpiOp(a, b, relation))
-
-    def _compose(self, function: str, element: Element, operands: Sequence[SSAValue]) -> SSAValue:
-        """The functions that have no op of their own in arith or math."""
-        apply, x, y = self.apply, operands[0], operands[-1]
-
-        def number(value: int) -> SSAValue:
-            return self.constant(value, element)
-
-        def sign() -> SSAValue:
-            negative = apply("select", apply("vlt", x, number(0)), number(-1), number(0))
-            return apply("select", apply("vgt", x, number(0)), number(1), negative)
-
-        recipes: dict[str, Callable[[], SSAValue]] = {
-            "relu": lambda: apply("maxf" if element.is_float else "max_signed", x, number(0)),
-            "rec": lambda: apply("div", number(1), x),
-            "vnot": lambda: apply("vxor", x, number(-1)),
-            "square": lambda: apply("mul", x, x),
-            "divfhp": lambda: apply("div", x, y),
-            "nearbyint": lambda: self.add(math.RoundEvenOp(x)),
-            "ilogb": lambda: apply("floor", apply("log2", apply("abs", x))),
-            "ldexp": lambda: apply("mul", x, apply("exp2", y)),
-            "sign": sign,
-        }
-        if function in recipes:
-            return recipes[function]()
-        vendor_op = UnregisteredOp.with_name(f"mathExt.{function}")
-        return self.add(vendor_op.create(operands=operands, result_types=[x.type]))
-
-    def cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue:
-        value, source, type = self._sized(value), self.element(value), mlir_type(to)
-        if to.is_bool and not source.is_bool:
-            return self.apply("vne", value, self.constant(0, source))
-        if source.is_float and (to.is_int or to == source) and rule.mode in _ROUNDING_OPS:
-            value = self.add(_ROUNDING_OPS[rule.mode](value))
-        if to == source:
-            return value
-        unsigned = rule.from_unsigned or rule.to_unsigned or source.is_bool
-        conversion = _conversion(source, to, unsigned)(value, type)
-        modes = list(ROUNDING_MODES.values())
-        if isinstance(conversion, arith.TruncFOp) and rule.mode in modes[1:]:
-            conversion.properties["roundingmode"] = IntegerAttr(modes.index(rule.mode), i32)
-        return self.add(conversion)
+def _arange(op: hfusion.ArangeOp, emit: ScalarEmitter, args: Values) -> Values:
+    value = args[0] if op.offset else emit.add(arith.ConstantOp.of(0, INDEX))
+    for dim, stride in enumerate(args[bool(op.offset) : -1]):
+        step = emit.add(arith.MuliOp(stride, emit.add(linalg.IndexOp(dim))))
+        value = emit.add(arith.AddiOp(value, step))
+    return [value]
 
 
-def _conversion(
-    source: Element, to: Element, unsigned: bool
-) -> Callable[[SSAValue, Attribute], Operation]:
-    if source.is_float and to.is_float:
-        return arith.ExtFOp if to.bits > source.bits else arith.TruncFOp
-    if source.is_float:
-        return arith.FPToUIOp if unsigned else arith.FPToSIOp
-    if to.is_float:
-        return arith.UIToFPOp if unsigned else arith.SIToFPOp
-    if to.bits < source.bits:
-        return arith.TruncIOp
-    return arith.ExtUIOp if unsigned else arith.ExtSIOp
+def _contraction(op: ContractionOp, emit: ScalarEmitter, args: Values) -> Values:
+    element = element_of(op.init.type)
+    factors = (convert(emit, value, element, unsigned=op.is_unsigned) for value in args[:2])
+    return [emit.apply("add", args[2], emit.apply("mul", *factors))]
+
+
+def _position(emit: ScalarEmitter, loop: int, model: SSAValue) -> SSAValue:
+    index = emit.add(linalg.IndexOp(loop))
+    return index if model.type == INDEX else emit.add(arith.IndexCastOp(index, model.type))
+
+
+def _gather(op: hfusion.GatherOp, emit: ScalarEmitter, args: Values) -> Values:
+    source, index, old = args
+    is_here = emit.apply("veq", _position(emit, op.axis + 1, index), index)
+    return [emit.apply("select", is_here, source, old)]
+
+
+def _arg_reduce(op: hfusion.ArgReduceOp, emit: ScalarEmitter, args: Values) -> Values:
+    new, *given, old, index = args
+    best = emit.apply(op.function, new, old)
+    relation = "u" * op.function.endswith("unsigned") + ("gt" if "max" in op.function else "lt")
+    wins = emit.apply(f"v{relation}", best, old)
+    here = given[0] if given else _position(emit, op.dim, index)
+    return best, emit.apply("select", wins, here, index)
+
+
+def _gather_mask(op: GatherMaskOp, emit: ScalarEmitter, args: Values) -> Values:
+    source, mask, old, _ = args
+    return emit.apply("select", emit.cast(mask, I1, CastRule()), source, old), emit.constant(0, I32)
+
+
+_BODIES: dict[type[Operation], Callable[[Any, ScalarEmitter, Values], Values]] = {
+    StructuredOp: lambda op, emit, args: [op.expand(emit, args[:-1])],
+    RearrangingOp: lambda op, emit, args: args[:1],
+    ContractionOp: _contraction,
+    GatherMaskOp: _gather_mask,
+    hfusion.ArangeOp: _arange,
+    hfusion.ArgReduceOp: _arg_reduce,
+    hfusion.GatherOp: _gather,
+}
+IMPLIES_REGION = tuple(_BODIES)

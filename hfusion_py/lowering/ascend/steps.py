@@ -9,7 +9,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.numerics.elements import F32, Element
+from hfusion_py.numerics.elements import F32, F64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
@@ -161,7 +161,12 @@ def check_types(kernel: vec.KernelOp, target: AscendTarget) -> None:
         for type in (*op.result_types, *op.operand_types):
             if isinstance(type, vec.TileType) and type.element.name not in C_TYPES:
                 message = f"{target.name} cannot compute with {type.element}"
-                raise error_at(op, message, "use f32, f16 or bf16")
+                raise error_at(op, message, type_hint(type.element))
+
+
+def type_hint(element: Element) -> str:
+    narrowing = ", or let the pass hfusion-downgrade-fp64 turn it into f32" * (element == F64)
+    return f"use f32, f16 or bf16{narrowing}"
 
 
 def refusal(op: Operation, target: AscendTarget, why: str) -> HFusionError:

@@ -16,6 +16,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
 from hfusion_py.analysis.access import Access, Affine, Unprovable, flatten, new_axes, over, regroup
+from hfusion_py.analysis.blas import is_blas_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
 from hfusion_py.dialect import indexing, linalg, ordering, tensor, vec
 from hfusion_py.dialect.effects import captured, is_pure
@@ -144,6 +145,9 @@ class _Planner:
 
     def visit_view(self, op: TensorOp) -> None:
         result = op.results[0]
+        if is_blas_reshape(op):
+            self.visit_host(op)
+            return
         if self.is_alias(op):
             self.plan.aliases.add(op)
             self.visit_host(op)

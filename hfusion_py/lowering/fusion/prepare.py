@@ -9,6 +9,7 @@ from collections import defaultdict
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
+from hfusion_py.analysis.blas import is_blas_call
 from hfusion_py.analysis.shapes import Requirement, Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.sizes import atoms_of
@@ -101,7 +102,7 @@ class _Preparer(SizeBuilder):
         if isinstance(value.owner, tensor.EmptyOp) and 0 in self.shapes.shape(value):
             if value in self.owned:
                 op.operands[number] = self.empty_like(value)
-        elif value in self.owned or not _is_computed(value):
+        elif value in self.owned or not (_is_computed(value) or is_blas_call(value.owner)):
             self.copy(op, number)
         self.owned.add(value)
 

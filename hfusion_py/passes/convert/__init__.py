@@ -8,6 +8,7 @@ from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.convert.calls import CallGraph
+from hfusion_py.passes.convert.constants import inline_globals
 from hfusion_py.passes.convert.marks import fold_marks
 from hfusion_py.passes.convert.memrefs import has_memref_ops, to_tensors
 from hfusion_py.passes.convert.rules import convert_ops
@@ -29,6 +30,7 @@ class ConvertPass(Pass):
                 self.run(inner)
         functions = {func.sym_name.data: func for func in module.ops if isinstance(func, FuncOp)}
         calls, checker = CallGraph(functions), Checker(functions)
+        inline_globals(module, checker)
         # First, since a mark speaks only of a cast in its own function.
         for func in calls.live():
             fold_marks(func, checker)

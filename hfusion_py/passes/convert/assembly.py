@@ -10,7 +10,7 @@ from hfusion_py.dialect import arith, linalg, tensor
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import scalar_type, shape_of
-from hfusion_py.passes.convert.bodies import Body, Inexact
+from hfusion_py.passes.convert.bodies import Body, Inexact, assertions_in
 from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter
 
@@ -82,11 +82,14 @@ def convert_pad(
         sizes.append(compute("add", compute("add", size, low), high))
         cut = compute("add", compute("min_signed", low, 0), compute("min_signed", high, 0))
         kept.append(compute("add", size, cut))
-    if any(isinstance(size, int) and size < 0 for size in kept):
+    if assertions_in(block) or any(isinstance(size, int) and size < 0 for size in kept):
         return None  # no type can say so; the reference refuses it
     if kept != own:
         starts = [compute("sub", 0, compute("min_signed", low, 0)) for low in op.low]
         source = builder.add(tensor.ExtractSliceOp(source, starts, kept, [1] * len(kept)))
+    reads = any(isinstance(inner, tensor.ExtractOp) for inner in block.ops)
+    if reads and any(index.first_use for index in block.args):
+        return None  # its reads may be out of bounds where the source lies
     emit = TensorEmitter(builder, sizes)
     indices = zip(block.args, map(emit.indices, range(len(sizes))), strict=True)
     body = Body(emit, functions, dict(indices), emit.indices)

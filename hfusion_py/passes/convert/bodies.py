@@ -7,20 +7,26 @@ from functools import partial
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import affine_result
-from hfusion_py.analysis.nests import ops_for, yielded_by
-from hfusion_py.dialect import affine, linalg
-from hfusion_py.dialect.effects import callee_name
+from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.dialect import affine, cf, linalg, tensor
+from hfusion_py.dialect.effects import callee_name, live_ops
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.pairs import PairOp
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.numerics.elements import I64
 from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.lookups import look_up
 from hfusion_py.passes.rewrite import Rewriter
 
 
 class Inexact(Exception):
     """The named ops cannot say this. What was built so far is swept away."""
+
+
+def assertions_in(block: Block) -> list[cf.AssertOp]:
+    return [op for op in block.ops if isinstance(op, cf.AssertOp)]
 
 
 def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Rewriter) -> SSAValue:
@@ -38,7 +44,9 @@ class Body:
     loop_index: Callable[[int], SSAValue]
 
     def evaluate(self, block: Block, wanted: Sequence[SSAValue]) -> list[SSAValue]:
-        for op in ops_for(block, wanted, given=self.values):
+        """The block's own assertions are left to the caller."""
+        ops = [op for op in list(block.ops)[:-1] if not isinstance(op, cf.AssertOp)]
+        for op in live_ops(ops, wanted, given=self.values):
             operands = [self.values.get(value, value) for value in op.operands]
             self.values.update(zip(op.results, self._convert(op, operands), strict=True))
         return [self.values.get(value, value) for value in wanted]
@@ -49,6 +57,8 @@ class Body:
             return [self.loop_index(op.dim)]
         if isinstance(op, CallOp):
             block = self.functions[callee_name(op)].body.block
+            if assertions_in(block):
+                raise Inexact
             arguments = zip(block.args, operands, strict=True)
             callee = Body(emit, self.functions, dict(arguments), self.loop_index)
             return callee.evaluate(block, yielded_by(block))
@@ -64,6 +74,13 @@ class Body:
         # In a linalg.reduce, arith on i1 means other things than it does outside.
         if isinstance(op, ElementwiseOp) and (varies or op.element.is_bool):
             return [op.expand(emit, operands)]
+        if isinstance(op, PairOp) and varies:
+            return op.expand(emit, operands)
+        if isinstance(op, tensor.ExtractOp) and varies:
+            outer, emit.builder.location = emit.builder.location, op.location
+            found = look_up(emit, operands[0], operands[1:])
+            emit.builder.location = outer
+            return [found]
         if varies:
             raise Inexact
         hoisted = op.clone(dict(zip(op.operands, operands, strict=True)))

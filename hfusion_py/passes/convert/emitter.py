@@ -62,12 +62,24 @@ class TensorEmitter(Emitter[SSAValue]):
             return self.builder.add(arith_casts.IndexCastOp(value, mlir_type(I64)))
         return self.step(hfusion.CastOp(value, self.init(mlir_type(I64))))
 
-    def arange(self, strides: Sequence[Mixed]) -> SSAValue:
+    def arange(self, strides: Sequence[Mixed], element: Element = I64) -> SSAValue:
         operands = [self.builder.index(stride) for stride in strides]
-        return self.builder.add(hfusion.ArangeOp(operands, self.init(mlir_type(I64))))
+        return self.builder.add(hfusion.ArangeOp(operands, self.init(mlir_type(element))))
 
-    def indices(self, axis: int) -> SSAValue:
-        return self.arange([int(n == axis) for n in range(len(self.sizes))])
+    def indices(self, axis: int, element: Element = I64) -> SSAValue:
+        return self.arange([int(n == axis) for n in range(len(self.sizes))], element)
+
+    def spread(self, value: SSAValue, axes: Sequence[int]) -> SSAValue:
+        """A tensor that follows these axes, over all. It keeps its own sizes, for ops to check."""
+        if not axes:
+            return value
+        builder, own = self.builder, dict(zip(axes, self.builder.sizes(value), strict=True))
+        value = builder.transposed(value, [axes.index(axis) for axis in sorted(axes)])
+        if added := [axis for axis in range(len(self.sizes)) if axis not in own]:
+            sizes = [own.get(axis, size) for axis, size in enumerate(self.sizes)]
+            init = builder.empty(sizes, scalar_type(value.type))
+            value = builder.add(linalg.BroadcastOp(value, init, added))
+        return value
 
     def copy(self, value: SSAValue, init: SSAValue) -> SSAValue:
         """An op that gives `value` the type of `init`, and checks their sizes."""

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from hfusion_py.analysis.meaning import aliased_memref
 from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect import arith, hfusion, memref, tensor
-from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
+from hfusion_py.dialect.atomics import AtomicOp
+from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToMemrefOp, ToTensorOp
 from hfusion_py.dialect.effects import erase
 from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.indirect import IndirectOp
 from hfusion_py.dialect.interfaces import destinations
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, tensor_type
+from hfusion_py.passes.convert.memory import convert_atomic, convert_indirect
 from hfusion_py.passes.rewrite import Rewriter, rewrite
 
 
@@ -19,7 +24,9 @@ def has_memref_ops(func: FuncOp) -> bool:
     block = func.body.block
     ops, returned = list(block.ops)[:-1], yielded_by(block)
     allocated = [op.results[0] for op in ops if _makes_memref(op)]
-    if any(buffer not in returned for buffer in allocated):
+    if any(buffer not in returned for buffer in allocated) or any(
+        isinstance(op, ToMemrefOp) for op in ops
+    ):
         return True
     allowed: set[Operation | None] = {block.last_op}
     for op in ops:
@@ -37,12 +44,30 @@ def has_memref_ops(func: FuncOp) -> bool:
 
 
 def _makes_memref(op: Operation) -> bool:
-    return type(op) in (memref.AllocOp, arith.ConstantOp) and is_memref(op.results[0].type)
+    return isinstance(op, memref.AllocOp | arith.ConstantOp) and is_memref(op.results[0].type)
 
 
 def to_tensors(func: FuncOp) -> None:
     """The function has no calls left, so each memref has one name. Arguments never alias."""
+    if any(isinstance(op, ToMemrefOp) for op in func.body.ops):
+        rewrite(func.body.block, _without_to_memref)
     rewrite(func.body.block, _Contents(func).convert)
+
+
+def _without_to_memref(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+    if not isinstance(op, ToMemrefOp):
+        return None
+    if (buffer := aliased_memref(op)) is None:
+        sizes = builder.sizes(op.source)
+        buffer = builder.add(memref.AllocOp(sizes, scalar_type(op.source.type)))
+        builder.insert(MaterializeInDestinationOp(op.source, buffer))
+    if buffer.type != op.result.type and any(
+        isinstance(u.operation, ReturnOp) for u in op.result.uses
+    ):
+        raise error_at(op, f"{op.name} cannot change the layout of a memref that is returned")
+    op.result.replace_all_uses_with(buffer)
+    erase(op)
+    return None
 
 
 class _Contents:
@@ -77,12 +102,18 @@ class _Contents:
         operands = [self._held.get(value, value) for value in op.operands]
         if isinstance(op, ToTensorOp):
             return operands
-        results = builder.insert(self._on_tensors(op, operands)).results
-        if op.results:
-            return results
-        for buffer, result in zip(destinations(op), results, strict=True):
-            self._held[buffer], self._writers[buffer] = result, op
-        return ()
+        results: Sequence[SSAValue]
+        if isinstance(op, AtomicOp):
+            results = convert_atomic(op, builder, self._held)
+        elif isinstance(op, IndirectOp):
+            results = convert_indirect(op, builder, self._held)
+        else:
+            results = builder.insert(self._on_tensors(op, operands)).results
+        written = [buffer for buffer in destinations(op) if buffer in self._held]
+        for buffer, result in zip(written, results, strict=False):
+            self._held[buffer] = builder.as_type(result, self._held[buffer].type)
+            self._writers[buffer] = op
+        return results[len(written) :]
 
     def _on_tensors(self, op: Operation, operands: Sequence[SSAValue]) -> Operation:
         match op:
@@ -96,7 +127,7 @@ class _Contents:
                 return hfusion.LoadOp(*operands)
         return op.create(
             operands=operands,
-            result_types=[self._held[buffer].type for buffer in destinations(op)],
+            result_types=op.result_types or [self._held[out].type for out in destinations(op)],
             properties=op.properties,
             attributes=op.attributes,
             regions=[op.detach_region(region) for region in op.regions],

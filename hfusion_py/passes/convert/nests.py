@@ -2,20 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import permutations, product
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.arg_reductions import ArgReduction, find_arg_reduction
 from hfusion_py.analysis.combiners import Combination, Outputs, combiner_of
-from hfusion_py.analysis.meaning import allocates, viewed
+from hfusion_py.analysis.meaning import allocates, splat_of, viewed
 from hfusion_py.analysis.nests import LoopNest, NestOp, loops_in, ops_for
-from hfusion_py.analysis.selection import Selection
-from hfusion_py.dialect import linalg
+from hfusion_py.analysis.selection import Selection, Track, track_of
+from hfusion_py.dialect import arith, cf, hfusion, linalg, tensor
+from hfusion_py.dialect.effects import live_ops
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.types import shape_of
-from hfusion_py.passes.convert.bodies import Body, Inexact
+from hfusion_py.dialect.types import element_of, mlir_type, shape_of
+from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.passes.convert.assertions import assert_everywhere, restates_bounds
+from hfusion_py.passes.convert.bodies import Body, Inexact, assertions_in
+from hfusion_py.passes.convert.lookups import line_of, look_up
 from hfusion_py.passes.convert.reduces import Reducer, identity_of
 from hfusion_py.passes.convert.spaces import Space
 from hfusion_py.passes.rewrite import Rewriter
@@ -28,15 +33,16 @@ def convert_nest(
     op: NestOp, builder: Rewriter, functions: dict[str, FuncOp]
 ) -> Sequence[SSAValue] | None:
     nest = LoopNest.of(op)
-    outputs = Outputs.of(nest)
-    for n, function in outputs.starts.items():
+    for n, function in Outputs.of(nest).starts.items():
         if isinstance(source := viewed(out := nest.outs[n]).owner, Operation) and allocates(source):
             fill = linalg.FillOp(identity_of(function, out, builder), out)
             op.operands[len(nest.ins) + n] = builder.add(fill)
     if isinstance(op, linalg.ReduceOp) and op.dimensions and combiner_of(op):
         return None
+    # An output that nothing uses, as the index beside torch-mlir's maximum, is not computed.
+    wanted = [result.index for result in op.results if result.first_use] or range(len(nest.outs))
     try:
-        return _Converter(LoopNest.of(op), builder, functions).convert(outputs)
+        return _Converter(LoopNest.of(op), builder, functions).convert(wanted)
     except Inexact:
         return None
 
@@ -68,21 +74,42 @@ class _Converter:
                 self.full.claim(value, map)
         self.full_body = self._body(self.full)
 
-    def convert(self, outputs: Outputs) -> list[SSAValue]:
-        nest = self.nest
+    def convert(self, wanted: Sequence[int]) -> list[SSAValue]:
+        nest, outputs = self.nest, Outputs.of(self.nest, wanted)
+        for n in set(range(len(nest.outs))).difference(outputs.combined, outputs.ordered):
+            self.full.claim(nest.outs[n], nest.out_maps[n])
+        assertions = self._assertions(wanted)
         results = {n: self._combine(n, found) for n, found in outputs.combined.items()}
-        if outputs.selection and len(nest.kept_loops(outputs.ordered[0])) < nest.loops:
+        if found := self._arg_reduce(outputs) or self._gather(outputs.ordered):
+            results |= found
+        elif outputs.selection and len(nest.kept_loops(outputs.ordered[0])) < nest.loops:
             results |= self._select(outputs.selection)
         else:
             for loops in dict.fromkeys(map(nest.kept_loops, outputs.ordered)):
                 group = [n for n in outputs.ordered if nest.kept_loops(n) == loops]
                 results |= self._in_order(group, loops)
-        return [results[n] for n in range(len(nest.outs))]
+        for op, condition in assertions:
+            assert_everywhere(op, condition, self.full)
+        return [results.get(n, out) for n, out in enumerate(self.original_outs)]
+
+    def _assertions(self, wanted: Sequence[int]) -> list[tuple[cf.AssertOp, SSAValue]]:
+        """Those that the reads of the body do not make anyway, and their conditions."""
+        nest, ops = self.nest, assertions_in(self.nest.body)
+        if not ops:
+            return []
+        if nest.accumulators_read([]):
+            raise Inexact
+        live = ops_for(nest.body, [nest.yielded[n] for n in wanted])
+        live = live_ops([op for op in live if op not in ops], [nest.yielded[n] for n in wanted])
+        reads = [op for op in live if isinstance(op, tensor.ExtractOp)]
+        ops = [op for op in ops if not restates_bounds(op, reads, self.builder.shapes)]
+        conditions = self.full_body.evaluate(nest.body, [op.condition for op in ops])
+        return list(zip(ops, conditions, strict=True))
 
     def _body(self, space: Space) -> Body:
         nest = self.nest
         views = {
-            element: space.view(value, map)
+            element: space.read(value, map)
             for element, value, map in zip(nest.elements, nest.ins, nest.in_maps, strict=True)
             if element in self.used
         }
@@ -115,6 +142,100 @@ class _Converter:
         (values,) = self.full_body.evaluate(self.nest.body, [combination.operand])
         total = reducer.reduce(combination.function, values, self._start(output, kept))
         return self._finish(output, total, kept)
+
+    def _reduced_loop(self, outputs: Sequence[int]) -> int | None:
+        """The loop along which all these outputs reduce, if there is just one."""
+        nest = self.nest
+        if len({nest.out_maps[n] for n in outputs}) != 1:
+            return None
+        loops = set(range(nest.loops)).difference(nest.kept_loops(outputs[0]))
+        return loops.pop() if len(loops) == 1 else None
+
+    def _is_position(self, value: SSAValue, loop: int) -> bool:
+        (indices,) = self.full_body.evaluate(self.nest.body, [value])
+        return line_of(self.full, indices) == (0, {loop: 1})
+
+    def _arg_reduce(self, outputs: Outputs) -> dict[int, SSAValue]:
+        nest, group = self.nest, self.nest.entangled(outputs.ordered)
+        if len(group) != 2 or (loop := self._reduced_loop(group)) is None:
+            return {}
+        for value, index in permutations(filter(None, (track_of(nest, n) for n in group)), 2):
+            if (
+                index.output in outputs.ordered
+                and value.candidate is not index.candidate
+                and element_of(index.candidate.type) in (I32, I64)
+                and self.sizes[loop] != 0
+                and self._is_position(index.candidate, loop)
+            ):
+                starts = [splat_of(self.original_outs[track.output]) for track in (value, index)]
+                gives_value = value.output in outputs.ordered
+                if found := find_arg_reduction(nest, value, index, starts, gives_value):
+                    return self._last_step(found, value, index)
+        return {}
+
+    def _last_step(self, found: ArgReduction, value: Track, index: Track) -> dict[int, SSAValue]:
+        """The body, on the inits and the best element of each row."""
+        nest, builder, (reducer, kept) = self.nest, self.builder, self._reducer(value.output)
+        (axis,) = reducer.axes
+        (values,) = self.full_body.evaluate(nest.body, [value.candidate])
+        values = reducer.contenders(found, self.full.whole(values))
+        starts = {nest.accumulators[n]: self._start(n, kept) for n in (value.output, index.output)}
+        inits = [kept.init(mlir_type(element_of(t.candidate.type))) for t in (value, index)]
+        size, results = self.sizes[axis], {}
+        for n, first in found.keeps_first.items():
+            best = hfusion.ArgReduceOp(
+                found.extreme, values, inits, axis, first, may_be_empty=not isinstance(size, int)
+            )
+            winners = zip(
+                (value.candidate, index.candidate), builder.insert(best).results, strict=True
+            )
+            body = Body(kept, self.functions, starts | dict(winners), kept.loop_index)
+            (result,) = body.evaluate(nest.body, [nest.yielded[n]])
+            if not isinstance(size, int):
+                is_empty = builder.add(arith.CmpiOp(size, builder.index(0), "eq"))
+                result = kept.apply("select", is_empty, starts[nest.accumulators[n]], result)
+            results[n] = self._finish(n, result, kept)
+        return results
+
+    def _gather(self, outputs: Sequence[int]) -> dict[int, SSAValue]:
+        """The vendor's generalised gather: `select(position == index, element, old)`."""
+        nest = self.nest
+        if len(outputs) != 1 or (loop := self._reduced_loop(outputs)) is None:
+            return {}
+        (n,) = outputs
+        if not isinstance(choice := nest.yielded[n].owner, arith.SelectOp):
+            return {}
+        test, element, old = choice.ins[0].owner, *choice.ins[1:]
+        if not (isinstance(test, arith.CmpiOp) and test.predicate == "eq"):
+            return {}
+        maps = dict(zip(nest.elements, zip(nest.ins, nest.in_maps, strict=True), strict=True))
+        if old is not nest.accumulators[n] or element not in maps or self.full.claims:
+            return {}
+        kept = self._reducer(n)[1]
+        for position, index in (test.ins, test.ins[::-1]):
+            sources = nest.used_by([index])
+            while isinstance(cast := position.owner, arith.IndexCastOp) and cast.element.bits >= 32:
+                position = cast.ins[0]
+            if (
+                isinstance(position.owner, linalg.IndexOp)
+                and position.owner.dim == loop
+                and not nest.accumulators_read([index])
+                and not any(isinstance(v.owner, linalg.IndexOp) for v in sources)
+                and not any(
+                    loop in e.used_dims() for v in sources & maps.keys() for e in maps[v][1]
+                )
+            ):
+                table, map = maps[element]
+                followed = [own for _, own in loops_in(map)]
+                if len(followed) != len(map) or loop not in followed:
+                    return {}
+                kept.claim(table, map)
+                views = {v: kept.read(*maps[v]) for v in nest.elements if v in sources}
+                body = Body(kept, self.functions, views, kept.loop_index)
+                indices = kept.indices_at(map, {loop: body.evaluate(nest.body, [index])[0]})
+                found = look_up(kept, table, indices, self._start(n, kept))
+                return {n: self._finish(n, found, kept)}
+        return {}
 
     def _select(self, selection: Selection) -> dict[int, SSAValue]:
         tracks = [track for track in (selection.value, selection.index) if track]

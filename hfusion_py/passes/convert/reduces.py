@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.arg_reductions import ArgReduction, NaNs
 from hfusion_py.analysis.selection import Selection
-from hfusion_py.dialect import linalg
+from hfusion_py.dialect import arith, cf
 from hfusion_py.dialect.build import reduce_op
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import element_of, scalar_type
-from hfusion_py.numerics.elements import I64, INT_OF_WIDTH
+from hfusion_py.numerics.casts import int_range
+from hfusion_py.numerics.elements import I32, I64, INT_OF_WIDTH
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter
@@ -34,6 +36,32 @@ class Reducer:
             return self.kept.apply(function, init, values)
         values, init = self.full.whole(values), self.kept.without_index(init)
         return self.full.builder.add(reduce_op(function, values, init, self.axes))
+
+    def total(self, function: str, values: SSAValue) -> SSAValue:
+        start = self.kept.whole(identity_of(function, values, self.full.builder))
+        return self.reduce(function, values, start)
+
+    def spread(self, value: SSAValue) -> SSAValue:
+        """The value of each row, at each of its elements."""
+        every = range(len(self.full.sizes))
+        return self.full.spread(value, [axis for axis in every if axis not in self.axes])
+
+    def contenders(self, found: ArgReduction, values: SSAValue) -> SSAValue:
+        """`values`, with the worst value for each that cannot win."""
+        if found.nans is NaNs.WIN:
+            return values
+        full, builder, (axis,) = self.full, self.full.builder, self.axes
+        counts = full.apply("veq", values, values)
+        if found.nans is NaNs.END_THE_ROW:
+            size, longest = full.sizes[axis], int_range(I32, unsigned=False)[1]
+            if not isinstance(size, int):  # 64-bit positions would be slow in every call
+                fits = builder.add(arith.CmpiOp(size, builder.index(longest), "sle"))
+                builder.insert(cf.AssertOp(fits, f"the row is longer than {longest:,} elements"))
+            positions = full.indices(axis, I64 if isinstance(size, int) and size > longest else I32)
+            never = identity_of("min_signed", positions, builder)
+            end = self.total("min_signed", full.apply("select", counts, never, positions))
+            counts = full.apply("vlt", positions, self.spread(end))
+        return full.apply("select", counts, values, identity_of(found.extreme, values, builder))
 
     def select(
         self, selection: Selection, candidates: Sequence[SSAValue], inits: Sequence[SSAValue]
@@ -69,11 +97,7 @@ class Reducer:
         return results
 
     def equal(self, values: SSAValue, init: SSAValue, best: SSAValue) -> tuple[SSAValue, SSAValue]:
-        full, best_of_row = self.full, best
-        if self.axes and self.kept.sizes:
-            spread = linalg.BroadcastOp(best, full.init(scalar_type(best.type)), self.axes)
-            best_of_row = full.builder.add(spread)
-        return full.apply("veq", values, best_of_row), self.kept.apply("veq", init, best)
+        return self.full.apply("veq", values, self.spread(best)), self.kept.apply("veq", init, best)
 
     def _positions(self) -> SSAValue:
         """Numbers the elements of each row in the order of the loops."""

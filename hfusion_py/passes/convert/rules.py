@@ -7,15 +7,20 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.support import Checker
-from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, tensor
+from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, moves, tensor
 from hfusion_py.dialect.arith_casts import ConversionOp
+from hfusion_py.dialect.debugging import BarrierOp
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.indirect import ScatterStoreOp
+from hfusion_py.dialect.pairs import PairOp
+from hfusion_py.dialect.scalars import ScalarEmitter
 from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
-from hfusion_py.passes.convert import assembly
+from hfusion_py.passes.convert import assembly, moving
 from hfusion_py.passes.convert.bodies import affine_to_arith
 from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.memory import convert_indirect
 from hfusion_py.passes.convert.nests import convert_nest
 from hfusion_py.passes.rewrite import Rewriter, rewrite
 
@@ -40,13 +45,23 @@ def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) ->
     rules: dict[type[Operation], _Rule | None] = {
         **dict.fromkeys(_CANONICAL),
         ElementwiseOp: _elementwise,
+        ScatterStoreOp: lambda op, builder: convert_indirect(op, builder, {}),
+        PairOp: _pair,
         affine.MapOp: lambda op, builder: [affine_to_arith(op, op.arguments, builder)],
         arith.ConstantOp: _constant,
         bufferization.AllocTensorOp: _alloc_tensor,
         bufferization.MaterializeInDestinationOp: _materialize,
+        hfusion.ArgReduceOp: moving.convert_arg_reduce,
+        hfusion.ScanOp: moving.convert_scan,
         linalg.GenericOp: partial(convert_nest, functions=functions),
         linalg.MapOp: partial(convert_nest, functions=functions),
         linalg.ReduceOp: partial(convert_nest, functions=functions),
+        linalg.SoftmaxOp: moving.convert_softmax,
+        moves.DeinterleaveOp: moving.convert_deinterleave,
+        moves.FlipOp: moving.convert_flip,
+        moves.GatherMaskOp: moving.convert_gather_mask,
+        moves.HistogramOp: moving.convert_histogram,
+        moves.InterleaveOp: moving.convert_interleave,
         tensor.ConcatOp: assembly.convert_concat,
         tensor.FromElementsOp: assembly.convert_from_elements,
         tensor.InsertOp: assembly.convert_insert,
@@ -55,10 +70,12 @@ def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) ->
     }
 
     def convert(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+        if isinstance(op, BarrierOp):
+            return ()  # kernels run in order anyway
         rule = look_up(rules, op)
         if rule is None or not op.results:
             return None
-        if not is_tensor(op.results[0].type) and not isinstance(op, affine.MapOp):
+        if not is_tensor(op.results[0].type) and not isinstance(op, affine.MapOp | PairOp):
             return None
         if _is_only_a_shape(op) or not checker.accepts(op):
             return None
@@ -81,6 +98,15 @@ def _elementwise(op: ElementwiseOp, builder: Rewriter) -> list[SSAValue] | None:
     emit = TensorEmitter(builder, builder.sizes(model))
     init = op.init or emit.init(scalar_type(op.results[0].type))
     return [emit.into(op.expand(emit, op.ins), init)]
+
+
+def _pair(op: PairOp, builder: Rewriter) -> list[SSAValue] | None:
+    if scalar_type((first := op.operands[0]).type) == INDEX:
+        return None
+    if not is_tensor(first.type):
+        return op.expand(ScalarEmitter(builder.add), op.operands)
+    emit = TensorEmitter(builder, builder.sizes(first))
+    return op.expand(emit, op.operands)
 
 
 def _constant(op: arith.ConstantOp, builder: Rewriter) -> list[SSAValue] | None:

@@ -1,17 +1,21 @@
 """The iteration space of a loop nest, and its operands as views over that space."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 
+from hfusion_py.analysis.meaning import affine_value
 from hfusion_py.analysis.nests import Map, loops_in
 from hfusion_py.dialect import linalg, tensor
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
+from hfusion_py.numerics.elements import I64
 from hfusion_py.passes.convert.bodies import Inexact
 from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.lookups import look_up
 from hfusion_py.passes.rewrite import Rewriter
 
 
@@ -40,8 +44,8 @@ class Space(TensorEmitter):
         own = dict(zip(self.loops, self.sizes, strict=True))
         sizes = self.builder.sizes(value)
         claimed = own | {loop: sizes[axis] for axis, loop in loops_in(map)}
-        if claimed != own:
-            self.claims.append(list(claimed.values()))
+        if (wanted := [claimed[loop] for loop in self.loops]) != self.sizes:
+            self.claims.append(wanted)
 
     def loop_index(self, loop: int) -> SSAValue:
         if loop in self.fixed:
@@ -73,19 +77,23 @@ class Space(TensorEmitter):
 
     def view(self, value: SSAValue, map: Map) -> SSAValue:
         """An operand over this space. It keeps its own sizes, for the ops that read it to check."""
-        builder, element = self.builder, scalar_type(value.type)
         still, moving = self._places(map)
-        value = self._sliced(value, still)
-        if not moving:
-            return value
-        own = dict(zip(moving, builder.sizes(value), strict=True))
-        if (order := sorted(moving)) != moving:
-            init = builder.empty([own[loop] for loop in order], element)
-            value = builder.add(linalg.TransposeOp(value, init, [moving.index(n) for n in order]))
-        if added := [axis for axis, loop in enumerate(self.loops) if loop not in own]:
-            sizes = [own.get(loop, size) for loop, size in zip(self.loops, self.sizes, strict=True)]
-            value = builder.add(linalg.BroadcastOp(value, builder.empty(sizes, element), added))
-        return value
+        return self.spread(self._sliced(value, still), [self.loops.index(loop) for loop in moving])
+
+    def read(self, value: SSAValue, map: Map) -> SSAValue:
+        """As `view`, through any map."""
+        try:
+            return self.view(value, map)
+        except Inexact:
+            self.claim(value, map)
+            return look_up(self, value, self.indices_at(map, {}))
+
+    def indices_at(self, map: Map, given: Mapping[int, SSAValue]) -> list[SSAValue]:
+        """`given` stands in for the indices of some loops."""
+        count = len({*self.loops, *self.fixed, *given})
+        loops = [given.get(loop) or self.loop_index(loop) for loop in range(count)]
+        constant = partial(self.constant, element=I64)
+        return [affine_value(index, loops, (), constant, self.apply) for index in map]
 
     def is_plain(self, map: Map) -> bool:
         return self._places(map) == ({}, self.loops)

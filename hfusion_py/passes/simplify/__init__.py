@@ -17,6 +17,7 @@ from hfusion_py.passes.base import Pass
 from hfusion_py.passes.modules import functions_of
 from hfusion_py.passes.rewrite import Rewriter, Rule, blocks_in, rewrite
 from hfusion_py.passes.simplify.folds import Folder
+from hfusion_py.passes.simplify.narrowing import narrow_f64
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,19 @@ class CsePass(Pass):
 
 @dataclass(frozen=True)
 class SimplifyPass(Pass):
-    """`canonicalize` and `cse` in one walk, so that each profits from the other."""
+    """`canonicalize` and `cse` in one walk; and f32 for f64, where no bit changes."""
 
     name = "hfusion-simplify"
 
     def run(self, module: ModuleOp) -> None:
         fold = Folder(module).fold
-        _simplify(module, lambda op, builder: fold(op, builder) or _merge(op, builder))
+
+        def rule(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+            return fold(op, builder) or _merge(op, builder)
+
+        _simplify(module, rule)
+        if sum(map(narrow_f64, blocks_in(module))):
+            _simplify(module, rule)
 
 
 def _simplify(module: ModuleOp, rule: Rule) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.meaning import VIEWS, allocates, is_marked, viewed
-from hfusion_py.dialect import affine, arith, hfusion, linalg, shaped, tensor
+from hfusion_py.analysis.meaning import VIEWS, allocates, constant_of, is_marked, viewed
+from hfusion_py.dialect import affine, hfusion, linalg, shaped, tensor
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import callee_name, is_pure
 from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
@@ -64,13 +64,8 @@ class Folder:
 
 
 def _constant_of(value: SSAValue) -> Array | None:
-    """0-d for a scalar, a splat or a fill."""
-    op = value.owner
-    if isinstance(op, linalg.FillOp) and op.ins[0].type == scalar_type(value.type):
-        op = op.ins[0].owner
-    if not isinstance(op, arith.ConstantOp) or find_element(value.type) is None:
-        return None
-    return op.array if op.array.size <= _LARGEST_FOLDED else None
+    array = constant_of(value)
+    return array if array is not None and array.size <= _LARGEST_FOLDED else None
 
 
 def _checks_nothing(op: ElementwiseOp, builder: Rewriter) -> bool:

@@ -1,0 +1,50 @@
+"""The `cf.assert` ops in the body of a loop nest, as checks outside it."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.dialect import arith, cf, linalg, tensor
+from hfusion_py.dialect.build import reduce_op
+from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.numerics.elements import I1
+from hfusion_py.passes.convert.emitter import TensorEmitter
+
+
+def restates_bounds(op: cf.AssertOp, reads: Sequence[tensor.ExtractOp], shapes: Shapes) -> bool:
+    """Whether one of the reads would refuse every call that `op` does, as in torch-mlir's code."""
+    test = op.condition.owner
+    if not isinstance(test, arith.CmpiOp) or test.predicate not in ("slt", "ult", "sge"):
+        return False
+    tested, limit = map(_before_widening, test.ins)
+    is_constant = isinstance(limit.owner, arith.ConstantOp)
+    bound = int(limit.owner.array) if isinstance(limit.owner, arith.ConstantOp) else None
+    return any(
+        bound == 0
+        if test.predicate == "sge"
+        else size == (bound if is_constant else shapes.index(limit))
+        for read in reads
+        for index, size in zip(read.indices, shapes.shape(read.source), strict=True)
+        if _before_widening(index) is tested
+    )
+
+
+def _before_widening(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, arith.IndexCastOp | arith.ExtSIOp):
+        if element_of(op.ins[0].type).bits > op.element.bits:
+            break
+        value = op.ins[0]
+    return value
+
+
+def assert_everywhere(op: cf.AssertOp, condition: SSAValue, emit: TensorEmitter) -> None:
+    builder = emit.builder
+    if is_shaped(condition.type) or emit.sizes:
+        condition = emit.whole(condition)
+        if emit.sizes:
+            true = emit.constant(1, I1)
+            start = builder.add(linalg.FillOp(true, builder.empty([], true.type)))
+            condition = builder.add(reduce_op("vand", condition, start, range(len(emit.sizes))))
+        condition = builder.add(tensor.ExtractOp(condition, []))
+    builder.insert(cf.AssertOp(condition, op.msg.data)).location = op.location

@@ -1,0 +1,114 @@
+"""Reads a tensor at indices that vary: as a view where they are linear, and else by a gather."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from hfusion_py.analysis.lines import Line, Lines, copied_by
+from hfusion_py.analysis.sizes import Size
+from hfusion_py.dialect import arith, hfusion, tensor
+from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.types import element_of, scalar_type, tensor_type
+from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.numerics.terms import Term
+from hfusion_py.passes.convert.emitter import TensorEmitter
+
+
+def line_of(emit: TensorEmitter, value: SSAValue) -> Line | None:
+    builder = emit.builder
+
+    def choose(condition: SSAValue, first: Size, second: Size) -> Size:
+        chosen = arith.SelectOp(condition, builder.index(first), builder.index(second))
+        return builder.shapes.index(builder.add(chosen))
+
+    if builder.sizes(value) not in ([], emit.sizes):
+        return None
+    return Lines(builder.shapes, choose).of(value)
+
+
+def look_up(
+    emit: TensorEmitter, source: SSAValue, indices: Sequence[SSAValue], init: SSAValue | None = None
+) -> SSAValue:
+    """`source[indices]`. An index out of bounds gives the element of `init`, or else an error."""
+    builder, own = emit.builder, emit.builder.sizes(source)
+    window: list[tuple[Mixed, Mixed, Mixed]] = []
+    followed: dict[int, int] = {}
+    gathered: list[int] = []
+    for axis, index in enumerate(indices):
+        line = line_of(emit, index)
+        if init is not None and line and (line.offset, *line.strides.values()) != (0, 1):
+            line = None
+        loops = list(line.strides) if line else []
+        if (
+            line is None
+            or len(loops) > 1
+            or any(loop in followed.values() for loop in loops)
+            or (isinstance(line.offset, int) and line.offset < 0)
+            or (init is not None and emit.sizes[loops[0]] != own[axis])
+        ):
+            gathered.append(axis)
+            window.append((0, own[axis], 1))
+            continue
+        size, stride = (emit.sizes[loops[0]], line.strides[loops[0]]) if loops else (1, 1)
+        window.append((builder.mixed(line.offset), size, builder.mixed(stride)))
+        followed |= dict.fromkeys([axis] * len(loops), *loops)
+    kept = sorted([*followed, *gathered])
+    if window != [(0, size, 1) for size in own] or len(kept) < len(own):
+        offsets, sizes, strides = zip(*window, strict=True)
+        type = tensor_type([known(sizes)[axis] for axis in kept], scalar_type(source.type))
+        source = builder.add(tensor.ExtractSliceOp(source, offsets, sizes, strides, type))
+    if not gathered:
+        return emit.spread(source, list(followed.values()))
+    # The gathered axes become one, which is the last.
+    order = [kept.index(axis) for axis in (*followed, *gathered)]
+    source = builder.flattened(builder.transposed(source, order), len(followed))
+    index = _row_major(emit, [indices[axis] for axis in gathered], [own[axis] for axis in gathered])
+    return _gather(emit, source, list(followed.values()), index, init)
+
+
+def _row_major(
+    emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[Mixed]
+) -> SSAValue:
+    """One index for several. It is out of bounds if any of them is."""
+    if len(indices) == 1:
+        return _narrowest(emit, emit.whole(indices[0]))
+    terms = [Term(emit, index).to(I64) for index in indices]
+    extents = [Term(emit, emit.builder.index(size)) for size in sizes]
+    flat, inside = terms[0], terms[0].apply("vult", extents[0])
+    for term, extent in zip(terms[1:], extents[1:], strict=True):
+        flat, inside = flat * extent + term, inside & term.apply("vult", extent)
+    return emit.whole(flat.where(inside, -1).value)
+
+
+def _narrowest(emit: TensorEmitter, index: SSAValue) -> SSAValue:
+    """Before it was widened, since 64-bit integers are slow on most vector units."""
+    while (source := copied_by(index.owner)) is not None:
+        if not I32.bits <= element_of(source.type).bits <= element_of(index.type).bits:
+            break
+        if emit.without_index(source) is not source or emit.builder.sizes(source) != emit.sizes:
+            break
+        index = source
+    return emit.whole(index)
+
+
+def _gather(
+    emit: TensorEmitter, table: SSAValue, loops: list[int], index: SSAValue, init: SSAValue | None
+) -> SSAValue:
+    """The last axis of `table` is the one that `index` points into. The others follow `loops`."""
+    builder, element, rank = emit.builder, scalar_type(table.type), len(emit.sizes)
+    free = [loop for loop in range(rank) if loop not in loops]
+    space = emit if free else TensorEmitter(builder, [*emit.sizes, 1])
+    axis = free[-1] if free else rank
+
+    def in_space(value: SSAValue) -> SSAValue:
+        return value if free else builder.unflattened(value, space.sizes, max(rank - 1, 0))
+
+    outs = space.init(element) if init is None else in_space(emit.whole(init))
+    mode = "error" if init is None else "keep"
+    table = space.spread(table, [*loops, axis])
+    result = builder.add(hfusion.GatherOp(table, in_space(index), outs, axis, mode))
+    if free:
+        return result
+    groups = [*([loop] for loop in range(rank - 1)), [rank - 1, rank]] if rank else []
+    return builder.add(tensor.CollapseShapeOp(result, groups))
