@@ -186,8 +186,8 @@ class HostFunction:
         for op in self._ops:
             rehearse_at = len(steps) if op is self._first_write else rehearse_at
             if op in self._blas_steps and self._has_known_sizes(op, settled, known):
-                shape, step = self._blas(op, known)
-                known[self._register[op.results[0]]] = _stand_in(shape)
+                planned, step = self._blas(op, known)
+                known[self._register[op.results[0]]] = _stand_in(planned)
                 steps.append(step)
             elif self._is_foreseeable(op, settled, known):
                 step = self._prepare(op, known)
