@@ -19,7 +19,8 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/python scripts/check_imports.py
 
 bench: .venv/.bench
-	$(BIN)/python benchmarks/numpy_backend.py
+	$(BIN)/python benchmarks/native.py tuned
+	$(BIN)/python benchmarks/llm.py
 
 clean:
 	rm -rf .venv out build dist *.egg-info

@@ -1,7 +1,9 @@
 """What the benchmarks share: the workloads, their inputs, and interleaved timing."""
 
 import gc
+import os
 import platform
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +19,26 @@ from hfusion_py.runtime.program import parameters_of
 WORKLOADS = Path(__file__).parent / "workloads"
 FLAT = ("adam", "axpby_relu", "gelu", "hash_mix", "quantize", "select_pow", "swiglu")
 """The one-dimensional workloads."""
+TUNABLES = (
+    "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17000000000"
+    ":glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1"
+)
+"""Keep freed pages, so that page faults hide nobody's kernels."""
+
+
+def in_tuned_process(arguments: Sequence[str], tunables: str = TUNABLES) -> list[str]:
+    """Starts the script again if it must. Takes `--avx2`, and gives the other arguments."""
+    if os.environ.get("GLIBC_TUNABLES", "") != tunables:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": tunables})
+    if "--avx2" in arguments:
+        from hfusion_py.backends.native import launch
+
+        os.environ.update(XLA_FLAGS="--xla_cpu_max_isa=AVX2", ATEN_CPU_CAPABILITY="avx2")
+        os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"] = "haswell", ""
+        cpu = launch.host_cpu()
+        kept = frozenset(f for f in cpu.features if not f.startswith(("avx512", "avx10", "evex")))
+        launch.host_cpu = lambda: cpu._replace(features=kept)
+    return [argument for argument in arguments if argument != "--avx2"]
 
 
 def workload(name: str) -> str:

@@ -1,11 +1,11 @@
-"""The native backend beside jax.jit, torch.compile and numba: `python benchmarks/native.py [PART]`.
+"""The native backend beside jax.jit, torch.compile and numba.
 
+`python benchmarks/native.py [--avx2] [PART]`, where `--avx2` keeps every side from AVX-512.
 The parts are `tuned`, `default`, `copy` and `latency`. Each runs in a process of its own, and all
 but `default` with an allocator that keeps freed memory, so that page faults hide nobody's kernels.
-Each peer's result is first compared with ours. `tuned` also draws docs/performance.svg.
+Each peer's result is first compared with ours. With `--draw`, `tuned` draws docs/performance.svg.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -18,8 +18,10 @@ from statistics import median
 import numpy as np
 from chart import bar_chart
 from harness import (
+    TUNABLES,
     WORKLOADS,
     as_tuple,
+    in_tuned_process,
     inputs_for,
     mean_ratio,
     print_machine,
@@ -34,10 +36,6 @@ import hfusion_py as hf
 from hfusion_py.runtime.pool import core_count
 
 ROOT = Path(__file__).parent.parent
-TUNABLES = (
-    "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17000000000"
-    ":glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1"
-)
 MEMORY_BOUND = ("adam", "axpby_relu", "hash_mix", "quantize")
 
 
@@ -114,7 +112,7 @@ def against_peers(title):
 def tuned():
     times = against_peers("Fresh outputs, from an allocator that keeps freed memory")
     series = [name for name in ("native", "jax", "torch") if name == "native" or name in PEERS]
-    if len(series) > 1:
+    if len(series) > 1 and "--draw" in sys.argv:
         bars = {name: [seconds[one] * 1e3 for one in series] for name, seconds in times.items()}
         chart = bar_chart("Milliseconds for 2^24 elements; shorter is faster", series, bars)
         (ROOT / "docs/performance.svg").write_text(chart)
@@ -194,14 +192,15 @@ def latency():
 def main(arguments):
     parts = {part.__name__: part for part in (tuned, default, copy, latency)}
     if arguments[:1] == ["--here"]:
+        in_tuned_process(arguments, "" if arguments[1] == "default" else TUNABLES)
         parts[arguments[1]]()
         return
     print(", ".join(f"{name} {version(name)}" for name in ("llvmlite", *PEERS)), end=", ")
     print_machine()
-    for part in arguments or parts:
+    flags = [argument for argument in arguments if argument.startswith("--")]
+    for part in [argument for argument in arguments if argument not in flags] or parts:
         sys.stdout.flush()
-        environment = os.environ | {"GLIBC_TUNABLES": "" if part == "default" else TUNABLES}
-        subprocess.run([sys.executable, __file__, "--here", part], env=environment, check=True)
+        subprocess.run([sys.executable, __file__, "--here", part, *flags], check=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 ERF_LIMIT = 3.95
 TURNS_LIMIT = 131072
 
-# The product of each but the last with a count of half transposes is exact in f64.
+# The product of each but the last with a count of half turns is exact in f64.
 PI_IN_SHORT_PARTS = (
     3.1415926534682512,
     1.2154201012607932e-10,

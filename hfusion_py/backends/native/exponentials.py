@@ -13,6 +13,7 @@ from hfusion_py.backends.native.floats import (
     libm,
     multiply_add,
     nearest_multiple,
+    nearest_power,
     polynomial,
     power_of_two,
     scale,
@@ -28,7 +29,7 @@ _SQRT_HALF = math.sqrt(0.5)
 
 
 def _exponent_reach(x: Value) -> int:
-    """Two to this power overflows, and to its negative rounds to zero, with slot to spare."""
+    """Two to this power overflows, and to its negative rounds to zero, with room to spare."""
     return bias(x) + 3 * fraction_bits(x)
 
 
@@ -38,11 +39,11 @@ def _digits_reach(x: Value) -> float:
 
 
 def _reduce(x: Value) -> tuple[Value, Value, Value]:
-    """n, as a float and as low bits, and the small r for which `x` is `n * log(2) + r`."""
-    whole, bits = nearest_multiple(x, 1 / _LN2)
+    """n, 2^n if that is normal, and the small r for which `x` is `n * log(2) + r`."""
+    whole, power = nearest_power(x, 1 / _LN2)
     for part in coefficients.LN2[x.type.bits]:
         x = multiply_add(whole, -part, x)
-    return whole, bits, x
+    return whole, power, x
 
 
 def _small_expm1(r: Value) -> Value:
@@ -55,8 +56,7 @@ def _small_exp2(r: Value) -> Value:
 
 def _modest_expm1(x: Value) -> Value:
     """For `x` whose exponential is a normal number."""
-    _, bits, r = _reduce(x)
-    power = power_of_two(bits)
+    _, power, r = _reduce(x)
     return multiply_add(power, _small_expm1(r), power - 1)
 
 
@@ -111,7 +111,10 @@ def erf(x: Value) -> Value:
         return libm("erf", x)
     size = at_most(abs(x), coefficients.ERF_LIMIT)
     exponent = multiply_add(size, polynomial(size, coefficients.ERF[32]), size)
-    return copysign(_modest_expm1(-exponent), x)
+    # One part of log(2) is enough: what it lacks is scaled down by the power.
+    whole, power = nearest_power(exponent, -1 / _LN2)
+    size = multiply_add(-power, _small_expm1(multiply_add(whole, -_LN2, -exponent)), 1 - power)
+    return (size.as_ints() | x.as_ints() & 1 << 31).as_floats()
 
 
 def _small_log1p(f: Value) -> Value:

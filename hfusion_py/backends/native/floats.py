@@ -82,6 +82,13 @@ def nearest_multiple(x: Value, factor: float) -> tuple[Value, Value]:
     return shifted - shifter, shifted.as_ints()
 
 
+def nearest_power(x: Value, factor: float) -> tuple[Value, Value]:
+    """That number, and 2 to its power, which must be a normal number."""
+    shifter = 1.5 * 2.0 ** fraction_bits(x) + bias(x)
+    shifted = multiply_add(x, factor, shifter)
+    return shifted - shifter, (shifted.as_ints() << fraction_bits(x)).as_floats()
+
+
 def power_of_two(exponent: Value) -> Value:
     """Only the low bits of the integer count, and the result must be a normal number."""
     return ((exponent + bias(exponent)) << fraction_bits(exponent)).as_floats()
@@ -91,8 +98,10 @@ def scale(x: Value, whole: Value) -> Value:
     """`x * 2^whole`, rounded once, for `x` near 1 and up to nearly twice the range of exponents."""
     if x.code.cpu.has_avx512 and x.type.bits * x.type.lanes >= 128:
         return _scale_avx512(x, whole)
-    half, half_bits = nearest_multiple(whole, 0.5)
-    return x * power_of_two(half_bits) * power_of_two(nearest_multiple(whole - half, 1)[1])
+    places = fraction_bits(x)
+    both = (whole + (1.5 * 2.0**places + 2 * bias(x))).as_ints()  # Two exponents' fields.
+    first = both << places - 1 & (2 * bias(x) + 1 << places)
+    return x * first.as_floats() * ((both << places) - first).as_floats()
 
 
 def _scale_avx512(x: Value, whole: Value) -> Value:

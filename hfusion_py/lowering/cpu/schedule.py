@@ -46,8 +46,8 @@ _CACHED_ROW = 1 << 16
 _SHORT_ROW, _LEAST_BATCH, _COSTLY_ROW = 256, 4, 4
 _WORTH_WIDENING = 1 << 20
 """From this much work, a vector is two registers, so that their latencies overlap."""
-_CHEAP_KERNEL = 64
-"""Up to this cost, a streamed vector is four registers, so that narrow types fill whole lines."""
+_CHEAP_KERNEL, _WORTH_WIDENING_TWICE = 64, 1 << 24
+"""Up to this cost it may be four, which also lets narrow types fill whole lines."""
 
 
 class Variant(NamedTuple):
@@ -260,7 +260,8 @@ def _variant(
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
     lanes = min(max(vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
-    if is_streaming and stages.cost <= _CHEAP_KERNEL and not stages.reduced:
+    is_heavy = extents[-1] >= 1024 and prod(sizes) * stages.cost >= _WORTH_WIDENING_TWICE
+    if stages.cost <= _CHEAP_KERNEL and (is_heavy or is_streaming) and not stages.reduced:
         lanes = vector_bits // 8
     elif extents[-1] >= 256 and prod(sizes) * stages.cost >= _WORTH_WIDENING:
         lanes = vector_bits // 16
