@@ -47,6 +47,8 @@ class Lookup(Axis):
     """The number, if it is affine; otherwise a tensor gives it."""
     mode: str = "keep"
     """What becomes of such a point: as for `hfusion.gather`, or "never" if there is none."""
+    points: Size = 0
+    """For how many elements a tensor gives the number."""
 
 
 Term = tuple[Axis, Size]

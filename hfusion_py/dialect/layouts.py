@@ -55,7 +55,7 @@ def is_addressable(type: Attribute) -> bool:
     declared, shape = declared_strides(type), [2 if n is None else n for n in shape_of(type)]
     if declared is None or any(stride is not None and stride < 0 for stride in declared):
         return False
-    return not overlaps_itself(shape, strides_at(declared, shape))
+    return 0 in shape or not overlaps_itself(shape, strides_at(declared, shape))
 
 
 def strided_layout(type: Attribute) -> Shape | None:

@@ -60,6 +60,8 @@ class ProgramReport:
     entry: str
     target: str
     kernels: list[KernelReport]
+    launches: int
+    """On Ascend, kernels that need nothing from each other share one."""
     boundaries: list[Boundary]
     host_ops: list[str]
     bytes_unfused: int | None

@@ -18,6 +18,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.syntax import known
 from hfusion_py.errors import Location, printable
+from hfusion_py.lowering.ascend.rounds import rounds_of
 from hfusion_py.lowering.ascend.tiles import tile_of
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.lowering.to_vec.kernel import BOUNDARY
@@ -63,6 +64,7 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
         entry=printable(entry.sym_name.data),
         target=target.name,
         kernels=[_describe(kernel, target, *moved[op]) for op, kernel in launches.items()],
+        launches=len(rounds_of(launches) if isinstance(target, AscendTarget) else launches),
         boundaries=[
             Boundary(str(location_of(op)), reason.data, printable(kernel.sym_name.data))
             for kernel in launches.values()

@@ -34,7 +34,10 @@ def render_text(report: ProgramReport) -> str:
 
 
 def title(report: ProgramReport) -> str:
-    return f"@{report.entry} on {report.target}: {_count(len(report.kernels), 'kernel')}"
+    kernels = _count(len(report.kernels), "kernel")
+    if report.launches < len(report.kernels):
+        kernels += f" in {report.launches} launch{'es' * (report.launches > 1)}"
+    return f"@{report.entry} on {report.target}: {kernels}"
 
 
 def totals(report: ProgramReport) -> dict[str, str]:

@@ -45,6 +45,8 @@ _A2 = AscendTarget(
     "ascend910b",
     fast_memory=184 << 10,
     max_streams=16,
+    masks=True,
+    scalar_addresses=True,
     cores=48,
     npu_arch="dav-2201",
     soc="Ascend910B1",
@@ -61,6 +63,8 @@ CHIPS = (
         "ascend950",
         fast_memory=(248 << 10) - 512,  # Broadcast takes the rest, unasked.
         max_streams=16,
+        masks=True,
+        scalar_addresses=True,
         cores=64,
         npu_arch="dav-3510",
         soc="Ascend950PR_9589",

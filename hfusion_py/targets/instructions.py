@@ -47,6 +47,7 @@ class Temp(NamedTuple):
     can_loop: bool = True
     """Whether less will do, down to `least`."""
     per_row: int = 0
+    per_column: int = 0
     per_long_row: int = 0
     """For each row that is longer than a repeat."""
 
@@ -332,6 +333,15 @@ def _reductions() -> Iterator[Instruction]:
                     )
 
 
+def _sorting() -> Iterator[Instruction]:
+    text, temp = "{name}({out}, {x}, {tmp}, {rows}, columns, {pitch});", Temp(0, 0, False)
+    yield Instruction(
+        "sort", "SortRows", on("f32"), text, temp=temp._replace(per_column=24), cycles=99
+    )
+    text, temp = text.replace("{x}", "{x}, {y}"), temp._replace(per_lane=4)
+    yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8)
+
+
 def _casts() -> Iterator[Instruction]:
     """A cast to an integer saturates and takes NaN to 0. Float to float loses the sign of -0."""
     usual = [mode for mode in RoundMode if mode is not RoundMode.ODD]
@@ -359,7 +369,18 @@ def _casts() -> Iterator[Instruction]:
                     yield Instruction(f"{mode} to {to}", "Cast", {source: needs | more}, text)
 
 
-_GROUPS = _arithmetic, _strided, _bits, _masks, _library, _power, _moves, _reductions, _casts
+_GROUPS = (
+    _arithmetic,
+    _strided,
+    _bits,
+    _masks,
+    _library,
+    _power,
+    _moves,
+    _reductions,
+    _sorting,
+    _casts,
+)
 INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]
 
 

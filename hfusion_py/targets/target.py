@@ -12,5 +12,7 @@ class Target:
     """About how many arrays one kernel should read and write; `fuse` cuts a kernel there."""
     masks: bool = field(default=False, kw_only=True)
     """Whether a load or a store can cheaply cover just a window of its tile."""
+    scalar_addresses: bool = field(default=False, kw_only=True)
+    """Whether a scalar unit forms addresses, so that an index may come only from integers."""
     accumulates: bool = field(default=False, kw_only=True)
     """Whether a kernel can sum columns into memory while it reduces rows."""

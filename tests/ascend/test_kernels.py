@@ -199,3 +199,35 @@ def test_a_long_reduction_with_few_results_is_shared_among_the_cores(shape, axes
     counters = Checked(w, results)()
     assert counters.launches == 2
     assert counters.bytes_read < 1.05 * 4 * np.prod(shape)
+
+
+def test_kernels_that_need_nothing_from_each_other_share_a_launch():
+    def heads(q, k):
+        return q - q.sum(0), k * 2, np.cos(q.sum(0)).max()
+
+    def apart(q, k):
+        return q + 1, k * 2
+
+    args = draw("f32", (50, 96)), draw("f32", (7, 1000))
+    for function, launches in (apart, 1), (heads, 2):
+        module = hf.jit(function).trace(*args)
+        assert hf.explain(module, target=A2).to_dict()["launches"] == launches
+        assert hf.profile(module, *args).to_dict()["launches"] == launches
+    q, k = hf.compile(hf.jit(apart).trace(*args), backend="ascendc-sim")(*args)
+    assert (q == args[0] + 1).all() and (k == args[1] * 2).all()
+
+
+def test_a_row_by_index_is_one_transfer():
+    table, ids = draw("bf16", (300, 512)), np.arange(0, 300, 3)
+    counts = hf.profile(hf.jit(lambda t, i: t[i]).trace(table, ids), table, ids).to_dict()
+    assert counts["scalar_accesses"] == len(ids)
+    assert counts["bursts"] <= 2 * len(ids)
+
+
+def test_a_row_too_long_to_sort_is_refused():
+    sort = hf.jit(lambda x: np.sort(x))
+    with pytest.raises(HFusionError, match="sorts a row in UB") as caught:
+        hf.emit_ascendc(sort.trace("f32[2, 50000]"))
+    assert caught.value.location.file == __file__
+    with pytest.raises(HFusionError, match="UB holds rows of"):
+        hf.compile(sort.trace("f32[?]"), backend="ascendc-sim")(np.ones(50000, np.float32))

@@ -3,10 +3,13 @@
 from contextlib import nullcontext
 from math import prod
 
+from xdsl.ir import SSAValue
+
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.ascendc.fields import config_name
 from hfusion_py.backends.ascendc.frame import Frame
+from hfusion_py.backends.ascendc.indexed import IndexPrinter
 from hfusion_py.backends.ascendc.program import Launch, Program
 from hfusion_py.backends.ascendc.stage import StagePrinter
 from hfusion_py.backends.ascendc.text import Lines, place
@@ -14,11 +17,13 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Role
 from hfusion_py.dialect.vec.body import buffer_element
+from hfusion_py.lowering.ascend.addresses import Turns, turns_of
 from hfusion_py.lowering.ascend.slots import Buffer
 from hfusion_py.lowering.ascend.stages import When, is_read_once, stages_of
 from hfusion_py.lowering.ascend.steps import SCALAR_LOOP, c_type, call_of
 
 _INLINE = "__aicore__ inline"
+_INDEXED = vec.GatherOp, vec.ScatterOp, vec.IndexOp, vec.SortOp
 _DECLARED = {
     Role.IN: "TQue<TPosition::VECIN, 1>",
     Role.OUT: "TQue<TPosition::VECOUT, 1>",
@@ -28,9 +33,9 @@ _DECLARED = {
 
 def print_kernels(program: Program) -> str:
     out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
-    out.add(
-        "#pragma once", "", '#include "hfusion_reduce.h"', f'#include "{program.stem}_tiling.h"'
-    )
+    indexes = any(isinstance(op, _INDEXED) for kernel in kernels for op in kernel.body_ops())
+    out.add("#pragma once", "", *['#include "hfusion_index.h"'] * indexes)
+    out.add('#include "hfusion_reduce.h"', f'#include "{program.stem}_tiling.h"')
     out.add("", f"namespace {program.namespace} {{", "using namespace AscendC;")
     out.add("using namespace hfusion;", "")
     calls = (call_of(op, program.target) for kernel in kernels for op in kernel.body_ops())
@@ -173,20 +178,52 @@ class _KernelPrinter:
         axes = [axis for axis in range(len(kernel.sizes)) if frame.moves_along(axis)]
         parallel = [axis for axis in axes if axis not in kernel.reduced]
         # What is shared changes least often if its axes are the outermost.
-        parallel.sort(key=lambda axis: axis not in self.shared_axes)
+        turns = turns_of(kernel)
+        parallel.sort(
+            key=lambda axis: (
+                axis in turns.axes,
+                axis in turns.axes or axis not in self.shared_axes,
+            )
+        )
         self.locate("LocateTile", "tile", parallel, whole=kernel.reduced * kernel.is_resident)
         if kernel.is_streamed:
             self.locate("LocateStep", "step", [axis for axis in axes if axis in kernel.reduced], ())
         out.add("")
         with out.block(f"{_INLINE} void Process()", own_line=True):
-            out.add(
-                "const int64_t begin = FirstTile(grid);", "const int64_t end = FirstTile(grid, 1);"
-            )
+            self.share_tiles(turns)
             with out.block("for (int64_t tile = begin; tile < end; ++tile)"):
                 out.add("LocateTile(tile);")
-                inner = [f"{frame.starts[a]} == 0" for a in parallel if a not in self.shared_axes]
+                last = max((n for n, a in enumerate(parallel) if a in self.shared_axes), default=-1)
+                inner = [f"{frame.starts[axis]} == 0" for axis in parallel[last + 1 :]]
+                at_new_band = (" && ".join(inner) or "true") * bool(self.shared_axes)
+                first_own = self.stages[0].when is When.SHARED
                 for number in range(len(self.stages)):
-                    self.stage(number, " && ".join(inner) if self.shared_axes else "")
+                    if turns.owner and number == first_own:
+                        self.skip_others(turns.owner)
+                    self.stage(number, at_new_band)
+
+    def tile_count(self, axis: int) -> str:
+        if axis < len(self.kernel.sizes) - 2:
+            return self.frame.index(self.kernel.sizes[axis])
+        return f"grid.{self.frame.starts[axis]}Tiles"
+
+    def share_tiles(self, turns: Turns) -> None:
+        begin, end = "FirstTile(grid)", "FirstTile(grid, 1)"
+        if turns.owner:
+            begin, end = "0", "grid.tiles"
+        elif turns.axes:
+            self.out.add("// Tiles that may store to one address go to one core, in order.")
+            self.out.add(
+                f"const int64_t turns = {' * '.join(map(self.tile_count, sorted(turns.axes)))};"
+            )
+            begin, end = (f"RoundedUp({first}, turns)" for first in (begin, end))
+        self.out.add(f"const int64_t begin = {begin};", f"const int64_t end = {end};")
+
+    def skip_others(self, owner: SSAValue) -> None:
+        self.out.add("// Each address has one core, so that repeated indices keep their order.")
+        index = IndexPrinter(self.frame, self.out).value(owner)
+        with self.out.block(f"if (!IsOwn(grid, {index}, column))"):
+            self.out.add("continue;")
 
     def stage(self, number: int, at_new_band: str) -> None:
         out, stage = self.out, self.stages[number]
@@ -223,7 +260,7 @@ class _KernelPrinter:
         frame, lines, loops = self.frame, [], len(self.kernel.sizes) - 2
         for axis in reversed(axes):
             start, is_last = frame.starts[axis], axis == axes[0]
-            count = frame.index(self.kernel.sizes[axis]) if axis < loops else f"grid.{start}Tiles"
+            count = self.tile_count(axis)
             position = number if is_last else f"{number} % {count}"
             if axis < loops:
                 lines.append(f"{start} = {position};")

@@ -1,16 +1,21 @@
 """Prints the entry points of the kernels: launched one by one, or as one custom operator."""
 
-from hfusion_py.backends.ascendc.kernel import addresses_of
-from hfusion_py.backends.ascendc.program import Kind, Launch, Program
+from functools import reduce
+
+from hfusion_py.backends.ascendc.program import Kind, Launch, Port, Program
 from hfusion_py.backends.ascendc.text import Lines
 
 
-def _passed(launch: Launch, workspace: str) -> list[str]:
+def _ports(launches: list[Launch]) -> list[Port]:
+    return list(dict.fromkeys(port for launch in launches for port in launch.buffers))
+
+
+def _passed(ports: list[Port], workspace: str) -> list[str]:
     return [
         f"{workspace} + tiling.{port.name}Offset"
         if port.kind is Kind.WORKSPACE
         else f"{port.name}Addr"
-        for port in launch.buffers
+        for port in ports
     ]
 
 
@@ -25,14 +30,17 @@ def print_direct_launch(program: Program) -> str:
     out.add("#define HFUSION_LAUNCH(kernel, cores, stream, ...) \\")
     out.add("    kernel<<<cores, 0, stream>>>(__VA_ARGS__)")
     out.add("#endif", "")
-    for launch in program.launches:
-        addresses = addresses_of(launch)
-        parameters = ", ".join([*_declared(addresses), f"{launch.name}Launch tiling"])
-        with out.block(
-            f"__global__ __vector__ void {stem}_{launch.field}({parameters})", own_line=True
-        ):
+    for launches in program.rounds:
+        addresses = {port: f"{port.name}Addr" for port in _ports(launches)}
+        tilings = [f"{launch.name}Launch {launch.field}" for launch in launches]
+        parameters = ", ".join([*_declared(list(addresses.values())), *tilings])
+        head = f"__global__ __vector__ void {stem}_{launches[0].field}({parameters})"
+        with out.block(head, own_line=True):
             out.add("AscendC::TPipe pipe;")
-            out.add(f"{scope}::Run{launch.name}({', '.join(['pipe', *addresses, 'tiling'])});")
+            for launch in launches:
+                arguments = ["pipe", *(addresses[port] for port in launch.buffers), launch.field]
+                out.add(*["pipe.Reset();"] * (launch is not launches[0]))
+                out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
         out.add("")
     pointers = [f"uint8_t* {port.name}Addr" for port in program.addresses]
     parameters = ", ".join(
@@ -40,16 +48,12 @@ def print_direct_launch(program: Program) -> str:
     )
     out.add("// Arrays are dense, and the workspace has tiling.workspaceBytes.")
     with out.block(f"inline void Launch{program.name}({parameters})", own_line=True):
-        for launch in program.launches:
-            data = f"tiling.{launch.field}"
-            arguments = [
-                f"{stem}_{launch.field}",
-                f"{data}.grid.cores",
-                "stream",
-                *_passed(launch, "workspace"),
-                data,
-            ]
-            with out.block(f"if ({data}.grid.cores > 0)"):
+        for launches in program.rounds:
+            data = [f"tiling.{launch.field}" for launch in launches]
+            cores = reduce("hfusion::MostOf({}, {})".format, (f"{one}.grid.cores" for one in data))
+            addresses_passed = _passed(_ports(launches), "workspace")
+            arguments = [f"{stem}_{launches[0].field}", cores, "stream", *addresses_passed, *data]
+            with out.block(f"if ({cores} > 0)"):
                 out.add(f"HFUSION_LAUNCH({', '.join(arguments)});")
     return str(out)
 
@@ -64,15 +68,16 @@ def print_operator_entry(program: Program) -> str:
     out.add(f'#include "{stem}_kernel.h"', "")
     with out.block(f'extern "C" __global__ __aicore__ void {stem}({parameters})', own_line=True):
         # Only the mixed task type lets vector cores wait for each other.
-        task = "MIX_AIV_1_0" if len(program.launches) > 1 else "AIV_ONLY"
+        task = "MIX_AIV_1_0" if len(program.rounds) > 1 else "AIV_ONLY"
         out.add(f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});")
         out.add(f"REGISTER_TILING_DEFAULT({program.op_type}Data);")
         out.add("GET_TILING_DATA(tiling, tilingAddr);", "AscendC::TPipe pipe;")
         if program.of_kind(Kind.WORKSPACE):
             out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")
-        for number, launch in enumerate(program.launches):
-            if number:
-                out.add("AscendC::SyncAll();", "pipe.Reset();")
-            arguments = ["pipe", *_passed(launch, "scratch"), f"tiling.{launch.field}"]
-            out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
+        for launches in program.rounds:
+            out.add(*["AscendC::SyncAll();"] * (launches is not program.rounds[0]))
+            for launch in launches:
+                out.add(*["pipe.Reset();"] * (launch is not program.launches[0]))
+                arguments = ["pipe", *_passed(launch.buffers, "scratch"), f"tiling.{launch.field}"]
+                out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
     return str(out)

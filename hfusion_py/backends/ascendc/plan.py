@@ -22,6 +22,7 @@ from hfusion_py.dialect import affine, arith, bufferization, cf, memref, tensor,
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
 from hfusion_py.numerics import casts
@@ -290,6 +291,9 @@ class _PlanPrinter:
             self.out.add(f"{data}.isResident = {data}.grid.steps == 1;")
             with self.out.block(f"if (!{data}.isResident)"):
                 self.split(launch, launch.forms[1])
+        elif first.reduced and first.is_resident and None in known(first.sizes[-1:]):
+            most = tile_of(first).columns
+            self.fail(f"{columns} > {most}", f"{place(location_of(first))}UB holds rows of {most}")
 
     def split(self, launch: Launch, kernel: vec.KernelOp) -> None:
         geometry, tile = Geometry(kernel, self.program.target), tile_of(kernel)

@@ -14,6 +14,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.lowering.ascend.rounds import rounds_of
 from hfusion_py.lowering.ascend.steps import type_hint
 from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
@@ -119,6 +120,10 @@ class Program:
         for op in self.ops:
             self._visit(op)
         self.launches = [self._launch(n, *pair, len(forms)) for n, pair in enumerate(forms.items())]
+        by_op = {launch.op: launch for launch in self.launches}
+        rounds = rounds_of({op: variants[0] for op, variants in forms.items()})
+        self.rounds = [[by_op[op] for op in ops] for ops in rounds]
+        """The kernels of each start on the device together."""
 
     def _add(self, name: str, kind: Kind, value: SSAValue) -> Port:
         port = Port(self._names.new(name), kind, value)

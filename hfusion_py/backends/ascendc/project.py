@@ -41,10 +41,12 @@ def print_project(program: Program) -> dict[str, str]:
 def _notes(program: Program) -> list[str]:
     count = len(program.launches)
     notes = [f"The program is {count} kernel{'s' * (count != 1)}"]
-    if count > 1:
+    if count > len(program.rounds):
+        notes[0] += ". Those that need nothing from each other share a launch"
+    if len(program.rounds) > 1:
         notes[0] += (
-            ". The direct launch starts them in turn. The custom operator is one launch, in which"
-            " the cores wait for each other with `SyncAll`; the CPU model cannot run that"
+            f". The direct launch is {len(program.rounds)} in turn. The custom operator is one"
+            " launch, in which the cores wait for each other with `SyncAll`"
         )
     for port in program.of_kind(Kind.CONSTANT):
         notes.append(

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from hfusion_py.backends.ascendc.indexed import BAD_INDEX, blame
 from hfusion_py.backends.ascendc.program import Kind, Port, Program
 from hfusion_py.backends.ascendc.sources import shared_sources
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.func import FuncOp
+from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host import HostFunction
+from hfusion_py.runtime.launches import bad_index
 from hfusion_py.runtime.memory import underlying
 from hfusion_py.simulator.profile import Profile, Site
 from hfusion_py.simulator.toolchain import Counters, build
@@ -31,6 +34,7 @@ class SimulatedFunction:
         self._rehearsal = HostFunction(module, function, lambda _: lambda _: lambda *_: None)
         self._library = build(sources, _MAIN, target.name)
         self.written = self._rehearsal.written
+        self._checks = {blame(op): op for op in module.walk() if isinstance(op, vec.IndexOp)}
         self.cores, self.division_error = target.cores, 0
         self.counters: Counters | None = None
         """Of the latest run."""
@@ -40,6 +44,13 @@ class SimulatedFunction:
 
     def _call(self, buffers: Sequence[Array], integers: Sequence[int]) -> None:
         self.counters = self._library.call("run", buffers, integers)
+
+    def _located(self, error: HFusionError) -> HFusionError:
+        """A kernel that stops at a bad index is no fault of the kernel's."""
+        for start, op in self._checks.items():
+            if found := re.search(rf"{re.escape(start)}(-?\d+) {BAD_INDEX} (\d+)", error.message):
+                return bad_index(op, int(found[1]), int(found[2]))
+        return error
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
         results = self._rehearsal.run(args, outs)
@@ -54,7 +65,13 @@ class SimulatedFunction:
         }
         buffers = [held.get(port, arrays[port]) for port in ports]
         sizes = [size for buffer in buffers for size in buffer.shape]
-        self._call(list(map(underlying, buffers)), [self.cores, self.division_error, *sizes])
+        saved = [(args[n], args[n].copy()) for n in self.written if self._checks]
+        try:
+            self._call(list(map(underlying, buffers)), [self.cores, self.division_error, *sizes])
+        except HFusionError as error:
+            for array, before in saved:
+                array[...] = before
+            raise self._located(error) from None
         for port in held.keys() & self._program.scalar_results:
             arrays[port][...] = held[port]
         return results

@@ -1,6 +1,8 @@
 """Functions of the table as C++ expressions, for scalar loops and for the tiling function."""
 
+from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import Element
+from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.targets.instructions import C_TYPES
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -71,3 +73,16 @@ def expression(function: str, element: Element, *operands: str, on_device: bool)
         words[f"u{name}"] = f"uint{element.bits}_t({operand})"
         words[f"w{name}"] = f"uint64_t({operand})"
     return text.format(**words)
+
+
+def cast(operand: str, source: Element, to: Element, rule: CastRule) -> str:
+    """Between integers. Holding it in the result's type keeps the low bits."""
+    if rule.from_unsigned and not source.is_bool:
+        operand = f"uint{source.bits}_t({operand})"
+    text = operand
+    if rule.saturate and not (source.is_bool or to.is_bool):
+        least, most = int_range(source, rule.from_unsigned)
+        low, high = int_range(to, rule.to_unsigned)
+        text = f"{operand} > {high} ? {high} : {text}" if most > high else text
+        text = f"{operand} < {low} ? {low} : {text}" if least < low else text
+    return text

@@ -6,12 +6,13 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.backends.ascendc.fields import Tensors
 from hfusion_py.backends.ascendc.frame import Frame
+from hfusion_py.backends.ascendc.indexed import IndexPrinter
 from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend.slots import slot_of
-from hfusion_py.lowering.ascend.stages import Stage, When
+from hfusion_py.lowering.ascend.stages import LOADS, Stage, When
 from hfusion_py.lowering.ascend.steps import ATOMIC_KINDS, c_type
 from hfusion_py.targets.ascend import BLOCK_BYTES
 
@@ -19,8 +20,8 @@ from hfusion_py.targets.ascend import BLOCK_BYTES
 class StagePrinter:
     def __init__(self, frame: Frame, stage: Stage) -> None:
         self.frame, self.stage = frame, stage
-        self.loads = [op for op in stage.ops if isinstance(op, vec.LoadOp)]
-        self.stores = [op for op in stage.ops if isinstance(op, vec.StoreOp)]
+        self.loads = [op for op in stage.ops if isinstance(op, LOADS)]
+        self.stores = [op for op in stage.ops if isinstance(op, vec.WriteOp)]
         self.reductions = [op for op in stage.ops if isinstance(op, vec.ReductionOp)]
         self.locals: dict[int, tuple[str, str]] = {}
         """The name and C type of the tensor in each slot of a queue."""
@@ -77,9 +78,13 @@ class StagePrinter:
 
     def _copy_in(self) -> Lines:
         out = Lines()
+        indices = IndexPrinter(self.frame, out)
+        for check in self.stage.ops:
+            if isinstance(check, vec.IndexOp):
+                indices.check(check)
         self._take(out, self.inputs, "AllocTensor")
         for op in self.loads:
-            self._move(out, op, op.result)
+            self._move(indices, op, op.result)
         self._give(out, self.inputs, "EnQue")
         return out
 
@@ -100,6 +105,7 @@ class StagePrinter:
 
     def _copy_out(self) -> Lines:
         out, written = Lines(), set()
+        indices = IndexPrinter(self.frame, out)
         self._take(out, self.outputs, "DeQue")
         for op in self.stores:
             if op.combiner and op.buffer in written:
@@ -111,16 +117,20 @@ class StagePrinter:
                 out.add(
                     f"SetAtomic{ATOMIC_KINDS[op.combiner]}<{type}>();", f"SetAtomicType<{type}>();"
                 )
-            self._move(out, op, op.value)
+            self._move(indices, op, op.value)
             if op.combiner:
                 out.add("DisableDmaAtomic();")
             written.add(op.buffer)
         self._give(out, self.outputs, "FreeTensor")
         return out
 
-    def _move(self, out: Lines, op: vec.LoadOp | vec.StoreOp, value: SSAValue) -> None:
+    def _move(self, indices: IndexPrinter, op: vec.MemoryOp, value: SSAValue) -> None:
         frame, tile, loads = self.frame, tile_of(value), isinstance(op, vec.LoadOp)
         local, type = Tensors(frame, self.locals).of(value), c_type(tile.element)
+        if isinstance(op, vec.GatherOp | vec.ScatterOp):
+            indices.move(op, local, tile)
+            return
+        out = indices.out
         memory, offset = f"{frame.name(op.buffer)}Gm", frame.offset(op.view)
         per_row, per_column = map(frame.index, op.view.strides[-2:])
         many_rows = tile.shape is Shape.FULL and not frame.is_flat

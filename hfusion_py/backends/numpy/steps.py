@@ -160,6 +160,9 @@ class Code:
         """Where `op` puts its result: its slot, or the output that it goes straight to."""
         if op.slot is not None:
             register = self._new(Scratch(("slot", op.slot), op.tile.element.dtype, axes))
+        elif vec.ADDRESS in op.attributes:
+            slot = "address", len(self.registers)
+            register = self._new(Scratch(slot, op.tile.element.dtype, axes))
         else:
             if op not in self._outputs:
                 raise error_at(op, "this value has no slot", "run vec-assign-buffers")
@@ -351,6 +354,14 @@ class Code:
 
         self._step(sort, source, self._shared[key], self._result(op, axes))
 
+    def _permute(self, op: vec.PermuteOp) -> None:
+        axis, operands = self.reduced[-1], [self._of[value] for value in op.operands]
+
+        def permute(tile: Array, positions: Array, out: Array) -> None:
+            np.copyto(out, np.take_along_axis(np.broadcast_to(tile, out.shape), positions, axis))
+
+        self._step(permute, *operands, self._result(op, self._axes(operands)))
+
     def _fold(self, op: vec.ReductionOp, fold: rows.Fold, part: int) -> None:
         key, reduced = (op.source, op.name, fold if isinstance(fold, tuple) else None), self.reduced
 
@@ -380,6 +391,7 @@ _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.ExpSumOp: lambda code, op: code._fold(op, rows.ExpSum(), 0),
     vec.GatherOp: Code._gather,
     vec.IndexOp: Code._index,
+    vec.PermuteOp: Code._permute,
     vec.ScanOp: Code._scan,
     vec.ScatterOp: Code._scatter,
     vec.SortOp: Code._sort,

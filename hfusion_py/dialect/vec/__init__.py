@@ -24,9 +24,9 @@ from hfusion_py.dialect.vec.body import (
     YieldOp,
 )
 from hfusion_py.dialect.vec.host import AllocOp, CheckOp, LaunchOp
-from hfusion_py.dialect.vec.indexed import GatherOp, IndexOp, ScatterOp, window_of
+from hfusion_py.dialect.vec.indexed import ADDRESS, GatherOp, IndexOp, ScatterOp, window_of
 from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
-from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, RowOp, ScanOp, SortOp
+from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, PermuteOp, RowOp, ScanOp, SortOp
 from hfusion_py.dialect.vec.types import (
     BufferType,
     Index,
@@ -44,6 +44,7 @@ from hfusion_py.dialect.vec.types import (
 Vec = dialect_of("vec", globals(), BufferType, SlotAttr, TileType)
 
 __all__ = [
+    "ADDRESS",
     "TARGET",
     "AllocOp",
     "ArgReduceOp",
@@ -65,6 +66,7 @@ __all__ = [
     "MapOp",
     "MemoryOp",
     "Packing",
+    "PermuteOp",
     "ReduceOp",
     "ReductionOp",
     "ReinterpretOp",

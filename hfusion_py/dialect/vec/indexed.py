@@ -20,6 +20,9 @@ from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Lookup, Shape, TileType, View, tile_of
 from hfusion_py.numerics.elements import I32, I64
 
+ADDRESS = "address"
+"""The attribute of an op that a scalar unit does as it forms addresses. It has no slot."""
+
 
 def _verify_index(index: SSAValue) -> None:
     require(tile_of(index).element in (I32, I64), "an index is i32 or i64")

@@ -31,7 +31,7 @@ from hfusion_py.dialect.vec.body import (
     ViewOp,
     WriteOp,
 )
-from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, SortOp
+from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, ScanOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Index, Shape, Slot, SlotAttr, TileType
 
@@ -160,7 +160,7 @@ class KernelOp(IRDLOperation):
                 require(reduced and outside != streamed, "this reduction needs a sweep")
                 require(op.tile.shape is self.reduced_shape, "a reduction has the wrong shape")
             elif isinstance(op, RowOp):
-                in_place = not streamed if isinstance(op, SortOp) else outside != streamed
+                in_place = outside != streamed if isinstance(op, ScanOp) else not streamed
                 require(reduced and in_place, f"'{op.name}' needs the whole of a reduced axis")
             elif isinstance(op, ViewOp):
                 strides = op.view.strides

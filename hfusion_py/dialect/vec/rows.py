@@ -161,3 +161,22 @@ class SortOp(RowOp):
         words = self.how.data.split(" ")
         require(words[:-1] in (["ascending"], ["descending"]), "it is ascending or descending")
         _verify_choice(words, self.source, self.tile)
+
+
+@irdl_op_definition
+class PermuteOp(RowOp):
+    """The elements of a resident row at these positions, all of which lie in the row."""
+
+    name = "vec.permute"
+
+    positions = operand_def(TileType)
+
+    def __init__(self, source: SSAValue, positions: SSAValue) -> None:
+        super().__init__(operands=[source, positions], result_types=[source.type])
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.source.type == self.tile, "a permutation does not convert")
+        require(
+            self.positions.type == TileType.of(I32, Shape.FULL), "positions are a full i32 tile"
+        )

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, Shape, Slot, tile_of
 from hfusion_py.lowering.ascend.stages import stages_of
-from hfusion_py.lowering.ascend.steps import SHARED, call_of
+from hfusion_py.lowering.ascend.steps import SHARED, call_of, vector_ops
 from hfusion_py.lowering.buffers import last_uses, storage_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES
@@ -73,7 +73,7 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
 
 
 def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[_Lifetime]:
-    ops = list(kernel.body_ops())
+    ops = vector_ops(kernel)
     time, last = {op: 2 * number for number, op in enumerate(ops)}, last_uses(ops)
     stage_of = {op: number for number, stage in enumerate(stages_of(kernel)) for op in stage.ops}
     stored = {storage_of(op.value) for op in ops if isinstance(op, vec.WriteOp)}

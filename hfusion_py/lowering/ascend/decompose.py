@@ -12,8 +12,9 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.vec import Shape
-from hfusion_py.lowering.ascend import casts, floats, integers, masks, steps
-from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
+from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps
+from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
+from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder, where
 from hfusion_py.lowering.ascend.narrowing import FITS_I32
 from hfusion_py.lowering.ascend.reductions import Reduction, reduction
 from hfusion_py.numerics.elements import I32, I64, Element
@@ -87,6 +88,9 @@ class Decomposer:
             zip(kernel.body.block.args, block.args, strict=True)
         )
         self.values: dict[SSAValue, Lanes] = {}
+        self.addresses = Addresses(self.arguments)
+        self._loaded: dict[tuple[Block | None, SSAValue, vec.View], Lanes] = {}
+        self._orders: dict[tuple[Lanes, bool], Lanes] = {}
         self.reductions: dict[Operation, tuple[Reduction, list[Lanes]]] = {}
         self.stores: dict[tuple[SSAValue, vec.View], list[vec.StoreOp]] = defaultdict(list)
         """The stores to one place: a plain one first, if there is any, then the atomic ones."""
@@ -95,6 +99,7 @@ class Decomposer:
                 self.stores[op.buffer, op.view].append(op)
 
     def run(self, block: Block) -> None:
+        self.addresses.blocks[block] = self.builder.block
         for op in block.ops:
             self.enter(op)
             if result := dispatch(_REWRITES, op, self.target.name)(self, op):
@@ -114,9 +119,49 @@ class Decomposer:
         return vec.View(offset, tuple(strides))
 
     def read(self, buffer: SSAValue, view: vec.View) -> Lanes:
-        return self.builder.wrap(
-            self.builder.build(vec.LoadOp(self.arguments[buffer], self.view(view))).value
-        )
+        if (key := (self.builder.block, buffer, view)) not in self._loaded:
+            load = self.builder.build(vec.LoadOp(self.arguments[buffer], self.view(view)))
+            self._loaded[key] = self.builder.wrap(load.value)
+        return self._loaded[key]
+
+    def address(self, index: SSAValue) -> SSAValue:
+        self.builder.require(self.addresses.can_form(index), "way to address by a vector's result")
+        return self.addresses.of(index)
+
+    def lookups(self, op: vec.MemoryOp) -> list[vec.Lookup]:
+        return [
+            vec.Lookup(self.address(index), *self.view(vec.View(0, tuple(bounds))).strides)
+            for index, *bounds in op.lookups
+        ]
+
+    def gather(self, op: vec.GatherOp) -> Lanes:
+        if row := sorting.row_of(self.kernel, op):
+            positions = self.value(op.index_tiles[0]).to(I32)
+            return sorting.permuted(self.read(op.buffer, row), positions)
+        gather = vec.GatherOp(self.arguments[op.buffer], self.view(op.view), self.lookups(op))
+        return self.builder.wrap(self.builder.build(gather).value)
+
+    def scatter(self, op: vec.ScatterOp) -> None:
+        builder, value, buffer = self.builder, self.value(op.value), self.arguments[op.buffer]
+        value = builder.to_bytes(value) if value.element.is_bool else value
+        tile = builder.fit(value, reach_of(self.kernel, op).shape).value
+        scatter = vec.ScatterOp(tile, buffer, self.view(op.view), self.lookups(op), op.combiner)
+        scatter.attributes.update(op.attributes)
+        builder.add(scatter)
+
+    def index(self, op: vec.IndexOp) -> Lanes:
+        """The scalar unit checks it. The vector is for whatever else uses it."""
+        self.address(op.result)
+        index = self.value(op.source)
+        if not op.wraps:
+            return index
+        return where(index < 0, index + self.value(op.extent).to(index.element), index)
+
+    def sort(self, op: vec.SortOp) -> Lanes:
+        if (key := (self.value(op.source), op.descending)) not in self._orders:
+            self._orders[key] = sorting.sorted_positions(*key)
+        order = self._orders[key]
+        return order.to(op.tile.element) if op.gives_position else sorting.permuted(key[0], order)
 
     def store(self, op: vec.StoreOp) -> None:
         chain = self.stores[op.buffer, op.view]
@@ -198,11 +243,15 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     vec.CopyOp: lambda self, op: self.value(op.source),
     vec.CastOp: lambda self, op: self.builder.cast(self.value(op.source), op.tile.element, op.rule),
     vec.ConstantOp: lambda self, op: self.builder.array(op.array),
+    vec.GatherOp: Decomposer.gather,
+    vec.IndexOp: Decomposer.index,
     vec.IotaOp: Decomposer.iota,
     vec.LoadOp: lambda self, op: self.read(op.buffer, op.view),
     vec.MapOp: lambda self, op: self.builder.apply(op.function, *map(self.value, op.ins)),
     vec.ReduceOp: Decomposer.reduce,
     vec.ReinterpretOp: lambda self, op: self.value(op.source).view(op.tile.element),
+    vec.ScatterOp: Decomposer.scatter,
+    vec.SortOp: Decomposer.sort,
     vec.StoreOp: Decomposer.store,
     vec.SweepOp: Decomposer.sweep,
     vec.YieldOp: lambda self, op: None,

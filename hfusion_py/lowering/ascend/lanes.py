@@ -164,7 +164,7 @@ class LanesBuilder(ABC):
 
     def add(self, op: Operation) -> None:
         op.location = self.location
-        if isinstance(op, vec.TileOp) and not isinstance(op, vec.ConstantOp | vec.LoadOp):
+        if isinstance(op, vec.TileOp) and not isinstance(op, vec.ConstantOp | vec.MemoryOp):
             op.attributes[steps.ORIGIN] = StringAttr(self.origin)
         self.block.add_op(op)
 

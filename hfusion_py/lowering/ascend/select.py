@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
+from hfusion_py.lowering.ascend.addresses import reach_of
 from hfusion_py.lowering.ascend.stages import arrange
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
@@ -19,14 +20,14 @@ _MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
 
 def select(kernel: vec.KernelOp, target: AscendTarget) -> None:
     """A kernel that is legal already keeps its ops, and is checked."""
-    selector = Selector(target, kernel.sizes, may_insert=steps.LEGAL not in kernel.attributes)
-    for op in list(kernel.body_ops()):
+    selector = Selector(target, kernel, may_insert=steps.LEGAL not in kernel.attributes)
+    for op in steps.vector_ops(kernel):
         selector.place_operands(op)
     if selector.may_insert:
         arrange(kernel)
         kernel.attributes[steps.LEGAL] = kernel.attributes.pop(steps.DECOMPOSED)
     steps.check_types(kernel, target)
-    for op in kernel.body_ops():
+    for op in steps.vector_ops(kernel):
         choose(op, target)
         if fault := steps.fault_of(op, target):
             raise steps.refusal(op, target, fault)
@@ -45,7 +46,7 @@ def choose(op: Operation, target: AscendTarget) -> None:
 @dataclass
 class Selector:
     target: AscendTarget
-    sizes: tuple[vec.Index, ...]
+    kernel: vec.KernelOp
     may_insert: bool = True
     _blocks: dict[object, SSAValue] = field(default_factory=dict)
 
@@ -55,29 +56,36 @@ class Selector:
                 self.in_ub(op, 0, op.tile.shape)
             case vec.MapOp():
                 self.map(op)
-            case vec.LoadOp() if (packing := self.packing(op)) is not op.tile.packing:
-                packed = self.insert(vec.LoadOp(op.buffer, op.view, packing), op)
-                op.result.replace_all_uses_with(self.insert(vec.CopyOp(packed), op))
+            case vec.LoadOp() | vec.GatherOp() if self.packing(op) is not op.tile.packing:
+                packed = op.clone()
+                tile = vec.TileType.of(op.tile.element, op.tile.shape, self.packing(op))
+                Rewriter.replace_value_with_new_type(packed.results[0], tile)
+                op.result.replace_all_uses_with(
+                    self.insert(vec.CopyOp(self.insert(packed, op)), op)
+                )
                 Rewriter.erase_op(op)
-            case vec.StoreOp():
-                self.in_ub(op, 0, op.view.shape)
+            case vec.WriteOp():
+                is_indexed = isinstance(op, vec.ScatterOp)
+                self.in_ub(op, 0, reach_of(self.kernel, op).shape if is_indexed else op.view.shape)
                 if (packing := self.packing(op)) is not tile_of(op.value).packing:
                     op.operands[0] = self.insert(vec.CopyOp(op.value, packing), op)
 
     def packing(self, op: vec.ViewOp) -> Packing:
         """How the DMA, which moves rows of adjacent elements, can bring the tile to UB."""
-        shape, strides = op.view.shape, op.view.strides
+        if isinstance(op, vec.GatherOp | vec.ScatterOp):
+            return reach_of(self.kernel, op).packing
+        shape, strides, sizes = op.view.shape, op.view.strides, self.kernel.sizes
         along = -1 if shape.has_columns else -2
-        if shape is Shape.SCALAR or 1 in (strides[along], self.sizes[along]):
+        if shape is Shape.SCALAR or 1 in (strides[along], sizes[along]):
             return Packing.DENSE
-        is_transposed = shape is Shape.FULL and strides[-2] == 1 and self.sizes[-2] != 1
+        is_transposed = shape is Shape.FULL and strides[-2] == 1 and sizes[-2] != 1
         return Packing.TRANSPOSED if is_transposed else Packing.BLOCKS
 
     def insert(self, new: vec.TileOp, before: Operation) -> SSAValue:
         if not self.may_insert:
             raise steps.refusal(before, self.target, f"it needs a {new.name} first")
         new.location = before.location
-        if not isinstance(new, vec.LoadOp):
+        if not isinstance(new, vec.MemoryOp):
             new.attributes[steps.ORIGIN] = StringAttr(steps.origin_of(before))
         Rewriter.insert_op(new, InsertPoint.before(before))
         return new.results[0]

@@ -112,6 +112,7 @@ class Memory:
         for temp, shape in self._temps:
             one_pass = temp.per_lane * round_up(tile.lanes(shape), 32)
             one_pass += temp.per_row * round_up(tile.rows, 32)
+            one_pass += temp.per_column * round_up(tile.columns, 32)
             one_pass += temp.per_long_row * min(tile.rows, tile.elements // 64)
             needs.append(max(temp.least, min(one_pass, _AMPLE_TEMP) if temp.can_loop else one_pass))
         return round_up(max(needs, default=0), REPEAT_BYTES)

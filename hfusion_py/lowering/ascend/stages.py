@@ -15,9 +15,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.syntax import known
+from hfusion_py.lowering.ascend.addresses import is_lone_check
 from hfusion_py.lowering.ascend.steps import SHARED
 from hfusion_py.lowering.buffers import storage_of
 
+LOADS = vec.LoadOp, vec.GatherOp
 _SMALL_TILE = 8192
 """So many elements fit the tile of nearly any kernel."""
 
@@ -35,7 +37,7 @@ class Stage(NamedTuple):
 
 
 def stages_of(kernel: vec.KernelOp) -> list[Stage]:
-    """Constants and yields are in none, since nothing runs for them."""
+    """Constants and yields are in none, and an address is formed by each op that uses it."""
 
     def when(op: Operation) -> When:
         if isinstance(op, vec.SweepOp):
@@ -43,7 +45,8 @@ def stages_of(kernel: vec.KernelOp) -> list[Stage]:
         return When.SHARED if SHARED in op.attributes else When.EACH_TILE
 
     def running(ops: Iterable[Operation]) -> list[Operation]:
-        return [op for op in ops if not isinstance(op, vec.ConstantOp | vec.YieldOp)]
+        formed = (op for op in ops if vec.ADDRESS not in op.attributes or is_lone_check(op))
+        return [op for op in formed if not isinstance(op, vec.ConstantOp | vec.YieldOp)]
 
     stages = []
     for kind, ops in groupby(running(kernel.body.block.ops), when):
@@ -62,7 +65,7 @@ def arrange(kernel: vec.KernelOp) -> None:
     stage_of = {op: number for number, stage in enumerate(stages) for op in stage.ops}
     for number, stage in enumerate(stages):
         for op in stage.ops:
-            if isinstance(op, vec.LoadOp) and _outlives(op.result, stage_of, number):
+            if isinstance(op, LOADS) and _outlives(op.result, stage_of, number):
                 copy = _copy(op.result, op)
                 op.result.replace_all_uses_with(copy.result)
                 copy.operands[0] = op.result
@@ -70,10 +73,10 @@ def arrange(kernel: vec.KernelOp) -> None:
                 stage_of[copy] = number
     for number, stage in enumerate(stages):
         for op in stage.ops:
-            if isinstance(op, vec.StoreOp):
+            if isinstance(op, vec.WriteOp):
                 held = storage_of(op.value)
                 is_own = isinstance(held.owner, Operation) and stage_of.get(held.owner) == number
-                is_computed = is_own and not isinstance(held.owner, vec.LoadOp)
+                is_computed = is_own and not isinstance(held.owner, LOADS)
                 if not is_computed or _outlives(held, stage_of, number):
                     copy = _copy(op.value, op)
                     _block_of(op).insert_op_before(copy, op)
@@ -107,9 +110,11 @@ def _outlives(value: SSAValue, stage_of: dict[Operation, int], stage: int) -> bo
 
 
 def _order(ops: list[Operation]) -> None:
-    loads = [op for op in ops if isinstance(op, vec.LoadOp)]
-    stores = [op for op in ops if isinstance(op, vec.StoreOp)]
-    between = [op for op in ops if not isinstance(op, vec.LoadOp | vec.StoreOp)]
+    loads = [op for op in ops if isinstance(op, LOADS)]
+    stores = [op for op in ops if isinstance(op, vec.WriteOp)]
+    # A scatter reads its indices from memory, which a plain store may be about to overwrite.
+    stores.sort(key=lambda op: isinstance(op, vec.StoreOp))
+    between = [op for op in ops if not isinstance(op, vec.MemoryOp | vec.IndexOp)]
     if between:
         block = _block_of(between[0])
         for moved in (*loads, *stores):
@@ -133,6 +138,8 @@ def is_read_once(kernel: vec.KernelOp, buffer: SSAValue) -> bool:
     """Whether one stage loads it, in windows that lie side by side, and no more is done with it."""
     users, columns = [use.operation for use in buffer.uses], kernel.sizes[-1]
     views = [op.view for op in users if isinstance(op, vec.LoadOp) and 0 not in op.view.strides]
+    if any(vec.ADDRESS in op.attributes for op in users):
+        return False
     if len(views) < len(users) or len({op.parent for op in users}) != 1:
         return False
     if len(views) == 1:

@@ -51,6 +51,11 @@ def is_register(value: SSAValue) -> bool:
     return isinstance(value, BlockArgument) or isinstance(value.owner, vec.ConstantOp)
 
 
+def vector_ops(kernel: vec.KernelOp) -> list[Operation]:
+    """All but what the scalar unit does to form addresses."""
+    return [op for op in kernel.body_ops() if vec.ADDRESS not in op.attributes]
+
+
 def origin_of(op: Operation) -> str:
     origin = op.attributes.get(ORIGIN)
     return origin.data if isinstance(origin, StringAttr) else op.name.removeprefix("vec.")
@@ -113,6 +118,8 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             return Step("copy", element)
         case vec.IotaOp():
             return Step("fill" if op.tile.shape is Shape.SCALAR else "iota", element)
+        case vec.SortOp() | vec.PermuteOp():
+            return Step(op.name.removeprefix("vec."), tile_of(op.source).element.name)
         case vec.ReduceOp():
             step = Step(f"reduce {op.function}", element, _REDUCED[op.tile.shape])
             in_place = step._replace(function=f"{step.function} in place")
@@ -140,19 +147,28 @@ def call_of(op: Operation, target: AscendTarget) -> Instruction | None:
 
 def scalar_loops(kernel: vec.KernelOp) -> list[tuple[Location | None, str]]:
     """The steps of the program that need any, each with its place."""
-    looping = (op for op in kernel.body_ops() if SCALAR_LOOP in op.attributes)
+    looping = (op for op in vector_ops(kernel) if SCALAR_LOOP in op.attributes or _by_element(op))
     return list(dict.fromkeys((location_of(op), _describe_loop(op)) for op in looping))
+
+
+def _by_element(op: Operation) -> bool:
+    """Whether it takes a transfer for each element of a full tile."""
+    if not isinstance(op, vec.GatherOp | vec.ScatterOp):
+        return False
+    tile = tile_of(op.value if isinstance(op, vec.ScatterOp) else op.result)
+    return tile.packing is Packing.BLOCKS and tile.shape is Shape.FULL
 
 
 def _describe_loop(op: Operation) -> str:
     tiles = [
         type for type in (*op.result_types, *op.operand_types) if isinstance(type, vec.TileType)
     ]
+    tiles = tiles[:1] if isinstance(op, vec.MemoryOp) else tiles
     what = {vec.CopyOp: "a strided", vec.BroadcastOp: "a broadcast for"}.get(type(op))
     return f"{what or 'the'} {origin_of(op)} on {tiles[-1].element}"
 
 
-def has_atomic(target: AscendTarget, store: vec.StoreOp) -> bool:
+def has_atomic(target: AscendTarget, store: vec.WriteOp) -> bool:
     return store.combiner in ATOMIC_KINDS and tile_of(store.value).element.name in target.atomics
 
 
@@ -175,9 +191,9 @@ def refusal(op: Operation, target: AscendTarget, why: str) -> HFusionError:
 
 def fault_of(op: Operation, target: AscendTarget) -> str | None:
     """Why an op, with its operands in place, is not legal."""
-    if isinstance(op, vec.StoreOp) and op.combiner and not has_atomic(target, op):
+    if isinstance(op, vec.WriteOp) and op.combiner and not has_atomic(target, op):
         return f"it has no atomic {op.combiner} on {tile_of(op.value).element}"
-    if not isinstance(op, vec.TileOp) or isinstance(op, vec.ConstantOp | vec.LoadOp):
+    if not isinstance(op, vec.TileOp) or isinstance(op, vec.ConstantOp | vec.MemoryOp):
         return None
     tiles = [type for type in op.operand_types if isinstance(type, vec.TileType)]
     packings, moves = {tile.packing for tile in tiles}, isinstance(op, vec.CopyOp | vec.BroadcastOp)

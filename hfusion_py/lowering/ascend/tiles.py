@@ -13,7 +13,9 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
+from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.slots import Memory, Tile
+from hfusion_py.lowering.ascend.steps import vector_ops
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, SPLIT_BYTES
@@ -41,14 +43,16 @@ def _alignment(kernel: vec.KernelOp) -> int:
         shapes = {tile.shape for tile in _tiles(op)} - {vec.Shape.SCALAR}
         return isinstance(op, _LANE_BY_LANE) and len(shapes) <= 1
 
-    columns, padded = kernel.sizes[-1], lanes(kernel.body_ops())
+    columns, padded = kernel.sizes[-1], lanes(vector_ops(kernel))
     if not isinstance(columns, int) or not 0 < columns < padded:
         return padded
-    return padded if columns % lanes(filterfalse(is_flat, kernel.body_ops())) else columns
+    return padded if columns % lanes(filterfalse(is_flat, vector_ops(kernel))) else columns
 
 
 def _tiles(op: Operation) -> list[vec.TileType]:
-    return [one for one in (*op.operand_types, *op.result_types) if isinstance(one, vec.TileType)]
+    indices = op.index_tiles if isinstance(op, vec.ViewOp) else ()
+    types = [value.type for value in (*op.operands, *op.results) if value not in indices]
+    return [one for one in types if isinstance(one, vec.TileType)]
 
 
 class Geometry:
@@ -65,8 +69,10 @@ class Geometry:
         self.reduces_columns = not kernel.reduced_shape.has_columns
         self._kernel, self._cores, self._resident = kernel, target.cores, kernel.is_resident
         self._sizes = known(kernel.sizes[-2:])
-        moved = [op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)]
-        full = [op for op in moved if op.view.shape is vec.Shape.FULL] or moved
+        owner = turns_of(kernel).owner
+        self._most_rows = 1 if owner and vec.tile_of(owner).shape.has_rows else _UNBOUNDED
+        moved = [op for op in vector_ops(kernel) if isinstance(op, vec.MemoryOp)]
+        full = [op for op in moved if _tiles(op)[0].shape is vec.Shape.FULL] or moved
         self.traffic = max(sum(buffer_element(op.buffer).bytes for op in full), 1)
         """Bytes of global memory that each point moves."""
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
@@ -86,7 +92,7 @@ class Geometry:
             pieces = ceil_div(columns, widest - widest % unit)
             columns = round_up(ceil_div(columns, pieces), unit)
         tallest = elements // (align if self._sizes[1] is None else columns)
-        rows = min(rows, tallest - tallest % row_align)
+        rows = min(rows, tallest - tallest % row_align, self._most_rows)
         return Tile(min(elements, rows * columns), rows, columns, depth)
 
     def _widest(self, elements: int, rows: int, columns: int) -> int:
@@ -170,5 +176,11 @@ def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None =
             if fitting
             else "no tile fits; split the function, so that fewer values are live at once",
         )
+    sort = next((op for op in kernel.body_ops() if isinstance(op, vec.SortOp)), None)
+    if sort and (known(kernel.sizes)[-1] or 0) > tile.columns:
+        message = (
+            f"{target.name} sorts a row in UB, which holds {tile.columns} elements of this one"
+        )
+        raise error_at(sort, message, "sort shorter pieces of it, and then the best of each")
     for name, number in zip(_ATTRIBUTES, tile, strict=True):
         kernel.attributes[name] = IntegerAttr(number, i64)

@@ -109,7 +109,8 @@ class Costs:
         extra = visited / max(estimate(self._shapes.count(value)), 1) - 1
         budget = MEMORY_PASS * (1 + len(reads)) / max(extra, 0.05)
         loads = MEMORY_PASS * len(self.own_streams(value))
-        return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads)
+        shares_rows = len({read.kernel.current for read in reads}) == 1
+        return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads, shares_rows)
 
     def gathers_more(self, read: Read) -> bool:
         """Whether a gather takes more elements from the value than it has."""
@@ -121,7 +122,8 @@ class Costs:
         """Whether a broadcast of `value` may compute it again for every row."""
         return self._costs_at_most(value, 3 * MEMORY_PASS)
 
-    def _costs_at_most(self, value: SSAValue, budget: float) -> bool:
+    def _costs_at_most(self, value: SSAValue, budget: float, shares_rows: bool = False) -> bool:
+        """With `shares_rows`, a reduction that is broadcast into `value` is computed only once."""
         tally, seen, pending = _Tally(), {value}, [value]
         while pending and tally.cost <= budget:
             op = pending.pop().owner
@@ -136,13 +138,26 @@ class Costs:
                 return False
             tally.cost = max(tally.cost, before + 1)
             producers = {self._viewed.get(operand, operand) for operand in operands}
+            if shares_rows and value not in self.reduced_count:
+                producers = {p for p in producers if not self._is_smaller_total(p, value)}
             pending += producers - seen - self.cuts
             seen |= producers
         return tally.cost <= budget
 
+    def _is_smaller_total(self, total: SSAValue, value: SSAValue) -> bool:
+        counts = [estimate(self._shapes.count(one)) for one in (total, value)]
+        return total in self.reduced_count and counts[0] < counts[1]
+
+
+def is_integer_arithmetic(op: Operation) -> bool:
+    """Whether a scalar unit can do it as it forms an address."""
+    if not isinstance(op, ElementwiseOp):
+        return isinstance(op, indexing.GatherOp | tensor.InsertSliceOp)
+    return all(element_of(x.type).is_int for x in (*op.ins, *op.results)) and not is_atomic(op)
+
 
 def _points(read: Read) -> int:
     """How often a value is computed for this read. An index may differ at every point."""
-    index = read.index
-    is_gathered = any(lookup.window is None for lookup in index.lookups)
-    return estimate(product(a.size for a in (read.kernel.current if is_gathered else index).axes))
+    if given := [lookup.points for lookup in read.index.lookups if lookup.window is None]:
+        return min(map(estimate, (*given, product(a.size for a in read.kernel.current.axes))))
+    return estimate(product(axis.size for axis in read.index.axes))

@@ -90,6 +90,8 @@ class Read:
     kernel: Kernel
     source: Instance | None = None
     """What computes them in the kernel; with None they come from memory or from the host."""
+    is_address: bool = False
+    """Whether they go into the address of a load or a store."""
 
     @property
     def index(self) -> Affine:

@@ -25,13 +25,15 @@ from hfusion_py.dialect.arith_casts import ConversionOp
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import element_of
 from hfusion_py.lowering.fusion import merge
-from hfusion_py.lowering.fusion.costs import Costs
+from hfusion_py.lowering.fusion.costs import Costs, is_integer_arithmetic
 from hfusion_py.lowering.fusion.graph import Kernel, Read, result_of
 from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.targets import Target
 
 UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
 _BROADCAST = "it is too costly to compute again for every row of a broadcast"
 _LOOKED_UP = "its user reads it by index or under a mask"
+_ADDRESS = "it is an index, and the scalar unit reads those from memory"
 _ROW = "its user does not walk its rows whole and in order"
 
 
@@ -42,11 +44,14 @@ class Placement(NamedTuple):
 
 
 class Placer:
-    def __init__(self, shapes: Shapes, costs: Costs, masks: bool) -> None:
-        self.shapes, self.costs, self.masks = shapes, costs, masks
+    def __init__(self, shapes: Shapes, costs: Costs, target: Target) -> None:
+        self.shapes, self.costs, self.target = shapes, costs, target
 
-    def obstacle(self, op: Operation, read: Read) -> str | None:
-        """Why the kernel behind `read` cannot compute `op` itself."""
+    def obstacle(self, op: Operation, group: Sequence[Read]) -> str | None:
+        """Why the kernel behind these equal reads cannot compute `op` itself."""
+        read, is_address = group[0], any(read.is_address for read in group)
+        if is_address and self.target.scalar_addresses and not is_integer_arithmetic(op):
+            return _ADDRESS
         kernel, result, index = read.kernel.current, result_of(op), read.index
         pattern = pattern_of(op)
         if result in self.costs.cuts:
@@ -94,11 +99,14 @@ class Placer:
             for lookup in read.index.lookups
         ):
             return _ROW
+        walked = _walked_axes(read.index)
+        if any(other not in walked for other in kernel.axes):
+            return _BROADCAST
         if _is_row([axis], count, direction) and kernel.reduced in ([], [axis]):
             return None
         is_plain = not (kernel.reduced or kernel.checks_indices or axis.direction or axis.collides)
         is_prefix = isinstance(op, ordering.SortOp) and direction == 1 and axis in kernel.axes
-        return None if self.masks and is_prefix and is_plain else _ROW
+        return None if self.target.masks and is_prefix and is_plain else _ROW
 
     def _row_axis(self, op: Operation, access: Access) -> tuple[Axis | None, int]:
         """The axis that walks the op's rows from their start, and which way it must be walked."""
@@ -129,7 +137,7 @@ class Placer:
             return Placement([op.source, op.dest], [inside, access], windows)
         if isinstance(op, indexing.GatherOp):
             lookup = self.lookup_of(op, kernel)
-            source = views.with_coordinate(access, shapes.of(op.indices), op.axis, lookup)
+            source = views.with_coordinate(access, shapes.of(op.results[0]), op.axis, lookup)
             values = [op.indices, op.source, op.init][: len(op.data_operands)]
             return Placement(values, [access, source, access][: len(values)], [lookup])
         return Placement(op.data_operands, views.operand_accesses(op, access, shapes))
@@ -137,7 +145,19 @@ class Placer:
     def lookup_of(self, op: indexing.AlongAxisOp, kernel: Kernel) -> Lookup:
         mode = self.mode_of(op)
         kernel.checks_indices |= mode in _CHECKED
-        return Lookup(self.shapes.of(op.sides[0])[op.axis], mode=mode)
+        extent = self.shapes.of(op.sides[0])[op.axis]
+        return Lookup(extent, mode=mode, points=self.shapes.count(op.indices))
+
+    def permutes(self, op: indexing.GatherOp) -> bool:
+        """Whether it takes the elements of each row in the order that a sort found."""
+        index, shape = op.indices, self.shapes.of(op.indices)
+        while isinstance(index, OpResult) and _keeps_indices(index.op):
+            is_moved = isinstance(index.op, linalg.TransposeOp | linalg.BroadcastOp)
+            index = index.op.operands[0]
+            if is_moved or self.shapes.of(index)[:-1] != shape[:-1]:
+                return False
+        is_sorted = isinstance(index.owner, ordering.SortOp) and self.mode_of(op) == "never"
+        return is_sorted and op.axis == len(shape) - 1
 
     def mode_of(self, op: indexing.AlongAxisOp) -> str:
         """A position that a sort or an arg-reduction found in as long a row needs no check."""
@@ -225,6 +245,11 @@ _CHECKED = ("error", "wrap")
 
 def _along(axis: Axis) -> Affine:
     return Affine(0, ((axis, 1),))
+
+
+def _walked_axes(index: Affine) -> list[Axis]:
+    windows = [lookup.window.current() for lookup in index.lookups if lookup.window]
+    return [*index.axes, *(axis for window in windows for axis in _walked_axes(window))]
 
 
 def _is_row(axes: list[Axis], count: Size, direction: int) -> bool:

@@ -87,7 +87,7 @@ class _Planner:
             op: Pattern.INSERT if op in accumulated else pattern_of(op) for op in block.ops
         }
         self.costs = Costs(self.patterns, shapes, target)
-        self.placer = Placer(shapes, self.costs, target.masks)
+        self.placer = Placer(shapes, self.costs, target)
         self.reads: dict[SSAValue, list[Read]] = defaultdict(list)
         self.needed_by: dict[SSAValue, list[Unit]] = defaultdict(list)
         """The units that need the value to exist in the host function."""
@@ -172,7 +172,7 @@ class _Planner:
             self.plan.sorted_counts[op] = self.placer.sorted_count(op, reads)
         willing: Groups = []
         for group in _grouped(reads):
-            obstacle = self.placer.obstacle(op, group[0])
+            obstacle = self.placer.obstacle(op, group)
             reason = reason or obstacle
             if obstacle is None:
                 willing.append(group)
@@ -181,7 +181,7 @@ class _Planner:
             apart = self.merge_groups(result, willing)
             willing = _grouped([read for group in willing for read in group])
             # Kernels that have become one may have lost the room for `op`.
-            obstacles = [(self.placer.obstacle(op, group[0]), group) for group in willing]
+            obstacles = [(self.placer.obstacle(op, group), group) for group in willing]
             reason = reason or next((why for why, _ in obstacles if why), None)
             willing = [group for why, group in obstacles if why is None]
         if reason is None and not self.needed_by[result]:
@@ -215,6 +215,7 @@ class _Planner:
             lookup = self.placer.lookup_of(op, kernel)
             write.access = views.with_coordinate(read.access, shape, op.axis, lookup)
             write.indices = lookup, self.read(op.indices, read.access, kernel)
+            write.indices[1].is_address = True
         if isinstance(op, linalg.ReduceOp):
             self.start_from(op, dest).precede(kernel)
         else:
@@ -255,6 +256,10 @@ class _Planner:
         kernel, access = group[0].kernel.current, group[0].access
         values, accesses, lookups = self.placer.place(op, access, kernel)
         operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
+        for operand in operands:
+            operand.is_address = any(read.is_address for read in group)
+        if isinstance(op, indexing.GatherOp):
+            operands[0].is_address |= not self.placer.permutes(op)
         instance = Instance(op, access, operands, lookups)
         for read in group:
             read.source = instance

@@ -71,7 +71,7 @@ class _Preparer(SizeBuilder):
             self.own(op, 0)
         elif pattern_of(op) in (Pattern.HOST, Pattern.SCALAR):
             return
-        elif 0 in self.shapes.shape(op.results[0]):
+        elif 0 in self.shapes.shape(op.results[0]) and not self.has_indices(op):
             for result in op.results:
                 self.replace(op, self.empty_like(result), result.index)
         elif isinstance(op, tensor.InsertSliceOp | indexing.ScatterOp):
@@ -85,6 +85,10 @@ class _Preparer(SizeBuilder):
             for result in op.results[1:] if op.results[0].first_use else ():
                 if result.first_use:
                     self.replace(op, self.insert(op.clone()).results[result.index], result.index)
+
+    def has_indices(self, op: Operation) -> bool:
+        """Every index into an empty axis is out of bounds, which may refuse the call."""
+        return isinstance(op, indexing.ScatterOp) and 0 not in self.shapes.shape(op.indices)
 
     def replace(self, op: Operation, value: SSAValue, result: int = 0) -> None:
         op.results[result].replace_all_uses_with(value)

@@ -74,6 +74,7 @@ class _KernelLowering:
         }
         """For each lookup that is no window, the read of its indices and the op that has them."""
         self.numbers: dict[Lookup, SSAValue] = {}
+        self.checks: dict[tuple[SSAValue, SSAValue, str], vec.IndexOp] = {}
         inputs = kernel.inputs(self.instances)
         loads = dict.fromkeys((home(r.value), r.index) for r in inputs if is_shaped(r.value.type))
         windows = [lookup.window for i in self.instances for lookup in i.lookups if lookup.window]
@@ -83,7 +84,8 @@ class _KernelLowering:
             *((flatten(w.access), 1.5 * element_of(w.target.type).bytes) for w in kernel.writes),
             *((index.current(), 0.0) for index in (*self.counts.values(), *windows)),
         ]
-        self.layout = Layout(kernel.axes, weighted)
+        sorts = any(isinstance(instance.op, ordering.SortOp) for instance in self.instances)
+        self.layout = Layout(kernel.axes, weighted, sorts)
         self.block = Block()
         self.builder = VecBuilder(self.block)
         self.indices: list[Size] = []
@@ -156,9 +158,11 @@ class _KernelLowering:
         index = builder.convert(index, I64 if is_wide else I32)
         if lookup.mode not in ("error", "wrap"):
             return index
-        check = builder.insert(vec.IndexOp(index, self.size(lookup.size), lookup.mode))
-        check.location = op.location
-        return check.result
+        key = index, self.size(lookup.size), lookup.mode
+        if key not in self.checks:
+            self.checks[key] = builder.insert(vec.IndexOp(*key))
+            self.checks[key].location = op.location
+        return self.checks[key].result
 
     def lookups(self, index: Affine) -> list[vec.Lookup]:
         return [
@@ -324,7 +328,7 @@ class _KernelLowering:
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
         return Lowered(
-            _variants(whole, name, self.plan.target.masks),
+            _variants(whole, name, self.plan.target.accumulates),
             [value for value in passed if not isinstance(value, SSAValue)],
             [value for value in passed if isinstance(value, SSAValue)],
         )

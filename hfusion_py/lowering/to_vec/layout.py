@@ -21,8 +21,13 @@ class Dimension:
 
 
 class Layout:
-    def __init__(self, axes: Sequence[Axis], views: Sequence[tuple[Affine, float]]) -> None:
-        """Each view comes with a weight: what one of its elements costs to move."""
+    def __init__(
+        self, axes: Sequence[Axis], views: Sequence[tuple[Affine, float]], sorts: bool
+    ) -> None:
+        """Each view comes with a weight: what one of its elements costs to move.
+
+        A kernel that `sorts` has its reduced axis as the columns, however memory lies.
+        """
         plain = [(_spread_windows(index), weight) for index, weight in views]
         plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
         views = [(_oriented(index), weight) for index, weight in plain]
@@ -33,7 +38,7 @@ class Layout:
         self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
         while self._collapse_two():
             pass
-        self._order()
+        self._order(sorts)
 
     def view(self, index: Affine, *, stored: bool = False) -> tuple[Size, list[Size]]:
         """The offset and the strides, leaving the lookups out."""
@@ -68,11 +73,13 @@ class Layout:
         steps = [(traffic, abs(estimate(_step(view, dimension)))) for traffic, view in pairs]
         return max((pair for pair in steps if pair[1]), default=(0, 0))[1]
 
-    def _order(self) -> None:
+    def _order(self, sorts: bool) -> None:
         rest = sorted(self.dimensions, key=self._spread, reverse=True)
         columns = Dimension(1, False, None)
         if rest:
-            columns = max(reversed(rest), key=self._contiguous_traffic)
+            columns = max(
+                reversed(rest), key=lambda d: (sorts and d.reduced, self._contiguous_traffic(d))
+            )
             rest.remove(columns)
         rows = Dimension(1, columns.reduced, None)
         if rest:

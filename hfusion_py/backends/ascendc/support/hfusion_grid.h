@@ -15,4 +15,6 @@ struct TileGrid {
     int64_t cores;
 };
 
+constexpr int64_t MostOf(int64_t a, int64_t b) { return a < b ? b : a; }
+
 }  // namespace hfusion

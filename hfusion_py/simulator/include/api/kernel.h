@@ -23,6 +23,26 @@ enum KernelMetaType { KERNEL_TYPE_AIV_ONLY };
 #define ASSERT(condition) \
   ::npu_model::Require({"ASSERT", {__FILE__, __LINE__}}, !!(condition), "failed: " #condition)
 
+namespace npu_model {
+
+// Each %d takes an integer of any width, as on the device.
+template <typename... Numbers>
+void Assert(Call call, bool holds, const char* format = "failed", Numbers... numbers) {
+  if (holds) return;
+  const long long values[] = {static_cast<long long>(numbers)..., 0};
+  char text[400] = {};
+  for (unsigned length = 0, used = 0; *format && *format != '\n' && length < 360; ++format) {
+    if (format[0] == '%' && format[1] == 'd' && used < sizeof...(numbers))
+      length += __builtin_snprintf(text + length, 24, "%lld", values[used++]), ++format;
+    else text[length++] = *format;
+  }
+  Require(call, false, text);
+}
+
+}  // namespace npu_model
+
+#define ascendc_assert(...) ::npu_model::Assert({"ascendc_assert", {__FILE__, __LINE__}}, __VA_ARGS__)
+
 namespace AscendC {
 
 constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;

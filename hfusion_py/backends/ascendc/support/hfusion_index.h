@@ -1,0 +1,132 @@
+// Moving part of a tile, at an address that the scalar unit has formed; and sorting.
+//
+// A lane that is off touches no global memory. A load gives 0 there.
+#pragma once
+
+#include "hfusion_tile.h"
+
+namespace hfusion {
+
+// The lanes from `first` up to `end` are on.
+struct Span {
+    uint32_t first, end;
+};
+
+__aicore__ inline bool IsBelow(int64_t index, int64_t extent) { return index >= 0 && index < extent; }
+__aicore__ inline Span AllIf(bool isOn, uint32_t count) { return {0, isOn ? count : 0}; }
+
+// Those of `lanes` at which an index that counts up from `index` is in [0, extent).
+__aicore__ inline Span Within(Span lanes, int64_t index, int64_t extent)
+{
+    const int64_t first = -index > lanes.first ? -index : lanes.first;
+    const int64_t end = extent - index < lanes.end ? extent - index : lanes.end;
+    return first < end ? Span{static_cast<uint32_t>(first), static_cast<uint32_t>(end)} : Span{0, 0};
+}
+
+__aicore__ inline int64_t RoundedUp(int64_t count, int64_t unit) { return unit == 0 ? 0 : (count + unit - 1) / unit * unit; }
+
+// Whether this core is the one that stores the columns from `column` of the row at `index`.
+__aicore__ inline bool IsOwn(const TileGrid& grid, int64_t index, int64_t column)
+{
+    return (static_cast<uint64_t>(index) + column / grid.tileColumns) % grid.cores == GetBlockIdx();
+}
+
+// `offset` is where the tile's first lane would be, on or not.
+template <typename T>
+__aicore__ inline void LoadPart(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                int64_t stride, Span rowsOn, Span columnsOn, uint32_t rows, uint32_t columns,
+                                uint32_t pitch)
+{
+    const uint32_t height = rowsOn.end - rowsOn.first;
+    const uint32_t width = columnsOn.end - columnsOn.first;
+    if (height < rows || width < columns) {
+        PipeBarrier<PIPE_V>();
+        Duplicate(tile.template ReinterpretCast<uint16_t>(), uint16_t{0}, rows * pitch * sizeof(T) / 2);
+        Synchronize<HardEvent::V_MTE2>();
+        PipeBarrier<PIPE_V>();
+    }
+    if (height == 0 || width == 0) {
+        return;
+    }
+    offset += rowsOn.first * stride + columnsOn.first;
+    if (width == columns) {
+        LoadRows(tile[rowsOn.first * pitch], memory, offset, stride, height, columns, pitch);
+        return;
+    }
+    // The DMA starts and ends on a block of UB, and pads up to it.
+    const uint8_t left = columnsOn.first % BLOCK_LANES<T>;
+    const uint8_t right = PadTo(columnsOn.end, BLOCK_LANES<T>) - columnsOn.end;
+    const int64_t gapBytes = (stride - width) * static_cast<int64_t>(sizeof(T));
+    const uint32_t batch = gapBytes >= 0 && gapBytes <= 0xFFFFFFFF ? MOST_DMA_ROWS : 1;
+    for (uint32_t row = 0; row < height; row += batch) {
+        const DataCopyExtParams params{static_cast<uint16_t>(AtMost(height - row, batch)),
+                                       static_cast<uint32_t>(width * sizeof(T)),
+                                       static_cast<uint32_t>(batch == 1 ? 0 : gapBytes),
+                                       (pitch - left - width - right) / BLOCK_LANES<T>, 0};
+        DataCopyPad(tile[(rowsOn.first + row) * pitch + columnsOn.first - left], memory[offset + row * stride],
+                    params, DataCopyPadExtParams<T>{true, left, right, 0});
+    }
+}
+
+template <typename T>
+__aicore__ inline void LoadRow(const LocalTensor<T>& row, const GlobalTensor<T>& memory, int64_t offset, Span on,
+                               uint32_t count)
+{
+    LoadPart(row, memory, offset, 0, {0, 1}, on, 1, count, PadTo(count, BLOCK_LANES<T>));
+}
+
+// The columns that are on must start at 0.
+template <typename T>
+__aicore__ inline void StorePart(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                 int64_t stride, Span rowsOn, Span columnsOn, uint32_t pitch)
+{
+    if (rowsOn.first < rowsOn.end && columnsOn.end > 0) {
+        StoreRows(tile[rowsOn.first * pitch], memory, offset + rowsOn.first * stride, stride,
+                  rowsOn.end - rowsOn.first, columnsOn.end, pitch);
+    }
+}
+
+template <typename T>
+__aicore__ inline void StoreRow(const LocalTensor<T>& row, const GlobalTensor<T>& memory, int64_t offset, Span on)
+{
+    StorePart(row, memory, offset, 0, {0, 1}, on, PadTo(on.end, BLOCK_LANES<T>));
+}
+
+// Where each element of a row was, once the row is in stable descending order. No key is NaN.
+__aicore__ inline void SortRows(const LocalTensor<int32_t>& positions, const LocalTensor<float>& keys,
+                                const LocalTensor<uint8_t>& tmp, uint32_t rows, uint32_t columns, uint32_t pitch)
+{
+    const uint32_t padded = PadTo(columns, 32);
+    const LocalTensor<float> scores = tmp.ReinterpretCast<float>();
+    const LocalTensor<int32_t> numbers = scores[padded].ReinterpretCast<int32_t>();
+    const LocalTensor<float> sorted = scores[2 * padded];
+    LocalTensor<float> work = scores[4 * padded];
+    CountFrom(numbers, 0, padded);
+    for (uint32_t row = 0; row < rows; ++row) {
+        Duplicate(scores, OfBits<float>(0xFF800000 /* -inf */), padded);
+        PipeBarrier<PIPE_V>();
+        Adds(scores, keys[row * pitch], 0.0f, columns);  // So that the two zeros tie.
+        PipeBarrier<PIPE_V>();
+        Sort<float, true>(sorted, scores, numbers.ReinterpretCast<uint32_t>(), work, padded / 32);
+        PipeBarrier<PIPE_V>();
+        Extract(scores, work.ReinterpretCast<uint32_t>(), sorted, padded / 32);
+        PipeBarrier<PIPE_V>();
+        CopyLanes(positions[row * pitch], work.ReinterpretCast<int32_t>(), columns);
+        PipeBarrier<PIPE_V>();
+    }
+}
+
+template <typename T>
+__aicore__ inline void PermuteRows(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+                                   const LocalTensor<int32_t>& positions, const LocalTensor<uint8_t>& tmp,
+                                   uint32_t rows, uint32_t columns, uint32_t pitch)
+{
+    const LocalTensor<int32_t> offsets = tmp.ReinterpretCast<int32_t>();
+    Muls(offsets, positions, static_cast<int32_t>(sizeof(T)), (rows - 1) * pitch + columns);
+    PipeBarrier<PIPE_V>();
+    for (uint32_t row = 0; row < rows; ++row) {
+        Gather(dst[row * pitch], src[row * pitch], offsets[row * pitch].ReinterpretCast<uint32_t>(), 0, columns);
+    }
+}
+
+}  // namespace hfusion

@@ -1,0 +1,161 @@
+"""Gathers and scatters as DMA whose addresses the scalar unit forms, from global memory.
+
+So an index never passes through UB, and a gather is a load like any other: it waits for no
+vector call, and a whole row is one transfer.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from hfusion_py.analysis.stages import Axes, colliding_axes, varying_axes
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec import Packing, Shape, tile_of
+
+_SCALAR = (
+    *(vec.BroadcastOp, vec.CastOp, vec.ConstantOp, vec.GatherOp, vec.IndexOp),
+    *(vec.IotaOp, vec.LoadOp, vec.MapOp, vec.ReinterpretOp),
+)
+
+
+class Addresses:
+    """Copies the ops behind an index to the top of their new block, for the scalar unit."""
+
+    def __init__(self, arguments: Mapping[SSAValue, SSAValue]) -> None:
+        self.blocks: dict[Block | None, Block] = {}
+        """The new block for each old one."""
+        self._copies, self._last = dict(arguments), dict[Block, Operation]()
+
+    def can_form(self, index: SSAValue) -> bool:
+        return all(_is_scalar_work(value) for value in self._behind(index))
+
+    def of(self, index: SSAValue) -> SSAValue:
+        for value in self._behind(index):
+            old = value.owner
+            assert isinstance(old, Operation)
+            new, block = old.clone(self._copies), self.blocks[old.parent]
+            new.attributes = {vec.ADDRESS: UnitAttr()}
+            if block in self._last:
+                block.insert_op_after(new, self._last[block])
+            elif block.first_op:
+                block.insert_op_before(new, block.first_op)
+            else:
+                block.add_op(new)
+            self._last[block] = new
+        return self._copies[index]
+
+    def _behind(self, index: SSAValue) -> list[SSAValue]:
+        return [
+            value
+            for value in operands_first(index, self._copies)
+            if not isinstance(value, BlockArgument)
+        ]
+
+
+def operands_first(root: SSAValue, known: Mapping[SSAValue, object]) -> list[SSAValue]:
+    """The tile values that `root` is made from, and then itself, short of the `known` ones."""
+    done: dict[SSAValue, None] = {}
+    pending = [(root, False)]
+    while pending:
+        value, is_ready = pending.pop()
+        if is_ready:
+            done[value] = None
+        elif value not in done and value not in known and isinstance(value.type, vec.TileType):
+            pending.append((value, True))
+            if isinstance(value.owner, Operation):
+                pending += [(operand, False) for operand in reversed(value.owner.operands)]
+    return list(done)
+
+
+def _is_scalar_work(value: SSAValue) -> bool:
+    op = value.owner
+    if not isinstance(op, _SCALAR):
+        return False
+    types = (*op.operand_types, value.type)
+    return all(type.element.is_int for type in types if isinstance(type, vec.TileType))
+
+
+def is_lone_check(op: Operation) -> bool:
+    """An index that addresses nothing is still checked, in a loop of its own."""
+    return isinstance(op, vec.IndexOp) and op.result.first_use is None
+
+
+class Reach(NamedTuple):
+    """How one gather or scatter covers its tile."""
+
+    shape: Shape
+    packing: Packing
+    windows: dict[int, list[vec.Lookup]]
+    """For the rows (-2) and the columns (-1), the lookups that only narrow what is moved."""
+    lookups: list[vec.Lookup]
+    """The others."""
+    by_row: bool
+    """Whether each row is a transfer of its own."""
+
+
+def reach_of(kernel: vec.KernelOp, op: vec.MemoryOp) -> Reach:
+    rank, stores = len(kernel.sizes), isinstance(op, vec.ScatterOp)
+    colliding = colliding_axes(kernel, op) if isinstance(op, vec.ScatterOp) else Axes()
+    ordered = Shape.of(rank - 2 in colliding, rank - 1 in colliding)
+    shape = Shape.covering([op.view.shape, ordered, *(tile_of(x).shape for x in op.index_tiles)])
+    windows: dict[int, list[vec.Lookup]] = {-2: [], -1: []}
+    lookups, along = list[vec.Lookup](), -1 if shape.has_columns else -2
+    for lookup in op.lookups:
+        axis = _window_axis(kernel, lookup, from_start=stores)
+        (lookups if axis is None else windows[axis]).append(lookup)
+    varying = Shape.covering([ordered, *(tile_of(lookup.index).shape for lookup in lookups)])
+    steps = [op.view.strides[along], *(lookup.stride for lookup in windows[along])]
+    is_adjacent = [step for step in steps if step != 0] == [1]
+    is_scattered = varying.has_columns if along == -1 else varying.has_rows
+    if shape is Shape.SCALAR or kernel.sizes[along] == 1 or (is_adjacent and not is_scattered):
+        is_unaligned = stores and along == -2 and not all(map(_is_prefix, windows[-2]))
+        if not is_unaligned:
+            return Reach(shape, Packing.DENSE, windows, lookups, varying.has_rows)
+    return Reach(shape, Packing.BLOCKS, {-2: [], -1: []}, op.lookups, True)
+
+
+def _is_prefix(lookup: vec.Lookup) -> bool:
+    window = vec.window_of(lookup)
+    return window is not None and window.offset == 0 and all(s == 0 for s in window.strides[:-2])
+
+
+def _window_axis(kernel: vec.KernelOp, lookup: vec.Lookup, from_start: bool) -> int | None:
+    """A store can start only on a block of UB, so its window of columns must start at 0."""
+    if (window := vec.window_of(lookup)) is None:
+        return None
+    rows, columns = (0 if kernel.sizes[a] == 1 else window.strides[a] for a in (-2, -1))
+    if (rows, columns) == (0, 1):
+        return -1 if _is_prefix(lookup) or not from_start else None
+    return -2 if (rows, columns) == (1, 0) else None
+
+
+class Turns(NamedTuple):
+    """How cores keep the order of a kernel's stores to one address."""
+
+    axes: Axes = Axes()
+    """One core takes all the tiles along these, in order."""
+    owner: SSAValue | None = None
+    """Or each tile is one row, which the core takes that this index picks."""
+
+
+def turns_of(kernel: vec.KernelOp) -> Turns:
+    """Sums of floats keep their order too, and with it numpy's very result."""
+    ordered = {
+        op: axes
+        for op in kernel.body_ops()
+        if isinstance(op, vec.ScatterOp)
+        and (op.combiner is None or (op.combiner == "add" and tile_of(op.value).element.is_float))
+        and (axes := colliding_axes(kernel, op))
+    }
+    if not ordered:
+        return Turns()
+    axes, indices = Axes().union(*ordered.values()), {tuple(op.index_tiles) for op in ordered}
+    (index, *others), last = next(iter(indices)) or [None], len(kernel.sizes) - 1
+    if index is None or others or len(indices) > 1 or last in axes:
+        return Turns(axes)
+    tiles = [op.tile for op in kernel.body_ops() if isinstance(op, vec.TileOp)]
+    is_by_row = varying_axes(kernel)[index].isdisjoint((last, *kernel.reduced))
+    is_by_row = is_by_row and all(tile.packing is not Packing.TRANSPOSED for tile in tiles)
+    return Turns(owner=index) if is_by_row else Turns(axes)
