@@ -25,6 +25,7 @@ from hfusion_py.report import Report, make_report
 from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
 from hfusion_py.runtime.program import Program
+from hfusion_py.sanitizer import SANITIZER
 from hfusion_py.simulator.profile import Profile
 from hfusion_py.targets import AscendTarget, target_named
 from hfusion_py.targets.ascend import CHIPS
@@ -80,14 +81,19 @@ def compile(
     backend: str = "auto",
     target: str | None = None,
     threads: int | None = None,
+    sanitize: bool = False,
 ) -> Program:
-    """A callable that runs the entry function on numpy arrays."""
+    """A callable that runs the entry function on numpy arrays.
+
+    A Triton kernel is launched as `program[grid](*args)`. With `sanitize` it runs on the reference,
+    which then refuses bad accesses, undefined results and races.
+    """
     check_backend(backend)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
     module, function = _entry_module(module_or_text, entry)
     own = target_of(module).name if vec.TARGET in module.attributes else None
-    chosen = backend_for(backend, target or own)
+    chosen = SANITIZER if sanitize else backend_for(backend, target or own)
     resolved = chosen.target(target or (own if chosen.takes_vec else None))
     if chosen.takes_vec:
         apply_passes(module, pipeline_for(resolved.name))
@@ -97,7 +103,7 @@ def compile(
 
     def recipe() -> tuple[object, ...]:
         text = print_module(module, debuginfo=True)
-        return text, function.sym_name.data, backend, resolved.name, threads
+        return text, function.sym_name.data, backend, resolved.name, threads, sanitize
 
     executable = chosen.build(module, function, workers)
     copy = partial(chosen.copy, threads=workers)
@@ -105,10 +111,17 @@ def compile(
 
 
 def _recompile(
-    text: ModuleOp | str, entry: str, backend: str, target: str, threads: int | None
+    text: ModuleOp | str,
+    entry: str,
+    backend: str,
+    target: str,
+    threads: int | None,
+    sanitize: bool = False,
 ) -> Program:
     """Unpickles a program."""
-    return compile(text, entry=entry, backend=backend, target=target, threads=threads)
+    return compile(
+        text, entry=entry, backend=backend, target=target, threads=threads, sanitize=sanitize
+    )
 
 
 @collector_paused()

@@ -5,7 +5,8 @@ from functools import cache
 
 from xdsl.ir import Attribute, Block, Operation
 
-from hfusion_py.dialect import affine, arith, cf, hfusion, linalg, memref, moves, newer, tensor
+from hfusion_py.analysis.control import is_imperative_op
+from hfusion_py.dialect import affine, arith, cf, hfusion, linalg, moves, newer, tensor
 from hfusion_py.dialect.arith_base import ArithOp
 from hfusion_py.dialect.context import DIALECTS
 from hfusion_py.dialect.effects import callee_name, functions_beside
@@ -21,44 +22,34 @@ from hfusion_py.errors import HFusionError
 _ON_SCALARS = (ArithOp, CallOp, affine.MapOp, arith.ConstantOp, linalg.IndexOp, PairOp, cf.AssertOp)
 _READING_TENSORS = (tensor.DimOp, tensor.ExtractOp)
 
-_WHOLE_BUFFERS = "work on whole memrefs, or on tensors with tensor.extract_slice and insert_slice"
+_WHOLE_BUFFERS = "views run only on the cpu target: work on whole memrefs, or on slices of tensors"
 _HINTS = {
-    "scf": "write loops as linalg ops on whole tensors, and branches as hfusion.select",
+    "scf": "it runs only on the cpu target: write loops as linalg ops, and branches as selects",
     "memref": _WHOLE_BUFFERS,
     "bufferization": _WHOLE_BUFFERS,
     "vec": "the reference runs tensor IR: give it the program as it was before lowering",
 }
 
 
-_ONLY_READ = (
-    *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
-    *(memref.ReinterpretCastOp, memref.SubviewOp),
-)
-
-
 @cache
 def is_supported(op_class: type[Operation]) -> bool:
     """Whether we give the op a meaning, and do not just read and print it."""
     dialect = op_class.dialect_name()
-    if (
-        dialect not in DIALECTS
-        or dialect in ("scf", "vec")
-        or issubclass(op_class, (FuncOp, GlobalOp, newer.ElementwiseOp))
-    ):
-        return False
-    return not issubclass(op_class, _ONLY_READ)
+    is_only_read = issubclass(op_class, (FuncOp, GlobalOp, newer.ElementwiseOp))
+    return dialect in DIALECTS and dialect != "vec" and not is_only_read
 
 
-def check_runnable(func: FuncOp) -> None:
+def check_runnable(func: FuncOp, *, imperative: bool = False) -> None:
     """Raises an error at the first op, in `func` or in what it calls, that we do not run."""
-    Checker(functions_beside(func)).check_function(func, func)
+    Checker(functions_beside(func), imperative).check_function(func, func)
 
 
 class Checker:
     """Looks at each function once, however often it is called."""
 
-    def __init__(self, functions: dict[str, FuncOp]) -> None:
-        self._functions = functions
+    def __init__(self, functions: dict[str, FuncOp], imperative: bool = False) -> None:
+        """Only if `imperative` does it accept control flow and views of memory."""
+        self._functions, self._imperative = functions, imperative
         self._callers: list[FuncOp] = []
         self._checked: set[tuple[FuncOp, bool]] = set()
         self._good_types: dict[int, Attribute] = {}
@@ -94,7 +85,7 @@ class Checker:
                 self._check_op(op, in_body)
 
     def _check_op(self, op: Operation, in_body: bool) -> None:
-        if not is_supported(type(op)):
+        if not is_supported(type(op)) or (is_imperative_op(type(op)) and not self._imperative):
             unregistered = getattr(op, "op_name", None)
             name = unregistered.data if unregistered else op.name
             raise error_at(op, f"{name} is not supported", _HINTS.get(name.partition(".")[0]))
@@ -117,7 +108,8 @@ class Checker:
         elif isinstance(op, hfusion.ScanOp) and not shapes_agree(*map(shape_of, types)):
             raise error_at(op, f"{op.name} cannot make a {types[1]} of a {types[0]}")
         for region in op.regions:
-            self._check_block(region.block, in_body=True)
+            for block in region.blocks:
+                self._check_block(block, in_body=op.dialect_name() != "scf")
 
     def _check_types(self, op: Operation, types: Iterable[Attribute]) -> None:
         for type in types:

@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from hfusion_py.analysis.control import FORMED
+from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.modules import target_of
+from hfusion_py.passes.triton import import_triton
 from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.host import HostFunction
+from hfusion_py.runtime.imperative import ImperativeFunction
 from hfusion_py.runtime.interpreted import InterpretedFunction
 from hfusion_py.runtime.program import Executable
 from hfusion_py.targets import TARGETS, AscendTarget, Target, target_named
@@ -40,12 +44,16 @@ class Backend(NamedTuple):
 
 
 def _reference(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    import_triton(module)
+    check_runnable(entry, imperative=True)
     return InterpretedFunction(entry)
 
 
 def _numpy(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     from hfusion_py.backends.numpy import compile_launch
 
+    if FORMED in entry.attributes:
+        return ImperativeFunction(module, entry, partial(compile_launch, threads=threads))
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 
@@ -64,6 +72,10 @@ def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
         raise HFusionError(f"the native backend needs llvmlite ({fault})", hint=hint)
     from hfusion_py.backends.native import compile_launch
 
+    if FORMED in entry.attributes:
+        from hfusion_py.backends.native.host import CompiledFunction
+
+        return CompiledFunction(module, entry, threads)
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 

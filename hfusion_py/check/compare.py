@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -20,9 +21,8 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.compare import Tolerance, default_tolerance
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.passes.modules import find_entry
-from hfusion_py.runtime.program import Program
 
-Compile = Callable[[ModuleOp], Program]
+Compile = Callable[[ModuleOp], Callable[..., Any]]
 
 _CHUNK = 1 << 20
 _FRUITLESS_TRIALS = 8
@@ -83,16 +83,32 @@ class Checker:
         return outputs_of(compile(module), find_entry(module, self.entry), self.inputs)
 
     def _compare(self, module: ModuleOp, outputs: Sequence[Array]) -> list[Comparison]:
+        comparisons = self._plain_comparisons(outputs, self._run(self.reference, module))
+        if self.rtol is None and self.atol is None:
+            self._excuse_rounding(module, comparisons)
+        return comparisons
+
+    def check_outputs(self, module: ModuleOp, outputs: Sequence[Array]) -> list[Comparison]:
+        """For a function whose ops cannot be looked at one by one, such as a Triton kernel."""
+        comparisons = self._plain_comparisons(outputs, self._run(self.reference, module))
+        for number, one in enumerate(comparisons):
+            if one.wrong.size:
+                message = f"check failed: out{number} departs from the reference"
+                function, hint = find_entry(module, self.entry), f"it departs in {one.extent()}"
+                raise error_at(function, f"{message}: {one.first_departure()}", hint)
+        return comparisons
+
+    def _plain_comparisons(
+        self, outputs: Sequence[Array], wanted: Sequence[Array]
+    ) -> list[Comparison]:
         comparisons = []
-        for actual, expected in zip(outputs, self._run(self.reference, module), strict=True):
+        for actual, expected in zip(outputs, wanted, strict=True):
             rtol, atol = _default_for(expected)
             tolerance = Tolerance(
                 rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
             )
             wrong = _departures(actual, expected, tolerance)
             comparisons.append(Comparison(actual, expected, tolerance, wrong))
-        if self.rtol is None and self.atol is None:
-            self._excuse_rounding(module, comparisons)
         return comparisons
 
     def _excuse_rounding(self, module: ModuleOp, comparisons: list[Comparison]) -> None:

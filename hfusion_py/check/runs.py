@@ -1,17 +1,19 @@
 """Calls a program without changing its inputs."""
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.names import clone_module
+from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.names import clone_module, name_argument
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.modules import find_entry, is_lowered, keep_only
-from hfusion_py.runtime.program import Program
+from hfusion_py.runtime.grid import own_arguments
 
 _SECONDS, _MOST_RUNS = 0.5, 1000
 
@@ -26,6 +28,17 @@ def converted(module: ModuleOp, entry: str) -> tuple[ModuleOp, FuncOp]:
     return module, function
 
 
+def as_launched(kernel: FuncOp) -> tuple[ModuleOp, FuncOp]:
+    """An empty function with the arguments that a launch of a Triton kernel takes."""
+    own = [kernel.args[number] for number in own_arguments(kernel)]
+    function = FuncOp(kernel.sym_name.data, ([argument.type for argument in own], []))
+    function.body.block.add_op(ReturnOp())
+    function.location = kernel.location
+    for new, old in zip(function.args, own, strict=True):
+        name_argument(new, None if re.fullmatch(r"arg\d+", old.name_hint or "") else old.name_hint)
+    return ModuleOp([function]), function
+
+
 def fresh_memrefs(function: FuncOp, inputs: Sequence[Array]) -> list[Array]:
     pairs = zip(function.args, inputs, strict=True)
     return [array.copy() if is_memref(argument.type) else array for argument, array in pairs]
@@ -35,7 +48,9 @@ def memrefs_among(function: FuncOp, arrays: Sequence[Array]) -> list[Array]:
     return [arrays[argument.index] for argument in function.args if is_memref(argument.type)]
 
 
-def outputs_of(program: Program, function: FuncOp, inputs: Sequence[Array]) -> list[Array]:
+def outputs_of(
+    program: Callable[..., Any], function: FuncOp, inputs: Sequence[Array]
+) -> list[Array]:
     """The results, and then each memref argument as the run leaves it."""
     arrays = fresh_memrefs(function, inputs)
     returned = program(*arrays)
@@ -43,7 +58,9 @@ def outputs_of(program: Program, function: FuncOp, inputs: Sequence[Array]) -> l
     return [*results, *memrefs_among(function, arrays)]
 
 
-def time_runs(program: Program, function: FuncOp, inputs: Sequence[Array]) -> list[float]:
+def time_runs(
+    program: Callable[..., Any], function: FuncOp, inputs: Sequence[Array]
+) -> list[float]:
     """The seconds that each of several calls took. Every call allocates its own results."""
     seconds: list[float] = []
     deadline = time.perf_counter() + _SECONDS

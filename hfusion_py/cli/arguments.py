@@ -115,6 +115,12 @@ def _size(text: str) -> tuple[str | None, tuple[int, ...]]:
     return match[1], shape
 
 
+def _grid(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d{1,9}([x,]\d{1,9}){0,2}", text):
+        raise ArgumentTypeError(f"'{text}' is not a grid such as 64 or 8x4x2")
+    return tuple(map(int, re.split("[x,]", text)))
+
+
 def _command(name: str, target: str, prog: str = "", epilog: str | None = None) -> _Parser:
     parser = _Parser(prog or f"hfusion {name}", _COMMANDS[name][0], epilog=epilog)
     parser.set_defaults(command=name)
@@ -172,6 +178,13 @@ def _run() -> _Parser:
         help="auto, numpy, native, ascendc-sim or reference",
     )
     add("--threads", metavar="N", type=_COUNT, help="default: one for each core")
+    add(
+        "--grid",
+        metavar="XxYxZ",
+        type=_grid,
+        help="launch a Triton kernel, given its own arguments",
+    )
+    add("--sanitize", action="store_true", help="refuse bad accesses, undefined results and races")
     add("--check", action="store_true", help="compare with the reference interpreter")
     add("--rtol", metavar="R", type=_TOLERANCE, help="the relative tolerance of --check")
     add("--atol", metavar="A", type=_TOLERANCE, help="the absolute tolerance of --check")

@@ -2,18 +2,20 @@
 
 import gc
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
+from hfusion_py.analysis.control import is_imperative
 from hfusion_py.backends.registry import backend_for
-from hfusion_py.check.compare import Checker, Comparison
+from hfusion_py.check.compare import Checker, Comparison, Compile
 from hfusion_py.check.inputs import draw_inputs
-from hfusion_py.check.runs import fresh_memrefs, outputs_of, time_runs
+from hfusion_py.check.runs import as_launched, fresh_memrefs, outputs_of, time_runs
 from hfusion_py.check.summary import summarize, type_text
 from hfusion_py.cli.arguments import UsageError, blaming_usage
 from hfusion_py.cli.arrays import is_npy, write_arrays
@@ -41,9 +43,17 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
         threads=options.threads,
     )
     with terminal.progress("compiling"):
-        program = compile(module)
+        compiled = compile(module, sanitize=options.sanitize)
     gc.enable()  # From here on a cycle may hold an array.
-    reference = partial(api.compile, entry=entry, backend="reference")
+    reference: Compile = partial(api.compile, entry=entry, backend="reference")
+    program: Callable[..., Any] = compiled
+    is_opaque = options.grid or is_imperative(function)
+    if options.grid:
+        program, reference = (
+            compiled[options.grid],
+            partial(_launch, reference, module, options.grid),
+        )
+        module, function = as_launched(function)
     with terminal.progress("preparing the inputs"):
         inputs, drawn = _inputs(options, module, function)
     if drawn:
@@ -66,7 +76,7 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
     if options.check:
         checker = Checker(compile, reference, entry, inputs, options.rtol, options.atol)
         with terminal.progress("checking"):
-            comparisons = checker.check(module, outputs)
+            comparisons = (checker.check_outputs if is_opaque else checker.check)(module, outputs)
         terminal.print(_verdict(comparisons))
     if options.output is not None:
         arrays = {f"in{number}": array for number, array in enumerate(inputs) if drawn}
@@ -76,8 +86,13 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
             raise HFusionError(message, hint="write an .npz file")
         with terminal.progress("writing"):
             write_arrays(Path(options.output), arrays)
-    terminal.note(f"ran @{entry} on the {program.backend} backend")
+    sanitized = ", and the sanitizer found nothing" * options.sanitize
+    terminal.note(f"ran @{entry} on the {compiled.backend} backend{sanitized}")
     return True
+
+
+def _launch(compile: Any, kernel: ModuleOp, grid: Sequence[int], _: ModuleOp) -> Any:
+    return compile(kernel)[grid]
 
 
 def _check_usage(options: Namespace) -> None:
@@ -85,6 +100,8 @@ def _check_usage(options: Namespace) -> None:
         backend_for(options.backend, options.target).target(options.target)
     if not options.check and (options.rtol, options.atol) != (None, None):
         raise UsageError("--rtol and --atol are the tolerances of --check", hint="add --check")
+    if options.grid and options.profile:
+        raise UsageError("--profile is for Ascend C, and --grid runs only on the cpu target")
     if options.output == "-":
         raise UsageError("run prints a summary, and writes arrays only to a file")
 

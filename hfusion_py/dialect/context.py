@@ -16,14 +16,17 @@ DIALECTS = {
     "bufferization": "Bufferization",
     "cf": "Cf",
     "func": "Func",
+    "gpu": "Gpu",
     "hacc": "Hacc",
     "hfusion": "HFusion",
     "linalg": "Linalg",
+    "llvm": "Llvm",
     "math": "Math",
     "memref": "MemRef",
     "ml_program": "MLProgram",
     "scf": "Scf",
     "tensor": "Tensor",
+    "tile": "Tile",
     "vec": "Vec",
 }
 """Each module of this package that holds a dialect, and the dialect's name in it."""

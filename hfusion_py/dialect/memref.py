@@ -11,12 +11,13 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_prop_def,
+    result_def,
     traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect
+from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect, NoMemoryEffect
 
 from hfusion_py.dialect import bodies, shaped, syntax
 from hfusion_py.dialect.effects import OperandEffects
@@ -84,6 +85,22 @@ class CastOp(shaped.CastingOp):
 
 
 @irdl_op_definition
+class MemorySpaceCastOp(shaped.CastingOp):
+    name = "memref.memory_space_cast"
+
+
+@irdl_op_definition
+class AddressOp(ShapedOp):
+    """Where the underlying buffer starts."""
+
+    name = "memref.extract_aligned_pointer_as_index"
+    source = operand_def(MemRefType)
+    result = result_def(IndexType)
+    traits = traits_def(NoMemoryEffect())
+    assembly_format = "$source `:` type($source) `->` type($result) attr-dict"
+
+
+@irdl_op_definition
 class CopyOp(ShapedOp):
     name = "memref.copy"
 
@@ -119,6 +136,10 @@ class ExpandShapeOp(shaped.ExpandingOp):
 class SubviewOp(shaped.ViewingOp):
     name = "memref.subview"
 
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        """It requires nothing ahead of time: a view is checked when it is made, if at all."""
+        return [rules.index(n) for dim, n in enumerate(self.sizes) if dim not in self.dropped_dims]
+
 
 @irdl_op_definition
 class ReinterpretCastOp(shaped.ViewingOp):
@@ -128,7 +149,7 @@ class ReinterpretCastOp(shaped.ViewingOp):
     LABELS: ClassVar[tuple[str, ...]] = (" to offset: ", ", sizes: ", ", strides: ")
 
     def result_shape(self, rules: SizeRules) -> Sizes:
-        return rules.sizes(self.sizes)
+        return [rules.index(size) for size in self.sizes]
 
     def verify_(self) -> None:
         self.verify_kind(self.source, ranked=False)

@@ -1,5 +1,6 @@
-"""The loops and branches of Triton-style kernels. They are read and printed, not run."""
+"""The `scf` dialect: loops and branches."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import i1
@@ -15,6 +16,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoMemoryEffect
 
 from hfusion_py.dialect import bodies, syntax
 from hfusion_py.dialect.arith_base import INT, verify_type
@@ -47,6 +49,21 @@ def _print_region(printer: Printer, region: Region) -> None:
     )
 
 
+def _parse_assignment(parser: Parser) -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
+    argument = parser.parse_argument(expect_type=False)
+    parser.parse_punctuation("=")
+    return argument, parser.parse_unresolved_operand()
+
+
+def _print_assignments(
+    printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]
+) -> None:
+    printer.print_list(
+        zip(arguments, values, strict=True),
+        lambda pair: printer.print_list(pair, printer.print_ssa_value, " = "),
+    )
+
+
 @irdl_op_definition
 class ForOp(IRDLOperation):
     name = "scf.for"
@@ -63,20 +80,17 @@ class ForOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        arguments: list[Parser.UnresolvedArgument] = []
-        names: list[UnresolvedOperand] = []
-
-        def parse_assignment() -> None:
-            arguments.append(parser.parse_argument(expect_type=False))
-            parser.parse_punctuation("=")
-            names.append(parser.parse_unresolved_operand())
-
-        parse_assignment()
+        first, lower = _parse_assignment(parser)
+        arguments, names = [first], [lower]
         for keyword in ("to", "step"):
             parser.parse_keyword(keyword)
             names.append(parser.parse_unresolved_operand())
         if parser.parse_optional_keyword("iter_args"):
-            parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_assignment)
+            for argument, init in parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: _parse_assignment(parser)
+            ):
+                arguments.append(argument)
+                names.append(init)
         types = syntax.parse_arrow_types(parser) or []
         counter = parser.parse_type() if parser.parse_optional_punctuation(":") else INDEX
         operands = parser.resolve_operands(names, [counter] * 3 + list(types), start)
@@ -91,18 +105,15 @@ class ForOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        def print_assignment(pair: tuple[SSAValue, SSAValue]) -> None:
-            printer.print_list(pair, printer.print_ssa_value, " = ")
-
         counter, *carried = self.body.block.args
         printer.print_string(" ")
-        print_assignment((counter, self.lower))
+        _print_assignments(printer, [counter], [self.lower])
         for keyword, value in (("to", self.upper), ("step", self.step)):
             printer.print_string(f" {keyword} ")
             printer.print_ssa_value(value)
         if carried:
             with printer.delimited(" iter_args(", ")"):
-                printer.print_list(zip(carried, self.inits, strict=True), print_assignment)
+                _print_assignments(printer, carried, self.inits)
             syntax.print_arrow_types(printer, self.result_types, parens=True)
         if counter.type != INDEX:
             printer.print_string(" : ")
@@ -160,6 +171,67 @@ class IfOp(IRDLOperation):
         for region in self.regions:
             if region.blocks:
                 bodies.verify_body(region, [], YieldOp, self.result_types)
+
+
+@irdl_op_definition
+class ConditionOp(IRDLOperation):
+    name = "scf.condition"
+    condition = operand_def(i1)
+    arguments = var_operand_def()
+    traits = traits_def(IsTerminator(), NoMemoryEffect())
+    assembly_format = "`` `(` $condition `)` attr-dict ($arguments^ `:` type($arguments))?"
+
+
+@irdl_op_definition
+class WhileOp(IRDLOperation):
+    """`before` decides whether to go on, and gives its values to `after` or as the results."""
+
+    name = "scf.while"
+    inits = var_operand_def()
+    res = var_result_def()
+    before = region_def("single_block")
+    after = region_def("single_block")
+    traits = traits_def(OperandEffects())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        pairs = (
+            parser.parse_optional_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: _parse_assignment(parser)
+            )
+            or []
+        )
+        parser.parse_punctuation(":")
+        type = parser.parse_function_type()
+        operands = parser.resolve_operands([name for _, name in pairs], type.inputs.data, start)
+        before = parser.parse_region(
+            [name.resolve(value.type) for (name, _), value in zip(pairs, operands, strict=True)]
+        )
+        parser.parse_keyword("do")
+        after, attributes = parser.parse_region(), parser.parse_optional_attr_dict_with_keyword()
+        return cls.create(
+            operands=operands,
+            result_types=type.outputs.data,
+            regions=[before, after],
+            attributes=dict(attributes.data) if attributes else {},
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.inits:
+            with printer.delimited(" (", ")"):
+                _print_assignments(printer, self.before.block.args, self.inits)
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+        printer.print_string(" ")
+        printer.print_region(self.before, print_entry_block_args=False)
+        printer.print_string(" do ")
+        printer.print_region(self.after)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+
+    def verify_(self) -> None:
+        bodies.verify_body(self.before, self.operand_types, ConditionOp, [i1, *self.result_types])
+        bodies.verify_body(self.after, self.result_types, YieldOp, self.operand_types)
 
 
 Scf = syntax.dialect_of("scf", globals())

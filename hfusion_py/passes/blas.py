@@ -1,6 +1,7 @@
 """Leaves of each matmul what BLAS does. Kernels do the rest, and fuse it with its neighbours."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -14,13 +15,13 @@ from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, rewrite
 
 
-def fit_to_blas(block: Block) -> None:
+def fit_to_blas(block: Block, *, through_views: bool = True) -> None:
     """Afterwards a matmul has one element type, and a `tensor.empty` as its `outs`."""
     if any(isinstance(op, ContractionOp) for op in block.ops):
-        rewrite(block, _fit)
+        rewrite(block, partial(_fit, through_views))
 
 
-def _fit(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+def _fit(through_views: bool, op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
     if not isinstance(op, ContractionOp) or not op.results:
         return None
     element = element_of(op.init.type)
@@ -28,7 +29,8 @@ def _fit(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
     *own, kept = op.loops
     ins, loops = [], []
     for value, its, other in zip((op.lhs, op.rhs), own, own[::-1], strict=True):
-        value, its = _behind_views(value, its, set(kept) & set(other), builder)
+        if through_views:
+            value, its = _behind_views(value, its, set(kept) & set(other), builder)
         emit = TensorEmitter(builder, builder.sizes(value))
         ins.append(convert(emit, convert(emit, value, element, unsigned=op.is_unsigned), wide))
         loops.append(its)

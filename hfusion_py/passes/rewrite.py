@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
+from hfusion_py.analysis.control import blocks_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.dialect import arith, linalg, tensor
@@ -44,12 +45,7 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
 
 def blocks_in(module: ModuleOp) -> list[Block]:
     """The bodies of functions and of control flow, each before those inside it."""
-    blocks = [func.body.block for func in functions_of(module)]
-    for block in blocks:
-        for op in block.ops:
-            if op.regions and op.dialect_name() == "scf":
-                blocks += [inner for region in op.regions for inner in region.blocks]
-    return blocks
+    return [block for func in functions_of(module) for block in blocks_under(func.body.block)]
 
 
 def constant_index(value: SSAValue) -> int | None:

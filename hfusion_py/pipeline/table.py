@@ -13,6 +13,7 @@ from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.fuse import FusePass
 from hfusion_py.passes.legalize import DecomposePass, LegalizePass, SelectPass
+from hfusion_py.passes.memory import AccessesPass
 from hfusion_py.passes.modules import set_target
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
 from hfusion_py.passes.tile import BuffersPass, TilePass
@@ -37,6 +38,7 @@ class SetTargetPass(Pass):
 
 
 PIPELINE: tuple[type[Pass], ...] = (
+    AccessesPass,
     ConvertPass,
     SimplifyPass,
     ToVecPass,

@@ -35,9 +35,9 @@ from hfusion_py.numerics.casts import cast, scalar
 from hfusion_py.numerics.elements import I64, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import evaluate
-from hfusion_py.reference import indexing, memory, moving, shapes
+from hfusion_py.reference import accesses, control, indexing, memory, moving, shapes
 from hfusion_py.reference.contractions import run_contraction
-from hfusion_py.reference.frame import Frame, Handler
+from hfusion_py.reference.frame import Frame, Handler, Held
 from hfusion_py.reference.loops import run_nest
 
 _EMITTER = ArrayEmitter()
@@ -100,7 +100,7 @@ def _copy(
 
 
 def _dim(op: shaped.SizeOp, frame: Frame) -> list[Array]:
-    shape, axis = frame[op.source].shape, frame[op.index]
+    shape, axis = frame.held(op.source).shape, frame[op.index]
     if (outside := axis[(axis < 0) | (axis >= len(shape))]).size:
         raise HFusionError(f"{shapes.show(shape)} has no dimension {outside[0]}")
     return [np.asarray(np.array(shape, np.int64)[axis])]
@@ -133,7 +133,8 @@ def _reshape(op: tensor.ReshapeOp, frame: Frame) -> list[Array]:
 
 
 def _window(op: shaped.WindowOp, array: Array, frame: Frame) -> Array:
-    return shapes.window(array, *map(frame.ints, (op.offsets, op.sizes, op.strides)))
+    offsets, strides = frame.ints(op.offsets), frame.ints(op.strides)
+    return shapes.window(array, offsets, frame.window_sizes(op), strides)
 
 
 def _extract_slice(op: tensor.ExtractSliceOp, frame: Frame) -> list[Array]:
@@ -148,11 +149,11 @@ def _insert_slice(op: tensor.InsertSliceOp, frame: Frame) -> list[Array]:
     return [result]
 
 
-def _extract(op: tensor.ExtractOp | memref.LoadOp, frame: Frame) -> list[Array]:
+def _extract(op: tensor.ExtractOp, frame: Frame) -> list[Array]:
     return [shapes.gather(frame[op.source], frame.all(op.indices))]
 
 
-def _insert(op: tensor.InsertOp | memref.StoreOp, frame: Frame) -> list[Array]:
+def _insert(op: tensor.InsertOp, frame: Frame) -> list[Array]:
     result = frame[op.dest].copy()
     shapes.scatter(result, frame.all(op.indices), frame[op.scalar])
     return [result]
@@ -198,18 +199,20 @@ def _pair(op: PairOp, frame: Frame) -> list[Array]:
     return op.expand(_EMITTER, ins)
 
 
-def _to_memref(op: bufferization.ToMemrefOp, frame: Frame) -> list[Array]:
+def _to_memref(op: bufferization.ToMemrefOp, frame: Frame) -> list[Held]:
     same = aliased_memref(op)
-    return [frame[same] if same else np.array(frame[op.source], order="C")]
+    return [frame.held(same) if same else np.array(frame[op.source], order="C")]
 
 
-def _call(op: CallOp, frame: Frame) -> Sequence[Array]:
+def _call(op: CallOp, frame: Frame) -> Sequence[Held]:
     block = frame.run.functions[callee_name(op)].body.block
-    arguments = zip(block.args, frame.all(op.arguments), strict=True)
+    arguments = zip(block.args, map(frame.held, op.arguments), strict=True)
     return Frame(frame.run, dict(arguments), observe=frame.observe).run_block(block)
 
 
 HANDLERS: dict[type[Operation], Handler] = {
+    **control.HANDLERS,
+    **accesses.HANDLERS,
     ElementwiseOp: _elementwise,
     AssertOp: memory.check,
     AtomicOp: memory.atomic,
@@ -245,8 +248,6 @@ HANDLERS: dict[type[Operation], Handler] = {
     memref.CopyOp: _copy,
     memref.DeallocOp: lambda op, frame: [],
     memref.DimOp: _dim,
-    memref.LoadOp: _extract,
-    memref.StoreOp: _insert,
     moves.DeinterleaveOp: moving.deinterleave,
     moves.FlipOp: moving.flip,
     moves.GatherMaskOp: moving.gather_mask,

@@ -9,7 +9,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
-from hfusion_py.reference.frame import Frame, Observer, Run
+from hfusion_py.reference.frame import Frame, Held, Observer, Run, as_array
 from hfusion_py.reference.handlers import HANDLERS
 
 
@@ -31,11 +31,11 @@ def run_op(op: Operation, value_of: Callable[[SSAValue], Array]) -> list[Array]:
     return _owned(op, op.result_types, Frame(Run(op, HANDLERS), {}, value_of).execute(op))
 
 
-def _owned(op: Operation, types: Sequence[Attribute], arrays: Sequence[Array]) -> list[Array]:
+def _owned(op: Operation, types: Sequence[Attribute], arrays: Sequence[Held]) -> list[Array]:
     """Inside, tensors share memory freely; each one that leaves is dense and its own."""
     try:
         return [
-            array if is_memref(type) else np.array(array, order="C")
+            as_array(array) if is_memref(type) else np.array(array, order="C")
             for type, array in zip(types, arrays, strict=True)
         ]
     except MemoryError as error:

@@ -62,19 +62,25 @@ def expand(array: Array, groups: Groups, shape: Sequence[int]) -> Array:
     return reshape(array, shape)
 
 
-def window(
-    array: Array, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
-) -> Array:
-    """A view of a slice of `array`. A stride may be negative or zero."""
+def require_window(
+    shape: Sequence[int], offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
+) -> None:
     require_valid(sizes)
     for axis, (offset, size, stride, extent) in enumerate(
-        zip(offsets, sizes, strides, array.shape, strict=True)
+        zip(offsets, sizes, strides, shape, strict=True)
     ):
         if size and not (0 <= offset < extent and 0 <= offset + (size - 1) * stride < extent):
             raise HFusionError(
                 f"the slice is out of bounds: offset {offset}, size {size} and stride {stride} "
-                f"in dimension {axis} of {show(array.shape)}"
+                f"in dimension {axis} of {show(shape)}"
             )
+
+
+def window(
+    array: Array, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
+) -> Array:
+    """A view of a slice of `array`. A stride may be negative or zero."""
+    require_window(array.shape, offsets, sizes, strides)
     if 0 in sizes:
         return np.empty(sizes, array.dtype)
     corner = array[tuple(slice(offset, None) for offset in offsets) or ...]

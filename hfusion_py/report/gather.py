@@ -9,6 +9,7 @@ from math import prod
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, estimate
 from hfusion_py.backends.ascendc.facts import kernel_facts
@@ -51,7 +52,11 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
     with instrumented(before_fusion):
         apply_passes(module, pipeline_for(target.name))
 
-    kernels, host, shapes = vec.kernels_of(module), list(entry.body.ops), Shapes(entry.body.block)
+    kernels, host, shapes = (
+        vec.kernels_of(module),
+        list(ops_under(entry.body.block)),
+        Shapes(entry.body.block),
+    )
     launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
     moved = {op: traffic.of_launch(op, kernel, shapes) for op, kernel in launches.items()}
     fused = _host_traffic(entry, shapes) + traffic.total(chain(*moved.values()))
@@ -80,7 +85,7 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
 
 
 def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
-    return traffic.total(traffic.of_op(op, shapes) for op in entry.body.ops)
+    return traffic.total(traffic.of_op(op, shapes) for op in ops_under(entry.body.block))
 
 
 def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -> KernelReport:

@@ -64,7 +64,7 @@ class Parameter:
         """`given` as an array of the element's own dtype, sharing its memory where it is one."""
         if self.is_scalar and isinstance(given, int | float | np.generic):
             return self._number(given)
-        array = self._array(given)
+        array = self.as_array(given)
         dtype = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
         if dtype != self.element.dtype:
             if not (dtype == self.element.unsigned_dtype and self.element.dtype.kind == "i"):
@@ -109,7 +109,7 @@ class Parameter:
     def error(self, problem: str, hint: str | None = None) -> HFusionError:
         return HFusionError(f"{self.label} {problem}", hint=hint)
 
-    def _array(self, given: object) -> Array:
+    def as_array(self, given: object) -> Array:
         if hasattr(given, "mask") and isinstance(given, np.ndarray):
             raise self.error("is a masked array, and the mask would be ignored", "pass .filled()")
         if isinstance(given, np.ndarray) or (isinstance(given, np.generic) and not self.is_memref):

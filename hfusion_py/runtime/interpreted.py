@@ -1,57 +1,60 @@
 """The reference interpreter as an executable."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 
-from hfusion_py.analysis.meaning import aliased_memref
-from hfusion_py.analysis.support import check_runnable
-from hfusion_py.dialect import bufferization
-from hfusion_py.dialect.debugging import DebuggingOp
-from hfusion_py.dialect.func import FuncOp, ReturnOp
-from hfusion_py.dialect.interfaces import TensorOp
+from hfusion_py.analysis.control import written_roots
+from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
-from hfusion_py.reference import run_function
+from hfusion_py.reference.frame import Frame, Handler, Held, Run, as_array
+from hfusion_py.reference.handlers import HANDLERS
+from hfusion_py.runtime.grid import Grid
 from hfusion_py.runtime.program import check_out_shapes
 
 
 class InterpretedFunction:
-    def __init__(self, function: FuncOp) -> None:
-        check_runnable(function)
-        self._function = function
-        self._memref_results = [isinstance(t, MemRefType) for t in function.function_type.outputs]
-        self.written = [
-            argument.index
-            for argument in function.args
-            if isinstance(argument.type, MemRefType)
-            and any(_may_write(use.operation, use.index) for use in argument.uses)
-        ]
+    def __init__(
+        self, function: FuncOp, handlers: Mapping[type[Operation], Handler] = HANDLERS
+    ) -> None:
+        self.function, self.handlers = function, handlers
+        roots = written_roots(function.body.block)
+        self.written = [argument.index for argument in function.args if argument in roots]
+
+    def execute(self, args: Sequence[Held]) -> Sequence[Held]:
+        return Frame(Run(self.function, self.handlers), {}).enter(self.function.body.block, args)
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        # Memrefs change only once the whole function has run, so that a refusal loses nothing.
-        working = [array.copy() if n in self.written else array for n, array in enumerate(args)]
-        results = run_function(self._function, working)
-        if outs is not None:
-            check_out_shapes(outs, [result.shape for result in results])
-        passed = {id(copy): array for copy, array in zip(working, args, strict=True)}
-        results = [
-            passed[id(result)]
-            if is_buffer and id(result) in passed
-            else np.array(result, order="C")
-            for result, is_buffer in zip(results, self._memref_results, strict=True)
-        ]
-        for number in self.written:
-            args[number][...] = working[number]
+        saved = [(args[number], args[number].copy()) for number in self.written]
+        try:
+            pairs = zip(self.execute(args), self.function.function_type.outputs, strict=True)
+            results = [
+                array
+                if is_memref(type) and any(array is argument for argument in args)
+                else np.array(array, order="C")
+                for array, type in ((as_array(held), type) for held, type in pairs)
+            ]
+            if outs is not None:
+                check_out_shapes(outs, [result.shape for result in results])
+        except BaseException:
+            for array, before in saved:  # A refusal loses nothing.
+                array[...] = before
+            raise
         return results
 
+    def launch(self, args: Sequence[Held], grid: Grid) -> None:
+        """Takes all arguments but those of the grid, and runs the programs in rising order."""
+        frame = Frame(Run(self.function, self.handlers), {})
+        for id in program_ids(grid):
+            frame.enter(self.function.body.block, with_grid(args, grid, id))
 
-def _may_write(op: Operation, operand: int) -> bool:
-    """Also through another name that the op gives the memref."""
-    if isinstance(op, bufferization.ToTensorOp):
-        return any(aliased_memref(use.operation) for use in op.result.uses)
-    if isinstance(op, TensorOp) and not any(map(is_memref, op.result_types)):
-        return op.operands[operand] in op.destinations
-    return not isinstance(op, ReturnOp | DebuggingOp)
+
+def with_grid(args: Sequence[Held], grid: Grid, id: Sequence[int]) -> list[Held]:
+    return [*args, *(np.array(number, np.int32) for number in (*grid, *id))]
+
+
+def program_ids(grid: Grid) -> Iterator[Grid]:
+    """In the order of Triton's own interpreter."""
+    return ((x, y, z) for x in range(grid[0]) for y in range(grid[1]) for z in range(grid[2]))

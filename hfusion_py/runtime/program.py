@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.copies import Copy
+from hfusion_py.runtime.grid import Launcher, checked_grid, own_arguments
 
 _OVERLAP_EFFORT = 10_000
 
@@ -64,6 +66,7 @@ class Program:
         recipe: Callable[[], tuple[Callable[..., Program], tuple[Any, ...]]] | None = None,
     ) -> None:
         self._name, self.backend = function.sym_name.data, backend
+        self._function = function
         self._inputs, self._results = parameters_of(function)
         self._executable, self._copy, self._recipe = executable, copy, recipe
         self._usual = [(p.element.dtype, p.shape) for p in self._inputs]
@@ -77,6 +80,17 @@ class Program:
     def __reduce__(self) -> tuple[Callable[..., Program], tuple[Any, ...]]:
         assert self._recipe is not None
         return self._recipe()
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        """Launches a Triton kernel, given its own arguments: `program[grid](*args)`."""
+        return partial(self._launcher, checked_grid(grid))
+
+    @cached_property
+    def _launcher(self) -> Launcher:
+        own_arguments(self._function)
+        if (launch := getattr(self._executable, "launch", None)) is None:
+            raise HFusionError(f"a grid runs only on the cpu target, and not on {self.backend}")
+        return Launcher(self._function, self._executable.written, launch)
 
     def __call__(self, *args: Any, out: Any = None) -> Any:
         """No result gives None, one an array, and several a tuple; `out` is given likewise."""

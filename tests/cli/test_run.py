@@ -215,7 +215,7 @@ def test_an_op_that_does_not_run_is_named(shell):
       }
       return
     }"""
-    assert "2:7: error: scf.for is not supported" in shell("hfusion run -", text, status=1).err
+    assert "2:7: error: scf.for is not supported" in shell("hfusion emit -", text, status=1).err
 
 
 def test_a_formula_goes_wherever_a_file_does(shell):

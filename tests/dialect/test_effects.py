@@ -41,12 +41,7 @@ def test_a_loop_has_the_effects_of_its_body():
     assert "memref.store" in simplified and "memref.load" not in simplified
 
 
-def test_the_reference_runs_a_loop_that_only_stores(monkeypatch):
-    def once(op, frame):
-        block = op.body.block
-        return frame.inner({block.args[0]: frame[op.lower]}).run_block(block)
-
-    monkeypatch.setitem(HANDLERS, scf.ForOp, once)
+def test_the_reference_runs_a_loop_that_only_stores():
     memory = np.zeros(4, np.float32)
     run_function(hf.parse(LOOPS).ops.first, [memory, np.array(7, np.float32)])
     assert memory.tolist() == [7, 0, 0, 0]
@@ -54,5 +49,5 @@ def test_the_reference_runs_a_loop_that_only_stores(monkeypatch):
 
 def test_the_reference_has_a_handler_for_every_supported_op():
     for op in (op for name in DIALECTS for op in load_dialect(name).operations):
-        if is_supported(op) and not op.name.endswith(("yield", "return")):
+        if is_supported(op) and not op.name.endswith(("yield", "return", "condition")):
             assert HANDLERS.keys() & set(op.__mro__), op.name

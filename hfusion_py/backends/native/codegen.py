@@ -40,7 +40,10 @@ _BLOCK = 64
 
 
 def write_kernel(stages: Stages, variant: Variant, cpu: Cpu) -> Module:
-    frame = CallFrame(Module(cpu), stages, variant)
+    return write_tasks(CallFrame(Module(cpu), stages, variant), stages, variant)
+
+
+def write_tasks(frame: CallFrame, stages: Stages, variant: Variant) -> Module:
     frame.take_tasks(_Writer(frame, stages, variant).task)
     return frame.code.module
 

@@ -57,13 +57,9 @@ class CallFrame:
 
     def __init__(self, module: Module, stages: Stages, variant: Variant) -> None:
         self.code = code = Function(module, ENTRY, [*[POINTER] * 3, *[INDEX] * 3])
-        self._stages, self._variant = stages, variant
         arrays, self._unread, workspace, self._thread, *self._tasks = code.arguments
         self._workspace = workspace.offset(_ARRAY_DATA).load(POINTER)
-        self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
-        self._extents, self._counts = self._read(len(stages.sizes)), self._read(len(stages.sizes))
-        self._indices = self._read(len(stages.kernel.index_args))
-        self._copy_bytes = self._read(len(stages.kernel.data_args) * variant.has_copies)
+        self._read_plan(stages, variant)
         if stages.checks:
             item = arrays.offset(_TUPLE_ITEMS + 8 * len(stages.kernel.data_args)).load(POINTER)
             self._faults = item.offset(_ARRAY_DATA).load(POINTER)
@@ -76,6 +72,13 @@ class CallFrame:
             if isinstance(argument.type, vec.TileType):
                 type = casts.held_as(argument.type.element, variant.lanes)
                 self.scalars[argument] = memory.load(data, type, code.index(0), None)
+
+    def _read_plan(self, stages: Stages, variant: Variant) -> None:
+        self._stages, self._variant = stages, variant
+        self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
+        self._extents, self._counts = self._read(len(stages.sizes)), self._read(len(stages.sizes))
+        self._indices = self._read(len(stages.kernel.index_args))
+        self._copy_bytes = self._read(len(stages.kernel.data_args) * variant.has_copies)
 
     def _read(self, count: int) -> list[Value]:
         words = [self._unread.offset(number, 8).load(INDEX) for number in range(count)]

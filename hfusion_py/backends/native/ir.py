@@ -296,6 +296,11 @@ class Function:
             for a, b in zip(first, second, strict=True)
         ]
 
+    def return_unless(self, condition: Value) -> None:
+        stay, leave = self._labels("stay", "leave")
+        self._enter(leave, f"br {condition}, label %{stay}, label %{leave}, !prof !0")
+        self._enter(stay, "ret void")
+
     def end_block(self) -> None:
         """Starts a block that LLVM cannot join to this one. Long blocks compile slowly."""
         always = self._hidden(self.index(0)).equals(0)

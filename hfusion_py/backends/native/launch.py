@@ -74,6 +74,17 @@ def _run_on_copies(run: Run, private: Sequence[Private], chunks: int, *arrays: A
         combine_copies(one, copies[one.argument], arrays[one.argument])
 
 
+def stage_runs(stages: Stages, chosen: Schedule, threads: int) -> list[tuple[int, int, int]]:
+    """For each run of the kernel: its stage, its threads, and how many tasks a tile is."""
+    if not chosen.variant.is_split:
+        return [(0, threads, 1)]
+    return [
+        (number, threads, chosen.pieces) if stage.sweep else (number, 1, 1)
+        for number, stage in enumerate(stages.all)
+        if stage.ops or number
+    ]
+
+
 class _Launch:
     def __init__(
         self,
@@ -84,16 +95,9 @@ class _Launch:
         threads: int,
     ) -> None:
         self._code, self._entry = code, pool.TASKS(code.address)
-        runs = [(0, threads, 1)]
-        if chosen.variant.is_split:
-            runs = [
-                (number, threads, chosen.pieces) if stage.sweep else (number, 1, 1)
-                for number, stage in enumerate(stages.all)
-                if stage.ops or number
-            ]
         self._plans = [
             (frame.plan(chosen, indices, threads, stage, shares), workers, chosen.tiles * shares)
-            for stage, workers, shares in runs
+            for stage, workers, shares in stage_runs(stages, chosen, threads)
         ]
         self._workspace_bytes = frame.workspace_bytes(chosen, threads)
         needs_none = not (chosen.region_bytes or chosen.block.views)

@@ -21,8 +21,16 @@ from hfusion_py.lowering.to_vec.kernel import lower_kernel
 _MAY_TAKE_MEMREFS = (bufferization.ToTensorOp, memref.DimOp)
 
 
-def lower_function(block: Block, plan: Plan, new_name: Callable[[], str]) -> list[vec.KernelOp]:
-    """Rewrites `block` in place, and gives the kernels that it now launches."""
+def lower_function(
+    block: Block, plan: Plan, new_name: Callable[[], str], *, on_memrefs: bool = False
+) -> list[vec.KernelOp]:
+    """Rewrites `block` in place, and gives the kernels that it now launches.
+
+    Only if `on_memrefs` may the ops that stay on the host work on memrefs.
+    """
+    for unit in plan.units:
+        if isinstance(unit, HostOp) and not on_memrefs:
+            _refuse_memref_op(unit.op)
     return _HostLowering(block, plan, new_name).run()
 
 
@@ -53,9 +61,6 @@ class _HostLowering(SizeBuilder):
         units = [
             u for u in self.plan.units if not (isinstance(u, HostOp) and u.op in self.plan.aliases)
         ]
-        for unit in units:
-            if isinstance(unit, HostOp):
-                _refuse_memref_op(unit.op)
         first = next((n for n, unit in enumerate(units) if isinstance(unit, Kernel)), len(units))
         copies = self.place_memref_writes(units[first:])
 

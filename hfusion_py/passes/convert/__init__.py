@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from hfusion_py.analysis.control import FORMED
 from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
@@ -37,7 +38,7 @@ class ConvertPass(Pass):
         # Before any callee is converted: its argument may turn out to be unwritten, or an alias.
         calls.inline()
         for func in calls.live():
-            if has_memref_ops(func) and checker.accepts(func):
+            if FORMED not in func.attributes and has_memref_ops(func) and checker.accepts(func):
                 to_tensors(func)
             convert_ops(func.body.block, checker, functions)
         calls.drop_unused()

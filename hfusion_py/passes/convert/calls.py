@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.control import inner_blocks
 from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect.effects import callee_name, erase
 from hfusion_py.dialect.func import CallOp, FuncOp
@@ -51,6 +52,8 @@ class CallGraph:
         while op is not None:
             callee, previous = self._callee(op), op.prev_op
             if callee is None:
+                for inner_block in inner_blocks(op):
+                    self._inline_into(inner_block)
                 op = op.next_op
                 continue
             body = callee.body.block

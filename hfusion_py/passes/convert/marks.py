@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.control import blocks_under, ops_under
 from hfusion_py.analysis.meaning import marked_rule
 from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect import hfusion
@@ -21,7 +22,7 @@ from hfusion_py.passes.rewrite import Rewriter, rewrite
 
 
 def fold_marks(func: FuncOp, checker: Checker) -> None:
-    marks = [op for op in func.body.block.ops if type(op) is MarkOp]
+    marks = [op for op in ops_under(func.body.block) if type(op) is MarkOp]
     if not marks:
         return
     on_memrefs = checker.accepts(func)
@@ -37,7 +38,8 @@ def fold_marks(func: FuncOp, checker: Checker) -> None:
             source, rule = _with_one_sign(source, op.element, rule, builder)
         return builder.insert(hfusion.CastOp(source, init, rule)).results
 
-    rewrite(func.body.block, fold)
+    for block in blocks_under(func.body.block):
+        rewrite(block, fold)
     for mark in marks:
         if on_memrefs or not is_memref(mark.source.type):
             erase(mark)

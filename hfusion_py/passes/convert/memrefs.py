@@ -70,6 +70,18 @@ def _without_to_memref(op: Operation, builder: Rewriter) -> Sequence[SSAValue] |
     return None
 
 
+def on_tensors(op: Operation, operands: Sequence[SSAValue]) -> Operation:
+    """The same op, with a result for each destination. It takes the regions of `op`."""
+    return op.create(
+        operands=operands,
+        result_types=op.result_types
+        or [value.type for value in operands[len(operands) - len(destinations(op)) :]],
+        properties=op.properties,
+        attributes=op.attributes,
+        regions=[op.detach_region(region) for region in op.regions],
+    )
+
+
 class _Contents:
     """Follows the tensor that each memref holds."""
 
@@ -125,13 +137,7 @@ class _Contents:
                 return tensor.InsertOp(operands[0], operands[1], operands[2:])
             case memref.CopyOp() | MaterializeInDestinationOp():
                 return hfusion.LoadOp(*operands)
-        return op.create(
-            operands=operands,
-            result_types=op.result_types or [self._held[out].type for out in destinations(op)],
-            properties=op.properties,
-            attributes=op.attributes,
-            regions=[op.detach_region(region) for region in op.regions],
-        )
+        return on_tensors(op, operands)
 
     def _write_back(self, builder: Rewriter) -> None:
         for buffer, contents in self._held.items():

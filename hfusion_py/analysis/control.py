@@ -1,0 +1,113 @@
+"""Which functions have control flow or views of memory, and what a Triton kernel looks like."""
+
+from collections.abc import Iterator
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis.meaning import aliased_memref
+from hfusion_py.dialect import memref, tile
+from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.debugging import DebuggingOp
+from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect.interfaces import TensorOp
+from hfusion_py.dialect.types import is_memref
+
+GRID_ARGUMENTS = 6
+"""A kernel's last arguments: the size of the grid along x, y and z, and then the program's id."""
+
+FORMED = "tile.formed"
+"""The attribute of a function that `hfusion-form-accesses` has rewritten."""
+
+MEMORY_VIEWS = (
+    *(memref.CastOp, memref.MemorySpaceCastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
+    *(memref.ReinterpretCastOp, memref.SubviewOp),
+)
+_IMPERATIVE_OPS = (*MEMORY_VIEWS, memref.AddressOp)
+_IMPERATIVE_DIALECTS = ("scf", "tile", "gpu", "llvm")
+
+
+def is_imperative_op(op_class: type[Operation]) -> bool:
+    """Whether only a CPU runs the op, since no data flow of whole tensors can say what it does."""
+    return op_class.dialect_name() in _IMPERATIVE_DIALECTS or issubclass(op_class, _IMPERATIVE_OPS)
+
+
+def is_kernel(op: Operation) -> bool:
+    """Whether the op is a Triton kernel, or stands in one."""
+    while not isinstance(op, FuncOp) and (parent := op.parent_op()):
+        op = parent
+    return "global_kernel" in op.attributes
+
+
+def is_pointer(value: SSAValue) -> bool:
+    """Whether it is a kernel's argument, whose buffer may start before the address that it has."""
+    function = value.owner.parent_op() if isinstance(value.owner, Block) else None
+    return isinstance(function, FuncOp) and is_kernel(function)
+
+
+def is_imperative(function: FuncOp) -> bool:
+    classes = {type(op) for op in function.body.block.ops}
+    return is_kernel(function) or any(map(is_imperative_op, classes))
+
+
+def inner_blocks(op: Operation) -> list[Block]:
+    """Those of control flow, and not the scalar bodies of other ops."""
+    if not op.regions or op.dialect_name() != "scf":
+        return []
+    return [block for region in op.regions for block in region.blocks]
+
+
+def blocks_under(block: Block) -> list[Block]:
+    """`block` and those of the control flow in it, each before those inside it."""
+    blocks = [block]
+    for found in blocks:
+        blocks += [inner for op in found.ops for inner in inner_blocks(op)]
+    return blocks
+
+
+def ops_under(block: Block) -> Iterator[Operation]:
+    return (op for inner in blocks_under(block) for op in inner.ops)
+
+
+def root_of(memory: SSAValue) -> SSAValue:
+    """What a memref is a view of, as far as view ops tell."""
+    while isinstance(op := memory.owner, Operation):
+        if (
+            source := op.operands[0] if isinstance(op, MEMORY_VIEWS) else aliased_memref(op)
+        ) is None:
+            break
+        memory = source
+    return memory
+
+
+def roots_of(memory: SSAValue) -> set[SSAValue]:
+    """Every argument and allocation that a memref may be a view of."""
+    roots, seen = set[SSAValue](), set[SSAValue]()
+    pending = [memory]
+    while pending:
+        if (value := root_of(pending.pop())) in seen:
+            continue
+        seen.add(value)
+        owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+        if owner is None or isinstance(owner, FuncOp):
+            roots.add(value)
+        elif sources := [v for op in owner.walk() for v in op.operands if is_memref(v.type)]:
+            pending += sources
+        else:
+            roots.add(value)
+    return roots
+
+
+def written_operands(op: Operation) -> list[SSAValue]:
+    """The memrefs that the op itself may write."""
+    if isinstance(op, _READING) or op.dialect_name() == "scf":
+        return []
+    values = op.destinations if isinstance(op, TensorOp) else op.operands
+    return [value for value in values if is_memref(value.type)]
+
+
+def written_roots(block: Block) -> set[SSAValue]:
+    written = (value for op in ops_under(block) for value in written_operands(op))
+    return set().union(*map(roots_of, written))
+
+
+_READING = (tile.LoadOp, ReturnOp, DebuggingOp, MarkOp)

@@ -1,0 +1,110 @@
+"""A kernel as a function of plain pointers, which does all its tasks on the caller's thread."""
+
+from array import array
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+
+from hfusion_py.analysis.sizes import TYPICAL_SIZE
+from hfusion_py.backends.native import frame
+from hfusion_py.backends.native.codegen import write_tasks
+from hfusion_py.backends.native.host.values import Held, Strided, every
+from hfusion_py.backends.native.host.workspace import Workspace
+from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Function, Value
+from hfusion_py.backends.native.launch import stage_runs
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.errors import HFusionError
+from hfusion_py.lowering.cpu.schedule import Block, Schedule, is_short, schedule
+from hfusion_py.lowering.cpu.streams import Stages
+from hfusion_py.runtime.launches import check_views
+
+
+class CalledKernel:
+    """Scheduled for its static sizes. One that reduces nothing may have dynamic sizes too."""
+
+    def __init__(
+        self, variants: Sequence[vec.KernelOp], indices: Sequence[Value], bits: int
+    ) -> None:
+        numbers = [TYPICAL_SIZE if index.known is None else int(index.known) for index in indices]
+        self.is_static = all(isinstance(size, int) for size in variants[0].sizes)
+        self._stages = stages = Stages(variants[0 if is_short(variants[0], numbers) else -1])
+        self._schedule = chosen = schedule(stages, numbers, bits)
+        if not self.is_static:
+            is_narrow = chosen.variant.is_narrow and isinstance(stages.sizes[-1], int)
+            variant = chosen.variant._replace(is_narrow=is_narrow, transposes=False)
+            self._schedule = chosen._replace(
+                variant=variant, counts=[1] * len(chosen.counts), tiles=1, block=Block()
+            )
+        self.work = prod(chosen.sizes) * stages.cost
+        self.is_possible = not (stages.checks or chosen.private) and (
+            self.is_static or not stages.reduced
+        )
+
+    def stays_inside(self, indices: Sequence[Value], data: Sequence[Held], code: Function) -> Value:
+        kernel = self._stages.kernel
+        lengths = [held.length if isinstance(held, Strided) else code.index(1) for held in data]
+        known = [int(value.known) for value in (*indices, *lengths) if value.known is not None]
+        if len(known) == len(indices) + len(lengths):
+            try:
+                check_views(kernel, known[: len(indices)], known[len(indices) :])
+            except HFusionError:
+                return code.constant(BIT, 0)
+            return code.constant(BIT, 1)
+
+        def wide(index: vec.Index) -> Value:
+            """So that no product wraps."""
+            given = (
+                code.index(index)
+                if isinstance(index, int)
+                else indices[resolve(index, range(len(indices)))]
+            )
+            return given.resize(192)
+
+        length_of = dict(zip(kernel.data_args, lengths, strict=True))
+        tests = [wide(size) >= 0 for size in kernel.sizes if not isinstance(size, int)]
+        walks = every(code, [wide(size) > 0 for size in kernel.sizes if not isinstance(size, int)])
+        for op in self._stages.views:
+            if isinstance(op, vec.MemoryOp):
+                steps = [*zip(kernel.sizes, op.view.strides, strict=True)]
+                steps += [(lookup.extent, lookup.stride) for lookup in op.lookups]
+                spans = [(wide(n) - 1) * wide(stride) for n, stride in steps if stride != 0]
+                for extreme in ("smin", "smax"):
+                    parts = (span.intrinsic(extreme, 0) for span in spans)
+                    end = reduce(lambda a, b: a + b, parts, wide(op.view.offset))
+                    tests.append(end.below(length_of[op.buffer].resize(192)))
+        return every(code, [*tests, walks])
+
+    def call(self, indices: Sequence[Value], data: Sequence[Held], workspace: Workspace) -> None:
+        stages, chosen = self._stages, self._schedule
+        scratch = workspace.slot(frame.workspace_bytes(chosen, 1))
+        passed = [*indices, *(held[0] for held in data)]
+        code, types = scratch.code, [POINTER, INDEX, INDEX, *(value.type for value in passed)]
+        function = Function(code.module, f"kernel{len(code.module.functions)}", types)
+        write_tasks(_Frame(function, stages, chosen), stages, chosen.variant)
+        for stage, _, shares in stage_runs(stages, chosen, 1):
+            code.call_void(function.name, scratch, code.index(stage), code.index(shares), *passed)
+
+
+class _Frame(frame.CallFrame):
+    """What a launch reads from its plan is a constant here, or an argument."""
+
+    def __init__(self, code: Function, stages: Stages, chosen: Schedule) -> None:
+        self.code, self._thread, count = code, code.index(0), len(stages.kernel.index_args)
+        self._workspace, stage, shares, *passed = code.arguments
+        self._words = iter(array("q", frame.plan(chosen, [0] * count, 1, 0, 1)))
+        self._read_plan(stages, chosen.variant)
+        self._indices, self._tasks = passed[:count], [code.index(0), code.index(chosen.tiles)]
+        if chosen.variant.is_split:
+            self._fields |= {"stage": stage, "shares": shares}
+            self._tasks[1] = shares * chosen.tiles
+        data = dict(zip(stages.kernel.data_args, passed[count:], strict=True))
+        self.buffers = {name: value for name, value in data.items() if value.type == POINTER}
+        lanes = chosen.variant.lanes
+        self.scalars = {name: v.splat(lanes) for name, v in data.items() if v.type != POINTER}
+
+    def _read(self, count: int) -> list[Value]:
+        return [self.code.index(next(self._words)) for _ in range(count)]
+
+    def _cut(self, axes: Sequence[int], number: Value) -> None:
+        super()._cut([axis for axis in axes if self._counts[axis].known != 1], number)

@@ -1,0 +1,180 @@
+"""`tile`: loads, stores and atomics between tensors and memory that is reached through views.
+
+An op has one *lane* for each element of its memref. With `indices` it has one for each index
+instead, which counts elements from the start of the memref's underlying buffer. A tensor may be
+larger than the lanes, which then are its leading corner; a scalar serves every lane.
+
+In a Triton kernel a lane outside its buffer reads 0 and writes nothing. Elsewhere it is an error.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import MemRefType, StringAttr, TensorType, i1, i32, i64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_result_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+
+from hfusion_py.dialect.faults import Invalid
+from hfusion_py.dialect.syntax import FormattedOp, dialect_of
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped, scalar_type, shape_of
+from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.numerics.reductions import REDUCERS
+
+EXCHANGE = "exchange"
+"""The atomic function whose result is the new value."""
+
+
+def _format(head: str, **clauses: str) -> str:
+    optional = [f"(`{word}` ${name}^ `:` type(${name}))?" for word, name in clauses.items()]
+    return " ".join([head, *optional, "attr-dict"])
+
+
+class AccessOp(FormattedOp):
+    # IRDL puts a subclass's operands first, so each declares these again.
+    memory = operand_def(MemRefType)
+    indices = opt_operand_def(TensorType)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def verify_lanes(self, *values: SSAValue | None, holding: Attribute | None = None) -> None:
+        if self.indices and scalar_type(self.indices.type) not in (i32, i64):
+            raise Invalid(f"the indices must be i32 or i64, not {self.indices.type}")
+        rank = len(shape_of((self.indices or self.memory).type))
+        element = holding or scalar_type(self.memory.type)
+        for type in (value.type for value in values if value):
+            if is_memref(type) or scalar_type(type) != element:
+                raise Invalid(f"expected {element} or a tensor of it, not {type}")
+            if is_shaped(type) and len(shape_of(type)) != rank:
+                raise Invalid(f"{type} must have rank {rank}")
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """Beyond the lanes the result is `padding`, or else undefined: we give 0.
+
+    A scalar result is that of the only lane.
+    """
+
+    name = "tile.load"
+    FORMAT: ClassVar[str] = (
+        _format("$memory `:` type($memory)", at="indices", padded="padding") + " `->` type($result)"
+    )
+    memory = operand_def(MemRefType)
+    indices = opt_operand_def(TensorType)
+    padding = opt_operand_def()
+    result = result_def()
+    traits = traits_def(MemoryReadEffect())
+
+    def __init__(
+        self,
+        memory: SSAValue,
+        type: Attribute,
+        indices: SSAValue | None = None,
+        padding: SSAValue | None = None,
+    ) -> None:
+        super().__init__(operands=[memory, indices, padding], result_types=[type])
+
+    def verify_(self) -> None:
+        self.verify_lanes(self.result, self.padding)
+        if self.padding and is_shaped(self.padding.type):
+            raise Invalid("the padding must be a scalar")
+        lanes = shape_of((self.indices or self.memory).type)
+        if not is_shaped(self.result.type) and (self.indices or set(lanes) - {1}):
+            raise Invalid("a scalar is loaded from a view of one element")
+
+
+class WriteOp(AccessOp):
+    value = operand_def()
+    memory = operand_def(MemRefType)
+    indices = opt_operand_def(TensorType)
+    mask = opt_operand_def()
+    traits = traits_def(MemoryWriteEffect())
+
+    def verify_(self) -> None:
+        self.verify_lanes(self.value)
+        self.verify_lanes(self.mask, holding=i1)
+
+
+_WRITE = "$value `:` type($value) `into` $memory `:` type($memory)"
+
+
+@irdl_op_definition
+class StoreOp(WriteOp):
+    """A lane whose mask is off touches no memory. Of lanes with one address, the last wins."""
+
+    name = "tile.store"
+    FORMAT: ClassVar[str] = _format(_WRITE, at="indices", where="mask")
+
+    def __init__(
+        self,
+        value: SSAValue,
+        memory: SSAValue,
+        indices: SSAValue | None = None,
+        mask: SSAValue | None = None,
+    ) -> None:
+        super().__init__(operands=[value, memory, indices, mask])
+
+
+@irdl_op_definition
+class AtomicOp(WriteOp):
+    """Lane by lane, and each at once: `old = f(old, value)`, if `old` equals `expected`.
+
+    With `other` it gives each lane's old value, and `other` where no lane touched memory.
+    """
+
+    name = "tile.atomic"
+    FORMAT: ClassVar[str] = (
+        _format(f"$fun {_WRITE}", at="indices", where="mask", expecting="expected", over="other")
+        + " (`->` type($result)^)?"
+    )
+    value = operand_def()
+    memory = operand_def(MemRefType)
+    indices = opt_operand_def(TensorType)
+    mask = opt_operand_def()
+    expected = opt_operand_def()
+    other = opt_operand_def(TensorType)
+    fun = prop_def(StringAttr)
+    result = opt_result_def(TensorType)
+
+    def __init__(
+        self,
+        function: str,
+        value: SSAValue,
+        memory: SSAValue,
+        indices: SSAValue | None = None,
+        mask: SSAValue | None = None,
+        expected: SSAValue | None = None,
+        other: SSAValue | None = None,
+    ) -> None:
+        types: Sequence[Attribute] = [other.type] if other else []
+        super().__init__(
+            operands=[value, memory, indices, mask, expected, other],
+            result_types=[types],
+            properties={"fun": StringAttr(function)},
+        )
+
+    @property
+    def function(self) -> str | None:
+        """None for an exchange."""
+        return None if self.fun.data == EXCHANGE else self.fun.data
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.verify_lanes(self.expected, self.other)
+        function, element = self.function, element_of(self.memory.type)
+        if function and not (function in REDUCERS and FUNCTIONS[function].accepts(element)):
+            raise Invalid(f"'{function}' does not combine {element} values")
+        if list(self.result_types) != ([self.other.type] if self.other else []):
+            raise Invalid("has a result if it has an 'over' operand, and of that type")
+
+
+Tile = dialect_of("tile", globals())

@@ -1,0 +1,171 @@
+"""Finds the one access behind each sequence that Triton's lowering writes for it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis.control import ops_under
+from hfusion_py.analysis.shapes import Shapes
+from hfusion_py.analysis.sizes import Size
+from hfusion_py.dialect import arith, memref, scf, shaped, tensor, tile
+from hfusion_py.dialect.builder import Op
+from hfusion_py.dialect.effects import erase, is_pure, is_removable
+from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, tensor_type
+from hfusion_py.passes.memory.accesses import corner_of
+from hfusion_py.passes.rewrite import replace
+
+
+def _put(op: Op, before: Operation) -> Op:
+    assert before.parent is not None
+    op.location = before.location
+    before.parent.insert_op_before(op, before)
+    return op
+
+
+def _ancestor_in(block: Block | None, op: Operation) -> Operation:
+    while op.parent is not block and (parent := op.parent_op()):
+        op = parent
+    return op
+
+
+def _between(first: Operation, last: Operation) -> Iterator[Operation]:
+    op = first.next_op
+    while op is not None and op is not last:
+        yield op
+        op = op.next_op
+
+
+def promote_allocs(body: Block) -> None:
+    """A buffer that is padded, copied into and then only read is a masked load."""
+    shapes = Shapes()
+    for op in [op for op in ops_under(body) if isinstance(op, memref.AllocOp)]:
+        if op.parent is not None and None not in shape_of(op.result.type):
+            _promote(op, shapes)
+
+
+def _promote(alloc: memref.AllocOp, shapes: Shapes) -> None:
+    buffer, block = alloc.result, alloc.parent
+    type = tensor_type(shape_of(buffer.type), scalar_type(buffer.type))
+    users = [use.operation for use in buffer.uses]
+    corners = [op for op in users if op.results and corner_of(op.results[0]) is buffer]
+    loads = [op for op in users if isinstance(op, tile.LoadOp) and op.result.type == type]
+    fills = [op for op in users if _is_padding(op, block)]
+    others = [op for op in users if op not in (*corners, *loads, *fills)]
+    others += [use.operation for op in corners for use in op.results[0].uses]
+    if len(others) != 1 or len(fills) > 1 or any(op.indices for op in loads):
+        return
+    (copy,) = others
+    if not (
+        isinstance(copy, memref.CopyOp)
+        and copy.parent is block
+        and buffer in (copy.dest, corner_of(copy.dest))
+        and shapes.shape(copy.source) == shapes.shape(copy.dest)
+    ):
+        return
+    earlier = set(_between(alloc, copy))
+    pads = [_ancestor_in(block, op) for op in fills]
+    if not earlier.issuperset(pads) or any(_ancestor_in(block, op) in earlier for op in loads):
+        return
+    padding = fills[0].operands[0] if fills else None
+    load = _put(tile.LoadOp(copy.source, type, padding=padding), copy)
+    for op in loads:
+        replace(op, load.results)
+    for write in (copy, *pads):
+        erase(write)
+
+
+def _is_padding(op: Operation, block: Block | None) -> bool:
+    """Triton fills the buffer only if the copy will leave some of it."""
+    if not isinstance(op, tile.StoreOp) or is_shaped(op.value.type) or op.mask or op.indices:
+        return False
+    guard = op.parent_op()
+    return op.parent is block or (
+        isinstance(guard, scf.IfOp)
+        and guard.parent is block
+        and "hivm.unlikely_condition" in guard.attributes
+        and not guard.else_region.blocks
+        and len(guard.then_region.ops) == 2
+    )
+
+
+def join_atomics(body: Block) -> None:
+    """Triton reads an atomic's old value just before it, and another thread may come between."""
+    for atomic in [op for op in ops_under(body) if isinstance(op, tile.AtomicOp)]:
+        load = atomic.prev_op
+        while load is not None and is_pure(load):
+            load = load.prev_op
+        if not isinstance(load, tile.LoadOp) or load.indices or atomic.indices or atomic.other:
+            continue
+        users = {_ancestor_in(atomic.parent, use.operation) for use in load.result.uses}
+        if (
+            load.memory in (atomic.memory, corner_of(atomic.memory))
+            and shape_of(load.memory.type) == shape_of(load.result.type) != ()
+            and None not in shape_of(load.result.type)
+            and users.isdisjoint((*_between(load, atomic), atomic))
+        ):
+            operands = atomic.value, atomic.memory, None, atomic.mask, atomic.expected, load.result
+            joined = _put(tile.AtomicOp(atomic.fun.data, *operands), atomic)
+            erase(atomic)
+            load.result.replace_uses_with_if(joined.results[0], lambda u: u.operation is not joined)  # noqa: B023
+
+
+class _Place(NamedTuple):
+    base: SSAValue
+    offset: Size
+    sizes: tuple[Size, ...]
+    strides: tuple[Size, ...]
+
+    def sliced(self, op: shaped.WindowOp, shapes: Shapes) -> "_Place":
+        steps = [
+            shapes.index(n) * stride for n, stride in zip(op.strides, self.strides, strict=True)
+        ]
+        starts = [
+            shapes.index(n) * stride for n, stride in zip(op.offsets, self.strides, strict=True)
+        ]
+        sizes = tuple(map(shapes.index, op.sizes))
+        return _Place(self.base, sum(starts, self.offset), sizes, tuple(steps))
+
+
+def _place_of(memory: SSAValue, shapes: Shapes) -> _Place | None:
+    op = memory.owner
+    if isinstance(op, memref.ReinterpretCastOp):
+        sizes, strides = (tuple(map(shapes.index, entries)) for entries in (op.sizes, op.strides))
+        return _Place(op.source, shapes.index(op.offsets[0]), sizes, strides)
+    if isinstance(op, memref.SubviewOp) and not op.dropped_dims:
+        whole = _place_of(op.source, shapes)
+        return whole and whole.sliced(op, shapes)
+    return None
+
+
+def mask_stores(body: Block) -> None:
+    """A store of `select(mask, new, what is there)` would undo what other programs store."""
+    shapes = Shapes()
+    for store in [op for op in ops_under(body) if isinstance(op, tile.StoreOp) and not op.mask]:
+        choice = store.value.owner
+        if isinstance(choice, arith.SelectOp):
+            mask, new, old = choice.operands
+            if _is_in_memory(old, store, shapes):
+                _put(tile.StoreOp(new, store.memory, store.indices, mask), store)
+                erase(store)
+
+
+def _is_in_memory(value: SSAValue, store: tile.StoreOp, shapes: Shapes) -> bool:
+    """Whether each lane of the store would put back what was loaded from its address."""
+    part = value.owner if isinstance(value.owner, tensor.ExtractSliceOp) else None
+    load = part.source.owner if part else value.owner
+    if not isinstance(load, tile.LoadOp) or load.parent is not store.parent:
+        return False
+    if not all(map(is_removable, _between(load, store))):
+        return False
+    if load.indices or store.indices:
+        return not part and (load.memory, load.indices) == (store.memory, store.indices)
+    place = _place_of(load.memory, shapes)
+    if place and part:  # A tile of every other element is loaded whole, and then sliced.
+        is_whole = place.sizes == shape_of(load.result.type) and not part.dropped_dims
+        place = place.sliced(part, shapes) if is_whole else None
+    stored = _place_of(store.memory, shapes)
+    if place is None or stored is None:
+        return False
+    covers = place.sizes in (stored.sizes, shape_of(value.type))
+    return covers and place._replace(sizes=stored.sizes) == stored

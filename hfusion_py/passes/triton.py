@@ -1,0 +1,237 @@
+"""Gives their meaning to the parts of a Triton kernel that upstream MLIR has none for.
+
+They are its external calls, its atomics and its arg-reductions. The reference needs this too.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.analysis.control import blocks_under, is_kernel, root_of
+from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.dialect import arith, hfusion, linalg, memref, tensor, tile
+from hfusion_py.dialect.bufferization import ToTensorOp
+from hfusion_py.dialect.build import scan_op
+from hfusion_py.dialect.effects import callee_name, functions_beside, is_removable
+from hfusion_py.dialect.elementwise import ElementwiseOp, convert, function_of
+from hfusion_py.dialect.func import CallOp
+from hfusion_py.dialect.interfaces import destinations
+from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of, tensor_type
+from hfusion_py.errors import warn_at
+from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.numerics.reductions import REDUCERS
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.modules import functions_of
+from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
+
+_ATOMIC = "GenericAtomicRMW"
+
+
+def import_triton(module: ModuleOp) -> None:
+    for function in functions_of(module):
+        for block in blocks_under(function.body.block):
+            if any(isinstance(op, _IMPORTED) for op in block.ops):
+                rewrite(block, _import)
+
+
+_IMPORTED = (CallOp, linalg.MapOp, linalg.GenericOp, linalg.ReduceOp)
+
+
+def _import(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+    match op:
+        case CallOp() if name := _external_name(op):
+            if name in _ON_TILES:
+                return _ON_TILES[name](op, builder)
+            return _elementwise(name, op, op, builder)
+        case linalg.MapOp() if op.results and len(op.body.ops) == 2:
+            call, block = op.body.block.first_op, op.body.block
+            if isinstance(call, CallOp) and tuple(call.operands) == block.args[: len(op.ins)]:
+                return _elementwise(_external_name(call), call, op, builder)
+        case linalg.GenericOp() if _ATOMIC in op.attributes and not op.results:
+            return _atomic(op, builder)
+        case linalg.ReduceOp() if "reduce_mode" in op.attributes and is_kernel(op):
+            return _arg_reduce(op, builder)
+    if op.name == "arith.mulsi_extended" and is_kernel(op):
+        message = "triton-ascend makes umulhi signed, so tl.rand and tl.randint are not Triton's"
+        warn_at(location_of(op), message)
+    return None
+
+
+# External calls
+
+
+def _external_name(call: CallOp) -> str:
+    """Less the suffix that tells overloads apart. It is empty if the callee has a body."""
+    name = callee_name(call)
+    return re.sub(r"_\d+$", "", name) if functions_beside(call)[name].is_declaration else ""
+
+
+_Formula = Callable[..., SSAValue]
+_RENAMED = {"pow": "powf", "recip": "rec", "rint": "nearbyint", "fmod": "mod", "fabs": "abs"}
+_TESTS: dict[str, _Formula] = {
+    "isnan": lambda emit, x: emit.apply("vne", x, x),
+    "isinf": lambda emit, x: emit.apply(
+        "veq", emit.apply("abs", x), emit.constant(inf, emit.element(x))
+    ),
+}
+
+
+def _formula(callee: str, call: CallOp) -> _Formula | None:
+    if not callee.startswith("__hmf_") or len(call.results) != 1 or not call.operands:
+        return None
+    stem, element = callee.removeprefix("__hmf_"), element_of(call.operands[0].type)
+    for name in (re.sub("(f|Dh|Db)$", "", stem), stem):
+        if name in _TESTS and element.is_float and len(call.operands) == 1:
+            return _TESTS[name]
+        row = FUNCTIONS.get(
+            "powf" if name == "powi" and element.is_float else _RENAMED.get(name, name)
+        )
+        if row and row.accepts(element) and row.arity == len(call.operands):
+            return partial(_applied, row.name)
+    return None
+
+
+def _applied(function: str, emit: TensorEmitter, *operands: SSAValue) -> SSAValue:
+    element = emit.element(operands[0])
+    return emit.apply(function, *(convert(emit, value, element) for value in operands))
+
+
+def _elementwise(
+    callee: str, call: CallOp, op: Operation, builder: Rewriter
+) -> list[SSAValue] | None:
+    if (formula := _formula(callee, call)) is None:
+        return None
+    (result,), ins = op.results, op.operands[: len(call.operands)]
+    emit = TensorEmitter(builder, builder.sizes(ins[0]))
+    value = convert(emit, formula(emit, *map(emit.whole, ins)), element_of(result.type))
+    return [value if is_shaped(result.type) else builder.add(tensor.ExtractOp(value, []))]
+
+
+def _settings(call: CallOp, tiles: int, count: int) -> list[int]:
+    """The constants that follow the tiles. The first is an axis, which may count from the end."""
+    found = [n for value in call.operands[tiles:] if (n := constant_index(value)) is not None]
+    rank = len(shape_of(call.operands[0].type)) if call.operands else 0
+    is_right = len(found) == count == len(call.operands) - tiles and -rank <= found[0] < rank
+    if not is_right or call.result_types != (_result_type(call, tiles),):
+        raise error_at(call, f"these are not the arguments of @{callee_name(call)}")
+    return [found[0] % rank, *found[1:]]
+
+
+def _result_type(call: CallOp, tiles: int) -> object:
+    return tensor_type(shape_of(call.operands[tiles - 1].type), scalar_type(call.operands[0].type))
+
+
+def _scan(function: str, call: CallOp, builder: Rewriter) -> list[SSAValue]:
+    axis, reverse = _settings(call, 1, 2)
+    return [builder.add(scan_op(function, call.operands[0], axis, bool(reverse)))]
+
+
+def _sort(call: CallOp, builder: Rewriter) -> list[SSAValue]:
+    axis, descending = _settings(call, 1, 2)
+    order = list(range(len(shape_of(call.operands[0].type))))
+    order[axis], order[-1] = order[-1], order[axis]
+
+    def turned(value: SSAValue) -> SSAValue:
+        if order == sorted(order):
+            return value
+        init = builder.empty([builder.sizes(value)[n] for n in order], scalar_type(value.type))
+        return builder.add(linalg.TransposeOp(value, init, order))
+
+    return [turned(builder.add(hfusion.SortOp(turned(call.operands[0]), bool(descending))))]
+
+
+def _gather(call: CallOp, builder: Rewriter) -> list[SSAValue]:
+    (axis,), (source, indices, _) = _settings(call, 2, 1), call.operands
+    init = builder.empty(builder.sizes(indices), scalar_type(source.type))
+    return [builder.add(hfusion.GatherOp(source, indices, init, axis))]
+
+
+def _flip(call: CallOp, builder: Rewriter) -> list[SSAValue]:
+    (axis,), source = _settings(call, 1, 1), call.operands[0]
+    sizes = builder.sizes(source)
+    starts = [builder.compute("sub", n, 1) if dim == axis else 0 for dim, n in enumerate(sizes)]
+    steps = [-1 if dim == axis else 1 for dim in range(len(sizes))]
+    return [builder.add(tensor.ExtractSliceOp(source, starts, sizes, steps))]
+
+
+_ON_TILES: dict[str, Callable[[CallOp, Rewriter], list[SSAValue]]] = {
+    "triton_cumprod": partial(_scan, "mul"),
+    "triton_cumsum": partial(_scan, "add"),
+    "triton_flip": _flip,
+    "triton_gather": _gather,
+    "triton_sort": _sort,
+}
+
+
+# Atomics and arg-reductions
+
+
+def _atomic(op: linalg.GenericOp, builder: Rewriter) -> Sequence[SSAValue]:
+    """Its body gives the arithmetic."""
+    block, (memory, *_), ins = op.body.block, destinations(op), list(op.ins)
+    (new,), steps = yielded_by(block), list(block.ops)[:-1]
+    function, last = None, new.owner
+    is_plain = all(map == map.identity(map.num_dims) for map in op.maps)
+    if not is_plain or ins[:1] != [memory] or len(ins) not in (2, 3):
+        pass
+    elif len(ins) == 3 and len(steps) == 2 and isinstance(last, arith.SelectOp):
+        test = steps[0]
+        is_equal = isinstance(test, ElementwiseOp) and function_of(test) == "veq"
+        if is_equal and {*test.operands} == {*block.args[:2]}:
+            swaps = tuple(last.operands) == (*test.results, block.args[2], block.args[0])
+            function = tile.EXCHANGE if swaps else None
+    elif len(ins) == 2 and new is block.args[1]:
+        function = tile.EXCHANGE
+    elif isinstance(last, ElementwiseOp) and {*last.operands} == {*block.args[:2]}:
+        function = name if (name := function_of(last)) in REDUCERS else None
+    if function is None:
+        raise error_at(op, "this is not an atomic in the form that triton-ascend gives it")
+    *expected, value = (builder.add(ToTensorOp(operand)) for operand in ins[1:])
+    builder.insert(tile.AtomicOp(function, value, memory, None, None, *expected))
+    if expected and is_kernel(op):
+        _warn_if_read_late(op, memory)
+    return ()
+
+
+def _warn_if_read_late(swap: Operation, memory: SSAValue) -> None:
+    op = swap.next_op
+    while op is not None and is_removable(op):
+        op = op.next_op
+    if isinstance(op, memref.CopyOp) and root_of(op.source) is root_of(memory):
+        message = "triton-ascend makes tl.atomic_cas give the new value, and not the old one"
+        warn_at(location_of(swap), message, "a lock that spins on it may never be taken")
+
+
+def _arg_reduce(op: linalg.ReduceOp, builder: Rewriter) -> Sequence[SSAValue] | None:
+    """It starts from its first element: Triton's own start is undefined, or wrong."""
+    mode = op.attributes["reduce_mode"]
+    if len(op.results) != 2 or len(op.dimensions) != 1 or not isinstance(mode, StringAttr):
+        return None
+    (values, indices), (dim,), sizes = op.ins, op.dimensions, builder.sizes(op.ins[0])
+    if _counts_along(indices) == dim and mode.data in ("max_with_index", "min_with_index"):
+        tests = {function_of(step) for step in op.body.ops if isinstance(step, ElementwiseOp)}
+        kind = "_unsigned" if tests & {"vugt", "vult"} else "_signed"
+        function = mode.data[:3] + ("f" if element_of(values.type).is_float else kind)
+        return builder.insert(hfusion.ArgReduceOp(function, values, op.inits, dim)).results
+    sizes[dim] = 1
+    for number, (value, init) in enumerate(zip(op.ins, op.inits, strict=True), 2):
+        window = [0] * len(sizes), sizes, [1] * len(sizes)
+        op.operands[number] = builder.add(tensor.ExtractSliceOp(value, *window, init.type))
+    return None
+
+
+def _counts_along(value: SSAValue) -> int | None:
+    """The axis of which each element is the index."""
+    op = value.owner
+    if isinstance(op, linalg.BroadcastOp) and (axis := _counts_along(op.source)) is not None:
+        return [dim for dim in range(len(shape_of(value.type))) if dim not in op.dimensions][axis]
+    if isinstance(op, linalg.GenericOp) and len(shape_of(value.type)) == len(op.iterators) == 1:
+        cast = yielded_by(op.body.block)[0].owner
+        if isinstance(cast, arith.IndexCastOp) and isinstance(cast.ins[0].owner, linalg.IndexOp):
+            return 0 if len(op.results) == 1 else None
+    return None

@@ -1,0 +1,25 @@
+"""Runs a function on the reference, and watches for what a chip would get wrong in silence.
+
+A lane that is padding, was read outside its buffer, or is written by another program is only
+*tainted*: valid kernels have many. It is an error once it reaches memory, an address or a branch.
+"""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py.analysis.support import check_runnable
+from hfusion_py.backends.registry import BACKENDS
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.passes.memory import AccessesPass
+from hfusion_py.pipeline import apply_passes
+from hfusion_py.runtime.program import Executable
+
+
+def _build(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    from hfusion_py.sanitizer.function import SanitizedFunction
+
+    apply_passes(module, [AccessesPass()])
+    check_runnable(entry, imperative=True)
+    return SanitizedFunction(entry)
+
+
+SANITIZER = BACKENDS["reference"]._replace(build=_build)

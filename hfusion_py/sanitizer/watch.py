@@ -1,0 +1,268 @@
+"""The reference's handlers, each with the checks that go around it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.analysis.control import root_of
+from hfusion_py.dialect import memref, scf, tile
+from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.elements import BY_DTYPE, Array
+from hfusion_py.numerics.reductions import identity
+from hfusion_py.reference.accesses import corner, lanes_of, mask_of, padded
+from hfusion_py.reference.frame import Frame, Handler, Held
+from hfusion_py.reference.handlers import HANDLERS
+from hfusion_py.reference.views import Lanes, View
+from hfusion_py.sanitizer.history import SEVERAL, History, address_of, is_other, note
+from hfusion_py.sanitizer.taints import CLEAN, Cause, Taints
+
+_MASK = "mask the access, or check the sizes and strides that the launch passes"
+_OTHER = "give the load a value for its masked lanes, or keep them out of the result"
+_RACE = "programs run in any order: give each its own elements, or use an atomic"
+
+
+class Pointer(NamedTuple):
+    label: str
+    view: View
+    history: History | None
+
+    def element(self, address: int) -> str:
+        return f"element {address - self.view.offset} of {self.label}"
+
+    def outside(self, address: int) -> str:
+        first, count = -self.view.offset, self.view.buffer.size
+        extent = (
+            f"whose memory is elements {first} to {first + count - 1}"
+            if first
+            else f"which has {count}"
+        )
+        return f"{self.element(address)}, {extent}"
+
+
+class Watch:
+    """Over one launch, whose programs run one after another."""
+
+    def __init__(self, pointers: Mapping[SSAValue, Pointer], name_of: Callable[[int], str]) -> None:
+        self._pointers, self._name_of = pointers, name_of
+        self._writes: dict[Operation, int] = {}
+        self.has_late_change = False
+        """Whether a program changed what an earlier one read. A second pass taints that read."""
+        own: dict[type[Operation], Callable[..., Sequence[Held]]] = {
+            memref.AllocOp: self._alloc,
+            memref.CopyOp: self._copy,
+            scf.ForOp: self._control,
+            scf.IfOp: self._control,
+            scf.WhileOp: self._control,
+            tile.AtomicOp: self._atomic,
+            tile.LoadOp: self._load,
+            tile.StoreOp: self._store,
+        }
+        self.handlers: dict[type[Operation], Handler] = {
+            kind: partial(own.get(kind, self._compute), handler)
+            for kind, handler in HANDLERS.items()
+        }
+
+    def start(self, program: int) -> None:
+        self._program, self._taints = program, Taints()
+        self._locals: dict[int, Array] = {}
+        """The taints of each buffer that the program has allocated, by its address."""
+        self._is_ordered = False
+        """Once it has acted on an atomic's old value, we take it that it has waited its turn."""
+
+    # Values
+
+    def _taint(self, value: SSAValue | None, frame: Frame) -> Array:
+        return CLEAN if value is None else self._taints.of(frame.held(value))
+
+    def _compute(self, handler: Handler, op: Operation, frame: Frame) -> Sequence[Held]:
+        results = self._taints.spread(op, frame, handler(op, frame))
+        self._check_conditions(op, results)
+        return results
+
+    def _check_conditions(self, op: Operation, results: Sequence[Held]) -> None:
+        for result, held in zip(op.results, results, strict=False):
+            if (taint := self._taints.of(held)) is not CLEAN:
+                for use in result.uses:
+                    if isinstance(use.operation, scf.ConditionOp) and not use.index:
+                        self._refuse(taint, use.operation, lambda _: "decides a loop")
+
+    def _control(self, handler: Handler, op: Operation, frame: Frame) -> Sequence[Held]:
+        for value in op.operands[: len(op.operands) - len(getattr(op, "inits", ()))]:
+            kind = "branch" if isinstance(op, scf.IfOp) else "loop"
+            self._refuse(self._taint(value, frame), op, lambda _: f"decides a {kind}")  # noqa: B023
+        return handler(op, frame)
+
+    def _refuse(self, taint: Array, user: Operation, use: Callable[[int], str]) -> None:
+        """`use` says what becomes of a lane."""
+        if taint.any():
+            lane = int(np.flatnonzero(taint)[0])
+            cause, origin = self._taints.cause_of(int(taint.flat[lane]))
+            what = f"{cause.describe(origin)}, and that {use(lane)} at {location_of(user)}"
+            raise self._error(cause.op, what, cause.hint)
+
+    def _error(self, op: Operation, what: str, hint: str) -> HFusionError:
+        return error_at(op, f"{self._name_of(self._program)} {what}", hint)
+
+    # Memory
+
+    def _pointer(self, memory: SSAValue, lanes: Lanes) -> Pointer | None:
+        same = (
+            p
+            for p in self._pointers.values()
+            if address_of(p.view.buffer) == address_of(lanes.buffer)
+        )
+        return self._pointers.get(root_of(memory)) or next(same, None)
+
+    def _rival(self, program: int, write: int) -> str:
+        who = "another program" if program == SEVERAL else self._name_of(program)
+        return f"which {who} writes at {location_of(list(self._writes)[write])}"
+
+    def _read(self, op: Operation, memory: SSAValue, lanes: Lanes) -> Array:
+        """The taints of what the lanes hold."""
+        pointer, inside, addresses = self._pointer(memory, lanes), lanes.inside, lanes.addresses
+        if pointer is None:
+            local = self._locals.get(address_of(lanes.buffer))
+            return CLEAN if local is None else Lanes(local, addresses).read()
+
+        def strayed(lane: int) -> str:
+            return f"reads out of bounds, {pointer.outside(addresses.flat[lane])}"
+
+        taint = self._taints.new(~inside, Cause(op, strayed, _MASK))
+        if (history := pointer.history) is None or self._is_ordered or not inside.any():
+            return taint
+        cells = history.cells(lanes.buffer, np.where(inside, addresses, 0))
+        note(history.reader, cells[inside], self._program)
+        is_raced = is_other(history.changer[cells], self._program)
+        is_raced &= (history.writer[cells] != self._program) | self._is_atomic(history.write[cells])
+
+        def raced(lane: int) -> str:
+            cell = cells.reshape(addresses.size, -1)[lane][
+                is_raced.reshape(addresses.size, -1)[lane]
+            ][0]
+            rival = self._rival(history.changer[cell], history.change[cell])
+            return f"races: it reads {pointer.element(addresses.flat[lane])}, {rival}"
+
+        return np.maximum(
+            taint, self._taints.new(is_raced.any(-1) & inside, Cause(op, raced, _RACE))
+        )
+
+    def _is_atomic(self, writes: Array) -> Array:
+        return np.array([isinstance(op, tile.AtomicOp) for op in self._writes] or [False])[writes]
+
+    def _write(
+        self,
+        op: Operation,
+        memory: SSAValue,
+        lanes: Lanes,
+        on: Array,
+        taint: Array,
+        run: Callable[[], Any],
+    ) -> Any:
+        """Checks the lanes that are on, and has `run` write them."""
+        pointer, buffer, addresses = self._pointer(memory, lanes), lanes.buffer, lanes.addresses[on]
+        taint = np.broadcast_to(taint, on.shape)[on]
+        if pointer is None:
+            if (local := self._locals.get(address_of(buffer))) is not None:
+                Lanes(local, addresses).write(taint)
+            return run()
+        if (outside := addresses[~lanes.inside[on]]).size:
+            raise self._error(op, f"writes out of bounds, {pointer.outside(outside[0])}", _MASK)
+        self._refuse(taint, op, lambda lane: f"reaches {pointer.element(addresses[lane])}")
+        bits = buffer.view(BY_DTYPE[buffer.dtype].unsigned_dtype)
+        before, results = bits[addresses], run()
+        if pointer.history and not self._is_ordered:
+            self._note_write(op, pointer, pointer.history, addresses, bits[addresses] != before)
+        return results
+
+    def _note_write(
+        self, op: Operation, pointer: Pointer, history: History, addresses: Array, changes: Array
+    ) -> None:
+        """Programs may store the same value, and may all use atomics."""
+        program, number = self._program, self._writes.setdefault(op, len(self._writes))
+        cells = history.cells(pointer.view.buffer, addresses)
+        clashes = is_other(history.writer[cells], program) & changes[:, None]
+        if isinstance(op, tile.AtomicOp):
+            clashes &= ~self._is_atomic(history.write[cells])
+        if clashes.any():
+            lane, cell = np.nonzero(clashes)[0][0], cells[clashes][0]
+            rival = self._rival(history.writer[cell], history.write[cell])
+            raise self._error(
+                op, f"races: it writes {pointer.element(addresses[lane])}, {rival}", _RACE
+            )
+        changed = cells[changes]
+        self.has_late_change |= bool(is_other(history.reader[changed], program).any())
+        note(history.changer, changed, program)
+        note(history.writer, cells, program)
+        history.change[changed], history.write[cells] = number, number
+
+    def _alloc(self, handler: Handler, op: memref.AllocOp, frame: Frame) -> Sequence[Held]:
+        results = handler(op, frame)
+        buffer = View.of(results[0]).buffer
+        cause = Cause(op, lambda lane: f"leaves lane {lane} of a tile undefined", _OTHER)
+        taint = self._taints.new(np.ones(buffer.shape, bool), cause)
+        self._locals[address_of(buffer)] = np.broadcast_to(taint, buffer.shape).copy()
+        return results
+
+    def _address_taint(self, op: tile.AccessOp, frame: Frame) -> Array:
+        return np.asarray(np.maximum(self._taint(op.memory, frame), self._taint(op.indices, frame)))
+
+    def _load(self, handler: Handler, op: tile.LoadOp, frame: Frame) -> Sequence[Held]:
+        (result,), lanes = handler(op, frame), lanes_of(op, frame)
+        shape, pointer = lanes.addresses.shape, self._pointer(op.memory, lanes)
+        taint = np.maximum(self._read(op, op.memory, lanes), self._address_taint(op, frame))
+        taint = padded(np.broadcast_to(taint, shape), op, self._taint(op.padding, frame))
+        if op.padding is None and lanes.addresses.size < taint.size:
+            source = f" from {pointer.label}" if pointer else ""
+
+            def unpadded(lane: int) -> str:
+                return f"loads a tile{source} whose lane {lane} is masked off, and so undefined"
+
+            is_off = padded(np.zeros(shape, bool), op, 1)
+            taint = np.maximum(taint, self._taints.new(is_off, Cause(op, unpadded, _OTHER)))
+        self._check_conditions(op, results := [self._taints.put(result, taint)])
+        return results
+
+    def _copy(self, handler: Handler, op: memref.CopyOp, frame: Frame) -> Sequence[Held]:
+        (values,), dest = handler(op, frame), frame.view(op.dest)
+        assert isinstance(values, np.ndarray)
+        taint = self._read(op, op.source, frame.view(op.source).lanes)
+        taint = np.maximum(taint, np.maximum(*(self._taint(value, frame) for value in op.operands)))
+        self._write(
+            op, op.dest, dest.lanes, np.ones(dest.shape, bool), taint, partial(dest.write, values)
+        )
+        return ()
+
+    def _stored(self, handler: Handler, op: tile.WriteOp, frame: Frame, on: Array) -> Any:
+        def of_lanes(value: SSAValue | None) -> Array:
+            return corner(self._taint(value, frame), on.shape)
+
+        self._refuse(of_lanes(op.mask), op, lambda _: "decides the mask of a store")
+        self._refuse(
+            np.where(on, self._address_taint(op, frame), 0), op, lambda _: "decides an address"
+        )
+        taint = np.maximum(of_lanes(op.value), of_lanes(getattr(op, "expected", None)))
+        return self._write(
+            op, op.memory, lanes_of(op, frame), on, taint, partial(handler, op, frame)
+        )
+
+    def _store(self, handler: Handler, op: tile.StoreOp, frame: Frame) -> Sequence[Held]:
+        self._stored(handler, op, frame, mask_of(op, frame))
+        return ()
+
+    def _atomic(self, handler: Handler, op: tile.AtomicOp, frame: Frame) -> Sequence[Held]:
+        on = mask = mask_of(op, frame)
+        if op.function:  # Triton masks an atomic by giving it a value that changes nothing.
+            value = corner(frame[op.value], mask.shape)
+            is_idle = value == identity(op.function, BY_DTYPE[value.dtype])
+            on = mask & ~(is_idle & (corner(self._taint(op.value, frame), mask.shape) == 0))
+        results: Sequence[Held] = self._stored(handler, op, frame, np.asarray(on))
+        self._is_ordered |= bool(op.expected or (op.result and op.result.first_use))
+        if op.other is None:
+            return results
+        taint = np.broadcast_to(self._taint(op.other, frame), results[0].shape).copy()
+        corner(taint, mask.shape)[mask & lanes_of(op, frame).inside] = 0
+        return [self._taints.put(results[0], taint)]
