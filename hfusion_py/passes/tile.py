@@ -69,7 +69,8 @@ def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) ->
         return ub_tiles.Geometry(resident, target).holds(ub_tiles.tile_of(resident), always=always)
     unknown = 1 << 62 if always else 1
     sizes = [size if isinstance(size, int) else unknown for size in resident.sizes]
-    return cpu_tiles.fits(sizes, resident.reduced, resident.tile_elements or 0)
+    holds = cpu_tiles.fits if always else cpu_tiles.is_worth_holding
+    return holds(sizes, resident.reduced, resident.tile_elements or 0)
 
 
 def _keep_needed_variant(

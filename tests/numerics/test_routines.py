@@ -1,5 +1,6 @@
 """The numpy backend's tile routines against the reference, in every layout and with scalars."""
 
+from hfusion_py.backends.numpy.routines.log1p import LOG1P
 import itertools
 import tracemalloc
 
@@ -230,3 +231,12 @@ def test_common_steps_allocate_no_tile():
             _, peak = tracemalloc.get_traced_memory()
             tracemalloc.stop()
         assert peak < size
+
+
+def test_log1p_where_numpy_has_no_simd():
+    special = [0.0, -0.0, -1, -2, np.inf, np.nan, 1e-45, 3e38]
+    usual = [*np.linspace(-0.9999, 3, 40_000), *np.geomspace(1e-12, 1e29, 40_000)]
+    for values in usual, special + usual:
+        x = np.array(values, np.float32)
+        assert_accurate("log1p", run(LOG1P, [x], F32), evaluate("log1p", x), x)
+        assert_layout_is_immaterial(LOG1P, [x], F32)

@@ -22,7 +22,9 @@ def _extreme(wins: Formula, merge_zeros: Formula, nan_wins: bool) -> Formula:
     def formula(x: Value, y: Value) -> Value:
         if x.known is not None:
             x, y = y, x
-        if y.known:  # Neither a zero nor a NaN, so one comparison decides.
+        # Neither a zero nor a NaN, so one comparison decides. But for Arm, LLVM makes that an
+        # instruction in which a signalling NaN wins.
+        if y.known and (nan_wins or not x.code.cpu.is_arm):
             return select(wins(y, x), y, x) if nan_wins else select(wins(x, y), x, y)
         keeps_x = wins(x, y) | floats.is_nan(x if nan_wins else y)
         merged = merge_zeros(x.as_ints(), y.as_ints()).as_floats()

@@ -55,7 +55,7 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     def bind(indices: tuple[int, ...]) -> Run:
         first = variants[0]
         sizes = [resolve(size, indices) for size in first.sizes]
-        fits = cpu_tiles.fits(sizes, first.reduced, first.tile_elements or 0)
+        fits = cpu_tiles.is_worth_holding(sizes, first.reduced, first.tile_elements or 0)
         code = codes[0 if fits else -1]
         extents = cpu_tiles.extents(code.kernel, sizes, transposing=transposing)
         workers = threads if prod(sizes) >= _THREADS_PAY_FROM else 1

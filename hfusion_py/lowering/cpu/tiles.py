@@ -16,6 +16,7 @@ LARGEST_TILE = 1 << 18
 _UNCACHED_TILE = 1 << 20
 """For a kernel that only reduces what it loads, and so reads nothing twice."""
 _MIN_TILES = 4
+_SPILLED = 8
 _MIN_COLUMNS = 256
 """A tile narrower than this wastes most of each stretch of memory that it touches."""
 _MIN_ROWS = 8
@@ -53,6 +54,13 @@ def fits(sizes: Sequence[int], reduced: Sequence[int], elements: int) -> bool:
     """Whether a tile can hold the whole of the reduced axes."""
     columns = 1 if len(sizes) - 1 in reduced else min(sizes[-1], _MIN_COLUMNS)
     return 0 < prod(sizes[axis] for axis in reduced) * columns <= elements
+
+
+def is_worth_holding(sizes: Sequence[int], reduced: Sequence[int], elements: int) -> bool:
+    """As `fits`; but a row that spills to the next cache still beats computing it in each sweep."""
+    has_rows = prod(n for axis, n in enumerate(sizes) if axis not in reduced) >= _MIN_TILES
+    may_spill = has_rows and elements >= SMALLEST_TILE and len(sizes) - 1 in reduced
+    return fits(sizes, reduced, elements * (_SPILLED if may_spill else 1))
 
 
 def is_transposing(kernel: vec.KernelOp) -> bool:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from hfusion_py.backends.numpy.routines import extremes
+from hfusion_py.backends.numpy.routines import extremes, log1p
 from hfusion_py.backends.numpy.routines.bits import copysign, sign_masks
 from hfusion_py.backends.numpy.routines.erf import erf
 from hfusion_py.backends.numpy.routines.routine import (
@@ -15,7 +15,7 @@ from hfusion_py.backends.numpy.routines.routine import (
     convert,
     plain,
 )
-from hfusion_py.numerics.elements import F64, I1, Array, Element
+from hfusion_py.numerics.elements import F32, F64, I1, Array, Element
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.numerics.functions import evaluate
 
@@ -55,6 +55,11 @@ def _libm(ufunc: np.ufunc) -> Chooser:
             ufunc(*arrays)
 
     return lambda element, scalars: Routine(call)
+
+
+def _log1p(element: Element, scalars: Scalars) -> Routine | None:
+    is_slow = element == F32 and not log1p.numpy_has_simd()
+    return log1p.LOG1P if is_slow else _libm(np.log1p)(element, scalars)
 
 
 def _power(element: Element, scalars: Scalars) -> Routine:
@@ -152,7 +157,6 @@ _LIBM: dict[str, np.ufunc] = {
     "log": np.log,
     "log2": np.log2,
     "log10": np.log10,
-    "log1p": np.log1p,
     "sin": np.sin,
     "cos": np.cos,
     "tan": np.tan,
@@ -174,6 +178,7 @@ BUILDERS: dict[str, Chooser] = {
     **extremes.BUILDERS,
     "erf": erf,
     "ldexp": lambda *_: Routine(_ldexp, (F64.dtype,)),
+    "log1p": _log1p,
     "powf": _power,
     "rec": lambda element, _: Routine(partial(np.divide, constant(1, element.dtype))),
     "round": lambda element, _: round_whole(element, RoundMode.ROUND),
