@@ -59,8 +59,8 @@ def inputs(name):
     return inputs_for(PROGRAMS[name])
 
 
-def native(text):
-    return hf.compile(text, backend="native")
+def native(text, fast_math=False):
+    return hf.compile(text, backend="native", fast_math=fast_math)
 
 
 def milliseconds(seconds):
@@ -79,6 +79,7 @@ def calm_race(contenders):
 def time_peers(name):
     arrays = inputs(name)
     contenders = {"native": partial(native(PROGRAMS[name]), *arrays)}
+    contenders["fast_math"] = partial(native(PROGRAMS[name], fast_math=True), *arrays)
     expected = as_tuple(contenders["native"]())
     for peer, prepare in PEERS.items():
         if run := prepare(name, arrays):
@@ -93,19 +94,19 @@ def time_peers(name):
 def against_peers(title):
     times = {name: time_peers(name) for name in PROGRAMS}
 
-    def gain(name):
+    def gains(name):
         rivals = [times[name][peer] for peer in ("jax", "torch") if peer in times[name]]
-        return min(rivals) / times[name]["native"] if rivals else None
+        return [min(rivals) / times[name][ours] if rivals else None for ours in columns[:2]]
 
-    columns, rows = ["native", *PEERS], []
+    columns, rows = ["native", "fast_math", *PEERS], []
     for group in NINE, OTHERS:
         for name in group:
-            rows.append(
-                [name, *map(milliseconds, map(times[name].get, columns)), ratio(gain(name))]
-            )
-        rows.append(["**geometric mean**", *[""] * len(columns), mean_ratio(map(gain, group))])
+            spent = map(milliseconds, map(times[name].get, columns))
+            rows.append([name, *spent, *map(ratio, gains(name))])
+        means = map(mean_ratio, zip(*map(gains, group), strict=True))
+        rows.append(["**geometric mean**", *[""] * len(columns), *means])
     print(f"{title}; milliseconds.\n")
-    print_table(["program", *columns, "vs the faster of jax and torch"], rows)
+    print_table(["program", *columns, "vs the faster of jax and torch", "with fast_math"], rows)
     return times
 
 

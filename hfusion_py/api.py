@@ -5,7 +5,7 @@ from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
 from hfusion_py.backends.registry import backend_for, check_backend
@@ -18,7 +18,14 @@ from hfusion_py.dialect.text.source import decode_source
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.passes.legalize import SelectPass
-from hfusion_py.passes.modules import find_entry, is_lowered, keep_only, set_target, target_of
+from hfusion_py.passes.modules import (
+    FAST_MATH,
+    find_entry,
+    is_lowered,
+    keep_only,
+    set_target,
+    target_of,
+)
 from hfusion_py.passes.tile import TilePass
 from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
 from hfusion_py.report import Report, make_report
@@ -81,6 +88,7 @@ def compile(
     backend: str = "auto",
     target: str | None = None,
     threads: int | None = None,
+    fast_math: bool = False,
     sanitize: bool = False,
 ) -> Program:
     """A callable that runs the entry function on numpy arrays.
@@ -88,10 +96,26 @@ def compile(
     A Triton kernel is launched as `program[grid](*args)`. With `sanitize` it runs on the reference,
     which then refuses bad accesses, undefined results and races.
     """
+    return compile_own(
+        _own_copy(module_or_text), entry, backend, target, threads, fast_math, sanitize
+    )
+
+
+@collector_paused()
+def compile_own(
+    module: ModuleOp,
+    entry: str | None = None,
+    backend: str = "auto",
+    target: str | None = None,
+    threads: int | None = None,
+    fast_math: bool = False,
+    sanitize: bool = False,
+) -> Program:
+    """For the front ends: `module` has been verified, and is used up."""
     check_backend(backend)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
-    module, function = _entry_module(module_or_text, entry)
+    function = _narrow_to(module, entry, fast_math)
     own = target_of(module).name if vec.TARGET in module.attributes else None
     chosen = SANITIZER if sanitize else backend_for(backend, target or own)
     resolved = chosen.target(target or (own if chosen.takes_vec else None))
@@ -132,6 +156,7 @@ def emit_ascendc(
     target: str | None = None,
     tile_elements: int | None = None,
     high_precision_power: bool = False,
+    fast_math: bool = False,
 ) -> dict[str, str]:
     """An Ascend C project for the entry function, as the text of each file by its relative path.
 
@@ -140,7 +165,7 @@ def emit_ascendc(
     """
     from hfusion_py.backends.ascendc import program, project
 
-    module, function = _entry_module(module_or_text, entry)
+    module, function = _entry_module(module_or_text, entry, fast_math)
     chip = _chip_for(module, target)
     configured = SelectPass(high_precision_power), TilePass(tile_elements)
     apply_passes(module, pipeline_for(chip.name, *configured))
@@ -149,10 +174,14 @@ def emit_ascendc(
 
 @collector_paused()
 def explain(
-    module_or_text: ModuleOp | str, *, entry: str | None = None, target: str | None = None
+    module_or_text: ModuleOp | str,
+    *,
+    entry: str | None = None,
+    target: str | None = None,
+    fast_math: bool = False,
 ) -> Report:
     """The kernels of the entry function, and why each ends where it does."""
-    module, function = _entry_module(module_or_text, entry)
+    module, function = _entry_module(module_or_text, entry, fast_math)
     resolved = target_of(module) if target is None else target_named(target)
     return make_report(module, function, resolved)
 
@@ -162,6 +191,7 @@ def profile(
     *args: object,
     entry: str | None = None,
     target: str | None = None,
+    fast_math: bool = False,
 ) -> Profile:
     """Runs the printed Ascend C on the CPU model, which counts its work and estimates its time.
 
@@ -170,7 +200,7 @@ def profile(
     from hfusion_py.backends.ascendc.runner import ProfiledFunction
 
     with collector_paused():
-        module, function = _entry_module(module_or_text, entry)
+        module, function = _entry_module(module_or_text, entry, fast_math)
         chip = _chip_for(module, target)
         apply_passes(module, pipeline_for(chip.name))
         executable = ProfiledFunction(module, function, chip)
@@ -208,8 +238,16 @@ def _own_copy(source: ModuleOp | str) -> ModuleOp:
     return parse(source)
 
 
-def _entry_module(source: ModuleOp | str, entry: str | None) -> tuple[ModuleOp, FuncOp]:
+def _entry_module(
+    source: ModuleOp | str, entry: str | None, fast_math: bool
+) -> tuple[ModuleOp, FuncOp]:
     module = _own_copy(source)
+    return module, _narrow_to(module, entry, fast_math)
+
+
+def _narrow_to(module: ModuleOp, entry: str | None, fast_math: bool) -> FuncOp:
+    if fast_math:
+        module.attributes[FAST_MATH] = UnitAttr()
     function = find_entry(module, entry)
     keep_only(module, function)
-    return module, function
+    return function

@@ -7,12 +7,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import mpmath as mp
+import numpy as np
 
 DIGITS = {32: 24, 64: 53}
 NODES = 120
 # From here on erf rounds to 1 in f32.
 ERF_LIMIT = 3.95
 TURNS_LIMIT = 2**17
+# For fast_math: from its limit on, each of these is within FAST_ERROR of 1.
+RATIOS = {"ERF": (mp.erf, 3.5), "TANH": (mp.tanh, 7.3)}
+FAST_ERROR = 1.2e-6
 
 
 class Fit(NamedTuple):
@@ -49,6 +53,15 @@ FITS = [
         lambda r: (mp.expm1(r) - r) / r**2,
         lambda r: r**2 / abs(mp.expm1(r)),
         {32: 0.5, 64: 0.5},
+    ),
+    Fit(
+        "FAST_EXP",
+        "The same, to the digits that fast_math needs",
+        -0.347,
+        0.347,
+        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r: r**2 / mp.exp(r),
+        {32: 16},
     ),
     Fit(
         "EXP2",
@@ -124,6 +137,32 @@ def shortest_fit(fit, bits):
     raise ValueError(f"no polynomial is good enough for {fit.name}")
 
 
+def fit_ratio(function, limit, upper, lower):
+    """Of an odd function as `x * P(x^2) / Q(x^2)`, by Lawson's reweighted least squares."""
+    x = limit * np.sin(np.linspace(0.001, np.pi / 2, 10 * NODES))
+    wanted = np.array([float(function(one) / one) for one in x])
+    powers = np.vander((x / limit) ** 2, max(upper, lower), increasing=True)
+    system = np.hstack([powers[:, :upper] / wanted[:, None], -powers[:, 1:lower]])
+    weights, denominator = np.ones_like(x), np.ones_like(x)
+    for _ in range(200):
+        rows = np.sqrt(weights) / denominator
+        terms = np.linalg.lstsq(system * rows[:, None], rows)[0]
+        p, q = terms[:upper], np.append(1, terms[upper:])
+        denominator = powers[:, :lower] @ q
+        errors = abs(powers[:, :upper] @ p / denominator / wanted - 1)
+        weights = weights * errors / (weights @ errors)
+    scaled = [np.float32(one / limit ** (2.0 * np.arange(len(one)))) for one in (p, q)]
+    return scaled, errors.max()
+
+
+def shortest_ratio(function, limit):
+    for count in range(5, 16):
+        terms, error = fit_ratio(function, limit, count // 2, count - count // 2)
+        if error <= FAST_ERROR:
+            return terms
+    raise ValueError("no ratio is good enough")
+
+
 def parts(number, *digits):
     """Numbers of so many digits each, whose sum is nearest to `number`."""
     found = []
@@ -153,6 +192,12 @@ def main():
     print_table("LN2", "In parts; the product of the first with an exponent is exact.", ln2)
     for fit in FITS:
         print_table(fit.name, fit.formula, {bits: shortest_fit(fit, bits) for bits in fit.allowed})
+    for name, (function, limit) in RATIOS.items():
+        print(f"\n# The limit of x, and the P and Q of x * P(x^2) / Q(x^2).\nFAST_{name} = (")
+        print(f"    {limit},")
+        for terms in shortest_ratio(function, limit):
+            print("    (", *(f"        {float(term)!r}," for term in terms), "    ),", sep="\n")
+        print(")")
 
 
 if __name__ == "__main__":

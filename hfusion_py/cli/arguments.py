@@ -141,6 +141,7 @@ def _command(name: str, target: str, prog: str = "", epilog: str | None = None) 
         add(f"--mlir-print-ir-{when}-all", action="store_true", help=meaning)
     if name != "opt":
         add("--entry", metavar="F", help="the function, if the file has several")
+        add("--fast-math", action="store_true", help="trade the last bits for speed")
     return parser
 
 

@@ -16,6 +16,7 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
             module,
             entry=options.entry,
             target=options.target,
+            fast_math=options.fast_math,
             tile_elements=options.tile_elements,
             high_precision_power=options.high_precision_power,
         )

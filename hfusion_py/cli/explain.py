@@ -12,7 +12,12 @@ from hfusion_py.cli.terminal import Terminal
 def execute(options: Namespace, terminal: Terminal) -> bool:
     module = load_module(options, terminal)
     with terminal.progress("compiling"):
-        report = api.explain(module, entry=options.entry, target=options.target)
+        report = api.explain(
+            module,
+            entry=options.entry,
+            target=options.target,
+            fast_math=options.fast_math,
+        )
     if options.html:
         text = report.to_html()
     elif options.json:

@@ -40,6 +40,7 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
         entry=entry,
         backend=options.backend,
         target=options.target,
+        fast_math=options.fast_math,
         threads=options.threads,
     )
     with terminal.progress("compiling"):

@@ -285,9 +285,11 @@ def _unknown(name: str, known: Sequence[str]) -> HFusionError:
 
 
 @lru_cache(maxsize=256)
-def _compiled(source: str, backend: str, threads: int | None) -> tuple[_Formula, Jitted]:
+def _compiled(
+    source: str, backend: str, threads: int | None, fast_math: bool
+) -> tuple[_Formula, Jitted]:
     formula = _Formula(source, "<formula>")
-    return formula, Jitted(formula, backend, threads)
+    return formula, Jitted(formula, backend, threads, fast_math=fast_math)
 
 
 def evaluate(
@@ -296,6 +298,7 @@ def evaluate(
     *,
     backend: str = "auto",
     threads: int | None = None,
+    fast_math: bool = False,
     out: Any = None,
 ) -> Any:
     """The value of a formula, as numpy would give it; a tuple if it has several results."""
@@ -304,7 +307,7 @@ def evaluate(
     variables = {} if variables is None else variables
     if not isinstance(variables, Mapping):
         raise HFusionError("the variables must be a dict", hint="write {'x': x}")
-    parsed, function = _compiled(formula, backend, threads)
+    parsed, function = _compiled(formula, backend, threads, bool(fast_math))
     used = {name: variables[name] for name in parsed.names if name in variables}
     if not parsed.required <= used.keys():
         place, name = min((parsed.names[name], name) for name in parsed.required - used.keys())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property, partial, reduce, update_wrapper
 from hashlib import sha256
 from types import FunctionType, MethodType
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -50,13 +50,22 @@ def _remember(cache: dict[Any, Any], key: Hashable, value: Any, limit: int) -> N
         cache.pop(oldest, None)
 
 
-def _compile(module: ModuleOp, backend: str, threads: int | None) -> Program:
+class Options(NamedTuple):
+    """Of `compile`."""
+
+    backend: str
+    threads: int | None
+    target: str | None
+    fast_math: bool
+
+
+def _compile(module: ModuleOp, options: Options) -> Program:
     """Shared between functions, so that one that is unpickled for every task compiles once."""
     key = sha256(print_module(module, debuginfo=True).encode(errors="replace")).digest()
-    program = _programs.get((key, backend, threads))
+    program = _programs.get((key, options))
     if program is None:
-        program = api.compile(module, backend=backend, threads=threads)
-        _remember(_programs, (key, backend, threads), program, _MAX_PROGRAMS)
+        program = api.compile_own(module, **options._asdict())
+        _remember(_programs, (key, options), program, _MAX_PROGRAMS)
     return program
 
 
@@ -181,7 +190,12 @@ class Jitted:
     __wrapped__: Callable[..., Any]
 
     def __init__(
-        self, function: Callable[..., Any], backend: str = "auto", threads: int | None = None
+        self,
+        function: Callable[..., Any],
+        backend: str = "auto",
+        threads: int | None = None,
+        target: str | None = None,
+        fast_math: bool = False,
     ) -> None:
         if not callable(function):
             hint = "options go by name, as in @jit(backend='native')"
@@ -192,7 +206,7 @@ class Jitted:
         check_backend(backend)
         OWN_PACKAGES.add(current_package())
         update_wrapper(self, function, updated=())
-        self._backend, self._threads = backend, threads
+        self._options = Options(backend, threads, target, fast_math)
         self._has_own_out = "out" in parameters_of(function)
         self._variants: dict[Hashable, list[_Variant]] = {}
 
@@ -227,7 +241,7 @@ class Jitted:
     def _add_variant(self, key: Hashable, args: Any, kwargs: dict[str, Any]) -> _Variant:
         function = self.__wrapped__
         traced = Tracing(function, args, kwargs)
-        program = _compile(traced.module, self._backend, self._threads)
+        program = _compile(traced.module, self._options)
         named = by_name(function, args, kwargs)
         objects = [
             (n, leaf) for n, given in named for leaf in leaves(given) if as_array(leaf) is None
@@ -257,7 +271,7 @@ class Jitted:
             if function.__module__ != "__main__":
                 return function.__qualname__
             function = self._alias
-        return Jitted, (function, self._backend, self._threads)
+        return Jitted, (function, *self._options)
 
     @cached_property
     def _alias(self) -> FunctionType:
@@ -281,18 +295,29 @@ def _resolve(function: FunctionType) -> object:
 
 @overload
 def jit(
-    function: Callable[..., Any], *, backend: str = ..., threads: int | None = ...
+    function: Callable[..., Any],
+    *,
+    backend: str = ...,
+    threads: int | None = ...,
+    target: str | None = ...,
+    fast_math: bool = ...,
 ) -> Jitted: ...
 @overload
 def jit(
-    *, backend: str = ..., threads: int | None = ...
+    *,
+    backend: str = ...,
+    threads: int | None = ...,
+    target: str | None = ...,
+    fast_math: bool = ...,
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
     *,
     backend: str = "auto",
     threads: int | None = None,
+    target: str | None = None,
+    fast_math: bool = False,
 ) -> Any:
     """Decorates a numpy function, so that it is traced and compiled for each dtype and shape."""
-    decorate = partial(Jitted, backend=backend, threads=threads)
+    decorate = partial(Jitted, backend=backend, threads=threads, target=target, fast_math=fast_math)
     return decorate if function is None else decorate(function)

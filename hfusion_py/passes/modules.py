@@ -10,6 +10,8 @@ from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.targets import CPU, Target, target_named
 
+FAST_MATH = "hfusion.fast_math"
+"""The attribute of a module that lets `vec-fast-math` change its values."""
 LOWERED = "vec.lowered"
 """The attribute of a module whose functions launch `vec` kernels."""
 

@@ -11,6 +11,7 @@ from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
+from hfusion_py.passes.fast_math import FastMathPass
 from hfusion_py.passes.fuse import FusePass
 from hfusion_py.passes.legalize import DecomposePass, LegalizePass, SelectPass
 from hfusion_py.passes.memory import AccessesPass
@@ -42,6 +43,7 @@ PIPELINE: tuple[type[Pass], ...] = (
     ConvertPass,
     SimplifyPass,
     ToVecPass,
+    FastMathPass,
     DecomposePass,
     SelectPass,
     BuffersPass,

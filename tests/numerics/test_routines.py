@@ -1,6 +1,5 @@
 """The numpy backend's tile routines against the reference, in every layout and with scalars."""
 
-from hfusion_py.backends.numpy.routines.log1p import LOG1P
 import itertools
 import tracemalloc
 
@@ -16,6 +15,7 @@ from hfusion_py.backends.numpy.routines import (
     map_routine,
     reduce_routine,
 )
+from hfusion_py.backends.numpy.routines.log1p import LOG1P
 from hfusion_py.numerics.casts import cast
 from hfusion_py.numerics.elements import BF16, ELEMENTS, F16, F32, I1, I8, I32
 from hfusion_py.numerics.emitter import CastRule

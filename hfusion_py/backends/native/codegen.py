@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.stages import Stage
-from hfusion_py.backends.native import casts, maps, memory, reductions
+from hfusion_py.backends.native import casts, fast_math, maps, memory, reductions
 from hfusion_py.backends.native.batches import Batch
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.indexed import Indexer
@@ -31,6 +31,7 @@ from hfusion_py.lowering.cpu.streams import (
     needed_ops,
     state_size,
 )
+from hfusion_py.numerics.elements import F32
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
 
 VectorStep = Callable[[Sequence[Operation], Carried], Carried]
@@ -361,6 +362,8 @@ class _Writer:
         if not maps.has_formula(op.function, op.element):
             message = f"the native backend has no formula for '{op.function}' on {op.element}"
             raise error_at(op, message, "use the numpy backend")
+        if self.stages.fast_math and op.element == F32 and op.function in fast_math.FORMULAS:
+            return self._apply(op, f"fast.{op.function}", fast_math.FORMULAS[op.function])
         return self._apply(op, op.function, partial(maps.apply, op.function, op.element))
 
     def _cast(self, op: vec.CastOp) -> Value:

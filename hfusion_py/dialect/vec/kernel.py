@@ -103,6 +103,11 @@ class KernelOp(IRDLOperation):
     def is_resident(self) -> bool:
         return bool(self.reduced) and not self.is_streamed
 
+    @property
+    def fast_math(self) -> bool:
+        """Whether a backend may contract, and take its cheaper functions."""
+        return "fast_math" in self.attributes
+
     def body_ops(self) -> Iterator[Operation]:
         """Every op in program order, a sweep before its contents."""
         return self.body.walk()

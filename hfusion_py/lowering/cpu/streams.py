@@ -43,6 +43,7 @@ def state_size(op: Operation) -> int:
 
 class Stages:
     def __init__(self, kernel: vec.KernelOp) -> None:
+        self.fast_math = kernel.fast_math
         if kernel.is_resident:
             kernel = streamed(kernel, kernel.sym_name.data)
         self.kernel, self.sizes, self.reduced = kernel, kernel.sizes, sorted(set(kernel.reduced))

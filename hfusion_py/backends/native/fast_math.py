@@ -1,0 +1,45 @@
+"""The formulas that `fast_math` allows in f32. The functions are good to 2e-6."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from hfusion_py.backends.native import coefficients, exponentials
+from hfusion_py.backends.native.floats import (
+    at_most,
+    clamp,
+    multiply_add,
+    nearest_multiple,
+    polynomial,
+    scale,
+)
+from hfusion_py.backends.native.ir import Value
+
+_EXP_REACH = 110
+
+
+def _exp(x: Value) -> Value:
+    if not x.code.cpu.has_fma:  # One part of log(2) is enough only for an exact product.
+        return exponentials.exp(x)
+    x = clamp(x, -_EXP_REACH, _EXP_REACH)
+    whole, _ = nearest_multiple(x, 1 / math.log(2))
+    r = multiply_add(whole, -math.log(2), x)
+    return scale(polynomial(r, (1, 1, *coefficients.FAST_EXP[32])), whole)
+
+
+def _saturating(limit: float, upper: Sequence[float], lower: Sequence[float], x: Value) -> Value:
+    """An odd function that tends to 1. Past the limit the ratio is a line, which soon reaches 1."""
+    square = at_most(x * x, limit * limit)
+    return clamp(x * polynomial(square, upper) / polynomial(square, lower), -1, 1)
+
+
+def _contracting(opcode: str) -> Callable[[Value, Value], Value]:
+    return lambda x, y: x.op(f"{opcode} contract", y)
+
+
+FORMULAS: dict[str, Callable[..., Value]] = {
+    **{name: _contracting(f"f{name}") for name in ("add", "sub", "mul")},
+    "exp": _exp,
+    "erf": partial(_saturating, *coefficients.FAST_ERF),
+    "tanh": partial(_saturating, *coefficients.FAST_TANH),
+}
