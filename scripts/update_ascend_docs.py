@@ -53,7 +53,7 @@ def cell(target, elements, build):
     block.add_op(vec.YieldOp([result.value]))
     erase_dead(block)
     for op in list(block.ops):
-        Selector(target, ()).place_operands(op)
+        Selector(target, vec.KernelOp("cell", [1, None], [], Block())).place_operands(op)
     for op in block.ops:
         choose(op, target)
     if any(steps.SCALAR_LOOP in op.attributes for op in block.ops):

@@ -1,6 +1,5 @@
 """The passes that rewrite kernels as the instructions of an Ascend chip."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -10,10 +9,9 @@ from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend.decompose import decompose
 from hfusion_py.lowering.ascend.narrowing import narrow
 from hfusion_py.lowering.ascend.select import select
-from hfusion_py.lowering.ascend.split import split_reduction
 from hfusion_py.lowering.ascend.steps import DECOMPOSED, HIGH_PRECISION, LEGAL, scalar_loops
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.modules import symbol_names, target_of
+from hfusion_py.passes.modules import target_of
 from hfusion_py.targets import AscendTarget
 
 
@@ -26,12 +24,11 @@ class DecomposePass(Pass):
 
     def run(self, module: ModuleOp) -> None:
         if isinstance(target := target_of(module), AscendTarget):
-            _split_reductions(module, target)
             launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
             for name, kernel in vec.kernels_of(module).items():
                 if _is_new(kernel):
                     own = [launch for launch in launches if name in launch.kernel_names]
-                    narrow(kernel, own[0] if len(own) == 1 else None, target)
+                    narrow(kernel, own, target)
                     decompose(kernel, target)
 
 
@@ -75,14 +72,3 @@ class LegalizePass(SelectPass):
 
 def _is_new(kernel: vec.KernelOp) -> bool:
     return not {DECOMPOSED, LEGAL} & kernel.attributes.keys()
-
-
-def _split_reductions(module: ModuleOp, target: AscendTarget) -> None:
-    kernels, taken = vec.kernels_of(module), symbol_names(module)
-    launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
-    uses = Counter(name for launch in launches for name in launch.kernel_names)
-    for launch in launches:
-        name, *others = launch.kernel_names
-        kernel = kernels.get(name)
-        if kernel and not others and uses[name] == 1 and _is_new(kernel):
-            split_reduction(launch, kernel, target, taken)

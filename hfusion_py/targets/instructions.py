@@ -6,6 +6,7 @@ Types are element names, `u8` for an i8 read as unsigned, and `mask` for an i1 i
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import Flag, auto
+from itertools import product
 from typing import NamedTuple
 
 from xdsl.utils.str_enum import StrEnum
@@ -34,6 +35,7 @@ class Form(StrEnum):
     SCALAR_LAST = "scalar_last"
     SCALAR_FIRST = "scalar_first"
     STRIDED = "strided"  # zero strides repeat a row, or a block for each row or for all
+    SCALAR_EACH_ROW = "scalar_each_row"
     OVER_ROWS = "over_rows"  # a reduction with a result for each column
     OVER_BOTH = "over_both"
 
@@ -68,6 +70,9 @@ class Instruction:
     spoils: bool = False  # it writes to its operand too
     temp: Temp | None = None
     config: str | None = None  # the algorithm to ask for, as `Family::NAME`
+    starts: str = ""  # the C++ that gives `{total}` its value before a sweep, if it is no fill
+    setup: str = ""  # C++ that runs once, before the first tile
+    is_pair: bool = False  # beside each result it keeps a second value, for `joins`
     joins: str = ""  # in a sweep, the C++ that joins `{out}`, this step's part, to `{total}`
     partial: bool = False  # it is wrong for some inputs, which a recipe must keep from it
     caveat: str | None = None  # how the result can still differ from the function's
@@ -171,6 +176,8 @@ def _strided() -> Iterator[Instruction]:
         if step == "div":
             yield replace(one, cycles=2)
             yield replace(one, types=on("f16 f32", Feature.SUBNORMALS), caveat=_DIVISION, cycles=2)
+    text = "{name}({out}, {x}, {y}, {rows}, {pitch});"
+    yield _basic("mul", "ScaleRows", ints | _FLOATS, text, Form.SCALAR_EACH_ROW)
 
 
 def _bits() -> Iterator[Instruction]:
@@ -283,9 +290,17 @@ def _moves() -> Iterator[Instruction]:
     yield Instruction("repeat row", "RepeatRow", _WORDS | on("i8 i64"), text, temp=temp)
     repeated = _WORDS | on("i8", Feature.ALL_INTEGERS)
     yield Instruction("repeat column", "RepeatColumn", repeated, text, temp=temp)
-    gathers = Instruction("from blocks", "FromBlocks", _MOVED, _LIBRARY, cycles=8)
-    yield replace(gathers, step="to blocks", name="ToBlocks", text=_UNARY)
-    yield (gathers := replace(gathers, temp=Temp(0, 4, False)))
+    yield Instruction("to blocks", "ToBlocks", _MOVED, _UNARY, cycles=8)
+    text = "{name}<{stride}>({out}, {x}, {lane}, {tmp}, {count});"
+    gathers = Instruction(
+        "from blocks", "GatherEvery", _MOVED, text, temp=Temp(0, 4, False), cycles=8
+    )
+    yield from (gathers, replace(gathers, step="from interleaved"))
+    text = text.replace("{tmp}, ", "")
+    yield Instruction("from pairs or fours", "KeepEvery", _WORDS, text, cycles=2)
+    text = "{name}<{stride}>({out}, {planes}, {plane_bytes}, {count});"
+    setup = "PrepareInterleave<{stride}, {T}>({planes}, {plane_bytes});"
+    yield Instruction("to interleaved", "Interleave", _WORDS, text, setup=setup, cycles=8)
     for step, extents in (
         ("from transposed", "rows, columns, pitch, {transposed_pitch}"),
         ("to transposed", "columns, rows, {transposed_pitch}, pitch"),
@@ -322,6 +337,8 @@ def _reductions() -> Iterator[Instruction]:
                     way if form is Form.OVER_ROWS or element in by_repeats else fold
                 )
                 text, name = f"{{name}}({{out}}, {{x}}, {rest});", f"{name}<Op::{kind}>"
+                if function == "add" and element in _FLOATS:
+                    text += "\n{if_first}StartFromZero({out}, {count});"
                 one = Instruction(f"reduce {function}", name, {element: needs}, text, form)
                 one = replace(
                     one, joins=joins, spoils=form is Form.OVER_BOTH, cycles=1 if work else 3
@@ -340,6 +357,46 @@ def _sorting() -> Iterator[Instruction]:
     )
     text, temp = text.replace("{x}", "{x}, {y}"), temp._replace(per_lane=4)
     yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8)
+
+
+def _ordered() -> Iterator[Instruction]:
+    """Recipes bring the other types to f32 or i32."""
+    temp, on_tile = Temp(0, 14, False, per_row=128), "({out}, {x}, {tmp}, {extents}"
+    joined = "({total}, {out}, {tmp}, {count});"
+    pair = Instruction("exp_sum", "SumExponentials", on("f32"), "{name}" + on_tile + ");")
+    pair = replace(pair, is_pair=True, spoils=True, temp=temp, cycles=6)
+    starts = "Duplicate({total}, 0.0f, {count});\n"
+    starts += "Duplicate({total}[PairStride({count})], LEAST_FLOAT, {count});"
+    yield replace(pair, joins="JoinExponentials" + joined, starts=starts)
+    extremes = [("maxf", "f32"), ("minf", "f32"), ("max_signed", "i32"), ("min_signed", "i32")]
+    for (function, element), tie, gives in product(
+        extremes, ("first", "last"), ("value", "position")
+    ):
+        how = f"Op::{function[:3].upper()}, Tie::{tie.upper()}, Gives::{gives.upper()}"
+        yield replace(
+            pair,
+            step=f"arg {function} {tie} {gives}",
+            name="FindExtremes",
+            types=on(element),
+            text=f"{{name}}<{how}>{on_tile}, {{position}});",
+            joins=f"JoinExtremes<{how}, {{T}}>{joined}",
+            starts=f"StartExtremes<Gives::{gives.upper()}>({{total}}, {{identity}}, {{count}});",
+        )
+    scanned = [(name, "f32 i32") for name in ("add", "mul")] + [("vand", "i32"), ("vor", "i32")]
+    for function, types in scanned + extremes:
+        op = f"<Op::{function.removeprefix('v')[:3].upper()}>"
+        text = f"Scan{op}({{out}}, {{x}}, {{tmp}}, {{identity}}, {{extents}});"
+        one = Instruction(f"scan {function}", "Scan", on(types), text, temp=temp, cycles=32)
+        yield replace(one, temp=temp._replace(per_lane=8))
+        text += f"\nCarryScan{op}({{out}}, {{total}}, {{tmp}}, {{extents}});"
+        joins = f"CombineInto{op}({{total}}, {{out}}, {{results}});"
+        yield replace(
+            one,
+            step=f"carried scan {function}",
+            text=text,
+            joins=joins,
+            temp=temp._replace(per_lane=8),
+        )
 
 
 def _casts() -> Iterator[Instruction]:
@@ -379,6 +436,7 @@ _GROUPS = (
     _moves,
     _reductions,
     _sorting,
+    _ordered,
     _casts,
 )
 INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]

@@ -51,7 +51,7 @@ class Checked:
 @pytest.mark.parametrize("seed", range(16))
 def test_a_random_program(seed):
     chance = random.Random(seed)
-    program = RandomProgram(chance, ASCEND_TYPES, steps=12, indexed=False)
+    program = RandomProgram(chance, ASCEND_TYPES, steps=12)
     text = tiled(program.text, chance.choice([A2, A2, A5]), chance.choice([None, 1, 200]))
     assert hf.to_text(hf.run_passes(text, "vec-legalize,vec-tile")) == text
     expected = program.outcome(hf.compile(program.text, backend="reference"))

@@ -64,8 +64,6 @@ def compiled(function, args, run):
 @pytest.mark.parametrize("name", ONE_KERNEL)
 def test_one_kernel_gives_numpys_values(name, run):
     function, *args = ONE_KERNEL[name]
-    if name in ("arg-max", "scan") and run[1] != "cpu":
-        pytest.skip("Ascend has no such kernel")
     assert_same(compiled(function, args, run)(*args), function(*args))
     plan = hf.explain(hf.jit(function).trace(*args), target=run[1]).to_dict()
     assert (len(plan["kernels"]), plan["host_ops"]) == (1, [])

@@ -47,11 +47,11 @@ def kind(value):
 class RandomProgram:
     """`random` is a `random.Random`, from a seed or from Hypothesis."""
 
-    def __init__(self, random, types=ALL_TYPES, steps=10, indexed=True):
+    def __init__(self, random, types=ALL_TYPES, steps=10):
         self.random, self.types, self.writer = random, types, Writer()
         self.dynamic_rate = random.choice((0, 0, 0.4, 1))
         self.memrefs, self.indices, self.bounds = [], {}, {}
-        choices = [*STEPS, *INDEXED_STEPS * random.choice((0, 1, 1, 3)) * indexed]
+        choices = [*STEPS, *INDEXED_STEPS * random.choice((0, 1, 1, 3))]
         shape = ()
         for _ in range(random.randint(0, 4)):
             shape = self.grown(shape)

@@ -129,7 +129,7 @@ def _tiling(program: Program, out: Lines) -> None:
             out.add(f"cores = Larger(cores, plan.tiling.{launch.field}.grid.cores);")
         out.add("context->SetBlockDim(static_cast<uint32_t>(cores));")
         size = "0"
-        if len(program.rounds) > 1:
+        if program.has_phases:
             out.add("context->SetScheduleMode(1);  // SyncAll needs the cores to start together.")
             size = "platform.GetLibApiWorkSpaceSize() + plan.tiling.workspaceBytes"
         out.add(f"context->GetWorkspaceSizes(1)[0] = {size};", "return ge::GRAPH_SUCCESS;")

@@ -10,11 +10,12 @@ from hfusion_py.backends.ascendc import text
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend.interleaving import is_interleaved, lane_of, planes_of, stride_of
 from hfusion_py.lowering.ascend.slots import TEMP_BUFFER, slot_of
 from hfusion_py.lowering.ascend.steps import c_type, is_register
 from hfusion_py.lowering.builder import constant_of
-from hfusion_py.numerics.reductions import identity
-from hfusion_py.targets.ascend import REPEAT_BYTES
+from hfusion_py.numerics.reductions import identity, neutral
+from hfusion_py.targets.ascend import BLOCK_BYTES, REPEAT_BYTES
 from hfusion_py.targets.instructions import Instruction
 
 _REPEATED = {
@@ -47,6 +48,10 @@ class Tensors:
             self._locals[slot] = self.declare(name, wanted, f"{buffer.name}.{get}"), wanted
         name, declared = self._locals[slot]
         return name if declared == wanted else f"{name}.ReinterpretCast<{wanted}>()"
+
+    def carry(self, op: vec.ScanOp) -> str:
+        name, type = self.frame.memory.carry_name(op), c_type(op.tile.element)
+        return self.declare(name, type, f"{name}Buffer.Get<{type}>()")
 
     def declare(self, name: str, type: str, source: str) -> str:
         self.declarations[name] = f"LocalTensor<{type}> {name} = {source};"
@@ -98,6 +103,7 @@ class Fields(dict[str, object]):
         count, type = frame.lanes(op.tile.shape), c_type(element)
         bits = 1 if op.tile.packing is Packing.MASK else 8 * op.tile.element.bytes
         halves = f"{bits // 16} * {count}".removeprefix("1 * ")
+        over = f"{frame.geometry.reduces_rows} {frame.geometry.reduces_columns}".lower().split()
         self["out"] = self["total"] = Operand(tensors, op.results[0])
         self.update(
             name=instruction.name,
@@ -109,12 +115,31 @@ class Fields(dict[str, object]):
             halves=halves if bits >= 16 else f"({count} + {16 // bits - 1}) / {16 // bits}",
             whole_repeats=f"PadTo({count}, {REPEAT_BYTES // element.bytes})",
             transposed_pitch=frame.transposed_pitch(op.tile),
-            over_rows=str(frame.geometry.reduces_rows).lower(),
+            over_rows=over[0],
+            extents=f"{{{frame.rows}, columns, {frame.pitch}, {', '.join(over)}}}",
+            results=frame.lanes(frame.kernel.reduced_shape),
+            position="column" if frame.geometry.reduces_columns else "row",
+            if_first="if (isFirstStep) " * isinstance(op.parent_op(), vec.SweepOp),
         )
         if isinstance(op, vec.IotaOp):
             self["x"] = SimpleNamespace(scalar=f"static_cast<{type}>({frame.offset(op.view)})")
-        if isinstance(op, vec.ReduceOp):
-            self["identity"] = text.literal(identity(op.function, element), element)
+        if isinstance(op, vec.ReduceOp | vec.ArgReduceOp | vec.ScanOp):
+            start = neutral if isinstance(op, vec.ScanOp) else identity
+            self["identity"] = text.literal(start(op.function, element), element)
+        if isinstance(op, vec.ScanOp) and op in frame.memory.totals:
+            self["total"] = tensors.carry(op)
+        if isinstance(op, vec.CopyOp):
+            self._add_layout(op)
+
+    def _add_layout(self, op: vec.CopyOp) -> None:
+        frame, load = self._tensors.frame, op.source.owner
+        self.update(stride=BLOCK_BYTES // op.tile.element.bytes, lane=0)
+        if isinstance(load, vec.LoadOp) and is_interleaved(load):
+            self.update(stride=stride_of(load), lane=lane_of(load))
+        elif planes := planes_of(op):
+            buffer = frame.buffer_of[second := slot_of(planes[1])]
+            whole = f"{buffer.name}.Get<uint8_t>()"
+            self.update(stride=len(planes), planes=whole, plane_bytes=buffer.offsets[second])
 
     def __missing__(self, field: str) -> str:
         if field != "tmp":

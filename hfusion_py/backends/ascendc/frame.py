@@ -18,7 +18,8 @@ class Frame:
     def __init__(self, kernel: vec.KernelOp, launch: Launch, target: AscendTarget) -> None:
         self.kernel, self.target = kernel, target
         self.tile, self.geometry = tile_of(kernel), Geometry(kernel, target)
-        self.buffers = Memory(kernel, target).buffers(self.tile)
+        self.memory = Memory(kernel, target)
+        self.buffers = self.memory.buffers(self.tile)
         self.buffer_of = {slot: buffer for buffer in self.buffers for slot in buffer.offsets}
         self._names = dict(zip(kernel.body.block.args, launch.names, strict=True))
         self.is_flat = kernel.sizes[-2] == 1

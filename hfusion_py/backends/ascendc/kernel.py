@@ -7,11 +7,12 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.backends.ascendc.facts import kernel_facts
-from hfusion_py.backends.ascendc.fields import config_name
+from hfusion_py.backends.ascendc.fields import Fields, Tensors, config_name
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.indexed import IndexPrinter
 from hfusion_py.backends.ascendc.program import Launch, Program
 from hfusion_py.backends.ascendc.stage import StagePrinter
+from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines, place
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.syntax import known
@@ -19,11 +20,16 @@ from hfusion_py.dialect.vec import Role
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import Turns, turns_of
 from hfusion_py.lowering.ascend.slots import Buffer
+from hfusion_py.lowering.ascend.split import SPLIT, totals_of
 from hfusion_py.lowering.ascend.stages import When, is_read_once, stages_of
 from hfusion_py.lowering.ascend.steps import SCALAR_LOOP, c_type, call_of
 
 _INLINE = "__aicore__ inline"
-_INDEXED = vec.GatherOp, vec.ScatterOp, vec.IndexOp, vec.SortOp
+_HEADERS = {
+    "index": (vec.GatherOp, vec.ScatterOp, vec.IndexOp, vec.SortOp),
+    "order": (vec.ArgReduceOp, vec.ExpSumOp, vec.ScanOp),
+}
+"""The helpers that only some ops need."""
 _DECLARED = {
     Role.IN: "TQue<TPosition::VECIN, 1>",
     Role.OUT: "TQue<TPosition::VECOUT, 1>",
@@ -33,9 +39,11 @@ _DECLARED = {
 
 def print_kernels(program: Program) -> str:
     out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
-    indexes = any(isinstance(op, _INDEXED) for kernel in kernels for op in kernel.body_ops())
-    out.add("#pragma once", "", *['#include "hfusion_index.h"'] * indexes)
-    out.add('#include "hfusion_reduce.h"', f'#include "{program.stem}_tiling.h"')
+    types = {type(op) for kernel in kernels for op in kernel.body_ops()}
+    needed = [name for name, ops in _HEADERS.items() if not types.isdisjoint(ops)]
+    needed += ["parts"] * any(SPLIT in kernel.attributes for kernel in kernels)
+    out.add("#pragma once", "", *(f'#include "hfusion_{name}.h"' for name in (*needed, "reduce")))
+    out.add(f'#include "{program.stem}_tiling.h"')
     out.add("", f"namespace {program.namespace} {{", "using namespace AscendC;")
     out.add("using namespace hfusion;", "")
     calls = (call_of(op, program.target) for kernel in kernels for op in kernel.body_ops())
@@ -55,18 +63,25 @@ def print_kernels(program: Program) -> str:
 
 def addresses_of(launch: Launch) -> list[str]:
     parameters = zip(launch.forms[0].body.block.args, launch.names, strict=True)
-    return [f"{name}Addr" for one, name in parameters if isinstance(one.type, vec.BufferType)]
+    buffers = [name for one, name in parameters if isinstance(one.type, vec.BufferType)]
+    return [*(f"{name}Addr" for name in buffers), *["records"] * launch.has_phases]
 
 
 def _print_runner(out: Lines, launch: Launch, classes: list[str]) -> None:
     addresses = addresses_of(launch)
     parameters = ", ".join(
-        [*(f"GM_ADDR {a}" for a in addresses), f"const {launch.name}Launch& tiling"]
+        [
+            *(f"GM_ADDR {a}" for a in addresses),
+            f"const {launch.name}Launch& tiling",
+            *["int64_t phase"] * launch.has_phases,
+        ]
     )
 
     def run(name: str) -> None:
         out.add(
-            f"{name} op(tiling);", f"op.Init({', '.join(['pipe', *addresses])});", "op.Process();"
+            f"{name} op(tiling);",
+            f"op.Init({', '.join(['pipe', *addresses])});",
+            f"op.Process({'phase' * launch.has_phases});",
         )
 
     with out.block(f"{_INLINE} void Run{launch.name}(TPipe& pipe, {parameters})", own_line=True):
@@ -90,6 +105,7 @@ class _KernelPrinter:
         )
         self.memory = [a for a in self.kernel.data_args if isinstance(a.type, vec.BufferType)]
         self.stages = stages_of(self.kernel)
+        self.is_split = SPLIT in self.kernel.attributes
         self.functions: dict[str, list[str]] = {}
         axes = varying_axes(self.kernel) if self.stages[0].when is When.SHARED else {}
         self.shared_axes = frozenset[int]().union(
@@ -130,8 +146,7 @@ class _KernelPrinter:
         self.out.add(
             f"// Over {' x '.join(sizes)} elements, in {used} of {facts.usable_bytes} bytes of UB."
         )
-        for location, note in facts.caveats:
-            self.out.add(f"// Note: {place(location)}{note}.")
+        self.out.add(*{f"// Note: {place(at)}{note}.": None for at, note in facts.caveats})
 
     def init(self) -> None:
         frame, out = self.frame, self.out
@@ -145,6 +160,16 @@ class _KernelPrinter:
             for one in frame.buffers:
                 depth = "" if one.role is Role.TEMP else "BUFFER_NUM, "
                 out.add(f"pipe.InitBuffer({one.name}, {depth}{self.size_of(one)});")
+            if sizes := frame.memory.exchange(frame.tile).values():
+                numbers = ", ".join(map(str, (frame.memory.record(frame.tile)[1], *sizes)))
+                out.add(f"parts.Init(pipe, records, {numbers});")
+            for op in self.kernel.body_ops():
+                if (
+                    isinstance(op, vec.TileOp)
+                    and (call := call_of(op, frame.target))
+                    and call.setup
+                ):
+                    out.add(call.setup.format_map(Fields(op, call, Tensors(frame, {}))))
 
     def bypass_l2(self) -> None:
         """What is read once would only push other data out, if the kernel moves more than fits."""
@@ -165,6 +190,7 @@ class _KernelPrinter:
         for buffer in self.memory:
             out.add(f"GlobalTensor<{c_type(buffer_element(buffer))}> {frame.name(buffer)}Gm;")
         out.add(*(f"{_DECLARED[buffer.role]} {buffer.name};" for buffer in frame.buffers))
+        out.add(*["Parts parts;"] * bool(frame.memory.exchange(frame.tile)))
         starts = [f"{s} = 0" for axis, s in enumerate(frame.starts) if frame.moves_along(axis)]
         extents = ["columns"] if frame.is_flat else ["rows", "columns", "pitch", "count"]
         out.add(
@@ -189,10 +215,13 @@ class _KernelPrinter:
         if kernel.is_streamed:
             self.locate("LocateStep", "step", [axis for axis in axes if axis in kernel.reduced], ())
         out.add("")
-        with out.block(f"{_INLINE} void Process()", own_line=True):
+        with out.block(
+            f"{_INLINE} void Process({'int64_t phase' * self.launch.has_phases})", own_line=True
+        ):
             self.share_tiles(turns)
             with out.block("for (int64_t tile = begin; tile < end; ++tile)"):
-                out.add("LocateTile(tile);")
+                out.add(*["const int64_t part = tile % grid.parts;"] * self.is_split)
+                out.add(f"LocateTile(tile{' / grid.parts' * self.is_split});")
                 last = max((n for n, a in enumerate(parallel) if a in self.shared_axes), default=-1)
                 inner = [f"{frame.starts[axis]} == 0" for axis in parallel[last + 1 :]]
                 at_new_band = (" && ".join(inner) or "true") * bool(self.shared_axes)
@@ -229,15 +258,14 @@ class _KernelPrinter:
         out, stage = self.out, self.stages[number]
         suffix = "Shared" if stage.when is When.SHARED else str(number) * self.kernel.is_streamed
         printer = StagePrinter(self.frame, stage)
-        if stage.when is When.EACH_STEP:
-            self.start_sweep(printer, f"StartSweep{suffix}()")
         bodies = {f"{name}{suffix}()": body for name, body in printer.functions().items()}
         self.functions.update(bodies)
         calls = [f"{head};" for head in bodies]
         if stage.when is When.EACH_STEP:
-            with out.block("for (int64_t step = 0; step < grid.steps; ++step)"):
-                out.add(*["isFirstStep = step == 0;"] * bool(printer.reductions))
-                out.add("LocateStep(step);", *calls)
+            self.sweep(number, printer, calls)
+        elif self.is_split and printer.stores:
+            with out.block("if (part == 0)"):
+                out.add(*calls)
         elif stage.when is When.SHARED:
             changed = f" || ({at_new_band})" if "&&" in at_new_band else f" || {at_new_band}"
             out.add("// These values serve a run of tiles.")
@@ -246,14 +274,49 @@ class _KernelPrinter:
         else:
             out.add(*calls)
 
-    def start_sweep(self, printer: StagePrinter, head: str) -> None:
-        """An instruction's first step sets its total, so only an empty sweep needs the identity."""
-        has_loop = any(SCALAR_LOOP in op.attributes for op in printer.reductions)
-        has_steps = all(known(self.kernel.sizes)[axis] for axis in self.kernel.reduced)
-        if printer.reductions and (has_loop or not has_steps):
-            self.functions[head] = printer.start_of_sweep()
-            with nullcontext() if has_loop else self.out.block("if (grid.steps == 0)"):
-                self.out.add(f"{head};")
+    def sweep(self, number: int, printer: StagePrinter, calls: list[str]) -> None:
+        out, totals = self.out, printer.totals
+        has_scan = any(isinstance(op, vec.ScanOp) for op in totals)
+        # An instruction's first step sets its total, so only an empty sweep needs the identity.
+        always = has_scan or any(SCALAR_LOOP in op.attributes for op in totals)
+        if always or (totals and not all(known(self.kernel.sizes)[a] for a in self.kernel.reduced)):
+            self.functions[f"StartSweep{number}()"] = printer.on_totals(Statements.start)
+            with nullcontext() if always else out.block("if (grid.steps == 0)"):
+                out.add(f"StartSweep{number}();")
+        if not (self.is_split and totals):
+            self.steps(calls, bool(totals))
+            return
+        save, join = f"SaveTotals{number}", f"JoinTotals{number}"
+        self.functions[f"{save}(int64_t record)"] = printer.on_totals(Statements.save)
+        self.functions[f"{join}(int64_t first, uint32_t saved)"] = printer.on_totals(
+            Statements.join
+        )
+        phase = sum(bool(totals_of(stage)) for stage in self.stages[:number])
+        if not has_scan:
+            with out.block(f"if (phase <= {phase})"):
+                self.steps(calls, reduces=True)
+        with out.block("if (grid.parts > 1)"):
+            with out.block(f"if (phase == {phase})"):
+                if has_scan:  # For its total alone.
+                    self.functions[f"Discard{number}()"] = printer.discard()
+                    self.steps([call.replace("CopyOut", "Discard") for call in calls], False)
+                out.add(f"{save}(tile);", "continue;")
+            if not has_scan and not any(
+                s.when is When.EACH_STEP for s in self.stages[number + 1 :]
+            ):
+                with out.block("if (part != 0)"):
+                    out.add("continue;")
+            out.add(f"{join}(tile - part, {'part' if has_scan else 'grid.parts'});")
+        if has_scan:
+            self.steps(calls, reduces=False)
+
+    def steps(self, calls: list[str], reduces: bool) -> None:
+        parted = "FirstStep(grid, part)", "FirstStep(grid, part + 1)"
+        first, end = parted if self.is_split else ("0", "grid.steps")
+        with self.out.block(f"for (int64_t step = {first}; step < {end}; ++step)"):
+            self.out.add(
+                *[f"isFirstStep = step == {first};"] * reduces, "LocateStep(step);", *calls
+            )
 
     def locate(self, name: str, number: str, axes: list[int], whole: tuple[int, ...]) -> None:
         """`number` counts the tiles along `axes`, the last of them fastest."""

@@ -1,5 +1,7 @@
 """Prints the entry points of the kernels: launched one by one, or as one custom operator."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 
 from hfusion_py.backends.ascendc.program import Kind, Launch, Port, Program
@@ -23,6 +25,34 @@ def _declared(addresses: list[str]) -> list[str]:
     return [f"GM_ADDR {address}" for address in addresses]
 
 
+def _most(launches: list[Launch], count: str) -> str:
+    counts = (f"tiling.{launch.field}.grid.{count}" for launch in launches)
+    return reduce("hfusion::MostOf({}, {})".format, counts)
+
+
+def _each_phase(out: Lines, launches: list[Launch]) -> AbstractContextManager[None]:
+    head = f"for (int64_t phase = 0; phase < {_most(launches, 'phases')}; ++phase)"
+    return out.block(head) if _is_phased(launches) else nullcontext()
+
+
+def _is_phased(launches: list[Launch]) -> bool:
+    return any(launch.has_phases for launch in launches)
+
+
+def _run(
+    out: Lines, scope: str, launches: list[Launch], data: str, passed: Callable[[Launch], list[str]]
+) -> None:
+    """One round. `data` leads to the tiling data of each launch, and `scratch` is the workspace."""
+    for launch in launches:
+        tiling = data + launch.field
+        own = [f"scratch + {tiling}.grid.recordsOffset", tiling, "phase"]
+        arguments = ["pipe", *passed(launch), *(own if launch.has_phases else [tiling])]
+        may_be_done = _is_phased(launches) and len(launches) > 1
+        out.add(*["pipe.Reset();"] * (launch is not launches[0]))
+        with out.block(f"if (phase < {tiling}.grid.phases)") if may_be_done else nullcontext():
+            out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
+
+
 def print_direct_launch(program: Program) -> str:
     out, stem, scope = Lines(), program.stem, program.namespace
     out.add("#pragma once", "", f'#include "../op_kernel/{stem}_kernel.h"', "")
@@ -31,16 +61,14 @@ def print_direct_launch(program: Program) -> str:
     out.add("    kernel<<<cores, 0, stream>>>(__VA_ARGS__)")
     out.add("#endif", "")
     for launches in program.rounds:
-        addresses = {port: f"{port.name}Addr" for port in _ports(launches)}
+        addresses = [f"{port.name}Addr" for port in _ports(launches)]
         tilings = [f"{launch.name}Launch {launch.field}" for launch in launches]
-        parameters = ", ".join([*_declared(list(addresses.values())), *tilings])
+        phase = ["GM_ADDR scratch", "int64_t phase"] * _is_phased(launches)
+        parameters = ", ".join([*_declared(addresses), *tilings, *phase])
         head = f"__global__ __vector__ void {stem}_{launches[0].field}({parameters})"
         with out.block(head, own_line=True):
             out.add("AscendC::TPipe pipe;")
-            for launch in launches:
-                arguments = ["pipe", *(addresses[port] for port in launch.buffers), launch.field]
-                out.add(*["pipe.Reset();"] * (launch is not launches[0]))
-                out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
+            _run(out, scope, launches, "", lambda one: [f"{port.name}Addr" for port in one.buffers])
         out.add("")
     pointers = [f"uint8_t* {port.name}Addr" for port in program.addresses]
     parameters = ", ".join(
@@ -50,10 +78,11 @@ def print_direct_launch(program: Program) -> str:
     with out.block(f"inline void Launch{program.name}({parameters})", own_line=True):
         for launches in program.rounds:
             data = [f"tiling.{launch.field}" for launch in launches]
-            cores = reduce("hfusion::MostOf({}, {})".format, (f"{one}.grid.cores" for one in data))
+            cores = _most(launches, "cores")
+            data += ["workspace", "phase"] * _is_phased(launches)
             addresses_passed = _passed(_ports(launches), "workspace")
             arguments = [f"{stem}_{launches[0].field}", cores, "stream", *addresses_passed, *data]
-            with out.block(f"if ({cores} > 0)"):
+            with out.block(f"if ({cores} > 0)"), _each_phase(out, launches):
                 out.add(f"HFUSION_LAUNCH({', '.join(arguments)});")
     return str(out)
 
@@ -68,16 +97,17 @@ def print_operator_entry(program: Program) -> str:
     out.add(f'#include "{stem}_kernel.h"', "")
     with out.block(f'extern "C" __global__ __aicore__ void {stem}({parameters})', own_line=True):
         # Only the mixed task type lets vector cores wait for each other.
-        task = "MIX_AIV_1_0" if len(program.rounds) > 1 else "AIV_ONLY"
+        task = "MIX_AIV_1_0" if program.has_phases else "AIV_ONLY"
         out.add(f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});")
         out.add(f"REGISTER_TILING_DEFAULT({program.op_type}Data);")
         out.add("GET_TILING_DATA(tiling, tilingAddr);", "AscendC::TPipe pipe;")
-        if program.of_kind(Kind.WORKSPACE):
+        if program.has_phases or program.of_kind(Kind.WORKSPACE):
             out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")
         for launches in program.rounds:
-            out.add(*["AscendC::SyncAll();"] * (launches is not program.rounds[0]))
-            for launch in launches:
-                out.add(*["pipe.Reset();"] * (launch is not program.launches[0]))
-                arguments = ["pipe", *_passed(launch.buffers, "scratch"), f"tiling.{launch.field}"]
-                out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
+            is_first = launches is program.rounds[0]
+            with _each_phase(out, launches):
+                if _is_phased(launches) or not is_first:
+                    with out.block("if (phase > 0)") if is_first else nullcontext():
+                        out.add("AscendC::SyncAll();", "pipe.Reset();")
+                _run(out, scope, launches, "tiling.", lambda one: _passed(one.buffers, "scratch"))
     return str(out)

@@ -24,6 +24,8 @@ from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.lowering.ascend.slots import Memory
+from hfusion_py.lowering.ascend.split import LEAST_SAVING, MOST_PARTS, SPLIT, phases_of
 from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
 from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import F32, I64, Array, Element
@@ -305,9 +307,14 @@ class _PlanPrinter:
             str(whole).lower(),
         )
         numbers = (*numbers, geometry.least_elements)
-        arguments = f"{launch.field}Space, TileLimits{{{', '.join(map(str, numbers))}}}, cores"
+        arguments = f"{launch.field}Space, TileLimits{{{', '.join(map(str, numbers))}}}"
         self.out.add("// A tile's most elements, rows and columns; alignments; least elements.")
-        self.out.add(f"plan.tiling.{launch.field}.grid = SplitIntoTiles({arguments});")
+        call = f"SplitIntoTiles({arguments}, cores)"
+        if SPLIT in kernel.attributes:
+            record = Memory(kernel, self.program.target).record(tile)[1]
+            parts = f"PartLimits{{{MOST_PARTS}, {LEAST_SAVING}, {phases_of(kernel)}, {record}}}"
+            call = f"SplitIntoParts({arguments}, {parts}, cores, plan.tiling.workspaceBytes)"
+        self.out.add(f"plan.tiling.{launch.field}.grid = {call};")
 
     def element(self, value: Value) -> Element:
         return value[1]

@@ -15,6 +15,7 @@ from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.lowering.ascend.rounds import rounds_of
+from hfusion_py.lowering.ascend.split import phases_of
 from hfusion_py.lowering.ascend.steps import type_hint
 from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
@@ -83,6 +84,10 @@ class Launch:
     names: list[str]
     """For each argument of the kernel: a field of that part, or the stem of a buffer's name."""
     buffers: list[Port]
+
+    @property
+    def has_phases(self) -> bool:
+        return any(phases_of(form) > 1 for form in self.forms)
 
 
 class Program:
@@ -200,6 +205,11 @@ class Program:
         """The arrays that a caller passes, in the order that it does."""
         inputs = self.of_kind(Kind.INPUT, Kind.IN_PLACE)
         return [*inputs, *self.of_kind(Kind.CONSTANT), *self.of_kind(Kind.OUTPUT)]
+
+    @property
+    def has_phases(self) -> bool:
+        """Whether the cores may have to wait for each other."""
+        return len(self.rounds) > 1 or any(launch.has_phases for launch in self.launches)
 
     @property
     def scalar_results(self) -> list[Port]:

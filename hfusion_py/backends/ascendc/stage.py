@@ -1,6 +1,7 @@
 """Prints one stage of a kernel as its CopyIn, Compute and CopyOut."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from xdsl.ir import SSAValue
 
@@ -11,7 +12,9 @@ from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend.interleaving import group_of, mover_of, stride_of
 from hfusion_py.lowering.ascend.slots import slot_of
+from hfusion_py.lowering.ascend.split import totals_of
 from hfusion_py.lowering.ascend.stages import LOADS, Stage, When
 from hfusion_py.lowering.ascend.steps import ATOMIC_KINDS, c_type
 from hfusion_py.targets.ascend import BLOCK_BYTES
@@ -20,9 +23,10 @@ from hfusion_py.targets.ascend import BLOCK_BYTES
 class StagePrinter:
     def __init__(self, frame: Frame, stage: Stage) -> None:
         self.frame, self.stage = frame, stage
-        self.loads = [op for op in stage.ops if isinstance(op, LOADS)]
-        self.stores = [op for op in stage.ops if isinstance(op, vec.WriteOp)]
-        self.reductions = [op for op in stage.ops if isinstance(op, vec.ReductionOp)]
+        moving = [op for op in stage.ops if mover_of(op) is op]
+        self.loads = [op for op in moving if isinstance(op, LOADS)]
+        self.stores = [op for op in moving if isinstance(op, vec.WriteOp)]
+        self.totals = totals_of(stage)
         self.locals: dict[int, tuple[str, str]] = {}
         """The name and C type of the tensor in each slot of a queue."""
         self._uses = Counter[str]()
@@ -46,13 +50,20 @@ class StagePrinter:
         }
         return {name: body.lines for name, body in bodies.items() if body.lines}
 
-    def start_of_sweep(self) -> list[str]:
-        """Sets each total to its identity."""
+    def on_totals(self, action: Callable[[Statements, vec.TileOp], None]) -> list[str]:
+        """The body of a function that starts, saves or joins each total."""
         tensors = Tensors(self.frame, {})
         statements = Statements(self.frame, tensors, in_sweep=True)
-        for op in self.reductions:
-            statements.start(op)
+        for op in self.totals:
+            action(statements, op)
         return [*tensors.declarations.values(), *statements.out.lines]
+
+    def discard(self) -> list[str]:
+        """In place of CopyOut."""
+        out = Lines()
+        self._take(out, self.outputs, "DeQue")
+        self._give(out, self.outputs, "FreeTensor")
+        return out.lines
 
     def _take(self, out: Lines, slots: list[int], verb: str) -> None:
         for buffer in {(b := self.frame.buffer_of[slot]).name: b for slot in slots}.values():
@@ -140,7 +151,13 @@ class StagePrinter:
             listed = ", ".join(map(str, (part, memory, start, *arguments)))
             out.add(f"{'LoadRows' if loads else 'StoreRows'}({listed});")
 
-        if tile.packing is Packing.TRANSPOSED:
+        if tile.packing is Packing.INTERLEAVED:
+            apart = stride_of(op) or 1
+            missing = apart - 1 - group_of(op)[-1][1] if isinstance(op, vec.LoadOp) else 0
+            span = f"{apart} * columns" + f" - {missing}" * bool(missing)
+            rows = (per_row, "rows") if many_rows else (0, 1)
+            move_rows(*rows, span, f"{apart} * {frame.pitch}")
+        elif tile.packing is Packing.TRANSPOSED:
             move_rows(per_column, "columns", "rows", frame.transposed_pitch(tile))
         elif tile.packing is Packing.BLOCKS and many_rows:
             with out.block("for (uint32_t r = 0; r < rows; ++r)"):

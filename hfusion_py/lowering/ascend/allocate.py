@@ -5,14 +5,23 @@ A queue's buffer also holds values in between, before it is filled or once it ha
 
 from bisect import bisect, insort
 from dataclasses import dataclass, field
+from sys import maxsize
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, Shape, Slot, tile_of
+from hfusion_py.lowering.ascend.interleaving import (
+    access_of,
+    group_of,
+    is_interleaved,
+    mover_of,
+    planes_of,
+    stride_of,
+)
 from hfusion_py.lowering.ascend.stages import stages_of
-from hfusion_py.lowering.ascend.steps import SHARED, call_of, vector_ops
+from hfusion_py.lowering.ascend.steps import SHARED, call_of, is_pair, vector_ops
 from hfusion_py.lowering.buffers import last_uses, storage_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES
@@ -47,6 +56,8 @@ class _Place:
         covers = Shape.covering([own.shape, needs.shape]) is own.shape
         if not covers or own.shape.has_columns != needs.shape.has_columns:
             return False
+        if own.element_bytes == BLOCK_BYTES > needs.element_bytes >= 8:  # Pairs take more padding.
+            return False
         after = bisect(self.spans, (life.start, life.end))
         near = self.spans[max(after - 1, 0) : after + 1]
         is_free = all(end < life.start or life.end < start for start, end in near)
@@ -60,7 +71,13 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
 
     places: list[_Place] = []
     placed: dict[SSAValue, int] = {}
-    for life in sorted(_lifetimes(kernel, target), key=rank):
+    planes = {plane for op in kernel.body_ops() for plane in planes_of(op)}
+    lives = [
+        # Planes lie side by side, in a buffer of their own.
+        life._replace(start=-1, end=maxsize, stage=None) if life.op.results[0] in planes else life
+        for life in _lifetimes(kernel, target)
+    ]
+    for life in sorted(lives, key=rank):
         operands = [placed[x] for x in map(storage_of, life.op.operands) if x in placed]
         fitting = (n for n in (*operands, *range(len(places))) if places[n].takes(life))
         if (number := next(fitting, len(places))) == len(places):
@@ -76,7 +93,9 @@ def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[_Lifetime]:
     ops = vector_ops(kernel)
     time, last = {op: 2 * number for number, op in enumerate(ops)}, last_uses(ops)
     stage_of = {op: number for number, stage in enumerate(stages_of(kernel)) for op in stage.ops}
-    stored = {storage_of(op.value) for op in ops if isinstance(op, vec.WriteOp)}
+    stored = {
+        storage_of(op.value) for op in ops if isinstance(op, vec.WriteOp) and mover_of(op) is op
+    }
     pinned = {
         held
         for op in ops
@@ -97,17 +116,26 @@ def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[_Lifetime]:
             start, stage = time[sweep], None
         if value in pinned:
             end, stage = 2 * len(ops), None
+        if isinstance(op, vec.LoadOp) and is_interleaved(op):
+            if mover_of(op) is not op:
+                continue
+            end = max(time[last.get(one.result, one)] + 1 for one, _ in group_of(op))
         role = Role.OUT if value in stored else Role.TEMP
         role = Role.IN if isinstance(op, vec.MemoryOp) else role
         lives.append(
-            _Lifetime(start, max(start, end), stage, op, Slot(role, op.tile.shape, _width(op)))
+            _Lifetime(
+                start, max(start, end), stage, op, Slot(role, op.tile.shape, _width(op, target))
+            )
         )
     return lives
 
 
-def _width(op: vec.TileOp) -> int:
+def _width(op: vec.TileOp, target: AscendTarget) -> int:
+    width = op.tile.element.bytes
+    if op.tile.packing is Packing.INTERLEAVED:
+        return width * (stride_of(access_of(op.results[0])) or 1)
     widths = {Packing.MASK: 0, Packing.BLOCKS: BLOCK_BYTES}
-    return widths.get(op.tile.packing, op.tile.element.bytes)
+    return widths.get(op.tile.packing, width * (1 + is_pair(op, target)))
 
 
 def _may_overwrite(op: Operation, operand: SSAValue, target: AscendTarget) -> bool:

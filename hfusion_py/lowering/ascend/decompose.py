@@ -16,7 +16,7 @@ from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, 
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder, where
 from hfusion_py.lowering.ascend.narrowing import FITS_I32
-from hfusion_py.lowering.ascend.reductions import Reduction, reduction
+from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.targets import AscendTarget
@@ -209,18 +209,44 @@ class Decomposer:
             total += number(0, *still, 1, 0) * number(per_row, *still, 0, 0)
         return total
 
-    def reduce(self, op: vec.ReduceOp) -> Lanes | None:
-        builder = self.builder
+    def recipe(self, op: vec.ReduceOp | vec.ScanOp) -> Reduction:
+        recipe = scan if isinstance(op, vec.ScanOp) else reduction
         if FITS_I32 in op.attributes and isinstance(widened := op.source.owner, vec.CastOp):
-            recipe = reduction("add", self.value(widened.source)).then(lambda total: total.to(I64))
-        else:
-            recipe = reduction(op.function, self.value(op.source))
-        totals = [
-            builder.build(vec.ReduceOp(name, builder.broadcast(x, Shape.FULL).value, op.tile.shape))
-            for name, x in recipe.parts
-        ]
+            return recipe("add", self.value(widened.source)).then(lambda total: total.to(I64))
+        return recipe(op.function, self.value(op.source))
+
+    def full(self, x: Lanes) -> SSAValue:
+        return self.builder.broadcast(x, Shape.FULL).value
+
+    def reduced(self, op: Operation, recipe: Reduction, new: list[vec.TileOp]) -> Lanes | None:
+        totals = list(map(self.builder.build, new))
         self.reductions[op] = recipe, totals
         return None if self.kernel.is_streamed else recipe.finish(*totals)
+
+    def reduce(self, op: vec.ReduceOp) -> Lanes | None:
+        recipe, shape = self.recipe(op), op.tile.shape
+        return self.reduced(
+            op, recipe, [vec.ReduceOp(f, self.full(x), shape) for f, x in recipe.parts]
+        )
+
+    def exp_sum(self, op: vec.ExpSumOp) -> Lanes | None:
+        new = vec.ExpSumOp(self.full(self.value(op.source)), op.tile.shape)
+        return self.reduced(op, Reduction([], lambda total: total), [new])
+
+    def arg_reduce(self, op: vec.ArgReduceOp) -> Lanes | None:
+        recipe, position = choice(op.function, self.value(op.source)), None
+        ((function, x),) = recipe.parts
+        if op.gives_position:
+            position = I64 if x.element == I64 else I32
+            recipe = Reduction([], lambda found: found.to(op.tile.element))
+        new = vec.ArgReduceOp(function, op.keeps_first, self.full(x), op.tile.shape, position)
+        return self.reduced(op, recipe, [new])
+
+    def scan(self, op: vec.ScanOp) -> Lanes:
+        recipe = self.recipe(op)
+        return recipe.finish(
+            *(self.builder.build(vec.ScanOp(f, self.full(x))) for f, x in recipe.parts)
+        )
 
     def sweep(self, op: vec.SweepOp) -> None:
         builder, body = self.builder, Block()
@@ -249,6 +275,9 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     vec.LoadOp: lambda self, op: self.read(op.buffer, op.view),
     vec.MapOp: lambda self, op: self.builder.apply(op.function, *map(self.value, op.ins)),
     vec.ReduceOp: Decomposer.reduce,
+    vec.ArgReduceOp: Decomposer.arg_reduce,
+    vec.ExpSumOp: Decomposer.exp_sum,
+    vec.ScanOp: Decomposer.scan,
     vec.ReinterpretOp: lambda self, op: self.value(op.source).view(op.tile.element),
     vec.ScatterOp: Decomposer.scatter,
     vec.SortOp: Decomposer.sort,

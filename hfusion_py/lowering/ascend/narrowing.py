@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from hfusion_py.analysis.ranges import Range, Ranges
 from hfusion_py.dialect import arith, vec
 from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend.floats import ROUNDING
 from hfusion_py.lowering.builder import VecBuilder, constant_of
@@ -23,6 +24,7 @@ FITS_I32 = "fits_i32"
 LONGEST_AXIS = 1 << 30
 """Where positions along a dynamic axis are computed in i32, the host holds its size to this."""
 
+_TOO_LONG = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
 _I32, _SATURATING = Range.of_type(I32), CastRule(saturate=True)
 _INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
 _AT_LEAST, _AT_MOST = ("maxf", "max_signed"), ("minf", "min_signed")
@@ -31,32 +33,28 @@ _COMPARES = {"veq", "vne", "vlt", "vle", "vgt", "vge"}
 _ARITHMETIC = {"add", "sub", "mul", "absi", "vand", "div", "mod", "floordivsi", "ceildivsi"}
 
 
-def narrow(kernel: vec.KernelOp, launch: vec.LaunchOp | None, target: AscendTarget) -> None:
-    """`launch` is the kernel's only one, if it has just one."""
-    ranges = Ranges(kernel)
-    if launch:
-        passed = zip(kernel.body.block.args, launch.arguments, strict=True)
-        constants = {x: y.owner for x, y in passed if isinstance(x.type, vec.BufferType)}
-        given: dict[SSAValue, Range] = {
-            x: Range.of_array(op.array)
-            for x, op in constants.items()
-            if isinstance(op, arith.ConstantOp)
-        }
-        ranges = Ranges(kernel, given, LONGEST_AXIS)
+def narrow(kernel: vec.KernelOp, launches: list[vec.LaunchOp], target: AscendTarget) -> None:
+    given: dict[SSAValue, Range] = {}
+    if len(launches) == 1:
+        for buffer, passed in zip(kernel.body.block.args, launches[0].arguments, strict=True):
+            if isinstance(buffer.type, vec.BufferType) and isinstance(
+                passed.owner, arith.ConstantOp
+            ):
+                given[buffer] = Range.of_array(passed.owner.array)
+    ranges = Ranges(kernel, given, LONGEST_AXIS)
     narrower = _Narrower(kernel, ranges, target)
     for op in list(kernel.body_ops()):
         if isinstance(op, vec.TileOp):
             narrower.visit(op)
     erase_dead(kernel.body.block)
-    if launch and narrower.demoted:
+    for launch in launches if narrower.demoted else ():
         for axis in sorted(ranges.assumed):
-            limit_size(launch, kernel, axis)
+            _limit_size(launch, kernel, axis)
 
 
-def limit_size(launch: vec.LaunchOp, kernel: vec.KernelOp, axis: int) -> None:
+def _limit_size(launch: vec.LaunchOp, kernel: vec.KernelOp, axis: int) -> None:
     size = launch.arguments[kernel.body.block.args.index(kernel.sizes[axis])]
-    message = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
-    check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], message)
+    check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], _TOO_LONG)
     check.location = launch.location
     assert launch.parent is not None
     launch.parent.insert_op_before(check, launch)
@@ -83,8 +81,16 @@ class _Narrower:
             new = self.bit_field(op)
         elif isinstance(op, vec.IotaOp) and op.tile.element == I64 and fits and self.lacks_i64:
             new = self.widened(self.builder.iota(I32, op.view))
-        elif isinstance(op, vec.ReduceOp) and op.tile.element == I64 and self.lacks_i64:
+        elif (
+            isinstance(op, vec.ReduceOp | vec.ScanOp) and op.tile.element == I64 and self.lacks_i64
+        ):
             self.mark_sum(op)
+        elif (
+            isinstance(op, vec.ArgReduceOp)
+            and self.ranges.size(self.kernel.reduced[-1]) > LONGEST_AXIS
+        ):
+            raise error_at(op, _TOO_LONG)
+        self.demoted |= isinstance(op, vec.ArgReduceOp)
         if new is not None:
             # An iota that indexes memory is a window, and stays one.
             for use in list(result.uses):
@@ -156,7 +162,7 @@ class _Narrower:
             return None
         return self.widened(self.builder.apply(op.function, *map(self.saturated, op.ins)))
 
-    def mark_sum(self, op: vec.ReduceOp) -> None:
+    def mark_sum(self, op: vec.ReduceOp | vec.ScanOp) -> None:
         largest = max(map(abs, self.ranges.of(op.source)))
         if op.function != "add" or largest > _I32.high:
             return

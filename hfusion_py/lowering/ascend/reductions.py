@@ -8,6 +8,7 @@ from hfusion_py.lowering.ascend.integers import flip_sign
 from hfusion_py.lowering.ascend.lanes import Lanes, where
 from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64
 
+_WIDER = {F16: F32, I16: I32}
 _ANY = {"add", "vor", "max_signed", "max_unsigned"}
 """The combiners that mean "or" on i1."""
 
@@ -43,3 +44,28 @@ def reduction(function: str, x: Lanes) -> Reduction:
         saturate = function.endswith("_signed")
         return reduction(function, x.to(I16)).then(lambda total: total.to(I8, saturate=saturate))
     return Reduction([(function, x)], lambda total: total)
+
+
+def scan(function: str, x: Lanes) -> Reduction:
+    """As a reduction, in lanes of 32 bits."""
+    recipe = reduction(function, x)
+    wide = [(name, x.to(_WIDER.get(x.element, x.element))) for name, x in recipe.parts]
+
+    def finish(*totals: Lanes) -> Lanes:
+        pairs = zip(totals, recipe.parts, strict=True)
+        return recipe.finish(*(total.to(x.element) for total, (_, x) in pairs))
+
+    return Reduction(wide, finish)
+
+
+def choice(function: str, x: Lanes) -> Reduction:
+    """For an arg-reduction: values in the same order, and how to get the chosen one back."""
+    element, unsigned = x.element, function.endswith("_unsigned")
+    if element.bits >= 32 and unsigned:
+        return choice(function.replace("unsigned", "signed"), flip_sign(x)).then(flip_sign)
+    if element.bits >= 32:
+        return Reduction([(function, x)], lambda value: value)
+    part = f"{function[:3]}f", x.to(F32, unsigned=unsigned)
+    return Reduction(
+        [part], lambda v: (v if element.is_float else v.to(I32, saturate=True)).to(element)
+    )

@@ -10,11 +10,18 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.addresses import reach_of
+from hfusion_py.lowering.ascend.interleaving import (
+    filling_stores,
+    group_of,
+    is_interleaved,
+    stride_of,
+)
 from hfusion_py.lowering.ascend.stages import arrange
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Form, mnemonic
 
+_LONG_ROW = 2048
 _MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
 
 
@@ -64,13 +71,16 @@ class Selector:
                     self.insert(vec.CopyOp(self.insert(packed, op)), op)
                 )
                 Rewriter.erase_op(op)
+            case vec.StoreOp() if stores := self.interleaved(op):
+                if not is_interleaved(op) and not any(op.is_before_in_block(one) for one in stores):
+                    self.interleave(stores, op)
             case vec.WriteOp():
                 is_indexed = isinstance(op, vec.ScatterOp)
                 self.in_ub(op, 0, reach_of(self.kernel, op).shape if is_indexed else op.view.shape)
                 if (packing := self.packing(op)) is not tile_of(op.value).packing:
                     op.operands[0] = self.insert(vec.CopyOp(op.value, packing), op)
 
-    def packing(self, op: vec.ViewOp) -> Packing:
+    def packing(self, op: vec.MemoryOp) -> Packing:
         """How the DMA, which moves rows of adjacent elements, can bring the tile to UB."""
         if isinstance(op, vec.GatherOp | vec.ScatterOp):
             return reach_of(self.kernel, op).packing
@@ -78,8 +88,38 @@ class Selector:
         along = -1 if shape.has_columns else -2
         if shape is Shape.SCALAR or 1 in (strides[along], sizes[along]):
             return Packing.DENSE
-        is_transposed = shape is Shape.FULL and strides[-2] == 1 and sizes[-2] != 1
-        return Packing.TRANSPOSED if is_transposed else Packing.BLOCKS
+        if shape is Shape.FULL and strides[-2] == 1 and sizes[-2] != 1:
+            return Packing.TRANSPOSED
+        if isinstance(op, vec.LoadOp) and stride_of(op):
+            gathers = self.target.call("from interleaved", op.tile.element.name)
+            # What lies between may be another core's to write.
+            is_own = not any(isinstance(use.operation, vec.WriteOp) for use in op.buffer.uses)
+            if gathers and (
+                is_own or {lane for _, lane in group_of(op)} == {*range(stride_of(op) or 0)}
+            ):
+                return Packing.INTERLEAVED
+        return Packing.BLOCKS
+
+    def interleaved(self, op: vec.StoreOp) -> list[vec.StoreOp]:
+        has_call = self.target.call("to interleaved", tile_of(op.value).element.name)
+        return filling_stores(op) if has_call and self.packing(op) is Packing.BLOCKS else []
+
+    def interleave(self, stores: list[vec.StoreOp], last: vec.StoreOp) -> None:
+        """Each value gets a slot of its own, and the first store takes them all."""
+        block = last.parent
+        assert block is not None
+        for store in stores:
+            if store is not last:
+                block.insert_op_before(block.detach_op(store), last)
+            self.in_ub(store, 0, Shape.FULL)
+            source = store.value.owner
+            is_new = isinstance(source, vec.MapOp | vec.CastOp | vec.BroadcastOp)
+            if not (is_new and store.value.has_one_use()):
+                store.operands[0] = self.insert(vec.CopyOp(store.value), store)
+        first = stores[0]
+        copy = vec.CopyOp(first.value, Packing.INTERLEAVED)
+        first.operands[0] = self.insert(copy, last)
+        block.insert_op_after(block.detach_op(first), copy)
 
     def insert(self, new: vec.TileOp, before: Operation) -> SSAValue:
         if not self.may_insert:
@@ -117,11 +157,24 @@ class Selector:
             kept = [0]
         elif mirrored and takes_scalar(0, Form.SCALAR_LAST):
             op.operands, op.fun, kept = op.ins[::-1], StringAttr(mirrored), [last]
+        elif self.scales_long_rows(op) or (
+            not self.may_insert and steps.form_of(op) is Form.SCALAR_EACH_ROW
+        ):
+            op.operands, kept = sorted(op.ins, key=lambda x: tile_of(x).shape is Shape.ROW), [1]
         elif self.strides_serve(op):
             op.operands, kept = [self.in_blocks(x, op) for x in op.ins], [0, 1]
         for number in range(last + 1):
             if number not in kept:
                 self.in_ub(op, number, op.tile.shape)
+
+    def scales_long_rows(self, op: vec.MapOp) -> bool:
+        """For a computed factor, the wait for the scalar unit would cost more than `Brcb`."""
+        by_shape = {tile_of(x).shape: x for x in op.ins}
+        if by_shape.keys() != {Shape.FULL, Shape.ROW}:
+            return False
+        is_long = isinstance(columns := self.kernel.sizes[-1], int) and columns >= _LONG_ROW
+        has_form = self.target.call(op.function, op.element.name, Form.SCALAR_EACH_ROW) is not None
+        return is_long and has_form and isinstance(by_shape[Shape.ROW].owner, vec.LoadOp)
 
     def strides_serve(self, op: vec.MapOp) -> bool:
         """A zero stride costs nothing, where a broadcast takes as many repeats as the op."""

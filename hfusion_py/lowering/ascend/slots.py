@@ -1,17 +1,21 @@
 """Sizes the buffers in UB behind the slots of a kernel."""
 
+from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
+from hfusion_py.lowering.ascend.interleaving import mover_of, planes_of
+from hfusion_py.lowering.ascend.split import phases_of, totals_of
+from hfusion_py.lowering.ascend.stages import stages_of
 from hfusion_py.lowering.ascend.steps import call_of
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.ascend import PIPE_BUFFERS, QUEUE_BUFFERS, REPEAT_BYTES
+from hfusion_py.targets.ascend import PIPE_BUFFERS, QUEUE_BUFFERS, REPEAT_BYTES, SPLIT_BYTES
 from hfusion_py.targets.instructions import Temp
 
 TEMP_BUFFER = "sharedTmpBuffer"
@@ -20,6 +24,9 @@ PART_BUFFER = "partBuffer"
 
 _AMPLE_TEMP = 32 << 10
 """A call that would like more loops over its tile, which costs less than a smaller tile."""
+_LOADED_PARTS = 4 << 10
+_OFFSET_TABLE = 2 * 256 * 4
+"""For each plane, what `PrepareInterleave` takes."""
 _NAMES = {Role.IN: "inQueue", Role.OUT: "outQueue", Role.TEMP: "workBuffer"}
 
 
@@ -51,6 +58,7 @@ class Buffer(NamedTuple):
 
 def slot_of(value: SSAValue) -> int:
     op = storage_of(value).owner
+    op = mover_of(op) if isinstance(op, Operation) else op
     assert isinstance(op, vec.TileOp) and op.slot is not None
     return op.slot
 
@@ -58,6 +66,8 @@ def slot_of(value: SSAValue) -> int:
 def slot_bytes(slot: vec.Slot, tile: Tile) -> int:
     """Whole repeats, since Compare takes nothing less."""
     lanes = tile.lanes(slot.shape)
+    if slot.element_bytes in (8, 16):  # It may hold pairs, each half of which starts on a repeat.
+        lanes = round_up(lanes, 64)
     return round_up(lanes * slot.element_bytes or ceil(lanes / 8), REPEAT_BYTES)
 
 
@@ -67,42 +77,75 @@ class Memory:
     def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
         self.slots = kernel.slots or []
         self._temps: set[tuple[Temp, Shape]] = set()
-        self._parts: set[vec.Slot] = set()
+        self._planes = [list(map(slot_of, p)) for op in kernel.body_ops() if (p := planes_of(op))]
+        self.totals = {
+            op: self._total(op, kernel) for s in stages_of(kernel) for op in totals_of(s)
+        }
+        """What each op carries from step to step of its sweep."""
+        self._is_split = phases_of(kernel) > 1
         for op in kernel.body_ops():
             if not isinstance(op, vec.TileOp) or not (call := call_of(op, target)):
                 continue
             if call.temp:
                 shapes = (vec.tile_of(v).shape for v in (*op.data_operands, *op.results))
                 self._temps.add((call.temp, Shape.covering(shapes)))
-            if call.joins and kernel.is_streamed:
-                self._parts.add(vec.Slot(Role.TEMP, op.tile.shape, op.tile.element.bytes))
+
+    def _total(self, op: vec.TileOp, kernel: vec.KernelOp) -> vec.Slot:
+        if isinstance(op, vec.ScanOp):
+            return vec.Slot(Role.TEMP, kernel.reduced_shape, op.tile.element.bytes)
+        return self.slots[slot_of(op.results[0])]
+
+    def carry_name(self, op: vec.TileOp) -> str:
+        return f"carry{list(self.totals).index(op)}"
+
+    def record(self, tile: Tile) -> tuple[dict[vec.TileOp, int], int]:
+        """Where each total lies in what a part saves, and the bytes of all that."""
+        *offsets, size = accumulate((slot_bytes(s, tile) for s in self.totals.values()), initial=0)
+        return dict(zip(self.totals, offsets, strict=True)), round_up(size, SPLIT_BYTES)
+
+    def exchange(self, tile: Tile) -> dict[str, int]:
+        """The buffers through which parts load and save their totals."""
+        largest = max((slot_bytes(slot, tile) for slot in self.totals.values()), default=0)
+        return (
+            {"loadedParts": max(largest, _LOADED_PARTS), "savedPart": largest}
+            if self._is_split
+            else {}
+        )
 
     def buffers(self, tile: Tile) -> list[Buffer]:
         most = {
             Role.IN: QUEUE_BUFFERS // tile.depth,
             Role.OUT: QUEUE_BUFFERS // tile.depth,
-            Role.TEMP: PIPE_BUFFERS - 2 * QUEUE_BUFFERS - 2,
+            Role.TEMP: PIPE_BUFFERS - 2 * QUEUE_BUFFERS - 4 - len(self._planes) - len(self.totals),
         }
         buffers = []
         for role, name in _NAMES.items():
-            numbers = [number for number, slot in enumerate(self.slots) if slot.role is role]
+            apart = {number for planes in self._planes for number in planes}
+            numbers = [
+                n for n, slot in enumerate(self.slots) if slot.role is role and n not in apart
+            ]
             # Where there are more slots than the chip has buffers, they share one.
             groups = [numbers] if len(numbers) > most[role] else [[number] for number in numbers]
-            for index, group in enumerate(groups):
+            for index, group in enumerate(groups + self._planes * (role is Role.TEMP)):
                 offsets, size = {}, 0
                 for number in group:
                     offsets[number] = size
                     size += slot_bytes(self.slots[number], tile)
+                size += _OFFSET_TABLE * len(group) * (group in self._planes)
                 depth = 1 if role is Role.TEMP else tile.depth
                 buffers.append(Buffer(f"{name}{index}", role, size, depth, offsets))
+        sizes = {op: slot_bytes(slot, tile) for op, slot in self.totals.items()}
+        carries = {op: size for op, size in sizes.items() if isinstance(op, vec.ScanOp)}
         extras = {
             TEMP_BUFFER: self._temp_bytes(tile),
-            PART_BUFFER: max((slot_bytes(slot, tile) for slot in self._parts), default=0),
+            PART_BUFFER: max((size for op, size in sizes.items() if op not in carries), default=0),
+            **{f"{self.carry_name(op)}Buffer": size for op, size in carries.items()},
         }
         return buffers + [Buffer(name, Role.TEMP, n, 1, {}) for name, n in extras.items() if n]
 
     def ub_map(self, tile: Tile) -> list[tuple[str, int]]:
-        return [(buffer.name, buffer.bytes * buffer.depth) for buffer in self.buffers(tile)]
+        listed = [(buffer.name, buffer.bytes * buffer.depth) for buffer in self.buffers(tile)]
+        return listed + list(self.exchange(tile).items())
 
     def total(self, tile: Tile) -> int:
         return sum(size for _, size in self.ub_map(tile))

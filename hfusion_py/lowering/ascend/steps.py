@@ -9,7 +9,8 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.numerics.elements import F32, F64, Element
+from hfusion_py.lowering.ascend.interleaving import access_of, stride_of
+from hfusion_py.numerics.elements import F32, F64, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
@@ -83,6 +84,8 @@ def cast_step(source: Element, to: Element, rule: CastRule) -> Step:
 def form_of(op: vec.MapOp) -> Form:
     shape = op.tile.shape
     tiles = list(map(tile_of, op.ins))
+    if (shape, tiles[-1].shape, tiles[-1].packing) == (Shape.FULL, Shape.ROW, Packing.DENSE):
+        return Form.SCALAR_EACH_ROW
     if any(t.packing is Packing.BLOCKS or t.shape not in (shape, Shape.SCALAR) for t in tiles):
         return Form.STRIDED
     scalars = [is_register(value) or tile_of(value).shape is not shape for value in op.operands]
@@ -111,6 +114,10 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             return Step(steps.get(tile_of(op.source).shape, "copy"), element)
         case vec.CopyOp() if is_register(op.source):
             return Step("fill block" if op.tile.packing is Packing.BLOCKS else "fill", element)
+        case vec.CopyOp() if tile_of(op.source).packing is Packing.INTERLEAVED:
+            by_pattern = Step("from pairs or fours", element)
+            has_pattern = stride_of(access_of(op.source)) in (2, 4) and target.call(*by_pattern)
+            return by_pattern if has_pattern else Step("from interleaved", element)
         case vec.CopyOp():
             for way, tile in ("from", tile_of(op.source)), ("to", op.tile):
                 if tile.packing is not Packing.DENSE:
@@ -124,6 +131,13 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             step = Step(f"reduce {op.function}", element, _REDUCED[op.tile.shape])
             in_place = step._replace(function=f"{step.function} in place")
             return in_place if _consumes(op) and target.call(*in_place) else step
+        case vec.ArgReduceOp():
+            return Step(f"arg {op.how.data}", tile_of(op.source).element.name)
+        case vec.ExpSumOp():
+            return Step("exp_sum", element)
+        case vec.ScanOp():
+            carried = "carried " * isinstance(op.parent_op(), vec.SweepOp)
+            return Step(f"{carried}scan {op.function}", element)
     return None
 
 
@@ -143,6 +157,11 @@ def call_of(op: Operation, target: AscendTarget) -> Instruction | None:
     return (
         target.instructions[chosen.data.split(": ")[1]] if isinstance(chosen, StringAttr) else None
     )
+
+
+def is_pair(op: Operation, target: AscendTarget) -> bool:
+    call = call_of(op, target)
+    return call.is_pair if call else isinstance(op, vec.ArgReduceOp)
 
 
 def scalar_loops(kernel: vec.KernelOp) -> list[tuple[Location | None, str]]:
@@ -220,6 +239,8 @@ def _can_loop(op: vec.TileOp) -> bool:
     if isinstance(op, vec.MapOp):
         is_number = op.element.is_int and not op.element.is_bool
         return is_number or (op.function, op.element) == ("mod", F32)
-    if isinstance(op, vec.ReduceOp):
+    if isinstance(op, vec.ArgReduceOp):
+        return tile_of(op.source).element == op.tile.element == I64
+    if isinstance(op, vec.ReduceOp | vec.ScanOp):
         return op.tile.element.is_int and FUNCTIONS[op.function].accepts(op.tile.element)
     return isinstance(op, vec.CopyOp | vec.BroadcastOp | vec.IotaOp)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 from math import isqrt, prod
 
-from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
 from xdsl.ir import Operation
 
 from hfusion_py.dialect import vec
@@ -15,6 +15,7 @@ from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.slots import Memory, Tile
+from hfusion_py.lowering.ascend.split import SPLIT, may_split
 from hfusion_py.lowering.ascend.steps import vector_ops
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import AscendTarget
@@ -141,7 +142,12 @@ def _stated_tile(kernel: vec.KernelOp) -> Tile | None:
 
 def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None = None) -> None:
     """Sets the kernel's tile, unless it has one and none is forced. Either way it must fit."""
-    geometry, memory = Geometry(kernel, target), Memory(kernel, target)
+    geometry = Geometry(kernel, target)
+    if not may_split(kernel, target, geometry.least_elements):
+        kernel.attributes.pop(SPLIT, None)
+    elif _stated_tile(kernel) is None:
+        kernel.attributes[SPLIT] = UnitAttr()
+    memory = Memory(kernel, target)
 
     def sized(elements: int, depth: int) -> Tile:
         tile = geometry.tile(elements, depth)

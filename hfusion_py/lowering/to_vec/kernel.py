@@ -328,7 +328,7 @@ class _KernelLowering:
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
         return Lowered(
-            _variants(whole, name, self.plan.target.accumulates),
+            _variants(whole, name),
             [value for value in passed if not isinstance(value, SSAValue)],
             [value for value in passed if isinstance(value, SSAValue)],
         )
@@ -355,10 +355,10 @@ _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
 """Any other op is a view, whose value is its operand's."""
 
 
-def _variants(whole: vec.KernelOp, name: str, online: bool) -> list[vec.KernelOp]:
+def _variants(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
     if not whole.reduced or any(isinstance(op, vec.SortOp) for op in whole.body_ops()):
         return [whole]
-    swept = streamed(whole, name, online=online)
+    swept = streamed(whole, name)
     sweeps = sum(isinstance(op, vec.SweepOp) for op in swept.body.block.ops)
     if sweeps == 1 or min(whole.reduced) < len(whole.sizes) - 2:
         return [swept]

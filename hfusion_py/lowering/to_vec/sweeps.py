@@ -13,12 +13,12 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.lowering.builder import VecBuilder
 
 
-def streamed(kernel: vec.KernelOp, name: str, *, online: bool = False) -> vec.KernelOp:
+def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
     """One sweep for each round of dependent reductions. Each recomputes what it needs.
 
-    If `online`, a sum of `exp(x - max(x))` shares the sweep of its maximum.
+    A sum of `exp(x - max(x))` shares the sweep of its maximum.
     """
-    if online and any(map(_exp_sum_of, kernel.body.block.ops)):
+    if any(map(_exp_sum_of, kernel.body.block.ops)):
         kernel = _with_exp_sums(kernel.clone())
     ops, reduced, axes = list(kernel.body.block.ops), kernel.reduced, varying_axes(kernel)
     varying: set[Operation] = set()

@@ -23,9 +23,9 @@ func.func @unequal(%x: tensor<64xf32>, %y: tensor<64xf32>) -> tensor<64xi1> {
   return %z : tensor<64xi1>
 }
 
-// The DMA puts elements that are not adjacent in a block each.
+// Elements that lie close are loaded with those between them.
 // CHECK-LABEL: vec.kernel @strided_0
-// CHECK:      vec.load({{.*}} : !vec.tile<f32, full, blocks>
+// CHECK:      vec.load({{.*}} : !vec.tile<f32, full, interleaved>
 // CHECK-NEXT: vec.copy({{.*}} : !vec.tile<f32, full>
 func.func @strided(%x: tensor<64xf32>) -> tensor<32xf32> {
   %y = tensor.extract_slice %x[0] [32] [2] : tensor<64xf32> to tensor<32xf32>
@@ -41,12 +41,4 @@ func.func @biased(%x: tensor<8x64xf32>, %bias: tensor<64xf32>) -> tensor<8x64xf3
   %b = linalg.broadcast ins(%bias : tensor<64xf32>) outs(%x : tensor<8x64xf32>) dimensions = [0]
   %y = arith.addf %x, %b : tensor<8x64xf32>
   return %y : tensor<8x64xf32>
-}
-
-// Each core sums a part, and a second kernel sums the parts.
-// CHECK: vec.kernel @total_0_parts({{.*}} sizes [48, 1, 16384] reduced [1, 2]
-// CHECK: vec.kernel @total_0({{.*}} sizes [1, 48] reduced [0, 1]
-func.func @total(%x: tensor<786432xf32>, %start: tensor<f32>) -> tensor<f32> {
-  %y = linalg.reduce { arith.addf } ins(%x : tensor<786432xf32>) outs(%start : tensor<f32>) dimensions = [0]
-  return %y : tensor<f32>
 }

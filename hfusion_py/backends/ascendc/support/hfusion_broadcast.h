@@ -120,4 +120,16 @@ __aicore__ inline void Combine(const LocalTensor<T>& dst, const Strided<T>& a, c
     }
 }
 
+// For long rows with a number each that comes from memory: the scalar unit reads them.
+template <typename T>
+__aicore__ inline void ScaleRows(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& factors,
+                                 uint32_t rows, uint32_t pitch)
+{
+    Synchronize<HardEvent::V_S>();
+    for (uint32_t row = 0; row < rows; ++row) {
+        Muls(dst[row * pitch], src[row * pitch], factors.GetValue(row), pitch);
+    }
+    Synchronize<HardEvent::S_V>();
+}
+
 }  // namespace hfusion

@@ -11,6 +11,9 @@ struct TileGrid {
     int64_t rowTiles, columnTiles;
     int64_t tiles;  // Over the parallel axes. The cores share these.
     int64_t steps;  // Over the reduced axes, for each of those tiles.
+    int64_t parts;  // Into which the cores cut those steps, if tiles are few.
+    int64_t phases;  // Launches; more than one only if parts join their totals.
+    int64_t recordsOffset;  // Of those totals, in the workspace.
     int64_t elements;
     int64_t cores;
 };

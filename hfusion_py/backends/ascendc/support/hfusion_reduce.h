@@ -29,12 +29,21 @@ __aicore__ inline void CombineInto(const LocalTensor<T>& total, const LocalTenso
     Binary<op>(total, total, part, count);
 }
 
+// A sum starts at +0, which shows only if every term is -0.
+template <typename T>
+__aicore__ inline void StartFromZero(const LocalTensor<T>& sums, uint32_t count)
+{
+    PipeBarrier<PIPE_V>();
+    Adds(sums, sums, T(0.0f), count);
+}
+
 // One result from the first `lanes` lanes, at most a repeat, of each of the rows.
 template <Op op, typename T>
 __aicore__ inline void ReduceRepeats(const LocalTensor<T>& dst, const Strided<T>& src, uint32_t rows, int32_t lanes)
 {
-    for (uint32_t row = 0; row < rows; row += MOST_REPEATS) {
-        const int32_t repeats = AtMost(rows - row, MOST_REPEATS);
+    constexpr uint32_t BATCH = 240;  // No two calls write to one block.
+    for (uint32_t row = 0; row < rows; row += BATCH) {
+        const int32_t repeats = AtMost(rows - row, BATCH);
         if constexpr (op == Op::ADD) {
             WholeReduceSum(dst[row], src.At(row, 0), lanes, repeats, 1, 1, src.rowStride);
         } else if constexpr (op == Op::MAX) {

@@ -55,6 +55,7 @@ inline TileGrid GridOf(const Space& space, int64_t rows, int64_t columns)
     grid.elements = space.rows * space.columns * space.parallelLoops * space.reducedLoops;
     grid.rowTiles = CeilQuotient(space.rows, rows);
     grid.columnTiles = CeilQuotient(space.columns, columns);
+    grid.parts = grid.phases = 1;
     grid.tiles = space.parallelLoops;
     grid.steps = space.reducedLoops;
     (space.reducesRows ? grid.steps : grid.tiles) *= grid.rowTiles;
@@ -99,6 +100,31 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
         Refine(grid, space, most, false, Smaller(rounds * cores, grid.elements / most.leastElements));
     }
     grid.cores = Smaller(grid.tiles, cores);
+    return grid;
+}
+
+// What a kernel that can share its sweeps among the cores needs for that.
+struct PartLimits {
+    int64_t most;         // Of all the tiles together.
+    int64_t leastSaving;  // For each core, in tiles of the least elements.
+    int64_t phases, recordBytes;
+};
+
+// Neither the parts nor their steps depend on the number of cores, so the order of a sum does not.
+inline TileGrid SplitIntoParts(const Space& space, const TileLimits& most, const PartLimits& limits, int64_t cores,
+                               int64_t& workspaceBytes)
+{
+    TileGrid grid = SplitIntoTiles(space, most, limits.most);
+    const int64_t work = grid.elements / Larger(grid.tiles, 1) / most.leastElements;
+    const int64_t parts = Smaller(limits.most / Larger(grid.tiles, 1), work);
+    if (parts < 2 || (limits.phases > 1 && work - work / parts < limits.leastSaving)) {
+        return SplitIntoTiles(space, most, cores);
+    }
+    Refine(grid, space, most, true, CeilQuotient(grid.steps, parts) * parts);
+    grid.parts = Smaller(parts, grid.steps);
+    grid.phases = grid.parts > 1 ? limits.phases : 1;
+    grid.recordsOffset = Reserve(workspaceBytes, grid.tiles * grid.parts * limits.recordBytes);
+    grid.cores = Smaller(grid.tiles * grid.parts, cores);
     return grid;
 }
 

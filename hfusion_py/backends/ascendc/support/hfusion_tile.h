@@ -24,6 +24,9 @@ constexpr uint32_t REPEAT_LANES = 256 / sizeof(T);
 __aicore__ inline uint32_t PadTo(uint32_t count, uint32_t unit) { return (count + unit - 1) / unit * unit; }
 __aicore__ inline uint32_t AtMost(int64_t count, int64_t most) { return count < most ? count : most; }
 
+// The lanes from the first halves of `count` pairs to their second halves.
+__aicore__ inline uint32_t PairStride(uint32_t count) { return PadTo(count, 64); }
+
 template <typename T>
 __aicore__ inline T OfBits(uint32_t bits)
 {
@@ -69,11 +72,12 @@ __aicore__ inline LocalTensor<uint32_t> OffsetsIn(const LocalTensor<int32_t>& tm
 __aicore__ inline int64_t FirstTile(const TileGrid& grid, int64_t next = 0)
 {
     const int64_t core = GetBlockIdx() + next;
+    const int64_t count = grid.tiles * grid.parts;
     if (core >= grid.cores) {
-        return grid.tiles;
+        return count;
     }
-    const int64_t extra = grid.tiles % grid.cores;
-    return core * (grid.tiles / grid.cores) + (core < extra ? core : extra);
+    const int64_t extra = count % grid.cores;
+    return core * (count / grid.cores) + (core < extra ? core : extra);
 }
 
 // Moving between global memory and UB. Offsets and strides are in elements.
@@ -131,15 +135,57 @@ __aicore__ inline void StoreRows(const LocalTensor<T>& tile, const GlobalTensor<
     MoveRows<false>(tile, memory, offset, stride, rows, columns, pitch);
 }
 
-// Elements that are not adjacent in memory each take a block of UB, the least that a DMA fills.
-template <typename T>
-__aicore__ inline void FromBlocks(const LocalTensor<T>& dst, const LocalTensor<T>& blocks,
-                                  const LocalTensor<uint8_t>& tmp, uint32_t count)
+// Takes lane `lane` of every `stride`. Elements far apart in memory come a block apart, the least that a DMA fills.
+template <uint32_t stride, typename T>
+__aicore__ inline void GatherEvery(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t lane,
+                                   const LocalTensor<uint8_t>& tmp, uint32_t count)
 {
     constexpr uint32_t GATHERED_LANES = 2048;  // The 950 numbers narrow elements in 16 bits.
-    const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), 32, AtMost(count, GATHERED_LANES));
+    const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), stride * sizeof(T), AtMost(count, GATHERED_LANES));
     for (uint32_t first = 0; first < count; first += GATHERED_LANES) {
-        Gather(dst[first], blocks, offsets, first * 32, AtMost(count - first, GATHERED_LANES));
+        Gather(dst[first], src, offsets, (first * stride + lane) * sizeof(T), AtMost(count - first, GATHERED_LANES));
+    }
+}
+
+// The same, for the strides that GatherMask has a pattern for.
+template <uint32_t stride, typename T>
+__aicore__ inline void KeepEvery(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t lane, uint32_t count)
+{
+    uint64_t kept = 0;
+    GatherMask(dst, src, static_cast<uint8_t>(stride - 1 + lane), true, stride * count, {1, 1, 8, 0}, kept);
+}
+
+// `planes` holds the tiles to interleave, `planeBytes` apart, and then twice the room for the offsets that gather them.
+constexpr uint32_t INTERLEAVED_LANES = 256;
+
+template <uint32_t stride, typename T>
+__aicore__ inline void PrepareInterleave(const LocalTensor<uint8_t>& planes, int32_t planeBytes)
+{
+    constexpr uint32_t COUNT = stride * INTERLEAVED_LANES;
+    const LocalTensor<int32_t> offsets = planes[stride * planeBytes].ReinterpretCast<int32_t>();
+    const LocalTensor<float> fractions = offsets.ReinterpretCast<float>();
+    const LocalTensor<int32_t> quotients = offsets[COUNT];
+    // Lane i is element i / stride of plane i % stride.
+    CountFrom(fractions, 0.5f, COUNT);
+    PipeBarrier<PIPE_V>();
+    Muls(fractions, fractions, 1.0f / stride, COUNT);
+    PipeBarrier<PIPE_V>();
+    Cast(quotients, fractions, RoundMode::CAST_FLOOR, COUNT);
+    OffsetsIn(offsets, planeBytes, COUNT);
+    Muls(quotients, quotients, static_cast<int32_t>(sizeof(T) - stride * planeBytes), COUNT);
+    PipeBarrier<PIPE_V>();
+    Add(offsets, offsets, quotients, COUNT);
+}
+
+template <uint32_t stride, typename T>
+__aicore__ inline void Interleave(const LocalTensor<T>& dst, const LocalTensor<uint8_t>& planes, uint32_t planeBytes,
+                                  uint32_t count)
+{
+    const LocalTensor<uint32_t> offsets = planes[stride * planeBytes].ReinterpretCast<uint32_t>();
+    PipeBarrier<PIPE_V>();
+    for (uint32_t first = 0; first < count; first += INTERLEAVED_LANES) {
+        Gather(dst[first * stride], planes.ReinterpretCast<T>(), offsets, first * sizeof(T),
+               stride * AtMost(count - first, INTERLEAVED_LANES));
     }
 }
 
@@ -225,9 +271,7 @@ __aicore__ inline void RepeatColumn(const LocalTensor<T>& dst, const LocalTensor
 // Narrows without saturating, which Cast cannot.
 __aicore__ inline void KeepLowWords(const LocalTensor<int32_t>& dst, const LocalTensor<int64_t>& src, uint32_t count)
 {
-    constexpr uint8_t EVEN_LANES = 1;
-    uint64_t kept = 0;
-    GatherMask(dst, src.ReinterpretCast<int32_t>(), EVEN_LANES, true, 2 * count, {1, 1, 8, 0}, kept);
+    KeepEvery<2>(dst, src.ReinterpretCast<int32_t>(), 0, count);
 }
 
 // For scalar loops.

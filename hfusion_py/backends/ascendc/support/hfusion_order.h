@@ -1,0 +1,327 @@
+// Arg-reductions, scans and the sum of exponentials, along the reduced axis of a tile.
+//
+// Those that reduce give a pair for each result: the result itself, and PairStride lanes later, what
+// it takes to join two of them.
+#pragma once
+
+#include "hfusion_reduce.h"
+
+namespace hfusion {
+
+template <typename T>
+constexpr bool IS_FLOAT = false;
+template <>
+inline constexpr bool IS_FLOAT<float> = true;
+
+struct Extents {
+    uint32_t rows, columns, pitch;
+    bool overRows, overColumns;
+
+    __aicore__ inline uint32_t Lanes() const { return rows * pitch; }
+    __aicore__ inline uint32_t Results() const { return overColumns ? (overRows ? 1 : rows) : columns; }
+};
+
+// Hands out pieces of the temporary buffer. A copy of it forgets what it handed out.
+struct Scratch {
+    LocalTensor<uint8_t> bytes;
+    uint32_t used = 0;
+
+    template <typename T>
+    __aicore__ inline LocalTensor<T> Take(uint32_t lanes)
+    {
+        const LocalTensor<T> piece = bytes[used].ReinterpretCast<T>();
+        used += PadTo(lanes * sizeof(T), 256);
+        return piece;
+    }
+    __aicore__ inline LocalTensor<uint8_t> Rest() const { return bytes[used]; }
+};
+
+__aicore__ inline void Wait() { PipeBarrier<PIPE_V>(); }
+
+template <typename T>
+__aicore__ inline LocalTensor<float> AsFloats(const LocalTensor<T>& words) { return words.template ReinterpretCast<float>(); }
+
+template <Op op, typename T>
+__aicore__ inline void Reduce(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Scratch& scratch, T identity,
+                              const Extents& e)
+{
+    Wait();
+    if (!e.overColumns) {
+        ReduceColumns<op>(dst, src, scratch.Rest().ReinterpretCast<T>(), e.rows, e.pitch);
+    } else if constexpr (!IS_FLOAT<T>) {
+        Fold<op>(dst, src, scratch.Rest(), e.rows, e.columns, e.pitch, e.overRows);
+    } else if (e.overRows) {
+        ReduceTile<op>(dst, src, RepeatsIn<T>(scratch.Rest()), identity, e.rows, e.columns, e.pitch);
+    } else {
+        ReduceRows<op>(dst, src, RepeatsIn<T>(scratch.Rest()), e.rows, e.columns, e.pitch);
+    }
+    Wait();
+}
+
+// dst = x op the result that each lane belongs to.
+template <Op op, typename T>
+__aicore__ inline void CombineWithResults(const LocalTensor<T>& dst, const LocalTensor<T>& x,
+                                          const LocalTensor<T>& results, Scratch scratch, const Extents& e)
+{
+    Strided<T> repeated = PerColumn(results);
+    Wait();
+    if (e.overColumns) {
+        const LocalTensor<T> blocks = scratch.Take<T>(e.Results() * BLOCK_LANES<T>);
+        ToBlocks(blocks, results, e.Results());
+        repeated = e.overRows ? Everywhere(blocks) : PerRow(blocks);
+        Wait();
+    }
+    Combine<op>(dst, Whole(x, e.pitch), repeated, e.rows, e.pitch);
+    Wait();
+}
+
+// The sum of exp(x - max(x)), paired with that maximum.
+
+constexpr float LEAST_FLOAT = -3.4028235e38f;  // In place of a maximum of -inf, it gives terms of 0.
+
+__aicore__ inline void SumExponentials(const LocalTensor<float>& pair, const LocalTensor<float>& x,
+                                       const LocalTensor<uint8_t>& tmp, const Extents& e)
+{
+    Scratch scratch{tmp};
+    const LocalTensor<float> top = pair[PairStride(e.Results())];
+    const LocalTensor<float> terms = scratch.Take<float>(e.Lanes());
+    Reduce<Op::MAX>(top, x, scratch, LEAST_FLOAT, e);
+    Maxs(top, top, LEAST_FLOAT, e.Results());
+    CombineWithResults<Op::SUB>(terms, x, top, scratch, e);
+    Exp(terms, terms, e.Lanes());
+    Reduce<Op::ADD>(pair, terms, scratch, 0.0f, e);
+}
+
+__aicore__ inline void JoinExponentials(const LocalTensor<float>& total, const LocalTensor<float>& part,
+                                        const LocalTensor<uint8_t>& tmp, uint32_t count)
+{
+    Scratch scratch{tmp};
+    const uint32_t top = PairStride(count);
+    const LocalTensor<float> scales = scratch.Take<float>(2 * top);
+    const LocalTensor<float> greater = scratch.Take<float>(count);
+    Wait();
+    Max(greater, total[top], part[top], count);
+    Wait();
+    Sub(scales, total[top], greater, count);
+    Sub(scales[top], part[top], greater, count);
+    Wait();
+    Exp(scales, scales, top + count);
+    CopyLanes(total[top], greater, count);
+    Wait();
+    Mul(total, total, scales, count);
+    Mul(scales[top], scales[top], part, count);
+    CombineInto<Op::ADD>(total, scales[top], count);
+}
+
+// The first or the last extreme element, paired with its position. NaN beats every number.
+
+enum class Tie { FIRST, LAST };
+enum class Gives { VALUE, POSITION };
+
+template <typename T>
+struct Extremes {
+    LocalTensor<T> values;
+    LocalTensor<int32_t> positions;
+};
+
+template <Gives gives, typename T, typename Pair>
+__aicore__ inline Extremes<T> ExtremesIn(const LocalTensor<Pair>& pair, uint32_t count)
+{
+    const uint32_t valuesAt = gives == Gives::VALUE ? 0 : PairStride(count);
+    return {pair[valuesAt].template ReinterpretCast<T>(),
+            pair[PairStride(count) - valuesAt].template ReinterpretCast<int32_t>()};
+}
+
+// Marks the lanes of x that equal `best`, or are NaN.
+template <typename T>
+__aicore__ inline LocalTensor<uint8_t> Hits(const LocalTensor<T>& x, const LocalTensor<T>& best, Scratch& scratch,
+                                            uint32_t count)
+{
+    const uint32_t lanes = PadTo(count, REPEAT_LANES<T>);
+    const LocalTensor<uint8_t> hits = scratch.Take<uint8_t>(lanes / 8);
+    Compare(hits, x, best, CMPMODE::EQ, lanes);
+    if constexpr (IS_FLOAT<T>) {
+        const LocalTensor<uint16_t> nans = scratch.Take<uint16_t>(lanes / 16);
+        Compare(nans.ReinterpretCast<uint8_t>(), x, x, CMPMODE::EQ, lanes);
+        Wait();
+        Not(nans, nans, lanes / 16);
+        CombineInto<Op::OR>(hits.ReinterpretCast<uint16_t>(), nans, lanes / 16);
+    }
+    Wait();
+    return hits;
+}
+
+// Floats number the lanes exactly, and reduce in fewer calls than integers.
+template <Op op, Tie tie, typename T>
+__aicore__ inline void FindInTile(const Extremes<T>& found, const LocalTensor<T>& x, Scratch scratch, const Extents& e)
+{
+    constexpr float MISSED = tie == Tie::FIRST ? 1 << 24 : -1;
+    const uint32_t count = e.Results();
+    const LocalTensor<T> best = scratch.Take<T>(e.Lanes());
+    const LocalTensor<float> lanes = AsFloats(best);
+    const LocalTensor<float> lane = scratch.Take<float>(count);
+    Reduce<op>(found.values, x, scratch, T{}, e);
+    CombineWithResults<op>(best, x, found.values, scratch, e);
+    const LocalTensor<uint8_t> hits = Hits(x, best, scratch, e.Lanes());
+    CountFrom(lanes, 0.0f, e.Lanes());
+    Wait();
+    Select(lanes, hits, lanes, MISSED, SELMODE::VSEL_TENSOR_SCALAR_MODE, e.Lanes());
+    Reduce<tie == Tie::FIRST ? Op::MIN : Op::MAX>(lane, lanes, scratch, MISSED, e);
+
+    // The element itself has the sign of its zero.
+    Muls(lanes, lane, 4.0f, count);
+    Wait();
+    Cast(found.positions, lanes, RoundMode::CAST_RINT, count);
+    Wait();
+    Gather(found.values, x, found.positions.template ReinterpretCast<uint32_t>(), 0, count);
+
+    // Lane r * pitch + c is at position c, or at position r.
+    CountFrom(lanes, 0.0f, count);
+    Wait();
+    Muls(lanes, lanes, e.overColumns ? -1.0f * static_cast<int32_t>(e.pitch) : -1.0f, count);
+    CombineInto<Op::ADD>(lane, lanes, count);
+    Wait();
+    Muls(lane, lane, e.overColumns ? 1.0f : 1.0f / static_cast<int32_t>(e.pitch), count);
+    Wait();
+    Cast(found.positions, lane, RoundMode::CAST_RINT, count);
+    Wait();
+}
+
+// In one pass: the extreme of each repeat shows which repeat to search.
+template <Op op, Tie tie>
+__aicore__ inline void FindInLongRow(const Extremes<float>& found, uint32_t row, const LocalTensor<float>& x,
+                                     Scratch scratch, uint32_t columns)
+{
+    constexpr uint32_t LANES = REPEAT_LANES<float>;
+    const uint32_t whole = columns / LANES;
+    const uint32_t repeats = PadTo(columns, LANES) / LANES;
+    const LocalTensor<float> few = scratch.Take<float>(repeats);
+    const Extremes<float> own{scratch.Take<float>(1), scratch.Take<int32_t>(1)};
+    Wait();
+    ReduceRepeats<op>(few, Whole(x, LANES), whole, LANES);
+    if (whole < repeats) {
+        Wait();
+        ReduceRepeats<op>(few[whole], Whole(x[whole * LANES], LANES), 1, columns % LANES);
+    }
+    FindInTile<op, tie>(own, few, scratch, {1, repeats, PadTo(repeats, 8), false, true});
+    const int32_t start = ReadScalar(own.positions) * LANES;
+    const uint32_t lanes = AtMost(columns - start, LANES);
+    CopyLanes(few, x[start], lanes);
+    FindInTile<op, tie>(own, few, scratch, {1, lanes, PadTo(lanes, 8), false, true});
+    Synchronize<HardEvent::V_S>();
+    found.values.SetValue(row, own.values.GetValue(0));
+    found.positions.SetValue(row, start + own.positions.GetValue(0));
+    Synchronize<HardEvent::S_V>();
+}
+
+// `first` is the position at which the tile starts.
+template <Op op, Tie tie, Gives gives, typename Pair, typename T>
+__aicore__ inline void FindExtremes(const LocalTensor<Pair>& pair, const LocalTensor<T>& x,
+                                    const LocalTensor<uint8_t>& tmp, const Extents& e, int32_t first)
+{
+    constexpr uint32_t LONG_ROW = 2048;
+    const Extremes<T> found = ExtremesIn<gives, T>(pair, e.Results());
+    if (!IS_FLOAT<T> || !e.overColumns || e.columns < LONG_ROW) {
+        FindInTile<op, tie>(found, x, {tmp}, e);
+    } else if constexpr (IS_FLOAT<T>) {
+        for (uint32_t row = 0; row < e.rows; ++row) {
+            FindInLongRow<op, tie>(found, row, x[row * e.pitch], {tmp}, e.columns);
+        }
+    }
+    Adds(found.positions, found.positions, first, e.Results());
+}
+
+// `part` comes after `total` along the axis.
+template <Op op, Tie tie, Gives gives, typename T, typename Pair>
+__aicore__ inline void JoinExtremes(const LocalTensor<Pair>& total, const LocalTensor<Pair>& part,
+                                    const LocalTensor<uint8_t>& tmp, uint32_t count)
+{
+    Scratch scratch{tmp};
+    const LocalTensor<Pair>& favoured = tie == Tie::FIRST ? total : part;
+    const LocalTensor<Pair>& other = tie == Tie::FIRST ? part : total;
+    const LocalTensor<T> values = ExtremesIn<gives, T>(favoured, count).values;
+    const LocalTensor<T> best = scratch.Take<T>(count);
+    Wait();
+    Binary<op>(best, values, ExtremesIn<gives, T>(other, count).values, static_cast<int32_t>(count));
+    Wait();
+    const LocalTensor<uint8_t> hits = Hits(values, best, scratch, count);
+    for (uint32_t at = 0; at <= PairStride(count); at += PairStride(count)) {
+        Select(AsFloats(total[at]), hits, AsFloats(favoured[at]), AsFloats(other[at]),
+               SELMODE::VSEL_TENSOR_TENSOR_MODE, count);
+    }
+}
+
+template <Gives gives, typename Pair, typename T>
+__aicore__ inline void StartExtremes(const LocalTensor<Pair>& pair, T identity, uint32_t count)
+{
+    const Extremes<T> start = ExtremesIn<gives, T>(pair, count);
+    Duplicate(start.values, identity, count);
+    Duplicate(start.positions, 0, count);
+}
+
+// Scans. Each step combines every lane with the one twice as far back as the last step did.
+
+template <Op op, typename T>
+__aicore__ inline void ScanRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
+{
+    const uint32_t count = e.Lanes();
+    const LocalTensor<T> moved = scratch.Take<T>(count);
+    const LocalTensor<int32_t> offsets = scratch.Take<int32_t>(count);
+    const uint32_t blocks = e.pitch / BLOCK_LANES<T>;
+    OffsetsIn(offsets, sizeof(T), count);
+    for (uint32_t back = 1; back < e.columns; back *= 2) {
+        if (back < BLOCK_LANES<T>) {  // Only Gather moves lanes by less than a block.
+            Adds(offsets, offsets, -static_cast<int32_t>((back + 1) / 2 * sizeof(T)), count);
+            Wait();
+            Maxs(offsets, offsets, 0, count);
+            Wait();
+            Gather(moved, dst, offsets.ReinterpretCast<uint32_t>(), 0, count);
+        } else {
+            DataCopy(moved[back], dst, count - back);
+        }
+        Wait();
+        const bool isOneCall = back <= REPEAT_LANES<T> && blocks <= MOST_STRIDE;
+        for (uint32_t row = 0; row < e.rows; row += isOneCall ? MOST_REPEATS : 1) {
+            if (isOneCall) {
+                Duplicate(moved[row * e.pitch], neutral, uint64_t{back}, AtMost(e.rows - row, MOST_REPEATS), 1, blocks);
+            } else {
+                Duplicate(moved[row * e.pitch], neutral, back);
+            }
+        }
+        CombineInto<op>(dst, moved, count);
+        Wait();
+    }
+}
+
+template <Op op, typename T>
+__aicore__ inline void Scan(const LocalTensor<T>& dst, const LocalTensor<T>& x, const LocalTensor<uint8_t>& tmp,
+                            T neutral, const Extents& e)
+{
+    CopyLanes(dst, x, e.Lanes());
+    if (e.overColumns) {
+        ScanRows<op>(dst, {tmp}, neutral, e);
+        return;
+    }
+    const LocalTensor<T> moved = tmp.ReinterpretCast<T>();
+    for (uint32_t back = e.pitch; back < e.Lanes(); back *= 2) {
+        Wait();
+        CopyLanes(moved, dst, e.Lanes() - back);
+        CombineInto<op>(dst[back], moved, e.Lanes() - back);
+    }
+}
+
+// Goes on from the tiles before, whose totals are in `carry`, and leaves this tile's there.
+template <Op op, typename T>
+__aicore__ inline void CarryScan(const LocalTensor<T>& scanned, const LocalTensor<T>& carry,
+                                 const LocalTensor<uint8_t>& tmp, const Extents& e)
+{
+    CombineWithResults<op>(scanned, scanned, carry, {tmp}, e);
+    if (e.overColumns) {
+        const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), e.pitch * sizeof(T), e.rows);
+        Gather(carry, scanned, offsets, (e.columns - 1) * sizeof(T), e.rows);
+    } else {
+        CopyLanes(carry, scanned[e.Lanes() - e.pitch], e.columns);
+    }
+}
+
+}  // namespace hfusion
