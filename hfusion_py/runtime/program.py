@@ -123,6 +123,12 @@ class Program:
             results = [a.view(p.dtype) for a, p in zip(results, self._results, strict=True)]
         return results[0] if len(results) == 1 else tuple(results) or None
 
+    def run_into(self, arrays: list[Array], outs: list[Array]) -> None:
+        """For a caller that has made sure of all that `Executable.run` takes for granted."""
+        for out, result in zip(outs, self._executable.run(arrays, outs), strict=True):
+            if result is not out:
+                self._copy(out, result)
+
     def _run_with_care(self, arrays: list[Array], out: Any) -> list[Array]:
         """Works on stand-ins for the arrays that are not dense, or overlap one that is written."""
         outs = self._accept_outs(out)

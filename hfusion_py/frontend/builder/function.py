@@ -31,6 +31,8 @@ from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.types import DType, element_for
 
+Strides = Sequence[int | None] | None
+
 
 class FunctionBuilder(SizeBuilder):
     """`locate` is asked for the place of each op. Sizes add and multiply as they are."""
@@ -41,7 +43,7 @@ class FunctionBuilder(SizeBuilder):
         self._symbols: dict[Hashable, Size] = {}
         self._empties: dict[Hashable, SSAValue] = {}
         self._marks: list[dict[str, Attribute]] = []
-        self._updates: list[tuple[SSAValue, SSAValue, Sequence[int] | None]] = []
+        self._updates: list[tuple[SSAValue, SSAValue | None, Strides]] = []
         self._classes: dict[SSAValue, Hashable] = {}
         self._class_of: dict[Hashable, SSAValue] = {}
 
@@ -78,10 +80,14 @@ class FunctionBuilder(SizeBuilder):
         self._marks.append({} if signed is None else {EXTENSIONS[signed]: UnitAttr()})
         return argument
 
-    def size_argument(self, name: str) -> Size:
+    def size_argument(self, name: str, *, signed: bool = False, declared: bool = True) -> Size:
+        """One that is `declared` is taken to differ from other such sizes, and from any number."""
         argument = self.argument(INDEX, name)
+        if signed:
+            return self.symbol(argument)
         self.require(0, self.symbol(argument), f"{name} is negative")
-        return self.symbol(argument, name=name, nonnegative=True)
+        atom = Atom(argument, None, len(self._symbols), True, name=name if declared else None)
+        return self._symbols.setdefault(name, Polynomial.of(atom))
 
     def symbol(
         self,
@@ -120,14 +126,12 @@ class FunctionBuilder(SizeBuilder):
             holds = self.add(arith.CmpiOp(self.index(low), self.index(high), "sle"))
             self.insert(cf.AssertOp(holds, message))
 
-    def update(
-        self, argument: SSAValue, value: SSAValue, strides: Sequence[int] | None = None
-    ) -> None:
-        """Makes a tensor argument a memref, which holds `value` when the function ends."""
+    def update(self, argument: SSAValue, value: SSAValue | None, strides: Strides = None) -> None:
+        """Makes a tensor argument a memref, which holds `value`, if any, when the function ends."""
         self._updates.append((argument, value, strides))
 
     def _as_memref(
-        self, argument: SSAValue, strides: Sequence[int] | None, moved: dict[SSAValue, SSAValue]
+        self, argument: SSAValue, strides: Strides, moved: dict[SSAValue, SSAValue]
     ) -> SSAValue:
         assert isinstance(argument, BlockArgument) and self.block.first_op is not None
         layout = NoneAttr() if strides is None else StridedLayoutAttr(strides)
@@ -148,7 +152,8 @@ class FunctionBuilder(SizeBuilder):
         contents = dict[SSAValue, SSAValue]()
         memories = [self._as_memref(old, strides, contents) for old, _, strides in self._updates]
         for memory, (_, value, _) in zip(memories, self._updates, strict=True):
-            self.insert(MaterializeInDestinationOp(contents.get(value, value), memory))
+            if value is not None:
+                self.insert(MaterializeInDestinationOp(contents.get(value, value), memory))
         erase_dead(self.block)
         symbol = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
         symbol = symbol if symbol[:1].isalpha() and symbol != "lambda" else "function"

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
+from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size
 from hfusion_py.dialect import tensor
 from hfusion_py.dialect.types import tensor_type
@@ -138,6 +140,15 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
         shape = sizes
     type = tensor_type(static(shape), first.element)
     return first.derive(tensor.ConcatOp([part.ssa for part in parts], axis, type), shape)
+
+
+def tiled(value: Value, counts: Shape) -> Value:
+    """Copies of the whole, end to end. The shorter of its shape and `counts` gains leading 1s."""
+    rank = max(len(value.shape), len(counts))
+    shape, counts = (((1,) * rank + sizes)[len(sizes) :] for sizes in (value.shape, counts))
+    spread = value.reshape(tuple(chain(*((1, size) for size in shape))))
+    spread = spread.broadcast_to(tuple(chain(*zip(counts, shape, strict=True))))
+    return spread.reshape(tuple(a * b for a, b in zip(counts, shape, strict=True)))
 
 
 def pad(value: Value, low: Sequence[Size], high: Sequence[Size], filler: Value) -> Value:

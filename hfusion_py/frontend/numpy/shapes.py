@@ -12,7 +12,7 @@ from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import broadcast_shapes, static
-from hfusion_py.frontend.builder.windows import Run, all_of, assembled, concat, pad
+from hfusion_py.frontend.builder.windows import Run, all_of, assembled, concat, pad, tiled
 from hfusion_py.frontend.numpy.indexing import Place
 from hfusion_py.frontend.numpy.scalars import as_size, fixed
 from hfusion_py.frontend.numpy.tracer import Tracer, handles, stand_in, trace_of
@@ -182,12 +182,7 @@ def _split(ary: Tracer, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]
 
 @handles(np.tile)
 def _tile(A: Tracer, reps: Any) -> Tracer:
-    counts = shape_from(reps)
-    rank = max(A.ndim, len(counts))
-    shape, counts = (((1,) * rank + sizes)[len(sizes) :] for sizes in (A.value.shape, counts))
-    spread = A.value.reshape(tuple(chain(*((1, size) for size in shape))))
-    spread = spread.broadcast_to(tuple(chain(*zip(counts, shape, strict=True))))
-    return Tracer(A.owner, spread.reshape(tuple(map(operator.mul, counts, shape))))
+    return Tracer(A.owner, tiled(A.value, shape_from(reps)))
 
 
 def _triangle(keeps: Any, m: Tracer, k: Any = 0) -> Any:

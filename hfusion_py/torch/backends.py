@@ -1,0 +1,99 @@
+"""The backends for `torch.compile`: AOTAutograd gives ATen graphs, and a runner their regions."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from hfusion_py import api
+from hfusion_py.backends.registry import backend_for, check_backend
+from hfusion_py.dialect.indexing import AlongAxisOp
+from hfusion_py.dialect.locations import location_of
+from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.runtime.program import Program
+from hfusion_py.torch.calls import operator_call, program_call
+from hfusion_py.torch.graphs import compile_graph
+from hfusion_py.torch.regions import Region
+from hfusion_py.torch.support import kind_left_to_torch
+
+_OPTIONS = {"backend": "auto", "target": None, "fast_math": False}
+_BEYOND_CORE = """
+    _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training native_batch_norm native_group_norm
+    elu hardtanh linalg_vector_norm var_mean
+"""
+"""torch also has decompositions for these, and for the `_foreach` ops of optimizers."""
+
+_programs: WeakValueDictionary[object, Program] = WeakValueDictionary()
+
+
+@cache
+def decompositions() -> dict[Any, Any]:
+    extra = [getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()]
+    table = {**core_aten_decompositions(), **get_decompositions(extra)}
+    return {
+        op: decompose
+        for op, decompose in table.items()
+        if not kind_left_to_torch(op) and str(op) not in _KEPT_WHOLE
+    }
+
+
+_KEPT_WHOLE = {"aten.silu.default", "aten.select_scatter.default"}
+
+
+def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
+    """`compiler` is given what kind of graph it is, and the graph."""
+    return aot_autograd(
+        inference_compiler=lambda graph, _: compiler("inference", graph),
+        fw_compiler=lambda graph, _: compiler("forward", graph),
+        bw_compiler=lambda graph, _: compiler("backward", graph),
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(module, inputs)
+
+
+def run_program(region: Region, **options: Any) -> Callable[..., Any]:
+    """Equal regions share a program, unless a bad index would be reported at the wrong line."""
+    checks = tuple(location_of(op) for op in region.module.walk() if isinstance(op, AlongAxisOp))
+    threads = torch.get_num_threads()
+    key = region.key, checks, threads, *options.items()
+    program = _programs.get(key)
+    if program is None:
+        program = _programs[key] = api.compile(region.module, threads=threads, **options)
+    return program_call(region, program)
+
+
+def backend(
+    module: Any, inputs: Any, options: Mapping[str, Any] | None = None, mode: str | None = None
+) -> Any:
+    """What `backend="hfusion"` names. The options are `backend`, `target` and `fast_math`."""
+    if mode is not None:
+        raise HFusionError(f"there is no mode '{mode}'", hint="modes are inductor's; leave it out")
+    chosen: dict[str, Any] = {**_OPTIONS, **(options or {})}
+    for name in chosen.keys() - _OPTIONS.keys():
+        hint = did_you_mean(name, _OPTIONS) or f"the options are {', '.join(_OPTIONS)}"
+        raise HFusionError(f"there is no option '{name}'", hint=hint)
+    check_backend(chosen["backend"])
+    backend_for(chosen["backend"], chosen["target"]).target(chosen["target"])
+    chosen.pop("fast_math")
+    runner = partial(run_program, **chosen)
+    return through_aot(lambda _, graph: compile_graph(graph, runner, {"cpu"}), module, inputs)
+
+
+def operator_backend(operators: Mapping[str, Callable[..., Any]], device: str) -> Any:
+    """The backend of a written extension. `operators` are torch's, by the keys of their regions."""
+
+    def run_operator(region: Region) -> Callable[..., Any]:
+        if region.key not in operators:
+            hint = "capture the model on this device, with these shapes and dtypes"
+            place = location_of(region.module)
+            raise HFusionError("the extension has no operator for it", place, hint)
+        return operator_call(region, operators[region.key])
+
+    return partial(through_aot, lambda _, graph: compile_graph(graph, run_operator, {device}))

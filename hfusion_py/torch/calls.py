@@ -1,0 +1,164 @@
+"""Calls a region on torch's tensors: as a compiled program, or as a torch operator."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.fx import Node
+
+from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.builder.types import element_for
+from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.program import Program
+from hfusion_py.torch.dtypes import FROM_TORCH
+from hfusion_py.torch.layouts import Layout
+from hfusion_py.torch.regions import Region
+from hfusion_py.torch.symbols import evaluator
+
+_KEPT_SIZES = 128
+_ORIGIN = 16
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_ORIGIN))
+"""All addresses as one buffer, in which an array costs far less to make than through DLPack.
+
+`Tensor.numpy` is no way either: it lacks bfloat16, and forbids resizing the tensor ever after.
+"""
+
+_empty = torch._C._dynamo.guards._empty_strided_cpu
+
+
+class _Slot(NamedTuple):
+    """A layout at given sizes."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: Any
+    memory_shape: tuple[int, ...]
+    element: np.dtype[Any]
+    steps: tuple[int, ...] | None
+    """In bytes, if the memory has gaps."""
+
+    @staticmethod
+    def of(layout: Layout, shape: tuple[int, ...]) -> "_Slot":
+        element = element_for(FROM_TORCH[layout.dtype]).dtype
+        steps = tuple(stride * element.itemsize for stride in layout.memory_strides(shape))
+        memory = layout.in_memory(shape), element, steps if any(layout.steps) else None
+        return _Slot(shape, layout.strides(shape), layout.dtype, *memory)
+
+    def conform(self, tensor: Any) -> Any:
+        """The tensor, or a copy of it that has these strides."""
+        if tensor.shape != self.shape or tensor.dtype is not self.dtype:
+            found = f"{tensor.dtype}{list(tensor.shape)}"
+            message = f"torch promised a {self.dtype}{list(self.shape)}, and gave a {found}"
+            raise HFusionError(message, hint="check the fake kernel of the op that made it")
+        strides = zip(self.shape, self.strides, tensor.stride(), strict=True)
+        if 0 in self.shape or all(size == 1 or wanted == given for size, wanted, given in strides):
+            return tensor
+        return tensor.new_empty_strided(self.shape, self.strides).copy_(tensor)
+
+
+class _Binding(NamedTuple):
+    tensors: list[_Slot]
+    scalars: list[Any]
+    """The sizes, with None for each number that the call is given."""
+    outputs: list[_Slot]
+
+
+def _binder(region: Region, as_scalar: Callable[[int], Any]) -> Callable[..., _Binding]:
+    """What follows from the symbols' values is worked out once. It keeps no node alive."""
+    tensors, outputs = [*region.tensors.values()], [*region.outputs.values()]
+    is_given = [isinstance(source, Node) for source, _ in region.scalars]
+    sizes = [0 if isinstance(source, Node) else source for source, _ in region.scalars]
+    shapes = [[layout.shape for layout in layouts] for layouts in (tensors, outputs)]
+    evaluate = evaluator(region.symbols, [sizes, *shapes])
+
+    @lru_cache(_KEPT_SIZES)
+    def bind(*values: int) -> _Binding:
+        numbers, given, made = evaluate(*values)
+        scalars = [
+            None if skip else as_scalar(n) for skip, n in zip(is_given, numbers, strict=True)
+        ]
+        return _Binding([*map(_Slot.of, tensors, given)], scalars, [*map(_Slot.of, outputs, made)])
+
+    return bind
+
+
+def _places(region: Region) -> tuple[int, list[int], list[tuple[int, int, Any]]]:
+    """How many operands there are, which are written, and where each number comes from and goes."""
+    operands, count = region.operands, len(region.tensors)
+    numbers = [
+        (n, one.dtype) for n, one in enumerate(region.scalars) if isinstance(one.source, Node)
+    ]
+    moves = [(count + rank, count + n, dtype) for rank, (n, dtype) in enumerate(numbers)]
+    return len(operands), [operands.index(node) for node in region.written], moves
+
+
+def _number(given: Any) -> Any:
+    return given.item() if isinstance(given, torch.Tensor) else given
+
+
+def _write_back(written: Sequence[int], given: Sequence[Any], used: Sequence[Any]) -> None:
+    for number in written:
+        if used[number] is not given[number]:
+            given[number].copy_(used[number])
+
+
+def _array(tensor: Any, slot: _Slot) -> Array:
+    """It does not keep the tensor alive."""
+    _, _, _, shape, element, steps = slot
+    if address := tensor.data_ptr():
+        return np.ndarray(shape, element, _MEMORY, address - _ORIGIN, steps)
+    return np.zeros(shape, element)  # An empty tensor, or one of torch's zero tensors.
+
+
+def program_call(region: Region, program: Program) -> Callable[..., Any]:
+    bind = _binder(region, lambda size: np.array(size, np.int64))
+    (count, written, numbers), run = _places(region), program.run_into
+
+    def region_call(*args: Any) -> Any:
+        slots, scalars, outputs = bind(*args[count:])
+        tensors = [
+            tensor
+            if tensor.stride() == slot[1] and tensor.shape == slot[0] and tensor.dtype is slot[2]
+            else slot.conform(tensor)
+            for tensor, slot in zip(args, slots, strict=False)
+        ]
+        arrays = [*map(_array, tensors, slots), *scalars]
+        for source, place, dtype in numbers:
+            arrays[place] = np.array(_number(args[source]), dtype)
+        results = [_empty(slot[0], slot[1], slot[2]) for slot in outputs]
+        run(arrays, [*map(_array, results, outputs)])
+        if written:
+            _write_back(written, args, tensors)
+        return results
+
+    return region_call
+
+
+def operator_call(region: Region, operator: Callable[..., Any]) -> Callable[..., Any]:
+    """`operator` has the schema that `emit` prints, in which integers have no sign."""
+    bind, (count, written, numbers) = _binder(region, int), _places(region)
+    layouts = [*region.tensors.values()]
+
+    def region_call(*args: Any) -> Any:
+        slots, scalars, outputs = bind(*args[count:])
+        tensors = [slot.conform(tensor) for tensor, slot in zip(args, slots, strict=False)]
+        given = [
+            tensor.as_strided(slot.memory_shape, layout.memory_strides(slot.shape))
+            for tensor, slot, layout in zip(tensors, slots, layouts, strict=True)
+        ]
+        given = [one.view(torch.int8) if one.dtype is torch.uint8 else one for one in given]
+        given += scalars
+        for source, place, _ in numbers:
+            given[place] = _number(args[source])
+        results = operator(*given)
+        _write_back(written, args, tensors)
+        results = [results] if isinstance(results, torch.Tensor) else results or ()
+        return [
+            result.view(slot.dtype).as_strided(slot.shape, slot.strides)
+            for result, slot in zip(results, outputs, strict=True)
+        ]
+
+    return region_call

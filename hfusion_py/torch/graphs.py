@@ -1,0 +1,156 @@
+"""Turns an ATen graph into one that calls regions between the ops that stay with torch."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.graph import _BoxedCodeGen
+
+from hfusion_py.dialect.text import collector_paused
+from hfusion_py.errors import HFusionError, warn_at
+from hfusion_py.torch.nodes import example_of, is_alias, root_of, writes
+from hfusion_py.torch.partition import Group, Partition
+from hfusion_py.torch.regions import Region, Translator
+from hfusion_py.torch.support import why_left
+from hfusion_py.torch.symbols import Symbols, evaluator, symbols_in
+
+aten = torch.ops.aten
+
+_COPIES = (aten.clone.default, aten._to_copy.default, torch.ops.prims.convert_element_type.default)
+_QUICKER = {
+    aten.mm.default: torch.mm,
+    aten.bmm.default: torch.bmm,
+    aten.addmm.default: torch.addmm,
+    aten.permute.default: torch.permute,
+    aten.unsqueeze.default: torch.unsqueeze,
+}
+"""The same ops, by bindings that take less time to call than `torch.ops`."""
+
+Runner = Callable[[Region], Callable[..., Any]]
+"""Gives what a region's operands and symbols are passed to, for a sequence of its outputs."""
+
+
+class Plan(NamedTuple):
+    partition: Partition
+    steps: list[Node | Region]
+
+
+@collector_paused()
+def plan(graph: Graph, devices: set[str] | None, refused: dict[Node, str] | None = None) -> Plan:
+    """Changes `graph`, but not what it does."""
+    _drop_needless_copies(graph)
+    symbols, returned = Symbols(graph), set(map(root_of, graph.output_node().all_input_nodes))
+    calls = (node for node in graph.nodes if node.op == "call_function")
+    left = {node: why for node in calls if (why := why_left(node, symbols, devices))}
+    left |= refused or {}
+    while True:
+        partition, refusals = Partition(graph, symbols, left), dict[Node, str]()
+        steps = [
+            Translator(partition, step, refusals).region(returned) if type(step) is Group else step
+            for step in partition.steps
+        ]
+        if not refusals:
+            return Plan(partition, steps)
+        left |= refusals
+
+
+def _drop_needless_copies(graph: Graph) -> None:
+    """Such as the one that a dropout of 0 leaves."""
+    returned = set(map(root_of, graph.output_node().all_input_nodes))
+    written = {root_of(one) for node in graph.nodes if writes(node) for one in node.all_input_nodes}
+    by_address = {root_of(n) for n in graph.nodes if "as_strided" in str(n.target) and is_alias(n)}
+    by_address |= {
+        root_of(n.args[0])
+        for n in graph.find_nodes(op="call_function", target=aten.as_strided_scatter.default)
+    }
+    for node in [node for node in graph.nodes if node.target in _COPIES]:
+        source, root = node.args[0], root_of(node.args[0])
+        is_shared = root in returned or root.op != "call_function"
+        if root in written or node in written | by_address or (node in returned and is_shared):
+            continue
+        if _described(example_of(node)) == _described(example_of(source)):
+            returned |= {root} if node in returned else set()
+            node.replace_all_uses_with(source)
+            graph.erase_node(node)
+
+
+def _described(example: Any) -> object:
+    if not isinstance(example, torch.Tensor) or example.layout is not torch.strided:
+        return object()
+    strides = None if example.is_nested else str(example.stride())
+    return example.dtype, example.device, strides or object(), example.is_neg(), example.is_conj()
+
+
+def compile_graph(module: GraphModule, runner: Runner, devices: set[str] | None) -> Any:
+    """A function of one list of inputs. A region that `runner` refuses stays with torch."""
+    refused: dict[Node, str] = {}
+    while True:
+        found, calls = plan(module.graph, devices, refused), {}
+        regions = [step for step in found.steps if isinstance(step, Region)]
+        for region in regions:
+            try:
+                calls[id(region)] = runner(region)
+            except HFusionError as error:
+                warn_at(error.location, f"a region stays with torch: {error.message}", error.hint)
+                refused |= dict.fromkeys(region.nodes, error.message)
+        if len(calls) == len(regions):
+            return boxed(GraphModule(module, _Stitcher(found, calls).stitch(module.graph)).forward)
+
+
+def boxed(function: Callable[[list[Any]], Any]) -> Any:
+    """AOTAutograd then hands over its list, so that each input is freed after its last use."""
+
+    def call(inputs: list[Any]) -> Any:
+        return function(inputs)
+
+    call._boxed_call = True  # type: ignore[attr-defined]
+    return call
+
+
+class _Stitcher:
+    def __init__(self, found: Plan, calls: dict[int, Callable[..., Any]]) -> None:
+        self._plan, self._calls, self._symbols = found, calls, found.partition.symbols
+        self._graph, self._new = Graph(), dict[Any, Node]()
+
+    def stitch(self, old: Graph) -> Graph:
+        for node in old.find_nodes(op="placeholder"):
+            self._copy(node)
+        for symbol, (node, question) in self._symbols.sources.items():
+            self._new[symbol] = self._new[node]
+            if question:
+                self._new[symbol] = self._graph.call_method(
+                    question[0], (self._new[node], question[1])
+                )
+        for step in self._plan.steps:
+            self._call(step) if isinstance(step, Region) else self._copy(step)
+        self._copy(old.output_node())
+        self._graph.set_codegen(_BoxedCodeGen())
+        return self._graph
+
+    def _copy(self, node: Node) -> Node:
+        new = self._new[node] = self._graph.node_copy(node, self._value)
+        if node.op == "call_function":
+            new.target = _QUICKER.get(node.target, node.target)
+        return new
+
+    def _value(self, node: Node) -> Node:
+        """Views and sizes are made when something that stays with torch first needs them."""
+        if node in self._new:
+            return self._new[node]
+        if not self._symbols.give(node):
+            return self._copy(node)
+        expr = example_of(node).node.expr
+        if expr not in self._new:
+            symbols = symbols_in([expr])
+            values = tuple(self._new[symbol] for symbol in symbols)
+            self._new[expr] = self._graph.call_function(evaluator(symbols, expr), values)
+        return self._new[expr]
+
+    def _call(self, region: Region) -> None:
+        args = *map(self._value, region.operands), *map(self._new.get, region.symbols)
+        results = self._graph.call_function(self._calls[id(region)], args)
+        for number, node in enumerate(region.outputs):
+            self._new[node] = self._graph.call_function(operator.getitem, (results, number))
+        self._new |= {node: self._new[target] for node, target in region.found_in.items()}

@@ -1,0 +1,185 @@
+"""Cuts a graph into regions and the ops that stay with torch, in an order that can run.
+
+Each op gets a level: even if it stays, and odd if it is fused. Levels start as low as the inputs
+allow, which gives the fewest. Then each op moves up to its first user, so that nothing is computed
+long before it is needed, and equal layers give equal regions.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from networkx.utils import UnionFind
+from torch.fx import Graph, Node
+
+from hfusion_py.torch.layouts import Layout
+from hfusion_py.torch.nodes import example_of, is_alias, is_item, root_of, tensors_of, writes
+from hfusion_py.torch.rules import Kind, rule_for
+from hfusion_py.torch.symbols import Symbols
+
+_BY_ADDRESS = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
+
+
+class Group(NamedTuple):
+    """The nodes of one region."""
+
+    nodes: list[Node]
+    inputs: list[Node]
+    outputs: list[Node]
+
+
+def kind_of(node: Node) -> Kind | None:
+    found = rule_for(node)
+    return found.kind if found else None
+
+
+def producer_of(node: Node) -> Node:
+    while is_item(node):
+        node = node.args[0]
+    return node
+
+
+class Partition:
+    def __init__(self, graph: Graph, symbols: Symbols, left: Mapping[Node, str]) -> None:
+        """`left` has the nodes that cannot be fused, each with the reason."""
+        self.symbols, self.left, self._end = symbols, dict(left), graph.output_node()
+        self._views: set[Node] = set()
+        self.ops: list[Node] = []
+        """The calls, but for views, items of results, and arithmetic on sizes."""
+        for node in graph.nodes:
+            if (is_item(node) and node.args[0] in self._views) or (
+                kind_of(node) is Kind.VIEW and node not in left and self._has_known_sizes(node)
+            ):
+                self._views.add(node)
+            elif node.op == "call_function" and not (is_item(node) or symbols.give(node)):
+                self.ops.append(node)
+        self._leave_what_memory_forbids()
+        self._generators = {
+            node
+            for node in self.ops
+            if self._is_fused(node)
+            and kind_of(node) is Kind.GENERATOR
+            and self._has_known_sizes(node)
+        }
+        self._reads = {node: self._bases_read(node) for node in (*self.ops, self._end)}
+        wanted = {base for bases in self._reads.values() for base in bases}
+        placed = [node for node in self.ops if node not in self._generators or node in wanted]
+        self.steps = self._steps(placed, self._dependencies(placed))
+
+    def _is_fused(self, node: Node) -> bool:
+        return node not in self.left and node is not self._end
+
+    def _has_known_sizes(self, node: Node) -> bool:
+        return all(tensors_of(one) or self.symbols.give(one) for one in node.all_input_nodes)
+
+    def is_replayed(self, node: Node) -> bool:
+        return node in self._views or node in self._generators
+
+    def base_of(self, node: Node) -> Node:
+        while node in self._views:
+            node = node.args[0]
+        return node
+
+    def _leave_what_memory_forbids(self) -> None:
+        later: set[Node] = set()
+        aliased = {root_of(node) for node in self.ops if is_alias(node)}
+        for node in reversed(self.ops):
+            if kind_of(node) is Kind.VIEW:
+                self.left.setdefault(node, "a size depends on data")
+            if node.target in _BY_ADDRESS and not _is_plain(
+                example_of(root := root_of(node.args[0]))
+            ):
+                self.left.setdefault(producer_of(root), "as_strided needs its layout")
+            if writes(node) and node not in self.left:
+                target = node.args[0]
+                if target.op != "placeholder" or target in later or target in aliased:
+                    self.left[node] = "what it writes is also read in another way"
+                elif 0 in Layout.of(example_of(target)).steps:
+                    self.left[node] = "it writes an expanded tensor"
+            later.update(map(root_of, node.all_input_nodes))
+
+    def _bases_read(self, node: Node) -> list[Node]:
+        given = [one for one in node.all_input_nodes if not self.symbols.give(one)]
+        if not self._is_fused(node):
+            return list(dict.fromkeys(map(self.base_of, given)))
+        if kind_of(node) is Kind.GENERATOR:
+            given = [one for one in given if not tensors_of(one)]
+        elif kind_of(node) is Kind.OVERWRITE and not writes(node):
+            given = [one for one in given if one is node.args[1]]
+        return [base for base in map(self.base_of, given) if base not in self._generators]
+
+    def _dependencies(self, ops: list[Node]) -> dict[Node, list[Node]]:
+        """Beside data, effects keep their order, and so do the reads and writes of one memory."""
+        needs: dict[Node, list[Node]] = {}
+        readers, writer, last_effect = (
+            defaultdict[Node, list[Node]](list),
+            dict[Node, Node](),
+            list[Node](),
+        )
+        for node in ops:
+            needs[node] = [p for p in map(producer_of, self._reads[node]) if p in needs]
+            for root in map(root_of, self._reads[node]):
+                needs[node] += [writer[root]] if writer.get(root, node) is not node else []
+                is_written = writes(node) and (node in self.left or root is node.args[0])
+                if is_written:
+                    needs[node] += [
+                        reader for reader in readers.pop(root, ()) if reader is not node
+                    ]
+                    writer[root] = node
+                else:
+                    readers[root].append(node)
+            if node in self.left and node.is_impure():
+                needs[node] += last_effect
+                last_effect = [node]
+        return needs
+
+    def _levels(self, needs: dict[Node, list[Node]]) -> dict[Node, int]:
+        level, first_use = dict[Node, int](), dict[Node, int]()
+        for node, before in needs.items():
+            least = max(map(level.__getitem__, before), default=0)
+            level[node] = least + (least + self._is_fused(node)) % 2
+        for node in reversed(needs):
+            if node in first_use:
+                level[node] = first_use[node] - (first_use[node] + self._is_fused(node)) % 2
+            for other in needs[node]:
+                first_use[other] = min(first_use.get(other, level[node]), level[node])
+        return level
+
+    def _steps(self, ops: list[Node], needs: dict[Node, list[Node]]) -> list[Node | Group]:
+        """Ops of one level that share nothing are apart, so that equal ones compile once."""
+        level, joined = self._levels(needs), UnionFind()
+        for node in filter(self._is_fused, ops):
+            shared = [(level[node], base) for base in self._reads[node] if _has_axes(base)]
+            joined.union(node, *shared, *(n for n in needs[node] if level[n] == level[node]))
+        groups = defaultdict(list)
+        for node in sorted(ops, key=level.__getitem__):
+            groups[joined[node]].append(node)
+        exported = defaultdict(list)
+        for node in (*ops, self._end):
+            for base in self._reads[node]:
+                if joined[home := producer_of(base)] != joined[node]:
+                    exported[home].append(base)
+        return [
+            self._group(nodes, exported) if self._is_fused(nodes[0]) else nodes[0]
+            for nodes in groups.values()
+        ]
+
+    def _group(self, nodes: list[Node], exported: Mapping[Node, list[Node]]) -> Group:
+        members = set(nodes)
+        read = (base for node in nodes for base in self._reads[node])
+        inputs = [base for base in dict.fromkeys(read) if producer_of(base) not in members]
+        outputs = [base for node in nodes for base in dict.fromkeys(exported[node])]
+        return Group(nodes, inputs, outputs)
+
+
+def _has_axes(node: Node) -> bool:
+    return any(tensor.dim() for tensor in tensors_of(node))
+
+
+def _is_plain(example: torch.Tensor) -> bool:
+    """Whether a region's result would have just this layout."""
+    is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(example)
+    return bool(
+        is_dense and isinstance(example.storage_offset(), int) and not example.storage_offset()
+    )

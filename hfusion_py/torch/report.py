@@ -1,0 +1,146 @@
+"""`capture`: the regions of a model, and an account of what was fused and what was left."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._functorch import config
+from torch._functorch._aot_autograd.utils import make_boxed_func
+from xdsl.dialects.builtin import ModuleOp
+
+from hfusion_py.errors import HFusionError, Location
+from hfusion_py.torch.backends import through_aot
+from hfusion_py.torch.extension import print_extension, rename
+from hfusion_py.torch.graphs import plan
+from hfusion_py.torch.nodes import is_alias, op_name, place_of, tensors_of
+from hfusion_py.torch.regions import Region
+
+
+@dataclass
+class _Fused:
+    """A region, and those that equal it."""
+
+    name: str
+    module: ModuleOp
+    ops: Counter[str]
+    places: list[Location]
+    calls: Counter[str] = field(default_factory=Counter)
+    """By the kind of graph."""
+
+
+class Capture:
+    """`str` gives the report."""
+
+    def __init__(self, dynamic: bool) -> None:
+        self._dynamic = dynamic
+        self._fused: dict[str, _Fused] = {}
+        self._count = 0
+        self._left: dict[tuple[str, str], list[Location | None]] = {}
+
+    @property
+    def regions(self) -> list[ModuleOp]:
+        """A module for each region, in the order that they first run. Equal ones appear once."""
+        return [one.module for one in self._fused.values()]
+
+    def _add(self, kind: str, module: Any) -> Any:
+        partition, steps = plan(module.graph, None)
+        for node in partition.ops:
+            if node not in partition.left:
+                self._count += 1
+            elif not is_alias(node) and any(map(tensors_of, (node, *node.all_input_nodes))):
+                key = op_name(node), partition.left[node]
+                self._left.setdefault(key, []).append(place_of(node))
+        for region in steps:
+            if isinstance(region, Region):
+                self._fused.setdefault(region.key, self._named(region)).calls[kind] += 1
+        module.recompile()
+        return make_boxed_func(module.forward)
+
+    def _named(self, region: Region) -> _Fused:
+        name = f"region{len(self._fused)}"
+        places = list(dict.fromkeys(filter(None, map(place_of, region.nodes))))
+        return _Fused(
+            name, rename(region.module, name), Counter(map(op_name, region.nodes)), places
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Counts of ATen nodes. Views and arithmetic on sizes are not counted."""
+        left, reasons = Counter[str](), dict[str, list[str]]()
+        for (op, why), places in self._left.items():
+            left[op] += len(places)
+            reasons.setdefault(op, []).append(why)
+        regions = [
+            {
+                "name": one.name,
+                "calls": dict(one.calls),
+                "ops": dict(one.ops),
+                "lines": [f"{place.file}:{place.line}" for place in one.places],
+            }
+            for one in self._fused.values()
+        ]
+        return {"fused": self._count, "left": dict(left), "reasons": reasons, "regions": regions}
+
+    def __str__(self) -> str:
+        left = sum(map(len, self._left.values()))
+        lines = [f"{self._count} nodes fused in {len(self._fused)} region(s); {left} left to torch"]
+        for one in self._fused.values():
+            calls = ", ".join(f"{count}x {kind}" for kind, count in one.calls.items())
+            ops = [op.split(".")[1] for op in one.ops]
+            lines += ["", f"{one.name} ({calls}): {' '.join(dict.fromkeys(ops))}"]
+            lines += [f"  {line}" for line in _by_file(one.places)]
+        lines += ["", "left to torch"] * bool(left)
+        for (op, why), places in sorted(self._left.items(), key=lambda item: -len(item[1])):
+            lines.append(f"  {len(places)}x {op}: {why}")
+            lines += [f"    {line}" for line in _by_file([*filter(None, places)])]
+        return "\n".join(lines)
+
+    def write_extension(
+        self,
+        directory: str | PathLike[str],
+        *,
+        name: str = "hfusion_model",
+        target: str | None = None,
+    ) -> None:
+        """Writes the regions as one torch_npu extension, and `name.py`, which swaps them in."""
+        modules = {key: one.module for key, one in self._fused.items()}
+        for path, text in print_extension(modules, name, target, self._dynamic).items():
+            file = Path(directory, path)
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(text, encoding="utf-8")
+            except OSError as error:
+                raise HFusionError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _by_file(places: Sequence[Location]) -> list[str]:
+    files: dict[str, set[int]] = {}
+    for place in places:
+        files.setdefault(Path(place.file).name, set()).add(place.line)
+    return [f"{file}:{','.join(map(str, sorted(lines)))}" for file, lines in files.items()]
+
+
+def capture(
+    function: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    backward: bool = False,
+    dynamic: bool = False,
+) -> Capture:
+    """Calls a module or function once, with torch's own kernels, and finds its regions.
+
+    It runs under `no_grad`, unless `backward` asks for the regions of the gradients too.
+    """
+    if not isinstance(args, tuple | list):
+        raise HFusionError(f"args is a {type(args).__name__}", hint="pass a tuple, as in (x,)")
+    found = Capture(dynamic)
+    compiler = partial(through_aot, found._add)
+    compiled = torch.compile(function, backend=compiler, dynamic=dynamic, isolate_recompiles=True)
+    with torch.set_grad_enabled(backward), config.patch(force_non_lazy_backward_lowering=True):
+        compiled(*args, **(kwargs or {}))
+    return found

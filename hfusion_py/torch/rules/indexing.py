@@ -1,0 +1,104 @@
+"""The rules of ops that read or write by a tensor of indices."""
+
+from typing import Any
+
+from hfusion_py.analysis.sizes import product
+from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.builder.indexing import Lookup, gather, scatter
+from hfusion_py.frontend.builder.types import BOOL, INT32
+from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.builder.windows import Run, read, write
+from hfusion_py.torch.dtypes import is_float
+from hfusion_py.torch.rules.table import Call, rule
+
+_COMBINERS = {None: None, "add": "add", "sum": "add", "amax": "maxf", "amin": "minf"}
+
+
+@rule("embedding")
+def _embedding(call: Call, weight: Value, indices: Value, *for_backward: Any) -> Value:
+    return Lookup.of(weight.shape, {0: indices}, "error").read(weight)
+
+
+@rule("index_select")
+def _index_select(call: Call, x: Any, dim: int, index: Value) -> Value:
+    x = call.tensor(x)
+    return Lookup.of(x.shape, {dim % len(x.shape): index}, "error").read(x).reshape(call.shape)
+
+
+def _lookup(x: Value, indices: list[Value | None]) -> Lookup:
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    if not given or any(index.dtype.kind in "bu" for index in given.values()):
+        raise HFusionError("what a mask selects has a size that depends on data")
+    return Lookup.of(x.shape, given)
+
+
+@rule("index.Tensor")
+def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
+    return _lookup(x, indices).read(x)
+
+
+@rule("index_put.default")
+def _index_put(call: Call, x: Value, indices: Any, values: Any, accumulate: bool = False) -> Value:
+    values, (*skipped, mask) = call.cast(values), indices
+    is_masked = mask is not None and mask.dtype == BOOL and not any(skipped)
+    if is_masked and product(values.shape) == 1:
+        mask = mask.reshape(mask.shape + (1,) * (len(x.shape) - len(skipped) - len(mask.shape)))
+        values = values.reshape(())
+        return Value.select(mask, x + values if accumulate else values, x)
+    lookup = _lookup(x, indices)
+    values = values.reshape(values.shape[max(len(values.shape) - len(lookup.shape), 0) :])
+    return lookup.write(x, values, "add" if accumulate else None)
+
+
+def _reached(x: Value, index: Value, axis: int | None) -> list[Run]:
+    """Off the axis, torch lets the indices be the smaller."""
+    return [Run(0, x.shape[a] if a == axis else size) for a, size in enumerate(index.shape)]
+
+
+@rule("gather")
+def _gather(call: Call, x: Any, dim: int, index: Value, sparse_grad: bool = False) -> Value:
+    x, index = call.tensor(x), index.reshape(index.shape or (1,))
+    axis = dim % len(x.shape)
+    return gather(read(x, _reached(x, index, axis)), index, axis, "error").reshape(call.shape)
+
+
+@rule("scatter scatter_reduce.two")
+def _scatter(
+    call: Call,
+    x: Any,
+    dim: int,
+    index: Value,
+    src: Any,
+    reduce: Any = None,
+    include_self: bool = True,
+) -> Value:
+    if reduce not in _COMBINERS:
+        raise HFusionError(f"no scatter combines by '{reduce}'")
+    x, index, src = call.tensor(x), index.reshape(index.shape or (1,)), call.cast(src)
+    if 0 in index.shape:
+        return Value.reshape(x, call.shape)
+    axis, combiner = dim % len(x.shape), _COMBINERS[reduce]
+    src = read(src, _reached(src, index, None)) if src.shape else src
+    if combiner == "add":  # torch sums 16-bit floats in f32.
+        x, src = call.wide(x), call.wide(src)
+    part = read(x, window := _reached(x, index, axis))
+    if combiner and not include_self:
+        part = scatter(part, index, part.identity(combiner), axis, None, "error")
+    return write(x, window, scatter(part, index, src, axis, combiner, "error")).reshape(call.shape)
+
+
+rule("scatter_add")(lambda call, x, dim, index, src: _scatter(call, x, dim, index, src, "add"))
+
+
+@rule("histc")
+def _histc(call: Call, x: Any, bins: int = 100, min: Any = 0, max: Any = 0) -> Value:
+    is_fixed = isinstance(min, int | float) and isinstance(max, int | float) and min < max
+    if not (is_fixed and call.wide(0).dtype == call.dtype and is_float(call.dtype)):
+        raise HFusionError("only f32 and f64 are counted here, in a given range")
+    x = call.tensor(x)
+    x = x.reshape((product(x.shape),))
+    inside = (x >= min) & (x <= max)
+    place = inside.select((x - min) * bins / (max - min), 0).apply("minf", bins - 1).convert(INT32)
+    return scatter(
+        x.like(0).broadcast_to((bins,)), place, inside.convert(x.dtype), 0, "add", "error"
+    )

@@ -1,0 +1,54 @@
+"""Which nodes a region can take, and why the others stay with torch."""
+
+import re
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from hfusion_py.torch.dtypes import FROM_TORCH
+from hfusion_py.torch.nodes import example_of, is_python_float, op_name, tensors_of
+from hfusion_py.torch.rules import rule_for
+from hfusion_py.torch.symbols import Symbols
+
+_TORCHS_OWN = {
+    "attention": r".*attention.*",
+    "matmul": r"\w*mm(_\w+)?|(add)?mv|v?dot|.*matmul.*|linear(_backward)?",
+    "convolution": r"_?convolution.*",
+}
+
+
+def kind_left_to_torch(op: Any) -> str | None:
+    """What torch's libraries do better, and what must follow torch's generator."""
+    if torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()):
+        return "attention" if "attention" in str(op) else "random numbers"
+    name = getattr(op, "__name__", "").partition(".")[0]
+    return next((kind for kind, names in _TORCHS_OWN.items() if re.fullmatch(names, name)), None)
+
+
+def why_left(node: Node, symbols: Symbols, devices: set[str] | None) -> str | None:
+    """None if it can be fused. With no `devices`, any one device will do."""
+    if kind := kind_left_to_torch(node.target):
+        return kind
+    if rule_for(node) is None or not tensors_of(node):
+        return f"there is no rule for {op_name(node)}"
+    operands = [one for one in node.all_input_nodes if tensors_of(one)]
+    if is_python_float(node) and all(map(is_python_float, operands)):
+        return "arithmetic on Python floats"
+    tensors = tensors_of(node) + [
+        t for n in operands if not is_python_float(n) for t in tensors_of(n)
+    ]
+    for tensor in tensors:
+        if tensor.dtype not in FROM_TORCH:
+            return f"the dtype {tensor.dtype} is not supported"
+        if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_neg():
+            return "a tensor is sparse, nested or a negated view"
+        if tensor.device != tensors[0].device:
+            return "its tensors are on several devices"
+        if devices is not None and tensor.device.type not in devices:
+            return f"a tensor is on the device '{tensor.device.type}'"
+    if any(example_of(one) is None for one in node.all_input_nodes) or node.kwargs.get(
+        "pin_memory"
+    ):
+        return "it needs something of torch's that is not a plain tensor"
+    return None if symbols.cover(tensors) else "a size depends on data"
