@@ -17,7 +17,7 @@ from hfusion_py.backends.registry import check_backend
 from hfusion_py.dialect.text import print_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.captures import OWN_PACKAGES, watch
-from hfusion_py.frontend.numpy.refusals import is_torchs
+from hfusion_py.frontend.numpy.refusals import TO_TORCH, is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.tracer import Tracer, deliver
 from hfusion_py.frontend.numpy.tracing import (
@@ -201,7 +201,7 @@ class Jitted:
             hint = "options go by name, as in @jit(backend='native')"
             raise HFusionError(f"jit takes a function, not a {type(function).__name__}", hint=hint)
         if is_torchs(function):
-            hint = "write it in numpy, with the weights as arguments"
+            hint = TO_TORCH
             raise HFusionError("jit traces numpy code, and this is torch's", hint=hint)
         check_backend(backend)
         OWN_PACKAGES.add(current_package())

@@ -1,12 +1,11 @@
 """The backends for `torch.compile`: AOTAutograd gives ATen graphs, and a runner their regions."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
@@ -17,33 +16,14 @@ from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.runtime.program import Program
 from hfusion_py.torch.calls import operator_call, program_call
+from hfusion_py.torch.decompositions import decompositions
 from hfusion_py.torch.graphs import compile_graph
 from hfusion_py.torch.regions import Region
-from hfusion_py.torch.support import kind_left_to_torch
+from hfusion_py.torch.threads import on_torchs_threads
 
 _OPTIONS = {"backend": "auto", "target": None, "fast_math": False}
-_BEYOND_CORE = """
-    _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training native_batch_norm native_group_norm
-    elu hardtanh linalg_vector_norm var_mean
-"""
-"""torch also has decompositions for these, and for the `_foreach` ops of optimizers."""
 
 _programs: WeakValueDictionary[object, Program] = WeakValueDictionary()
-
-
-@cache
-def decompositions() -> dict[Any, Any]:
-    extra = [getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()]
-    table = {**core_aten_decompositions(), **get_decompositions(extra)}
-    return {
-        op: decompose
-        for op, decompose in table.items()
-        if not kind_left_to_torch(op) and str(op) not in _KEPT_WHOLE
-    }
-
-
-_KEPT_WHOLE = {"aten.silu.default", "aten.select_scatter.default"}
 
 
 def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
@@ -65,7 +45,9 @@ def run_program(region: Region, **options: Any) -> Callable[..., Any]:
     key = region.key, checks, threads, *options.items()
     program = _programs.get(key)
     if program is None:
-        program = _programs[key] = api.compile(region.module, threads=threads, **options)
+        compile = partial(api.compile, region.module, threads=threads, **options)
+        is_native = backend_for(options["backend"], options.get("target")).name == "native"
+        program = _programs[key] = on_torchs_threads(compile) if is_native else compile()
     return program_call(region, program)
 
 

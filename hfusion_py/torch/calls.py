@@ -116,6 +116,8 @@ def _array(tensor: Any, slot: _Slot) -> Array:
 def program_call(region: Region, program: Program) -> Callable[..., Any]:
     bind = _binder(region, lambda size: np.array(size, np.int64))
     (count, written, numbers), run = _places(region), program.run_into
+    if any(layout.declared for layout in region.outputs.values()):
+        run = lambda arrays, outs: program(*arrays, out=outs)  # noqa: E731
 
     def region_call(*args: Any) -> Any:
         slots, scalars, outputs = bind(*args[count:])
@@ -140,7 +142,7 @@ def program_call(region: Region, program: Program) -> Callable[..., Any]:
 def operator_call(region: Region, operator: Callable[..., Any]) -> Callable[..., Any]:
     """`operator` has the schema that `emit` prints, in which integers have no sign."""
     bind, (count, written, numbers) = _binder(region, int), _places(region)
-    layouts = [*region.tensors.values()]
+    layouts, orders = [*region.tensors.values()], [one.order for one in region.outputs.values()]
 
     def region_call(*args: Any) -> Any:
         slots, scalars, outputs = bind(*args[count:])
@@ -157,8 +159,8 @@ def operator_call(region: Region, operator: Callable[..., Any]) -> Callable[...,
         _write_back(written, args, tensors)
         results = [results] if isinstance(results, torch.Tensor) else results or ()
         return [
-            result.view(slot.dtype).as_strided(slot.shape, slot.strides)
-            for result, slot in zip(results, outputs, strict=True)
+            slot.conform(result.view(slot.dtype).movedim(tuple(range(len(order))), order))
+            for result, slot, order in zip(results, outputs, orders, strict=True)
         ]
 
     return region_call

@@ -10,10 +10,10 @@ from torch.fx.graph import _BoxedCodeGen
 
 from hfusion_py.dialect.text import collector_paused
 from hfusion_py.errors import HFusionError, warn_at
-from hfusion_py.torch.nodes import example_of, is_alias, root_of, writes
-from hfusion_py.torch.partition import Group, Partition
+from hfusion_py.torch.nodes import example_of, root_of, writes
+from hfusion_py.torch.partition import BY_ADDRESS, Group, Partition
 from hfusion_py.torch.regions import Region, Translator
-from hfusion_py.torch.support import why_left
+from hfusion_py.torch.support import ON_NUMBERS, python_arithmetic, why_left
 from hfusion_py.torch.symbols import Symbols, evaluator, symbols_in
 
 aten = torch.ops.aten
@@ -44,7 +44,7 @@ def plan(graph: Graph, devices: set[str] | None, refused: dict[Node, str] | None
     symbols, returned = Symbols(graph), set(map(root_of, graph.output_node().all_input_nodes))
     calls = (node for node in graph.nodes if node.op == "call_function")
     left = {node: why for node in calls if (why := why_left(node, symbols, devices))}
-    left |= refused or {}
+    left |= dict.fromkeys(python_arithmetic(graph), ON_NUMBERS) | (refused or {})
     while True:
         partition, refusals = Partition(graph, symbols, left), dict[Node, str]()
         steps = [
@@ -60,11 +60,7 @@ def _drop_needless_copies(graph: Graph) -> None:
     """Such as the one that a dropout of 0 leaves."""
     returned = set(map(root_of, graph.output_node().all_input_nodes))
     written = {root_of(one) for node in graph.nodes if writes(node) for one in node.all_input_nodes}
-    by_address = {root_of(n) for n in graph.nodes if "as_strided" in str(n.target) and is_alias(n)}
-    by_address |= {
-        root_of(n.args[0])
-        for n in graph.find_nodes(op="call_function", target=aten.as_strided_scatter.default)
-    }
+    by_address = {root_of(node.args[0]) for node in graph.nodes if node.target in BY_ADDRESS}
     for node in [node for node in graph.nodes if node.target in _COPIES]:
         source, root = node.args[0], root_of(node.args[0])
         is_shared = root in returned or root.op != "call_function"

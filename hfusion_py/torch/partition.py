@@ -18,7 +18,7 @@ from hfusion_py.torch.nodes import example_of, is_alias, is_item, root_of, tenso
 from hfusion_py.torch.rules import Kind, rule_for
 from hfusion_py.torch.symbols import Symbols
 
-_BY_ADDRESS = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
+BY_ADDRESS = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
 
 
 class Group(NamedTuple):
@@ -48,9 +48,9 @@ class Partition:
         self.ops: list[Node] = []
         """The calls, but for views, items of results, and arithmetic on sizes."""
         for node in graph.nodes:
-            if (is_item(node) and node.args[0] in self._views) or (
-                kind_of(node) is Kind.VIEW and node not in left and self._has_known_sizes(node)
-            ):
+            is_view = kind_of(node) is Kind.VIEW and node not in left
+            is_view = node.args[0] in self._views if is_item(node) else is_view
+            if is_view and self._has_known_sizes(node):
                 self._views.add(node)
             elif node.op == "call_function" and not (is_item(node) or symbols.give(node)):
                 self.ops.append(node)
@@ -73,10 +73,7 @@ class Partition:
     def _has_known_sizes(self, node: Node) -> bool:
         return all(tensors_of(one) or self.symbols.give(one) for one in node.all_input_nodes)
 
-    def is_replayed(self, node: Node) -> bool:
-        return node in self._views or node in self._generators
-
-    def base_of(self, node: Node) -> Node:
+    def _base_of(self, node: Node) -> Node:
         while node in self._views:
             node = node.args[0]
         return node
@@ -87,7 +84,7 @@ class Partition:
         for node in reversed(self.ops):
             if kind_of(node) is Kind.VIEW:
                 self.left.setdefault(node, "a size depends on data")
-            if node.target in _BY_ADDRESS and not _is_plain(
+            if node.target in BY_ADDRESS and not _is_plain(
                 example_of(root := root_of(node.args[0]))
             ):
                 self.left.setdefault(producer_of(root), "as_strided needs its layout")
@@ -102,12 +99,12 @@ class Partition:
     def _bases_read(self, node: Node) -> list[Node]:
         given = [one for one in node.all_input_nodes if not self.symbols.give(one)]
         if not self._is_fused(node):
-            return list(dict.fromkeys(map(self.base_of, given)))
+            return list(dict.fromkeys(map(self._base_of, given)))
         if kind_of(node) is Kind.GENERATOR:
             given = [one for one in given if not tensors_of(one)]
         elif kind_of(node) is Kind.OVERWRITE and not writes(node):
             given = [one for one in given if one is node.args[1]]
-        return [base for base in map(self.base_of, given) if base not in self._generators]
+        return [base for base in map(self._base_of, given) if base not in self._generators]
 
     def _dependencies(self, ops: list[Node]) -> dict[Node, list[Node]]:
         """Beside data, effects keep their order, and so do the reads and writes of one memory."""

@@ -109,7 +109,7 @@ class Translator:
             elif layout.declared:
                 builder.update(memories[target], None, layout.declared)
         outputs = {
-            node: Layout.of(example_of(node), dense=True)
+            node: Layout.of(example_of(node), is_result=True)
             for node in group.outputs
             if node not in found_in
         }

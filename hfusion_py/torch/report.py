@@ -19,6 +19,7 @@ from hfusion_py.torch.extension import print_extension, rename
 from hfusion_py.torch.graphs import plan
 from hfusion_py.torch.nodes import is_alias, op_name, place_of, tensors_of
 from hfusion_py.torch.regions import Region
+from hfusion_py.torch.support import ON_NUMBERS
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Capture:
         for node in partition.ops:
             if node not in partition.left:
                 self._count += 1
-            elif not is_alias(node) and any(map(tensors_of, (node, *node.all_input_nodes))):
+            elif _is_counted(node) and partition.left[node] != ON_NUMBERS:
                 key = op_name(node), partition.left[node]
                 self._left.setdefault(key, []).append(place_of(node))
         for region in steps:
@@ -69,7 +70,7 @@ class Capture:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Counts of ATen nodes. Views and arithmetic on sizes are not counted."""
+        """Counts of ATen nodes. Views and arithmetic on sizes and Python numbers are not counted."""
         left, reasons = Counter[str](), dict[str, list[str]]()
         for (op, why), places in self._left.items():
             left[op] += len(places)
@@ -115,6 +116,10 @@ class Capture:
                 file.write_text(text, encoding="utf-8")
             except OSError as error:
                 raise HFusionError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _is_counted(node: Any) -> bool:
+    return not is_alias(node) and any(map(tensors_of, (node, *node.all_input_nodes)))
 
 
 def _by_file(places: Sequence[Location]) -> list[str]:

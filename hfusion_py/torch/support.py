@@ -4,13 +4,14 @@ import re
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from hfusion_py.torch.dtypes import FROM_TORCH
-from hfusion_py.torch.nodes import example_of, is_python_float, op_name, tensors_of
+from hfusion_py.torch.nodes import example_of, is_python_float, tensors_of
 from hfusion_py.torch.rules import rule_for
 from hfusion_py.torch.symbols import Symbols
 
+ON_NUMBERS = "arithmetic on Python numbers"
 _TORCHS_OWN = {
     "attention": r".*attention.*",
     "matmul": r"\w*mm(_\w+)?|(add)?mv|v?dot|.*matmul.*|linear(_backward)?",
@@ -26,15 +27,26 @@ def kind_left_to_torch(op: Any) -> str | None:
     return next((kind for kind, names in _TORCHS_OWN.items() if re.fullmatch(names, name)), None)
 
 
+def python_arithmetic(graph: Graph) -> set[Node]:
+    """Under `dynamic=True`, torch writes the model's arithmetic on floats as ops on 0-d tensors."""
+    found: set[Node] = set()
+    for node in filter(is_python_float, graph.nodes):
+        operands = [one for one in node.all_input_nodes if tensors_of(one)]
+        numbers = [one for one in operands if one.target is torch.ops.aten.scalar_tensor.default]
+        if all(one in found or one in numbers for one in operands) and not kind_left_to_torch(
+            node.target
+        ):
+            found.update((node, *numbers))
+    return found
+
+
 def why_left(node: Node, symbols: Symbols, devices: set[str] | None) -> str | None:
     """None if it can be fused. With no `devices`, any one device will do."""
     if kind := kind_left_to_torch(node.target):
         return kind
-    if rule_for(node) is None or not tensors_of(node):
-        return f"there is no rule for {op_name(node)}"
     operands = [one for one in node.all_input_nodes if tensors_of(one)]
-    if is_python_float(node) and all(map(is_python_float, operands)):
-        return "arithmetic on Python floats"
+    if rule_for(node) is None or not tensors_of(node):
+        return "there is no rule for it"
     tensors = tensors_of(node) + [
         t for n in operands if not is_python_float(n) for t in tensors_of(n)
     ]

@@ -348,10 +348,11 @@ def test_torch_modules_and_captured_tensors():
     torch = pytest.importorskip("torch")
     layer = torch.nn.Linear(4, 4, bias=False)
     for function in (layer, torch.exp):
-        with pytest.raises(hf.HFusionError, match="this is torch's"):
+        with pytest.raises(hf.HFusionError, match='backend="hfusion"'):
             hf.jit(function)
-    with pytest.raises(hf.HFusionError, match="only numpy's functions"):
-        hf.jit(lambda x: layer(x))(X)
+    for function in (lambda x: layer(x), lambda x: torch.relu(x), lambda x: x.softmax(0)):
+        with pytest.raises(hf.HFusionError, match='backend="hfusion"'):
+            hf.jit(function)(torch.ones(3, 4))
     function = hf.jit(lambda x: x * layer.weight.detach().numpy()[0])
     function(X)
     torch.nn.init.ones_(layer.weight)

@@ -12,9 +12,10 @@ from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten  # noqa: E402
 
-from hfusion_py.torch.backends import decompositions, run_program  # noqa: E402
+from hfusion_py.torch.backends import run_program  # noqa: E402
+from hfusion_py.torch.decompositions import decompositions  # noqa: E402
 from hfusion_py.torch.graphs import compile_graph  # noqa: E402
-from hfusion_py.torch.rules import RULES, rule_for  # noqa: E402
+from hfusion_py.torch.rules import RULES, Kind, rule_for  # noqa: E402
 
 SAMPLES = int(os.environ.get("HFUSION_TORCH_SAMPLES", "3"))
 """For each op and dtype, beside one 0-d sample and one empty one."""
@@ -26,13 +27,11 @@ INFOS = {
     "_log_softmax": "log_softmax",
     "_softmax": "softmax",
     "_to_copy": "to half long",
-    "alias": "conj",
     "embedding": "nn.functional.embedding",
     "gelu": "nn.functional.gelu",
     "index": "__getitem__",
     "relu": "nn.functional.relu",
     "silu": "nn.functional.silu",
-    "prims.fma": "addcmul",
 }
 # Those that have none, or none with defined values.
 CALLS = {
@@ -42,7 +41,7 @@ CALLS = {
     "copy": lambda x: torch.ops.aten.copy(x.T, x[:, 0].long()),
     "copy_": lambda x: x.copy_(x.flip(0)),
     "empty": lambda x: torch.empty(0, 3),
-    "empty_permuted": lambda x: torch.empty_like(x.T).copy_(x.T),
+    "empty_permuted": lambda x: torch.empty_permuted((0, 2), (1, 0)),
     "empty_strided": lambda x: torch.empty_strided((0, 2), (1, 1)),
     "lift_fresh_copy": lambda x: x + torch.tensor([1, 2, 3, 4]),
     "prims.convert_element_type": lambda x: torch.ops.prims.convert_element_type(x, torch.int8),
@@ -54,12 +53,15 @@ CALLS = {
 OPS = sorted({name if name.startswith("prims") else name.split(".")[1] for name in RULES})
 
 
-def compare(function, tensors, op, is_exact=False):
+def compare(function, tensors, op):
     """Whether the op was fused. The results must have torch's values, dtypes and strides."""
+
+    rules = [rule for name, rule in RULES.items() if op in (name, *name.split(".")[1:2])]
+    is_view = rules[0].kind is Kind.VIEW
 
     def on_values(*tensors):
         # A view reaches a region only through an op that reads it.
-        return [t.clone() if t._is_view() else t for t in tree_leaves(function(*tensors))]
+        return [t * 1 if is_view else t for t in tree_leaves(function(*tensors))]
 
     graph = make_fx(
         torch.func.functionalize(on_values), decompositions(), "fake", _allow_non_fake_inputs=True
@@ -87,7 +89,6 @@ def compare(function, tensors, op, is_exact=False):
         strides = zip(ours.shape, ours.stride(), example.stride(), strict=True)
         assert not ours.numel() or all(size == 1 or a == b for size, a, b in strides)
     torch.testing.assert_close(list(tensors), originals, equal_nan=True)
-    rules = [rule for name, rule in RULES.items() if op in (name, name.split(".")[1])]
     return any(rule_for(node) in rules for node in fused)
 
 
@@ -129,7 +130,7 @@ def test_on_torchs_samples(op):
                 except torch._subclasses.fake_tensor.DynamicOutputShapeException:
                     continue
                 except Exception as error:
-                    error.add_note(f"{info.full_name} on {sample}")
+                    error.add_note(f"{info.full_name} on {sample.summary()}")
                     raise
     assert fused
 

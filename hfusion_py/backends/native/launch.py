@@ -31,6 +31,7 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     # Short rows keep their exponentials for the last sweep, so they gain nothing by the online sum.
     is_online = any(isinstance(op, vec.ExpSumOp) for op in variants[-1].body_ops())
     staged, target = cache(lambda number: Stages(variants[number])), host_cpu()
+    share = pool.SHARING.get()
     built: dict[tuple[Stages, Variant], MachineCode] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
@@ -47,7 +48,7 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
         each = max(frame.workspace_bytes(chosen, 1) - shared, 1)
         useful = min(useful, (_MOST_SCRATCH - shared) // each)
         workers = max(min(threads, useful, chosen.tiles * chosen.pieces), 1)
-        run: Run = _Launch(code, stages, chosen, indices, workers).run
+        run: Run = _Launch(code, stages, chosen, indices, workers, share).run
         if stages.checks:
             run = partial(_run_checked, run, stages.checks)
         if chosen.private:
@@ -93,7 +94,9 @@ class _Launch:
         chosen: Schedule,
         indices: Sequence[int],
         threads: int,
+        share: pool.Share,
     ) -> None:
+        self._share = share
         self._code, self._entry = code, pool.TASKS(code.address)
         self._plans = [
             (frame.plan(chosen, indices, threads, stage, shares), workers, chosen.tiles * shares)
@@ -111,4 +114,4 @@ class _Launch:
             if workers == 1:
                 self._entry(arrays, plan, workspace, 0, 0, tasks)
             else:
-                pool.share(self._code.address, (arrays, plan, workspace), workers, tasks)
+                self._share(self._code.address, (arrays, plan, workspace), workers, tasks)

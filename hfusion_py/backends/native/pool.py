@@ -8,6 +8,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Function, Module, Value, select
@@ -170,6 +171,32 @@ def _write_share(module: Module) -> None:
     code.choose(is_free, lead, lambda: _call(entry, *data, zero, zero, tasks))
 
 
+def _write_team(module: Module) -> None:
+    """`share` on OpenMP's threads. It first takes `GOMP_parallel` and `omp_get_thread_num`."""
+    code = Function(module, "join", [POINTER])
+    (pool,) = code.arguments
+    number = code.emit(INT32, f"call i32 {_word(pool, _SEATS).load(POINTER).name}()")
+    seat = code.emit(INDEX, f"zext {number} to i64")
+    code.choose(
+        seat < _word(pool, _JOB + 4).load(INDEX), lambda: code.call_void("work", pool, seat)
+    )
+
+    code = Function(module, "team", [*[POINTER] * 6, INDEX, INDEX])
+    parallel, thread_number, *job = code.arguments
+    pool = code.emit(POINTER, f"alloca i64, {job[4] * _PER_THREAD + _THREADS}, align {CACHE_LINE}")
+    _word(pool, _SEATS).store(thread_number)
+    for place, value in enumerate(job, _JOB):
+        _word(pool, place).store(value)
+
+    def clear(thread: Value, _: list[Value]) -> list[Value]:
+        _word(_thread(pool, thread), _CLAIMED).store(code.index(0))
+        return []
+
+    code.loop(0, job[4], clear)
+    # The whole team, since libgomp ends the threads that a smaller one leaves out.
+    code.do(f"call void {parallel.name}(ptr @join, {pool}, i32 0, i32 0)")
+
+
 def write_pool(cpu: Cpu) -> Module:
     module = Module(cpu)
     for write in _write_work, _write_serve, _write_share:
@@ -219,3 +246,25 @@ def share(entry: int, data: tuple[Any, bytes, Any], threads: int, tasks: int) ->
     if pool.threads < threads:
         pool.grow(threads)
     pool.share(pool.address, entry, *data, threads, tasks)
+
+
+class OpenMP:
+    """A `share` on the threads of a library, which spin after its work and would fight ours."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        functions = library.GOMP_parallel, library.omp_get_thread_num
+        self._functions = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
+        module = Module(host_cpu())
+        for write in _write_work, _write_team:
+            write(module)
+        self._code = MachineCode(module, "team")
+        types: list[Any] = [*[ctypes.c_void_p] * 3, *_DATA, *[ctypes.c_int64] * 2]
+        self._team = ctypes.CFUNCTYPE(None, *types)(self._code.address)
+
+    def __call__(self, entry: int, data: tuple[Any, bytes, Any], threads: int, tasks: int) -> None:
+        self._team(*self._functions, entry, *data, threads, tasks)
+
+
+Share = Callable[[int, tuple[Any, bytes, Any], int, int], None]
+SHARING: ContextVar[Share] = ContextVar("sharing", default=share)
+"""What the programs that are compiled in this context will run their tasks by."""

@@ -36,6 +36,7 @@ _INSTEAD = {
 }
 
 
+TO_TORCH = 'for torch code, write torch.compile(model, backend="hfusion")'
 _IN_TORCH: dict[str, tuple[Callable[..., object], str]] = {
     "var": (lambda x, *args, **options: "ddof" not in options, "give ddof=; torch's default is 1"),
     "max": (lambda x, *args, **options: args, "name the axis, as in axis=1, for the values alone"),

@@ -19,7 +19,12 @@ from hfusion_py.frontend.builder.values import Value, only_splits
 from hfusion_py.frontend.builder.windows import assembled
 from hfusion_py.frontend.numpy.indexing import Place, place_of
 from hfusion_py.frontend.numpy.recipes import astype
-from hfusion_py.frontend.numpy.refusals import check_same_in_torch, needs_value, unsupported
+from hfusion_py.frontend.numpy.refusals import (
+    TO_TORCH,
+    check_same_in_torch,
+    needs_value,
+    unsupported,
+)
 from hfusion_py.frontend.numpy.scalars import Number, Tape, fixed
 from hfusion_py.frontend.numpy.selections import Selection, unmasked
 from hfusion_py.frontend.specs import as_dtype
@@ -395,7 +400,10 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"an array has no attribute '{name}'")
+            message = f"an array has no attribute '{name}'"
+            if self.owner.has_torch and not name.startswith("_"):
+                raise AttributeError(message) from HFusionError(message, hint=TO_TORCH)
+            raise AttributeError(message)
         raise unsupported(name, f"the array attribute '{name}'")
 
     def __repr__(self) -> str:
@@ -403,6 +411,11 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __format__(self, spec: str) -> str:
         return repr(self)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *args: Any, **options: Any) -> NoReturn:
+        message = "a traced value takes only numpy's functions, and this one is torch's"
+        raise HFusionError(message, hint=TO_TORCH)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(type(operand) is Selection for operand in inputs):

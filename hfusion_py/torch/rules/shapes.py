@@ -16,7 +16,7 @@ from hfusion_py.torch.rules.table import Call, Kind, is_exactly, rule
 from hfusion_py.torch.symbols import hint
 
 
-@rule("view.default _unsafe_view squeeze unsqueeze alias detach", Kind.VIEW)
+@rule("view.default squeeze unsqueeze alias", Kind.VIEW)
 def _reshape(call: Call, x: Any, how: Any = None) -> Value:
     return call.cast(x).reshape(call.shape)
 
