@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-torch lint bench clean
 
 demo: .venv/.base
 	$(BIN)/hfusion run examples/swiglu.mlir --check
@@ -10,6 +10,10 @@ demo: .venv/.base
 
 test: .venv/.test
 	$(BIN)/pytest -q -n auto
+
+# In an environment of its own, so that `make test` stays short.
+test-torch: .venv-torch/.torch
+	.venv-torch/bin/pytest -q -n auto tests/torch_compile
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
@@ -23,13 +27,18 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/llm.py
 
 clean:
-	rm -rf .venv out build dist *.egg-info
+	rm -rf .venv .venv-torch out build dist *.egg-info
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv-torch/.torch: pyproject.toml
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/python -m pip install --quiet torch==2.13.0 --editable '.[test-torch]'
 	@touch $@
 
 # Each of these stamps stands for the extra of the same name.

@@ -1,20 +1,24 @@
 """The public ops of `linalg`."""
 
 from hfusion_py.dialect.linalg import (
+    BatchMatmulOp,
     BroadcastOp,
     ElemwiseBinaryOp,
     ElemwiseUnaryOp,
     FillOp,
+    MatmulOp,
     ReduceOp,
     TransposeOp,
     YieldOp,
 )
 
 __all__ = [
+    "BatchMatmulOp",
     "BroadcastOp",
     "ElemwiseBinaryOp",
     "ElemwiseUnaryOp",
     "FillOp",
+    "MatmulOp",
     "ReduceOp",
     "TransposeOp",
     "YieldOp",

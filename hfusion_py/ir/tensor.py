@@ -1,19 +1,27 @@
 """The public ops of `tensor`."""
 
 from hfusion_py.dialect.tensor import (
+    CastOp,
     CollapseShapeOp,
+    ConcatOp,
     DimOp,
     EmptyOp,
     ExpandShapeOp,
+    ExtractOp,
     ExtractSliceOp,
     InsertSliceOp,
+    PadOp,
 )
 
 __all__ = [
+    "CastOp",
     "CollapseShapeOp",
+    "ConcatOp",
     "DimOp",
     "EmptyOp",
     "ExpandShapeOp",
+    "ExtractOp",
     "ExtractSliceOp",
     "InsertSliceOp",
+    "PadOp",
 ]

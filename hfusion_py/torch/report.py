@@ -70,7 +70,7 @@ class Capture:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Counts of ATen nodes. Views and arithmetic on sizes and Python numbers are not counted."""
+        """Counts of ATen nodes. Views and arithmetic on Python numbers are not counted."""
         left, reasons = Counter[str](), dict[str, list[str]]()
         for (op, why), places in self._left.items():
             left[op] += len(places)

@@ -11,6 +11,7 @@ import pytest
 from support.like_numpy import BACKENDS, DTYPES, FLOATS, assert_same, edge_values, sample
 
 import hfusion_py as hf
+from hfusion_py import ir
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import Location
 from hfusion_py.frontend.builder import windows
@@ -120,6 +121,38 @@ def test_expanding_hfusions_own_spellings(kind):
     assert hf.compile(expanded)(np.float32([0.5, 1.5, -2.7])).tolist() == [0, 2, -3]
 
 
+def everything(arrays, n):
+    results = [arrays[3] * n + arrays[3].shape[0] % n, arrays[-1].argmax()]
+    for x in arrays:
+        results += [hf.cast(x, to, saturate=True) for to in ("i8", "u8")]
+        results += [x[::-1], np.pad(x, 1), np.stack([x, x]).T, x.max(), x.sum(), x.prod()]
+        results += [x[arrays[3]], x.cumsum(), np.sort(x), x.argmin(), x[:, None] @ x[None]]
+        for ufunc in (getattr(np, name) for name in RECIPES):
+            with np.errstate(all="ignore"), suppress(TypeError):
+                ufunc(*[np.ones(1, x.dtype)] * ufunc.nin)
+                results.append(ufunc(*[x] * ufunc.nin))
+    arrays[-1][1:] += 1
+    return results
+
+
+def test_every_op_that_is_traced_is_public():
+    def function(arrays, n):
+        x, i = arrays[-2], arrays[3]
+        x[i] = (
+            np.fmax.accumulate(x) + np.minimum.accumulate(x).cumprod() + np.nanmin(x) + np.nanmax(x)
+        )
+        cube = x[:, None, None] * x[:, None] * x
+        return everything(
+            [i, x, arrays[-1], arrays[4], arrays[8], x.copy()], hf.cast(n, "i64")
+        ), cube @ cube
+
+    dialects = (ir.arith, ir.bufferization, ir.cf, ir.hfusion, ir.linalg, ir.math, ir.tensor)
+    public = {getattr(dialect, name) for dialect in dialects for name in dialect.__all__}
+    module = hf.jit(function).trace([hf.Spec(dtype, ["n"]) for dtype in DTYPES], 3)
+    others = {op.name for op in module.walk() if type(op) not in public}
+    assert others == {"builtin.module", "func.func", "func.return"}
+
+
 @pytest.mark.skipif(not find_spec("ascendnpuir"), reason="needs the vendor's ascendnpu-ir")
 def test_the_vendor_reads_what_is_traced():
     tool = Path(find_spec("ascendnpuir").origin).parent / "bin" / "bishengir-opt"
@@ -129,17 +162,6 @@ def test_the_vendor_reads_what_is_traced():
             [tool, *options], input=hf.to_text(module), text=True, capture_output=True
         )
         assert done.returncode == 0, done.stderr[:2000]
-
-    def everything(arrays, n):
-        results = [arrays[3] * n + arrays[3].shape[0] % n, arrays[-1].argmax()]
-        for x in arrays:
-            results += [hf.cast(x, to, saturate=True) for to in ("i8", "u8")]
-            results += [x[::-1], np.pad(x, 1), np.stack([x, x]).T, x.max(), x.sum()]
-            for ufunc in (getattr(np, name) for name in RECIPES):
-                with np.errstate(all="ignore"), suppress(TypeError):
-                    ufunc(*[np.ones(1, x.dtype)] * ufunc.nin)
-                    results.append(ufunc(*[x] * ufunc.nin))
-        return results
 
     accepts(hf.jit(everything).trace([hf.Spec(dtype, ["n"]) for dtype in DTYPES], 3))
     expanded = hf.run_passes(hf.jit(lacking).trace("f16[n]", "f16[n]"), "hfusion-expand-extensions")

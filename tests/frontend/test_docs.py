@@ -29,12 +29,16 @@ def test_python_blocks(page, tmp_path, monkeypatch):
 
 def test_the_manual_names_every_public_op():
     text = (ROOT / "docs/embedding.md").read_text(encoding="utf-8")
-    for dialect in ("arith", "hfusion", "linalg", "tensor"):
+    for dialect in ("arith", "bufferization", "cf", "hfusion", "linalg", "math", "tensor"):
         (row,) = re.findall(rf"^\| `{dialect}` \|(.*)", text, re.MULTILINE)
         assert sorted(re.findall(r"`(\w+Op)\b", row)) == sorted(getattr(ir, dialect).__all__)
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+# The one that needs torch is run with the tests of that extra.
+SCRIPTS = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "torch_model")
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_example(script, tmp_path):
     """Each script checks its own results."""
     if script.stem.startswith("dask"):

@@ -12,6 +12,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py import api
+from hfusion_py.dialect.locations import location_of
 
 torch = pytest.importorskip("torch")
 
@@ -286,10 +287,8 @@ def test_capture_gives_modules_at_the_models_lines():
     assert found.to_dict()["left"] == {"aten.addmm.default": 2, "aten.mm.default": 4}
     assert any("backward" in region["calls"] for region in found.to_dict()["regions"])
     assert all(parameter.grad is None for parameter in model.parameters())
-    line = Block.forward.__code__.co_firstlineno + 2
-    assert any(
-        f"test_backend.py:{line}" in hf.explain(region).to_html() for region in found.regions
-    )
+    place = __file__, Block.forward.__code__.co_firstlineno + 2, 1
+    assert any(location_of(op) == place for region in found.regions for op in region.walk())
 
 
 def test_the_extension_swaps_its_operators_into_a_model(tmp_path):
@@ -324,3 +323,10 @@ def test_the_example(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "torch_model.py"))
     assert "ascendc-sim: the same as eager" in capsys.readouterr().out
     assert (tmp_path / "feed_forward.py").exists()
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    text = (Path(__file__).parents[2] / "docs" / "torch.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)), {})

@@ -1,0 +1,5 @@
+"""The public ops of `bufferization`."""
+
+from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
+
+__all__ = ["MaterializeInDestinationOp", "ToTensorOp"]
