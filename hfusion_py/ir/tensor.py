@@ -11,6 +11,7 @@ from hfusion_py.dialect.tensor import (
     ExtractSliceOp,
     InsertSliceOp,
     PadOp,
+    YieldOp,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "ExtractSliceOp",
     "InsertSliceOp",
     "PadOp",
+    "YieldOp",
 ]

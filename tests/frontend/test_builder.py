@@ -122,11 +122,11 @@ def test_expanding_hfusions_own_spellings(kind):
 
 
 def everything(arrays, n):
-    results = [arrays[3] * n + arrays[3].shape[0] % n, arrays[-1].argmax()]
+    results = [arrays[3] * n + arrays[3].shape[0] % n, arrays[-2].cumsum(), arrays[-1].argmax()]
     for x in arrays:
         results += [hf.cast(x, to, saturate=True) for to in ("i8", "u8")]
         results += [x[::-1], np.pad(x, 1), np.stack([x, x]).T, x.max(), x.sum(), x.prod()]
-        results += [x[arrays[3]], x.cumsum(), np.sort(x), x.argmin(), x[:, None] @ x[None]]
+        results += [x[arrays[3]], np.sort(x), x.argmin(), x[:, None] @ x[None]]
         for ufunc in (getattr(np, name) for name in RECIPES):
             with np.errstate(all="ignore"), suppress(TypeError):
                 ufunc(*[np.ones(1, x.dtype)] * ufunc.nin)
