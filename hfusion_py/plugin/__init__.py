@@ -21,6 +21,9 @@ PASSES = (
     "vec-assign-buffers",
     "vec-tile",
     "vec-native-variant",
+    "hfusion-downgrade-fp64",
+    "hfusion-form-accesses",
+    "vec-fast-math",
     "lower-hfusion-pipeline",
 )
 

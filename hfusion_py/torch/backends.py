@@ -63,7 +63,6 @@ def backend(
         raise HFusionError(f"there is no option '{name}'", hint=hint)
     check_backend(chosen["backend"])
     backend_for(chosen["backend"], chosen["target"]).target(chosen["target"])
-    chosen.pop("fast_math")
     runner = partial(run_program, **chosen)
     return through_aot(lambda _, graph: compile_graph(graph, runner, {"cpu"}), module, inputs)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from importlib.resources import files as resources
 from string import Template
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
@@ -24,7 +25,7 @@ def rename(module: ModuleOp, name: str) -> ModuleOp:
 
 
 def print_extension(
-    regions: Mapping[str, ModuleOp], name: str, target: str | None, dynamic: bool
+    regions: Mapping[str, ModuleOp], name: str, dynamic: bool, **options: Any
 ) -> dict[str, str]:
     """`regions` are by their keys. It gives the text of each file, by its relative path."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or keyword.iskeyword(name):
@@ -35,7 +36,7 @@ def print_extension(
     files, sources, rows = dict[str, str](), [], []
     for number, (key, region) in enumerate(regions.items()):
         folder, module = f"region{number}", rename(adopt(region), f"{name}_region{number}")
-        project = api.emit_ascendc(module, target=target)
+        project = api.emit_ascendc(module, **options)
         (source,) = (path for path in project if path.endswith("_torch.asc"))
         ((stem, schema),) = _OPERATOR.findall(project[source])
         project["region.mlir"] = print_module(module, debuginfo=True)

@@ -106,10 +106,12 @@ class Capture:
         *,
         name: str = "hfusion_model",
         target: str | None = None,
+        fast_math: bool = False,
     ) -> None:
         """Writes the regions as one torch_npu extension, and `name.py`, which swaps them in."""
         modules = {key: one.module for key, one in self._fused.items()}
-        for path, text in print_extension(modules, name, target, self._dynamic).items():
+        files = print_extension(modules, name, self._dynamic, target=target, fast_math=fast_math)
+        for path, text in files.items():
             file = Path(directory, path)
             try:
                 file.parent.mkdir(parents=True, exist_ok=True)
