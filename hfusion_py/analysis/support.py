@@ -10,7 +10,6 @@ from hfusion_py.dialect import affine, arith, cf, hfusion, linalg, moves, newer,
 from hfusion_py.dialect.arith_base import ArithOp
 from hfusion_py.dialect.context import DIALECTS
 from hfusion_py.dialect.effects import callee_name, functions_beside
-from hfusion_py.dialect.elementwise import function_of
 from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.dialect.limits import MAX_CALL_DEPTH
@@ -98,7 +97,6 @@ class Checker:
         if isinstance(op, ArithOp):
             if is_memref(op.results[0].type):
                 raise error_at(op, f"{op.name} is not supported on memrefs")
-            function_of(op)  # an op with no exact meaning refuses to expand
         elif isinstance(op, CallOp):
             self.check_function(self._functions[callee_name(op)], op, in_body)
         elif isinstance(op, ReadGlobalOp):

@@ -18,7 +18,6 @@ from hfusion_py.dialect.arith_base import (
 )
 from hfusion_py.dialect.elementwise import V
 from hfusion_py.dialect.formula_ops import FormulaOp
-from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.pairs import SinCosOp as SinCosOp
 from hfusion_py.dialect.syntax import declare, dialect_of, parse_two_types, print_mixed
 from hfusion_py.dialect.types import scalar_type, with_element
@@ -60,6 +59,7 @@ TanhOp = declare(_UnaryOp, "TanhOp", "math.tanh", function="tanh")
 Atan2Op = declare(FloatOp, "Atan2Op", "math.atan2", function="atan2", ARITY=2)
 CopySignOp = declare(FloatOp, "CopySignOp", "math.copysign", function="copysign", ARITY=2)
 PowFOp = declare(FloatOp, "PowFOp", "math.powf", function="powf", ARITY=2)
+FmaOp = declare(FloatOp, "FmaOp", "math.fma", function="fma", ARITY=3)
 AbsIOp = declare(IntOp, "AbsIOp", "math.absi", function="absi", ARITY=1)
 IPowIOp = declare(IntOp, "IPowIOp", "math.ipowi", function="powi", ARITY=2)
 
@@ -103,14 +103,6 @@ class FPowIOp(FloatOp):
         super().verify_types(ins[:1], result)
         INT.verify(ins[1])
         verify_type(ins[1], with_element(result, scalar_type(ins[1])))
-
-
-class FmaOp(FloatOp):
-    name = "math.fma"
-    ARITY = 3
-
-    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
-        raise error_at(self, f"{self.name} is not supported")
 
 
 def _formula_op(

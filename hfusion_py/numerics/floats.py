@@ -53,6 +53,26 @@ def ldexp(x: Array, y: Array) -> Array:
     return np.where(np.isfinite(y), scaled, x * np.exp2(y))
 
 
+def multiply_add(x: Array, y: Array, z: Array) -> Array:
+    """x * y + z with no rounding between, by Dekker's product and Knuth's sum, at a safe scale."""
+    (a, a_exponent), (b, b_exponent) = np.frexp(x), np.frexp(y)
+    exponent = a_exponent + b_exponent
+    c, product = np.ldexp(z, -exponent), a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    lost = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    total = product + c
+    c_kept = total - product
+    lost += (product - (total - c_kept)) + (c - c_kept)
+    fused = np.where(np.isinf(c), z, np.ldexp(total + lost, exponent))
+    return np.where(np.isfinite(product) & (product != 0), fused, x * y + z)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
 def erf(x: Array) -> Array:
     return _each(math.erf, x)
 

@@ -77,6 +77,7 @@ _ROWS = (
     Function("mod", 2, "Remainder with the sign of x", np.fmod, integers.remainder, cost=8),
     Function("sqrt", 1, "Square root", np.sqrt, cost=2),
     Function("rsqrt", 1, "1 / sqrt(x)", lambda x: 1 / np.sqrt(x), exact=False, cost=2),
+    Function("fma", 3, "x * y + z, with no rounding between", floats.multiply_add, exact=False),
     Function("square", 1, "x * x", np.square),
     # Signs
     Function("negf", 1, "-x", np.negative),

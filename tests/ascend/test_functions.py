@@ -78,7 +78,7 @@ def assert_meets_promise(name, target, actual, *operands):
 
 
 def operand_names(row):
-    return ["c", "x", "y"] if row.name == "select" else ["x", "y"][: row.arity]
+    return ["c", "x", "y"] if row.name == "select" else ["x", "y", "x"][: row.arity]
 
 
 @pytest.mark.parametrize("element", TYPES, ids=str)
@@ -111,7 +111,7 @@ def test_inexact_functions_hold_to_their_bounds_between_the_special_values(targe
     y[np.abs(x) > 1e37] = 0.99
     results = compile_quietly(program.text(target), target)(x, y)
     for name, result in zip(names, results, strict=True):
-        operands = (x, y)[: FUNCTIONS[name].arity]
+        operands = (x, y, x)[: FUNCTIONS[name].arity]
         assert_meets_promise(name, target, result, *operands)
         if name in STATED and target == "ascend910b":
             bound, worst = STATED[name]

@@ -25,6 +25,41 @@ def test_prints_what_it_read():
     assert print_module(parse_module(EVERY_OP)) == EVERY_OP
 
 
+MORE_OPS = Path(__file__).with_name("more_ops.mlir").read_text()
+
+
+def test_the_ops_that_index_and_order_print_as_read_in_both_forms():
+    module = parse_module(MORE_OPS)
+    assert print_module(module) == MORE_OPS
+    assert parse_module(print_module(module, generic=True)).is_structurally_equivalent(module)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("flip_axis = 1 -> tensor<4x6", "flip_axis = 1 -> tensor<6x4", "the shape [4, 6]"),
+        ("channel<1>", "channel<2>", "gives channel 0, channel 1"),
+        ("%p, 4 :", "%p, 5 :", "5 bins do not make"),
+        ("dimension(1)", "dimension(2)", "has no dimension 2"),
+        ("sort_axis = 1", "sort_axis = 0", "only along the last axis"),
+        ("cum_dims = [1]", "cum_dims = [0, 1]", "along one dimension"),
+        ('"why" %m : tensor<4x6xi1>', '"why" %x : tensor<4x6xf32>', "must be of integers"),
+        ("%m : tensor<4xi1>, %x : tensor<4xf32>) outs(%0", "%m : tensor<4xi1>) outs(%0", "sizes"),
+        ("i32], [%l, %l : i64, i64]) outs", "i32], [%l : i64]) outs", "sizes"),
+        (
+            "%l : i64, [%n, %n : i32, i32], [%l",
+            "%x : tensor<4xf32>, [%n, %n : i32, i32], [%l",
+            "i32 or i64",
+        ),
+    ],
+)
+def test_a_wrong_op_that_indexes_or_orders_is_refused_at_its_line(right, wrong, message):
+    with pytest.raises(HFusionError) as caught:
+        parse_module(MORE_OPS.replace(right, wrong, 1))
+    assert message in caught.value.message
+    assert caught.value.location.line == MORE_OPS[: MORE_OPS.index(right)].count("\n") + 1
+
+
 def test_generic_form_keeps_the_module_and_its_locations():
     module = parse_module(EVERY_OP, "\N{CJK UNIFIED IDEOGRAPH-6838}.mlir")
     again = parse_module(print_module(module, generic=True, debuginfo=True))

@@ -52,10 +52,11 @@ def check_functions(names, operands):
 @pytest.mark.parametrize("arity", [1, 2, 3])
 def test_functions_are_accurate(cpu, element, arity):
     names = [n for n, row in FUNCTIONS.items() if row.arity == arity and row.accepts(element)]
-    sets = accuracy.operand_sets(names[0], element)
-    operands = [one_row(parts) for parts in zip(*sets, strict=True)]
-    for start in range(0, len(names), 12):
-        check_functions(names[start : start + 12], operands)
+    batch = 1 if arity == 3 else 12  # select and fma take different operands
+    for start in range(0, len(names), batch):
+        sets = accuracy.operand_sets(names[start], element)
+        operands = [one_row(parts) for parts in zip(*sets, strict=True)]
+        check_functions(names[start : start + batch], operands)
 
 
 @pytest.mark.parametrize("element", [F32, F64], ids=str)

@@ -8,6 +8,7 @@ from functools import cache
 import mpmath
 import numpy as np
 
+from hfusion_py.numerics.elements import F64
 from hfusion_py.numerics.emitter import RoundMode
 
 NAN, INF = math.nan, math.inf
@@ -123,6 +124,14 @@ def _ldexp(x, y):
     return math.copysign(float(x * mpmath.mpf(2) ** max(-3000, min(y, 3000))), x)
 
 
+def _fma(x, y, z):
+    if not (x and y and math.isfinite(x) and math.isfinite(y)):
+        return x * y + z
+    if not math.isfinite(z):
+        return z
+    return round_exactly(Fraction(x) * Fraction(y) + Fraction(z), F64)
+
+
 def _lgamma(x):
     return INF if x <= 0 and x % 1 == 0 else math.lgamma(x)
 
@@ -158,6 +167,7 @@ ON_FLOATS = {
     "lgamma": _as_in_c(_lgamma),
     "div": _divide,
     "divfhp": _divide,
+    "fma": _fma,
     "rec": lambda x: _divide(1, x),
     "mod": _as_in_c(math.fmod),
     "sqrt": _sqrt,
@@ -182,6 +192,7 @@ ON_FLOATS = {
 }
 
 IN_MPMATH = {
+    "fma": lambda x, y, z: x * y + z,
     **{name: getattr(mpmath, name) for name in [*_SAME_NAME, "sinh", "atanh", "log", "log1p"]},
     "log2": lambda x: mpmath.log(x, 2),
     "log10": mpmath.log10,

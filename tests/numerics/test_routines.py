@@ -72,6 +72,7 @@ def test_map_with_a_scalar(name, element):
     special = accuracy.special_values(element)
     tame = accuracy.tame_values(element, 40, np.random.default_rng(1))
     condition = [np.resize([True, False, False], 40)] if name == "select" else []
+    condition = [tame[::-1].copy()] if name == "fma" else condition
     for tile, index, place in itertools.product(
         (np.resize(special, 40), tame), range(len(special)), (-1, -2)
     ):

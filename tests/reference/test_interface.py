@@ -56,7 +56,6 @@ def test_run_op_asks_for_captured_values():
         ("scf.for %i = %n to %n step %n { }", "scf.for is not supported"),
         ("%v = memref.subview %m[0] [2] [1] : memref<4xf32> to memref<2xf32>", "memref.subview"),
         ("call @outside() : () -> ()", "@outside has no body"),
-        ("%v = math.fma %x, %x, %x : f32", "math.fma is not supported"),
         ("%v = arith.extf %x : f32 to f128", "f128 is not supported"),
     ],
 )

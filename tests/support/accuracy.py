@@ -98,6 +98,10 @@ def operand_sets(name, element, count=2000):
         [tame_values(element, count, rng) for _ in range(values)],
         grid(whole) if element.bits <= 8 else [whole, rng.permutation(whole)][:values],
     ]
+    if name == "fma":
+        with np.errstate(all="ignore"):  # The third operand is any value, or cancels the product.
+            thirds = [rng.permutation(sets[0][0]), -(sets[1][0] * sets[1][1]), sets[2][1][::-1]]
+        return [[*operands, third.copy()] for operands, third in zip(sets, thirds, strict=True)]
     if name == "select":
         return [[random_bits(I1, len(operands[0]), rng), *operands] for operands in sets]
     return sets

@@ -123,6 +123,9 @@ class Writer:
             max(values, key=lambda v: (v.shape is not None, len(v.shape or ()))),
         )
         ins = [v if isinstance(v, Value) else self.constant(v, element) for v in operands]
+        if function == "fma":
+            names = ", ".join(value.name for value in ins)
+            return self.define(element, shaped.shape, f"math.fma {names} : TYPE", shaped.dynamic)
         if function in COMPARES:
             head, element = (
                 f"hfusion.compare {{compare_fn = #hfusion.compare_fn<{function}>}}",

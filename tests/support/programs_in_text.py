@@ -22,3 +22,11 @@ def structured(op, ins, out):
 def only(text, kind):
     """The first op of a class or a name in `text`."""
     return next(op for op in parse_module(text).walk() if kind in (op.name, type(op)))
+
+
+def returning(arguments, body, *types):
+    """`body` starts on line 2, and defines the results as %r, or as %r#0 and on."""
+    names = ["%r"] if len(types) == 1 else [f"%r#{n}" for n in range(len(types))]
+    listed = ", ".join(types)
+    end = f"return {', '.join(names)} : {listed}" if types else "return"
+    return f"func.func @f({arguments}) -> ({listed}) {{\n{body}\n{end}\n}}"

@@ -16,7 +16,7 @@ _REWRITTEN = ("linalg.generic", "linalg.map", "tensor.pad", "tensor.concat", "fu
 
 
 def entry(module):
-    return next(op for op in module.ops if op.sym_name.data == "f")
+    return next(op for op in module.ops if op.name == "func.func" and op.sym_name.data == "f")
 
 
 def outputs(module, *args):
@@ -64,3 +64,20 @@ def assert_refused(text, args, line, message):
             outputs(module, *args)
         assert caught.value.location.line == line, str(caught.value)
         assert number or message in caught.value.message
+
+
+def assert_compiles_to(text, args, expected, backend="numpy"):
+    """As `assert_gives`; and so does the compiled program, in which kernels do all the work."""
+    assert_gives(text, args, expected)
+    arrays = [np.array(arg) for arg in args]
+    results = hf.compile(text, backend=backend)(*arrays)
+    results = list(results) if isinstance(results, tuple) else [] if results is None else [results]
+    declared = entry(hf.parse(text)).args
+    results += [a for a, value in zip(arrays, declared, strict=True) if is_memref(value.type)]
+    for got, wanted in zip(results, expected, strict=True):
+        assert same_bits(np.asarray(got), np.asarray(wanted)), f"{got} != {wanted}"
+    assert not (left := hf.explain(text).to_dict()["host_ops"]), left
+
+
+def names_after(pipeline, text):
+    return [op.name for op in entry(hf.run_passes(text, pipeline)).body.ops]

@@ -53,6 +53,7 @@ ON_FLOATS: dict[str, Formula] = {
     "divfhp": operator.truediv,
     "rec": lambda x: 1 / x,
     "mod": floats.remainder,
+    "fma": _intrinsic("fma"),
     "sqrt": _intrinsic("sqrt"),
     "rsqrt": lambda x: 1 / x.intrinsic("sqrt"),
     "square": lambda x: x * x,

@@ -62,6 +62,20 @@ def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     return total
 
 
+def _fma(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
+    """FusedMulAdd is not documented to round once. This adds back what the product lost."""
+    y_is_finite = abs(y) < _INF
+    keeps_z = abs(z).eq(_INF) & (abs(x) < _INF) & y_is_finite
+    scale = where((abs(x * y) > 2.0**126) & y_is_finite, x.like(0.25), 1)
+    x = x * scale
+    x_high, y_high = ((factor.bits & -(1 << 12)).view(F32) for factor in (x, y))
+    x_low, y_low, product = x - x_high, y - y_high, x * y
+    lost = x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low
+    total = product + z * scale
+    counts = (abs(lost) > 0) & (abs(lost) < _INF)
+    return where(keeps_z, z, where(counts, total + lost, total) / scale)
+
+
 def _tanh(x: Lanes) -> Lanes:
     """Tanh subtracts 1 from e^2x, which cancels near 0."""
     square = x * x
@@ -210,6 +224,7 @@ def _mod(x: Lanes, y: Lanes) -> Lanes:
 RECIPES: dict[str, Callable[..., Lanes]] = {
     "negf": lambda x: -x,
     "square": lambda x: x * x,
+    "fma": _fma,
     "divfhp": lambda x, y: x / y,
     # Reciprocal and Rsqrt are estimates.
     "rec": lambda x: x.like(1) / x,

@@ -72,7 +72,8 @@ class Body:
                 return [affine_to_arith(op, operands, emit.builder)]
             return [affine_result(op, operands, partial(emit.constant, element=I64), emit.apply)]
         # In a linalg.reduce, arith on i1 means other things than it does outside.
-        if isinstance(op, ElementwiseOp) and (varies or op.element.is_bool):
+        in_reduce = isinstance(op.parent_op(), linalg.ReduceOp)
+        if isinstance(op, ElementwiseOp) and (varies or (in_reduce and op.element.is_bool)):
             return [op.expand(emit, operands)]
         if isinstance(op, PairOp) and varies:
             return op.expand(emit, operands)

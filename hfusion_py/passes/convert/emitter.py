@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.dialect import arith_casts, hfusion, linalg
+from hfusion_py.dialect import arith_casts, hfusion, linalg, math
 from hfusion_py.dialect.build import function_op
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.structured import StructuredOp
@@ -44,6 +44,8 @@ class TensorEmitter(Emitter[SSAValue]):
         return self.builder.constant(scalar(number, element), mlir_type(element))
 
     def apply(self, function: str, *operands: SSAValue) -> SSAValue:
+        if function == "fma":  # no named op has it
+            return self.builder.add(math.FmaOp(*map(self.whole, operands)))
         ins = [self.without_index(value) for value in operands]
         result = mlir_type(I1) if FUNCTIONS[function].is_compare else scalar_type(ins[-1].type)
         return self.step(function_op(function, ins, self.init(result)))

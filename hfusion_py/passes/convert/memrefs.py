@@ -28,7 +28,7 @@ def has_memref_ops(func: FuncOp) -> bool:
         isinstance(op, ToMemrefOp) for op in ops
     ):
         return True
-    allowed: set[Operation | None] = {block.last_op}
+    allowed = {block.last_op, *(op for op in ops if isinstance(op, memref.DimOp))}
     for op in ops:
         if not isinstance(op, ToTensorOp):
             break

@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.support import Checker
-from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, moves, tensor
+from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, math, moves, tensor
 from hfusion_py.dialect.arith_casts import ConversionOp
 from hfusion_py.dialect.debugging import BarrierOp
 from hfusion_py.dialect.dispatch import look_up
@@ -30,6 +30,7 @@ _CANONICAL = (
     linalg.ElemwiseUnaryOp,
     linalg.ElemwiseBinaryOp,
     linalg.FillOp,
+    math.FmaOp,
     hfusion.ElemwiseUnaryOp,
     hfusion.ElemwiseBinaryOp,
     hfusion.CompareOp,

@@ -172,11 +172,20 @@ _LIBM: dict[str, np.ufunc] = {
     "atanh": np.arctanh,
 }
 
+
+def _fma(x: Array, y: Array, z: Array, out: Array, wide: Array) -> None:
+    """f64 holds the product exactly."""
+    np.multiply(x, y, wide, dtype=F64.dtype)
+    np.add(wide, z, wide)
+    convert(wide, out)
+
+
 BUILDERS: dict[str, Chooser] = {
     **{name: plain(ufunc) for name, ufunc in (_EXACT | COMPARES).items()},
     **{name: _libm(ufunc) for name, ufunc in _LIBM.items()},
     **extremes.BUILDERS,
     "erf": erf,
+    "fma": lambda element, _: Routine(_fma, (F64.dtype,)) if element == F32 else None,
     "ldexp": lambda *_: Routine(_ldexp, (F64.dtype,)),
     "log1p": _log1p,
     "powf": _power,

@@ -18,7 +18,7 @@ def map_routine(function: str, element: Element, scalars: Scalars) -> Routine:
     elif element.is_bool:
         ufunc = integers.BOOL_UFUNCS.get(function)
         routine = None if ufunc is None else Routine(ufunc)
-    elif element.is_float and element.bits < F32.bits:
+    elif element.is_float and element.bits < F32.bits and function != "fma":
         routine = _narrow_float(function, element, scalars)
     else:
         build = (integers if element.is_int else floats).BUILDERS.get(function)
