@@ -41,7 +41,11 @@ class FormattedOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return _format_of(cls).parse(parser, cls)
+        start = parser.pos
+        try:
+            return _format_of(cls).parse(parser, cls)
+        except ValueError as error:  # as for lists that must be equally long
+            parser.raise_error(f"{cls.name}: {error}", start)
 
     def print(self, printer: Printer) -> None:
         _format_of(type(self)).print(printer, self)
