@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hfusion_py.frontend.formula import evaluate
     from hfusion_py.frontend.jit import jit
     from hfusion_py.frontend.specs import Spec
+    from hfusion_py.simulator.kernel import load_kernel
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,7 @@ __all__ = [
     "jit",
     "lgamma",
     "load",
+    "load_kernel",
     "parse",
     "profile",
     "rsqrt",
@@ -48,6 +50,7 @@ _HOMES = {
     **dict.fromkeys(("bitcast", "cast", "erf", "lgamma", "rsqrt"), "frontend.extras"),
     "evaluate": "frontend.formula",
     "jit": "frontend.jit",
+    "load_kernel": "simulator.kernel",
     "Spec": "frontend.specs",
 }
 

@@ -216,6 +216,27 @@ def _explain() -> _Parser:
     return parser
 
 
+def _sim() -> _Parser:
+    usage = "hfusion sim FILE... [options] [-- ARGS]"
+    epilog = "ARGS go to the program's main. This runs your C++, and is no sandbox."
+    parser = _Parser("hfusion sim", _COMMANDS["sim"][0], usage=usage, epilog=epilog)
+    parser.set_defaults(command="sim")
+    add = parser.add_argument
+    add("files", metavar="FILE", nargs="+", help="the program's Ascend C and C++ files")
+    add(
+        "--target",
+        metavar="T",
+        default="ascend910b",
+        help="ascend910b (the default), ascend910_93, ascend950 or ascend310p",
+    )
+    many: dict[str, Any] = {"action": "append", "default": []}
+    add("-I", dest="include_dirs", metavar="DIR", help="a folder of headers", **many)
+    add("-D", dest="defines", metavar="NAME=VALUE", help="a macro", **many)
+    add("--strict", action="store_true", help="stop at what is otherwise a warning")
+    add("--profile", action="store_true", help="count the kernels' work, by line")
+    return parser
+
+
 def _opt(prog: str = "") -> _Parser:
     parser = _command("opt", "cpu", prog, _PASS_FLAGS)
     add = parser.add_argument
@@ -253,12 +274,16 @@ _COMMANDS: dict[str, tuple[str, Callable[[], _Parser]]] = {
     "emit": ("Print a function as Ascend C.", _emit),
     "explain": ("Show the kernels that a function becomes, and why.", _explain),
     "opt": ("Run passes on a module and print it, as mlir-opt does.", _opt),
+    "sim": ("Build a program in Ascend C, and run it on the CPU model.", _sim),
 }
 
 
 def parse_main(words: Sequence[str]) -> Namespace:
     if words and words[0] == "opt":
         return parse_opt(words[1:], "hfusion opt")
+    if words and words[0] == "sim":
+        end = words.index("--") if "--" in words else len(words)
+        return _sim().parse_intermixed_args(words[1:end], Namespace(words=words[end + 1 :]))
     if words and words[0] in _COMMANDS:
         parser = _COMMANDS[words[0]][1]()
         options = parser.read(words[1:])

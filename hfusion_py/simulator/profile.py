@@ -1,6 +1,5 @@
 """What the model counted while kernels ran, and its estimate of their time."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -79,10 +78,9 @@ class Profile:
 
     @classmethod
     def read(
-        cls, text: bytes, target: str, name: Callable[[Site], tuple[str, str]] = at_site
+        cls, report: dict[str, Any], target: str, name: Callable[[Site], tuple[str, str]] = at_site
     ) -> "Profile":
         """From the report of core/report.h. Sites to which `name` gives one name are one line."""
-        report = json.loads(text.decode(errors="replace"))
         merged: dict[tuple[str, str], Line] = {}
         names = []
         for *site, pipe, counts, busy_us in report["sites"]:

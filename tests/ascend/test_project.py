@@ -14,7 +14,8 @@ from support.programs import Writer
 
 import hfusion_py as hf
 from hfusion_py.errors import HFusionError, HFusionWarning
-from hfusion_py.simulator.toolchain import INCLUDE_DIR, build
+from hfusion_py.simulator.compiler import INCLUDE_DIR
+from hfusion_py.simulator.toolchain import build
 from hfusion_py.targets import TARGETS
 
 HERE = Path(__file__).parent

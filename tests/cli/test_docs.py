@@ -70,7 +70,7 @@ def test_the_list_of_passes_is_complete(shell):
         assert set(listed.split(", ")) == accepted
 
 
-@pytest.mark.parametrize("command", ["run", "emit", "explain", "opt"])
+@pytest.mark.parametrize("command", ["run", "emit", "explain", "opt", "sim"])
 def test_every_option_is_documented(shell, command):
     options = shell(f"hfusion {command} --help").out.partition("options:")[2].partition("\n\n")[0]
     for flag in set(re.findall(r"--[a-z][a-z-]*", options)) - {"--help"}:

@@ -12,6 +12,8 @@ import pytest
 
 from hfusion_py.errors import HFusionError
 from hfusion_py.simulator import toolchain
+from hfusion_py.simulator.cache import _folders, cached
+from hfusion_py.simulator.compiler import INCLUDE_DIR, Unit, find_compiler
 from hfusion_py.simulator.toolchain import build
 
 TARGET = "ascend910b"
@@ -46,7 +48,7 @@ def cache(tmp_path, monkeypatch):
     filled(0)
     folder = tmp_path / "ascendc"
     folder.mkdir()
-    for core in next(toolchain._cache_folders()).glob("core-*"):
+    for core in next(_folders()).glob("core-*"):
         shutil.copy(core, folder)
     monkeypatch.setenv("HFUSION_CACHE_DIR", str(tmp_path))
     return folder
@@ -55,11 +57,11 @@ def cache(tmp_path, monkeypatch):
 def test_builds_are_cached_by_content_and_chip(cache):
     assert filled("__NPU_ARCH__") == 2201
     (built,) = cache.glob("kernel-*.so")
-    stamp = built.stat().st_mtime_ns
+    stamp = built.stat().st_ino
     assert filled("__NPU_ARCH__", "ascend910_93") == 2201
     assert filled("__NPU_ARCH__", "ascend950") == 3510
     assert filled(7) == 7
-    assert built.stat().st_mtime_ns == stamp
+    assert built.stat().st_ino == stamp
     assert len(list(cache.glob("kernel-*.so"))) == 3
 
 
@@ -89,9 +91,9 @@ def test_a_read_only_cache_is_still_read(cache, monkeypatch):
     filled(1)
     built, access, compiled = sorted(cache.iterdir()), os.access, []
     monkeypatch.setattr(os, "access", lambda path, mode: path != cache and access(path, mode))
-    real = toolchain._Unit._build
+    real = Unit._build
     monkeypatch.setattr(
-        toolchain._Unit, "_build", lambda unit, path: (compiled.append(unit.main), real(unit, path))
+        Unit, "_build", lambda unit, *rest: compiled.append(unit.main) or real(unit, *rest)
     )
     assert (filled(1), filled(11)) == (1, 11)
     assert compiled == ["main.cpp"] and sorted(cache.iterdir()) == built
@@ -99,12 +101,12 @@ def test_a_read_only_cache_is_still_read(cache, monkeypatch):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_fork_during_a_build_harms_neither_side(cache):
-    in_a_new_process(f"""
+    in_a_new_process("""
     import gc, os, sys, threading
     import hfusion_py as hf
-    import {toolchain.__name__} as toolchain
+    from hfusion_py.simulator import compiler, toolchain
 
-    text = "func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {{ return %x : tensor<8xf32> }}"
+    text = "func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> { return %x : tensor<8xf32> }"
     building, forked, parent, done = threading.Event(), threading.Event(), os.getpid(), []
 
     def compiled():
@@ -119,7 +121,7 @@ def test_a_fork_during_a_build_harms_neither_side(cache):
         return wait
 
     # Held first as it looks for the core, and then with its sources written.
-    for owner, name in (toolchain, "_fingerprint"), (toolchain._Unit, "_run"):
+    for owner, name in (compiler, "fingerprint"), (compiler.Unit, "_run"):
         building.clear(), forked.clear()
         real = getattr(owner, name)
         setattr(owner, name, held(real))
@@ -143,9 +145,9 @@ def test_the_compilers_path_may_hold_an_apostrophe(tmp_path, monkeypatch):
     compiler.parent.mkdir()
     compiler.symlink_to(shutil.which("c++"))
     monkeypatch.setenv("CXX", str(compiler))
-    assert toolchain._find_compiler() == (str(compiler),)
+    assert find_compiler() == (str(compiler),)
     monkeypatch.setenv("CXX", f'"{compiler}" -g')
-    assert toolchain._find_compiler() == (str(compiler), "-g")
+    assert find_compiler() == (str(compiler), "-g")
 
 
 def test_an_unwritable_cache_gives_way_to_a_temporary_one(tmp_path, monkeypatch):
@@ -205,6 +207,26 @@ def test_the_headers_work_alone(tmp_path):
     (tmp_path / "value.h").write_text("constexpr int kValue = 42;")
     (tmp_path / "main.cpp").write_text(FILL + main)
     flags = ["-std=c++17", "-Wall", "-Wextra", "-pedantic", "-Werror", "-D__NPU_ARCH__=2201"]
-    command = [*toolchain._find_compiler(), *flags, f"-I{toolchain.INCLUDE_DIR}", "main.cpp"]
+    command = [*find_compiler(), *flags, f"-I{INCLUDE_DIR}", "main.cpp"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"]).returncode == 42
+
+
+def test_the_cache_drops_what_has_gone_unused_the_longest(tmp_path, monkeypatch):
+    monkeypatch.setenv("HFUSION_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("HFUSION_CACHE_MB", "1")
+
+    def make(scratch):
+        (scratch / "file").write_bytes(bytes(400_000))
+        return scratch / "file"
+
+    for age, name in enumerate("ab"):
+        os.utime(cached(f"{name}.so", make), (age, age))
+    cached("a.so", None)
+    folder = cached("c.so", make).parent
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "a.sha256",
+        "a.so",
+        "c.sha256",
+        "c.so",
+    ]

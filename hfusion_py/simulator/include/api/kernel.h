@@ -3,15 +3,18 @@
 
 #include "scalars.h"
 
+#ifndef __global__
 #define __global__
+#endif
 #define __aicore__
 #define __vector__
 #define __gm__
 #define __ubuf__
 #define GM_ADDR __gm__ uint8_t*
 
-enum KernelMetaType { KERNEL_TYPE_AIV_ONLY };
-#define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(type == KERNEL_TYPE_AIV_ONLY)
+enum KernelMetaType { KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_MIX_AIV_1_0, KERNEL_TYPE_AICORE };
+#define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(type <= KERNEL_TYPE_AICORE)
+#define KERNEL_TASK_TYPE(key, type) KERNEL_TASK_TYPE_DEFAULT(type)
 
 #define REGISTER_TILING_DEFAULT(Struct) using NpuModelTiling [[maybe_unused]] = Struct
 #define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(NpuModelTiling, name, address)

@@ -14,16 +14,75 @@ enum event_t {
   EVENT_ID7
 };
 
+namespace npu_model {
+
+// What queues and buffers share. A TBuf has depth 0.
+template <TPosition from, TPosition to, int depth>
+class Allocation {
+ public:
+  // Not part of Ascend C. With no address, it takes the TPipe's next.
+  void Place(Call call, int buffers, uint32_t bytes, int64_t address = -1) {
+    InitQueue(call, queue_, from, to, depth, buffers, bytes, address);
+  }
+
+  void InitStartBufHandle(void*, uint8_t buffers, uint32_t) { buffers_ = buffers; }
+  void InitBufHandle(void*, uint32_t index, void*, uint32_t address, uint32_t bytes,
+                     NPU_MODEL_SITE) {
+    if (index == 0) Place({"InitBufHandle", site}, buffers_, bytes, address);
+  }
+
+ protected:
+  int queue_ = -1, buffers_ = 0;
+};
+
+// A range of UB that a TBufPool hands out.
+struct Pool {
+  uint32_t start = 0, next = 0, end = 0;
+
+  bool Cover(uint32_t address, uint32_t bytes) {
+    start = next = address;
+    end = address + (bytes + 31) / 32 * 32;
+    return true;
+  }
+  bool Share(const Pool& other, uint32_t bytes, Site site) {
+    Require({"InitBufPool", site}, bytes <= other.end - other.start,
+            "the pool is larger than the one that it shares");
+    return Cover(other.start, bytes);
+  }
+  uint32_t Take(Call call, uint32_t bytes) {
+    Require(call, bytes <= end - next, "the pool has too little room left");
+    uint32_t address = next;
+    next += (bytes + 31) / 32 * 32;
+    return address;
+  }
+  void Reset(NPU_MODEL_SITE) {
+    Barrier({"Reset", site}, PIPE_ALL);
+    next = start;
+  }
+};
+
+}  // namespace npu_model
+
 namespace AscendC {
 
 using QuePosition = TPosition;
 using TEventID = int8_t;
 
 template <TPosition from, TPosition to, int32_t depth, auto mask = 0>
-class TQueBind {
-  static_assert(depth > 0, "in-place queues (depth 0) are not modelled");
+class TQueBind : public npu_model::Allocation<from, to, depth ? depth : 64> {
+  using npu_model::Allocation<from, to, depth ? depth : 64>::queue_;
 
  public:
+  // A queue of depth 0 works in place, on the tensor that it is given.
+  template <typename T>
+  void AllocTensor(LocalTensor<T>& tensor, NPU_MODEL_SITE) {
+    tensor = AllocTensor<T>(site);
+  }
+  template <typename T>
+  void DeQue(LocalTensor<T>& tensor, NPU_MODEL_SITE) {
+    tensor = DeQue<T>(site);
+  }
+  void FreeAllEvent() {}
   template <typename T>
   LocalTensor<T> AllocTensor(NPU_MODEL_SITE) {
     return LocalTensor<T>(npu_model::Lease({"AllocTensor", site}, queue_));
@@ -46,10 +105,6 @@ class TQueBind {
   }
   bool HasTensorInQue(NPU_MODEL_SITE) { return GetTensorCountInQue(site) > 0; }
   bool VacantInQue(NPU_MODEL_SITE) { return GetTensorCountInQue(site) < depth; }
-
- private:
-  friend class TPipe;
-  int queue_ = -1;
 };
 
 template <TPosition position, int32_t depth, auto mask = 0>
@@ -58,7 +113,9 @@ class TQue
                       position == TPosition::VECOUT ? TPosition::GM : position, depth, mask> {};
 
 template <TPosition position = TPosition::VECCALC>
-class TBuf {
+class TBuf : public npu_model::Allocation<position, position, 0> {
+  using npu_model::Allocation<position, position, 0>::queue_;
+
  public:
   template <typename T>
   LocalTensor<T> Get(NPU_MODEL_SITE) {
@@ -68,6 +125,19 @@ class TBuf {
   LocalTensor<T> Get(uint32_t size, NPU_MODEL_SITE) {
     return LocalTensor<T>(Part({"Get", site}, 0, size * sizeof(T)));
   }
+  // It has a queue's calls too, but they order nothing.
+  template <typename T>
+  LocalTensor<T> AllocTensor(NPU_MODEL_SITE) {
+    return Get<T>(site);
+  }
+  template <typename T>
+  LocalTensor<T> DeQue(NPU_MODEL_SITE) {
+    return Get<T>(site);
+  }
+  template <typename T>
+  void EnQue(const LocalTensor<T>&) {}
+  template <typename T>
+  void FreeTensor(LocalTensor<T>&) {}
   template <typename T>
   LocalTensor<T> GetWithOffset(uint32_t size, uint32_t byteOffset, NPU_MODEL_SITE) {
     npu_model::Call call{"GetWithOffset", site};
@@ -76,11 +146,9 @@ class TBuf {
   }
 
  private:
-  friend class TPipe;
   npu_model::Local Part(npu_model::Call call, uint64_t offset, uint64_t bytes) {
     return npu_model::Slice(call, npu_model::WholeBuffer(call, queue_), offset, bytes);
   }
-  int queue_ = -1;
 };
 
 class TPipe {
@@ -88,19 +156,26 @@ class TPipe {
   TPipe(NPU_MODEL_SITE) { npu_model::OpenPipe({"TPipe", site}, this); }
   TPipe(const TPipe&) = delete;
   ~TPipe() { Destroy(); }
+  void Init(NPU_MODEL_SITE) { Destroy(), npu_model::OpenPipe({"Init", site}, this); }
   void Destroy() { npu_model::ClosePipe(this); }
   void Reset(NPU_MODEL_SITE) { npu_model::ResetPipe({"Reset", site}); }
 
   template <TPosition from, TPosition to, int32_t depth, auto mask>
   bool InitBuffer(TQueBind<from, to, depth, mask>& queue, uint8_t buffers, uint32_t bytes,
                   NPU_MODEL_SITE) {
-    npu_model::InitQueue({"InitBuffer", site}, queue.queue_, from, to, depth, buffers, bytes);
+    queue.Place({"InitBuffer", site}, buffers, bytes);
     return true;
   }
   template <TPosition position>
   bool InitBuffer(TBuf<position>& buffer, uint32_t bytes, NPU_MODEL_SITE) {
-    npu_model::InitQueue({"InitBuffer", site}, buffer.queue_, position, position, 0, 1, bytes);
+    buffer.Place({"InitBuffer", site}, 1, bytes);
     return true;
+  }
+  bool InitBufPool(npu_model::Pool& pool, uint32_t bytes, NPU_MODEL_SITE) {
+    return pool.Cover(npu_model::Reserve({"InitBufPool", site}, bytes), bytes);
+  }
+  bool InitBufPool(npu_model::Pool& pool, uint32_t bytes, npu_model::Pool& shared, NPU_MODEL_SITE) {
+    return pool.Share(shared, bytes, site);
   }
 
   TEventID FetchEventID(HardEvent event, NPU_MODEL_SITE) {

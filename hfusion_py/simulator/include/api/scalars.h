@@ -12,7 +12,10 @@ class Float16 {
   Float16() = default;
   constexpr Float16(double value) : bits_(Nearest(value)) {}
 
-  explicit constexpr operator float() const {
+#ifndef NPU_MODEL_USER  // Shipped kernels do compute with them, by way of float.
+  explicit
+#endif
+      constexpr operator float() const {
     int field = (bits_ & 0x7FFF) >> kFraction, fraction = bits_ % kOne;
     double magnitude = field == 0 ? fraction : fraction + kOne;
     for (int step = field ? field : 1; step > kBias + kFraction; --step) magnitude *= 2;

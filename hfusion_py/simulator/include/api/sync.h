@@ -41,13 +41,18 @@ void IBWait(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t c
   npu_model::AwaitPosts({"IBWait", site}, npu_model::PairChannel(core, event), 1);
 }
 
-inline void InitDetermineComputeWorkspace(GlobalTensor<int32_t>&, LocalTensor<int32_t>&) {}
+// The cores take turns in a ring, which starts at the first.
+inline void InitDetermineComputeWorkspace(GlobalTensor<int32_t>&, LocalTensor<int32_t>&,
+                                          NPU_MODEL_SITE) {
+  if (GetBlockIdx() == 0)
+    npu_model::Post({"InitDetermineComputeWorkspace", site}, npu_model::ChainChannel(0));
+}
 inline void WaitPreBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&, NPU_MODEL_SITE) {
-  if (GetBlockIdx() > 0)
-    npu_model::AwaitPosts({"WaitPreBlock", site}, npu_model::ChainChannel(GetBlockIdx() - 1), 1);
+  npu_model::AwaitPosts({"WaitPreBlock", site}, npu_model::ChainChannel(GetBlockIdx()), 1);
 }
 inline void NotifyNextBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&, NPU_MODEL_SITE) {
-  npu_model::Post({"NotifyNextBlock", site}, npu_model::ChainChannel(GetBlockIdx()));
+  npu_model::Post({"NotifyNextBlock", site},
+                  npu_model::ChainChannel((GetBlockIdx() + 1) % GetBlockNum()));
 }
 
 template <uint8_t mode, pipe_t pipe>

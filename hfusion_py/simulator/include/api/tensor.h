@@ -5,6 +5,34 @@
 
 namespace AscendC {
 
+enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC };
+
+struct ShapeInfo {
+  ShapeInfo() = default;
+  ShapeInfo(uint8_t rank, const uint32_t* sizes, DataFormat format = DataFormat::ND)
+      : ShapeInfo(rank, sizes, rank, sizes, format) {}
+  ShapeInfo(uint8_t rank, const uint32_t* sizes, uint8_t originalRank, const uint32_t* original,
+            DataFormat format)
+      : shapeDim(rank), originalShapeDim(originalRank), dataFormat(format) {
+    for (int i = 0; i < rank && i < 8; ++i) shape[i] = sizes[i];
+    for (int i = 0; i < originalRank && i < 8; ++i) originalShape[i] = original[i];
+  }
+  uint8_t shapeDim = 0, originalShapeDim = 0;
+  uint32_t shape[8] = {}, originalShape[8] = {};
+  DataFormat dataFormat = DataFormat::ND;
+};
+
+// What `tensor(index)` gives.
+template <typename Tensor, typename T>
+struct ElementReference {
+  Tensor tensor;
+  uint64_t index;
+  npu_model::Site site;
+  operator T() const { return tensor.GetValue(index, site); }
+  void operator=(T value) { tensor.SetValue(index, value, site); }
+  void operator=(const ElementReference& other) { *this = T(other); }
+};
+
 template <typename T>
 class LocalTensor {
  public:
@@ -37,6 +65,15 @@ class LocalTensor {
     npu_model::SetLocal({"SetValue", site}, Erased(), index,
                         npu_model::BitsOf(static_cast<T>(value)));
   }
+
+#ifdef NPU_MODEL_USER
+  ElementReference<LocalTensor, T> operator()(uint32_t index, NPU_MODEL_SITE) const {
+    return {*this, index, site};
+  }
+  void SetShapeInfo(const ShapeInfo& shape) { shape_ = shape; }
+  ShapeInfo GetShapeInfo() const { return shape_; }
+  ShapeInfo shape_;
+#endif
 
   // Not part of Ascend C.
   npu_model::Operand Erased(uint32_t blockStride = 1, uint32_t repeatStride = 8) const {
@@ -71,6 +108,9 @@ class GlobalTensor {
   }
   T* GetPhyAddr(uint64_t offset = 0) const {
     return reinterpret_cast<T*>(global_.base + global_.offset) + offset;
+  }
+  ElementReference<GlobalTensor, T> operator()(uint64_t index, NPU_MODEL_SITE) const {
+    return {*this, index, site};
   }
   T GetValue(uint64_t index, NPU_MODEL_SITE) const {
     T value;

@@ -6,6 +6,8 @@
 #include "elementwise.h"
 #include "launch.h"
 #include "masks.h"
+#include "process.h"
+#include "reals.h"
 #include "rearrange.h"
 #include "reduce.h"
 #include "sort.h"

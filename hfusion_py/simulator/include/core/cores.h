@@ -116,6 +116,7 @@ NPU_MODEL_CORE void Post(Call call, int64_t channel) {
 }
 
 NPU_MODEL_CORE void AwaitPosts(Call call, int64_t channel, int64_t count) {
+  Barrier(call, PIPE_ALL);
   Turns& turns = *current->turns;
   const std::vector<Epochs>& posts = turns.posts[channel];
   size_t first = current->core.postsTaken[channel];

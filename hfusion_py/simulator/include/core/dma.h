@@ -9,7 +9,8 @@ namespace npu_model {
 
 // Whether there is anything to move.
 inline bool BeginTransfer(Call call, pipe_t pipe, const Operand& local, const Transfer& transfer) {
-  RequireType(call, local.type, kNumbers | kF64, kBool);
+  if (local.type != Type::Bool) RequireType(call, local.type, kNumbers | kF64);
+  else if (!current->is950) Doubt(call, "%s does not support bool here", ChipName());
   RequireAligned(call, local);
   RequireLive(call, local.local);
   Require(call, !transfer.byteGranular || !current->is310p, "the 310P lacks this call");
@@ -52,6 +53,7 @@ inline void LoadRow(Call call, uint32_t address, GlobalSpan span) {
   std::memcpy(&ub.data[address], span.Data(), span.bytes);
   std::memset(&ub.unknown[address], 0, span.bytes);
   if (span.region.role <= Role::InOut) return;
+  if (span.region.role == Role::Zeroed) return RequireInitialised(call, span);
   uint16_t origin = OriginOf(call, "loaded it from global memory that nothing had written");
   for (uint32_t i = 0; i < span.bytes; ++i)
     if (!span.Initialised(i)) Poison(address + i, 1, origin);
@@ -115,7 +117,7 @@ NPU_MODEL_CORE void Store(Call call, Global dst, const Operand& src, Transfer tr
   for (int64_t row = 0; row < transfer.rows; ++row) {
     uint32_t address = Access(call, PIPE_MTE3, src.local, row * pitch, transfer.rowBytes, false);
     GlobalSpan span = traffic.Touch(RowOf(call, dst, src.type, transfer, row, transfer.dstGap),
-                                    transfer.rowBytes);
+                                    transfer.rowBytes, atomic ? nullptr : &ub.data[address]);
     for (uint32_t i = 0; i < span.bytes; ++i)
       if (ub.unknown[address + i])
         Doubt(call, "uninitialised data reaches byte %ld of '%s': %s", long(span.offset + i),

@@ -32,6 +32,9 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
              offset = start + global.offset;
     if (start > region.bytes) continue;
     bool inside = offset <= region.bytes && bytes <= region.bytes - offset;
+    if (inside && offset + bytes > region.bytes - region.slack)
+      Doubt(call, "bytes %ld to %ld reach into the padding after '%s', which has %ld", long(offset),
+            long(offset + bytes), region.name.c_str(), long(region.bytes - region.slack));
     if (inside && !(writes && region.role == Role::Input)) return {region, offset, bytes};
     // A base at the very end of one region may be the start of the next, which is then meant.
     if (missed && missedAt - global.offset < missed->bytes) continue;
@@ -42,10 +45,14 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
   if (writes && missed->role == Role::Input)
     Fail(call, "it writes to the input '%s'", missed->name.c_str());
   Fail(call, "bytes %ld to %ld reach outside '%s', which has %ld", long(missedAt),
-       long(missedAt + bytes), missed->name.c_str(), long(missed->bytes));
+       long(missedAt + bytes), missed->name.c_str(), long(missed->bytes - missed->slack));
 }
 
+// A user's kernel may write through raw pointers, unseen. So there only a span of zeros of which
+// no byte was seen to be written counts as uninitialised.
 inline void RequireInitialised(Call call, GlobalSpan span) {
+  for (uint64_t i = 0; span.region.role == Role::Zeroed && i < span.bytes; ++i)
+    if (!span.region.tracked || span.Initialised(i) || span.Data()[i]) return;
   for (uint64_t i = 0; i < span.bytes; ++i)
     if (!span.Initialised(i))
       return Doubt(call, "byte %ld of '%s' is uninitialised", long(span.offset + i),
@@ -67,11 +74,13 @@ class GlobalTraffic {
               pipe == PIPE_S && !writes && current->core.polls,
               false} {}
 
-  GlobalSpan Touch(Global global, uint64_t bytes) {
+  // `stored` is what a plain store will write.
+  GlobalSpan Touch(Global global, uint64_t bytes, const void* stored = nullptr) {
     GlobalSpan span = Locate(self_.call, global, bytes, writes_);
     (writes_ ? current->exchange.bytesWritten : current->exchange.bytesRead) += bytes;
     Region& region = span.region;
     if (region.role == Role::Input || !region.tracked) return span;
+    changesNothing_ = !current->strict && stored && !std::memcmp(stored, span.Data(), bytes);
     if (self_.atomic) RequireInitialised(self_.call, span);
     CheckAgainst(region.writer, span, true);
     if (writes_) CheckAgainst(region.reader, span, false);
@@ -107,11 +116,14 @@ class GlobalTraffic {
       const GlobalAccess& earlier = current->accesses[checked = latest[at]];
       if (!Concurrent(earlier) || (earlier.core != self_.core && Signals(earlier))) continue;
       bool commutes = self_.atomic && earlier.atomic;
+      // Kernels that ship have races whose order cannot matter.
+      bool mayBeHarmless = changesNothing_ || earlier.atomic || self_.atomic;
       if (earlier.core != self_.core && (!commutes || earlier.followsPlainStore))
-        Fail(self_.call, "it races with core %ld, where %s %s byte %ld of '%s'", long(earlier.core),
-             Describe(earlier.call).c_str(), wrote ? "writes" : "reads", long(at),
-             span.region.name.c_str());
-      if (commutes || earlier.pipe == PIPE_S) continue;
+        (mayBeHarmless ? Doubt : Fail)(
+            self_.call, "it races with core %ld, where %s %s byte %ld of '%s'", long(earlier.core),
+            Describe(earlier.call).c_str(), wrote ? "writes" : "reads", long(at),
+            span.region.name.c_str());
+      if (commutes || earlier.pipe == PIPE_S || earlier.core != self_.core) continue;
       if (checked == ids_[0]) Fail(self_.call, "the rows that it writes overlap");
       RequireOrder(self_.call, self_.pipe, earlier.pipe, earlier.tick,
                    wrote ? "store to the same global memory" : "load of the same global memory");
@@ -134,7 +146,7 @@ class GlobalTraffic {
     return own;
   }
 
-  bool writes_;
+  bool writes_, changesNothing_ = false;
   GlobalAccess self_;
   uint32_t ids_[2] = {};
 };
@@ -155,7 +167,7 @@ NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t by
 NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes,
                               bool cached) {
   ChargeScalar(call, bytes);
-  GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes);
+  GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes, value);
   std::memcpy(span.Data(), value, bytes);
   ++current->core.epoch;
   if (!cached) return;

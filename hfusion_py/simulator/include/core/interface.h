@@ -127,7 +127,7 @@ struct BlockTranspose {
 
 enum class Atomic : uint8_t { None, Add, Max, Min, Exchange, CompareAndSwap };
 enum class Register : uint8_t { DeqScale, Padding, Sum, Extremum, ExtremumIndex, Control };
-enum class Role : uint8_t { Input, InOut, Output, Scratch };
+enum class Role : uint8_t { Input, InOut, Output, Scratch, Zeroed };
 
 struct LaunchSettings {
   uint64_t tilingKey = 0;
@@ -193,6 +193,8 @@ NPU_MODEL_CORE void Barrier(Call, pipe_t);
 NPU_MODEL_CORE void RaiseFlag(Call, HardEvent, int id);
 NPU_MODEL_CORE void AwaitFlag(Call, HardEvent, int id);
 NPU_MODEL_CORE void UseMutex(Call, pipe_t, int id, bool locks);
+NPU_MODEL_CORE uint8_t TakeMutex(Call);
+NPU_MODEL_CORE void ReleaseMutex(int id);
 NPU_MODEL_CORE int TakeEvent(Call, HardEvent, bool keep);
 NPU_MODEL_CORE void ReleaseEvent(Call, HardEvent, int id);
 
@@ -276,6 +278,8 @@ NPU_MODEL_CORE void ReduceRepeats(Call, ReduceType, const Operand& dst, const Op
                                   ReduceOrder);
 NPU_MODEL_CORE void ReduceBlocks(Call, ReduceType, const Operand& dst, const Operand& src, Extent);
 NPU_MODEL_CORE void ReducePairs(Call, const Operand& dst, const Operand& src, Extent);
+NPU_MODEL_CORE uint64_t AxisTemporary(ReduceType, bool lastAxis, uint64_t rows, uint64_t columns,
+                                      uint64_t size);
 NPU_MODEL_CORE void ReduceAxis(Call, ReduceType, const Operand& dst, const Operand& src,
                                const Operand& tmp, const uint32_t* shape, bool lastAxis,
                                bool paddedRows, bool reuseSource);
@@ -289,5 +293,27 @@ NPU_MODEL_CORE void MergeSorted(Call, const Operand& dst, const Operand (&lists)
 NPU_MODEL_CORE uint16_t MergedFrom(int list);
 NPU_MODEL_CORE void MoveField(Call, const Operand& dst, const Operand& src, int repeats, int field,
                               bool intoRecords);
+
+// reals.h; a call that peeks is not ordered with others
+NPU_MODEL_CORE void BeginLibraryCall(Call, const Operand& dst, uint64_t count, int steps,
+                                     const Operand& tmp);
+NPU_MODEL_CORE void ReadReals(Call, const Operand&, uint64_t count, double* values,
+                              bool peeks = false);
+NPU_MODEL_CORE void WriteReals(Call, const Operand&, uint64_t first, uint64_t count,
+                               const double* values);
+NPU_MODEL_CORE bool IsUndefined(double value);
+NPU_MODEL_CORE uint32_t LeastTemporary(const char* name, Type, uint64_t count, bool hasScalar);
+
+// process.h
+NPU_MODEL_CORE void StartProcess(int arch);
+NPU_MODEL_CORE void LaunchInProcess(Call, int64_t cores, void (*kernel)(void*), void* closure);
+NPU_MODEL_CORE void RequireOnHost(Call, bool holds, const char* otherwise);
+NPU_MODEL_CORE void AddRegion(const char* name, void* data, uint64_t bytes, Role);
+NPU_MODEL_CORE void* DeviceAllocate(Call, uint64_t bytes);
+NPU_MODEL_CORE void DeviceFree(Call, void* data);
+NPU_MODEL_CORE bool IsOnDevice(const void* data);
+NPU_MODEL_CORE void HostTouches(Call, const void* data, uint64_t bytes, bool writes);
+NPU_MODEL_CORE bool IsFirstKey(uint64_t key);
+NPU_MODEL_CORE uint64_t ClockTicks();
 
 }  // namespace npu_model

@@ -93,6 +93,16 @@ NPU_MODEL_CORE void UseMutex(Call call, pipe_t pipe, int id, bool locks) {
   else current->core.mutexes[id] = Signal(pipe);
 }
 
+NPU_MODEL_CORE uint8_t TakeMutex(Call call) {
+  uint32_t& held = current->core.mutexesHeld;
+  int id = __builtin_ctz(~held);
+  Require(call, id < 28, "all 28 mutexes are taken");
+  held |= 1u << id;
+  return uint8_t(id);
+}
+
+NPU_MODEL_CORE void ReleaseMutex(int id) { current->core.mutexesHeld &= ~(1u << id % 32); }
+
 NPU_MODEL_CORE int TakeEvent(Call call, HardEvent event, bool keep) {
   for (int id = 0; id < kEventIds; ++id) {
     Flag& flag = current->core.flags[static_cast<int>(event)][id];

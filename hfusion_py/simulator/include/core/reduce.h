@@ -173,8 +173,8 @@ NPU_MODEL_CORE void ReducePairs(Call call, const Operand& dst, const Operand& sr
 }
 
 // The least temporary space of a reduction along an axis that keeps its source, in bytes.
-inline uint64_t AxisTemporary(ReduceType kind, bool lastAxis, uint64_t rows, uint64_t columns,
-                              uint64_t size) {
+NPU_MODEL_CORE uint64_t AxisTemporary(ReduceType kind, bool lastAxis, uint64_t rows,
+                                      uint64_t columns, uint64_t size) {
   auto powerBelow = [](uint64_t x) {
     return x < 2 ? 0 : uint64_t{1} << (63 - __builtin_clzll(x - 1));
   };

@@ -8,7 +8,7 @@ namespace npu_model {
 
 // Every report starts with a file name and a line, as a Site does. The host's code is not judged.
 inline void ScalarFault(void* report, const char* problem) {
-  if (!current || (!current->strict && current->core.index < 0)) return;
+  if (!current || (current->hostsProgram && current->core.index < 0)) return;
   (std::strstr(problem, "division") ? Fail : Doubt)({"scalar code", *static_cast<Site*>(report)},
                                                     "%s", problem);
 }

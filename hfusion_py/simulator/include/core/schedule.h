@@ -128,8 +128,12 @@ class Schedule {
         for (const Operation& operation : core.pipes[pipe]) {
           double share = (operation.freesPipe - operation.start) / active;
           times.busy[pipe] += share;
-          if (share > 0) trace_.tallies[operation.tally].busy += share;
+          if (share > 0 && pipe != PIPE_S) trace_.tallies[operation.tally].busy += share;
         }
+    // A run of scalar accesses is one operation, from several sites.
+    for (Tally& tally : trace_.tallies)
+      if (uint64_t accesses = tally.scalars - std::exchange(tally.scalarsTimed, tally.scalars))
+        tally.busy += accesses * timing_.scalarAccessCycles / timing_.cyclesPerUs / active;
     times.first = std::move(trace_.cores[0]);
     return times;
   }

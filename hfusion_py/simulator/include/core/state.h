@@ -1,6 +1,10 @@
 // The state of one entry call, and how a fault leaves it.
 #pragma once
 
+#if __has_include(<execinfo.h>)
+#include <execinfo.h>
+#endif
+
 #include <array>
 #include <cstdarg>
 #include <cstdio>
@@ -84,6 +88,7 @@ struct Core {
   std::map<Register, Lane> registers = {{Register::Control, {uint64_t{1} << 60, 0, 0}}};
   std::array<uint16_t, 4> merged{};
   std::map<int, Ticks> mutexes;
+  uint32_t mutexesHeld = 0;
   bool placesTensors = false;
   uint32_t epoch = 0;
   Epochs seen;
@@ -125,13 +130,24 @@ struct Region {
   Role role;
   std::vector<uint32_t> writer = {}, reader = {};  // By byte, an index into `accesses`, or 0.
   std::vector<uint64_t> owned = {};
+  uint64_t slack = 0;   // The bytes at its end that were not asked for.
   bool tracked = true;  // For races and initialisation, which takes 8 bytes for each byte.
 };
 
 struct Fault {
   Site site;
   std::string message;
+  std::vector<void*> frames = {};  // Where a call has no site.
 };
+
+constexpr int kMostFrames = 32;
+inline int CallStack([[maybe_unused]] void** frames) {
+#if __has_include(<execinfo.h>)
+  return backtrace(frames, kMostFrames);
+#else
+  return 0;
+#endif
+}
 
 class Turns;
 
@@ -150,6 +166,8 @@ struct Machine {
   std::map<uint8_t*, int64_t> lineOwners = {};
   Trace trace = {};
   Turns* turns = nullptr;
+  bool hostsProgram = false;
+  std::optional<uint64_t> keyTested = {};
   // Unless it is strict, what the vendor merely does not promise goes here, once for each site.
   bool strict = true;
   std::map<std::tuple<const char*, int, const char*>, size_t> doubted = {};
@@ -186,9 +204,12 @@ inline std::string Describe(Call call) {
 inline Fault FaultAt(Call call, const char* format, va_list arguments) {
   char text[768];
   std::vsnprintf(text, sizeof(text), format, arguments);
-  std::string place = Describe(call);
+  // A program's faults are shown at their sites, and need not name them.
+  std::string place = current->hostsProgram ? call.name : Describe(call);
   if (current->core.index >= 0) place += " on core " + std::to_string(current->core.index);
-  return {call.site, place + ": " + text};
+  std::vector<void*> frames(kMostFrames);
+  frames.resize(current->hostsProgram && !call.site.file ? CallStack(frames.data()) : 0);
+  return {call.site, place + ": " + text, frames};
 }
 
 // Integers are formatted as `long`.

@@ -41,6 +41,7 @@ struct Tally {
   pipe_t pipe;
   uint64_t bytesRead = 0, bytesWritten = 0, bursts = 0, calls = 0, repeats = 0, scalars = 0;
   double busy = 0;
+  uint64_t scalarsTimed = 0;
 };
 
 struct Operation {

@@ -1,0 +1,173 @@
+// Other ways to lay out the unified buffer, to order its use, and to fill it.
+#pragma once
+
+namespace AscendC {
+
+enum class Hardware { GM, UB };
+
+template <Hardware = Hardware::UB>
+class LocalMemAllocator {
+ public:
+  uint32_t GetCurAddr() const { return next_; }
+  template <typename T>
+  LocalTensor<T> Alloc(uint32_t size, NPU_MODEL_SITE) {
+    LocalTensor<T> tensor(TPosition::VECCALC, next_, size, site);
+    next_ += tensor.Erased().local.bytes;
+    return tensor;
+  }
+  template <typename T, uint32_t size>
+  LocalTensor<T> Alloc(NPU_MODEL_SITE) {
+    return Alloc<T>(size, site);
+  }
+  template <TPosition, typename T>
+  LocalTensor<T> Alloc(uint32_t size, NPU_MODEL_SITE) {
+    return Alloc<T>(size, site);
+  }
+  template <TPosition, typename T, uint32_t size>
+  LocalTensor<T> Alloc(NPU_MODEL_SITE) {
+    return Alloc<T>(size, site);
+  }
+
+ private:
+  uint32_t next_ = 0;
+};
+
+template <typename T, TPosition>
+bool PopStackBuffer(LocalTensor<T>& tensor, NPU_MODEL_SITE) {
+  tensor = LocalTensor<T>(npu_model::Unallocated({"PopStackBuffer", site}));
+  return true;
+}
+
+template <TPosition, uint32_t = 4>
+class TBufPool : public npu_model::Pool {
+ public:
+  template <typename Queue>
+  bool InitBuffer(Queue& queue, uint8_t buffers, uint32_t bytes, NPU_MODEL_SITE) {
+    npu_model::Call call{"InitBuffer", site};
+    queue.Place(call, buffers, bytes, Take(call, buffers * ((bytes + 31) / 32 * 32)));
+    return true;
+  }
+  template <TPosition position>
+  bool InitBuffer(TBuf<position>& buffer, uint32_t bytes, NPU_MODEL_SITE) {
+    return InitBuffer(buffer, 1, bytes, site);
+  }
+  bool InitBufPool(Pool& pool, uint32_t bytes, NPU_MODEL_SITE) {
+    return pool.Cover(Take({"InitBufPool", site}, bytes), bytes);
+  }
+  bool InitBufPool(Pool& pool, uint32_t bytes, Pool& shared, NPU_MODEL_SITE) {
+    return pool.Share(shared, bytes, site);
+  }
+};
+
+// Gives a class what it needs to be a pool of its own design.
+#define EXTERN_IMPL_BUFPOOL(Class, position, handles)                   \
+ public:                                                                \
+  ::npu_model::Pool npuModelPool;                                       \
+  uint8_t npuModelBuffers = 0;                                          \
+  operator ::npu_model::Pool&() { return npuModelPool; }                \
+  void Init() {}                                                        \
+  void Reset() { npuModelPool.Reset(), npuModelBuffers = 0; }           \
+  void* GetBufHandle(uint8_t) { return this; }                          \
+  uint32_t GetCurAddr() { return npuModelPool.next; }                   \
+  void SetCurAddr(uint32_t address) {                                   \
+    npuModelPool.Take({"SetCurAddr", {}}, address - npuModelPool.next); \
+  }                                                                     \
+  uint8_t GetCurBufSize() { return npuModelBuffers; }                   \
+  void SetCurBufSize(uint8_t buffers) { npuModelBuffers = buffers; }
+
+using MutexID = uint8_t;
+struct Mutex {
+  template <pipe_t pipe>
+  static void Lock(MutexID id, NPU_MODEL_SITE) {
+    npu_model::UseMutex({"Mutex::Lock", site}, pipe, id, true);
+  }
+  template <pipe_t pipe>
+  static void Unlock(MutexID id, NPU_MODEL_SITE) {
+    npu_model::UseMutex({"Mutex::Unlock", site}, pipe, id, false);
+  }
+};
+inline MutexID AllocMutexID(NPU_MODEL_SITE) { return npu_model::TakeMutex({"AllocMutexID", site}); }
+inline void ReleaseMutexID(MutexID id) { npu_model::ReleaseMutex(id); }
+
+template <pipe_t from, pipe_t to>
+struct TQueSync {
+  void SetFlag(TEventID id, NPU_MODEL_SITE) {
+    AscendC::SetFlag<HardEvent(4 * from + to)>(id, site);
+  }
+  void WaitFlag(TEventID id, NPU_MODEL_SITE) {
+    AscendC::WaitFlag<HardEvent(4 * from + to)>(id, site);
+  }
+};
+
+// Fills global memory, by way of the unallocated UB.
+template <typename T>
+void InitOutput(GlobalTensor<T> dst, uint64_t size, T value = 0, NPU_MODEL_SITE) {
+  LocalTensor<T> filler;
+  PopStackBuffer<T, TPosition::LCM>(filler, site);
+  uint64_t step = std::min<uint64_t>(filler.GetSize(), 8160 / sizeof(T));
+  npu_model::Require({"InitOutput", site}, step > 0, "it needs some unallocated UB");
+  PipeBarrier<PIPE_ALL>(site);
+  Duplicate(filler, value, step, site);
+  PipeBarrier<PIPE_ALL>(site);
+  for (uint64_t done = 0; done < size; done += step)
+    DataCopyPad(dst[done], filler,
+                DataCopyExtParams(1, std::min(step, size - done) * sizeof(T), 0, 0, 0), site);
+  PipeBarrier<PIPE_ALL>(site);
+}
+template <typename T>
+void Fill(GlobalTensor<T> dst, uint64_t size, T value, NPU_MODEL_SITE) {
+  InitOutput(dst, size, value, site);
+}
+template <typename T>
+void InitGlobalMemory(GlobalTensor<T> dst, uint64_t size, T value, NPU_MODEL_SITE) {
+  InitOutput(dst, size, value, site);
+}
+
+// One axis of a strided window, innermost first. There a burst is `burstLen` blocks; on the other
+// axes it is one element. `stride` is the gap between bursts.
+struct SliceInfo {
+  uint32_t startIndex = 0, endIndex = 0, stride = 0, burstLen = 0, shapeValue = 0;
+
+  static std::vector<uint64_t> Bursts(const SliceInfo* axes, uint32_t rank, uint32_t perBlock) {
+    std::vector<uint64_t> starts{0};
+    for (uint64_t axis = 0, pitch = 1; axis < rank; pitch *= axes[axis++].shapeValue) {
+      const SliceInfo& slice = axes[axis];
+      uint64_t step = std::max<uint64_t>(slice.stride + (axis ? 1 : slice.burstLen * perBlock), 1);
+      std::vector<uint64_t> outer;
+      for (uint64_t i = slice.startIndex; i <= slice.endIndex; i += step)
+        for (uint64_t start : starts) outer.push_back(start + i * pitch);
+      starts = outer;
+    }
+    return starts;
+  }
+};
+
+template <typename Dst, typename Src>
+void DataCopy(const Dst& dst, const Src& src, const SliceInfo to[], const SliceInfo from[],
+              uint32_t rank = 1, NPU_MODEL_SITE) {
+  uint32_t perBlock = 32 / sizeof(typename Dst::PrimType);
+  std::vector<uint64_t> written = SliceInfo::Bursts(to, rank, perBlock),
+                        read = SliceInfo::Bursts(from, rank, perBlock);
+  npu_model::Require({"DataCopy", site},
+                     written.size() == read.size() && to->burstLen == from->burstLen,
+                     "the two slices differ in size");
+  for (size_t i = 0; i < read.size(); ++i)
+    DataCopy(dst[written[i]], src[read[i]], from->burstLen * perBlock, site);
+}
+
+// A list of tensors: the offset of their addresses, their shapes, and then the addresses.
+class ListTensorDesc {
+ public:
+  ListTensorDesc() = default;
+  explicit ListTensorDesc(void* list) { Init(list); }
+  void Init(void* list) { list_ = static_cast<uint64_t*>(list); }
+  template <typename T>
+  T* GetDataPtr(uint32_t index) const {
+    return reinterpret_cast<T*>(list_[list_[0] / 8 + index]);
+  }
+
+ private:
+  uint64_t* list_ = nullptr;
+};
+
+}  // namespace AscendC
