@@ -29,7 +29,7 @@ from hfusion_py.reference import run_op
 from hfusion_py.runtime.blas import is_blas_step, plan_step
 from hfusion_py.runtime.launches import Bind, CompileLaunch, check_views, variants_of
 from hfusion_py.runtime.memory import allocator, require_memory, span_bytes, underlying
-from hfusion_py.runtime.program import check_out_shapes
+from hfusion_py.runtime.program import Fresh, check_out_shapes
 from hfusion_py.runtime.rehearsal import checks_indices, rehearsal_of
 
 _KEPT_SIZES = 128
@@ -62,6 +62,11 @@ class HostFunction:
         values = [*block.args, *(result for op in self._ops for result in op.results)]
         self._register = {value: number for number, value in enumerate(values)}
         self._results = [self._register[value] for value in self._end.operands]
+        self._allocated_results = [
+            (number, self._register[value])
+            for number, value in enumerate(self._end.operands)
+            if isinstance(value.owner, vec.AllocOp) or is_blas_call(value.owner)
+        ]
         self._variants = {
             op: variants_of(op, kernels) for op in self._ops if isinstance(op, vec.LaunchOp)
         }
@@ -168,11 +173,11 @@ class HostFunction:
     ) -> None:
         """Puts the caller's arrays in place of the buffers that would be allocated."""
         if schedule.result_shapes is not None:
-            check_out_shapes(outs, schedule.result_shapes)
-            for value, out in zip(self._end.operands, outs, strict=True):
-                is_new = isinstance(value.owner, vec.AllocOp) or is_blas_call(value.owner)
-                if is_new and not self._checks_indices:
-                    registers[self._register[value]] = out
+            if not (is_fresh := type(outs) is Fresh):
+                check_out_shapes(outs, schedule.result_shapes)
+            if is_fresh or not self._checks_indices:
+                for number, register in self._allocated_results:
+                    registers[register] = outs[number]
 
     def _schedule(self, args: list[Array]) -> _Schedule:
         known: Registers = [None] * len(self._register)

@@ -20,6 +20,10 @@ from hfusion_py.runtime.grid import Launcher, checked_grid, own_arguments
 _OVERLAP_EFFORT = 10_000
 
 
+class Fresh(list[Array]):
+    """`outs` of the right shapes, which the caller has just made, and drops if a run is refused."""
+
+
 class Executable(Protocol):
     written: list[int]
     """The numbers of the memref arguments that a run may write."""
@@ -123,7 +127,7 @@ class Program:
             results = [a.view(p.dtype) for a, p in zip(results, self._results, strict=True)]
         return results[0] if len(results) == 1 else tuple(results) or None
 
-    def run_into(self, arrays: list[Array], outs: list[Array]) -> None:
+    def run_into(self, arrays: list[Array], outs: Fresh) -> None:
         """For a caller that has made sure of all that `Executable.run` takes for granted."""
         for out, result in zip(outs, self._executable.run(arrays, outs), strict=True):
             if result is not out:

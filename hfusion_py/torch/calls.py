@@ -12,7 +12,7 @@ from torch.fx import Node
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import element_for
 from hfusion_py.numerics.elements import Array
-from hfusion_py.runtime.program import Program
+from hfusion_py.runtime.program import Fresh, Program
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.layouts import Layout
 from hfusion_py.torch.regions import Region
@@ -131,7 +131,7 @@ def program_call(region: Region, program: Program) -> Callable[..., Any]:
         for source, place, dtype in numbers:
             arrays[place] = np.array(_number(args[source]), dtype)
         results = [_empty(slot[0], slot[1], slot[2]) for slot in outputs]
-        run(arrays, [*map(_array, results, outputs)])
+        run(arrays, Fresh(map(_array, results, outputs)))
         if written:
             _write_back(written, args, tensors)
         return results

@@ -11,14 +11,16 @@ from torch.fx.graph import _BoxedCodeGen
 from hfusion_py.dialect.text import collector_paused
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.torch.nodes import example_of, root_of, writes
-from hfusion_py.torch.partition import BY_ADDRESS, Group, Partition
+from hfusion_py.torch.partition import BY_ADDRESS, Group, Partition, is_plain
 from hfusion_py.torch.regions import Region, Translator
 from hfusion_py.torch.support import ON_NUMBERS, python_arithmetic, why_left
-from hfusion_py.torch.symbols import Symbols, evaluator, symbols_in
+from hfusion_py.torch.symbols import Symbols, evaluator, exact, symbols_in
 
 aten = torch.ops.aten
 
 _COPIES = (aten.clone.default, aten._to_copy.default, torch.ops.prims.convert_element_type.default)
+_MATMULS = (aten.mm.default, aten.bmm.default, aten.addmm.default)
+_reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 _QUICKER = {
     aten.mm.default: torch.mm,
     aten.bmm.default: torch.bmm,
@@ -108,6 +110,7 @@ def boxed(function: Callable[[list[Any]], Any]) -> Any:
 class _Stitcher:
     def __init__(self, found: Plan, calls: dict[int, Callable[..., Any]]) -> None:
         self._plan, self._calls, self._symbols = found, calls, found.partition.symbols
+        self._made: set[Node] = set()
         self._graph, self._new = Graph(), dict[Any, Node]()
 
     def stitch(self, old: Graph) -> Graph:
@@ -136,6 +139,14 @@ class _Stitcher:
         if node in self._new:
             return self._new[node]
         if not self._symbols.give(node):
+            base = self._plan.partition.base_of(node)
+            is_sure = base in self._made or base.target in _MATMULS
+            if (
+                is_sure
+                and is_plain(example_of(base))
+                and isinstance(example_of(node), torch.Tensor)
+            ):
+                return self._view(base, example_of(node))
             return self._copy(node)
         expr = example_of(node).node.expr
         if expr not in self._new:
@@ -144,9 +155,25 @@ class _Stitcher:
             self._new[expr] = self._graph.call_function(evaluator(symbols, expr), values)
         return self._new[expr]
 
+    def _view(self, base: Node, example: Any) -> Node:
+        """Where the layout of the base is certain, a whole chain of views is one cheap call."""
+        shape, strides = (tuple(map(exact, n)) for n in (example.shape, example.stride()))
+        key = base, shape, strides, exact(example.storage_offset())
+        if key not in self._new:
+            symbols = symbols_in([*shape, *strides, key[3]])
+            geometry = evaluator(symbols, key[1:])
+
+            def view(tensor: Any, *values: int) -> Any:
+                return _reinterpret(tensor, *geometry(*values))
+
+            args = (self._new[base], *(map(self._new.get, symbols) if symbols else key[1:]))
+            self._new[key] = self._graph.call_function(view if symbols else _reinterpret, args)
+        return self._new[key]
+
     def _call(self, region: Region) -> None:
         args = *map(self._value, region.operands), *map(self._new.get, region.symbols)
         results = self._graph.call_function(self._calls[id(region)], args)
         for number, node in enumerate(region.outputs):
             self._new[node] = self._graph.call_function(operator.getitem, (results, number))
+        self._made.update(region.outputs)
         self._new |= {node: self._new[target] for node, target in region.found_in.items()}

@@ -73,7 +73,7 @@ class Partition:
     def _has_known_sizes(self, node: Node) -> bool:
         return all(tensors_of(one) or self.symbols.give(one) for one in node.all_input_nodes)
 
-    def _base_of(self, node: Node) -> Node:
+    def base_of(self, node: Node) -> Node:
         while node in self._views:
             node = node.args[0]
         return node
@@ -84,7 +84,7 @@ class Partition:
         for node in reversed(self.ops):
             if kind_of(node) is Kind.VIEW:
                 self.left.setdefault(node, "a size depends on data")
-            if node.target in BY_ADDRESS and not _is_plain(
+            if node.target in BY_ADDRESS and not is_plain(
                 example_of(root := root_of(node.args[0]))
             ):
                 self.left.setdefault(producer_of(root), "as_strided needs its layout")
@@ -99,12 +99,12 @@ class Partition:
     def _bases_read(self, node: Node) -> list[Node]:
         given = [one for one in node.all_input_nodes if not self.symbols.give(one)]
         if not self._is_fused(node):
-            return list(dict.fromkeys(map(self._base_of, given)))
+            return list(dict.fromkeys(map(self.base_of, given)))
         if kind_of(node) is Kind.GENERATOR:
             given = [one for one in given if not tensors_of(one)]
         elif kind_of(node) is Kind.OVERWRITE and not writes(node):
             given = [one for one in given if one is node.args[1]]
-        return [base for base in map(self._base_of, given) if base not in self._generators]
+        return [base for base in map(self.base_of, given) if base not in self._generators]
 
     def _dependencies(self, ops: list[Node]) -> dict[Node, list[Node]]:
         """Beside data, effects keep their order, and so do the reads and writes of one memory."""
@@ -174,7 +174,7 @@ def _has_axes(node: Node) -> bool:
     return any(tensor.dim() for tensor in tensors_of(node))
 
 
-def _is_plain(example: torch.Tensor) -> bool:
+def is_plain(example: torch.Tensor) -> bool:
     """Whether a region's result would have just this layout."""
     is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(example)
     return bool(

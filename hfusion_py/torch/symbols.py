@@ -20,11 +20,14 @@ def hint(size: Any) -> int:
     return int(size.node.hint if isinstance(size, torch.SymInt) else size)
 
 
+def exact(size: Any) -> Expr:
+    expr = size.node.expr if isinstance(size, torch.SymInt) else size
+    return expr if getattr(expr, "free_symbols", None) else int(expr)
+
+
 def expr_of(size: Any) -> Expr:
     """A size of 0 or 1 changes the meaning of ops, so torch is made to guard on it."""
-    if not isinstance(size, torch.SymInt):
-        return int(size)
-    return int(size) if size.node.expr.is_number or hint(size) in (0, 1) else size.node.expr
+    return int(size) if hint(size) in (0, 1) else exact(size)
 
 
 def symbols_in(exprs: Iterable[Expr]) -> list[Any]:
