@@ -55,11 +55,13 @@ class Partition:
             elif node.op == "call_function" and not (is_item(node) or symbols.give(node)):
                 self.ops.append(node)
         self._leave_what_memory_forbids()
+        written = {root_of(node) for node in self.ops if writes(node)}
         self._generators = {
             node
             for node in self.ops
             if self._is_fused(node)
             and kind_of(node) is Kind.GENERATOR
+            and node not in written
             and self._has_known_sizes(node)
         }
         self._reads = {node: self._bases_read(node) for node in (*self.ops, self._end)}

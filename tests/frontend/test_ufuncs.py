@@ -138,6 +138,9 @@ def test_ufunc_options():
 def test_scipys_functions():
     special = pytest.importorskip("scipy.special")
     check(lambda x: (special.erf(x), special.expit(x)), sample("f4", 9) / 3, ulps=4)
+    check(
+        lambda x: (special.erfc(x), special.erfinv(x), special.i0(x)), sample("f4", 9) / 4, ulps=8
+    )
 
 
 def test_what_numpy_lacks():

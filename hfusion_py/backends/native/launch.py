@@ -32,6 +32,7 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     is_online = any(isinstance(op, vec.ExpSumOp) for op in variants[-1].body_ops())
     staged, target = cache(lambda number: Stages(variants[number])), host_cpu()
     share = pool.SHARING.get()
+    least = _WORK_PER_THREAD // (1 if share is pool.share else 4)  # OpenMP's threads are awake.
     built: dict[tuple[Stages, Variant], MachineCode] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
@@ -43,7 +44,7 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
         if code is None:
             module = write_kernel(stages, chosen.variant, target)
             code = built[stages, chosen.variant] = MachineCode(module, frame.ENTRY)
-        useful = prod(chosen.sizes) * stages.cost // _WORK_PER_THREAD
+        useful = prod(chosen.sizes) * stages.cost // least
         shared = frame.workspace_bytes(chosen, 0)
         each = max(frame.workspace_bytes(chosen, 1) - shared, 1)
         useful = min(useful, (_MOST_SCRATCH - shared) // each)

@@ -7,8 +7,10 @@ from functools import cache
 
 import numpy as np
 
+from hfusion_py.frontend.builder.formulas import on_values
 from hfusion_py.frontend.builder.types import BOOL, FLOAT32, DType, element_for
 from hfusion_py.frontend.builder.values import Value
+from hfusion_py.numerics import formulas
 from hfusion_py.numerics.casts import float_format
 from hfusion_py.numerics.emitter import RoundMode
 
@@ -146,13 +148,6 @@ def _is_inf(x: Value) -> Value:
     return _is_nan(x) if x.element.is_int else abs(x).equals(math.inf)
 
 
-@_in_f32
-def _hypot(x: Value, y: Value) -> Value:
-    large, small = abs(x).apply("maxf", abs(y)), abs(x).apply("minf", abs(y))
-    ratio = large.equals(0).select(0, small / large)
-    return (_is_inf(x) | _is_inf(y)).select(math.inf, large * (ratio * ratio + 1).apply("sqrt"))
-
-
 def _log_add(power: str, log_of_e: float) -> Recipe:
     @_in_f32
     def log_add(x: Value, y: Value) -> Value:
@@ -160,13 +155,6 @@ def _log_add(power: str, log_of_e: float) -> Recipe:
         return x.apply("maxf", y) + gap.apply(power).apply("log1p") * log_of_e
 
     return log_add
-
-
-@_in_f32
-def _cbrt(x: Value) -> Value:
-    rough = abs(x).apply("powf", 1 / 3)
-    better = rough - (rough - abs(x) / (rough * rough)) / 3  # A third is not exact: Newton's step.
-    return _is_nan(better).select(rough, better).apply("copysign", x)
 
 
 def _ldexp(x: Value, exponent: Value) -> Value:
@@ -224,8 +212,8 @@ RECIPES: dict[str, Recipe] = {
     "trunc": _rounding(RoundMode.TRUNC),
     "modf": _modf,
     "ldexp": _ldexp,
-    "cbrt": _cbrt,
-    "hypot": _hypot,
+    "cbrt": on_values(formulas.cbrt),
+    "hypot": on_values(formulas.hypot),
     "logaddexp": _log_add("exp", 1),
     "logaddexp2": _log_add("exp2", math.log2(math.e)),
     "isnan": _is_nan,
@@ -242,6 +230,9 @@ RECIPES: dict[str, Recipe] = {
 
 SCIPY_RECIPES: dict[str, Recipe] = {
     "erf": _row("erf"),
+    "erfc": on_values(formulas.erfc),
+    "erfinv": on_values(formulas.erfinv),
+    "i0": on_values(formulas.bessel_i0),
     "expit": lambda x: ((-x).apply("exp") + 1).apply("rec"),
 }
 """By their names in scipy.special."""

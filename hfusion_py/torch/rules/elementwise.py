@@ -14,8 +14,6 @@ from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.torch.dtypes import is_float, widened
 from hfusion_py.torch.rules.table import Call, Kind, is_exactly, rule
 
-_sigmoid: Callable[..., Any] = SCIPY_RECIPES["expit"]
-
 
 def _sign(x: Value) -> Value:
     """Unlike numpy's, it gives 0 for NaN."""
@@ -41,13 +39,13 @@ _AS_NUMPYS = {
 }
 _FORMULAS: dict[str, Callable[..., Any]] = {
     **{names: RECIPES[ufunc] for names, ufunc in _AS_NUMPYS.items()},
-    "erf": lambda x: x.apply("erf"),
+    **{name: SCIPY_RECIPES[name] for name in ("erf", "erfc", "erfinv", "i0")},
     "lgamma": lambda x: x.apply("lgamma"),
     "rsqrt": lambda x: x.apply("rsqrt"),
     "relu": lambda x: x if x.dtype.kind == "u" else x.apply("relu"),
     "round.default": partial(_whole, RoundMode.RINT),
     "sign": _sign,
-    "sigmoid": _sigmoid,
+    "sigmoid": SCIPY_RECIPES["expit"],
     "silu": lambda x: x / ((-x).apply("exp") + 1),
     "prims.fma": lambda x, y, z: x * y + z,
 }
