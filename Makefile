@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-torch lint bench clean
+.PHONY: demo test test-torch test-triton lint bench clean
 
 demo: .venv/.base
 	$(BIN)/hfusion run examples/swiglu.mlir --check
@@ -15,6 +15,9 @@ test: .venv/.test
 test-torch: .venv-torch/.torch
 	.venv-torch/bin/pytest -q -n auto tests/torch_compile
 
+test-triton: .venv-triton/.triton
+	.venv-triton/bin/pytest -q tests/triton_ascend/test_hook.py
+
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,7 +30,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/llm.py
 
 clean:
-	rm -rf .venv .venv-torch out build dist *.egg-info
+	rm -rf .venv .venv-torch .venv-triton out build dist *.egg-info
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -39,6 +42,13 @@ $(BIN)/python:
 .venv-torch/.torch: pyproject.toml
 	$(PYTHON) -m venv .venv-torch
 	.venv-torch/bin/python -m pip install --quiet torch==2.13.0 --editable '.[test-torch]'
+	@touch $@
+
+# Liger-Kernel depends on upstream Triton, which would replace triton-ascend.
+.venv-triton/.triton: pyproject.toml
+	$(PYTHON) -m venv .venv-triton
+	.venv-triton/bin/python -m pip install --quiet torch==2.13.0 --editable '.[test-triton]'
+	.venv-triton/bin/python -m pip install --quiet --no-deps liger-kernel==0.8.7
 	@touch $@
 
 # Each of these stamps stands for the extra of the same name.

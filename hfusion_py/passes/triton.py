@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.analysis.control import blocks_under, is_kernel, root_of
+from hfusion_py.analysis.control import blocks_under, is_kernel, ops_under, root_of
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import arith, hfusion, linalg, memref, tensor, tile
+from hfusion_py.dialect import arith, debugging, hfusion, linalg, memref, tensor, tile
 from hfusion_py.dialect.bufferization import ToTensorOp
 from hfusion_py.dialect.build import scan_op
 from hfusion_py.dialect.effects import callee_name, functions_beside, is_removable
@@ -34,6 +34,14 @@ _ATOMIC = "GenericAtomicRMW"
 
 def import_triton(module: ModuleOp) -> None:
     for function in functions_of(module):
+        products = [
+            op for op in ops_under(function.body.block) if op.name == "arith.mulsi_extended"
+        ]
+        if products and is_kernel(function):
+            message = (
+                "triton-ascend makes umulhi signed, so tl.rand and tl.randint are not Triton's"
+            )
+            warn_at(location_of(products[0]), message)
         for block in blocks_under(function.body.block):
             if any(isinstance(op, _IMPORTED) for op in block.ops):
                 rewrite(block, _import)
@@ -56,9 +64,6 @@ def _import(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
             return _atomic(op, builder)
         case linalg.ReduceOp() if "reduce_mode" in op.attributes and is_kernel(op):
             return _arg_reduce(op, builder)
-    if op.name == "arith.mulsi_extended" and is_kernel(op):
-        message = "triton-ascend makes umulhi signed, so tl.rand and tl.randint are not Triton's"
-        warn_at(location_of(op), message)
     return None
 
 
@@ -159,7 +164,23 @@ def _flip(call: CallOp, builder: Rewriter) -> list[SSAValue]:
     return [builder.add(tensor.ExtractSliceOp(source, starts, sizes, steps))]
 
 
-_ON_TILES: dict[str, Callable[[CallOp, Rewriter], list[SSAValue]]] = {
+def _debugging(kind: type[Operation], call: CallOp, builder: Rewriter) -> list[SSAValue] | None:
+    """The declaration has the op's properties as its attributes."""
+    given, types = functions_beside(call)[callee_name(call)].attributes, _PROPERTIES[kind]
+    if call.results or not all(isinstance(given.get(key), types[key]) for key in types):
+        return None
+    for value in call.operands:
+        builder.insert(kind.create(operands=[value], properties={key: given[key] for key in types}))
+    return []
+
+
+_PROPERTIES: dict[type[Operation], dict[str, type[Attribute]]] = {
+    debugging.AssertOp: {"msg": StringAttr},
+    debugging.PrintOp: {"prefix": StringAttr, "hex": IntegerAttr},
+}
+_ON_TILES: dict[str, Callable[[CallOp, Rewriter], list[SSAValue] | None]] = {
+    "triton_assert": partial(_debugging, debugging.AssertOp),
+    "triton_print": partial(_debugging, debugging.PrintOp),
     "triton_cumprod": partial(_scan, "mul"),
     "triton_cumsum": partial(_scan, "add"),
     "triton_flip": _flip,

@@ -13,6 +13,21 @@ from hfusion_py.numerics.elements import Array
 SEVERAL = -1
 
 
+class Record:
+    """For each cell, who has done one kind of thing to it, and the number of the last such op."""
+
+    def __init__(self, cells: int) -> None:
+        self.program, self.op = np.zeros(cells, np.int64), np.zeros(cells, np.int32)
+
+    def has_other(self, cells: Array, program: int) -> Array:
+        found = self.program[cells]
+        return np.asarray((found != 0) & (found != program))
+
+    def note(self, cells: Array, program: int, op: int = 0) -> None:
+        self.program[cells] = np.where(self.has_other(cells, program), SEVERAL, program)
+        self.op[cells] = op
+
+
 class History:
     """Of one stretch of memory, in cells so small that each element is a whole number of them."""
 
@@ -20,16 +35,14 @@ class History:
         self._start = min(map(address_of, buffers))
         self._cell = gcd(*(n for b in buffers for n in (b.itemsize, address_of(b) - self._start)))
         self._count = (max(address_of(b) + b.nbytes for b in buffers) - self._start) // self._cell
-        self.changer = np.zeros(self._count, np.int64)
-        """Who gave the cell another value, unless an atomic ordered that. It outlasts `restart`."""
-        self.change = np.zeros(self._count, np.int32)
-        """The number of the op that did."""
+        self.changes = Record(self._count)
+        """The writes that gave a cell another value. It outlasts `restart`."""
         self.restart()
 
     def restart(self) -> None:
-        self.reader, self.writer = np.zeros((2, self._count), np.int64)
-        self.write = np.zeros(self._count, np.int32)
-        """The number of the op that wrote last."""
+        self.reads, self.stores, self.atomics = (Record(self._count) for _ in range(3))
+        self.last_storer = np.zeros(self._count, np.int64)
+        """If programs store one value, each may read it back."""
 
     def cells(self, buffer: Array, addresses: Array) -> Array:
         """It has one more axis, for the cells of an element."""
@@ -38,14 +51,6 @@ class History:
             (address_of(buffer) - self._start) // self._cell,
         )
         return np.asarray((addresses * each + first)[..., None] + np.arange(each))
-
-
-def note(record: Array, cells: Array, program: int) -> None:
-    record[cells] = np.where(is_other(record[cells], program), SEVERAL, program)
-
-
-def is_other(programs: Array, program: int) -> Array:
-    return np.asarray((programs != 0) & (programs != program))
 
 
 def address_of(buffer: Array) -> int:

@@ -58,14 +58,14 @@ class Taints:
         """Taints the lanes that are true."""
         if not lanes.any():
             return CLEAN
-        first = self._firsts[-1]
-        self._firsts.append(first + lanes.size)
+        self._firsts.append(end := self._firsts[-1] + lanes.size)
         self._causes.append(cause)
-        return np.where(lanes, np.arange(first, first + lanes.size).reshape(lanes.shape), 0)
+        # Downwards: where taints meet the greatest stays, and that should be the first lane's.
+        return np.where(lanes, end - 1 - np.arange(lanes.size).reshape(lanes.shape), 0)
 
     def cause_of(self, taint: int) -> tuple[Cause, int]:
         number = bisect_right(self._firsts, taint) - 1
-        return self._causes[number], taint - self._firsts[number]
+        return self._causes[number], self._firsts[number + 1] - 1 - taint
 
     def spread(self, op: Operation, frame: Frame, results: Sequence[Held]) -> Sequence[Held]:
         taints = (

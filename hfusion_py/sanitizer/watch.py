@@ -17,7 +17,7 @@ from hfusion_py.reference.accesses import corner, lanes_of, mask_of, padded
 from hfusion_py.reference.frame import Frame, Handler, Held
 from hfusion_py.reference.handlers import HANDLERS
 from hfusion_py.reference.views import Lanes, View
-from hfusion_py.sanitizer.history import SEVERAL, History, address_of, is_other, note
+from hfusion_py.sanitizer.history import SEVERAL, History, Record, address_of
 from hfusion_py.sanitizer.taints import CLEAN, Cause, Taints
 
 _MASK = "mask the access, or check the sizes and strides that the launch passes"
@@ -117,9 +117,10 @@ class Watch:
         )
         return self._pointers.get(root_of(memory)) or next(same, None)
 
-    def _rival(self, program: int, write: int) -> str:
+    def _rival(self, record: Record, cell: int) -> str:
+        program, op = record.program[cell], list(self._writes)[record.op[cell]]
         who = "another program" if program == SEVERAL else self._name_of(program)
-        return f"which {who} writes at {location_of(list(self._writes)[write])}"
+        return f"which {who} writes at {location_of(op)}"
 
     def _read(self, op: Operation, memory: SSAValue, lanes: Lanes) -> Array:
         """The taints of what the lanes hold."""
@@ -135,23 +136,20 @@ class Watch:
         if (history := pointer.history) is None or self._is_ordered or not inside.any():
             return taint
         cells = history.cells(lanes.buffer, np.where(inside, addresses, 0))
-        note(history.reader, cells[inside], self._program)
-        is_raced = is_other(history.changer[cells], self._program)
-        is_raced &= (history.writer[cells] != self._program) | self._is_atomic(history.write[cells])
+        history.reads.note(cells[inside], self._program)
+        is_raced = history.changes.has_other(cells, self._program)
+        is_raced &= history.last_storer[cells] != self._program
 
         def raced(lane: int) -> str:
             cell = cells.reshape(addresses.size, -1)[lane][
                 is_raced.reshape(addresses.size, -1)[lane]
             ][0]
-            rival = self._rival(history.changer[cell], history.change[cell])
+            rival = self._rival(history.changes, cell)
             return f"races: it reads {pointer.element(addresses.flat[lane])}, {rival}"
 
         return np.maximum(
             taint, self._taints.new(is_raced.any(-1) & inside, Cause(op, raced, _RACE))
         )
-
-    def _is_atomic(self, writes: Array) -> Array:
-        return np.array([isinstance(op, tile.AtomicOp) for op in self._writes] or [False])[writes]
 
     def _write(
         self,
@@ -184,20 +182,17 @@ class Watch:
         """Programs may store the same value, and may all use atomics."""
         program, number = self._program, self._writes.setdefault(op, len(self._writes))
         cells = history.cells(pointer.view.buffer, addresses)
-        clashes = is_other(history.writer[cells], program) & changes[:, None]
-        if isinstance(op, tile.AtomicOp):
-            clashes &= ~self._is_atomic(history.write[cells])
-        if clashes.any():
-            lane, cell = np.nonzero(clashes)[0][0], cells[clashes][0]
-            rival = self._rival(history.writer[cell], history.write[cell])
-            raise self._error(
-                op, f"races: it writes {pointer.element(addresses[lane])}, {rival}", _RACE
-            )
-        changed = cells[changes]
-        self.has_late_change |= bool(is_other(history.reader[changed], program).any())
-        note(history.changer, changed, program)
-        note(history.writer, cells, program)
-        history.change[changed], history.write[cells] = number, number
+        is_atomic, changed = isinstance(op, tile.AtomicOp), cells[changes]
+        for record in [history.stores] if is_atomic else [history.stores, history.atomics]:
+            if (clashes := record.has_other(cells, program) & changes[:, None]).any():
+                element = pointer.element(addresses[np.nonzero(clashes)[0][0]])
+                rival = self._rival(record, cells[clashes][0])
+                raise self._error(op, f"races: it writes {element}, {rival}", _RACE)
+        self.has_late_change |= bool(history.reads.has_other(changed, program).any())
+        history.changes.note(changed, program, number)
+        (history.atomics if is_atomic else history.stores).note(cells, program, number)
+        if not is_atomic:
+            history.last_storer[cells] = program
 
     def _alloc(self, handler: Handler, op: memref.AllocOp, frame: Frame) -> Sequence[Held]:
         results = handler(op, frame)

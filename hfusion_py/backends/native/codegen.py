@@ -153,7 +153,9 @@ class _Writer:
 
         def vector(carried: Carried) -> Carried:
             for op in fetched:
-                memory.prefetch(self._ahead(op), self.lanes * element_bytes(op))
+                # A tile's own scratch fills the first level.
+                level = 2 if op.buffer in self.frame.upcoming else 1
+                memory.prefetch(self._ahead(op), self.lanes * element_bytes(op), level=level)
             return step([op for op in ops if op in self.stages.along_columns], carried)
 
         if not self.variant.is_streaming:
@@ -162,9 +164,11 @@ class _Writer:
         return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
 
     def _fetched_ahead(self, ops: Sequence[Operation]) -> list[Access]:
-        if not (self.variant.is_large and ops):
-            return []
         streams = [op for op in self.stages.streams if op not in self.streamed_out]
+        if not self.variant.is_large:
+            streams = [op for op in streams if op.buffer in self.frame.upcoming]
+        if not (streams and ops):
+            return []
         if not self.variant.is_row_cached:
             return [op for op in streams if op in ops]
         # The next row arrives while the slowest sweep works on this one.
@@ -172,6 +176,8 @@ class _Writer:
         return self.stages.distinct(streams) if ops[0] in slowest.ops else []
 
     def _ahead(self, op: Access) -> Value:
+        if op.buffer in self.frame.upcoming:
+            return self.frame.upcoming[op.buffer].offset(self.walk.position(op), element_bytes(op))
         distance = self.walk.step(op, -2) * self.frame.field("rows_ahead")
         distance += self.frame.field("columns_ahead")
         return self.walk.address(op).offset(distance, element_bytes(op))

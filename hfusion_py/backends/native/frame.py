@@ -1,7 +1,7 @@
 """How Python calls a kernel's function, and how that function finds its arguments and tasks."""
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -52,6 +52,8 @@ class CallFrame:
     box: list[tuple[Value, Value]]
     """Where the current task starts and stops along each axis."""
     piece: Value
+    upcoming: Mapping[SSAValue, Value] = {}
+    """For a buffer that is a tile of a larger array, where its next tile will likely lie."""
     _blocks: Value
     _region: Value
 

@@ -26,6 +26,11 @@ class Placement:
         root = root_of(load.memory)
         return root in self._arguments and root not in self._written
 
+    def may_overlap(self, first: SSAValue, second: SSAValue) -> bool:
+        ours, theirs = roots_of(first), roots_of(second)
+        are_arguments = all(not roots.isdisjoint(self._arguments) for roots in (ours, theirs))
+        return are_arguments or not ours.isdisjoint(theirs)
+
     def stored_by(self, alloc: Operation | Block) -> tile.StoreOp | None:
         """The store to whose memory a kernel may write the buffer in the first place."""
         if not isinstance(alloc, vec.AllocOp) or None in shape_of(alloc.result.type):

@@ -121,7 +121,8 @@ class Schedule(NamedTuple):
     """For each data argument, if any is private."""
 
 
-def schedule(stages: Stages, indices: Sequence[int], vector_bits: int) -> Schedule:
+def schedule(stages: Stages, indices: Sequence[int], vector_bits: int, calls: int = 1) -> Schedule:
+    """`calls` is about how often the code runs, for what is worth compiling."""
     sizes = [resolve(size, indices) for size in stages.sizes]
     block = _block(stages, sizes)
     collisions = collisions_of(stages.kernel, indices) if stages.colliding else Collisions()
@@ -130,7 +131,14 @@ def schedule(stages: Stages, indices: Sequence[int], vector_bits: int) -> Schedu
     tiles = _count(sizes, stages.parallel, extents)
     pieces = max(_count(sizes, stages.reduced, extents), 1)
     variant = _variant(
-        stages, indices, vector_bits, sizes, extents, block.views > 0, bool(collisions.private)
+        stages,
+        indices,
+        vector_bits,
+        sizes,
+        extents,
+        block.views > 0,
+        bool(collisions.private),
+        calls,
     )
 
     ahead = 0, _FETCH_COLUMNS
@@ -246,6 +254,7 @@ def _variant(
     extents: Sequence[int],
     transposes: bool,
     has_copies: bool,
+    calls: int,
 ) -> Variant:
     def bytes_moved(ops: Sequence[Access]) -> int:
         return prod(sizes) * sum(map(element_bytes, stages.distinct(ops)))
@@ -260,10 +269,11 @@ def _variant(
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
     lanes = min(max(vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
-    is_heavy = extents[-1] >= 1024 and prod(sizes) * stages.cost >= _WORTH_WIDENING_TWICE
+    work = prod(sizes) * stages.cost * calls
+    is_heavy = extents[-1] >= 1024 and work >= _WORTH_WIDENING_TWICE
     if stages.cost <= _CHEAP_KERNEL and (is_heavy or is_streaming) and not stages.reduced:
         lanes = vector_bits // 8
-    elif extents[-1] >= 256 and prod(sizes) * stages.cost >= _WORTH_WIDENING:
+    elif extents[-1] >= 256 and work >= _WORTH_WIDENING:
         lanes = vector_bits // 16
 
     batches_rows = (

@@ -20,10 +20,11 @@ from hfusion_py.dialect import (
 )
 from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToMemrefOp, ToTensorOp
 from hfusion_py.dialect.cf import AssertOp
-from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.effects import erase, erase_dead
 from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.interfaces import destinations
-from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, tensor_type
+from hfusion_py.dialect.interfaces import Mixed, destinations
+from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, static_sizes, tensor_type
 from hfusion_py.passes.convert.memrefs import on_tensors
 from hfusion_py.passes.memory.values import splat_of
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
@@ -53,6 +54,9 @@ def corner_of(value: SSAValue) -> SSAValue | None:
 
 def _buffer_for(op: Operation, builder: Rewriter) -> list[SSAValue] | None:
     if not isinstance(op, ToMemrefOp):
+        return None
+    if op.result.first_use is None:
+        erase(op)
         return None
     alloc = memref.AllocOp(builder.sizes(op.source), scalar_type(op.source.type))
     memory = builder.insert(alloc).result
@@ -137,9 +141,15 @@ def _element(memory: SSAValue, indices: Sequence[SSAValue], builder: Rewriter) -
     if is_single and root_of(memory) is not memory:
         return memory
     ones = [1] * len(indices)
-    layout = StridedLayoutAttr([NoneAttr()] * len(ones), NoneAttr())
-    type = MemRefType(scalar_type(memory.type), ones, layout)
-    return builder.add(memref.SubviewOp(memory, indices, ones, ones, type))
+    return builder.add(subview(memory, indices, ones, ones))
+
+
+def subview(
+    memory: SSAValue, offsets: Sequence[Mixed], sizes: Sequence[Mixed], strides: Sequence[Mixed]
+) -> memref.SubviewOp:
+    layout = StridedLayoutAttr([NoneAttr()] * len(sizes), NoneAttr())
+    type = MemRefType(scalar_type(memory.type), static_sizes(known(sizes)), layout)
+    return memref.SubviewOp(memory, offsets, sizes, strides, type)
 
 
 def _fitted(value: SSAValue, memory: SSAValue, builder: Rewriter) -> SSAValue:

@@ -12,7 +12,8 @@ from hfusion_py.dialect import arith, memref, scf, shaped, tensor, tile
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, is_pure, is_removable
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, tensor_type
-from hfusion_py.passes.memory.accesses import corner_of
+from hfusion_py.lowering.fusion.inserts import Chain, chain_to, is_partition
+from hfusion_py.passes.memory.accesses import corner_of, subview
 from hfusion_py.passes.rewrite import replace
 
 
@@ -142,15 +143,57 @@ def mask_stores(body: Block) -> None:
     """A store of `select(mask, new, what is there)` would undo what other programs store."""
     shapes = Shapes()
     for store in [op for op in ops_under(body) if isinstance(op, tile.StoreOp) and not op.mask]:
-        choice = store.value.owner
-        if isinstance(choice, arith.SelectOp):
-            mask, new, old = choice.operands
-            if _is_in_memory(old, store, shapes):
-                _put(tile.StoreOp(new, store.memory, store.indices, mask), store)
+        place, chain = _place_of(store.memory, shapes), chain_to(store.value.owner)
+        if not chain:
+            if choice := _choice(store.value, store, place, shapes):
+                _store_masked(choice, store.memory, store)
+                erase(store)
+        elif place and place.sizes == shape_of(store.value.type) and _interleaves(chain, shapes):
+            choices = [_choice(op.source, store, place.sliced(op, shapes), shapes) for op in chain]
+            if any(choices):
+                for op, choice in zip(chain, choices, strict=True):
+                    part = _put(subview(store.memory, op.offsets, op.sizes, op.strides), store)
+                    _store_masked(choice or _Choice(op.source), part.result, store)
                 erase(store)
 
 
-def _is_in_memory(value: SSAValue, store: tile.StoreOp, shapes: Shapes) -> bool:
+def _interleaves(chain: Chain, shapes: Shapes) -> bool:
+    """Triton joins the stores to the even and to the odd elements."""
+    is_plain = not any(op.dropped_dims for op in chain)
+    return (
+        is_plain and isinstance(chain[0].dest.owner, tensor.EmptyOp) and is_partition(chain, shapes)
+    )
+
+
+class _Choice(NamedTuple):
+    new: SSAValue
+    mask: SSAValue | None = None
+    is_negated: bool = False
+    """MLIR folds a `not` into the select."""
+
+
+def _choice(
+    value: SSAValue, store: tile.StoreOp, place: _Place | None, shapes: Shapes
+) -> _Choice | None:
+    if isinstance(value.owner, arith.SelectOp) and None not in shape_of(value.type):
+        mask, first, second = value.owner.operands
+        for new, old in ((first, second), (second, first)):
+            if _is_in_memory(old, store, place, shapes):
+                return _Choice(new, mask, old is not second)
+    return None
+
+
+def _store_masked(choice: _Choice, memory: SSAValue, store: tile.StoreOp) -> None:
+    mask = choice.mask
+    if mask and choice.is_negated:
+        true = _put(arith.ConstantOp.of(True, mask.type), store).results[0]
+        mask = _put(arith.XOrIOp(mask, true), store).results[0]
+    _put(tile.StoreOp(choice.new, memory, store.indices, mask), store)
+
+
+def _is_in_memory(
+    value: SSAValue, store: tile.StoreOp, stored: _Place | None, shapes: Shapes
+) -> bool:
     """Whether each lane of the store would put back what was loaded from its address."""
     part = value.owner if isinstance(value.owner, tensor.ExtractSliceOp) else None
     load = part.source.owner if part else value.owner
@@ -164,7 +207,6 @@ def _is_in_memory(value: SSAValue, store: tile.StoreOp, shapes: Shapes) -> bool:
     if place and part:  # A tile of every other element is loaded whole, and then sliced.
         is_whole = place.sizes == shape_of(load.result.type) and not part.dropped_dims
         place = place.sliced(part, shapes) if is_whole else None
-    stored = _place_of(store.memory, shapes)
     if place is None or stored is None:
         return False
     covers = place.sizes in (stored.sizes, shape_of(value.type))

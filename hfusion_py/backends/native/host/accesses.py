@@ -16,8 +16,8 @@ from hfusion_py.backends.native.host.values import (
 )
 from hfusion_py.backends.native.host.workspace import Word, Workspace, call_at
 from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Function, Module, Type, Value, select
-from hfusion_py.backends.native.jit import MachineCode, host_cpu
-from hfusion_py.targets.cpu import CACHE_LINE
+from hfusion_py.backends.native.jit import MachineCode
+from hfusion_py.targets.cpu import CACHE_LINE, Cpu
 
 Point = list[Value]
 _GATHERED_LANES = 16
@@ -27,16 +27,26 @@ def _holds_run(length: Value, first: Value, count: Value) -> Value:
     return first.at_most(length) & count.at_most(length - first)
 
 
-def is_inside(view: Strided) -> Value:
-    """For errors. Safety does not rest on this, which a product that wraps can fool."""
-    code = view.pointer.code
+def _ends(view: Strided) -> list[Value]:
+    """Its lowest and highest position. Safety never rests on these, since a product may wrap."""
     spans = [(size - 1) * stride for size, stride in zip(view.sizes, view.strides, strict=True)]
-    ends = [
+    return [
         reduce(plus, (span.intrinsic(extreme, 0) for span in spans), view.offset)
         for extreme in ("smin", "smax")
     ]
-    is_empty = ~every(code, [size > 0 for size in view.sizes])
-    return is_empty | (ends[0].below(view.length) & ends[1].below(view.length))
+
+
+def is_inside(view: Strided) -> Value:
+    is_empty, (low, high) = ~every(view.pointer.code, [n > 0 for n in view.sizes]), _ends(view)
+    return is_empty | (low.below(view.length) & high.below(view.length))
+
+
+def are_apart(first: Strided, second: Strided) -> Value:
+    (a, b), (c, d) = (
+        [view.address(end).convert("ptrtoint", INDEX) for end in _ends(view)]
+        for view in (first, second)
+    )
+    return b.below(c) | d.below(a)
 
 
 def is_like(view: Strided, tile: Strided) -> Value:
@@ -48,28 +58,28 @@ def is_like(view: Strided, tile: Strided) -> Value:
 
 
 @cache
-def _row_mover(width: int) -> MachineCode:
+def _row_mover(width: int, cpu: Cpu) -> MachineCode:
     """Takes a pointer, a length, a position and a step for each side, and then a count."""
     side = [POINTER, INDEX, INDEX, INDEX]
-    code = Function(Module(host_cpu()), "move", [*side, *side, INDEX])
+    code = Function(Module(cpu), "move", [*side, *side, INDEX])
     dest, dest_length, at, dest_step, source, length, start, step, count = code.arguments
     type, lanes = Type("i", 8 * width), CACHE_LINE // width
     (spare := code.emit(POINTER, "alloca i64")).store(code.index(0))
     sink = code.emit(POINTER, "alloca i64")
 
-    def copy() -> None:
-        ends, size = (dest.offset(at, width), source.offset(start, width)), count * width
-        code.call_void("llvm.memmove.p0.p0.i64", *ends, size, code.constant(BIT, 0))
+    def run(stride: int) -> None:
+        """The C library's copy is slow on some CPUs for a tile whose ends are not aligned."""
 
-    def fill() -> None:
-        line, whole = source.offset(start, width).load(type).splat(lanes), count & -lanes
-
-        def store(lane: Value, mask: Value | None) -> list[Value]:
+        def vector(lane: Value, mask: Value | None) -> list[Value]:
+            address = source.offset(start + lane * stride, width)
+            line = memory.load(address, type.times(lanes), code.index(stride), mask)
             memory.store(dest.offset(at + lane, width), line, code.index(1), mask)
             return []
 
-        code.loop(0, whole, lambda lane, _: store(lane, None), step=lanes)
-        store(whole, memory.first_lanes(count - whole, lanes))
+        whole = count & -lanes
+        code.loop(0, whole, lambda lane, _: vector(lane, None), step=lanes)
+        rest = count - whole
+        code.choose(rest.equals(0), list, lambda: vector(whole, memory.first_lanes(rest, lanes)))
 
     def move(lane: Value, _: list[Value]) -> list[Value]:
         here, there = start + lane * step, at + lane * dest_step
@@ -80,9 +90,11 @@ def _row_mover(width: int) -> MachineCode:
     is_run = dest_step.equals(1) & _holds_run(dest_length, at, count)
     code.choose(
         is_run & step.equals(1) & _holds_run(length, start, count),
-        copy,
+        partial(run, 1),
         lambda: code.choose(
-            is_run & step.equals(0) & start.below(length), fill, lambda: code.loop(0, count, move)
+            is_run & step.equals(0) & start.below(length),
+            partial(run, 0),
+            lambda: code.loop(0, count, move),
         ),
     )
     return MachineCode(code.module, code.name)
@@ -126,7 +138,7 @@ class Mover:
             for view in (dest, source)
             for word in (view.pointer, view.length, view.position(point), view.strides[-1])
         ]
-        mover = _row_mover(dest.element.bytes)
+        mover = _row_mover(dest.element.bytes, self._code.cpu)
         self._code.do(call_at(mover.address, self._code, "void", *sides, count))
 
     def copy(self, dest: Strided, source: Held) -> None:

@@ -12,13 +12,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.control import is_kernel, ops_under, written_operands
-from hfusion_py.backends.native.host import workspace
+from hfusion_py.backends.native.host import control, memrefs, tensors, workspace
 from hfusion_py.backends.native.host.values import word_count
 from hfusion_py.backends.native.host.workspace import POLL, Word
 from hfusion_py.backends.native.host.writer import ENTRY, HostWriter, operands_of
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
 from hfusion_py.backends.native.launch import compile_launch
 from hfusion_py.dialect import scf
+from hfusion_py.dialect.debugging import PrintOp
 from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
@@ -31,6 +32,7 @@ from hfusion_py.runtime.interpreted import with_grid
 from hfusion_py.runtime.memory import aligned_empty, require_memory
 from hfusion_py.runtime.pool import run_tasks
 
+_RULES = {**control.RULES, **memrefs.RULES, **tensors.RULES}
 _WORK_PER_THREAD = 1 << 19
 _TRIPS = 64
 """A guess at how often a loop runs, which decides only whether to wake other threads."""
@@ -43,7 +45,7 @@ class _Stopped(Exception):
 
 class _Code:
     def __init__(self, function: ImperativeFunction, has_grid: bool) -> None:
-        writer = HostWriter(function.function, function.variants, host_cpu(), has_grid)
+        writer = HostWriter(function.function, function.variants, _RULES, host_cpu(), has_grid)
         self.requests, self.size = writer.requests, writer.workspace.size
         self.left_to_python = writer.left_to_python
         self._kept = MachineCode(writer.code.module, ENTRY), writer.constants
@@ -53,9 +55,11 @@ class _Code:
             for op in ops_under(function.function.body.block)
         )
         self.work = (writer.work + 64) * (_TRIPS if has_loops else 1)
-        # Python's ops on memory are not atomic.
+        # Python's ops on memory are not atomic, and what is printed should come in order.
         self.is_serial = any(
-            written_operands(inner) for op in writer.left_to_python for inner in op.walk()
+            written_operands(inner) or isinstance(inner, PrintOp)
+            for op in writer.left_to_python
+            for inner in op.walk()
         )
 
 

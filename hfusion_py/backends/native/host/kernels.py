@@ -1,7 +1,7 @@
 """A kernel as a function of plain pointers, which does all its tasks on the caller's thread."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from math import prod
 
@@ -19,6 +19,9 @@ from hfusion_py.lowering.cpu.schedule import Block, Schedule, is_short, schedule
 from hfusion_py.lowering.cpu.streams import Stages
 from hfusion_py.runtime.launches import check_views
 
+_CALLS = 256
+"""A guess: the code is built before any grid is known."""
+
 
 class CalledKernel:
     """Scheduled for its static sizes. One that reduces nothing may have dynamic sizes too."""
@@ -29,7 +32,7 @@ class CalledKernel:
         numbers = [TYPICAL_SIZE if index.known is None else int(index.known) for index in indices]
         self.is_static = all(isinstance(size, int) for size in variants[0].sizes)
         self._stages = stages = Stages(variants[0 if is_short(variants[0], numbers) else -1])
-        self._schedule = chosen = schedule(stages, numbers, bits)
+        self._schedule = chosen = schedule(stages, numbers, bits, _CALLS)
         if not self.is_static:
             is_narrow = chosen.variant.is_narrow and isinstance(stages.sizes[-1], int)
             variant = chosen.variant._replace(is_narrow=is_narrow, transposes=False)
@@ -75,13 +78,20 @@ class CalledKernel:
                     tests.append(end.below(length_of[op.buffer].resize(192)))
         return every(code, [*tests, walks])
 
-    def call(self, indices: Sequence[Value], data: Sequence[Held], workspace: Workspace) -> None:
+    def call(
+        self,
+        indices: Sequence[Value],
+        data: Sequence[Held],
+        upcoming: Mapping[int, Value],
+        workspace: Workspace,
+    ) -> None:
+        """`upcoming` has, for some of the data by number, the memory to fetch ahead."""
         stages, chosen = self._stages, self._schedule
         scratch = workspace.slot(frame.workspace_bytes(chosen, 1))
-        passed = [*indices, *(held[0] for held in data)]
+        passed = [*indices, *(held[0] for held in data), *upcoming.values()]
         code, types = scratch.code, [POINTER, INDEX, INDEX, *(value.type for value in passed)]
         function = Function(code.module, f"kernel{len(code.module.functions)}", types)
-        write_tasks(_Frame(function, stages, chosen), stages, chosen.variant)
+        write_tasks(_Frame(function, stages, chosen, list(upcoming)), stages, chosen.variant)
         for stage, _, shares in stage_runs(stages, chosen, 1):
             code.call_void(function.name, scratch, code.index(stage), code.index(shares), *passed)
 
@@ -89,7 +99,9 @@ class CalledKernel:
 class _Frame(frame.CallFrame):
     """What a launch reads from its plan is a constant here, or an argument."""
 
-    def __init__(self, code: Function, stages: Stages, chosen: Schedule) -> None:
+    def __init__(
+        self, code: Function, stages: Stages, chosen: Schedule, fetched: Sequence[int]
+    ) -> None:
         self.code, self._thread, count = code, code.index(0), len(stages.kernel.index_args)
         self._workspace, stage, shares, *passed = code.arguments
         self._words = iter(array("q", frame.plan(chosen, [0] * count, 1, 0, 1)))
@@ -98,7 +110,11 @@ class _Frame(frame.CallFrame):
         if chosen.variant.is_split:
             self._fields |= {"stage": stage, "shares": shares}
             self._tasks[1] = shares * chosen.tiles
-        data = dict(zip(stages.kernel.data_args, passed[count:], strict=True))
+        names = stages.kernel.data_args
+        data = dict(zip(names, passed[count:], strict=False))
+        self.upcoming = dict(
+            zip((names[n] for n in fetched), passed[count + len(names) :], strict=True)
+        )
         self.buffers = {name: value for name, value in data.items() if value.type == POINTER}
         lanes = chosen.variant.lanes
         self.scalars = {name: v.splat(lanes) for name, v in data.items() if v.type != POINTER}

@@ -1,0 +1,144 @@
+"""What Triton asks of a backend and a driver. Its own stages run as far as the linalg IR."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends import Backend, backends
+from triton.backends.ascend.compiler import AscendBackend
+from triton.backends.compiler import GPUTarget
+from triton.backends.driver import DriverBase
+from triton.language.extra import ascend, libdevice
+
+from hfusion_py.triton import device
+from hfusion_py.triton.launcher import Launcher
+
+_EXTENSIONS = (
+    "extract_slice",
+    "insert_slice",
+    "get_element",
+    "compile_hint",
+    "multibuffer",
+    "parallel",
+    "sort",
+    "flip",
+)
+"""What later versions have moved from `triton.language` to `extra.cann.extension`."""
+
+
+class _AnyOption(dict[str, Any]):
+    """Libraries pass the tuning options of later versions, which change no result."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+class _Compiler(AscendBackend):  # type: ignore[misc]
+    def parse_options(self, opts: dict[str, Any]) -> Any:
+        # The SIMT modes hand the vendor's compiler Triton's own IR.
+        options = super().parse_options(
+            {k: v for k, v in opts.items() if "simt" not in k and k != "compile_mode"}
+        )
+        object.__setattr__(options, "__dict__", _AnyOption(vars(options)))
+        return options
+
+    def add_stages(self, stages: dict[str, Any], options: Any) -> None:
+        super().add_stages(stages, options)
+        stages["npubin"] = _keep_text
+
+    def hash(self) -> str:
+        """So that Triton's cache never takes our text for a binary."""
+        return f"hfusion-py {self.target}"
+
+    def get_module_map(self) -> dict[str, ModuleType]:
+        return {"triton.language.extra.libdevice": _libdevice()}
+
+
+def _keep_text(text: str, metadata: dict[str, Any]) -> bytes:
+    name = text.partition("func.func @")[2].partition("(")[0]
+    metadata.update(name=f"{name} aiv", shared=0, tensor_kinds=[])
+    return text.encode()
+
+
+def _module(name: str, **members: Any) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+@cache
+def _libdevice() -> ModuleType:
+    """The generic library has only stubs. Ascend's, or else `tl.math`, has the functions."""
+    sources = (libdevice, tl.math, ascend.libdevice)
+    members = {k: v for source in sources for k, v in vars(source).items() if not k.startswith("_")}
+    return _module("triton.language.extra.cann.libdevice", **members)
+
+
+def _alias_later_names() -> None:
+    moved = {name: getattr(tl, name) for name in _EXTENSIONS if hasattr(tl, name)}
+    extension = _module("triton.language.extra.cann.extension", **moved)
+    tl.extra.cann = _module(
+        "triton.language.extra.cann", __path__=[], libdevice=_libdevice(), extension=extension
+    )
+
+
+def _benchmark(call: Callable[[], None], *, quantiles: Sequence[float], **_: Any) -> list[float]:
+    """A CPU's times say nothing of a chip's, so one run after the first will do."""
+    call()
+    start = time.perf_counter()
+    call()
+    return [1e3 * (time.perf_counter() - start)] * len(quantiles)
+
+
+class _Driver(DriverBase):  # type: ignore[misc]
+    launcher_cls = Launcher
+    utils = SimpleNamespace(
+        load_binary=lambda name, text, shared, device: (name, text.decode(), 0, 0),
+        get_device_properties=lambda _: {
+            "max_shared_mem": 1,
+            "num_aicore": device.CUBE_CORES,
+            "num_vectorcore": device.VECTOR_CORES,
+        },
+        get_arch=lambda: device.NAME,
+        get_aicore_num=lambda: device.CUBE_CORES,
+        get_aivector_core_num=lambda: device.VECTOR_CORES,
+    )
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return True
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("npu", device.NAME, 0)
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, number: int) -> None:
+        pass
+
+    def get_current_stream(self, number: int | None = None) -> int:
+        return 0
+
+    def get_benchmarker(self) -> Callable[..., list[float]]:
+        return _benchmark
+
+    def get_device_interface(self) -> ModuleType:
+        return device
+
+    def get_active_torch_device(self) -> Any:
+        return sys.modules["torch"].device("cpu")
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        return SimpleNamespace(zero_=lambda: None)
+
+
+def activate() -> None:
+    backends["ascend"] = Backend(_Compiler, _Driver)
+    triton.runtime.driver.set_active(_Driver())
+    _alias_later_names()

@@ -1,0 +1,81 @@
+"""Unchanged scripts. All but the first tests need the extra `triton`: run `make test-triton`."""
+
+import os
+import subprocess
+import sys
+from importlib.metadata import distributions
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HOOK = ("-m", "hfusion_py.triton")
+needs_triton = pytest.mark.skipif(
+    not any(distributions(name="triton-ascend")) or not find_spec("torch"),
+    reason="triton-ascend or torch is not installed",
+)
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*words, status=0, **variables):
+        env = os.environ | {"TRITON_CACHE_DIR": str(tmp_path / "cache")} | variables
+        command = [sys.executable, *map(str, words)]
+        done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=ROOT)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_importing_changes_nothing(python):
+    python("-c", "import sys, hfusion_py.triton; assert not {'triton', 'torch'} & {*sys.modules}")
+
+
+def test_one_line_says_that_triton_ascend_is_missing(python):
+    code = """import runpy, sys
+sys.modules["triton"] = None
+runpy.run_module(sys.argv.pop(1), run_name="__main__")"""
+    out = python("-c", code, HOOK[1], "examples/triton/softmax.py", status=1)
+    assert out == "error: triton-ascend is not installed: pip install 'hfusion-py[triton]'\n"
+
+
+def test_one_line_says_that_upstream_triton_is_in_its_place(python, tmp_path):
+    (tmp_path / "triton/backends/nvidia").mkdir(parents=True)
+    (tmp_path / "triton/__init__.py").touch()
+    out = python(*HOOK, "examples/triton/softmax.py", status=1, PYTHONPATH=str(tmp_path))
+    assert out.startswith("error: upstream Triton is in the place") and out.count("\n") == 1
+
+
+@needs_triton
+def test_the_script_with_an_autotuned_kernel(python):
+    assert "softmax matches torch" in python(*HOOK, "examples/triton/softmax.py")
+
+
+@needs_triton
+def test_the_sanitizer_explains_the_buggy_script(python):
+    out = python(*HOOK, "examples/triton/buggy_sum.py", HFUSION_TRITON="sanitize")
+    for explained in (
+        "sum.py:16:16: error: program 3 reads out of bounds, element 1000 of argument 0 (%x_ptr)",
+        "buggy_sum.py:23:16: error: program 3 loads a tile from argument 0 (%x_ptr) whose lane 232",
+        "program 1 races: it reads element 0 of argument 1 (%total_ptr), which program 0 writes",
+    ):
+        assert explained in out
+
+
+@needs_triton
+def test_install_supplies_no_stand_ins(python):
+    code = """import hfusion_py.triton, torch, triton
+hfusion_py.triton.install()
+assert triton.runtime.driver.active.get_current_target().backend == "npu"
+assert not hasattr(torch, "npu")"""
+    python("-c", code)
+
+
+@needs_triton
+@pytest.mark.parametrize("mode", ["native", "sanitize"])
+def test_the_pytest_plugin_runs_a_suite_written_for_an_npu(python, mode):
+    suite = Path(__file__).with_name("npu_suite.py")
+    out = python("-m", "pytest", "-q", "-p", HOOK[1], suite, HFUSION_TRITON=mode)
+    assert " passed" in out and ("skipped" not in out or not find_spec("liger_kernel"))
