@@ -213,3 +213,24 @@ def pair_axes(left: Affine, right: Affine) -> list[tuple[Axis, Axis]]:
     if ours or theirs:
         raise Unprovable
     return pairs
+
+
+def are_disjoint(left: Affine, right: Affine) -> bool:
+    """Whether the two never meet, since they keep to different parts of some period."""
+    for period in {stride for _, stride in (*left.terms, *right.terms) if isinstance(stride, int)}:
+        ours, theirs = _residues(left, period), _residues(right, period)
+        if ours and theirs and (ours.stop <= theirs.start or theirs.stop <= ours.start):
+            return True
+    return False
+
+
+def _residues(index: Affine, period: int) -> range | None:
+    if period <= 0 or not isinstance(index.offset, int):
+        return None
+    first = last = index.offset % period
+    for axis, stride in index.terms:
+        if divide(stride, period) is None:
+            if not isinstance(span := stride * (axis.size - 1), int) or span < 0:
+                return None
+            last += span
+    return range(first, last + 1) if last < period else None

@@ -37,7 +37,7 @@ class FusePass(Pass):
         target, taken = target_of(module), symbol_names(module)
         for function in functions_of(module):
             block = function.body.block
-            plan = make_plan(block, prepare(block), target)
+            plan = make_plan(block, prepare(block), target, whole_ops=True)
             names = (f"{function.sym_name.data}_{number}" for number in count())
             kernels = _outline(block, plan, (name for name in names if name not in taken))
             taken.update(kernel.sym_name.data for kernel in kernels)

@@ -11,6 +11,7 @@ from hfusion_py.analysis.access import (
     Axis,
     Digit,
     Unprovable,
+    are_disjoint,
     current_axes,
     flatten,
     new_axes,
@@ -101,3 +102,13 @@ def test_a_dynamic_size_is_followed_and_what_it_must_be_is_noted():
     (rows, _), (count,) = map(shapes.of, block.args)
     assert count == 8 * rows == shapes.count(block.last_op.operands[0])
     assert "equal" in [requirement.relation for requirement in shapes.requirements]
+
+
+def test_windows_of_one_row_are_disjoint_unless_they_meet_or_run_into_the_next():
+    def window(offset, width):
+        return Affine(offset, ((Axis(7), 100), (Axis(width), 1)))
+
+    assert are_disjoint(window(0, 40), window(40, 60))
+    assert not are_disjoint(window(0, 41), window(40, 60))
+    assert not are_disjoint(window(0, 40), window(40, 61))
+    assert not are_disjoint(window(0, 40), window(139, 5))

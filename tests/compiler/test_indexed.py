@@ -24,7 +24,8 @@ def rotate(x, cos):
 def top_three(x):
     scaled = x - x.max(-1, keepdims=True)
     best = np.argsort(-scaled, -1, stable=True)[:, :3]
-    return np.take_along_axis(scaled, best, -1), best
+    taken = np.take_along_axis(scaled, best, -1)
+    return taken - taken.sum(-1, keepdims=True), best
 
 
 def shifted_sum(x):
@@ -134,3 +135,30 @@ def test_a_sort_is_not_repeated_for_each_column_that_it_orders():
     module = hf.jit(lambda x, keys: x[np.argsort(keys)]).trace("f32[1000, 64]", "f32[1000]")
     sort, _ = hf.explain(module).to_dict()["kernels"]
     assert sort["sizes"] == [1, 1000]
+
+
+def rotate_in_place(x, cos, cache, slots):
+    x[..., 64:] = rotate(x[..., 64:], cos)
+
+
+def cache_concat(x, cos, cache, slots):
+    cache[slots] = np.concatenate([x[:, 0, :64] * 3, rotate(x[:, 1, 64:], cos)], -1)
+
+
+def rotate_half(x, cos, cache, slots):
+    x = x - x.max(-1, keepdims=True)
+    return x * 2 + np.concatenate([-x[..., 64:], x[..., :64]], -1)
+
+
+def partial_rotation(x, cos, cache, slots):
+    return np.concatenate([x[..., :64], rotate(x[..., 64:], cos), x[..., :5]], -1)
+
+
+@pytest.mark.parametrize("run", RUNS, ids="-".join)
+@pytest.mark.parametrize("function", [rotate_in_place, cache_concat, rotate_half, partial_rotation])
+def test_pieces_go_straight_to_their_places_in_one_launch(function, run):
+    ours = [rows(9, 4, 128), rows(32), rows(6, 128), indices(6, 9)]
+    theirs, module = [array.copy() for array in ours], hf.jit(function).trace(*ours)
+    got = hf.compile(module, backend=run[0], target=run[1])(*ours)
+    assert_same([got, *ours][got is None :], [function(*theirs), *theirs][got is None :])
+    assert hf.explain(module, target="ascend910b").to_dict()["launches"] == 1

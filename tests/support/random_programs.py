@@ -317,11 +317,11 @@ class RandomProgram:
         init = self.partner(value, kept) if self.chance(0.3) else None
         return self.writer.reduce(combiner, value, axes, init)
 
-    def normalise(self, value):
+    def normalise(self, value, axes=None):
         """The shape of softmax: reductions that are broadcast back."""
         if not value.shape:
             return None
-        axes = self.axes(value)
+        axes = axes or self.axes(value)
         for _ in range(self.random.randint(1, 3)):
             reduced = self.reduce(value, axes)
             if self.chance(0.5):
@@ -359,11 +359,13 @@ class RandomProgram:
         )
         return self.writer.structured(head, [value], init, body)
 
-    def along_axis(self, table):
+    def along_axis(self, table, same_size=False):
         """An axis, indices into it, and the attribute that says what becomes of bad ones."""
         axis, shape = self.random.randrange(len(table.shape)), list(table.shape)
         mode, extent = self.random.choice(("keep", "keep", "error", "wrap")), table.shape[axis]
-        shape[axis] = self.random.choice((extent, self.grown(table.shape)[-1]))
+        if not prod(table.shape):  # No result would depend on a bad index, so it may pass.
+            mode = "keep"
+        shape[axis] = extent if same_size or self.chance(0.5) else self.grown(table.shape)[-1]
         # An index that is the same along some dimensions picks whole rows.
         spread = self.axes(table) if self.chance(0.6) else []
         own = tuple(n for dim, n in enumerate(shape) if dim not in spread)
@@ -392,6 +394,25 @@ class RandomProgram:
         ins, head = [self.partner(value, indices.shape), indices], f"hfusion.scatter {{{mode}}}"
         return self.writer.structured(head, ins, value, f"axis = {axis} -> TYPE")
 
+    def put_concat(self, value):
+        """A concat that is only scattered, or only inserted."""
+        whole = self.concat(value)
+        if whole is None:
+            return None
+        if self.chance(0.5):
+            whole = self.unary(whole)
+        table = self.partner(value, whole.shape)
+        if self.chance(0.5):
+            table = self.partner(value, tuple(2 * n + 1 for n in whole.shape[:2]) + whole.shape[2:])
+            steps = [
+                Dim(self.random.randint(1, 2) if a < 2 else 1) for a in range(len(whole.shape))
+            ]
+            offsets = [Dim(int(axis < 2)) for axis in range(len(whole.shape))]
+            return self.writer.insert(whole, table, offsets, steps)
+        axis, indices, mode = self.along_axis(table, same_size=True)
+        head = f"hfusion.scatter {{{mode}}}"
+        return self.writer.structured(head, [whole, indices], table, f"axis = {axis} -> TYPE")
+
     def scan(self, value):
         if not value.shape or value.element == "i1":
             return None
@@ -415,6 +436,11 @@ class RandomProgram:
             dims[-1] = Dim(self.random.randint(0, min(dims[-1].size, 9)))
             zeros, ones = [Dim(0)] * len(dims), [Dim(1)] * len(dims)
             results = [self.writer.slice(result, zeros, dims, ones) for result in results]
+            if self.chance(0.5):
+                taken = [self.partner(value), results[1]]
+                head, tail = "hfusion.gather", f"axis = {len(dims) - 1} -> TYPE"
+                results[0] = self.writer.structured(head, taken, results[0], tail)
+                return self.normalise(results[0], [len(dims) - 1])
         return self.one_of(results)
 
     def arg_reduce(self, value):
@@ -452,5 +478,5 @@ _ELEMENTWISE = (
 _VIEWS = ("broadcast", "bias", "transpose", "collapse", "expand", "reshape", "slice", "arange")
 _OTHERS = ("insert", "concat", "pad", "reduce", "reduce", "normalise", "normalise", "generic")
 STEPS = [getattr(RandomProgram, name) for name in (*_ELEMENTWISE, *_VIEWS, *_OTHERS)]
-_INDEXED = ("gather", "gather", "scatter", "scatter", "scan", "sort", "arg_reduce")
+_INDEXED = ("gather", "gather", "scatter", "scatter", "put_concat", "scan", "sort", "arg_reduce")
 INDEXED_STEPS = [getattr(RandomProgram, name) for name in _INDEXED]

@@ -166,6 +166,8 @@ class WriteOp(MemoryOp):
     """With `atomic`, memory becomes that function of its old value and the stored one."""
 
     LABEL: ClassVar[str] = "atomic"
+    PARTITION: ClassVar[str] = "partition"
+    """The attribute whose number is shared by writes that never touch the same element."""
 
     value = operand_def(TileType)
     buffer = operand_def(BufferType)

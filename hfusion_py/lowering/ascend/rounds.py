@@ -1,8 +1,9 @@
 """Which kernels share a launch: those that need nothing from each other."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 
@@ -10,18 +11,26 @@ from hfusion_py.dialect import vec
 def rounds_of(kernels: Mapping[vec.LaunchOp, vec.KernelOp]) -> list[list[vec.LaunchOp]]:
     """Each kernel is in the first round after every one whose memory it must wait for."""
     rounds: list[list[vec.LaunchOp]] = []
-    last_write: dict[SSAValue, int] = {}
-    last_use: dict[SSAValue, int] = {}
+    uses: dict[SSAValue, dict[Hashable, int]] = defaultdict(dict)
+    """For each buffer, the last round that uses it in each way."""
     for launch, kernel in kernels.items():
-        passed: dict[SSAValue, SSAValue] = dict(
-            zip(kernel.body.block.args, launch.arguments, strict=True)
-        )
-        written = [passed[buffer] for buffer in kernel.written()]
-        waits = [last_write.get(value, -1) for value in launch.arguments]
-        number = 1 + max([*waits, *(last_use.get(value, -1) for value in written)], default=-1)
+        passed = zip(kernel.body.block.args, launch.arguments, strict=True)
+        own = {
+            (value, _way(use.operation))
+            for buffer, value in passed
+            if isinstance(buffer.type, vec.BufferType)
+            for use in buffer.uses
+        }
+        waits = (n for value, way in own for other, n in uses[value].items() if other != way)
+        number = 1 + max(waits, default=-1)
         if number == len(rounds):
             rounds.append([])
         rounds[number].append(launch)
-        last_write.update(dict.fromkeys(written, number))
-        last_use.update({value: max(number, last_use.get(value, 0)) for value in launch.arguments})
+        for value, way in own:
+            uses[value][way] = max(number, uses[value].get(way, 0))
     return rounds
+
+
+def _way(op: Operation) -> Hashable:
+    """Reads wait for no reads, and the writes of a partition not for each other."""
+    return op.attributes.get(op.PARTITION, op) if isinstance(op, vec.WriteOp) else "read"

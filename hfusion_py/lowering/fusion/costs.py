@@ -109,7 +109,7 @@ class Costs:
         extra = visited / max(estimate(self._shapes.count(value)), 1) - 1
         budget = MEMORY_PASS * (1 + len(reads)) / max(extra, 0.05)
         loads = MEMORY_PASS * len(self.own_streams(value))
-        shares_rows = len({read.kernel.current for read in reads}) == 1
+        shares_rows = extra <= 0 or len({read.kernel.current for read in reads}) == 1
         return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads, shares_rows)
 
     def gathers_more(self, read: Read) -> bool:

@@ -107,6 +107,8 @@ class Instance:
     operands: list[Read]
     lookups: Sequence[Lookup] = ()
     """A gather's one, whose number is the first operand; or the windows of an insert."""
+    reduced: Sequence[Axis] = ()
+    """A reduction's axes. A top-k may since have made one a window of a longer axis."""
 
 
 @dataclass(eq=False)
@@ -121,6 +123,8 @@ class Write:
     """What combines it with the old contents, and with the other points of that address."""
     indices: tuple[Lookup, Read] | None = None
     """For a scatter."""
+    partition: int | None = None
+    """Writes with one number here never touch the same element."""
 
     @property
     def reads(self) -> list[Read]:

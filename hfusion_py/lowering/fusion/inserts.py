@@ -52,6 +52,19 @@ def is_partition(chain: Chain, shapes: Shapes) -> bool:
     return uneven == 1 or len(chain) == 1
 
 
+def concat_behind(value: SSAValue, shapes: Shapes) -> Chain:
+    """The partition that `value` is, perhaps under another shape, if nothing else uses it."""
+    while value.has_one_use() and is_reshape(value.owner):
+        value = value.owner.operands[0]
+    chain = chain_to(value.owner)
+    return chain if value.has_one_use() and is_concat(chain, shapes) else []
+
+
+def is_concat(chain: Chain, shapes: Shapes) -> bool:
+    starts_empty = bool(chain) and isinstance(chain[0].dest.owner, tensor.EmptyOp)
+    return starts_empty and is_partition(chain, shapes)
+
+
 def _are_adjacent(windows: Sequence[Sequence[Size]], extent: Size) -> bool:
     end: Size = 0
     for offset, size, stride in windows:

@@ -19,14 +19,14 @@ from hfusion_py.analysis.access import (
     regroup,
 )
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import Size, is_nonnegative
+from hfusion_py.analysis.sizes import Size, is_nonnegative, product
 from hfusion_py.dialect import hfusion, indexing, linalg, ordering, tensor
 from hfusion_py.dialect.arith_casts import ConversionOp
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import element_of
 from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs, is_integer_arithmetic
-from hfusion_py.lowering.fusion.graph import Kernel, Read, result_of
+from hfusion_py.lowering.fusion.graph import Kernel, Read, Write, result_of
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.targets import Target
 
@@ -41,6 +41,7 @@ class Placement(NamedTuple):
     values: Sequence[SSAValue]
     accesses: Sequence[Access]
     lookups: Sequence[Lookup] = ()
+    reduced: Sequence[Axis] = ()
 
 
 class Placer:
@@ -104,7 +105,8 @@ class Placer:
             return _BROADCAST
         if _is_row([axis], count, direction) and kernel.reduced in ([], [axis]):
             return None
-        is_plain = not (kernel.reduced or kernel.checks_indices or axis.direction or axis.collides)
+        is_plain = not (kernel.checks_indices or axis.direction or axis.collides)
+        is_plain = is_plain and kernel.reduced in ([], [axis])
         is_prefix = isinstance(op, ordering.SortOp) and direction == 1 and axis in kernel.axes
         return None if self.target.masks and is_prefix and is_plain else _ROW
 
@@ -141,6 +143,24 @@ class Placer:
             values = [op.indices, op.source, op.init][: len(op.data_operands)]
             return Placement(values, [access, source, access][: len(values)], [lookup])
         return Placement(op.data_operands, views.operand_accesses(op, access, shapes))
+
+    def place_collisions(self, op: TensorOp, write: Write, access: Access, is_piece: bool) -> None:
+        """Gives the write of a scatter, or of a reduction in memory, of its source at `access`."""
+        assert isinstance(op, indexing.ScatterOp | linalg.ReduceOp)
+        shape, kernel = self.shapes.of(op.operands[0]), write.read.kernel
+        dims = [op.axis] if isinstance(op, indexing.ScatterOp) else op.dimensions
+        groups = regroup(access, shape)
+        axes = [axis for dim in dims for axis in flatten(groups[dim]).axes]
+        if is_piece and product(axis.size for axis in axes) != shape[dims[0]]:
+            raise Unprovable  # The pieces would have to take turns.
+        for axis in axes:
+            axis.collides, axis.direction = True, int(isinstance(op, indexing.ScatterOp))
+        write.combiner = op.combiner
+        write.access = tuple(d for n, group in enumerate(groups) if n not in dims for d in group)
+        if isinstance(op, indexing.ScatterOp):
+            lookup = self.lookup_of(op, kernel)
+            write.access = views.with_coordinate(access, shape, op.axis, lookup)
+            write.indices = lookup, Read(op.indices, access, kernel, is_address=True)
 
     def lookup_of(self, op: indexing.AlongAxisOp, kernel: Kernel) -> Lookup:
         mode = self.mode_of(op)
@@ -190,7 +210,9 @@ class Placer:
         kernel.reductions += 1
         sources = self._reduced_sources(op, access, axes)
         if isinstance(op, linalg.ReduceOp):
-            return Placement([*[op.ins[0]] * len(sources), op.inits[0]], [*sources, access])
+            return Placement(
+                [*[op.ins[0]] * len(sources), op.inits[0]], [*sources, access], (), axes
+            )
         for axis in axes:
             axis.direction = 1
         return Placement(op.data_operands, sources)

@@ -15,7 +15,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Access, Affine, Unprovable, flatten, new_axes, over, regroup
+from hfusion_py.analysis.access import Access, Affine, Unprovable, new_axes, over
 from hfusion_py.analysis.blas import is_blas_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
 from hfusion_py.dialect import indexing, linalg, ordering, tensor, vec
@@ -34,7 +34,7 @@ from hfusion_py.lowering.fusion.graph import (
     in_order,
     result_of,
 )
-from hfusion_py.lowering.fusion.inserts import is_reshape
+from hfusion_py.lowering.fusion.inserts import Chain, chain_from, concat_behind, is_reshape
 from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placer
 from hfusion_py.lowering.fusion.prepare import tail_of
 from hfusion_py.targets import Target
@@ -67,21 +67,31 @@ class Plan:
 
 
 def make_plan(
-    block: Block, shapes: Shapes, target: Target, accumulated: Container[Operation] = ()
+    block: Block,
+    shapes: Shapes,
+    target: Target,
+    accumulated: Container[Operation] = (),
+    *,
+    whole_ops: bool = False,
 ) -> Plan:
-    """`block` has been through `prepare`.
+    """`block` has been through `prepare`. With `whole_ops`, one kernel does all of an insert.
 
     The `accumulated` reductions are added into their results from a kernel that does not reduce
     their axes, and so is free to reduce others.
     """
-    return _Planner(block, shapes, target, accumulated).run()
+    return _Planner(block, shapes, target, accumulated, whole_ops).run()
 
 
 class _Planner:
     def __init__(
-        self, block: Block, shapes: Shapes, target: Target, accumulated: Container[Operation]
+        self,
+        block: Block,
+        shapes: Shapes,
+        target: Target,
+        accumulated: Container[Operation],
+        whole_ops: bool,
     ) -> None:
-        self.block, self.shapes = block, shapes
+        self.block, self.shapes, self.whole_ops = block, shapes, whole_ops
         self.max_streams = target.max_streams
         self.patterns = {
             op: Pattern.INSERT if op in accumulated else pattern_of(op) for op in block.ops
@@ -95,12 +105,12 @@ class _Planner:
         self.plan = Plan(shapes, target, [], tail_of(block), {}, set())
         self.position = len(self.patterns)
         self.next_effect: Unit | None = None
-        self.partitioning: set[Operation] = set()
-        for op in self.patterns:
-            if isinstance(op, tensor.InsertSliceOp):
-                before = op.dest.owner
-                if isinstance(before, tensor.EmptyOp) or before in self.partitioning:
-                    self.partitioning.add(op)
+        self.partitions: dict[Operation, int] = {}
+        """The inserts that fill an empty tensor, each with the position of the first."""
+        self.written_through: set[Operation] = set()
+        for position, op in enumerate(self.patterns):
+            if isinstance(op, tensor.InsertSliceOp) and isinstance(op.dest.owner, tensor.EmptyOp):
+                self.partitions.update(dict.fromkeys(chain_from(op), position))
 
     def run(self) -> Plan:
         tail = self.plan.tail
@@ -110,7 +120,8 @@ class _Planner:
                 self.needed_by[value].append(end)
         for op in reversed(list(self.patterns)[: -len(tail)]):
             self.position -= 1
-            _VISITS[self.patterns[op]](self, op)
+            if op not in self.written_through:
+                _VISITS[self.patterns[op]](self, op)
         for argument in self.block.args:
             self.merge_readers(argument, self.reads[argument])
         self.plan.units = [unit for unit in in_order([*self.units, end]) if unit is not end]
@@ -194,46 +205,64 @@ class _Planner:
         self.store(op, reads, willing, reason)
 
     def visit_insert(self, op: TensorOp) -> None:
-        (result,), source = op.results, op.operands[0]
-        kernel, shape = self.new_kernel(op, source), self.shapes.of(source)
-        read = self.read(source, over(kernel.space), kernel)
-        write = Write(op, result, read.access, read)
-        kernel.writes.append(write)
-        if isinstance(op, tensor.InsertSliceOp):
-            write.access, dest = views.inserted_at(op, read.access, self.shapes), op.dest
-        else:
-            dims = [op.axis] if isinstance(op, indexing.ScatterOp) else views.reduced_dims(op)
-            groups, dest = regroup(read.access, shape), op.operands[-1]
-            for axis in (axis for dim in dims for axis in flatten(groups[dim]).axes):
-                axis.collides, axis.direction = True, int(isinstance(op, indexing.ScatterOp))
-            assert isinstance(op, indexing.ScatterOp | linalg.ReduceOp)
-            write.combiner = op.combiner
-            write.access = tuple(
-                d for n, group in enumerate(groups) if n not in dims for d in group
-            )
-        if isinstance(op, indexing.ScatterOp):
-            lookup = self.placer.lookup_of(op, kernel)
-            write.access = views.with_coordinate(read.access, shape, op.axis, lookup)
-            write.indices = lookup, self.read(op.indices, read.access, kernel)
-            write.indices[1].is_address = True
-        if isinstance(op, linalg.ReduceOp):
-            self.start_from(op, dest).precede(kernel)
-        else:
-            self.need_others(op, kernel, [other.value for other in write.reads])
-            if not isinstance(dest.owner, tensor.EmptyOp):
-                self.plan.in_place[dest] = result
+        (result,), dest = op.results, op.operands[1 if isinstance(op, tensor.InsertSliceOp) else -1]
+        try:
+            splits = not (self.whole_ops or isinstance(op, linalg.ReduceOp))
+            pieces = self.pieces_of(op, op.operands[0], [], splits)
+        except Unprovable:
+            pieces = self.pieces_of(op, op.operands[0], [], False)
         following = result.get_user_of_unique_use()
-        if (
-            isinstance(following, tensor.InsertSliceOp)
-            and self.needed_by[result]
-            and following.dest is result
-        ):
+        goes_on = isinstance(following, tensor.InsertSliceOp) and following.dest is result
+        for write, inserts in pieces:
+            self.add_write(write)
+            kernel = write.read.kernel
+            write.partition = self.partitions.get(op, self.position if inserts else None)
+            for insert in inserts:
+                self.written_through.add(insert)
+                self.need_others(insert, kernel, insert.operands[:2])
+            if isinstance(op, linalg.ReduceOp):
+                self.start_from(op, dest).precede(kernel)
+            else:
+                self.need_others(op, kernel, op.operands[: len(write.reads)])
             # Windows that partition their buffer may be written in any order.
-            kernel.precede(self.needed_by[result][0], apart=op not in self.partitioning)
-        else:
-            self.publish(kernel, result, self.reads[result])
+            is_apart = not goes_on or op not in self.partitions
+            for user in {*self.needed_by[result], *(read.kernel for read in self.reads[result])}:
+                kernel.precede(user, apart=is_apart)
+        self.merge_readers(result, self.reads[result])
+        if not isinstance(op, linalg.ReduceOp) and not isinstance(dest.owner, tensor.EmptyOp):
+            self.plan.in_place[dest] = result
         if self.reads[result] or any(map(self.is_real_host_op, self.needed_by[result])):
             self.plan.boundaries[op] = _ASSEMBLED
+
+    def pieces_of(
+        self, op: TensorOp, value: SSAValue, inserts: Chain, splits: bool
+    ) -> list[tuple[Write, Chain]]:
+        """Each piece of a concat goes straight to where `op` would put that part of the whole."""
+        if splits and (chain := concat_behind(value, self.shapes)):
+            return [
+                piece
+                for insert in chain
+                for piece in self.pieces_of(op, insert.source, [insert, *inserts], splits)
+            ]
+        space = new_axes(self.shapes.of(value))
+        kernel = Kernel(position=self.position, space=space, streams=self.costs.own_streams(value))
+        access = over(space)
+        for insert in inserts:
+            access = views.inserted_at(insert, access, self.shapes)
+        write = Write(op, op.results[0], (), Read(value, over(space), kernel))
+        if isinstance(op, tensor.InsertSliceOp):
+            write.access = views.inserted_at(op, access, self.shapes)
+        else:
+            self.placer.place_collisions(op, write, access, is_piece=bool(inserts))
+        return [(write, inserts)]
+
+    def add_write(self, write: Write) -> None:
+        kernel = write.read.kernel
+        self.units.append(kernel)
+        self.reads[write.read.value].append(write.read)
+        kernel.writes.append(write)
+        if write.indices:
+            self.reads[write.indices[1].value].append(write.indices[1])
 
     def start_from(self, op: Operation, init: SSAValue) -> Kernel:
         kernel = self.new_kernel(op, init)
@@ -254,13 +283,13 @@ class _Planner:
     def compute(self, op: TensorOp, group: Sequence[Read]) -> None:
         """Makes `op` a part of the kernel that these reads share."""
         kernel, access = group[0].kernel.current, group[0].access
-        values, accesses, lookups = self.placer.place(op, access, kernel)
+        values, accesses, lookups, reduced = self.placer.place(op, access, kernel)
         operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
         for operand in operands:
             operand.is_address = any(read.is_address for read in group)
         if isinstance(op, indexing.GatherOp):
             operands[0].is_address |= not self.placer.permutes(op)
-        instance = Instance(op, access, operands, lookups)
+        instance = Instance(op, access, operands, lookups, reduced)
         for read in group:
             read.source = instance
         self.need_others(op, kernel, values)

@@ -11,7 +11,7 @@ from hfusion_py.dialect import tensor
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
-from hfusion_py.lowering.fusion.inserts import Chain, chain_to, is_partition, is_reshape
+from hfusion_py.lowering.fusion.inserts import Chain, chain_to, is_concat, is_reshape
 from hfusion_py.lowering.fusion.prepare import is_atomic
 
 _MOST_PIECES = 8
@@ -24,7 +24,7 @@ def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
     place = {op: number for number, op in enumerate(block.ops)}
     for last in place:
         chain = chain_to(last)
-        if not 1 < len(chain) <= _MOST_PIECES or not _is_concat(chain, shapes):
+        if not 1 < len(chain) <= _MOST_PIECES or not is_concat(chain, shapes):
             continue
         region = _region(chain[-1].result)
         is_new = all(op in place and op not in rewritten for op in region)
@@ -33,14 +33,6 @@ def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
             rewritten.update(region)
             changed = True
     return changed
-
-
-def _is_concat(chain: Chain, shapes: Shapes) -> bool:
-    return (
-        bool(chain)
-        and isinstance(chain[0].dest.owner, tensor.EmptyOp)
-        and is_partition(chain, shapes)
-    )
 
 
 def _region(whole: SSAValue) -> set[Operation]:
@@ -54,7 +46,7 @@ def _region(whole: SSAValue) -> set[Operation]:
                 if op not in found:
                     found.add(op)
                     pending += op.results
-            elif pattern is not Pattern.HOST and not isinstance(op, tensor.InsertSliceOp):
+            elif pattern not in (Pattern.HOST, Pattern.INSERT):
                 return set()
         if len(found) > _MOST_OPS:
             return set()
@@ -88,7 +80,7 @@ class _Sinker(SizeBuilder):
         if not shape_of(value.type):
             return [value] * len(self.chain)
         other = chain_to(value.owner)
-        if _is_concat(other, self.shapes) and self.windows(other) == self.windows(self.chain):
+        if is_concat(other, self.shapes) and self.windows(other) == self.windows(self.chain):
             return [op.source for op in other]
         value, element = self.reshaped(value, self.whole), scalar_type(value.type)
         return [

@@ -5,7 +5,15 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.access import Access, Unprovable, flatten, new_axes, over
+from hfusion_py.analysis.access import (
+    Access,
+    Affine,
+    Unprovable,
+    are_disjoint,
+    flatten,
+    new_axes,
+    over,
+)
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.views import addressed
 from hfusion_py.dialect import bufferization, hfusion, memref, vec
@@ -126,7 +134,7 @@ class _HostLowering(SizeBuilder):
     ) -> bool:
         """Has `value` stored in `memory`, unless a kernel would read an old element too late."""
         places: dict[Write, Access] = {}
-        changed = False
+        changed: list[Affine] = []
         for kernel, reads in zip(kernels, loads, strict=True):
             writes = [write for write in kernel.writes if self.home(write.target) is value]
             try:
@@ -139,11 +147,13 @@ class _HostLowering(SizeBuilder):
             stores = [flatten(at) for w, at in own.items() if not self.copies(w.read, memory, at)]
             for read in reads:
                 home = self.home(read.value)
-                if home is memory and (changed or stores not in ([], [read.index])):
+                # The stores of one kernel are windows that do not meet, and follow its loads.
+                others = changed if read.index in stores else changed + stores
+                if home is memory and not all(are_disjoint(read.index, one) for one in others):
                     return False
                 if home is value and strided_layout(memory.type):
                     return False
-            places, changed = places | own, changed or bool(stores)
+            places, changed = places | own, changed + stores
         if not places or value in self.plan.tail[-1].operands:
             return False
         for write, access in places.items():

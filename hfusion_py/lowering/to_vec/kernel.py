@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.dialects.builtin import IndexType, StringAttr
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Affine, Lookup, flatten
+from hfusion_py.analysis.access import Affine, Lookup, current_axes, flatten
 from hfusion_py.analysis.sizes import Size
 from hfusion_py.dialect import arith, hfusion, linalg, ordering, tensor, vec
 from hfusion_py.dialect.dispatch import look_up
@@ -24,7 +24,7 @@ from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.lowering.to_vec.layout import Layout
 from hfusion_py.lowering.to_vec.sweeps import streamed
 from hfusion_py.numerics.elements import I32, I64
-from hfusion_py.numerics.reductions import accumulator, identity
+from hfusion_py.numerics.reductions import accumulator, identity, neutral
 
 BOUNDARY = "hfusion.boundary"
 """The attribute, on a tensor op and then on its `vec.store`, that says why a kernel ends there."""
@@ -78,6 +78,8 @@ class _KernelLowering:
         inputs = kernel.inputs(self.instances)
         loads = dict.fromkeys((home(r.value), r.index) for r in inputs if is_shaped(r.value.type))
         windows = [lookup.window for i in self.instances for lookup in i.lookups if lookup.window]
+        reduced = current_axes(axis for instance in self.instances for axis in instance.reduced)
+        windows += [axis.window for axis in reduced if isinstance(axis, Lookup) and axis.window]
         weighted = [
             *((index, float(element_of(value.type).bytes)) for value, index in loads),
             # A scattered store costs more than a scattered load.
@@ -240,13 +242,15 @@ class _KernelLowering:
         """Whether each row of the op is one element."""
         return all(self.shapes.of(op.operands[0])[dim] == 1 for dim in views.reduced_dims(op))
 
-    def reduce(self, op: linalg.ReduceOp, _: Instance, *operands: SSAValue) -> SSAValue:
+    def reduce(self, op: linalg.ReduceOp, instance: Instance, *operands: SSAValue) -> SSAValue:
         builder, function, element = self.builder, op.combiner, element_of(op.ins[0].type)
         assert function is not None
         wide = accumulator(function, element)
         *shares, init = (builder.convert(value, wide) for value in operands)
         start, total = identity(function, wide), reduce(partial(builder.apply, function), shares)
         if not self.is_trivial(op):
+            windows = [axis for axis in current_axes(instance.reduced) if isinstance(axis, Lookup)]
+            total = self.where_on(windows, total, builder.array(neutral(function, wide)))
             total = builder.reduce(function, total, self.reduced_shape)
             known = constant_of(init)
             if known is not None and known.tobytes() == start.tobytes():
@@ -308,6 +312,8 @@ class _KernelLowering:
                 continue
             self.builder.location = op.location
             stored = self.builder.insert(store or vec.StoreOp(value, buffer, view, combiner))
+            if write.partition is not None:
+                stored.attributes[stored.PARTITION] = IntegerAttr(write.partition, i64)
             if boundary and number == len(steps) - 1:
                 stored.attributes[BOUNDARY] = StringAttr(boundary)
 
