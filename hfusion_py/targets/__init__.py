@@ -15,7 +15,4 @@ def target_named(name: str) -> Target:
     if name in TARGETS:
         return TARGETS[name]
     known = f"the targets are {', '.join(TARGETS)}"
-    if str(name).lower().startswith("ascend310p"):
-        reason = "it has no DataCopyPad for the tails of tensors, no shifts and no bf16 casts"
-        raise HFusionError(f"the Ascend 310P is not supported: {reason}", hint=known)
     raise HFusionError(f"there is no target '{name}'", hint=did_you_mean(name, TARGETS) or known)

@@ -27,9 +27,11 @@ class AscendTarget(Target):
     """One SoC of the family, for `msopgen`."""
     clock_hz: float
     bytes_per_second: float
-    l2_bytes: int
+    l2_bytes: int | None
+    """None if a load cannot bypass it."""
     features: Feature
     atomics: frozenset[str] = frozenset({"i8", "i16", "i32", "f16", "bf16", "f32"})
+    atomic_kinds: frozenset[str] = frozenset({"Add", "Max", "Min"})
 
     @cached_property
     def instructions(self) -> Mapping[str, Instruction]:
@@ -40,6 +42,16 @@ class AscendTarget(Target):
         keys = (mnemonic(step, element, one) for one in ([form] if form else Form))
         return next(filter(None, map(self.instructions.get, keys)), None)
 
+
+_BEFORE_950 = Feature.SUBNORMALS | Feature.MEMORY_LIBRARY
+_NEW_IN_950 = (
+    Feature.BF16_ARITHMETIC
+    | Feature.ALL_INTEGERS
+    | Feature.LANE_SHIFTS
+    | Feature.PRECISION_CONFIGS
+    | Feature.REGISTER_LIBRARY
+    | Feature.ORDERS_CALLS
+)
 
 _A2 = AscendTarget(
     "ascend910b",
@@ -53,7 +65,7 @@ _A2 = AscendTarget(
     clock_hz=1.85e9,
     bytes_per_second=1.8e12,
     l2_bytes=192 << 20,
-    features=Feature.BF16 | Feature.SHIFTS | Feature.SUBNORMALS | Feature.MEMORY_LIBRARY,
+    features=~_NEW_IN_950,
 )
 
 CHIPS = (
@@ -71,6 +83,20 @@ CHIPS = (
         clock_hz=1.65e9,
         bytes_per_second=1.6e12,
         l2_bytes=128 << 20,
-        features=~(Feature.SUBNORMALS | Feature.MEMORY_LIBRARY),
+        features=~_BEFORE_950,
+    ),
+    AscendTarget(
+        "ascend310p",
+        fast_memory=248 << 10,
+        max_streams=16,
+        cores=8,
+        npu_arch="dav-2002",
+        soc="Ascend310P3",
+        clock_hz=1.08e9,
+        bytes_per_second=2e11,
+        l2_bytes=None,
+        features=_BEFORE_950,
+        atomics=frozenset({"i16", "f16", "f32"}),
+        atomic_kinds=frozenset({"Add"}),
     ),
 )

@@ -16,8 +16,15 @@ from hfusion_py.numerics.emitter import RoundMode
 
 class Feature(Flag):
     NONE = 0
-    BF16 = auto()  # casts from and to it
+    BF16 = auto()  # moves and casts
     BF16_ARITHMETIC = auto()
+    ALL_CASTS = auto()  # with i64, between i16 and f32, f32 to whole numbers, and in every mode
+    I32_EQUALITY = auto()
+    VALUE_REDUCTIONS = auto()  # WholeReduceMax and WholeReduceMin can leave the index out
+    SORTING = auto()
+    PADDED_DMA = auto()  # DataCopyPad, which moves any number of bytes
+    BROADCAST_ANY_ROWS = auto()
+    VECTOR_CORES = auto()  # they are apart from the cube cores, and can wait for each other
     ALL_INTEGERS = auto()  # most calls take 8 and 64 bits too, and integers divide and compare
     SHIFTS = auto()
     LANE_SHIFTS = auto()  # by a count for each lane
@@ -83,6 +90,10 @@ def on(types: str, needs: Feature = Feature.NONE) -> Types:
     return dict.fromkeys(types.split(), needs)
 
 
+def _needing(types: Types, more: Feature) -> Types:
+    return {name: needs | more for name, needs in types.items()}
+
+
 def mnemonic(step: str, element: str, form: Form = Form.TENSORS) -> str:
     """The key of an instruction in a chip's table."""
     return f"{step} {element}" + f" {form}" * (form is not Form.TENSORS)
@@ -111,10 +122,6 @@ _BINARY = "{name}({out}, {x}, {y}, {count});"
 _WITH_SCALAR = "{name}({out}, {x}, {y.scalar}, {count});"
 _FILL = "{name}({out}, {x.scalar}, {count});"
 _LIBRARY = "{name}({out}, {x}, {tmp}, {count});"
-_ROWS_WORK = "RepeatsIn<{T}>({tmp})", "{x.strided}"
-_COLUMNS_WORK = "{tmp}.ReinterpretCast<{T}>()", "{x}"
-"""A reduction's scratch space: apart, and in place."""
-
 _POWER = "computed as exp(y * ln |x|): about 2 ulp for each unit of that product, up to 160 ulp"
 _DIVISION = "the vendor does not state that Div rounds correctly on this chip"
 _FLUSHES = "; subnormals are taken for 0"
@@ -209,7 +216,7 @@ def _masks() -> Iterator[Instruction]:
     # NE is left out, since it gives 0 for NaN. On i32, A2 computes EQ whatever the mode.
     types = _ALL_FLOATS | on("i8 i16 i32 i64", Feature.ALL_INTEGERS)
     for step in "veq", "vlt", "vle", "vgt", "vge":
-        compared = types | on("i32" if step == "veq" else "")
+        compared = types | on("i32" if step == "veq" else "", Feature.I32_EQUALITY)
         tail = f", CMPMODE::{step[1:].upper()}, {{whole_repeats}});"
         yield Instruction(step, "Compare", compared, "{name}({out}, {x}, {y}" + tail)
         text = "{name}({out}, {x}, {y.scalar}" + tail
@@ -264,7 +271,7 @@ def _power() -> Iterator[Instruction]:
     ):
         text = _LIBRARY.replace("{x}", operands)
         power = Instruction("powf", "Power", {}, text, form, caveat=_POWER, cycles=30)
-        for element, temp in ("f16", Temp(2048, 28)), ("f32", Temp(1536, 20)):
+        for element, temp in ("f16", Temp(2304, 28)), ("f32", Temp(1792, 20)):
             yield replace(power, types=on(element, Feature.MEMORY_LIBRARY), temp=temp, partial=True)
         floats, ints = (on(types, Feature.REGISTER_LIBRARY) for types in ("f16 f32", "i8 i16 i32"))
         yield replace(power, step="powi", types=ints, temp=Temp(256, 0), caveat=None)
@@ -288,7 +295,8 @@ def _moves() -> Iterator[Instruction]:
     yield Instruction("wrap to i32", "KeepLowWords", on("i64"), _UNARY)
     text, temp = "{name}({out}, {x}, {tmp}, {rows}, {pitch});", Temp(512, 0)
     yield Instruction("repeat row", "RepeatRow", _WORDS | on("i8 i64"), text, temp=temp)
-    repeated = _WORDS | on("i8", Feature.ALL_INTEGERS)
+    yield Instruction("repeat column", "SpreadRows", _WORDS, text, temp=Temp(0, 0, False, 32))
+    repeated = _needing(_WORDS, Feature.BROADCAST_ANY_ROWS) | on("i8", Feature.ALL_INTEGERS)
     yield Instruction("repeat column", "RepeatColumn", repeated, text, temp=temp)
     yield Instruction("to blocks", "ToBlocks", _MOVED, _UNARY, cycles=8)
     text = "{name}<{stride}>({out}, {x}, {lane}, {tmp}, {count});"
@@ -310,50 +318,63 @@ def _moves() -> Iterator[Instruction]:
 
 
 def _reductions() -> Iterator[Instruction]:
-    """One that is `in place` uses its source for scratch space."""
-    tile = "{rows}, columns, {pitch}"
     for function, kind, types, by_repeats in (
-        ("add", "ADD", _WIDE_INTS | _FLOATS, "f32"),  # A sum of f16 stays pairwise.
-        ("mul", "MUL", _WIDE_INTS | _FLOATS, ""),
-        ("maxf", "MAX", _FLOATS, "f16 f32"),
-        ("minf", "MIN", _FLOATS, "f16 f32"),
-        ("max_signed", "MAX", _WIDE_INTS, ""),
-        ("min_signed", "MIN", _WIDE_INTS, ""),
-        ("vand", "AND", _WIDE_INTS, ""),
-        ("vor", "OR", _WIDE_INTS, ""),
+        ("add", "ADD", _WIDE_INTS | _FLOATS, on("f32")),  # A sum of f16 stays pairwise.
+        ("mul", "MUL", _WIDE_INTS | _FLOATS, {}),
+        ("maxf", "MAX", _FLOATS, on("f16 f32", Feature.VALUE_REDUCTIONS)),
+        ("minf", "MIN", _FLOATS, on("f16 f32", Feature.VALUE_REDUCTIONS)),
+        ("max_signed", "MAX", _WIDE_INTS, {}),
+        ("min_signed", "MIN", _WIDE_INTS, {}),
+        ("vand", "AND", _WIDE_INTS, {}),
+        ("vor", "OR", _WIDE_INTS, {}),
     ):
         joins = f"CombineInto<Op::{kind}>({{total}}, {{out}}, {{count}});"
         for element, needs in types.items():
-            width = int(element[1:]) // 8
-            whole, repeats = Temp(0, width, False), Temp(256, 0, False, per_long_row=256)
-            fold = "Fold", f"{{tmp}}, {tile}, {{over_rows}}", whole._replace(per_row=16), None
-            ways = {
-                Form.OVER_ROWS: ("ReduceColumns", "%s, {rows}, {pitch}", whole, _COLUMNS_WORK),
-                Form.TENSORS: ("ReduceRows", f"%s, {tile}", repeats, _ROWS_WORK),
-                Form.OVER_BOTH: ("ReduceTile", f"%s, {{identity}}, {tile}", repeats, _ROWS_WORK),
-            }
-            for form, way in ways.items():
-                name, rest, temp, work = (
-                    way if form is Form.OVER_ROWS or element in by_repeats else fold
-                )
-                text, name = f"{{name}}({{out}}, {{x}}, {rest});", f"{name}<Op::{kind}>"
-                if function == "add" and element in _FLOATS:
-                    text += "\n{if_first}StartFromZero({out}, {count});"
-                one = Instruction(f"reduce {function}", name, {element: needs}, text, form)
-                one = replace(
-                    one, joins=joins, spoils=form is Form.OVER_BOTH, cycles=1 if work else 3
-                )
-                yield replace(one, text=text % work[0] if work else text, temp=temp)
-                if work:
-                    yield replace(
-                        one, step=f"{one.step} in place", text=text % work[1], spoils=True
-                    )
+            is_sum = function == "add" and element in _FLOATS
+            end = ");" + "\n{if_first}StartFromZero({out}, {count});" * is_sum
+            one = Instruction(f"reduce {function}", f"<Op::{kind}>", {element: needs}, end)
+            yield from _ways_to_reduce(replace(one, joins=joins), by_repeats.get(element))
+
+
+def _ways_to_reduce(common: Instruction, by_repeats: Feature | None) -> Iterator[Instruction]:
+    """Each adds to the name and text of `common`. One that is `in place` consumes its source."""
+    (element,), tile = common.types, "{rows}, columns, {pitch}"
+    whole = Temp(0, int(element[1:]) // 8, False)
+
+    def way(name: str, form: Form, rest: str, temp: Temp | None) -> Instruction:
+        return replace(
+            common,
+            step=common.step + " in place" * (temp is None),
+            name=name + common.name,
+            text="{name}({out}, {x}, " + rest + common.text,
+            form=form,
+            temp=temp,
+            spoils=temp is None or form is Form.OVER_BOTH,
+        )
+
+    for work, temp in ("{tmp}.ReinterpretCast<{T}>()", whole), ("{x}", None):
+        yield way("ReduceColumns", Form.OVER_ROWS, work + ", {rows}, {pitch}", temp)
+    for form, name, rest in (
+        (Form.TENSORS, "ReduceRows", tile),
+        (Form.OVER_BOTH, "ReduceTile", "{identity}, " + tile),
+    ):
+        fold = way("Fold", form, f"{{tmp}}, {tile}, {{over_rows}}", whole._replace(per_row=16))
+        yield replace(fold, cycles=3)
+        if by_repeats is not None:
+            repeats = Temp(256, 0, False, per_long_row=256)
+            for work, temp in ("RepeatsIn<{T}>({tmp})", repeats), ("{x.strided}", None):
+                yield replace(way(name, form, f"{work}, {rest}", temp), types={element: by_repeats})
 
 
 def _sorting() -> Iterator[Instruction]:
     text, temp = "{name}({out}, {x}, {tmp}, {rows}, columns, {pitch});", Temp(0, 0, False)
     yield Instruction(
-        "sort", "SortRows", on("f32"), text, temp=temp._replace(per_column=24), cycles=99
+        "sort",
+        "SortRows",
+        on("f32", Feature.SORTING),
+        text,
+        temp=temp._replace(per_column=24),
+        cycles=99,
     )
     text, temp = text.replace("{x}", "{x}, {y}"), temp._replace(per_lane=4)
     yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8)
@@ -377,7 +398,7 @@ def _ordered() -> Iterator[Instruction]:
             pair,
             step=f"arg {function} {tie} {gives}",
             name="FindExtremes",
-            types=on(element),
+            types=on(element, Feature.I32_EQUALITY if element == "i32" else Feature.NONE),
             text=f"{{name}}<{how}>{on_tile}, {{position}});",
             joins=f"JoinExtremes<{how}, {{T}}>{joined}",
             starts=f"StartExtremes<Gives::{gives.upper()}>({{total}}, {{identity}}, {{count}});",
@@ -402,28 +423,34 @@ def _ordered() -> Iterator[Instruction]:
 def _casts() -> Iterator[Instruction]:
     """A cast to an integer saturates and takes NaN to 0. Float to float loses the sign of -0."""
     usual = [mode for mode in RoundMode if mode is not RoundMode.ODD]
-    bf16, exact = on("bf16", Feature.BF16), None
+    bf16, more = on("bf16", Feature.BF16), Feature.ALL_CASTS
+    exact, nearest = list(RoundMode), [RoundMode.RINT]  # Both are spelt CAST_NONE.
     for sources, results, modes in (
-        (on("f32"), on("f16"), list(RoundMode)),
-        (on("f32"), on("f32 i16 i32 i64") | bf16, usual),
-        (on("f16"), on("i8 u8 i16 i32"), usual),
-        (bf16, on("i32"), usual),
-        (on("i16"), on("f16"), usual),
-        (on("i32 i64"), on("f32"), usual),
-        (on("f16 i16") | bf16, on("f32"), exact),
+        (on("f32"), on("f16"), nearest),
+        (on("f32"), on("f16"), [RoundMode.ODD]),
+        (on("f32"), on("f16 f32 i16 i64", more) | bf16, usual),
+        (on("f16 f32") | bf16, on("i32"), usual),
+        (on("f16"), on("i8 u8"), [mode for mode in usual if mode is not RoundMode.RINT]),
+        (on("f16"), on("i16"), [RoundMode.RINT]),
+        (on("f16"), on("i8 u8 i16", more), usual),
+        (on("i16"), on("f16"), nearest),
+        (on("i16"), on("f16", more), usual),
+        (on("i32"), on("f32"), nearest),
+        (on("i32 i64"), on("f32", more), usual),
+        (on("f16") | on("i16", more) | bf16, on("f32"), exact),
         (on("i8 u8"), on("f16"), exact),
-        (on("i32"), on("i16 i64"), exact),
-        (on("i64"), on("i32"), exact),
+        (on("i32"), on("i16") | on("i64", more), exact),
+        (on("i64"), on("i32", more), exact),
         (on("i8"), on("i16 i32", Feature.ALL_INTEGERS), exact),
         (on("i16"), on("i32", Feature.ALL_INTEGERS), exact),
     ):
         for to, needs in results.items():
-            for source, more in sources.items():
+            for source, also in sources.items():
                 out, x = (":unsigned" * (name == "u8") for name in (to, source))
-                for mode in modes or RoundMode:
-                    word = mode.upper() if modes else "NONE"
+                for mode in modes:
+                    word = "NONE" if modes is exact or modes is nearest else mode.upper()
                     text = f"Cast({{out{out}}}, {{x{x}}}, RoundMode::CAST_{word}, {{count}});"
-                    yield Instruction(f"{mode} to {to}", "Cast", {source: needs | more}, text)
+                    yield Instruction(f"{mode} to {to}", "Cast", {source: needs | also}, text)
 
 
 _GROUPS = (

@@ -43,12 +43,15 @@ def outcome(target, op, inputs, result):
         compiled = hf.compile(text, backend="numpy", target=target)
     except hf.HFusionError as error:
         assert "vec." in text.splitlines()[error.location.line - 1]
-        assert error.message.startswith(f"{target} cannot do this")
+        assert error.message.startswith(f"{target} cannot ")
         return None
     return compiled(*(values for _, values in inputs.values()))
 
 
-@pytest.mark.parametrize(("feature", "name"), [(Feature.BF16, "bf16"), (Feature.SHIFTS, "i16")])
+@pytest.mark.parametrize(
+    ("feature", "name"),
+    [(Feature.BF16, "bf16"), (Feature.SHIFTS, "i16"), (Feature.ALL_CASTS, "i64")],
+)
 def test_a_chip_that_lacks_a_feature_is_right_or_refuses(chip_without, feature, name):
     target, element = chip_without(feature), ELEMENTS[name]
     x = np.array([-3, -1, 0, 2, 77]).astype(element.dtype)
@@ -63,7 +66,7 @@ def test_a_chip_that_lacks_a_feature_is_right_or_refuses(chip_without, feature, 
                 refused.add(row.name)
             else:
                 assert same_bits(got, evaluate(row.name, *(x for _, x in inputs.values())))
-    assert ("add" if element == BF16 else "shli") in refused and "select" not in refused
+    assert bool(refused) == (element == BF16)
     for other in map(ELEMENTS.get, C_TYPES):
         for source, to in (element, other), (other, element):
             if cast_fault(source, to, CastRule()):
@@ -80,9 +83,11 @@ def one_function(name):
 
 def test_the_refusal_names_what_the_chip_lacks(chip_without):
     w = Writer()
-    text = w.text(w.apply("abs", w.arg("bf16", (8,))))
-    with pytest.raises(hf.HFusionError, match=r"<string>:\d+:\d+: .*'abs': it has no cast of bf16"):
-        hf.emit_ascendc(text, target=chip_without(Feature.BF16))
+    text = w.text(w.cast(w.arg("i64", (8,)), "f32"))
+    with pytest.raises(
+        hf.HFusionError, match=r":\d+:\d+: .*it has no cast between i64 and a float"
+    ):
+        hf.emit_ascendc(text, target=chip_without(Feature.ALL_CASTS))
 
 
 def test_a_function_with_no_call_and_no_recipe_is_a_located_error(monkeypatch):

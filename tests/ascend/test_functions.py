@@ -1,6 +1,7 @@
 """Every function and cast, on every type and chip, run on the model against the one meaning."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ from hfusion_py.targets.instructions import C_TYPES
 
 TYPES = [ELEMENTS[name] for name in C_TYPES]
 CHIPS = ["ascend910b", "ascend950"]
+ON_310P = [element for element in TYPES if element.name not in ("bf16", "i64")]
+CHIPS_AND_TYPES = [*product(CHIPS, TYPES), *product(["ascend310p"], ON_310P)]
 LANES = 2500
 """Of each set of inputs. A type of 16 bits has too many values to run them all on the model."""
 DIVISIONS = ["div", "mod", "floordivsi", "ceildivsi", "div_unsigned", "modui", "ceildivui"]
@@ -81,8 +84,7 @@ def operand_names(row):
     return ["c", "x", "y"] if row.name == "select" else ["x", "y", "x"][: row.arity]
 
 
-@pytest.mark.parametrize("element", TYPES, ids=str)
-@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize(("target", "element"), CHIPS_AND_TYPES, ids=str)
 def test_every_function(target, element):
     rows = [row for row in FUNCTIONS.values() if row.accepts(element)]
     program = FlatProgram({"c": I1, "x": element, "y": element})
@@ -189,16 +191,16 @@ def rule_text(rule):
     return '"' + " ".join([rule.mode, *flags]) + '"'
 
 
-@pytest.mark.parametrize("source", TYPES, ids=str)
-@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize(("target", "source"), CHIPS_AND_TYPES, ids=str)
 def test_every_cast(target, source):
     cases = [
         (to, rule)
-        for to in TYPES
+        for to in (TYPES if target in CHIPS else ON_310P)
         for rule in (cast_rules(source, to)[:1] if I1 in (source, to) else cast_rules(source, to))
         if not cast_fault(source, to, rule)
         # The chips differ only in their integer calls, so the 950 need not repeat each mode.
         and (target == CHIPS[0] or rule.mode in ("rint", "odd"))
+        and (target in CHIPS or rule.mode == "rint" or (source.name, to) != ("i32", F32))
     ]
     program = FlatProgram({"x": source})
     for to, rule in cases:

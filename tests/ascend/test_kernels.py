@@ -6,46 +6,13 @@ import numpy as np
 import pytest
 from support.programs import Dim, Writer
 from support.random_programs import ASCEND_TYPES, RandomProgram
-from support.vec_programs import compile_quietly
+from support.vec_programs import Checked, compile_quietly, draw, tiled
 
 import hfusion_py as hf
 from hfusion_py.errors import HFusionError
-from hfusion_py.numerics.compare import same_bits
-from hfusion_py.numerics.elements import ELEMENTS
-from hfusion_py.passes.tile import TilePass
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfusion_py.errors.HFusionWarning")
 A2, A5 = "ascend910b", "ascend950"
-
-
-def tiled(text, target, elements):
-    passes = ["hfusion-convert,hfusion-simplify,hfusion-to-vec", TilePass(elements)]
-    return hf.to_text(hf.run_passes(text, passes, target=target))
-
-
-def draw(element, shape, seed=0):
-    """Small whole numbers, whose sums are exact in any order."""
-    low, high = (0, 2) if element == "i1" else (-3, 4)
-    return np.random.default_rng(seed).integers(low, high, shape).astype(ELEMENTS[element].dtype)
-
-
-class Checked:
-    def __init__(self, writer, results, target=A2, tile=None):
-        self.writer, text = writer, writer.text(*results)
-        self.reference = hf.compile(text, backend="reference")
-        self.program = compile_quietly(tiled(text, target, tile), target)
-
-    def __call__(self, *args):
-        """Gives the model's counters. With no arguments, it draws some of the declared shapes."""
-        args = args or [draw(a.element, a.shape, n) for n, a in enumerate(self.writer.args)]
-        outcomes = []
-        for program in self.program, self.reference:
-            copies = [np.array(arg) for arg in args]
-            results = program(*copies)
-            outcomes.append([*(results if isinstance(results, tuple) else [results]), *copies])
-        for number, pair in enumerate(zip(*outcomes, strict=True)):
-            assert same_bits(*pair), f"array {number}: {pair}"
-        return self.program._executable.counters
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -20,7 +20,6 @@ from hfusion_py.targets import TARGETS
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-CHIPS = [name for name in TARGETS if name != "cpu"]
 WORKLOADS = sorted((ROOT / "benchmarks" / "workloads").glob("*.mlir"))
 
 
@@ -41,7 +40,7 @@ def test_the_golden_kernel():
     )
 
 
-@pytest.mark.parametrize("target", CHIPS[::2])
+@pytest.mark.parametrize("target", ["ascend910b", "ascend950"])
 @pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
 def test_a_workload_is_one_vector_kernel_that_fills_ub(path, target):
     (kernel,) = hf.explain(hf.load(path), target=target).to_dict()["kernels"]
@@ -264,7 +263,7 @@ EXTRACT = """func.func @f(%x: tensor<f32>) -> f32 {
         (one_op("abs", "f64", None), "ascend950", r"<string>:3:.* cannot compute with f64"),
         (one_op("abs", "f8E5M2", None), "ascend910b", r"<string>:3:.* cannot compute with f8E5M2"),
         (EXTRACT, "ascend910b", r"<string>:2:.*'tensor.extract' is outside every kernel"),
-        (EXTRACT, "ascend310p", "310P is not supported: it has no DataCopyPad"),
+        (one_op("abs", "bf16", None), "ascend310p", r"<string>:3:.* cannot compute with bf16"),
         (EXTRACT, "cpu", "there is no Ascend C for the target cpu"),
     ],
 )

@@ -122,7 +122,9 @@ def _plan_or_fail(program: Program, out: Lines, cores: str) -> None:
 def _tiling(program: Program, out: Lines) -> None:
     with out.block("static ge::graphStatus Tiling(gert::TilingContext* context)", own_line=True):
         out.add("const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());")
-        _plan_or_fail(program, out, "platform.GetCoreNumAiv()")
+        # Cores that cannot wait for each other leave kernels that follow each other to one.
+        is_alone = program.has_phases and not program.has_vector_cores
+        _plan_or_fail(program, out, "1" if is_alone else "platform.GetCoreNumAiv()")
         out.add(f"*context->GetTilingData<{program.op_type}Data>() = plan.tiling;")
         out.add("int64_t cores = 1;  // An operator always launches, if only to find no tile.")
         for launch in program.launches:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from math import prod
 
+from xdsl.ir import SSAValue
+
+from hfusion_py.backends.ascendc.names import TileNames
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import Location
@@ -41,8 +44,9 @@ def kernel_facts(kernel: vec.KernelOp, target: AscendTarget) -> KernelFacts:
         for op in kernel.body_ops()
         if (call := steps.call_of(op, target)) and call.caveat
     }
+    hints: dict[SSAValue, str] = {x: x.name_hint or "out" for x in kernel.body.block.args}
     return KernelFacts(
-        Memory(kernel, target).ub_map(tile_of(kernel)),
+        Memory(kernel, target).ub_map(tile_of(kernel), TileNames(kernel, hints).renamed),
         target.fast_memory,
         steps.scalar_loops(kernel),
         list(caveats),

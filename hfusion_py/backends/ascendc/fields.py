@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.backends.ascendc import text
 from hfusion_py.backends.ascendc.frame import Frame
+from hfusion_py.backends.ascendc.names import holder_of
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend.interleaving import is_interleaved, lane_of, planes_of, stride_of
@@ -30,24 +31,31 @@ def config_name(config: str) -> str:
     return config.replace("::", "_").upper()
 
 
+def _viewed(tensor: str, declared: str, wanted: str) -> str:
+    return tensor if declared == wanted else f"{tensor}.ReinterpretCast<{wanted}>()"
+
+
 class Tensors:
     """The local tensors of one function. Each is declared when first asked for."""
 
-    def __init__(self, frame: Frame, known: Mapping[int, tuple[str, str]]) -> None:
-        self.frame, self._locals = frame, dict(known)
+    def __init__(self, frame: Frame, queued: Mapping[int, tuple[str, str]]) -> None:
+        """`queued` has the name and C type of the tensor that each queue has given."""
+        self.frame, self._queued = frame, queued
         self.declarations: dict[str, str] = {}
 
     def of(self, value: SSAValue, view: str | None = None) -> str:
-        wanted, slot = view or c_type(tile_of(value).element), slot_of(value)
-        if slot not in self._locals:
-            buffer = self.frame.buffer_of[slot]
-            name, get = buffer.name.replace("Buffer", ""), f"Get<{wanted}>()"
-            if len(buffer.offsets) > 1:
-                name = f"work{slot}"
-                get = f"Get<uint8_t>()[{buffer.offsets[slot]}].ReinterpretCast<{wanted}>()"
-            self._locals[slot] = self.declare(name, wanted, f"{buffer.name}.{get}"), wanted
-        name, declared = self._locals[slot]
-        return name if declared == wanted else f"{name}.ReinterpretCast<{wanted}>()"
+        name, slot = self.frame.tiles.of(value), slot_of(value)
+        declared, buffer = c_type(tile_of(holder_of(value)).element), self.frame.buffer_of[slot]
+        if slot in self._queued:
+            whole, type = self._queued[slot]
+            if whole != name:
+                self.declare(name, declared, _viewed(whole, type, declared))
+        elif len(buffer.offsets) > 1:
+            start = f"{buffer.name}.Get<uint8_t>()[{buffer.offsets[slot]}]"
+            self.declare(name, declared, _viewed(start, "uint8_t", declared))
+        else:
+            self.declare(name, declared, f"{buffer.name}.Get<{declared}>()")
+        return _viewed(name, declared, view or c_type(tile_of(value).element))
 
     def carry(self, op: vec.ScanOp) -> str:
         name, type = self.frame.memory.carry_name(op), c_type(op.tile.element)

@@ -3,6 +3,7 @@
 from xdsl.ir import BlockArgument, SSAValue
 
 from hfusion_py.backends.ascendc import text
+from hfusion_py.backends.ascendc.names import TileNames
 from hfusion_py.backends.ascendc.program import Launch
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape
@@ -19,9 +20,12 @@ class Frame:
         self.kernel, self.target = kernel, target
         self.tile, self.geometry = tile_of(kernel), Geometry(kernel, target)
         self.memory = Memory(kernel, target)
-        self.buffers = self.memory.buffers(self.tile)
+        self._names: dict[SSAValue, str] = dict(
+            zip(kernel.body.block.args, launch.names, strict=True)
+        )
+        self.tiles = TileNames(kernel, self._names)
+        self.buffers = self.tiles.renamed(self.memory.buffers(self.tile))
         self.buffer_of = {slot: buffer for buffer in self.buffers for slot in buffer.offsets}
-        self._names = dict(zip(kernel.body.block.args, launch.names, strict=True))
         self.is_flat = kernel.sizes[-2] == 1
         self.rows = "1" if self.is_flat else "rows"
         self.pitch = "PadTo(columns, ALIGNMENT)" if self.is_flat else "pitch"

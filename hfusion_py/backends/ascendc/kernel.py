@@ -174,6 +174,8 @@ class _KernelPrinter:
     def bypass_l2(self) -> None:
         """What is read once would only push other data out, if the kernel moves more than fits."""
         frame, sizes = self.frame, known(self.kernel.sizes)
+        if frame.target.l2_bytes is None:
+            return
         least = frame.target.l2_bytes // frame.geometry.traffic
         names = [frame.name(buffer) for buffer in self.memory if is_read_once(self.kernel, buffer)]
         if names and (None in sizes or prod(filter(None, sizes)) > least):

@@ -65,7 +65,8 @@ def print_direct_launch(program: Program) -> str:
         tilings = [f"{launch.name}Launch {launch.field}" for launch in launches]
         phase = ["GM_ADDR scratch", "int64_t phase"] * _is_phased(launches)
         parameters = ", ".join([*_declared(addresses), *tilings, *phase])
-        head = f"__global__ __vector__ void {stem}_{launches[0].field}({parameters})"
+        unit = "__vector__" if program.has_vector_cores else "__aicore__"
+        head = f"__global__ {unit} void {stem}_{launches[0].field}({parameters})"
         with out.block(head, own_line=True):
             out.add("AscendC::TPipe pipe;")
             _run(out, scope, launches, "", lambda one: [f"{port.name}Addr" for port in one.buffers])
@@ -98,7 +99,7 @@ def print_operator_entry(program: Program) -> str:
     with out.block(f'extern "C" __global__ __aicore__ void {stem}({parameters})', own_line=True):
         # Only the mixed task type lets vector cores wait for each other.
         task = "MIX_AIV_1_0" if program.has_phases else "AIV_ONLY"
-        out.add(f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});")
+        out.add(*[f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});"] * program.has_vector_cores)
         out.add(f"REGISTER_TILING_DEFAULT({program.op_type}Data);")
         out.add("GET_TILING_DATA(tiling, tilingAddr);", "AscendC::TPipe pipe;")
         if program.has_phases or program.of_kind(Kind.WORKSPACE):
@@ -108,6 +109,7 @@ def print_operator_entry(program: Program) -> str:
             with _each_phase(out, launches):
                 if _is_phased(launches) or not is_first:
                     with out.block("if (phase > 0)") if is_first else nullcontext():
-                        out.add("AscendC::SyncAll();", "pipe.Reset();")
+                        wait = "SyncAll" if program.has_vector_cores else "PipeBarrier<PIPE_ALL>"
+                        out.add(f"AscendC::{wait}();", "pipe.Reset();")
                 _run(out, scope, launches, "tiling.", lambda one: _passed(one.buffers, "scratch"))
     return str(out)

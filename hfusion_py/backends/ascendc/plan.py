@@ -31,7 +31,7 @@ from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import F32, I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.instructions import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES, Feature
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
 _ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
@@ -315,6 +315,9 @@ class _PlanPrinter:
             parts = f"PartLimits{{{MOST_PARTS}, {LEAST_SAVING}, {phases_of(kernel)}, {record}}}"
             call = f"SplitIntoParts({arguments}, {parts}, cores, plan.tiling.workspaceBytes)"
         self.out.add(f"plan.tiling.{launch.field}.grid = {call};")
+        if Feature.PADDED_DMA not in self.program.target.features:
+            least = ", ".join(map(str, geometry.least_stored()))
+            self.out.add(f"KeepStoresWhole(plan.tiling.{launch.field}.grid, {arguments}, {least});")
 
     def element(self, value: Value) -> Element:
         return value[1]

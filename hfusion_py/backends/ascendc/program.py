@@ -21,7 +21,7 @@ from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import variants_of
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import C_TYPES
+from hfusion_py.targets.instructions import C_TYPES, Feature
 
 ALLOCATIONS = (vec.AllocOp, memref.AllocOp, tensor.EmptyOp)
 
@@ -149,7 +149,7 @@ class Program:
             return self._ports[value]
         if value in self._ports or not isinstance(value.owner, ALLOCATIONS):
             self.refuse(value.owner if isinstance(value.owner, Operation) else end)
-        return self._add(f"out{number}", Kind.OUTPUT, value)
+        return self._add(value.name_hint or f"out{number}", Kind.OUTPUT, value)
 
     def _visit(self, op: Operation) -> None:
         if isinstance(op, bufferization.ToTensorOp):
@@ -210,6 +210,10 @@ class Program:
     def has_phases(self) -> bool:
         """Whether the cores may have to wait for each other."""
         return len(self.rounds) > 1 or any(launch.has_phases for launch in self.launches)
+
+    @property
+    def has_vector_cores(self) -> bool:
+        return Feature.VECTOR_CORES in self.target.features
 
     @property
     def scalar_results(self) -> list[Port]:

@@ -1,6 +1,5 @@
 """Prints one stage of a kernel as its CopyIn, Compute and CopyOut."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from xdsl.ir import SSAValue
@@ -8,6 +7,7 @@ from xdsl.ir import SSAValue
 from hfusion_py.backends.ascendc.fields import Tensors
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.indexed import IndexPrinter
+from hfusion_py.backends.ascendc.names import holder_of
 from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
@@ -18,6 +18,7 @@ from hfusion_py.lowering.ascend.split import totals_of
 from hfusion_py.lowering.ascend.stages import LOADS, Stage, When
 from hfusion_py.lowering.ascend.steps import ATOMIC_KINDS, c_type
 from hfusion_py.targets.ascend import BLOCK_BYTES
+from hfusion_py.targets.instructions import Feature
 
 
 class StagePrinter:
@@ -29,17 +30,13 @@ class StagePrinter:
         self.totals = totals_of(stage)
         self.locals: dict[int, tuple[str, str]] = {}
         """The name and C type of the tensor in each slot of a queue."""
-        self._uses = Counter[str]()
-        self.inputs = [self._name(op.result, op.buffer) for op in self.loads]
-        self.outputs = list(dict.fromkeys(self._name(op.value, op.buffer) for op in self.stores))
+        self.inputs = [self._name(op.results[0]) for op in self.loads]
+        self.outputs = list(dict.fromkeys(self._name(op.value) for op in self.stores))
 
-    def _name(self, value: SSAValue, buffer: SSAValue) -> int:
-        slot, stem = slot_of(value), self.frame.name(buffer)
-        if slot not in self.locals:
-            name = f"{stem}Local{self._uses[stem] or ''}"
-            self.locals[slot] = name, c_type(tile_of(value).element)
-            self._uses[stem] += 1
-        return slot
+    def _name(self, value: SSAValue) -> int:
+        type = c_type(tile_of(holder_of(value)).element)
+        self.locals[slot_of(value)] = self.frame.tiles.of(value), type
+        return slot_of(value)
 
     def functions(self) -> dict[str, list[str]]:
         """The bodies that are not empty."""
@@ -146,10 +143,12 @@ class StagePrinter:
         per_row, per_column = map(frame.index, op.view.strides[-2:])
         many_rows = tile.shape is Shape.FULL and not frame.is_flat
         block = BLOCK_BYTES // tile.element.bytes
+        has_pad = Feature.PADDED_DMA in frame.target.features
 
         def move_rows(*arguments: object, start: str = offset, part: str = local) -> None:
             listed = ", ".join(map(str, (part, memory, start, *arguments)))
-            out.add(f"{'LoadRows' if loads else 'StoreRows'}({listed});")
+            adds = not has_pad and isinstance(op, vec.StoreOp) and bool(op.combiner)
+            out.add(f"{'LoadRows' if loads else 'StoreRows'}{'<true>' * adds}({listed});")
 
         if tile.packing is Packing.INTERLEAVED:
             apart = stride_of(op) or 1
@@ -168,6 +167,9 @@ class StagePrinter:
             move_rows(stride, frame.lanes(tile.shape), 1, block)
         elif many_rows:
             move_rows(per_row, "rows", "columns", "pitch")
+        elif not has_pad:
+            lanes = frame.lanes(tile.shape)
+            move_rows(0, 1, lanes, f"PadTo({lanes}, {block})")
         else:
             there, row = f"{memory}[{offset}]", f"OneRow<{type}>({frame.lanes(tile.shape)})"
             listed = (

@@ -163,6 +163,10 @@ class Statements:
             inside = {"row": "(row + r)", "column": "(column + c)"}
             terms = [(inside.get(start, start), by) for start, by in frame.terms(op.view)]
             lane = text.affine(frame.index(op.view.offset), terms)
+        elif isinstance(op, vec.CastOp):
+            element = tile_of(op.source).element
+            self.out.add(f"const {c_type(element)} x = {self._lane(op.source)};")
+            lane = scalar.cast("x", element, op.tile.element, op.rule)
         else:
             lane = self._lane(op.operands[0])
         value = f"static_cast<{c_type(op.tile.element)}>({lane})"

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from hfusion_py.dialect import vec
 from hfusion_py.lowering.ascend.floats import with_sign_of
 from hfusion_py.lowering.ascend.lanes import Lanes, where
 from hfusion_py.numerics.casts import float_format, int_range
@@ -28,6 +29,9 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     )
     if source != to and x.builder.has_cast(source, to, rule):
         return x.builder.chip_cast(x, to, rule)
+    if I64 in (source, to) and not x.builder.has_cast(I32, I64, CastRule()):
+        x.builder.require(source.is_int and to.is_int, "cast between i64 and a float")
+        return x.builder.build(vec.CastOp(x.value, to, rule), scalar_loop=True)
     if source.is_float:
         return _float_to_float(x, to, rule.mode) if to.is_float else _float_to_int(x, to, rule)
     return _int_to_float(x, to, rule) if to.is_float else _int_to_int(x, to, rule)
@@ -48,6 +52,7 @@ def _float_to_float(x: Lanes, to: Element, mode: RoundMode) -> Lanes:
         return where(below.eq(wide), wide, (below * 0.5).whole(RoundMode.FLOOR) * 2 + 1).to(to)
     if x.element != F32:
         return wide.to(to, mode)
+    x.builder.require(to == BF16, f"cast to {to} in the mode {mode}")
     truncated = x.to(BF16, RoundMode.TRUNC)
     return _made_odd(truncated, truncated.to(F32).eq(x))
 
@@ -56,8 +61,14 @@ def _int_to_float(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     source, mode, unsigned = x.element, rule.mode, rule.from_unsigned
     if source == I8:
         return x.to(F16, unsigned=unsigned).to(F32).to(to)
-    if unsigned and source != I64:
-        return x.to(I32 if source == I16 else I64, unsigned=True).to(to, mode)
+    if (source, to, unsigned) == (I16, F32, False):  # An f16 holds either byte exactly.
+        return (x & -256).to(F16).to(F32) + (x & 255).to(F16).to(F32)
+    if (source, to) == (I16, F32):
+        return x.to(I32, unsigned=True).to(F32)
+    if (source, to, unsigned, mode) == (I32, F32, True, RoundMode.RINT):
+        return x.apply("shrui", 16).to(F32) * 65536 + (x & 0xFFFF).to(F32)
+    if unsigned and source == I32 and to != F16:
+        return x.to(I64, unsigned=True).to(to, mode)
     if to != F32:
         # What f32 cannot hold overflows f16 anyway. For bf16, rounding to odd keeps a tie a tie.
         first = RoundMode.ODD if to == BF16 and source != I16 else RoundMode.RINT
@@ -65,6 +76,9 @@ def _int_to_float(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     if unsigned:
         halved = x.apply("shrui", 1) | (x & 1)
         return where(x.to(F32) < 0, halved.to(F32, mode) * 2, x.to(F32, mode))
+    x.builder.require(
+        x.builder.has_cast(source, F32, CastRule(RoundMode.FLOOR)), f"{mode} cast to f32"
+    )
     is_exact = x.to(F32, RoundMode.FLOOR).eq(x.to(F32, RoundMode.CEIL))
     return _made_odd(x.to(F32, RoundMode.TRUNC), is_exact)
 
@@ -74,7 +88,8 @@ def _float_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     if not rule.saturate and x.element == F16 and to.bits >= 32 and not rule.to_unsigned:
         return x.to(to, mode, saturate=True)
     if rule.saturate and to.bits < 32:
-        whole = x.to(F32).to(I16 if to == I8 else I32, mode, saturate=True)
+        is_direct = to == I8 and builder.has_cast(F32, I16, _SATURATING)
+        whole = x.to(F32).to(I16 if is_direct else I32, mode, saturate=True)
         return builder.cast(whole, to, replace(rule, mode=RoundMode.RINT))
     if rule.saturate and not rule.to_unsigned:
         return x.to(F32).to(to, mode, saturate=True)
@@ -109,7 +124,8 @@ def _int_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         if source == I64 and to != I32:
             return builder.cast(x.to(I32, saturate=True), to, rule)
         if to == I8:
-            return builder.cast(x.to(I16, saturate=True).to(F16), to, rule)
+            whole = x.to(I16, saturate=True).to(F16)
+            return builder.cast(whole, to, replace(rule, mode=RoundMode.TRUNC))
     low, high = int_range(to, rule.to_unsigned)
     least, greatest = int_range(source, rule.from_unsigned)
     if low > least:

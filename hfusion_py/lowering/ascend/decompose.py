@@ -11,6 +11,7 @@ from hfusion_py.analysis.ranges import Range, Ranges
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
@@ -20,6 +21,7 @@ from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, 
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.instructions import Feature
 
 _FOR_FLOATS = floats.through_wider, floats.RECIPES
 _FOR_INTEGERS = integers.through_wider, integers.RECIPES
@@ -81,6 +83,11 @@ def _origin(op: Operation) -> str:
     return f"reduce {op.function}" if isinstance(op, vec.ReduceOp) else steps.origin_of(op)
 
 
+def _inherit_name(new: Lanes, old: Operation) -> None:
+    if isinstance(new.value.owner, Operation) and not new.value.name_hint:
+        hint_name(new.value, old.results[0].name_hint)
+
+
 class Decomposer:
     def __init__(self, kernel: vec.KernelOp, block: Block, target: AscendTarget) -> None:
         self.kernel, self.target, self.builder = kernel, target, RecipeBuilder(block, target)
@@ -104,6 +111,7 @@ class Decomposer:
             self.enter(op)
             if result := dispatch(_REWRITES, op, self.target.name)(self, op):
                 self.values[op.results[0]] = result
+                _inherit_name(result, op)
 
     def enter(self, op: Operation) -> None:
         self.builder.location, self.builder.origin = op.location, _origin(op)
@@ -125,6 +133,8 @@ class Decomposer:
         return self._loaded[key]
 
     def address(self, index: SSAValue) -> SSAValue:
+        has_dma = Feature.PADDED_DMA in self.target.features
+        self.builder.require(has_dma, "DMA for the few bytes at a computed address")
         self.builder.require(self.addresses.can_form(index), "way to address by a vector's result")
         return self.addresses.of(index)
 
@@ -221,6 +231,7 @@ class Decomposer:
     def reduced(self, op: Operation, recipe: Reduction, new: list[vec.TileOp]) -> Lanes | None:
         totals = list(map(self.builder.build, new))
         self.reductions[op] = recipe, totals
+        _inherit_name(totals[0], op)
         return None if self.kernel.is_streamed else recipe.finish(*totals)
 
     def reduce(self, op: vec.ReduceOp) -> Lanes | None:

@@ -45,22 +45,40 @@ def _unsigned_extreme(function: str, x: Lanes, y: Lanes) -> Lanes:
 
 def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
     """The calls take counts up to the width, which gives what any count out of range should."""
-    x.builder.require(x.builder.has(function, x.element), f"shift of {x.element}")
     width = x.element.bits
     count = count.apply("min_unsigned", width)
-    if count.shape is Shape.SCALAR or x.builder.has(function, x.element, Form.TENSORS):
+    form = Form.SCALAR_LAST if count.shape is Shape.SCALAR else Form.TENSORS
+    if x.builder.has(function, x.element, form):
         return x.call(function, count)
+    if count.constant is not None:
+        return _shift_by_arithmetic(function, x, int(count.constant))
     count = count.to(I32, saturate=True)
     if function == "shli":
         return x * where(count.eq(32), 0, -_minus_two_to(count)).to(x.element)
     if x.element == I16:
         scaled = x.to(I32, unsigned=function == "shrui") * -_minus_two_to(-count + 16)
-        return scaled.call(function, 16).to(I16)
+        return scaled.apply(function, 16).to(I16)
     # Up to 16 places, each half is shifted by a multiplication.
     is_long = count > 16
-    x = where(is_long, x.call(function, 16), x)
+    x = where(is_long, x.apply(function, 16), x)
     factor = -_minus_two_to(where(is_long, count.like(32), 16) - count)
-    return x.call(function, 16) * factor + ((x & 0xFFFF) * factor).call("shrui", 16)
+    return x.apply(function, 16) * factor + ((x & 0xFFFF) * factor).apply("shrui", 16)
+
+
+def _shift_by_arithmetic(function: str, x: Lanes, count: int) -> Lanes:
+    """A right shift drops bits, and then scales the 24 or fewer that are left as a float."""
+    if function == "shli" or count == 0:
+        return x * (1 << count)
+    if x.element == I16:
+        wide = x.to(I32, unsigned=function == "shrui")
+        return _shift_by_arithmetic("shrsi", wide, count).to(I16, saturate=True)
+    if function == "shrui":
+        return (x >> count) & ((1 << 32 - count) - 1)
+
+    def scaled(part: Lanes) -> Lanes:
+        return (part.to(F32) * 2.0**-count).to(I32, RoundMode.FLOOR, saturate=True)
+
+    return scaled(x & -256) + scaled(x & 255) if count < 8 else scaled(x & -256)
 
 
 def _minus_two_to(count: Lanes) -> Lanes:
@@ -136,6 +154,7 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     "rec": lambda x: where(x.eq(0), -1, where(abs(x).eq(1), x, 0)),
     "max_unsigned": partial(_unsigned_extreme, "max_signed"),
     "min_unsigned": partial(_unsigned_extreme, "min_signed"),
+    "veq": lambda x, y: (x - y).to(F32).eq(0),
     "vne": lambda x, y: ~x.eq(y),
     # A2 compares i32 only for equality.
     "vle": lambda x, y: x.at_most(y).eq(x),

@@ -16,7 +16,7 @@ from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.builder import constant_of
-from hfusion_py.numerics.elements import F16, I1, I8, I32, I64, INT_OF_WIDTH, Array, Element
+from hfusion_py.numerics.elements import F16, F32, I1, I8, I32, I64, INT_OF_WIDTH, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
@@ -74,7 +74,9 @@ class Lanes:
 
     def whole(self, mode: RoundMode) -> Lanes:
         """An f32 rounded to a whole number. A zero may lose its sign."""
-        return self.builder.chip_cast(self, self.element, CastRule(mode))
+        if self.constant is not None or self.builder.has_cast(F32, F32, CastRule(mode)):
+            return self.builder.chip_cast(self, F32, CastRule(mode))
+        return where(abs(self) < 2.0**23, self.to(I32, mode, saturate=True).to(F32), self)
 
     def view(self, element: Element) -> Lanes:
         return self.builder.bitcast(self, element)
@@ -249,7 +251,7 @@ class LanesBuilder(ABC):
         if value.element.is_bool:
             return self.broadcast(value.view(I8), shape).view(I1)
         if value.element == I8 and value.shape is Shape.ROW and not self.has("repeat column", I8):
-            return self.broadcast(value.to(F16), shape).to(I8, saturate=True)
+            return self.broadcast(value.to(F16), shape).to(I8, RoundMode.TRUNC, saturate=True)
         if value.element == I64 and value.shape is Shape.ROW and self.has("shli", I64):
             low, high = (self.broadcast(word.to(I32), shape) for word in (value, value >> 32))
             return high.to(I64) << 32 | low.to(I64, unsigned=True)
@@ -264,7 +266,7 @@ class LanesBuilder(ABC):
     def to_bytes(self, mask: Lanes) -> Lanes:
         key = "bytes", mask
         if key not in self._built:
-            self._built[key] = mask.to(F16).to(I8, saturate=True).view(I1)
+            self._built[key] = mask.to(F16).to(I8, RoundMode.TRUNC, saturate=True).view(I1)
         return self._built[key]
 
     def wrap(self, value: SSAValue) -> Lanes:

@@ -5,6 +5,7 @@ import numpy as np
 from hfusion_py.dialect import vec
 from hfusion_py.lowering.ascend.lanes import Lanes, where
 from hfusion_py.numerics.elements import F16, I8, I32, I64
+from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.numerics.functions import evaluate
 from hfusion_py.targets.instructions import Form
 
@@ -67,7 +68,9 @@ def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     if builder.has("select", element):
         return builder.call("select", condition, chosen, otherwise)
     if element == I8:
-        return where(condition, chosen.to(F16), otherwise.to(F16)).to(I8, saturate=True)
+        return where(condition, chosen.to(F16), otherwise.to(F16)).to(
+            I8, RoundMode.TRUNC, saturate=True
+        )
     if all(x.constant is not None and abs(int(x.constant)) < 2**31 for x in (chosen, otherwise)):
         return where(condition, chosen.to(I32), otherwise.to(I32)).to(I64)
     return builder.scalar_loop("select", condition, chosen, otherwise)

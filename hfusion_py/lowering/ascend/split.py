@@ -11,6 +11,7 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.lowering.ascend.stages import LOADS, Stage, When, stages_of
 from hfusion_py.lowering.ascend.steps import call_of
 from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.instructions import Feature
 
 SPLIT = "split"
 """The attribute of a kernel that is printed with phases."""
@@ -32,7 +33,13 @@ def phases_of(kernel: vec.KernelOp) -> int:
 
 
 def may_split(kernel: vec.KernelOp, target: AscendTarget, least_elements: int) -> bool:
-    return kernel.is_streamed and _may_pay(kernel, least_elements) and _is_safe(kernel, target)
+    has_means = Feature.PADDED_DMA | Feature.VECTOR_CORES in target.features
+    return (
+        has_means
+        and kernel.is_streamed
+        and _may_pay(kernel, least_elements)
+        and _is_safe(kernel, target)
+    )
 
 
 def _may_pay(kernel: vec.KernelOp, least_elements: int) -> bool:

@@ -10,11 +10,11 @@ from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.lowering.ascend.interleaving import access_of, stride_of
-from hfusion_py.numerics.elements import F32, F64, I64, Element
+from hfusion_py.numerics.elements import BF16, F32, F64, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import C_TYPES, Form, Instruction
+from hfusion_py.targets.instructions import C_TYPES, Feature, Form, Instruction
 
 DECOMPOSED, LEGAL = "decomposed", "legal"
 """The attributes of a kernel after `vec-decompose`, and after `vec-select`."""
@@ -188,7 +188,10 @@ def _describe_loop(op: Operation) -> str:
 
 
 def has_atomic(target: AscendTarget, store: vec.WriteOp) -> bool:
-    return store.combiner in ATOMIC_KINDS and tile_of(store.value).element.name in target.atomics
+    return (
+        ATOMIC_KINDS.get(store.combiner or "") in target.atomic_kinds
+        and tile_of(store.value).element.name in target.atomics
+    )
 
 
 def check_types(kernel: vec.KernelOp, target: AscendTarget) -> None:
@@ -197,6 +200,9 @@ def check_types(kernel: vec.KernelOp, target: AscendTarget) -> None:
             if isinstance(type, vec.TileType) and type.element.name not in C_TYPES:
                 message = f"{target.name} cannot compute with {type.element}"
                 raise error_at(op, message, type_hint(type.element))
+            is_bf16 = isinstance(type, vec.TileType) and type.element == BF16
+            if is_bf16 and Feature.BF16 not in target.features:
+                raise error_at(op, f"{target.name} cannot compute with bf16", "use f32 or f16")
 
 
 def type_hint(element: Element) -> str:
@@ -239,6 +245,8 @@ def _can_loop(op: vec.TileOp) -> bool:
     if isinstance(op, vec.MapOp):
         is_number = op.element.is_int and not op.element.is_bool
         return is_number or (op.function, op.element) == ("mod", F32)
+    if isinstance(op, vec.CastOp):
+        return op.tile.element.is_int and tile_of(op.source).element.is_int
     if isinstance(op, vec.ArgReduceOp):
         return tile_of(op.source).element == op.tile.element == I64
     if isinstance(op, vec.ReduceOp | vec.ScanOp):

@@ -14,6 +14,7 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of
+from hfusion_py.lowering.ascend.interleaving import mover_of
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
 from hfusion_py.lowering.ascend.steps import vector_ops
@@ -77,6 +78,19 @@ class Geometry:
         self.traffic = max(sum(buffer_element(op.buffer).bytes for op in full), 1)
         """Bytes of global memory that each point moves."""
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
+
+    def least_stored(self) -> tuple[int, int]:
+        """For a DMA of whole blocks: the rows and the columns that fill one in every store."""
+        least = [0, 0]
+        for op in self._kernel.body_ops():
+            if isinstance(op, vec.WriteOp) and mover_of(op) is op:
+                tile = vec.tile_of(op.value)
+                is_run = tile.packing in (Packing.DENSE, Packing.INTERLEAVED)
+                if not is_run or tile.shape is vec.Shape.SCALAR:
+                    return _UNBOUNDED, _UNBOUNDED
+                axis = int(tile.shape.has_columns)
+                least[axis] = max(least[axis], BLOCK_BYTES // tile.element.bytes)
+        return least[0], least[1]
 
     def tile(self, elements: int, depth: int) -> Tile:
         """No larger than `elements`, nor than static sizes make useful."""

@@ -207,9 +207,13 @@ class _KernelLowering:
         self.builder.location = instance.op.location
         operands = [self.value(read) for read in instance.operands]
         rule = look_up(_RULES, instance.op)
-        self.values[instance] = (
-            rule(self, instance.op, instance, *operands) if rule else operands[0]
-        )
+        value = rule(self, instance.op, instance, *operands) if rule else operands[0]
+        if (
+            isinstance(value.owner, vec.MapOp | vec.CastOp | vec.ReductionOp)
+            and not value.name_hint
+        ):
+            hint_name(value, instance.op.results[0].name_hint)
+        self.values[instance] = value
 
     def elementwise(self, op: ElementwiseOp, instance: Instance, *operands: SSAValue) -> SSAValue:
         if isinstance(op, hfusion.StoreOp) and op.combiner is not None:

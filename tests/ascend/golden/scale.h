@@ -17,15 +17,15 @@ public:
 
     __aicore__ inline explicit KernelScale(const ScaleLaunch& tiling) : tiling(tiling), grid(tiling.grid) {}
 
-    __aicore__ inline void Init(TPipe& pipe, GM_ADDR xAddr, GM_ADDR out0Addr)
+    __aicore__ inline void Init(TPipe& pipe, GM_ADDR xAddr, GM_ADDR narrowAddr)
     {
         xGm.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(xAddr));
-        out0Gm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(out0Addr));
+        narrowGm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(narrowAddr));
         if (grid.elements > 33554432) {
             xGm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Read once.
         }
-        pipe.InitBuffer(inQueue0, BUFFER_NUM, TILE_ELEMENTS * 4);
-        pipe.InitBuffer(outQueue0, BUFFER_NUM, TILE_ELEMENTS * 2);
+        pipe.InitBuffer(xQueue, BUFFER_NUM, TILE_ELEMENTS * 4);
+        pipe.InitBuffer(narrowQueue, BUFFER_NUM, TILE_ELEMENTS * 2);
     }
 
     __aicore__ inline void Process()
@@ -49,49 +49,50 @@ private:
 
     __aicore__ inline void CopyIn()
     {
-        LocalTensor<float> xLocal = inQueue0.AllocTensor<float>();
+        LocalTensor<float> xLocal = xQueue.AllocTensor<float>();
         DataCopyPad(xLocal, xGm[column], OneRow<float>(columns), NoPadding<float>());
-        inQueue0.EnQue(xLocal);
+        xQueue.EnQue(xLocal);
     }
 
     __aicore__ inline void Compute()
     {
-        LocalTensor<float> xLocal = inQueue0.DeQue<float>();
-        LocalTensor<half> out0Local = outQueue0.AllocTensor<half>();
+        LocalTensor<float> xLocal = xQueue.DeQue<float>();
+        LocalTensor<half> narrowLocal = narrowQueue.AllocTensor<half>();
+        LocalTensor<float> scaledLocal = xLocal;
 
         // scale.mlir:2: mul
-        Muls(xLocal, xLocal, tiling.factorValue, columns);
+        Muls(scaledLocal, xLocal, tiling.factorValue, columns);
         // scale.mlir:3: cast f32 to f16
         PipeBarrier<PIPE_V>();
-        Cast(out0Local, xLocal, RoundMode::CAST_RINT, columns);
+        Cast(narrowLocal, scaledLocal, RoundMode::CAST_RINT, columns);
 
-        outQueue0.EnQue(out0Local);
-        inQueue0.FreeTensor(xLocal);
+        narrowQueue.EnQue(narrowLocal);
+        xQueue.FreeTensor(xLocal);
     }
 
     __aicore__ inline void CopyOut()
     {
-        LocalTensor<half> out0Local = outQueue0.DeQue<half>();
-        DataCopyPad(out0Gm[column], out0Local, OneRow<half>(columns));
-        outQueue0.FreeTensor(out0Local);
+        LocalTensor<half> narrowLocal = narrowQueue.DeQue<half>();
+        DataCopyPad(narrowGm[column], narrowLocal, OneRow<half>(columns));
+        narrowQueue.FreeTensor(narrowLocal);
     }
 
     const ScaleLaunch& tiling;
     const TileGrid& grid;
     GlobalTensor<float> xGm;
-    GlobalTensor<half> out0Gm;
-    TQue<TPosition::VECIN, 1> inQueue0;
-    TQue<TPosition::VECOUT, 1> outQueue0;
+    GlobalTensor<half> narrowGm;
+    TQue<TPosition::VECIN, 1> xQueue;
+    TQue<TPosition::VECOUT, 1> narrowQueue;
     // Where the current tile starts, and its extents.
     int64_t column = 0;
     uint32_t columns = 1;
 };
 
-__aicore__ inline void RunScale(TPipe& pipe, GM_ADDR xAddr, GM_ADDR out0Addr, const ScaleLaunch& tiling)
+__aicore__ inline void RunScale(TPipe& pipe, GM_ADDR xAddr, GM_ADDR narrowAddr, const ScaleLaunch& tiling)
 {
     AscendCUtils::SetOverflow(1);  // Overflow gives infinity, and NaN stays NaN.
     KernelScale op(tiling);
-    op.Init(pipe, xAddr, out0Addr);
+    op.Init(pipe, xAddr, narrowAddr);
     op.Process();
 }
 

@@ -120,6 +120,17 @@ __aicore__ inline void Combine(const LocalTensor<T>& dst, const Strided<T>& a, c
     }
 }
 
+// Every column of dst becomes src, where Broadcast cannot take any number of rows.
+template <typename T>
+__aicore__ inline void SpreadRows(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>& tmp,
+                                  uint32_t rows, uint32_t pitch)
+{
+    const Strided<uint16_t> bits = PerRow(tmp.ReinterpretCast<uint16_t>());
+    ToBlocks(tmp.ReinterpretCast<T>(), src, rows);
+    PipeBarrier<PIPE_V>();
+    Combine<Op::OR>(dst.template ReinterpretCast<uint16_t>(), bits, bits, rows, pitch * sizeof(T) / 2);
+}
+
 // For long rows with a number each that comes from memory: the scalar unit reads them.
 template <typename T>
 __aicore__ inline void ScaleRows(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& factors,

@@ -8,10 +8,9 @@
 
 namespace hfusion {
 
-template <typename T>
-constexpr bool IS_FLOAT = false;
-template <>
-inline constexpr bool IS_FLOAT<float> = true;
+// The 310P's WholeReduceMax cannot leave the index out.
+template <Op op, typename T>
+constexpr bool REDUCES_REPEATS = IS_FLOAT<T> && (op == Op::ADD || __NPU_ARCH__ != 2002);
 
 struct Extents {
     uint32_t rows, columns, pitch;
@@ -48,7 +47,7 @@ __aicore__ inline void Reduce(const LocalTensor<T>& dst, const LocalTensor<T>& s
     Wait();
     if (!e.overColumns) {
         ReduceColumns<op>(dst, src, scratch.Rest().ReinterpretCast<T>(), e.rows, e.pitch);
-    } else if constexpr (!IS_FLOAT<T>) {
+    } else if constexpr (!REDUCES_REPEATS<op, T>) {
         Fold<op>(dst, src, scratch.Rest(), e.rows, e.columns, e.pitch, e.overRows);
     } else if (e.overRows) {
         ReduceTile<op>(dst, src, RepeatsIn<T>(scratch.Rest()), identity, e.rows, e.columns, e.pitch);
@@ -221,9 +220,9 @@ __aicore__ inline void FindExtremes(const LocalTensor<Pair>& pair, const LocalTe
 {
     constexpr uint32_t LONG_ROW = 2048;
     const Extremes<T> found = ExtremesIn<gives, T>(pair, e.Results());
-    if (!IS_FLOAT<T> || !e.overColumns || e.columns < LONG_ROW) {
+    if (!REDUCES_REPEATS<op, T> || !e.overColumns || e.columns < LONG_ROW) {
         FindInTile<op, tie>(found, x, {tmp}, e);
-    } else if constexpr (IS_FLOAT<T>) {
+    } else if constexpr (REDUCES_REPEATS<op, T>) {
         for (uint32_t row = 0; row < e.rows; ++row) {
             FindInLongRow<op, tie>(found, row, x[row * e.pitch], {tmp}, e.columns);
         }

@@ -103,6 +103,29 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
     return grid;
 }
 
+// For a DMA of whole blocks. Cores can work side by side only if every piece that they store fills
+// a block, so tiles shrink until the last one does too. Failing that, one core takes them all.
+inline void KeepStoresWhole(TileGrid& grid, const Space& space, const TileLimits& most, int64_t leastRows,
+                            int64_t leastColumns)
+{
+    const auto fit = [](int64_t& extent, int64_t size, int64_t unit, int64_t least) {
+        for (int64_t shorter = extent; shorter >= Larger(least, 1); shorter -= unit) {
+            if ((size - 1) % shorter + 1 >= least) {
+                extent = shorter;
+                return true;
+            }
+        }
+        return least == 0;
+    };
+    int64_t rows = grid.tileRows, columns = grid.tileColumns, cores = Smaller(grid.cores, 1);
+    if (grid.elements > 0 && fit(rows, space.rows, most.rowAlignment, leastRows) &&
+        fit(columns, space.columns, most.columnAlignment, leastColumns)) {
+        cores = grid.cores;
+        grid = GridOf(space, rows, columns);
+    }
+    grid.cores = cores;
+}
+
 // What a kernel that can share its sweeps among the cores needs for that.
 struct PartLimits {
     int64_t most;         // Of all the tiles together.

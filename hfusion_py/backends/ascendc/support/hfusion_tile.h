@@ -21,6 +21,15 @@ constexpr uint32_t BLOCK_LANES = 32 / sizeof(T);
 template <typename T>
 constexpr uint32_t REPEAT_LANES = 256 / sizeof(T);
 
+template <typename T>
+constexpr bool IS_FLOAT = false;
+template <>
+inline constexpr bool IS_FLOAT<float> = true;
+template <typename T>
+constexpr bool IS_INTEGER = !IS_FLOAT<T>;
+template <>
+inline constexpr bool IS_INTEGER<half> = false;
+
 __aicore__ inline uint32_t PadTo(uint32_t count, uint32_t unit) { return (count + unit - 1) / unit * unit; }
 __aicore__ inline uint32_t AtMost(int64_t count, int64_t most) { return count < most ? count : most; }
 
@@ -82,6 +91,20 @@ __aicore__ inline int64_t FirstTile(const TileGrid& grid, int64_t next = 0)
 
 // Moving between global memory and UB. Offsets and strides are in elements.
 
+__aicore__ inline void JoinDenseRows(int64_t stride, uint32_t& rows, uint32_t& columns, uint32_t& pitch)
+{
+    if (stride == columns && pitch == columns) {
+        columns = pitch = rows * columns;
+        rows = 1;
+    }
+}
+
+#if __NPU_ARCH__ == 2002
+}  // namespace hfusion
+#include "hfusion_tails.h"
+namespace hfusion {
+#else
+
 template <typename T>
 __aicore__ inline DataCopyExtParams OneRow(uint32_t count)
 {
@@ -98,10 +121,7 @@ template <bool loads, typename T>
 __aicore__ inline void MoveRows(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
                                 int64_t stride, uint32_t rows, uint32_t columns, uint32_t pitch)
 {
-    if (stride == columns && pitch == columns) {
-        columns = pitch = rows * columns;
-        rows = 1;
-    }
+    JoinDenseRows(stride, rows, columns, pitch);
     // One DMA takes many rows only if the gap between them fits its unsigned field.
     const int64_t gapBytes = rows == 1 ? 0 : (stride - columns) * static_cast<int64_t>(sizeof(T));
     const bool isRegular = gapBytes >= 0 && gapBytes <= 0xFFFFFFFF;
@@ -134,6 +154,8 @@ __aicore__ inline void StoreRows(const LocalTensor<T>& tile, const GlobalTensor<
 {
     MoveRows<false>(tile, memory, offset, stride, rows, columns, pitch);
 }
+
+#endif
 
 // Takes lane `lane` of every `stride`. Elements far apart in memory come a block apart, the least that a DMA fills.
 template <uint32_t stride, typename T>
