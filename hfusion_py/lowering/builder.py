@@ -1,8 +1,9 @@
 """Builds `vec` ops, folding constants."""
 
 from collections.abc import Sequence
+from typing import Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.builder import Builder
@@ -37,6 +38,14 @@ def value_where_off(value: SSAValue, indices: Sequence[SSAValue], depth: int = 8
 
 class VecBuilder(Builder):
     """The `Emitter` of a kernel's body."""
+
+    @classmethod
+    def at(cls, op: Operation) -> Self:
+        """Builds ahead of `op`, at its location."""
+        assert op.parent is not None
+        builder = cls(op.parent)
+        builder.before, builder.location = op, op.location
+        return builder
 
     def element(self, value: SSAValue) -> Element:
         return vec.tile_of(value).element

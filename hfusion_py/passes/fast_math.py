@@ -94,7 +94,6 @@ class _Relaxer:
 
 
 def _before(op: Operation, origin: Operation) -> VecBuilder:
-    assert op.parent is not None
-    builder = VecBuilder(op.parent)
-    builder.before, builder.location = op, origin.location
+    builder = VecBuilder.at(op)
+    builder.location = origin.location
     return builder

@@ -74,6 +74,7 @@ class Instruction:
     form: Form = Form.TENSORS
     _: KW_ONLY
     in_place: bool = False  # the result may lie where an operand does
+    accumulates: bool = False  # the result lies where its last operand does
     spoils: bool = False  # it writes to its operand too
     temp: Temp | None = None
     config: str | None = None  # the algorithm to ask for, as `Family::NAME`
@@ -82,6 +83,7 @@ class Instruction:
     is_pair: bool = False  # beside each result it keeps a second value, for `joins`
     joins: str = ""  # in a sweep, the C++ that joins `{out}`, this step's part, to `{total}`
     partial: bool = False  # it is wrong for some inputs, which a recipe must keep from it
+    is_fast: bool = False  # `fast_math` takes it as it is, though it is partial
     caveat: str | None = None  # how the result can still differ from the function's
     cycles: int = 1  # for each repeat; of a high-level call, a rough count of its steps
 
@@ -149,6 +151,11 @@ def _arithmetic() -> Iterator[Instruction]:
         yield _basic(step, name, types, _BINARY)
         yield _basic(step, f"{name}s", types, _WITH_SCALAR, Form.SCALAR_LAST)
     yield _basic("sub", "Sub", _INTS | _ALL_FLOATS, _BINARY)
+    for name, text, form in (
+        ("MulAddDst", _BINARY, Form.TENSORS),
+        ("Axpy", "{name}({out}, {y}, {x.scalar}, {count});", Form.SCALAR_FIRST),
+    ):
+        yield Instruction("contracted fma", name, _FLOATS, text, form, accumulates=True)
     yield _basic("abs", "Abs", _FLOATS, _UNARY)
     yield _basic("absi", "Abs", on("i8 i16 i32 i64", Feature.ALL_INTEGERS), _UNARY)
     yield _basic("relu", "Relu", on("f16 f32 i32") | on("i64", Feature.ALL_INTEGERS), _UNARY)
@@ -236,14 +243,14 @@ def _library() -> Iterator[Instruction]:
 
     in_memory, in_registers = on("f32", Feature.MEMORY_LIBRARY), on("f32", Feature.REGISTER_LIBRARY)
     yield math("Atan", "f16", 3072, 24)
-    yield replace(math("Sinh", "f32", 256, 4, "within 25 ulp"), partial=True)
+    yield replace(math("Sinh", "f32", 256, 4, "within 25 ulp"), partial=True, is_fast=True)
     yield math("Cosh", "f16", 1536, 12)
     yield (cosh := math("Cosh", "f32", 512, 8, "within 42 ulp"))
     yield replace(cosh, types=in_registers, partial=True)
     yield math("Erf", "f16", 2048, 16)
     yield (erf := math("Erf", "f32", 768, 12, "within 8 ulp"))
     yield replace(erf, types=in_registers, caveat=f"{erf.caveat}{_FLUSHES}")
-    yield replace(math("Tanh", "f32", 256, 4), partial=True, cycles=9)
+    yield replace(math("Tanh", "f32", 256, 4), partial=True, is_fast=True, cycles=9)
     yield replace(math("Sign", "f16", 768, 6), cycles=6)
     yield replace(math("Sign", "f32", 768, 12), cycles=6)
     scaled = "computed as Ln times a constant, so maybe inexact at exact powers"
@@ -254,13 +261,13 @@ def _library() -> Iterator[Instruction]:
     lgamma = math("Lgamma", "f32", 0, 0, f"within 4 ulp, but {cancels.format('2e-6')}{_FLUSHES}")
     yield replace(lgamma, types=in_registers, temp=Temp(2048, 4, False))
     for name, ulps in ("Sin", "3 ulp up to ±4, and 21000 ulp near later zeros"), ("Cos", "6 ulp"):
-        yield replace(math(name, "f16", 2048, 16), partial=name == "Sin")
+        yield replace(math(name, "f16", 2048, 16), partial=name == "Sin", is_fast=True)
         call = math(name, "f32", 768, 12, f"within {ulps}; the input must be within ±65504")
-        yield (call := replace(call, partial=name == "Sin"))
+        yield (call := replace(call, partial=name == "Sin", is_fast=True))
         call = _configured(call, in_registers, "RADIAN_REDUCTION")
         yield replace(call, temp=Temp(768, 12, False))
     caveat = "within 8 ulp up to ±100, and 240 ulp beyond; the input must be inside ±65504"
-    yield replace(math("Tan", "f32", 1024, 16, caveat), partial=True)
+    yield replace(math("Tan", "f32", 1024, 16, caveat), partial=True, is_fast=True)
 
 
 def _power() -> Iterator[Instruction]:

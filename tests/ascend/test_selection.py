@@ -188,3 +188,51 @@ def test_few_long_rows_are_shared_among_the_cores():
     first = held.program(x / 3)
     held.program._executable.cores = 5
     assert same_bits(held.program(x / 3), first)
+
+
+def test_rows_that_overlap_are_loaded_once():
+    def f(x, w):
+        padded = np.pad(x, ((2, 0), (0, 0)))
+        return padded[:-2] * w[0] + padded[1:-1] * w[1] + padded[2:] * w[2]
+
+    def g(x, w):
+        return (x[3:] * w[0] - x[:-3]).max(1), x[1:-2]
+
+    x, w = draw("f4", 400, 1000), draw("f4", 3, 1000)
+    held = Held(f, "f32[R, 1000]", w)
+    held.program._executable.cores = 2
+    assert held(x, w).bytes_read < 1.25 * x.nbytes
+    held(x[:1], w)
+    Held(g, x, w)(x, w)
+    assert same_bits(hf.compile(held.module, backend="numpy", target=A2)(x, w), f(x, w))
+
+
+@pytest.mark.parametrize("target", [A2, A5])
+def test_fast_math_adds_products_in_one_call_and_takes_tanh_as_it_is(target):
+    def f(x, y):
+        return np.tanh(x * 0.25 + y * 3 - x * y * 0.5 + x * x) + x * y
+
+    x, y = np.random.default_rng(0).uniform(-2, 2, (2, 999)).astype("f4")
+    x[:3], module = [np.nan, np.inf, -np.inf], hf.jit(f).trace(x, y)
+    calls = {}
+    for fast_math in False, True:
+        files = hf.emit_ascendc(module, target=target, fast_math=fast_math)
+        kernel = files["op_kernel/f_custom_kernel.h"]
+        calls[fast_math] = [kernel.count(f" {name}(") for name in ("Axpy", "MulAddDst", "Select")]
+    assert calls == {False: [0, 0, 1], True: [2, 1, 0]}
+    for backend in "ascendc-sim", "numpy":
+        program = hf.compile(module, backend=backend, target=target, fast_math=True)
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(program(x, y), f(x, y), atol=3e-6)
+
+
+def test_tiles_are_named_after_the_programs_values():
+    files = hf.emit_ascendc("""
+    func.func @f(%gate: tensor<64xf16>) -> tensor<64xf16> {
+      %wide = arith.extf %gate : tensor<64xf16> to tensor<64xf32>
+      %grown = math.exp %wide : tensor<64xf32>
+      %answer = arith.truncf %grown : tensor<64xf32> to tensor<64xf16>
+      return %answer : tensor<64xf16>
+    }""")
+    for line in "Exp(grownLocal, wideLocal,", "Cast(answerLocal, grownLocal,", "gateQueue.DeQue":
+        assert line in files["op_kernel/f_custom_kernel.h"]

@@ -11,9 +11,11 @@ from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.names import holder_of
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend.halos import rows_below
 from hfusion_py.lowering.ascend.interleaving import is_interleaved, lane_of, planes_of, stride_of
 from hfusion_py.lowering.ascend.slots import TEMP_BUFFER, slot_of
 from hfusion_py.lowering.ascend.steps import c_type, is_register
+from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.lowering.builder import constant_of
 from hfusion_py.numerics.reductions import identity, neutral
 from hfusion_py.targets.ascend import BLOCK_BYTES, REPEAT_BYTES
@@ -55,6 +57,8 @@ class Tensors:
             self.declare(name, declared, _viewed(start, "uint8_t", declared))
         else:
             self.declare(name, declared, f"{buffer.name}.Get<{declared}>()")
+        if below := rows_below(storage_of(value).owner):
+            name = f"{name}[{below} * pitch]"
         return _viewed(name, declared, view or c_type(tile_of(value).element))
 
     def carry(self, op: vec.ScanOp) -> str:

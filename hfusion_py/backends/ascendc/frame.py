@@ -7,6 +7,7 @@ from hfusion_py.backends.ascendc.names import TileNames
 from hfusion_py.backends.ascendc.program import Launch
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape
+from hfusion_py.lowering.ascend.halos import halo_of
 from hfusion_py.lowering.ascend.slots import Memory
 from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
 from hfusion_py.targets import AscendTarget
@@ -53,6 +54,9 @@ class Frame:
 
     def lanes(self, shape: Shape) -> str:
         return text.lanes_of(shape, self.rows, "columns", self.count)
+
+    def rows_moved(self, op: vec.MemoryOp) -> str:
+        return f"rows + {halo}" if (halo := halo_of(op)) else "rows"
 
     def transposed_pitch(self, tile: vec.TileType) -> str:
         return f"PadTo(rows, {BLOCK_BYTES // tile.element.bytes})"

@@ -74,8 +74,8 @@ class IndexPrinter:
         if is_dense and reach.shape is Shape.FULL and not (frame.is_flat or reach.by_row):
             steps = (op.view.strides[-2], *(lookup.stride for lookup in rows))
             stride = " + ".join(frame.index(step) for step in steps if step != 0) or "0"
-            spans = span("rows", reach.lookups, rows), span("columns", (), columns)
-            extents = "rows, columns, pitch" if loads else "pitch"
+            spans = span(frame.rows_moved(op), reach.lookups, rows), span("columns", (), columns)
+            extents = f"{frame.rows_moved(op)}, columns, pitch" if loads else "pitch"
             call = f"Part({head}, {stride}, {', '.join(spans)}, {extents})"
         else:
             along, across = (columns, rows) if reach.shape.has_columns else (rows, columns)

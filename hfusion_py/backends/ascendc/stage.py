@@ -166,7 +166,7 @@ class StagePrinter:
             stride = per_column if tile.shape.has_columns else per_row
             move_rows(stride, frame.lanes(tile.shape), 1, block)
         elif many_rows:
-            move_rows(per_row, "rows", "columns", "pitch")
+            move_rows(per_row, frame.rows_moved(op), "columns", "pitch")
         elif not has_pad:
             lanes = frame.lanes(tile.shape)
             move_rows(0, 1, lanes, f"PadTo({lanes}, {block})")

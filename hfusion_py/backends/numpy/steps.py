@@ -163,6 +163,8 @@ class Code:
         elif vec.ADDRESS in op.attributes:
             slot = "address", len(self.registers)
             register = self._new(Scratch(slot, op.tile.element.dtype, axes))
+        elif isinstance(op, vec.GatherOp) and op not in self._outputs:  # It shares another's DMA.
+            register = self._new(Scratch(("own", len(self.registers)), op.tile.element.dtype, axes))
         else:
             if op not in self._outputs:
                 raise error_at(op, "this value has no slot", "run vec-assign-buffers")

@@ -14,8 +14,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, Shape, Slot, tile_of
 from hfusion_py.lowering.ascend.interleaving import (
     access_of,
-    group_of,
-    is_interleaved,
+    loads_with,
     mover_of,
     planes_of,
     stride_of,
@@ -38,6 +37,8 @@ class _Lifetime(NamedTuple):
     """None for a value that outlives its stage."""
     op: vec.TileOp
     needs: Slot
+    tied: tuple[vec.TileOp, ...]
+    """The earlier values that `op` accumulates onto."""
 
 
 @dataclass
@@ -85,7 +86,8 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
         insort(places[number].spans, (life.start, life.end))
         if life.needs.role is not Role.TEMP:
             places[number].stages.add(life.stage)
-        life.op.slot = placed[life.op.results[0]] = number
+        for op in (life.op, *life.tied):
+            op.slot = placed[op.results[0]] = number
     kernel.slots = [place.slot for place in places]
 
 
@@ -103,7 +105,7 @@ def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[_Lifetime]:
         for held in map(storage_of, op.operands)
         if isinstance(held.owner, Operation) and SHARED in held.owner.attributes
     }
-    lives = []
+    lives: dict[SSAValue, _Lifetime] = {}
     for op in ops:
         op.attributes.pop("slot", None)
         if not isinstance(op, vec.TileOp) or isinstance(op, vec.ConstantOp | vec.ReinterpretOp):
@@ -116,18 +118,19 @@ def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[_Lifetime]:
             start, stage = time[sweep], None
         if value in pinned:
             end, stage = 2 * len(ops), None
-        if isinstance(op, vec.LoadOp) and is_interleaved(op):
-            if mover_of(op) is not op:
+        if loads := loads_with(op):
+            if op is not loads[0]:
                 continue
-            end = max(time[last.get(one.result, one)] + 1 for one, _ in group_of(op))
+            end = max(time[last.get(one.results[0], one)] + 1 for one in loads)
         role = Role.OUT if value in stored else Role.TEMP
         role = Role.IN if isinstance(op, vec.MemoryOp) else role
-        lives.append(
-            _Lifetime(
-                start, max(start, end), stage, op, Slot(role, op.tile.shape, _width(op, target))
-            )
-        )
-    return lives
+        needs = Slot(role, op.tile.shape, _width(op, target))
+        tied: tuple[vec.TileOp, ...] = ()
+        if (call := call_of(op, target)) and call.accumulates:  # It prolongs the addend's life.
+            addend = lives.pop(op.operands[-1])
+            start, tied = addend.start, (addend.op, *addend.tied)
+        lives[value] = _Lifetime(start, max(start, end), stage, op, needs, tied)
+    return list(lives.values())
 
 
 def _width(op: vec.TileOp, target: AscendTarget) -> int:

@@ -43,6 +43,8 @@ def decompose(kernel: vec.KernelOp, target: AscendTarget) -> None:
 
 
 class RecipeBuilder(LanesBuilder):
+    fast_math = False
+
     def cast_recipe(self, value: Lanes, to: Element, rule: CastRule) -> Lanes:
         return casts.convert(value, to, rule)
 
@@ -55,7 +57,7 @@ class RecipeBuilder(LanesBuilder):
         if (kept := _unchanged(function, operands)) is not None:
             return kept
         call = self.target.call(function, element.name)
-        if call and not call.partial:
+        if call and (not call.partial or (call.is_fast and self.fast_math)):
             return self.call(function, *operands)
         if element == I64 and not self.has("add", I64):
             return self.scalar_loop(function, *operands)
@@ -94,6 +96,7 @@ class Decomposer:
         self.arguments: dict[SSAValue, SSAValue] = dict(
             zip(kernel.body.block.args, block.args, strict=True)
         )
+        self.builder.fast_math = kernel.fast_math
         self.values: dict[SSAValue, Lanes] = {}
         self.addresses = Addresses(self.arguments)
         self._loaded: dict[tuple[Block | None, SSAValue, vec.View], Lanes] = {}

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, tile_of
 from hfusion_py.dialect.vec.body import buffer_element
+from hfusion_py.lowering.ascend.halos import halo_group
 from hfusion_py.targets.ascend import BLOCK_BYTES
 
 Access = TypeVar("Access", vec.LoadOp, vec.StoreOp)
@@ -63,10 +64,17 @@ def is_interleaved(op: Operation) -> bool:
     return isinstance(op, vec.LoadOp) and op.tile.packing is Packing.INTERLEAVED
 
 
+def loads_with(op: Operation) -> list[Operation]:
+    """The loads that share a transfer with this one, by lanes or by rows. Mostly there are none."""
+    if isinstance(op, vec.LoadOp) and is_interleaved(op):
+        return [load for load, _ in group_of(op)]
+    return halo_group(op)
+
+
 def mover_of(op: Operation) -> Operation:
     """The op whose transfer serves this one: mostly, itself."""
-    if isinstance(op, vec.LoadOp) and is_interleaved(op):
-        return group_of(op)[0][0]
+    if loads := loads_with(op):
+        return loads[0]
     return filling_stores(op)[0] if isinstance(op, vec.StoreOp) and is_interleaved(op) else op
 
 

@@ -147,7 +147,10 @@ class LanesBuilder(ABC):
 
     def _once(self, what: str, operands: Sequence[Lanes], recipe: Callable[[], Lanes]) -> Lanes:
         """A recipe that needs its own result shows that the chip lacks something."""
-        key, problem = (what, *operands), (what, *(x.value.type for x in operands))
+        key, problem = (
+            (what, *operands),
+            (what, *((x.value.type, x.constant is None) for x in operands)),
+        )
         if key not in self._built:
             lacked = f"{what.split(' by ')[0]} on {operands[-1].element}"
             self.require(problem not in self._open, lacked)

@@ -10,6 +10,8 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.addresses import reach_of
+from hfusion_py.lowering.ascend.contraction import contract
+from hfusion_py.lowering.ascend.halos import mark_halos
 from hfusion_py.lowering.ascend.interleaving import (
     filling_stores,
     group_of,
@@ -21,6 +23,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Form, mnemonic
 
+_COMPUTING = vec.MapOp, vec.CastOp, vec.BroadcastOp
 _LONG_ROW = 2048
 _MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
 
@@ -28,10 +31,13 @@ _MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
 def select(kernel: vec.KernelOp, target: AscendTarget) -> None:
     """A kernel that is legal already keeps its ops, and is checked."""
     selector = Selector(target, kernel, may_insert=steps.LEGAL not in kernel.attributes)
+    if selector.may_insert and kernel.fast_math:
+        contract(kernel, target)
     for op in steps.vector_ops(kernel):
         selector.place_operands(op)
     if selector.may_insert:
         arrange(kernel)
+        mark_halos(kernel)
         kernel.attributes[steps.LEGAL] = kernel.attributes.pop(steps.DECOMPOSED)
     steps.check_types(kernel, target)
     for op in steps.vector_ops(kernel):
@@ -61,7 +67,7 @@ class Selector:
         match op:
             case vec.CastOp() | vec.ReinterpretOp():
                 self.in_ub(op, 0, op.tile.shape)
-            case vec.MapOp():
+            case vec.MapOp() if steps.CONTRACTED not in op.attributes:
                 self.map(op)
             case vec.LoadOp() | vec.GatherOp() if self.packing(op) is not op.tile.packing:
                 packed = op.clone()
@@ -113,7 +119,7 @@ class Selector:
                 block.insert_op_before(block.detach_op(store), last)
             self.in_ub(store, 0, Shape.FULL)
             source = store.value.owner
-            is_new = isinstance(source, vec.MapOp | vec.CastOp | vec.BroadcastOp)
+            is_new = isinstance(source, _COMPUTING) and steps.CONTRACTED not in source.attributes
             if not (is_new and store.value.has_one_use()):
                 store.operands[0] = self.insert(vec.CopyOp(store.value), store)
         first = stores[0]

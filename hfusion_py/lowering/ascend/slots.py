@@ -1,5 +1,6 @@
 """Sizes the buffers in UB behind the slots of a kernel."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import accumulate
 from math import ceil
@@ -9,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
+from hfusion_py.lowering.ascend.halos import halo_of
 from hfusion_py.lowering.ascend.interleaving import mover_of, planes_of
 from hfusion_py.lowering.ascend.split import phases_of, totals_of
 from hfusion_py.lowering.ascend.stages import stages_of
@@ -83,6 +85,10 @@ class Memory:
             op: self._total(op, kernel) for s in stages_of(kernel) for op in totals_of(s)
         }
         """What each op carries from step to step of its sweep."""
+        self._halos = Counter[int]()
+        for op in kernel.body_ops():
+            if halo := halo_of(op):
+                self._halos |= Counter({slot_of(op.results[0]): halo})
         self._is_split = phases_of(kernel) > 1
         for op in kernel.body_ops():
             if not isinstance(op, vec.TileOp) or not (call := call_of(op, target)):
@@ -131,7 +137,8 @@ class Memory:
                 offsets, size = {}, 0
                 for number in group:
                     offsets[number] = size
-                    size += slot_bytes(self.slots[number], tile)
+                    taller = tile.elements + self._halos[number] * tile.columns
+                    size += slot_bytes(self.slots[number], tile._replace(elements=taller))
                 size += _OFFSET_TABLE * len(group) * (group in self._planes)
                 depth = 1 if role is Role.TEMP else tile.depth
                 buffers.append(Buffer(f"{name}{index}", role, size, depth, offsets))

@@ -9,6 +9,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
+from hfusion_py.lowering.ascend.halos import rows_below
 from hfusion_py.lowering.ascend.interleaving import access_of, stride_of
 from hfusion_py.numerics.elements import BF16, F32, F64, I64, Element
 from hfusion_py.numerics.emitter import CastRule
@@ -26,6 +27,8 @@ SHARED = "shared"
 """The attribute of an op whose result serves many tiles in a row."""
 ORIGIN = "origin"
 """The attribute that names the step of the program that an op is a part of."""
+CONTRACTED = "contracted"
+"""The attribute of an `fma` that may round its product too."""
 HIGH_PRECISION = "high_precision"
 """The attribute of a `powf` that asks the 950 for its slower algorithm."""
 
@@ -102,6 +105,7 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
     match op:
         case vec.MapOp():
             function = "precise " * (HIGH_PRECISION in op.attributes) + op.function
+            function = "contracted " * (CONTRACTED in op.attributes) + function
             step = Step(function, type_name(tile_of(op.operands[-1])), form_of(op))
             # One lane in UB also serves as a scalar.
             if step.form is Form.TENSORS and op.tile.shape is Shape.SCALAR:
@@ -144,6 +148,8 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
 def _consumes(op: vec.ReduceOp) -> bool:
     """Whether nothing else needs the source."""
     source = op.source.owner
+    if rows_below(source) is not None:
+        return False
     if not isinstance(source, vec.TileOp) or isinstance(source, vec.ReinterpretOp):
         return False
     return (

@@ -14,6 +14,7 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of
+from hfusion_py.lowering.ascend.halos import rows_below
 from hfusion_py.lowering.ascend.interleaving import mover_of
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
@@ -40,7 +41,7 @@ def _alignment(kernel: vec.KernelOp) -> int:
     def is_flat(op: Operation) -> bool:
         if any(tile.packing not in (Packing.DENSE, Packing.MASK) for tile in _tiles(op)):
             return False
-        if isinstance(op, vec.LoadOp | vec.StoreOp):
+        if isinstance(op, vec.LoadOp | vec.StoreOp) and rows_below(op) is None:
             return op.view.shape is not vec.Shape.FULL or op.view.strides[-2] == columns
         shapes = {tile.shape for tile in _tiles(op)} - {vec.Shape.SCALAR}
         return isinstance(op, _LANE_BY_LANE) and len(shapes) <= 1
@@ -77,6 +78,7 @@ class Geometry:
         full = [op for op in moved if _tiles(op)[0].shape is vec.Shape.FULL] or moved
         self.traffic = max(sum(buffer_element(op.buffer).bytes for op in full), 1)
         """Bytes of global memory that each point moves."""
+        self._halo = max((rows_below(op) or 0 for op in moved), default=0)
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
 
     def least_stored(self) -> tuple[int, int]:
@@ -114,6 +116,8 @@ class Geometry:
         widest = elements // self.row_alignment
         if self._resident and self.reduces_columns:
             return widest
+        if self._halo:  # Those rows are loaded again by the next tile.
+            widest = min(widest, elements // min(rows, 8 * self._halo))
         if self._resident:
             widest = widest if rows == _UNBOUNDED else elements // rows
         elif self.row_alignment > 1:

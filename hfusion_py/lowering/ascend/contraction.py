@@ -1,0 +1,52 @@
+"""Under `fast_math`, a product and the sum that takes it are one instruction."""
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.vec import Shape, tile_of
+from hfusion_py.lowering.ascend.steps import CONTRACTED
+from hfusion_py.lowering.builder import VecBuilder, constant_of
+from hfusion_py.targets import AscendTarget
+
+
+def contract(kernel: vec.KernelOp, target: AscendTarget) -> None:
+    """Such an instruction adds to its destination, so nothing else may need the addend."""
+    for op in list(kernel.body_ops()):
+        if not isinstance(op, vec.MapOp) or op.function not in ("add", "sub"):
+            continue
+        orders = [op.ins, op.ins[::-1]] if op.function == "add" else [op.ins]
+        for addend, product in orders if target.call("contracted fma", op.element.name) else ():
+            if _is_own(addend, op) and _is_own(product, op) and (factors := _factors(product, op)):
+                builder = VecBuilder.at(op)
+                new = builder.insert(vec.MapOp("fma", [*factors, addend]))
+                new.attributes = {**op.attributes, CONTRACTED: UnitAttr()}
+                new.result.name_hint = op.result.name_hint
+                op.result.replace_all_uses_with(new.result)
+                erase_dead(builder.block, [product.owner, op])  # type: ignore[list-item]
+                break
+
+
+def _is_own(value: SSAValue, user: Operation) -> bool:
+    op = value.owner
+    is_computed = isinstance(op, vec.MapOp | vec.CastOp) and op.parent is user.parent
+    return is_computed and value.has_one_use() and tile_of(value).shape is Shape.FULL
+
+
+def _factors(product: SSAValue, user: vec.MapOp) -> list[SSAValue] | None:
+    """A scalar first. A difference takes a constant factor's sign."""
+    op = product.owner
+    if not isinstance(op, vec.MapOp) or op.function != "mul":
+        return None
+    first, second = sorted(op.ins, key=lambda x: tile_of(x).shape is Shape.FULL)
+    if (
+        tile_of(first).shape not in (Shape.SCALAR, Shape.FULL)
+        or tile_of(second).shape is not Shape.FULL
+    ):
+        return None
+    if user.function == "add":
+        return [first, second]
+    return (
+        None if constant_of(first) is None else [VecBuilder.at(user).apply("negf", first), second]
+    )
