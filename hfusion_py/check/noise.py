@@ -4,14 +4,15 @@ How far that moves an output shows how much of a difference is only rounding: in
 cancels, or in a value that is then compared, or cast to an integer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.combiners import combiner_of
 from hfusion_py.check.runs import fresh_memrefs, memrefs_among
-from hfusion_py.dialect import linalg
+from hfusion_py.dialect import hfusion, linalg
+from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.func import FuncOp
@@ -39,6 +40,8 @@ def noisy_outputs(function: FuncOp, inputs: Sequence[Array], trial: int) -> list
                 signs = np.asarray((2 * random.integers(0, 2, exact.shape, "i1") - 1) * direction)
                 if isinstance(op, linalg.ReduceOp):
                     exact = _reordered(op, values[op.ins[0]], exact, signs)
+                elif isinstance(op, ContractionOp | hfusion.ScanOp):
+                    exact = _resummed(op, values, exact, signs)
                 values[op.results[0]] = _nudged(exact, signs)
             for value in captured(op):
                 if last_use[value] is op:
@@ -57,6 +60,8 @@ class _Recorder(ArrayEmitter):
 def _is_inexact(op: Operation) -> bool:
     if isinstance(op, linalg.ReduceOp):
         return combiner_of(op) in ("add", "mul")
+    if isinstance(op, ContractionOp | hfusion.ScanOp):
+        return isinstance(op, ContractionOp) or op.function in ("add", "mul")
     if not isinstance(op, ElementwiseOp) or not op.results:
         return False
     recorder = _Recorder()
@@ -84,5 +89,14 @@ def _reordered(op: linalg.ReduceOp, terms: Array, total: Array, signs: Array) ->
     else:
         count = terms.size // max(total.size, 1)
         error = 4 * roundoff * np.sqrt(count) * np.abs(total.astype(np.float64))
+    moved = total.astype(np.float64) + np.where(np.isfinite(error), signs * error, 0)
+    return round_float(np.asarray(moved), element)
+
+
+def _resummed(op: Operation, values: Mapping[SSAValue, Array], total: Array, signs: Array) -> Array:
+    """`total` moved by a few roundings of the greatest partial result that any order can have."""
+    element = BY_DTYPE[total.dtype]
+    (bound,) = run_op(op, lambda value: np.abs(values[value]))
+    error = 4 * 2.0 ** -float_format(accumulator("add", element)).digits * bound.astype(np.float64)
     moved = total.astype(np.float64) + np.where(np.isfinite(error), signs * error, 0)
     return round_float(np.asarray(moved), element)

@@ -19,6 +19,7 @@ DIALECTS = {
     "gpu": "Gpu",
     "hacc": "Hacc",
     "hfusion": "HFusion",
+    "iree_linalg_ext": "LinalgExt",
     "linalg": "Linalg",
     "llvm": "Llvm",
     "math": "Math",
@@ -27,6 +28,7 @@ DIALECTS = {
     "scf": "Scf",
     "tensor": "Tensor",
     "tile": "Tile",
+    "tm_tensor": "TMTensor",
     "vec": "Vec",
 }
 """Each module of this package that holds a dialect, and the dialect's name in it."""

@@ -9,6 +9,9 @@ from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.syntax import FormattedOp
 from hfusion_py.dialect.types import element_of
 
+CHECKED = "hfusion.checked"
+"""On an assertion that the kernel which computes its condition has already made."""
+
 
 class DebuggingOp(FormattedOp):
     """Acts anew in every call, in the order of the program."""

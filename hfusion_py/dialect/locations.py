@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     FileLineColLoc,
     FusedLoc,
     IntAttr,
+    LocationAttr,
     NameLoc,
     StringAttr,
 )
@@ -53,3 +54,16 @@ def location_of(op: Operation) -> Location | None:
 
 def error_at(op: Operation, message: str, hint: str | None = None) -> HFusionError:
     return HFusionError(message, location_of(op), hint)
+
+
+_ASSERTION = "assertion: "
+
+
+def asserting(message: str, location: LocationAttr) -> LocationAttr:
+    """For the ops whose bad index stands for a failed assertion."""
+    return NameLoc(StringAttr(_ASSERTION + message), location)
+
+
+def assertion_of(op: Operation) -> str | None:
+    name = op.location.desc.data if isinstance(op.location, NameLoc) else ""
+    return name.removeprefix(_ASSERTION) if name.startswith(_ASSERTION) else None

@@ -1,6 +1,7 @@
 """The one driver of rewrites. Every op that a rule makes takes the place of the op it replaces."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
@@ -93,24 +94,26 @@ class Rewriter(SizeBuilder):
         init = self.empty([sizes[axis] for axis in order], scalar_type(value.type))
         return self.add(linalg.TransposeOp(value, init, order))
 
-    def flattened(self, value: SSAValue, start: int = 0) -> SSAValue:
-        """With one axis for those from `start` on."""
+    def flattened(self, value: SSAValue, start: int = 0, stop: int | None = None) -> SSAValue:
+        """With one axis for those from `start` to `stop`."""
         if not (rank := len(shape_of(value.type))):
             return self.add(tensor.ExpandShapeOp(value, [], [1]))
-        if start == rank - 1:
-            return value
-        return self.add(tensor.CollapseShapeOp(value, _groups(rank, start)))
+        groups = _groups(rank, start, stop)
+        return value if len(groups) == rank else self.add(tensor.CollapseShapeOp(value, groups))
 
-    def unflattened(self, value: SSAValue, sizes: Sequence[Mixed], start: int = 0) -> SSAValue:
-        """With the axes of `sizes` from `start` on for its last."""
+    def unflattened(
+        self, value: SSAValue, sizes: Sequence[Mixed], start: int = 0, stop: int | None = None
+    ) -> SSAValue:
+        """Undoes `flattened` of a tensor of these sizes."""
         if not sizes:
             return self.add(tensor.CollapseShapeOp(self.with_sizes(value, [1]), []))
-        groups = _groups(len(sizes), start) if shape_of(value.type) else []
+        groups = _groups(len(sizes), start, stop) if shape_of(value.type) else []
         value = self.with_sizes(value, collapsed_shape(known(sizes), groups))
         if len(groups) == len(sizes):
             return value
         return self.add(tensor.ExpandShapeOp(value, groups, sizes))
 
 
-def _groups(rank: int, start: int) -> list[Sequence[int]]:
-    return [*([axis] for axis in range(start)), range(start, rank)]
+def _groups(rank: int, start: int, stop: int | None) -> list[Sequence[int]]:
+    bounds = [*range(start + 1), *range(rank if stop is None else stop, rank + 1)]
+    return [range(*pair) for pair in pairwise(bounds)]

@@ -14,6 +14,7 @@ from hfusion_py.lowering.to_vec.host import lower_function
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.blas import fit_to_blas
 from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.device import keep_on_device
 from hfusion_py.passes.memory import AccessesPass
 from hfusion_py.passes.modules import (
     LOWERED,
@@ -39,6 +40,8 @@ class ToVecPass(Pass):
             block = function.body.block
             for inner in blocks_under(block):
                 fit_to_blas(inner, through_views=not is_kernel(function))
+            if isinstance(target, AscendTarget):
+                keep_on_device(block)
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if not taken & {name, f"{name}_streamed"})
             if is_imperative:

@@ -14,6 +14,7 @@ from hfusion_py.dialect import (
     debugging,
     hfusion,
     linalg,
+    linalg_ext,
     memref,
     moves,
     shaped,
@@ -38,6 +39,7 @@ from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import accesses, control, indexing, memory, moving, shapes
 from hfusion_py.reference.contractions import run_contraction
 from hfusion_py.reference.frame import Frame, Handler, Held
+from hfusion_py.reference.linalg_ext import run_scan, run_scatter, run_sort
 from hfusion_py.reference.loops import run_nest
 
 _EMITTER = ArrayEmitter()
@@ -244,6 +246,9 @@ HANDLERS: dict[type[Operation], Handler] = {
     linalg.ReduceOp: run_nest,
     linalg.SoftmaxOp: moving.softmax,
     linalg.TransposeOp: _transpose,
+    linalg_ext.ScanOp: run_scan,
+    linalg_ext.ScatterOp: run_scatter,
+    linalg_ext.SortOp: run_sort,
     memref.AllocOp: _allocate,
     memref.CopyOp: _copy,
     memref.DeallocOp: lambda op, frame: [],

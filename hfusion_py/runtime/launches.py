@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.stages import addresses
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.locations import assertion_of, error_at
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.errors import HFusionError
@@ -59,4 +59,5 @@ def check_views(kernel: vec.KernelOp, indices: Sequence[int], lengths: Sequence[
 
 
 def bad_index(op: vec.IndexOp, index: int, extent: int) -> HFusionError:
-    return error_at(op, f"index {index} is out of bounds for a dimension of size {extent}")
+    message = f"index {index} is out of bounds for a dimension of size {extent}"
+    return error_at(op, assertion_of(op) or message)

@@ -268,3 +268,79 @@ def test_newer_spellings(op, expected):
     assert_compiles_to(text, [TABLE, TABLE[1]], [expected])
     printed = hf.to_text(hf.parse(text))
     assert not any(word in printed for word in ("elementwise", "exact", "nneg", "overflow"))
+
+
+DIALECTS = ["tm_tensor", "iree_linalg_ext"]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_an_exported_scan(dialect):
+    body = f"""%s:2 = {dialect}.scan dimension(0) inclusive(true)
+        ins(%x : {M}) outs(%x, %y : {M}, {V}) {{
+      ^bb0(%a: f32, %b: f32):
+        %c = arith.addf %a, %b : f32
+        {dialect}.yield %c : f32
+      }} -> {M}, {V}
+      %r = math.absf %s#0 : {M}"""
+    text = returning(f"%x: {M}, %y: {V}", body, M)
+    assert_compiles_to(text, [TABLE, TABLE[0]], [TABLE.cumsum(0)])
+    for right, wrong in ("addf", "subf"), ("true", "false"):
+        with pytest.raises(hf.HFusionError, match=r":2:.*supported only"):
+            hf.parse(text.replace(right, wrong))
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize(
+    ("test", "key"),
+    [
+        ("%c = arith.cmpf ole, %a, %b : f32", np.positive),
+        ("%c = arith.cmpf olt, %b, %a : f32", np.negative),
+        (
+            "%p = math.absf %a : f32  %q = math.absf %b : f32  %c = arith.cmpf ogt, %q, %p : f32",
+            abs,
+        ),
+    ],
+)
+def test_an_exported_sort(test, key, dim):
+    body = f"""%r:2 = tm_tensor.sort dimension({dim}) outs(%x, %y : {M}, {M}) {{
+      ^bb0(%a: f32, %b: f32, %u: f32, %v: f32):
+        {test}
+        tm_tensor.yield %c : i1
+      }} -> {M}, {M}"""
+    text, x = returning(f"%x: {M}, %y: {M}", body, M, M), TABLE * 7 % 5 - 2
+    order = np.argsort(key(x), dim, kind="stable")
+    assert_compiles_to(
+        text, [x, TABLE], [np.take_along_axis(one, order, dim) for one in (x, TABLE)]
+    )
+    with pytest.raises(hf.HFusionError, match=r":2:.*supported only"):
+        hf.parse(
+            text.replace(", %b : f32", ", %v : f32")
+            .replace("%b, %a", "%u, %a")
+            .replace("absf %b", "exp %b")
+        )
+
+
+@pytest.mark.parametrize(
+    ("head", "updates", "indices"),
+    [
+        ("tm_tensor.scatter {dimension_map = array<i64: 0>}", TABLE[:, None], [[2], [0], [2]]),
+        ("iree_linalg_ext.scatter dimension_map = [0]", TABLE, [[2], [0], [2]]),
+        ("iree_linalg_ext.scatter dimension_map = [0, 1]", TABLE[2, 1:], [[2, 3], [0, 1], [2, 3]]),
+    ],
+)
+def test_an_exported_scatter(head, updates, indices):
+    indices, expected = i32(indices), TABLE.copy()
+    types = (
+        f"tensor<{'?x1x?' if updates.ndim == 3 else 'x'.join('?' * updates.ndim)}xf32>",
+        f"tensor<?x{indices.shape[1]}xi32>",
+    )
+    body = f"""%r = {head} unique_indices(false)
+        ins(%u, %i : {types[0]}, {types[1]}) outs(%x : {M}) {{
+      ^bb0(%new: f32, %old: f32):
+        %c = arith.addf %old, %new : f32
+        {head.partition(".")[0]}.yield %c : f32
+      }} -> {M}"""
+    text = returning(f"%x: {M}, %u: {types[0]}, %i: {types[1]}", body, M)
+    np.add.at(expected, tuple(indices.T), updates.squeeze())
+    assert_compiles_to(text, [TABLE, updates, indices], [expected])
+    assert_refused(text, [TABLE, updates, indices + 1], 2, "out of bounds")

@@ -9,7 +9,7 @@ from hfusion_py.analysis.stages import colliding_axes
 from hfusion_py.backends.ascendc import scalar, text
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.dialect.locations import assertion_of, error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend.addresses import Reach, operands_first, reach_of
 from hfusion_py.lowering.ascend.steps import c_type
@@ -19,7 +19,8 @@ BAD_INDEX = "is out of bounds for a dimension of size"
 
 
 def blame(op: vec.IndexOp) -> str:
-    return text.place(location_of(op)).replace("%", "_") + "index "
+    why = f"{text.harmless(message)}: " if (message := assertion_of(op)) else ""
+    return (text.place(location_of(op)) + why).replace("%", "_") + "index "
 
 
 class IndexPrinter:

@@ -19,6 +19,7 @@ from hfusion_py.backends.ascendc import scalar
 from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Launch, Port, Program
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, integer, place
 from hfusion_py.dialect import affine, arith, bufferization, cf, memref, tensor, vec
+from hfusion_py.dialect.debugging import CHECKED
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
@@ -186,6 +187,8 @@ class _PlanPrinter:
             self.fail(condition, place(location_of(op)) + op.message.data)
         elif isinstance(op, cf.AssertOp):
             self.fail(f"!{self.values[op.condition]}", place(location_of(op)) + op.msg.data)
+        elif CHECKED in op.attributes:
+            return
         elif isinstance(op, ALLOCATIONS):
             self.allocate(op)
         elif isinstance(op, bufferization.ToTensorOp):

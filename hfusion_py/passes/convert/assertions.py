@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.dialect import arith, cf, linalg, tensor
-from hfusion_py.dialect.build import reduce_op
-from hfusion_py.dialect.types import element_of, is_shaped
-from hfusion_py.numerics.elements import I1
+from hfusion_py.dialect import arith, cf, tensor
+from hfusion_py.dialect.types import element_of
 from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.reduces import Reducer
 
 
 def restates_bounds(op: cf.AssertOp, reads: Sequence[tensor.ExtractOp], shapes: Shapes) -> bool:
@@ -38,13 +37,13 @@ def _before_widening(value: SSAValue) -> SSAValue:
     return value
 
 
+def everywhere(condition: SSAValue, emit: TensorEmitter) -> SSAValue:
+    """Whether the condition holds for every element, as a tensor of rank 0."""
+    rows = Reducer(emit, TensorEmitter(emit.builder, []), range(len(emit.sizes)))
+    return rows.total("vand", condition)
+
+
 def assert_everywhere(op: cf.AssertOp, condition: SSAValue, emit: TensorEmitter) -> None:
     builder = emit.builder
-    if is_shaped(condition.type) or emit.sizes:
-        condition = emit.whole(condition)
-        if emit.sizes:
-            true = emit.constant(1, I1)
-            start = builder.add(linalg.FillOp(true, builder.empty([], true.type)))
-            condition = builder.add(reduce_op("vand", condition, start, range(len(emit.sizes))))
-        condition = builder.add(tensor.ExtractOp(condition, []))
-    builder.insert(cf.AssertOp(condition, op.msg.data)).location = op.location
+    holds = builder.add(tensor.ExtractOp(everywhere(condition, emit), []))
+    builder.insert(cf.AssertOp(holds, op.msg.data)).location = op.location

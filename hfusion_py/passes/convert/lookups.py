@@ -63,13 +63,11 @@ def look_up(
     # The gathered axes become one, which is the last.
     order = [kept.index(axis) for axis in (*followed, *gathered)]
     source = builder.flattened(builder.transposed(source, order), len(followed))
-    index = _row_major(emit, [indices[axis] for axis in gathered], [own[axis] for axis in gathered])
+    index = row_major(emit, [indices[axis] for axis in gathered], [own[axis] for axis in gathered])
     return _gather(emit, source, list(followed.values()), index, init)
 
 
-def _row_major(
-    emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[Mixed]
-) -> SSAValue:
+def row_major(emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[Mixed]) -> SSAValue:
     """One index for several. It is out of bounds if any of them is."""
     if len(indices) == 1:
         return _narrowest(emit, emit.whole(indices[0]))

@@ -7,7 +7,17 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.support import Checker
-from hfusion_py.dialect import affine, arith, bufferization, hfusion, linalg, math, moves, tensor
+from hfusion_py.dialect import (
+    affine,
+    arith,
+    bufferization,
+    hfusion,
+    linalg,
+    linalg_ext,
+    math,
+    moves,
+    tensor,
+)
 from hfusion_py.dialect.arith_casts import ConversionOp
 from hfusion_py.dialect.debugging import BarrierOp
 from hfusion_py.dialect.dispatch import look_up
@@ -20,6 +30,7 @@ from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
 from hfusion_py.passes.convert import assembly, moving
 from hfusion_py.passes.convert.bodies import affine_to_arith
 from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.linalg_ext import convert_scan, convert_scatter, convert_sort
 from hfusion_py.passes.convert.memory import convert_indirect
 from hfusion_py.passes.convert.nests import convert_nest
 from hfusion_py.passes.rewrite import Rewriter, rewrite
@@ -58,6 +69,9 @@ def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) ->
         linalg.MapOp: partial(convert_nest, functions=functions),
         linalg.ReduceOp: partial(convert_nest, functions=functions),
         linalg.SoftmaxOp: moving.convert_softmax,
+        linalg_ext.ScanOp: convert_scan,
+        linalg_ext.ScatterOp: convert_scatter,
+        linalg_ext.SortOp: partial(convert_sort, functions=functions),
         moves.DeinterleaveOp: moving.convert_deinterleave,
         moves.FlipOp: moving.convert_flip,
         moves.GatherMaskOp: moving.convert_gather_mask,

@@ -1,0 +1,147 @@
+"""Moves into kernels what the host would need the elements of a tensor for. Ascend's has none."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from xdsl.dialects.builtin import UnitAttr, i1
+from xdsl.ir import Block, Operation, SSAValue
+
+from hfusion_py.analysis.meaning import affine_result
+from hfusion_py.dialect import affine, cf, debugging, hfusion, tensor
+from hfusion_py.dialect.dispatch import look_up as rule_for
+from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.locations import asserting
+from hfusion_py.dialect.types import is_shaped, is_tensor
+from hfusion_py.numerics.elements import I1, I32, I64
+from hfusion_py.numerics.terms import Term
+from hfusion_py.passes.convert.assertions import everywhere
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.convert.lookups import look_up
+from hfusion_py.passes.rewrite import Rewriter, rewrite
+
+_DEEPEST = 64
+
+
+def keep_on_device(block: Block) -> None:
+    if any(isinstance(op, tensor.ExtractOp | debugging.AssertOp) for op in block.ops):
+        rewrite(block, partial(_move, set()))
+
+
+class _OnlyOnHost(Exception):
+    pass
+
+
+def _move(data: set[SSAValue], op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+    """`data` collects the scalars that depend on the elements of a tensor."""
+    rule, values = rule_for(_RULES, op), None
+    with suppress(_OnlyOnHost):
+        values = rule(op, _Scalars(builder, data)) if rule else None
+    if isinstance(op, tensor.ExtractOp) or not data.isdisjoint(op.operands):
+        data.update(value for value in values or op.results if not is_shaped(value.type))
+    return values
+
+
+class _Scalars(TensorEmitter):
+    """Scalars that depend on data, as tensors of rank 0."""
+
+    def __init__(self, builder: Rewriter, data: set[SSAValue]) -> None:
+        super().__init__(builder, [])
+        self._data = data
+        self._lifted: dict[SSAValue, SSAValue] = {}
+
+    def is_data(self, *values: Mixed) -> bool:
+        return not self._data.isdisjoint(values)
+
+    def lift(self, value: Mixed, depth: int = 0) -> SSAValue:
+        if isinstance(value, int) or not self.is_data(value):
+            return self.builder.index(value)
+        if value not in self._lifted:
+            op = value.owner
+            if depth > _DEEPEST or not isinstance(op, Operation):
+                raise _OnlyOnHost
+            ins = [v if is_shaped(v.type) else self.lift(v, depth + 1) for v in op.operands]
+            if isinstance(op, tensor.ExtractOp):
+                self._lifted[value] = look_up(self, ins[0], ins[1:])
+            elif isinstance(op, affine.MapOp):
+                constant = partial(self.constant, element=I64)
+                self._lifted[value] = affine_result(op, ins, constant, self.apply)
+            elif isinstance(op, ElementwiseOp):
+                self._lifted[value] = op.expand(self, ins)
+            else:
+                raise _OnlyOnHost
+        return self._lifted[value]
+
+    def positions(
+        self, op: tensor.ExtractSliceOp | tensor.InsertSliceOp
+    ) -> tuple[TensorEmitter, list[SSAValue]]:
+        """The indices into the whole, for each element of the part."""
+        if not self.is_data(*op.offsets) or self.is_data(*op.sizes, *op.strides):
+            raise _OnlyOnHost
+        sizes = [size for axis, size in enumerate(op.sizes) if axis not in op.dropped_dims]
+        emit, indices = TensorEmitter(self.builder, sizes), []
+        for dim, offset, stride in op.coordinates:
+            steps = emit.arange([stride if axis == dim else 0 for axis in range(len(sizes))])
+            indices.append(emit.apply("add", steps, self.without_index(self.lift(offset))))
+        return emit, indices
+
+
+def _assert(op: cf.AssertOp | debugging.AssertOp, scalars: _Scalars) -> Sequence[SSAValue] | None:
+    """A kernel stops at a bad index, so a gather makes the check. An assertion keeps it alive."""
+    builder, condition = scalars.builder, op.condition
+    if is_tensor(condition.type):
+        emit = TensorEmitter(builder, builder.sizes(condition))
+        holds = everywhere(Term(emit, condition).to(I1).value, emit)
+    elif scalars.is_data(condition):
+        holds = Term(scalars, scalars.lift(condition)).to(I1).value
+    elif isinstance(op, debugging.AssertOp) and condition.type == i1:
+        builder.insert(cf.AssertOp(condition, op.msg.data))
+        return ()
+    else:
+        return None
+    index = scalars.apply("select", holds, scalars.constant(0, I32), scalars.constant(-1, I32))
+    ones = TensorEmitter(builder, [2]).whole(scalars.constant(1, I32))
+    builder.location = asserting(op.msg.data, op.location)
+    checked = look_up(scalars, ones, [index])
+    kept = debugging.AssertOp.build(operands=[checked], properties={"msg": op.msg})
+    builder.insert(kept).attributes[debugging.CHECKED] = UnitAttr()
+    return ()
+
+
+def _extract(op: tensor.ExtractOp, scalars: _Scalars) -> list[SSAValue] | None:
+    if not scalars.is_data(*op.indices):
+        return None
+    return [scalars.builder.add(tensor.ExtractOp(scalars.lift(op.result), []))]
+
+
+def _extract_slice(op: tensor.ExtractSliceOp, scalars: _Scalars) -> list[SSAValue]:
+    emit, indices = scalars.positions(op)
+    return [emit.whole(look_up(emit, op.source, indices))]
+
+
+def _insert_slice(op: tensor.InsertSliceOp, scalars: _Scalars) -> list[SSAValue] | None:
+    """Of whole slices along one axis, as into a cache."""
+    emit, indices = scalars.positions(op)
+    whole = scalars.builder.sizes(op.dest)
+    windows = enumerate(zip(op.offsets, op.sizes, op.strides, strict=True))
+    shapes = scalars.builder.shapes
+    moving = [
+        axis
+        for axis, window in windows
+        if tuple(map(shapes.index, window)) != (0, shapes.index(whole[axis]), 1)
+    ]
+    if len(moving) != 1 or op.dropped_dims:
+        return None
+    scatter = hfusion.ScatterOp(emit.whole(op.source), indices[moving[0]], op.dest, moving[0])
+    return [scalars.builder.add(scatter)]
+
+
+_RULES: dict[type[Operation], Callable[[Any, _Scalars], Sequence[SSAValue] | None]] = {
+    cf.AssertOp: _assert,
+    debugging.AssertOp: _assert,
+    tensor.ExtractOp: _extract,
+    tensor.ExtractSliceOp: _extract_slice,
+    tensor.InsertSliceOp: _insert_slice,
+}
