@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.nests import LoopNest, loops_in
 from hfusion_py.analysis.selection import Selection, find_selection
-from hfusion_py.dialect import linalg
+from hfusion_py.dialect import arith, linalg
 from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
 from hfusion_py.numerics.reductions import REDUCERS
 
@@ -64,3 +64,45 @@ def _combination(nest: LoopNest, output: int) -> Combination | None:
         return None  # an index such as d0 + d1 brings elements of several rows together
     function = function_of(op)
     return Combination(function, operands[0]) if function and function in REDUCERS else None
+
+
+class Search(NamedTuple):
+    """An output that takes the element of an input at one position of its loop, if it has one."""
+
+    input: int
+    position: SSAValue
+    """Of the body, and the same in every step of that loop."""
+
+
+def find_search(nest: LoopNest, output: int, loop: int) -> Search | None:
+    """The vendor's generalised gather is `select(linalg.index == position, element, old)`."""
+    choice = nest.yielded[output].owner
+    if not isinstance(choice, arith.SelectOp) or choice.ins[2] is not nest.accumulators[output]:
+        return None
+    test, element = choice.ins[0].owner, choice.ins[1]
+    if not isinstance(test, arith.CmpiOp) or test.predicate != "eq" or element not in nest.elements:
+        return None
+    number = nest.elements.index(element)
+    followed = [own for _, own in loops_in(nest.in_maps[number])]
+    if len(followed) != len(nest.in_maps[number]) or loop not in followed:
+        return None
+    for step, position in (test.ins, test.ins[::-1]):
+        while isinstance(cast := step.owner, arith.IndexCastOp) and cast.element.bits >= 32:
+            step = cast.ins[0]
+        if _counts(step, loop) and not _changes_along(nest, position, loop):
+            return Search(number, position)
+    return None
+
+
+def _counts(value: SSAValue, loop: int) -> bool:
+    return isinstance(value.owner, linalg.IndexOp) and value.owner.dim == loop
+
+
+def _changes_along(nest: LoopNest, value: SSAValue, loop: int) -> bool:
+    used = nest.used_by([value])
+    maps = [map for own, map in zip(nest.elements, nest.in_maps, strict=True) if own in used]
+    return (
+        bool(nest.accumulators_read([value]))
+        or any(_counts(source, loop) for source in used)
+        or any(loop in index.used_dims() for map in maps for index in map)
+    )

@@ -18,7 +18,12 @@ from hfusion_py.dialect.attributes import AtomicKindAttr, atomic_function
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.interfaces import TensorOp
-from hfusion_py.dialect.structured import verify_atomic_kind, verify_like, verify_mask
+from hfusion_py.dialect.structured import (
+    verify_arithmetic_type,
+    verify_atomic_kind,
+    verify_like,
+    verify_mask,
+)
 from hfusion_py.dialect.syntax import FormattedOp
 from hfusion_py.dialect.types import is_memref, is_tensor, scalar_type
 from hfusion_py.numerics.elements import I1
@@ -106,6 +111,7 @@ class AtomicCasOp(AtomicOp):
     def verify_(self) -> None:
         super().verify_()
         verify_like(self.expected, self.dest)
+        verify_arithmetic_type(self.dest.type)
 
 
 @irdl_op_definition
@@ -128,4 +134,5 @@ class AtomicRmwOp(AtomicOp):
 
     def verify_(self) -> None:
         super().verify_()
+        verify_arithmetic_type(self.dest.type)
         verify_atomic_kind(self.atomic_kind.data, scalar_type(self.dest.type))

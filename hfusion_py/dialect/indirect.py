@@ -30,6 +30,7 @@ from hfusion_py.dialect.indexing import verify_indices
 from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.structured import (
     results_for,
+    verify_arithmetic_type,
     verify_like,
     verify_mask,
     verify_same_elements,
@@ -100,6 +101,7 @@ class IndirectOp(TensorOp, FormattedOp):
                 raise Invalid(f"expected a ranked tensor or memref, not {value.type}")
         verify_same_elements(scalar_type(self.base.type), scalar_type(self.tile.type))
         verify_indices(self.indices)
+        verify_arithmetic_type(self.indices.type)
         if list(self.result_types) != (expected := results_for(self.destinations)):
             raise Invalid(f"the result must be {expected[0]}" if expected else "has no result")
 

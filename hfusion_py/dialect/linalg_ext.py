@@ -30,6 +30,7 @@ from hfusion_py.dialect.structured import (
     verify_like,
     verify_same_elements,
     verify_shape,
+    verify_signless,
 )
 from hfusion_py.dialect.types import element_of, scalar_type, shape_of
 from hfusion_py.numerics.reductions import REDUCERS
@@ -193,6 +194,7 @@ class ScatterOp(_ExtensionOp):
     def verify_(self) -> None:
         self.verify_body([self.init])
         verify_indices(self.indices)
+        verify_signless(scalar_type(self.indices.type))
         verify_same_elements(scalar_type(self.init.type), scalar_type(self.updates.type))
         shape, depth, rank = shape_of(self.init.type), self.depth, len(shape_of(self.updates.type))
         if not 0 < depth <= len(shape) or syntax.ints_in(self.dimension_map) != tuple(range(depth)):

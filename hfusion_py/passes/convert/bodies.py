@@ -1,6 +1,6 @@
 """Rewrites the scalar ops of a body as ops on the tensors of all its iterations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,6 +29,14 @@ def assertions_in(block: Block) -> list[cf.AssertOp]:
     return [op for op in block.ops if isinstance(op, cf.AssertOp)]
 
 
+def computing(
+    block: Block, wanted: Sequence[SSAValue], given: Container[SSAValue] = ()
+) -> list[Operation]:
+    """As `ops_for`, but without the block's assertions, and what only they need."""
+    ops = [op for op in list(block.ops)[:-1] if not isinstance(op, cf.AssertOp)]
+    return live_ops(ops, wanted, given)
+
+
 def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Rewriter) -> SSAValue:
     indices: Sequence[Mixed] = operands
     result: Mixed = affine_result(op, indices, int, builder.compute)
@@ -45,8 +53,7 @@ class Body:
 
     def evaluate(self, block: Block, wanted: Sequence[SSAValue]) -> list[SSAValue]:
         """The block's own assertions are left to the caller."""
-        ops = [op for op in list(block.ops)[:-1] if not isinstance(op, cf.AssertOp)]
-        for op in live_ops(ops, wanted, given=self.values):
+        for op in computing(block, wanted, given=self.values):
             operands = [self.values.get(value, value) for value in op.operands]
             self.values.update(zip(op.results, self._convert(op, operands), strict=True))
         return [self.values.get(value, value) for value in wanted]

@@ -8,18 +8,18 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.arg_reductions import ArgReduction, find_arg_reduction
-from hfusion_py.analysis.combiners import Combination, Outputs, combiner_of
+from hfusion_py.analysis.combiners import Combination, Outputs, combiner_of, find_search
 from hfusion_py.analysis.meaning import allocates, splat_of, viewed
 from hfusion_py.analysis.nests import LoopNest, NestOp, loops_in, ops_for
 from hfusion_py.analysis.selection import Selection, Track, track_of
 from hfusion_py.dialect import arith, cf, hfusion, linalg, tensor
-from hfusion_py.dialect.effects import live_ops
+from hfusion_py.dialect.elementwise import convert
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.types import element_of, mlir_type, shape_of
+from hfusion_py.dialect.types import element_of, mlir_type, scalar_type, shape_of
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.passes.convert.assertions import assert_everywhere, restates_bounds
-from hfusion_py.passes.convert.bodies import Body, Inexact, assertions_in
+from hfusion_py.passes.convert.bodies import Body, Inexact, assertions_in, computing
 from hfusion_py.passes.convert.lookups import line_of, look_up
 from hfusion_py.passes.convert.reduces import Reducer, identity_of
 from hfusion_py.passes.convert.spaces import Space
@@ -99,19 +99,18 @@ class _Converter:
             return []
         if nest.accumulators_read([]):
             raise Inexact
-        live = ops_for(nest.body, [nest.yielded[n] for n in wanted])
-        live = live_ops([op for op in live if op not in ops], [nest.yielded[n] for n in wanted])
+        live = computing(nest.body, [nest.yielded[n] for n in wanted])
         reads = [op for op in live if isinstance(op, tensor.ExtractOp)]
         ops = [op for op in ops if not restates_bounds(op, reads, self.builder.shapes)]
         conditions = self.full_body.evaluate(nest.body, [op.condition for op in ops])
         return list(zip(ops, conditions, strict=True))
 
-    def _body(self, space: Space) -> Body:
+    def _body(self, space: Space, used: set[SSAValue] | None = None) -> Body:
         nest = self.nest
         views = {
             element: space.read(value, map)
             for element, value, map in zip(nest.elements, nest.ins, nest.in_maps, strict=True)
-            if element in self.used
+            if element in (used or self.used)
         }
         return Body(space, self.functions, views, space.loop_index)
 
@@ -180,16 +179,19 @@ class _Converter:
         (values,) = self.full_body.evaluate(nest.body, [value.candidate])
         values = reducer.contenders(found, self.full.whole(values))
         starts = {nest.accumulators[n]: self._start(n, kept) for n in (value.output, index.output)}
-        inits = [kept.init(mlir_type(element_of(t.candidate.type))) for t in (value, index)]
-        size, results = self.sizes[axis], {}
+        size, results, counted = self.sizes[axis], {}, element_of(index.candidate.type)
+        is_short = isinstance(size, int) and size < 1 << 31
+        inits = [
+            kept.init(scalar_type(values.type)),
+            kept.init(mlir_type(I32 if is_short else counted)),
+        ]
         for n, first in found.keeps_first.items():
             best = hfusion.ArgReduceOp(
                 found.extreme, values, inits, axis, first, may_be_empty=not isinstance(size, int)
             )
-            winners = zip(
-                (value.candidate, index.candidate), builder.insert(best).results, strict=True
-            )
-            body = Body(kept, self.functions, starts | dict(winners), kept.loop_index)
+            extreme, position = builder.insert(best).results
+            winners = {value.candidate: extreme, index.candidate: convert(kept, position, counted)}
+            body = Body(kept, self.functions, starts | winners, kept.loop_index)
             (result,) = body.evaluate(nest.body, [nest.yielded[n]])
             if not isinstance(size, int):
                 is_empty = builder.add(arith.CmpiOp(size, builder.index(0), "eq"))
@@ -198,44 +200,17 @@ class _Converter:
         return results
 
     def _gather(self, outputs: Sequence[int]) -> dict[int, SSAValue]:
-        """The vendor's generalised gather: `select(position == index, element, old)`."""
-        nest = self.nest
-        if len(outputs) != 1 or (loop := self._reduced_loop(outputs)) is None:
+        nest, loop = self.nest, self._reduced_loop(outputs)
+        if len(outputs) != 1 or loop is None or self.full.claims:
             return {}
         (n,) = outputs
-        if not isinstance(choice := nest.yielded[n].owner, arith.SelectOp):
+        if (found := find_search(nest, n, loop)) is None:
             return {}
-        test, element, old = choice.ins[0].owner, *choice.ins[1:]
-        if not (isinstance(test, arith.CmpiOp) and test.predicate == "eq"):
-            return {}
-        maps = dict(zip(nest.elements, zip(nest.ins, nest.in_maps, strict=True), strict=True))
-        if old is not nest.accumulators[n] or element not in maps or self.full.claims:
-            return {}
-        kept = self._reducer(n)[1]
-        for position, index in (test.ins, test.ins[::-1]):
-            sources = nest.used_by([index])
-            while isinstance(cast := position.owner, arith.IndexCastOp) and cast.element.bits >= 32:
-                position = cast.ins[0]
-            if (
-                isinstance(position.owner, linalg.IndexOp)
-                and position.owner.dim == loop
-                and not nest.accumulators_read([index])
-                and not any(isinstance(v.owner, linalg.IndexOp) for v in sources)
-                and not any(
-                    loop in e.used_dims() for v in sources & maps.keys() for e in maps[v][1]
-                )
-            ):
-                table, map = maps[element]
-                followed = [own for _, own in loops_in(map)]
-                if len(followed) != len(map) or loop not in followed:
-                    return {}
-                kept.claim(table, map)
-                views = {v: kept.read(*maps[v]) for v in nest.elements if v in sources}
-                body = Body(kept, self.functions, views, kept.loop_index)
-                indices = kept.indices_at(map, {loop: body.evaluate(nest.body, [index])[0]})
-                found = look_up(kept, table, indices, self._start(n, kept))
-                return {n: self._finish(n, found, kept)}
-        return {}
+        kept, table, map = self._reducer(n)[1], nest.ins[found.input], nest.in_maps[found.input]
+        kept.claim(table, map)
+        body = self._body(kept, nest.used_by([found.position]))
+        indices = kept.indices_at(map, {loop: body.evaluate(nest.body, [found.position])[0]})
+        return {n: self._finish(n, look_up(kept, table, indices, self._start(n, kept)), kept)}
 
     def _select(self, selection: Selection) -> dict[int, SSAValue]:
         tracks = [track for track in (selection.value, selection.index) if track]
