@@ -184,14 +184,16 @@ class ConditionOp(IRDLOperation):
 
 @irdl_op_definition
 class WhileOp(IRDLOperation):
-    """`before` decides whether to go on, and gives its values to `after` or as the results."""
+    """`before` decides whether to go on, and gives its values to `after` or as the results.
+
+    It states no effects, so nothing drops it: a loop that only reads may wait for another program.
+    """
 
     name = "scf.while"
     inits = var_operand_def()
     res = var_result_def()
     before = region_def("single_block")
     after = region_def("single_block")
-    traits = traits_def(OperandEffects())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

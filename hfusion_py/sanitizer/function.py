@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.control import is_kernel
 from hfusion_py.dialect.func import FuncOp
@@ -42,13 +43,15 @@ class SanitizedFunction(InterpretedFunction):
         calls: Callable[[], Iterable[Sequence[Held]]],
     ) -> Sequence[Held]:
         """If it finds a fault, it leaves the arguments as they were."""
-        views, pointers = _memrefs(self.function, args), {}
+        views, pointers = _memrefs(self.function, args), dict[SSAValue, Pointer]()
         histories = histories_of({n: view.buffer for n, view in views.items()}, self.written)
         for number, view in views.items():
             label = labels.get(number, "a buffer that is kept for the vendor's compiler")
             pointers[self.function.args[number]] = Pointer(label, view, histories.get(number))
-        watch = Watch(dict(pointers.items()), name_of)
+        watch = Watch(pointers, name_of)
         saved = [(views[number].buffer, views[number].buffer.copy()) for number in self.written]
+
+        body = self.function.body.block
 
         def restore() -> None:
             for buffer, before in saved:
@@ -58,7 +61,8 @@ class SanitizedFunction(InterpretedFunction):
             frame, results = Frame(Run(self.function, watch.handlers), {}), list[Held]()
             for program, arguments in enumerate(calls(), 1):
                 watch.start(program)
-                results = frame.enter(self.function.body.block, arguments)
+                results = frame.enter(body, arguments)
+                watch.check_results(body.last_op or self.function, results)
             return results
 
         try:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.control import root_of
+from hfusion_py.analysis.control import root_of, written_operands
 from hfusion_py.dialect import memref, scf, tile
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.errors import HFusionError
@@ -81,7 +81,17 @@ class Watch:
     def _compute(self, handler: Handler, op: Operation, frame: Frame) -> Sequence[Held]:
         results = self._taints.spread(op, frame, handler(op, frame))
         self._check_conditions(op, results)
+        for memory in written_operands(op):  # Of any other op, we trust what it writes.
+            lanes = frame.view(memory).lanes
+            if (local := self._locals.get(address_of(lanes.buffer))) is not None:
+                Lanes(local, lanes.addresses).write(CLEAN)
         return results
+
+    def check_results(self, end: Operation, results: Sequence[Held]) -> None:
+        for held in results:
+            self._refuse(
+                self._taints.of(held), end, lambda lane: f"reaches element {lane} of a result"
+            )
 
     def _check_conditions(self, op: Operation, results: Sequence[Held]) -> None:
         for result, held in zip(op.results, results, strict=False):

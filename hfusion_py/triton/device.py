@@ -30,6 +30,7 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 synchronize = set_device = empty_cache = reset_peak_memory_stats = _nothing
 manual_seed = manual_seed_all = _nothing
 """`torch.manual_seed` seeds the one generator that there is."""
+utils = SimpleNamespace(set_device=set_device)
 
 
 def is_available() -> bool:

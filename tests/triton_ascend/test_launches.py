@@ -263,6 +263,27 @@ def test_an_argmin_ignores_its_start(backend):
     assert y[0] == 2
 
 
+@on_every_backend
+@pytest.mark.parametrize("count", [0, 1, 37, 70, 71])
+def test_a_slice_whose_size_only_a_launch_knows(backend, count):
+    x, y = Tile("%x", "f32", 0, [2, 70], [70, 1]), Tile("%y", "f32", 0, [2, 70], [70, 1])
+    whole, part, window = "tensor<2x70xf32>", "tensor<2x?xf32>", "[0, 0] [2, %n] [1, 1]"
+    text = kernel(
+        "%x: memref<?xf32>, %y: memref<?xf32>, %n: index",
+        f"{x}\n{y}\n{x.load('%v')}\n%w = arith.negf %v : {whole}",
+        f"%part = tensor.extract_slice %v{window} : {whole} to {part}",
+        f"%r = tensor.insert_slice %part into %w{window} : {part} into {whole}",
+        y.store("%r"),
+    )
+    launch, (x, y) = hf.compile(text, backend=backend)[1], RANDOM.standard_normal((2, 2, 70), "f4")
+    if count > 70:
+        with pytest.raises(hf.HFusionError, match="out of bounds"):
+            launch(x, y, count)
+    else:
+        launch(x, y, count)
+        assert (y == np.where(np.arange(70) < count, x, -x)).all()
+
+
 @pytest.mark.parametrize("rows", [1, 7, 45])
 def test_a_product_of_tiles_needs_no_python(rows, monkeypatch):
     left, right, out = (
@@ -286,22 +307,21 @@ def test_a_product_of_tiles_needs_no_python(rows, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends itself a signal")
-@pytest.mark.parametrize("spinning", [0, 1])
-def test_ctrl_c_ends_an_endless_loop(spinning):
+@pytest.mark.parametrize(("spinning", "writes"), [(0, True), (1, True), (1, False)])
+def test_ctrl_c_ends_an_endless_loop(spinning, writes):
     """Whichever thread has that program."""
-    flag = Tile("%flag", "i32", "%pid", [1])
+    flag, scratch = Tile("%flag", "i32", "%pid", [1]), Tile("%flag", "i32", 2, [65536])
     text = kernel(
         "%flag: memref<?xi32>",
         f"""{flag}
-        %big = arith.constant dense<0> : tensor<65536xi32>
-        {(scratch := Tile("%flag", "i32", 2, [65536]))}
-        {scratch.store("%big")}
+        {scratch}
+        {scratch.load("%big")}
         scf.while : () -> () {{
           %set = memref.load {flag.view}[%c0] : {flag.type}
           %spins = arith.trunci %set : i32 to i1
+          {scratch.store("%big") if writes else ""}
           scf.condition(%spins)
         }} do {{
-          {scratch.store("%big")}
           scf.yield
         }}""",
     )

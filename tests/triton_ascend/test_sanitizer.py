@@ -135,3 +135,19 @@ def test_atomics_race_only_with_plain_accesses():
     first = "%first = arith.cmpi eq, %pid, %c0 : index"
     text = kernel(*start, f"{first}\nscf.if %first {{\n{y.store('%v')}\n}}", add)
     assert "program 1 races" in alarm(text, 3, floats(1), total, 0).message
+
+
+def test_an_ordinary_function():
+    text = """func.func @f(%x: memref<4xf32>, %v: f32) -> tensor<4xf32> {
+      %m = memref.alloc() : memref<4xf32>
+      FILL
+      %t = bufferization.to_tensor %m : memref<4xf32>
+      return %t : tensor<4xf32>
+    }"""
+    whole = """linalg.fill ins(%v : f32) outs(%m : memref<4xf32>)
+      memref.copy %m, %x : memref<4xf32> to memref<4xf32>"""
+    assert hf.compile(text.replace("FILL", whole), sanitize=True)(floats(4), 2).tolist() == [2] * 4
+    part = """%p = memref.subview %m[0] [3] [1] : memref<4xf32> to memref<3xf32>
+      linalg.fill ins(%v : f32) outs(%p : memref<3xf32>)"""
+    with pytest.raises(hf.HFusionError, match=r"@f leaves lane 3 .* reaches element 3 of a result"):
+        hf.compile(text.replace("FILL", part), sanitize=True)(floats(4), 2)

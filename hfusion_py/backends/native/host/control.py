@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 from xdsl.ir import Block, SSAValue
 
@@ -91,8 +92,10 @@ def _while(host: HostWriter, op: scf.WhileOp) -> Results:
     passed: list[Held] = []
 
     def goes_on(state: list[Value]) -> Value:
-        condition, *passed[:] = host.block(op.before.block, _carried(host, op.inits, state))
-        return condition[0]
+        condition, *passed[:] = host.counted(
+            partial(host.block, op.before.block, _carried(host, op.inits, state))
+        )
+        return cast(Scalar, condition).value
 
     host.code.repeat(
         _carry(host, op.inits), goes_on, partial(_iterate, host, op.after.block, passed)

@@ -35,7 +35,9 @@ class CalledKernel:
         self._schedule = chosen = schedule(stages, numbers, bits, _CALLS)
         if not self.is_static:
             is_narrow = chosen.variant.is_narrow and isinstance(stages.sizes[-1], int)
-            variant = chosen.variant._replace(is_narrow=is_narrow, transposes=False)
+            variant = chosen.variant._replace(
+                is_narrow=is_narrow, transposes=False, batches_rows=False
+            )
             self._schedule = chosen._replace(
                 variant=variant, counts=[1] * len(chosen.counts), tiles=1, block=Block()
             )

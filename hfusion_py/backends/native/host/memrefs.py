@@ -26,9 +26,12 @@ from hfusion_py.dialect import memref, tile
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.numerics.elements import I64
 
+_ATOMIC_WORK = 16
+
 
 def _new_memref(host: HostWriter, op: memref.AllocOp) -> Results:
     own = host.slot_for(op.result)
+    host.work += int(own.length.known or 0)
     host.mover.copy(own, host.emit.constant(0, own.element))
     return [own]
 
@@ -137,7 +140,7 @@ def _atomic(host: HostWriter, op: tile.AtomicOp) -> Results:
     tests = _tests(host, op, value, mask, expected, olds)
     if isinstance(value, Scalar) and not indices:
         tests.append(_is_brief(host, view))
-    host.work += 16 * prod(n or 1 for n in shape_of(op.value.type))
+    host.work += _ATOMIC_WORK * prod(n or 1 for n in shape_of((op.indices or op.value).type))
 
     def update() -> Results:
         if olds:

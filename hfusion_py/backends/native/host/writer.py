@@ -27,7 +27,7 @@ from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.types import element_of, is_memref, shape_of
+from hfusion_py.dialect.types import element_of, is_memref, is_tensor, shape_of
 from hfusion_py.lowering.cpu.placement import Placement
 from hfusion_py.numerics.elements import I32, Array
 from hfusion_py.targets.cpu import Cpu
@@ -126,6 +126,8 @@ class HostWriter:
     def block(self, block: Block, arguments: Results) -> list[Held]:
         self.values.update(zip(block.args, arguments, strict=False))
         for op in list(block.ops)[:-1]:
+            tensors = [v.type for v in (*op.operands, *op.results) if is_tensor(v.type)]
+            self.work += sum(prod(size or 1 for size in shape_of(type)) for type in tensors)
             try:
                 if (rule := look_up(self._rules, op)) is None:
                     raise NotNative
@@ -153,7 +155,6 @@ class HostWriter:
     def slot_for(self, value: SSAValue) -> Strided:
         shape, element = static_shape(value), element_of(value.type)
         pointer = self.homes.get(value) or self.workspace.slot(prod(shape) * element.bytes)
-        self.work += prod(shape)
         return Strided.dense(pointer, self.indices(shape), element)
 
     def _ask(self, op: Operation) -> list[Held]:
