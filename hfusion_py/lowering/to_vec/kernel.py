@@ -22,7 +22,7 @@ from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, resu
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.lowering.to_vec.layout import Layout
-from hfusion_py.lowering.to_vec.sweeps import streamed
+from hfusion_py.lowering.to_vec.sweeps import online, streamed
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.numerics.reductions import accumulator, identity, neutral
 
@@ -368,7 +368,7 @@ _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
 def _variants(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
     if not whole.reduced or any(isinstance(op, vec.SortOp) for op in whole.body_ops()):
         return [whole]
-    swept = streamed(whole, name)
+    swept = streamed(online(whole), name)
     sweeps = sum(isinstance(op, vec.SweepOp) for op in swept.body.block.ops)
     if sweeps == 1 or min(whole.reduced) < len(whole.sizes) - 2:
         return [swept]

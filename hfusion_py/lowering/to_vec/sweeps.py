@@ -14,12 +14,7 @@ from hfusion_py.lowering.builder import VecBuilder
 
 
 def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
-    """One sweep for each round of dependent reductions. Each recomputes what it needs.
-
-    A sum of `exp(x - max(x))` shares the sweep of its maximum.
-    """
-    if any(map(_exp_sum_of, kernel.body.block.ops)):
-        kernel = _with_exp_sums(kernel.clone())
+    """One sweep for each round of dependent reductions. Each recomputes what it needs."""
     ops, reduced, axes = list(kernel.body.block.ops), kernel.reduced, varying_axes(kernel)
     varying: set[Operation] = set()
     rounds: dict[Operation, int] = {}
@@ -92,7 +87,11 @@ def _exp_sum_of(op: Operation) -> vec.ReduceOp | None:
     return top if top.source is term else None
 
 
-def _with_exp_sums(kernel: vec.KernelOp) -> vec.KernelOp:
+def online(kernel: vec.KernelOp) -> vec.KernelOp:
+    """The kernel in which a sum of `exp(x - max(x))` can share the sweep of its maximum."""
+    if not any(map(_exp_sum_of, kernel.body.block.ops)):
+        return kernel
+    kernel = kernel.clone()
     builder = VecBuilder(kernel.body.block)
     for op in list(kernel.body.block.ops):
         if top := _exp_sum_of(op):
