@@ -16,3 +16,5 @@ class Target:
     """Whether a scalar unit forms addresses, so that an index may come only from integers."""
     accumulates: bool = field(default=False, kw_only=True)
     """Whether a kernel can sum columns into memory while it reduces rows."""
+    most_sums: int | None = field(default=None, kw_only=True)
+    """If it must hold those in fast memory: how many it can, all f32 and of one static row."""

@@ -236,3 +236,17 @@ def test_tiles_are_named_after_the_programs_values():
     }""")
     for line in "Exp(grownLocal, wideLocal,", "Cast(answerLocal, grownLocal,", "gateQueue.DeQue":
         assert line in files["op_kernel/f_custom_kernel.h"]
+
+
+@pytest.mark.parametrize("columns", [100, 8000])
+def test_columns_are_summed_beside_the_rows(columns):
+    def f(dy, x):
+        centred = x - x.max(1, keepdims=True)
+        return centred * dy, (centred * dy).sum(0), dy.sum(0)
+
+    held = Held(f, f"f32[R, {columns}]", f"f32[R, {columns}]")
+    for rows in 0, 1, 60_000 // columns, 600_000 // columns:
+        dy, x = draw("f4", rows, columns), draw("f4", rows, columns, high=3)
+        counters = held(dy, x)
+    assert counters.launches == 2
+    assert columns > 100 or counters.bytes_read < 1.01 * 2 * x.nbytes

@@ -23,6 +23,7 @@ from hfusion_py.lowering.ascend.slots import Buffer
 from hfusion_py.lowering.ascend.split import SPLIT, totals_of
 from hfusion_py.lowering.ascend.stages import When, is_read_once, stages_of
 from hfusion_py.lowering.ascend.steps import SCALAR_LOOP, c_type, call_of
+from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 
 _INLINE = "__aicore__ inline"
 _HEADERS = {
@@ -41,7 +42,7 @@ def print_kernels(program: Program) -> str:
     out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
     types = {type(op) for kernel in kernels for op in kernel.body_ops()}
     needed = [name for name, ops in _HEADERS.items() if not types.isdisjoint(ops)]
-    needed += ["parts"] * any(SPLIT in kernel.attributes for kernel in kernels)
+    needed += ["parts"] * any(SPLIT in kernel.attributes or sums_of(kernel) for kernel in kernels)
     out.add("#pragma once", "", *(f'#include "hfusion_{name}.h"' for name in (*needed, "reduce")))
     out.add(f'#include "{program.stem}_tiling.h"')
     out.add("", f"namespace {program.namespace} {{", "using namespace AscendC;")
@@ -67,6 +68,12 @@ def addresses_of(launch: Launch) -> list[str]:
     return [*(f"{name}Addr" for name in buffers), *["records"] * launch.has_phases]
 
 
+def _sum_records(kernel: vec.KernelOp) -> list[str]:
+    """For each sum of columns: where the first core's lies, and the bytes to the next core's."""
+    count, size = len(sums_of(kernel)), sum_bytes(kernel)
+    return [f"records + {number * size}, {count * size}" for number in range(count)]
+
+
 def _print_runner(out: Lines, launch: Launch, classes: list[str]) -> None:
     addresses = addresses_of(launch)
     parameters = ", ".join(
@@ -77,7 +84,15 @@ def _print_runner(out: Lines, launch: Launch, classes: list[str]) -> None:
         ]
     )
 
-    def run(name: str) -> None:
+    def run(number: int) -> None:
+        kernel, name = launch.forms[number], classes[number]
+        with out.block("if (phase == 1)") if sums_of(kernel) else nullcontext():
+            for op, records in zip(sums_of(kernel), _sum_records(kernel), strict=True):
+                result = f"{launch.names[kernel.body.block.args.index(op.buffer)]}Addr"
+                result += f" + {op.view.offset} * sizeof(float)" * bool(op.view.offset)
+                rest = f"{result}, {kernel.sizes[-1]}, tiling.grid.cores"
+                out.add(f"AddColumnSums(pipe, {records}, {rest});")
+            out.add(*["return;"] * bool(sums_of(kernel)))
         out.add(
             f"{name} op(tiling);",
             f"op.Init({', '.join(['pipe', *addresses])});",
@@ -88,9 +103,9 @@ def _print_runner(out: Lines, launch: Launch, classes: list[str]) -> None:
         out.add("AscendCUtils::SetOverflow(1);  // Overflow gives infinity, and NaN stays NaN.")
         if len(launch.forms) > 1:
             with out.block("if (tiling.isResident)"):
-                run(classes[0])
+                run(0)
                 out.add("return;")
-        run(classes[len(launch.forms) - 1])
+        run(len(launch.forms) - 1)
     out.add("")
 
 
@@ -163,6 +178,8 @@ class _KernelPrinter:
             if sizes := frame.memory.exchange(frame.tile).values():
                 numbers = ", ".join(map(str, (frame.memory.record(frame.tile)[1], *sizes)))
                 out.add(f"parts.Init(pipe, records, {numbers});")
+            for name, records in zip(frame.memory.sums, _sum_records(self.kernel), strict=True):
+                out.add(f"{name}.Init(pipe, {records}, {self.kernel.sizes[-1]});")
             for op in self.kernel.body_ops():
                 if (
                     isinstance(op, vec.TileOp)
@@ -193,6 +210,7 @@ class _KernelPrinter:
             out.add(f"GlobalTensor<{c_type(buffer_element(buffer))}> {frame.name(buffer)}Gm;")
         out.add(*(f"{_DECLARED[buffer.role]} {buffer.name};" for buffer in frame.buffers))
         out.add(*["Parts parts;"] * bool(frame.memory.exchange(frame.tile)))
+        out.add(*(f"ColumnSums {name};" for name in frame.memory.sums))
         starts = [f"{s} = 0" for axis, s in enumerate(frame.starts) if frame.moves_along(axis)]
         extents = ["columns"] if frame.is_flat else ["rows", "columns", "pitch", "count"]
         out.add(
@@ -232,6 +250,9 @@ class _KernelPrinter:
                     if turns.owner and number == first_own:
                         self.skip_others(turns.owner)
                     self.stage(number, at_new_band)
+            if frame.memory.sums:
+                with out.block("if (begin < end)"):
+                    out.add(*(f"{name}.Save();" for name in frame.memory.sums))
 
     def tile_count(self, axis: int) -> str:
         if axis < len(self.kernel.sizes) - 2:

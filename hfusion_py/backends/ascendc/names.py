@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.backends.ascendc.text import camel
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, tile_of
-from hfusion_py.lowering.ascend.interleaving import mover_of
+from hfusion_py.lowering.ascend.interleaving import has_transfer, mover_of
 from hfusion_py.lowering.ascend.slots import Buffer, slot_of
 from hfusion_py.lowering.ascend.steps import origin_of, vector_ops
 from hfusion_py.lowering.buffers import storage_of
@@ -43,7 +43,7 @@ class TileNames:
         ops = vector_ops(kernel)
         self._taken = {"sharedTmp", "part", *(f"carry{n}" for n in range(len(ops)))}
         for op in ops:
-            if isinstance(op, vec.MemoryOp) and mover_of(op) is op:
+            if isinstance(op, vec.MemoryOp) and has_transfer(op):
                 tile = op.value if isinstance(op, vec.WriteOp) else op.results[0]
                 self._give(storage_of(tile), arguments[op.buffer])
         for op in ops:

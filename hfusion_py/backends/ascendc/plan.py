@@ -27,6 +27,7 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.lowering.ascend.slots import Memory
 from hfusion_py.lowering.ascend.split import LEAST_SAVING, MOST_PARTS, SPLIT, phases_of
+from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
 from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import F32, I64, Array, Element
@@ -317,6 +318,8 @@ class _PlanPrinter:
             record = Memory(kernel, self.program.target).record(tile)[1]
             parts = f"PartLimits{{{MOST_PARTS}, {LEAST_SAVING}, {phases_of(kernel)}, {record}}}"
             call = f"SplitIntoParts({arguments}, {parts}, cores, plan.tiling.workspaceBytes)"
+        elif record := sum_bytes(kernel) * len(sums_of(kernel)):
+            call = f"SplitWithSums({arguments}, {MOST_PARTS}, {record}, plan.tiling.workspaceBytes)"
         self.out.add(f"plan.tiling.{launch.field}.grid = {call};")
         if Feature.PADDED_DMA not in self.program.target.features:
             least = ", ".join(map(str, geometry.least_stored()))

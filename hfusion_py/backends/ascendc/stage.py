@@ -12,11 +12,12 @@ from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
-from hfusion_py.lowering.ascend.interleaving import group_of, mover_of, stride_of
+from hfusion_py.lowering.ascend.interleaving import group_of, has_transfer, stride_of
 from hfusion_py.lowering.ascend.slots import slot_of
 from hfusion_py.lowering.ascend.split import totals_of
 from hfusion_py.lowering.ascend.stages import LOADS, Stage, When
 from hfusion_py.lowering.ascend.steps import ATOMIC_KINDS, c_type
+from hfusion_py.lowering.ascend.sums import is_summed
 from hfusion_py.targets.ascend import BLOCK_BYTES
 from hfusion_py.targets.instructions import Feature
 
@@ -24,7 +25,7 @@ from hfusion_py.targets.instructions import Feature
 class StagePrinter:
     def __init__(self, frame: Frame, stage: Stage) -> None:
         self.frame, self.stage = frame, stage
-        moving = [op for op in stage.ops if mover_of(op) is op]
+        moving = [op for op in stage.ops if has_transfer(op)]
         self.loads = [op for op in moving if isinstance(op, LOADS)]
         self.stores = [op for op in moving if isinstance(op, vec.WriteOp)]
         self.totals = totals_of(stage)
@@ -102,6 +103,8 @@ class StagePrinter:
         for op in self.stage.ops:
             if isinstance(op, vec.TileOp):
                 statements.add(op)
+            elif isinstance(op, vec.ScatterOp) and is_summed(op):
+                statements.take(op)
         self._take(out, self.inputs, "DeQue")
         self._take(out, self.outputs, "AllocTensor")
         out.add(*tensors.declarations.values())

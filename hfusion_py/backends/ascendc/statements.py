@@ -15,6 +15,7 @@ from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.barriers import BARRIER
 from hfusion_py.lowering.ascend.slots import PART_BUFFER
 from hfusion_py.lowering.ascend.steps import c_type
+from hfusion_py.lowering.ascend.sums import sums_of
 from hfusion_py.numerics.reductions import neutral
 from hfusion_py.targets.instructions import Instruction
 
@@ -47,6 +48,11 @@ class Statements:
         if joins:
             with self.out.block("if (!isFirstStep)"):
                 self.out.add(*joins.format_map(fields).split("\n"))
+
+    def take(self, op: vec.ScatterOp) -> None:
+        sums, tile = f"sums{sums_of(self.frame.kernel).index(op)}", self.tensors.of(op.value)
+        self.out.add(f"// {text.place(location_of(op))}sum of columns")
+        self.out.add(f"{sums}.Take({tile}, column, rows, columns, pitch);")
 
     def start(self, op: vec.TileOp) -> None:
         """Gives a total its value before the first step."""

@@ -13,6 +13,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from hfusion_py.analysis.stages import Axes, colliding_axes, varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.lowering.ascend.sums import is_summed
 
 _SCALAR = (
     *(vec.BroadcastOp, vec.CastOp, vec.ConstantOp, vec.GatherOp, vec.IndexOp),
@@ -146,6 +147,7 @@ def turns_of(kernel: vec.KernelOp) -> Turns:
         op: axes
         for op in kernel.body_ops()
         if isinstance(op, vec.ScatterOp)
+        and not is_summed(op)
         and (op.combiner is None or (op.combiner == "add" and tile_of(op.value).element.is_float))
         and (axes := colliding_axes(kernel, op))
     }

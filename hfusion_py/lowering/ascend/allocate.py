@@ -14,8 +14,8 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, Shape, Slot, tile_of
 from hfusion_py.lowering.ascend.interleaving import (
     access_of,
+    has_transfer,
     loads_with,
-    mover_of,
     planes_of,
     stride_of,
 )
@@ -96,7 +96,7 @@ def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[_Lifetime]:
     time, last = {op: 2 * number for number, op in enumerate(ops)}, last_uses(ops)
     stage_of = {op: number for number, stage in enumerate(stages_of(kernel)) for op in stage.ops}
     stored = {
-        storage_of(op.value) for op in ops if isinstance(op, vec.WriteOp) and mover_of(op) is op
+        storage_of(op.value) for op in ops if isinstance(op, vec.WriteOp) and has_transfer(op)
     }
     pinned = {
         held

@@ -11,6 +11,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, tile_of
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.halos import halo_group
+from hfusion_py.lowering.ascend.sums import is_summed
 from hfusion_py.targets.ascend import BLOCK_BYTES
 
 Access = TypeVar("Access", vec.LoadOp, vec.StoreOp)
@@ -76,6 +77,10 @@ def mover_of(op: Operation) -> Operation:
     if loads := loads_with(op):
         return loads[0]
     return filling_stores(op)[0] if isinstance(op, vec.StoreOp) and is_interleaved(op) else op
+
+
+def has_transfer(op: Operation) -> bool:
+    return isinstance(op, vec.MemoryOp) and mover_of(op) is op and not is_summed(op)
 
 
 def access_of(span: SSAValue) -> vec.LoadOp | vec.StoreOp:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.lowering.ascend.sums import is_summed, sums_of
 
 
 def rounds_of(kernels: Mapping[vec.LaunchOp, vec.KernelOp]) -> list[list[vec.LaunchOp]]:
@@ -13,6 +14,8 @@ def rounds_of(kernels: Mapping[vec.LaunchOp, vec.KernelOp]) -> list[list[vec.Lau
     rounds: list[list[vec.LaunchOp]] = []
     uses: dict[SSAValue, dict[Hashable, int]] = defaultdict(dict)
     """For each buffer, the last round that uses it in each way."""
+    in_phases: set[SSAValue] = set()
+    """What a kernel may still use after its first phase."""
     for launch, kernel in kernels.items():
         passed = zip(kernel.body.block.args, launch.arguments, strict=True)
         own = {
@@ -21,8 +24,17 @@ def rounds_of(kernels: Mapping[vec.LaunchOp, vec.KernelOp]) -> list[list[vec.Lau
             if isinstance(buffer.type, vec.BufferType)
             for use in buffer.uses
         }
-        waits = (n for value, way in own for other, n in uses[value].items() if other != way)
+        # Only the second phase touches a sum, so the first can run beside what clears it.
+        late = {value for value, way in own if isinstance(way, Operation) and is_summed(way)}
+        late -= in_phases
+        waits = (
+            n - (value in late)
+            for value, way in own
+            for other, n in uses[value].items()
+            if other != way
+        )
         number = 1 + max(waits, default=-1)
+        in_phases.update(value for value, _ in own if kernel.reduced or sums_of(kernel))
         if number == len(rounds):
             rounds.append([])
         rounds[number].append(launch)

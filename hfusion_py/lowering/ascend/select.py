@@ -19,6 +19,7 @@ from hfusion_py.lowering.ascend.interleaving import (
     stride_of,
 )
 from hfusion_py.lowering.ascend.stages import arrange
+from hfusion_py.lowering.ascend.sums import is_summed, mark_sums
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Form, mnemonic
@@ -31,6 +32,8 @@ _MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
 def select(kernel: vec.KernelOp, target: AscendTarget) -> None:
     """A kernel that is legal already keeps its ops, and is checked."""
     selector = Selector(target, kernel, may_insert=steps.LEGAL not in kernel.attributes)
+    if selector.may_insert:
+        mark_sums(kernel, target)
     if selector.may_insert and kernel.fast_math:
         contract(kernel, target)
     for op in steps.vector_ops(kernel):
@@ -80,6 +83,11 @@ class Selector:
             case vec.StoreOp() if stores := self.interleaved(op):
                 if not is_interleaved(op) and not any(op.is_before_in_block(one) for one in stores):
                     self.interleave(stores, op)
+            case vec.ScatterOp() if is_summed(op):  # It folds its rows in place.
+                if not (
+                    isinstance(op.value.owner, (*_COMPUTING, vec.CopyOp)) and op.value.has_one_use()
+                ):
+                    op.operands[0] = self.insert(vec.CopyOp(op.value), op)
             case vec.WriteOp():
                 is_indexed = isinstance(op, vec.ScatterOp)
                 self.in_ub(op, 0, reach_of(self.kernel, op).shape if is_indexed else op.view.shape)

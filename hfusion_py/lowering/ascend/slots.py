@@ -12,9 +12,10 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
 from hfusion_py.lowering.ascend.halos import halo_of
 from hfusion_py.lowering.ascend.interleaving import mover_of, planes_of
-from hfusion_py.lowering.ascend.split import phases_of, totals_of
+from hfusion_py.lowering.ascend.split import SPLIT, totals_of
 from hfusion_py.lowering.ascend.stages import stages_of
 from hfusion_py.lowering.ascend.steps import call_of
+from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
@@ -89,7 +90,8 @@ class Memory:
         for op in kernel.body_ops():
             if halo := halo_of(op):
                 self._halos |= Counter({slot_of(op.results[0]): halo})
-        self._is_split = phases_of(kernel) > 1
+        self._is_split = SPLIT in kernel.attributes and bool(self.totals)
+        self.sums = {f"sums{n}": sum_bytes(kernel) for n in range(len(sums_of(kernel)))}
         for op in kernel.body_ops():
             if not isinstance(op, vec.TileOp) or not (call := call_of(op, target)):
                 continue
@@ -123,7 +125,12 @@ class Memory:
         most = {
             Role.IN: QUEUE_BUFFERS // tile.depth,
             Role.OUT: QUEUE_BUFFERS // tile.depth,
-            Role.TEMP: PIPE_BUFFERS - 2 * QUEUE_BUFFERS - 4 - len(self._planes) - len(self.totals),
+            Role.TEMP: PIPE_BUFFERS
+            - 2 * QUEUE_BUFFERS
+            - 4
+            - len(self._planes)
+            - len(self.totals)
+            - len(self.sums),
         }
         buffers = []
         for role, name in _NAMES.items():
@@ -157,7 +164,7 @@ class Memory:
         listed = [
             (buffer.name, buffer.bytes * buffer.depth) for buffer in renamed(self.buffers(tile))
         ]
-        return listed + list(self.exchange(tile).items())
+        return listed + list((self.exchange(tile) | self.sums).items())
 
     def total(self, tile: Tile) -> int:
         return sum(size for _, size in self.ub_map(tile))

@@ -10,6 +10,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.syntax import known
 from hfusion_py.lowering.ascend.stages import LOADS, Stage, When, stages_of
 from hfusion_py.lowering.ascend.steps import call_of
+from hfusion_py.lowering.ascend.sums import sums_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature
 
@@ -29,7 +30,8 @@ def totals_of(stage: Stage) -> list[vec.TileOp]:
 
 def phases_of(kernel: vec.KernelOp) -> int:
     is_split = SPLIT in kernel.attributes
-    return 1 + sum(bool(totals_of(stage)) for stage in stages_of(kernel) if is_split)
+    ends = sum(bool(totals_of(stage)) for stage in stages_of(kernel) if is_split)
+    return 1 + ends + bool(sums_of(kernel))
 
 
 def may_split(kernel: vec.KernelOp, target: AscendTarget, least_elements: int) -> bool:

@@ -15,7 +15,7 @@ from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.halos import rows_below
-from hfusion_py.lowering.ascend.interleaving import mover_of
+from hfusion_py.lowering.ascend.interleaving import has_transfer
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
 from hfusion_py.lowering.ascend.steps import vector_ops
@@ -85,7 +85,7 @@ class Geometry:
         """For a DMA of whole blocks: the rows and the columns that fill one in every store."""
         least = [0, 0]
         for op in self._kernel.body_ops():
-            if isinstance(op, vec.WriteOp) and mover_of(op) is op:
+            if isinstance(op, vec.WriteOp) and has_transfer(op):
                 tile = vec.tile_of(op.value)
                 is_run = tile.packing in (Packing.DENSE, Packing.INTERLEAVED)
                 if not is_run or tile.shape is vec.Shape.SCALAR:

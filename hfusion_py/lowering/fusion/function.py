@@ -1,6 +1,7 @@
 """From a converted function to the plan of its kernels, with the rewrites that let more fuse."""
 
 from collections import Counter
+from math import inf
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -12,6 +13,7 @@ from hfusion_py.lowering.fusion.graph import Instance, Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.lowering.fusion.prepare import prepare
 from hfusion_py.lowering.fusion.sinking import sink_into_pieces
+from hfusion_py.numerics.elements import F32
 from hfusion_py.numerics.reductions import accumulator
 from hfusion_py.targets import Target
 
@@ -27,9 +29,21 @@ def plan_function(block: Block, target: Target) -> Plan:
     # Where rows and columns of one input are reduced, the columns can be summed along the way.
     readers = Counter(value for kernel in reducing for value in _streams(kernel))
     sharing = (kernel for kernel in reducing if any(readers[v] > 1 for v in _streams(kernel)))
-    if accumulated := {op for kernel in sharing for op in _column_reductions(kernel)}:
+    accumulated = {op for kernel in sharing for op in _column_reductions(kernel)}
+    if accumulated and (target.most_sums is None or _held(accumulated) <= target.most_sums):
         return min(plan, make_plan(block, shapes, target, accumulated), key=_passes)
     return plan
+
+
+def _held(reductions: set[Operation]) -> float:
+    """How many sums they keep; infinity unless each is of f32, into one static row."""
+    total = 0.0
+    for op in reductions:
+        assert isinstance(op, linalg.ReduceOp)
+        *others, columns = shape_of(op.results[0].type)
+        is_sum = op.combiner == "add" and element_of(op.results[0].type) == F32
+        total += columns if columns and is_sum and all(n == 1 for n in others) else inf
+    return total
 
 
 def _streams(kernel: Kernel) -> set[SSAValue]:

@@ -2,7 +2,7 @@
 // and in the next phase, which is a launch of its own, it joins those of every part.
 #pragma once
 
-#include "hfusion_tile.h"
+#include "hfusion_reduce.h"
 
 namespace hfusion {
 
@@ -60,5 +60,65 @@ private:
     TBuf<TPosition::VECIN> loaded;
     TBuf<TPosition::VECOUT> saved;
 };
+
+// One core's sums of the columns of its tiles.
+class ColumnSums {
+public:
+    __aicore__ inline void Init(TPipe& pipe, GM_ADDR address, uint32_t eachRecord, uint32_t allColumns)
+    {
+        record.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(address + GetBlockIdx() * eachRecord));
+        count = allColumns;
+        pipe.InitBuffer(sums, count * sizeof(float));
+        Duplicate(sums.Get<float>(), 0.0f, count);
+    }
+
+    // It uses the tile up.
+    __aicore__ inline void Take(const LocalTensor<float>& tile, int64_t column, uint32_t rows, uint32_t columns,
+                                uint32_t pitch)
+    {
+        if (rows > 1) {
+            PipeBarrier<PIPE_V>();
+            ReduceColumns<Op::ADD>(tile, tile, tile, rows, pitch);
+        }
+        CombineInto<Op::ADD>(sums.Get<float>()[column], tile, columns);
+    }
+
+    __aicore__ inline void Save()
+    {
+        Synchronize<HardEvent::V_MTE3>();
+        DataCopyPad(record, sums.Get<float>(), OneRow<float>(count));
+    }
+
+private:
+    GlobalTensor<float> record;
+    TBuf<TPosition::VECOUT> sums;
+    uint32_t count;
+};
+
+// Adds every core's sums to the result, in order. The cores share the columns.
+__aicore__ inline void AddColumnSums(TPipe& pipe, GM_ADDR address, uint32_t eachRecord, GM_ADDR resultAddress,
+                                     uint32_t allColumns, uint32_t cores)
+{
+    constexpr uint32_t SLICE = 128;
+    GlobalTensor<float> records, result;
+    records.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(address));
+    result.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(resultAddress));
+    TBuf<TPosition::VECIN> loaded;
+    TBuf<TPosition::VECOUT> added;
+    pipe.InitBuffer(loaded, (cores + 1) * SLICE * sizeof(float));
+    pipe.InitBuffer(added, SLICE * sizeof(float));
+    const LocalTensor<float> rows = loaded.Get<float>();
+    for (uint32_t first = GetBlockIdx() * SLICE; first < allColumns; first += GetBlockNum() * SLICE) {
+        const uint32_t columns = AtMost(allColumns - first, SLICE);
+        LoadRows(rows, result, first, 0, 1, columns, SLICE);
+        LoadRows(rows[SLICE], records, first, eachRecord / sizeof(float), cores, columns, SLICE);
+        Synchronize<HardEvent::MTE2_V>();
+        ReduceColumns<Op::ADD>(added.Get<float>(), rows, rows, cores + 1, SLICE);
+        Synchronize<HardEvent::V_MTE3>();
+        StoreRows(added.Get<float>(), result, first, 0, 1, columns, SLICE);
+        Synchronize<HardEvent::MTE3_MTE2>();
+    }
+    pipe.Reset();
+}
 
 }  // namespace hfusion

@@ -103,6 +103,16 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
     return grid;
 }
 
+// For a kernel that sums columns. As above, the order does not depend on the device's cores.
+inline TileGrid SplitWithSums(const Space& space, const TileLimits& most, int64_t cores, int64_t recordBytes,
+                              int64_t& workspaceBytes)
+{
+    TileGrid grid = SplitIntoTiles(space, most, cores);
+    grid.phases = grid.cores > 0 ? 2 : 1;
+    grid.recordsOffset = Reserve(workspaceBytes, grid.cores * recordBytes);
+    return grid;
+}
+
 // For a DMA of whole blocks. Cores can work side by side only if every piece that they store fills
 // a block, so tiles shrink until the last one does too. Failing that, one core takes them all.
 inline void KeepStoresWhole(TileGrid& grid, const Space& space, const TileLimits& most, int64_t leastRows,

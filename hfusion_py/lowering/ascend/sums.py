@@ -1,0 +1,49 @@
+"""Sums of columns that a kernel keeps beside its other work, as the gradient of a norm's weight.
+
+Each core sums its own tiles in UB. A second phase adds the cores' sums in order, and only then
+touches the result.
+"""
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
+
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec import Shape
+from hfusion_py.numerics.counts import round_up
+from hfusion_py.numerics.elements import F32
+from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.ascend import SPLIT_BYTES
+
+_IN_UB = "summed_in_ub"
+"""The attribute of such a scatter."""
+
+
+def mark_sums(kernel: vec.KernelOp, target: AscendTarget) -> None:
+    scatters = [op for op in kernel.body_ops() if isinstance(op, vec.ScatterOp)]
+    columns = kernel.sizes[-1]
+    if not isinstance(columns, int) or not 0 < columns * len(scatters) <= (target.most_sums or 0):
+        return
+    if all(map(_is_sum, scatters)) and kernel.sizes[-2] != 1:
+        for op in scatters:
+            op.attributes[_IN_UB] = UnitAttr()
+
+
+def _is_sum(op: vec.ScatterOp) -> bool:
+    *others, along = op.view.strides
+    is_row = along == 1 and not any(others) and isinstance(op.view.offset, int) and not op.lookups
+    is_tile = op.value.type == vec.TileType.of(F32, Shape.FULL)
+    return op.combiner == "add" and is_row and is_tile and op.buffer.has_one_use()
+
+
+def is_summed(op: Operation) -> bool:
+    return _IN_UB in op.attributes
+
+
+def sums_of(kernel: vec.KernelOp) -> list[vec.ScatterOp]:
+    return [op for op in kernel.body_ops() if isinstance(op, vec.ScatterOp) and is_summed(op)]
+
+
+def sum_bytes(kernel: vec.KernelOp) -> int:
+    """Of one of them, in UB and in what a core saves."""
+    columns = kernel.sizes[-1]
+    return round_up(columns * F32.bytes, SPLIT_BYTES) if isinstance(columns, int) else 0
