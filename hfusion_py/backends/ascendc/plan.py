@@ -300,6 +300,20 @@ class _PlanPrinter:
         elif first.reduced and first.is_resident and None in known(first.sizes[-1:]):
             most = tile_of(first).columns
             self.fail(f"{columns} > {most}", f"{place(location_of(first))}UB holds rows of {most}")
+        if len(launch.forms) == 1 and first.is_resident:
+            self.skip_empty_rows(data, first)
+
+    def skip_empty_rows(self, data: str, kernel: vec.KernelOp) -> None:
+        """A resident kernel with no streamed variant cannot run on them."""
+        if all(known(kernel.sizes)[axis] for axis in kernel.reduced):
+            return
+        if any(isinstance(op, vec.ReductionOp) for op in kernel.body_ops()):
+            message = (
+                f"{place(location_of(kernel))}rows that are sorted and reduced cannot be empty"
+            )
+            self.fail(f"{data}.grid.steps == 0 && {data}.grid.tiles > 0", message)
+        with self.out.block(f"if ({data}.grid.steps == 0)"):
+            self.out.add(f"{data}.grid.tiles = {data}.grid.cores = 0;")
 
     def split(self, launch: Launch, kernel: vec.KernelOp) -> None:
         geometry, tile = Geometry(kernel, self.program.target), tile_of(kernel)

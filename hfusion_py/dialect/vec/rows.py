@@ -169,6 +169,7 @@ class PermuteOp(RowOp):
 
     name = "vec.permute"
 
+    source = operand_def(TileType)
     positions = operand_def(TileType)
 
     def __init__(self, source: SSAValue, positions: SSAValue) -> None:

@@ -28,7 +28,7 @@ _ROUNDER_OFFSET = constant((13 << 23) - (113 << 10), _U32)
 
 def _f16_to_f32(x: Array, out: Array) -> None:
     signed = x.view(_I16)
-    if signed.max() >= _F16_INFINITY or x.view(_U16).max() >= _F16_MINUS_INFINITY:
+    if signed.max(initial=0) >= _F16_INFINITY or x.view(_U16).max(initial=0) >= _F16_MINUS_INFINITY:
         convert(x, out)
         return
     # With the fields in f32's places only the bias is off, for subnormals too.
