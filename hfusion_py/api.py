@@ -179,11 +179,17 @@ def explain(
     entry: str | None = None,
     target: str | None = None,
     fast_math: bool = False,
+    size: int | None = None,
 ) -> Report:
-    """The kernels of the entry function, and why each ends where it does."""
+    """The kernels of the entry function, and why each ends where it does.
+
+    `size` stands for every dynamic size, in the traffic, the cores and the time.
+    """
+    if size is not None and not (isinstance(size, int) and size >= 1):
+        raise HFusionError(f"size must be a whole number from 1 up, not {size!r}")
     module, function = _entry_module(module_or_text, entry, fast_math)
     resolved = target_of(module) if target is None else target_named(target)
-    return make_report(module, function, resolved)
+    return make_report(module, function, resolved, size)
 
 
 def profile(

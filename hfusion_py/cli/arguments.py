@@ -213,6 +213,7 @@ def _explain() -> _Parser:
     add("--json", action="store_true", help="every fact, for tools")
     add("--html", action="store_true", help="one self-contained page, with the graph")
     parser.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    parser.add_argument("--size", metavar="N", type=_COUNT, help="stands for every dynamic size")
     return parser
 
 

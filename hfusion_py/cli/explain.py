@@ -17,6 +17,7 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
             entry=options.entry,
             target=options.target,
             fast_math=options.fast_math,
+            size=options.size,
         )
     if options.html:
         text = report.to_html()

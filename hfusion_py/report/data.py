@@ -36,6 +36,8 @@ class KernelReport:
     scalar_loop_notes: list[Note] = field(default_factory=list)
     caveats: list[Note] = field(default_factory=list)
     estimated_microseconds: float | None = None
+    cores: int | None = None
+    tiny_bursts: list[Note] = field(default_factory=list)
 
 
 @dataclass

@@ -1,9 +1,8 @@
 """Lowers a function, and reads the report off the result."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from math import prod
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -11,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, estimate
+from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
 from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.numpy.steps import Code, Scratch
 from hfusion_py.dialect import vec
@@ -28,18 +27,21 @@ from hfusion_py.pipeline import apply_passes, pipeline_for
 from hfusion_py.pipeline.manager import instrumented
 from hfusion_py.report import traffic
 from hfusion_py.report.data import Boundary, Buffer, KernelReport, Note, ProgramReport, Sample
+from hfusion_py.report.estimate import estimate, fits
 from hfusion_py.report.graph import SourceOps, make_graph
 from hfusion_py.report.report import Report
+from hfusion_py.simulator.timeline import Span
 from hfusion_py.targets import AscendTarget, Target
 
+_Values = Callable[[vec.Index], Size]
 _LISTED = (
     *(vec.MapOp, vec.CastOp, vec.IotaOp, vec.ReductionOp),
     *(vec.RowOp, vec.GatherOp, vec.ScatterOp),
 )
 
 
-def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
-    """Takes `module` to tiled `vec` on the way."""
+def make_report(module: ModuleOp, entry: FuncOp, target: Target, size: int | None = None) -> Report:
+    """Takes `module` to tiled `vec` on the way. `size` stands for every dynamic size."""
     source, unfused = SourceOps(entry), None
 
     @contextmanager
@@ -58,18 +60,28 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
         Shapes(entry.body.block),
     )
     launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
-    moved = {op: traffic.of_launch(op, kernel, shapes) for op, kernel in launches.items()}
-    fused = _host_traffic(entry, shapes) + traffic.total(chain(*moved.values()))
+    guess = TYPICAL_SIZE if size is None else size
+    rounds = rounds_of(launches) if isinstance(target, AscendTarget) else [[op] for op in launches]
+    joining = {op for shared in rounds for op in shared[1:]}
+    described, timelines, fused = [], [], _host_traffic(entry, shapes)
+    for op, kernel in launches.items():
+        value = traffic.index_values(op, kernel, shapes)
+        if size is not None and isinstance(target, AscendTarget):
+            kernel, value = _variant(op, kernels, shapes, size)
+        moved = traffic.of_kernel(kernel, value)
+        fused += traffic.total(moved.values())
+        described.append(_describe(kernel, target, moved, size))
+        timelines.append(
+            _add_estimate(described[-1], kernel, target, value, moved, size, op in joining)
+        )
     sample = None
     if traffic.static(fused) is None:
-        sample = Sample(
-            TYPICAL_SIZE, None if unfused is None else estimate(unfused), estimate(fused)
-        )
+        sample = Sample(guess, None if unfused is None else _at(unfused, guess), _at(fused, guess))
     report = ProgramReport(
         entry=printable(entry.sym_name.data),
         target=target.name,
-        kernels=[_describe(kernel, target, *moved[op]) for op, kernel in launches.items()],
-        launches=len(rounds_of(launches) if isinstance(target, AscendTarget) else launches),
+        kernels=described,
+        launches=len(rounds),
         boundaries=[
             Boundary(str(location_of(op)), reason.data, printable(kernel.sym_name.data))
             for kernel in launches.values()
@@ -81,14 +93,62 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target) -> Report:
         bytes_fused=traffic.static(fused),
         sample=sample,
     )
-    return Report(report, make_graph(entry, kernels, source))
+    return Report(report, make_graph(entry, kernels, source), timelines)
+
+
+def _at(count: Size, size: int) -> int:
+    return abs(value_at(count, size))
+
+
+def _variant(
+    launch: vec.LaunchOp, kernels: Mapping[str, vec.KernelOp], shapes: Shapes, size: int
+) -> tuple[vec.KernelOp, _Values]:
+    """The one that the host chooses at this size."""
+    for name in launch.kernel_names:
+        value = traffic.index_values(launch, kernels[name], shapes)
+        if fits(kernels[name], [_at(value(extent), size) for extent in kernels[name].sizes]):
+            break
+    return kernels[name], value
+
+
+def _add_estimate(
+    described: KernelReport,
+    kernel: vec.KernelOp,
+    target: Target,
+    value: _Values,
+    moved: Mapping[vec.MemoryOp, Size],
+    size: int | None,
+    shares_launch: bool,
+) -> list[Span]:
+    """Gives the timeline. With dynamic sizes and no `size`, only the bursts are judged."""
+    if not isinstance(target, AscendTarget):
+        return []
+    guess = TYPICAL_SIZE if size is None else size
+    found = estimate(
+        kernel,
+        target,
+        lambda index: _at(value(index), guess),
+        {op: _at(count, guess) for op, count in moved.items()},
+        shares_launch,
+    )
+    described.tiny_bursts = _notes(found.tiny_bursts)
+    if size is None and None in map(traffic.static, map(value, kernel.sizes)):
+        return []
+    described.cores, described.estimated_microseconds = found.cores, found.microseconds
+    return found.timeline
 
 
 def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
     return traffic.total(traffic.of_op(op, shapes) for op in ops_under(entry.body.block))
 
 
-def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -> KernelReport:
+def _describe(
+    kernel: vec.KernelOp, target: Target, moved: Mapping[vec.MemoryOp, Size], size: int | None
+) -> KernelReport:
+    def total(writes: bool) -> int | None:
+        count = traffic.total(n for op, n in moved.items() if isinstance(op, vec.WriteOp) == writes)
+        return traffic.static(count) if size is None else _at(count, size)
+
     ops = list(kernel.body_ops())
     lines: dict[str, set[int]] = defaultdict(set)
     for op in ops:
@@ -108,8 +168,8 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
             for op in ops
             if isinstance(op, _LISTED)
         ],
-        bytes_read=traffic.static(read),
-        bytes_written=traffic.static(written),
+        bytes_read=total(writes=False),
+        bytes_written=total(writes=True),
         tile_elements=elements,
         scratch_bytes=sum(size for _, size in slots),
         buffers=[Buffer(name, size) for name, size in slots],
@@ -119,9 +179,6 @@ def _describe(kernel: vec.KernelOp, target: Target, read: Size, written: Size) -
         described.scalar_loops = len(chip.scalar_loops)
         described.scalar_loop_notes = _notes(chip.scalar_loops)
         described.caveats = _notes(chip.caveats)
-        described.estimated_microseconds = chip.estimated_microseconds(
-            traffic.static(read + written)
-        )
     return described
 
 

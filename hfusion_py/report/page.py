@@ -10,13 +10,16 @@ from hfusion_py.report.data import KernelReport, ProgramReport
 from hfusion_py.report.drawing import colour_class, draw
 from hfusion_py.report.graph import Node
 from hfusion_py.runtime.memory import readable_bytes
+from hfusion_py.simulator import timeline
 
 _MOST_NODES = 400
 
 
-def render_page(report: ProgramReport, graph: list[Node]) -> str:
-    kernels = enumerate(zip(report.kernels, text.sources(report), strict=True))
-    sections = [_kernel(number, kernel, source) for number, (kernel, source) in kernels]
+def render_page(
+    report: ProgramReport, graph: list[Node], timelines: list[list[timeline.Span]]
+) -> str:
+    kernels = zip(report.kernels, text.sources(report), timelines, strict=True)
+    sections = [_kernel(number, *parts) for number, parts in enumerate(kernels)]
     sections += [
         f"<section><h2>{escape(heading[0].upper() + heading[1:])}</h2>{_list(rows)}</section>"
         for heading, rows in text.notes(report).items()
@@ -48,10 +51,13 @@ def _by_kernel(report: ProgramReport, nodes: list[Node]) -> list[Node]:
     return list(dict.fromkeys(merged.values()))
 
 
-def _kernel(number: int, kernel: KernelReport, source: dict[str, str]) -> str:
+def _kernel(
+    number: int, kernel: KernelReport, source: dict[str, str], spans: list[timeline.Span]
+) -> str:
+    pipes = f"<h3>One core's first tiles, estimated</h3>{timeline.draw(spans)}" if spans else ""
     return (
         f'<section class="kernel {colour_class(number)}"><h2>{escape(kernel.name)}</h2>'
-        f"{_list(text.details(kernel, source).items())}{_memory_map(kernel)}</section>"
+        f"{_list(text.details(kernel, source).items())}{_memory_map(kernel)}{pipes}</section>"
     )
 
 

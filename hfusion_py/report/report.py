@@ -7,13 +7,16 @@ from hfusion_py.report.data import ProgramReport
 from hfusion_py.report.graph import Node
 from hfusion_py.report.page import render_page
 from hfusion_py.report.text import render_text
+from hfusion_py.simulator.timeline import Span
 
 
 class Report:
     """The kernels of a function. `str` gives one screen of text."""
 
-    def __init__(self, report: ProgramReport, graph: list[Node]) -> None:
-        self._report, self._graph = report, graph
+    def __init__(
+        self, report: ProgramReport, graph: list[Node], timelines: list[list[Span]]
+    ) -> None:
+        self._report, self._graph, self._timelines = report, graph, timelines
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON."""
@@ -21,7 +24,7 @@ class Report:
 
     def to_html(self) -> str:
         """One page that needs no other file."""
-        return render_page(self._report, self._graph)
+        return render_page(self._report, self._graph, self._timelines)
 
     def __repr__(self) -> str:
         return render_text(self._report)

@@ -51,7 +51,7 @@ def totals(report: ProgramReport) -> dict[str, str]:
     times = [kernel.estimated_microseconds for kernel in report.kernels]
     if times and None not in times:
         estimate = _time(sum(filter(None, times)))
-        rows["time"] = f"{estimate} (an estimate from peak rates, without the launch; not measured)"
+        rows["time"] = f"{estimate} (an estimate, not a measurement)"
     if report.host_ops:
         rows["on host"] = _tally(report.host_ops)
     return rows
@@ -71,6 +71,8 @@ def details(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
     else:
         buffers = _some([f"{b.name} {readable_bytes(b.bytes)}" for b in kernel.buffers])
         rows["UB"] = f"{scratch} of {readable_bytes(kernel.usable_bytes)}: {buffers}"
+    if kernel.cores is not None:
+        rows["cores"] = str(kernel.cores)
     return rows
 
 
@@ -81,6 +83,7 @@ def notes(report: ProgramReport) -> dict[str, list[tuple[str, str]]]:
             Note(boundary.location, boundary.reason) for boundary in report.boundaries
         ],
         "scalar loops": [note for kernel in report.kernels for note in kernel.scalar_loop_notes],
+        "tiny DMA bursts": [note for kernel in report.kernels for note in kernel.tiny_bursts],
         "accuracy": [note for kernel in report.kernels for note in kernel.caveats],
     }
     return {heading: _grouped(listed) for heading, listed in sections.items() if listed}
@@ -134,7 +137,7 @@ def _brief(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
         "traffic": "?" if read is None or written is None else readable_bytes(read + written),
         "tile": f"{kernel.tile_elements:,}",
         "scratch" if kernel.usable_bytes is None else "UB": readable_bytes(kernel.scratch_bytes),
-    }
+    } | ({} if kernel.usable_bytes is None else {"cores": str(kernel.cores or "?")})
 
 
 def _table(rows: list[dict[str, str]]) -> list[str]:

@@ -1,6 +1,6 @@
 """The bytes that pass through main memory. Dynamic sizes stay symbolic."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from xdsl.ir import Operation, SSAValue
 
@@ -62,11 +62,17 @@ def of_op(op: Operation, shapes: Shapes) -> Size:
     return total(shapes.count(v) * element_of(v.type).bytes for v in moved if is_shaped(v.type))
 
 
-def of_launch(launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes) -> tuple[Size, Size]:
-    """What the kernel reads, and what it writes."""
+def index_values(
+    launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes
+) -> Callable[[vec.Index], Size]:
+    """Gives the kernel's sizes and strides in terms of the call's."""
     passed: dict[vec.Index, SSAValue] = dict(zip(kernel.index_args, launch.arguments, strict=False))
-    sizes = [shapes.solved(passed.get(size, size)) for size in kernel.sizes]
+    return lambda index: shapes.solved(passed.get(index, index))
 
+
+def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[vec.MemoryOp, Size]:
+    """What each load and store moves."""
+    sizes = list(map(value, kernel.sizes))
     axes = varying_axes(kernel)
 
     def moved(op: vec.MemoryOp) -> Size:
@@ -75,11 +81,7 @@ def of_launch(launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes) -> tup
         for lookup in op.lookups:
             window = vec.window_of(lookup)
             if window and len(masked := moving_axes(window)) == 1:
-                extents[min(masked)] = shapes.solved(passed.get(lookup.extent, lookup.extent))
+                extents[min(masked)] = value(lookup.extent)
         return product(extents.values()) * buffer_element(op.buffer).bytes
 
-    ops = [op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)]
-    return (
-        total(moved(op) for op in ops if not isinstance(op, vec.WriteOp)),
-        total(moved(op) for op in ops if isinstance(op, vec.WriteOp)),
-    )
+    return {op: moved(op) for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)}

@@ -17,6 +17,7 @@ from hfusion_py.simulator.program import DEFAULT_TARGET, Builder, Executable
 
 _GUARD_BYTES = 1 << 17
 """At least a page of this many lies between arrays, and cannot be touched."""
+_UNTOUCHED = 0xCD
 _OWN_MAIN = ("-Dmain=npu_model_unused_main",)
 
 
@@ -36,7 +37,7 @@ def load_kernel(
     """
     folders = [include_dirs] if isinstance(include_dirs, str | PathLike) else list(include_dirs)
     builder = Builder(target or DEFAULT_TARGET, folders, dict(defines or {}))
-    return Kernel(builder, Path(path), entry, strict)
+    return Kernel(builder, Path(path).absolute(), entry, strict)
 
 
 class Kernel:
@@ -97,6 +98,7 @@ class Kernel:
         executable = self._executable(args)
         with tempfile.NamedTemporaryFile(prefix="hfusion-") as file:
             shared = np.memmap(file, np.uint8, "w+", shape=size)
+            shared[:] = _UNTOUCHED
             places = {n: shared[offsets[n] :][: array.size] for n, array in arrays.items()}
             for number, array in arrays.items():
                 places[number][:] = array
@@ -105,6 +107,9 @@ class Kernel:
             )
             if outcome.status:
                 raise HFusionError(f"the kernel ended its process with status {outcome.status}")
+            _require_gaps_untouched(
+                shared, [(offsets[n], offsets[n] + a.size, names[n]) for n, a in arrays.items()]
+            )
             for number, array in arrays.items():
                 if array.flags.writeable:
                     array[:] = places[number]
@@ -145,6 +150,10 @@ def _chosen(kernels: Sequence[source.Signature], entry: str | None, path: Path) 
         raise HFusionError(
             f"{path} has {problem} '{name}'", hint=did_you_mean(name, names) or listed
         )
+    if found[0].is_template and not bracket:
+        raise HFusionError(
+            f"'{name}' is a template", hint=f"give its arguments, as in entry='{name}<float>'"
+        )
     return found[0]._replace(name=found[0].name + bracket + arguments)
 
 
@@ -168,6 +177,14 @@ def _lay_out(arrays: Mapping[int, NDArray[np.uint8]]) -> tuple[dict[int, int], i
         offsets[number] = address + shift
         end = max(end, address + shift + array.size)
     return offsets, end + _GUARD_BYTES
+
+
+def _require_gaps_untouched(shared: NDArray[np.uint8], spans: list[tuple[int, int, str]]) -> None:
+    """A raw pointer can write the rest of an array's last page, and no signal tells."""
+    for _, end, name in spans:
+        is_last = not any(start <= end < stop for start, stop, _ in spans)
+        if is_last and (touched := np.flatnonzero(shared[end:][:_GUARD_BYTES] != _UNTOUCHED)).size:
+            raise HFusionError(f"a raw pointer wrote {touched[0]} bytes past the end of '{name}'")
 
 
 def _described(name: str, arg: Any, offset: int, memory: NDArray[np.uint8] | None) -> list[str]:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from html import escape
 from typing import Any, NamedTuple
 
 from hfusion_py.errors import printable
+from hfusion_py.simulator.timeline import PIPES, Span, draw
 
-PIPES = ("scalar", "vector", "load", "store")
-"""In the order of `pipe_t`."""
 TINY_BURST_BYTES = 32
-_SHOWN_LINES = 30
+FEW_BURSTS = 64
+"""For each core. So few cost little, however short."""
+_SHOWN_LINES, _SHOWN_LAUNCHES = 30, 16
 
 
 class Site(NamedTuple):
@@ -46,15 +48,6 @@ class Line(NamedTuple):
         return (self.counts.bytes_read + self.counts.bytes_written) / max(self.counts.bursts, 1)
 
 
-class Span(NamedTuple):
-    """One call on the timeline. `line` indexes the profile's lines."""
-
-    pipe: str
-    line: int
-    start_us: float
-    end_us: float
-
-
 class Launch(NamedTuple):
     cores: int
     time_us: float
@@ -65,7 +58,8 @@ class Launch(NamedTuple):
 
 
 def at_site(site: Site) -> tuple[str, str]:
-    return f"{site.file}:{site.line}", f"{site.call} {site.array}".strip()
+    array = site.array and f" {'from' if site.pipe == 'load' else 'to'} {site.array}"
+    return f"{site.file}:{site.line}", site.call + array
 
 
 @dataclass(frozen=True)
@@ -87,13 +81,15 @@ class Profile:
             names.append(key := name(Site._make([*site, PIPES[pipe]])))
             known = merged.get(key, Line(*key, Counts(), 0))
             merged[key] = Line(*key, _total([known.counts, counts]), known.busy_us + busy_us)
-        numbers = {key: number for number, key in enumerate(merged)}
         launches = [
             Launch(
                 cores,
                 time_us,
                 dict(zip(PIPES, busy_us, strict=True)),
-                [Span(PIPES[pipe], numbers[names[site]], *times) for pipe, site, *times in spans],
+                [
+                    Span(PIPES[pipe], " ".join(names[site]).strip(), *times)
+                    for pipe, site, *times in spans
+                ],
             )
             for cores, time_us, busy_us, spans in report["launches"]
         ]
@@ -118,10 +114,11 @@ class Profile:
 
     @property
     def warnings(self) -> list[str]:
+        few = FEW_BURSTS * sum(launch.cores for launch in self.launches)
         return [
             f"{line.place} {line.what}: DMA bursts of {line.burst_bytes:.3g} bytes".strip()
             for line in self.lines
-            if line.counts.bursts > 64 * self.cores and line.burst_bytes < TINY_BURST_BYTES
+            if line.counts.bursts > few and line.burst_bytes < TINY_BURST_BYTES
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -138,6 +135,15 @@ class Profile:
             ],
             "warnings": self.warnings,
         }
+
+    def to_html(self) -> str:
+        """One page that needs no other file: the table, and a timeline of each launch."""
+        figures = (
+            f"<h2>Launch {number}, on the first of {launch.cores} cores</h2>{draw(launch.timeline)}"
+            for number, launch in enumerate(self.launches[:_SHOWN_LAUNCHES], 1)
+        )
+        head = '<!DOCTYPE html><meta charset="utf-8"><title>Profile</title>'
+        return f"{head}<pre>{escape(str(self))}</pre>{''.join(figures)}\n"
 
     def __str__(self) -> str:
         busy = ", ".join(f"{pipe} {us:.3g}" for pipe, us in self.busy_us.items() if us)

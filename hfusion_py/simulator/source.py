@@ -30,6 +30,7 @@ class Signature(NamedTuple):
     name: str
     """With its namespaces."""
     parameters: list[str]
+    is_template: bool
 
 
 def as_cpp(text: str) -> str:
@@ -62,7 +63,9 @@ def kernels_in(text: str) -> Iterator[Signature]:
     for token in _SCOPES.finditer(text):
         if token["kernel"]:
             names = re.findall(r"(\w+)\s*(?:=[^,]*)?(?:,|$)", token["parameters"])
-            yield Signature("::".join(filter(None, [*scopes, token["kernel"]])), names)
+            before = re.split("[;}]", text[max(token.start() - 1000, 0) : token.start()])[-1]
+            name = "::".join(filter(None, [*scopes, token["kernel"]]))
+            yield Signature(name, names, bool(re.search(r"\btemplate\b", before)))
         elif token["namespace"] or token[0] == "{":
             scopes.append(token["namespace"])
         elif token[0] == "}" and scopes:

@@ -25,8 +25,6 @@ class AscendTarget(Target):
     npu_arch: str
     soc: str
     """One SoC of the family, for `msopgen`."""
-    clock_hz: float
-    bytes_per_second: float
     l2_bytes: int | None
     """None if a load cannot bypass it."""
     features: Feature
@@ -64,8 +62,6 @@ _A2 = AscendTarget(
     cores=48,
     npu_arch="dav-2201",
     soc="Ascend910B1",
-    clock_hz=1.85e9,
-    bytes_per_second=1.8e12,
     l2_bytes=192 << 20,
     features=~_NEW_IN_950,
 )
@@ -84,8 +80,6 @@ CHIPS = (
         cores=64,
         npu_arch="dav-3510",
         soc="Ascend950PR_9589",
-        clock_hz=1.65e9,
-        bytes_per_second=1.6e12,
         l2_bytes=128 << 20,
         features=~_BEFORE_950,
     ),
@@ -96,8 +90,6 @@ CHIPS = (
         cores=8,
         npu_arch="dav-2002",
         soc="Ascend310P3",
-        clock_hz=1.08e9,
-        bytes_per_second=2e11,
         l2_bytes=None,
         features=_BEFORE_950,
         atomics=frozenset({"i16", "f16", "f32"}),

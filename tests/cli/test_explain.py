@@ -85,7 +85,7 @@ def test_the_ub_map_scalar_loops_and_caveats(shell):
     assert power["usable_bytes"] / 2 < power["scratch_bytes"] <= power["usable_bytes"]
     assert (power["scalar_loops"], product["scalar_loops"]) == (0, 1)
     text = shell(line).out
-    assert all(word in text for word in ("inQueue0", "scalar loops", "Power:", "an estimate"))
+    assert all(word in text for word in ("xQueue", "scalar loops", "Power:", "an estimate"))
 
 
 def test_a_large_program_still_fits_one_screen():
@@ -137,3 +137,42 @@ def test_a_large_graph_is_drawn_by_kernel(monkeypatch):
         "outside",
     ]
     assert "too large" in hf.explain(separate(3)).to_html()
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "size"),
+    [
+        (lambda x: np.exp(x) * x, "?, 1000", 3),
+        (lambda x: np.exp(x) * x, "?, 1000", 500),
+        (lambda x: x / x.sum(-1, keepdims=True), "?, 768", 40),
+        (lambda x: x.max(-1), "?, 200000", 1),
+    ],
+)
+def test_at_a_given_size_the_cores_and_time_are_the_profilers(function, shape, size):
+    module = hf.jit(function).trace(f"f32[{shape}]")
+    x = np.ones((size, int(shape[3:])), np.float32)
+    (kernel,) = hf.explain(module, target="ascend910b", size=size).to_dict()["kernels"]
+    profile = hf.profile(module, x).to_dict()
+    assert (kernel["cores"], kernel["bytes_read"]) == (profile["cores"], x.nbytes)
+    assert kernel["estimated_microseconds"] == pytest.approx(profile["time_us"], rel=0.25)
+
+
+def test_tiny_bursts_are_priced_and_named(shell):
+    def report(formula):
+        line = f"hfusion explain -e '{formula}' --arg 'x: f16[?, 4096]' --target ascend910b"
+        return shell(f"{line} --size 2048").out, json.loads(shell(f"{line} --size 2048 --json").out)
+
+    (text, strided), (plain, dense) = report("-x[:, ::64]"), report("-x[:, :64]")
+    assert "the load moves 2 bytes at a time" in text
+    assert "bursts" not in plain
+    times = [facts["kernels"][0]["estimated_microseconds"] for facts in (strided, dense)]
+    assert times[0] > 2 * times[1]
+
+
+def test_the_page_and_a_profile_have_a_timeline():
+    text = chain(3, "tensor<1000xf32>")
+    profile = hf.profile(text, np.ones(1000, np.float32))
+    for html in hf.explain(text, target="ascend910b").to_html(), profile.to_html():
+        shown = Page(html)
+        assert shown.classes("svg").count("timeline") == 1
+        assert all(pipe in shown.text for pipe in ("load", "vector", "store"))

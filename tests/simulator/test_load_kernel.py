@@ -1,5 +1,7 @@
 """`hf.load_kernel`, and through it the calls that only users' kernels have."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -80,6 +82,11 @@ def test_a_bad_call_is_an_error_and_writes_nothing(scale, changes, says):
     with pytest.raises(hf.HFusionError, match=says):
         scale[2](*args.values())
     assert not y.any()
+
+
+def test_a_template_needs_its_arguments():
+    with pytest.raises(hf.HFusionError, match="'twice' is a template"):
+        hf.load_kernel(Path(__file__).with_name("program.asc"), entry="twice")
 
 
 def test_the_entry_must_be_named_among_several(path):
@@ -165,6 +172,7 @@ __global__ void call(float* inputs, float* output, int which, uint32_t count) {
   auto tmp = ub.Alloc<uint8_t>(1024);
   auto x = ub.Alloc<float>(128), y = ub.Alloc<float>(128), z = ub.Alloc<float>(128);
   auto h = ub.Alloc<half>(128); auto q = ub.Alloc<int8_t>(128); auto ints = ub.Alloc<int32_t>(128);
+  if (which == -2) return void(output[count] = 0);
   if (which < 0 && block_idx == 1) return WriteGmByPassDCache(output, 1.0f);
   while (which < 0) if (ReadGmByPassDCache(output)) return;
   DataCopy(x, in, 128); DataCopy(y, in[128], 128); PipeBarrier<PIPE_ALL>();
@@ -189,6 +197,14 @@ def test_library_calls(library, which, body):
     found = np.zeros(expected.size, np.float32)
     library[1](np.stack([X, Y]), found, which, expected.size)
     np.testing.assert_allclose(found, expected, rtol=2e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("index", "says"), [(2, "4 bytes past the end of 'output'"), (20000, "SIGSEGV")]
+)
+def test_a_raw_pointer_cannot_write_past_an_array_unseen(library, index, says):
+    with pytest.raises(hf.HFusionError, match=says):
+        library[1](X, np.zeros(1, np.float32), -2, index)
 
 
 def test_a_core_may_poll_for_one_that_runs_later(library):

@@ -25,7 +25,8 @@ inline void RequireOrder(Call call, pipe_t pipe, pipe_t earlier, uint64_t tick, 
   if (tick <= current->core.complete[pipe][earlier]) return;
   const char *first = NameOf(earlier), *second = NameOf(pipe);
   if (pipe == earlier)
-    Fail(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what, first);
+    return Doubt(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what,
+                 first);
   Fail(call,
        "nothing orders this (pipe %s) after an earlier %s (pipe %s); use a queue between the two, "
        "or SetFlag and WaitFlag on HardEvent::%s_%s",
