@@ -1,5 +1,8 @@
 """Index arrays, masks, scans, sorts, and writes through views and into arguments."""
 
+import math
+import re
+
 import numpy as np
 import pytest
 from support.like_numpy import BACKENDS, BF16, assert_same, check, edge_values, sample
@@ -177,6 +180,29 @@ def test_an_odd_axis_has_no_halves():
     program = hf.compile(hf.jit(lambda x: np.split(x, 2)[0]).trace("f32[n]"))
     with pytest.raises(hf.HFusionError, match="does not split into 2"):
         program(X[0, 0])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        lambda i: (1, i),
+        lambda i: (i // 4, slice(None), i % 4),
+        lambda i: (slice(None), i, slice(2, 6)),
+        lambda i: (slice(1, None, 2), None, i, 3),
+    ],
+)
+def test_a_scatter_into_an_argument_copies_nothing(key):
+    def function(cache, i, rows):
+        cache[key(i)] = rows
+
+    cache, i = sample("f4", (4, 9, 8)), np.array([8, -2, 3])
+    expected, rows = cache.copy(), sample("f4", cache[key(i)].shape, 1)
+    module = hf.jit(function).trace(cache, i, rows)
+    lowered = hf.to_text(hf.run_passes(module, "lower-hfusion-pipeline"))
+    sizes = [math.prod(map(int, one.split(","))) for one in re.findall(r"alloc \[(.*?)\]", lowered)]
+    assert max(sizes, default=0) <= rows.size
+    hf.compile(module)(cache, i, rows), function(expected, i, rows)
+    assert_same(cache, expected)
 
 
 def add_into(y, x):

@@ -4,14 +4,23 @@
 "error" it does not. In both, an index outside its axis refuses the call.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from math import gcd
+from typing import Any, NamedTuple
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect import hfusion
-from hfusion_py.frontend.builder.types import INT32, INT64, broadcast_shapes, index_dtype
-from hfusion_py.frontend.builder.values import Value, size_value
+from hfusion_py.frontend.builder.types import (
+    INT32,
+    INT64,
+    DType,
+    broadcast_shapes,
+    index_dtype,
+    static,
+)
+from hfusion_py.frontend.builder.values import Value, iota, size_value
+from hfusion_py.frontend.builder.windows import Run, Window, all_of, read
 
 
 def _replaced(shape: Shape, axis: int, size: Size) -> Shape:
@@ -47,62 +56,100 @@ def scatter(
 
 
 class Lookup(NamedTuple):
-    """Indexing by tensors on some axes, as numpy and torch mean it, brought down to one axis."""
+    """Indexing of a window by tensors on some of its axes, as numpy and torch mean it."""
 
-    order: list[int]
-    """Brings the indexed axes together."""
-    axis: int
-    merged: Shape
-    """The table's shape in that order, with those axes as one."""
-    indices: Value
-    shape: Shape
-    """Of the elements that are meant."""
-    mode: str
+    window: Window
+    """It has the whole of each indexed axis."""
+    indices: Mapping[int, Value]
+    mode: str = "wrap"
+    leads: bool = False
+    """Whether the axes of the indices come first, and not where the first indexed axis was."""
 
-    @staticmethod
-    def of(
-        shape: Shape, indices: Mapping[int, Value], mode: str = "wrap", leads: bool = False
-    ) -> "Lookup":
-        """The indices' axes stand where the indexed ones did; if those lie apart, they lead."""
-        axes = sorted(indices)
-        axis = 0 if leads or axes[-1] - axes[0] >= len(axes) else axes[0]
-        others = [other for other in range(len(shape)) if other not in indices]
-        rest = [shape[other] for other in others]
-        before, after = rest[:axis], rest[axis:]
-        flat = indices[axes[0]] if len(axes) == 1 else _flattened(shape, indices, mode)
-        return Lookup(
-            [*others[:axis], *axes, *others[axis:]],
-            axis,
-            (*before, product(shape[one] for one in axes), *after),
-            flat.reshape((*[1] * len(before), product(flat.shape), *[1] * len(after))),
-            (*before, *flat.shape, *after),
-            mode if len(axes) == 1 else "error",
-        )
+    @property
+    def index_shape(self) -> Shape:
+        return broadcast_shapes(index.shape for index in self.indices.values())
 
-    def read(self, table: Value) -> Value:
-        table = table.transpose(self.order).reshape(self.merged)
-        return gather(table, self.indices, self.axis, self.mode).reshape(self.shape)
+    def _order(self, place: int) -> tuple[list[int], list[int]]:
+        """The axes that are not indexed, before that place and after it."""
+        others = [axis for axis in range(len(self.window)) if axis not in self.indices]
+        return others[:place], others[place:]
 
-    def write(self, table: Value, updates: Value, combiner: str | None = None) -> Value:
-        ordered, count = table.transpose(self.order), self.indices.shape[self.axis]
-        updates = updates.broadcast_to(self.shape).reshape(_replaced(self.merged, self.axis, count))
-        merged = ordered.reshape(self.merged)
-        merged = scatter(merged, self.indices, updates, self.axis, combiner, self.mode)
-        return merged.reshape(ordered.shape).untranspose(self.order)
+    def _sizes(self, axes: Iterable[int]) -> Shape:
+        return tuple(self.window[axis].size for axis in axes)
+
+    @property
+    def _sides(self) -> tuple[list[int], list[int]]:
+        return self._order(0 if self.leads else min(self.indices))
+
+    @property
+    def shape(self) -> Shape:
+        before, after = map(self._sizes, self._sides)
+        return (*before, *self.index_shape, *after)
+
+    def read(self, whole: Value) -> Value:
+        (before, after), axes = self._sides, sorted(self.indices)
+        table = read(whole, self.window).transpose([*before, *axes, *after])
+        merged = (*self._sizes(before), product(self._sizes(axes)), *self._sizes(after))
+        flat, mode = self._flat({a: (self.indices[a], whole.shape[a]) for a in axes})
+        flat = flat.reshape((*[1] * len(before), product(flat.shape), *[1] * len(after)))
+        return gather(table.reshape(merged), flat, len(before), mode).reshape(self.shape)
+
+    def write(self, whole: Value, updates: Value, combiner: str | None = None) -> Value:
+        """One scatter into a reshape of the whole, which can therefore be updated in place."""
+        pairs = enumerate(zip(self.window, all_of(whole), strict=True))
+        moved = [axis for axis, (run, full) in pairs if axis in self.indices or run != full]
+        first, last = moved[0], moved[-1]
+        # Along the last of these axes, as much as can be moves in one piece.
+        offset, size, stride = self.window[last]
+        numbers: Any = offset, size, whole.shape[last]
+        is_even = last not in self.indices and stride == 1 and None not in static(numbers)
+        piece = (gcd(*numbers) or 1) if is_even else 1
+
+        walked = [axis for axis in range(first, last + 1) if axis not in self.indices]
+        parts = {}
+        for axis in range(first, last + 1):
+            run, extent = self.window[axis], whole.shape[axis]
+            if axis == last and piece > 1:
+                run, extent = Run(numbers[0] // piece, numbers[1] // piece), numbers[2] // piece
+            index = self.indices.get(axis) or _positions(whole, run, index_dtype(extent))
+            later = sum(other > axis or axis in self.indices for other in walked)
+            parts[axis] = index.reshape((*index.shape, *[1] * later)), extent
+        flat, mode = self._flat(parts)
+
+        (before, after), count = self._sides, product(self.index_shape)
+        updates = updates.broadcast_to(self.shape)
+        updates = updates.reshape((*self._sizes(before), count, *self._sizes(after)))
+        have, (outer, inner) = [*before, None, *after], self._order(first)
+        updates = updates.transpose([have.index(axis) for axis in (*outer, None, *inner)])
+        head, tail = whole.shape[:first], (*[piece] * (piece > 1), *whole.shape[last + 1 :])
+        table = whole.reshape((*head, product(extent for _, extent in parts.values()), *tail))
+        updates = updates.reshape((*head, product(flat.shape), *tail))
+        flat = flat.reshape((*[1] * len(head), product(flat.shape), *[1] * len(tail)))
+        return scatter(table, flat, updates, first, combiner, mode).reshape(whole.shape)
+
+    def _flat(self, parts: Mapping[int, tuple[Value, Size]]) -> tuple[Value, str]:
+        """One index in row-major order and its mode, from each axis's index and extent.
+
+        It is just past the end where any of them is outside its axis.
+        """
+        indices = [_signed(index) for index, _ in parts.values()]
+        if len(parts) == 1:
+            return indices[0], self.mode
+        count, builder = product(extent for _, extent in parts.values()), indices[0].builder
+        dtype = INT64 if any(index.dtype == INT64 for index in indices) else index_dtype(count)
+        flat = inside = None
+        for index, (axis, (_, size)) in zip(indices, parts.items(), strict=True):
+            index, extent = index.convert(dtype), size_value(builder, size, dtype)
+            if self.mode == "wrap" and axis in self.indices:
+                index = (index < 0).select(index + extent, index)
+            flat = index if flat is None else flat * extent + index
+            if axis in self.indices or None in static((size, *self.window[axis])):
+                fits = (index >= 0) & (index < extent)
+                inside = fits if inside is None else inside & fits
+        assert flat is not None and inside is not None
+        return inside.select(flat, size_value(builder, count, dtype)), "error"
 
 
-def _flattened(shape: Shape, indices: Mapping[int, Value], mode: str) -> Value:
-    """One index in row-major order. It is just past the end where any part is outside its axis."""
-    count = product(shape[axis] for axis in indices)
-    parts = {axis: _signed(indices[axis]) for axis in sorted(indices)}
-    dtype = INT64 if any(part.dtype == INT64 for part in parts.values()) else index_dtype(count)
-    flat = inside = None
-    for axis, index in parts.items():
-        index, extent = index.convert(dtype), size_value(index.builder, shape[axis], dtype)
-        if mode == "wrap":
-            index = (index < 0).select(index + extent, index)
-        fits = (index >= 0) & (index < extent)
-        flat = index if flat is None else flat * extent + index
-        inside = fits if inside is None else inside & fits
-    assert flat is not None and inside is not None
-    return inside.select(flat, size_value(flat.builder, count, dtype))
+def _positions(whole: Value, run: Run, dtype: DType) -> Value:
+    steps = iota(whole.builder, run.size, dtype) * run.stride
+    return steps + size_value(whole.builder, run.offset, dtype)

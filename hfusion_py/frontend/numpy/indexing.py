@@ -27,29 +27,24 @@ class Place(NamedTuple):
     """Some elements of an array: a window of it, and in that what indices or a mask pick."""
 
     window: Window
-    window_shape: Shape
+    shape: Shape
     lookup: Lookup | None = None
     mask: Mask | None = None
     """`read` and `write` leave this to the caller."""
 
-    @property
-    def shape(self) -> Shape:
-        return self.window_shape if self.lookup is None else self.lookup.shape
-
     def read(self, whole: Value) -> Value:
-        part = read(whole, self.window).reshape(self.window_shape)
-        return part if self.lookup is None else self.lookup.read(part)
+        part = read(whole, self.window) if self.lookup is None else self.lookup.read(whole)
+        return part.reshape(self.shape)
 
     def write(self, whole: Value, part: Value, combiner: str | None = None) -> Value:
         """`whole` after `whole[key] = part`; or with a `combiner`, after a ufunc's `at`."""
         while len(part.shape) > len(self.shape) and part.shape[0] == 1:
             part = part.reshape(part.shape[1:])
+        part = part.broadcast_to(self.shape)
         if self.lookup is not None:
-            part = self.lookup.write(self._replace(lookup=None).read(whole), part, combiner)
-        elif combiner is not None:
-            part = self.read(whole).apply(combiner, part)
-        part = part.broadcast_to(self.window_shape).reshape(tuple(n for _, n, _ in self.window))
-        return write(whole, self.window, part)
+            return self.lookup.write(whole, part.reshape(self.lookup.shape), combiner)
+        part = part if combiner is None else self.read(whole).apply(combiner, part)
+        return write(whole, self.window, part.reshape(tuple(run.size for run in self.window)))
 
 
 def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value]) -> Place:
@@ -58,6 +53,7 @@ def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value
     arrays = [n for n, entry in enumerate(entries) if not _is_basic(entry)]
     leads = bool(arrays) and arrays[-1] - arrays[0] >= len(arrays)
     window, shape = list[Run](), list[Size]()
+    picked = list[int]()
     indices, masks = dict[int, Value](), dict[int, Value]()
     for entry in _without_dots(entries, len(whole.shape)):
         extents = whole.shape[len(window) :]
@@ -67,13 +63,16 @@ def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value
             window.append(_slice(whole, entry, extents[0]))
             shape.append(window[-1].size)
         elif type(entry) in (Value, np.ndarray):
-            if type(entry) is Value:
-                (masks if entry.dtype == BOOL else indices)[len(shape)] = entry
+            if type(entry) is Value and entry.dtype == BOOL:
+                masks[len(shape)] = entry
+            elif type(entry) is Value:
+                indices[len(window)] = entry
             elif entry.shape == extents[: entry.ndim]:
-                indices.update(enumerate(map(constant, entry.nonzero()), len(shape)))
+                indices.update(enumerate(map(constant, entry.nonzero()), len(window)))
             else:
                 raise HFusionError(f"a mask of shape {entry.shape} does not fit {whole.shape}")
             window += [Run(0, extent) for extent in extents[: _rank(entry)]]
+            picked += range(len(shape), len(shape) + _rank(entry))
             shape += extents[: _rank(entry)]
         else:
             window.append(_position(entry, extents[0]))
@@ -84,7 +83,9 @@ def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value
         return place._replace(mask=_mask(place.shape, *masks.popitem()))
     if not indices:
         return place
-    return place._replace(lookup=Lookup.of(place.shape, indices, leads=leads))
+    lookup, at = Lookup(window, indices, leads=leads), 0 if leads else picked[0]
+    rest = [size for axis, size in enumerate(shape) if axis not in picked]
+    return Place(window, (*rest[:at], *lookup.index_shape, *rest[at:]), lookup)
 
 
 def _is_basic(entry: Any) -> bool:

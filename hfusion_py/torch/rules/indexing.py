@@ -7,7 +7,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.indexing import Lookup, gather, scatter
 from hfusion_py.frontend.builder.types import BOOL, INT32
 from hfusion_py.frontend.builder.values import Value
-from hfusion_py.frontend.builder.windows import Run, read, write
+from hfusion_py.frontend.builder.windows import Run, all_of, read, write
 from hfusion_py.torch.dtypes import is_float
 from hfusion_py.torch.rules.table import Call, rule
 
@@ -16,20 +16,20 @@ _COMBINERS = {None: None, "add": "add", "sum": "add", "amax": "maxf", "amin": "m
 
 @rule("embedding")
 def _embedding(call: Call, weight: Value, indices: Value, *for_backward: Any) -> Value:
-    return Lookup.of(weight.shape, {0: indices}, "error").read(weight)
+    return Lookup(all_of(weight), {0: indices}, "error").read(weight)
 
 
 @rule("index_select")
 def _index_select(call: Call, x: Any, dim: int, index: Value) -> Value:
     x = call.tensor(x)
-    return Lookup.of(x.shape, {dim % len(x.shape): index}, "error").read(x).reshape(call.shape)
+    return Lookup(all_of(x), {dim % len(x.shape): index}, "error").read(x).reshape(call.shape)
 
 
 def _lookup(x: Value, indices: list[Value | None]) -> Lookup:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if not given or any(index.dtype.kind in "bu" for index in given.values()):
         raise HFusionError("what a mask selects has a size that depends on data")
-    return Lookup.of(x.shape, given)
+    return Lookup(all_of(x), given, leads=max(given) - min(given) >= len(given))
 
 
 @rule("index.Tensor")
