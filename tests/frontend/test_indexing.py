@@ -185,17 +185,19 @@ def test_an_odd_axis_has_no_halves():
 @pytest.mark.parametrize(
     "key",
     [
+        lambda i: i % 4,
         lambda i: (1, i),
         lambda i: (i // 4, slice(None), i % 4),
         lambda i: (slice(None), i, slice(2, 6)),
         lambda i: (slice(1, None, 2), None, i, 3),
     ],
 )
-def test_a_scatter_into_an_argument_copies_nothing(key):
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_scatter_into_an_argument_copies_nothing(key, reads):
     def function(cache, i, rows):
-        cache[key(i)] = rows
+        cache[key(i)] = cache[key(i)] * 2 + rows if reads else rows
 
-    cache, i = sample("f4", (4, 9, 8)), np.array([8, -2, 3])
+    cache, i = sample("f4", (4, 9, 8)), np.array([8, -2, 8])
     expected, rows = cache.copy(), sample("f4", cache[key(i)].shape, 1)
     module = hf.jit(function).trace(cache, i, rows)
     lowered = hf.to_text(hf.run_passes(module, "lower-hfusion-pipeline"))

@@ -87,15 +87,32 @@ class Lookup(NamedTuple):
         return (*before, *self.index_shape, *after)
 
     def read(self, whole: Value) -> Value:
-        (before, after), axes = self._sides, sorted(self.indices)
-        table = read(whole, self.window).transpose([*before, *axes, *after])
-        merged = (*self._sizes(before), product(self._sizes(axes)), *self._sizes(after))
-        flat, mode = self._flat({a: (self.indices[a], whole.shape[a]) for a in axes})
-        flat = flat.reshape((*[1] * len(before), product(flat.shape), *[1] * len(after)))
-        return gather(table.reshape(merged), flat, len(before), mode).reshape(self.shape)
+        if len(self.indices) == 1 and self.window != all_of(whole):
+            part = read(whole, self.window)
+            return self._replace(window=all_of(part)).read(part)
+        table, flat, axis, mode = self._on_one_axis(whole)
+        (outer, inner), count = self._order(axis), product(self.index_shape)
+        found = gather(table, flat, axis, mode)
+        found = found.reshape((*self._sizes(outer), count, *self._sizes(inner)))
+        return found.untranspose(self._permutation(axis)).reshape(self.shape)
 
     def write(self, whole: Value, updates: Value, combiner: str | None = None) -> Value:
         """One scatter into a reshape of the whole, which can therefore be updated in place."""
+        table, flat, axis, mode = self._on_one_axis(whole)
+        before, after = map(self._sizes, self._sides)
+        updates = updates.broadcast_to(self.shape)
+        updates = updates.reshape((*before, product(self.index_shape), *after))
+        updates = updates.transpose(self._permutation(axis))
+        updates = updates.reshape(_replaced(table.shape, axis, flat.shape[axis]))
+        return scatter(table, flat, updates, axis, combiner, mode).reshape(whole.shape)
+
+    def _permutation(self, place: int) -> list[int]:
+        """Moves the indices' axes, taken as one, from where `shape` has them to `place`."""
+        (before, after), (outer, inner) = self._sides, self._order(place)
+        return [[*before, None, *after].index(axis) for axis in (*outer, None, *inner)]
+
+    def _on_one_axis(self, whole: Value) -> tuple[Value, Value, int, str]:
+        """Merges the axes that are not taken whole: gives the table, indices, axis and mode."""
         pairs = enumerate(zip(self.window, all_of(whole), strict=True))
         moved = [axis for axis, (run, full) in pairs if axis in self.indices or run != full]
         first, last = moved[0], moved[-1]
@@ -115,17 +132,10 @@ class Lookup(NamedTuple):
             later = sum(other > axis or axis in self.indices for other in walked)
             parts[axis] = index.reshape((*index.shape, *[1] * later)), extent
         flat, mode = self._flat(parts)
-
-        (before, after), count = self._sides, product(self.index_shape)
-        updates = updates.broadcast_to(self.shape)
-        updates = updates.reshape((*self._sizes(before), count, *self._sizes(after)))
-        have, (outer, inner) = [*before, None, *after], self._order(first)
-        updates = updates.transpose([have.index(axis) for axis in (*outer, None, *inner)])
         head, tail = whole.shape[:first], (*[piece] * (piece > 1), *whole.shape[last + 1 :])
         table = whole.reshape((*head, product(extent for _, extent in parts.values()), *tail))
-        updates = updates.reshape((*head, product(flat.shape), *tail))
         flat = flat.reshape((*[1] * len(head), product(flat.shape), *[1] * len(tail)))
-        return scatter(table, flat, updates, first, combiner, mode).reshape(whole.shape)
+        return table, flat, first, mode
 
     def _flat(self, parts: Mapping[int, tuple[Value, Size]]) -> tuple[Value, str]:
         """One index in row-major order and its mode, from each axis's index and extent.

@@ -18,7 +18,7 @@ from hfusion_py.analysis import views
 from hfusion_py.analysis.access import Access, Affine, Unprovable, new_axes, over
 from hfusion_py.analysis.blas import is_blas_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
-from hfusion_py.dialect import indexing, linalg, ordering, tensor, vec
+from hfusion_py.dialect import bufferization, hfusion, indexing, linalg, ordering, tensor, vec
 from hfusion_py.dialect.effects import captured, is_pure
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import is_shaped
@@ -44,6 +44,7 @@ _CANDIDATES = 4
 
 _REPEATED = "it is read at several places, and computing it again costs more than storing it"
 _ASSEMBLED = "it is assembled in memory, a window at a time"
+_OVERWRITTEN = "it is read from a memref that a scatter then updates in place"
 
 Groups = list[list[Read]]
 """Reads of one value, grouped by kernel and index."""
@@ -108,6 +109,8 @@ class _Planner:
         self.partitions: dict[Operation, int] = {}
         """The inserts that fill an empty tensor, each with the position of the first."""
         self.written_through: set[Operation] = set()
+        scatters = (op for op in self.patterns if isinstance(op, indexing.ScatterOp))
+        self.scattered_into = {_memref_behind(op.init) for op in scatters} - {None}
         for position, op in enumerate(self.patterns):
             if isinstance(op, tensor.InsertSliceOp) and isinstance(op.dest.owner, tensor.EmptyOp):
                 self.partitions.update(dict.fromkeys(chain_from(op), position))
@@ -181,6 +184,9 @@ class _Planner:
         reads, reason = self.reads[result], None
         if isinstance(op, ordering.SortOp) and not self.needed_by[result]:
             self.plan.sorted_counts[op] = self.placer.sorted_count(op, reads)
+        if isinstance(op, indexing.GatherOp) and _memref_behind(op.source) in self.scattered_into:
+            self.store(op, reads, [], _OVERWRITTEN)
+            return
         willing: Groups = []
         for group in _grouped(reads):
             obstacle = self.placer.obstacle(op, group)
@@ -384,6 +390,13 @@ class _Planner:
             users = self.needed_by[value]
             if not users or users[-1] is not kernel:
                 users.append(kernel)
+
+
+def _memref_behind(value: SSAValue) -> SSAValue | None:
+    """The memref whose contents `value` is a copy, a reshape or a window of."""
+    while is_reshape(op := value.owner) or isinstance(op, hfusion.LoadOp | tensor.ExtractSliceOp):
+        value = op.operands[0]
+    return op.source if isinstance(op, bufferization.ToTensorOp) else None
 
 
 def _grouped(reads: list[Read]) -> Groups:
