@@ -4,6 +4,7 @@ tests/simulator holds the model to the same rules, with kernels written for the 
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ import hfusion_py as hf
 from hfusion_py.backends.ascendc import runner
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.compare import same_bits
+from hfusion_py.targets import TARGETS
+from hfusion_py.targets.instructions import Temp
 
 A2, A5 = "ascend910b", "ascend950"
 
@@ -67,11 +70,15 @@ def test_the_950_divides_halves_exactly_only_as_floats(function, edit_printed):
         is_right(text, A5, *args)
 
 
-def test_the_950_broadcasts_an_i64_along_a_row_as_two_words():
+def test_the_950_broadcasts_an_i64_along_a_row_as_two_words(edit_printed):
     w = Writer()
     text = w.text(w.broadcast(w.arg("i64", (50,)), [Dim(50), Dim(7)], [1]))
     assert is_right(text, A5, np.random.default_rng(0).integers(-(2**63), 2**63, 50))
     assert hf.explain(text, target=A5).to_dict()["kernels"][0]["scalar_loops"] == 0
+    as_i64 = r"RepeatColumn(\1.ReinterpretCast<int64_t>(), \2.ReinterpretCast<int64_t>(),"
+    edit_printed(r"RepeatColumn\((\w+Local), (\w+Local),", as_i64)
+    with pytest.raises(HFusionError, match=r"Broadcast .*does not support int64_t"):
+        is_right(text, A5, np.arange(50))
 
 
 @pytest.mark.parametrize(("element", "dtype"), [("i8", np.int8), ("f16", np.float16)])
@@ -84,6 +91,11 @@ def test_the_950_gathers_narrow_elements_in_batches(element, dtype, edit_printed
     assert is_right(text, A5, x, lowered=lowered)
     edit_printed("GATHERED_LANES = 2048", "GATHERED_LANES = 5120")
     assert not is_right(text, A5, x, lowered=lowered)
+
+
+def test_the_950_takes_every_other_byte_of_a_long_array():
+    x = (np.arange(20_000) % 251).astype(np.int8)
+    assert is_right(hf.to_text(hf.jit(lambda x: x[::2]).trace(x)), A5, x)
 
 
 def test_the_950_keeps_ub_unallocated_for_broadcast(edit_printed):
@@ -105,11 +117,29 @@ def test_no_tile_on_the_950_takes_the_last_512_bytes():
         hf.emit_ascendc(text, target=A5, tile_elements=253952 // 16)
 
 
-def test_integer_powers_on_a2_take_any_exponent_and_any_padding():
+def test_integer_powers_on_a2_take_any_exponent_and_any_padding(monkeypatch):
     w = Writer()
     x, y = w.arg("i32", (4, 3)), w.broadcast(w.arg("i32", (3,)), [Dim(4), Dim(3)], [0])
     bases = np.int32([[3, -1, 7], [1, 2, -5], [0, 9, -1], [11, 1, 2]])
     assert is_right(w.text(w.apply("powi", x, y)), A2, bases, np.int32([2**31 - 1, 5, -3]))
+    instructions = TARGETS[A2].instructions
+    power = replace(instructions["powf f32"], partial=False)
+    monkeypatch.setitem(instructions, "powi i32", power)
+    with pytest.raises(HFusionError, match=r"Power .*(may not end|over 65536 times)"):
+        is_right(w.text(w.apply("powi", x, y)), A2, bases, np.int32([2**31 - 1, 5, 3]))
+
+
+@pytest.mark.parametrize(
+    ("function", "x"), [("sinh", 1e-8), ("asinh", 1e-8), ("asin", 1e-25), ("atan", np.inf)]
+)
+def test_the_model_shows_what_a_recipe_repairs(function, x, monkeypatch):
+    w, x = Writer(), np.float32([x])
+    text = w.text(w.apply(function, w.arg("f32", x.shape)))
+    assert is_right(text, A2, x)
+    instructions = TARGETS[A2].instructions
+    own = replace(instructions["erf f32"], name=function.title(), temp=Temp(4096, 0))
+    monkeypatch.setitem(instructions, f"{function} f32", own)
+    assert not is_right(text, A2, x)
 
 
 def test_a_constant_integer_power_is_a_few_products():

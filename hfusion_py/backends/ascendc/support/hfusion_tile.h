@@ -64,7 +64,14 @@ template <typename T>
 __aicore__ inline void CountFrom(const LocalTensor<T>& dst, T first, uint32_t count)
 {
     Synchronize<HardEvent::V_S>();  // A2 makes the first block on the scalar unit.
+#if __NPU_ARCH__ == 2002
+    // The 310P does so in floats, which would round a large start.
+    CreateVecIndex(dst, T(0), count);
+    PipeBarrier<PIPE_V>();
+    Adds(dst, dst, first, count);
+#else
     CreateVecIndex(dst, first, count);
+#endif
 }
 
 // The offsets with which Gather takes an element every `bytes`.
