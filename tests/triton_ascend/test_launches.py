@@ -242,6 +242,21 @@ def test_external_calls(backend, callee, settings, meaning):
     np.testing.assert_allclose(y, meaning(x), 1e-5)
 
 
+@pytest.mark.parametrize(("element", "dtype"), [("f16", "f2"), ("i32", "i4")])
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_sort_is_stable_and_needs_no_python(element, dtype, descending, monkeypatch):
+    type, settings = f"tensor<3x37x{element}>", f"descending = {str(descending).lower()}"
+    sort = f"%r = hfusion.sort ins(%v : {type}) {settings} sort_axis = 1 -> {type}"
+    text = tile_function(((3, 37), element), sort, shape=(3, 37), element=element)
+    rare = [np.nan, np.inf, -np.inf, -0.0] if element == "f16" else [2**31 - 1, -(2**31)]
+    x = RANDOM.choice([*range(-4, 5), *rare], (3, 37)).astype(dtype)
+    want = np.sort(x[:, ::-1], kind="stable")[:, ::-1] if descending else np.sort(x, kind="stable")
+    launch = hf.compile(text, backend="native")[1]
+    monkeypatch.setattr("hfusion_py.reference.frame.Frame.execute", None)
+    launch(x, y := np.empty_like(x))
+    assert y.tobytes() == want.tobytes()
+
+
 @on_every_backend
 def test_an_argmin_ignores_its_start(backend):
     text = tile_function(

@@ -16,6 +16,7 @@ from hfusion_py.passes.convert.rules import convert_ops
 from hfusion_py.passes.memory.accesses import form_accesses
 from hfusion_py.passes.memory.idioms import join_atomics, mask_stores, promote_allocs
 from hfusion_py.passes.memory.lanes import vectorize_loops
+from hfusion_py.passes.memory.sorts import expand_sorts
 from hfusion_py.passes.memory.values import scalarize, sink_cheap_values
 from hfusion_py.passes.modules import target_of
 from hfusion_py.passes.triton import import_triton
@@ -68,7 +69,7 @@ def _form(function: FuncOp) -> None:
     body = function.body.block
     steps = [scalarize, form_accesses, promote_allocs, join_atomics]
     if is_kernel(function):
-        steps += [vectorize_loops, mask_stores]
+        steps += [vectorize_loops, mask_stores, expand_sorts]
     for step in (*steps, sink_cheap_values):
         step(body)
         erase_dead(body)

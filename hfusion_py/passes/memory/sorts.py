@@ -1,0 +1,77 @@
+"""Rewrites the sort of a tile as a bitonic network, a loop of gathers that native code can run.
+
+A sort in a kernel is numpy's, for which every program of a grid would have to call Python.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from hfusion_py.analysis.control import blocks_under
+from hfusion_py.dialect import hfusion, scf, tensor
+from hfusion_py.dialect.elementwise import convert
+from hfusion_py.dialect.types import (
+    INDEX,
+    element_of,
+    mlir_type,
+    scalar_type,
+    shape_of,
+    tensor_type,
+)
+from hfusion_py.numerics.elements import F32, I32, I64
+from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.rewrite import Rewriter, rewrite
+
+_LARGEST = (1 << 31) - 1
+
+
+def expand_sorts(body: Block) -> None:
+    for block in blocks_under(body):
+        if any(isinstance(op, hfusion.SortOp) for op in block.ops):
+            rewrite(block, _expand)
+
+
+def _partners(count: int) -> Iterator[int]:
+    """What each step xors a lane with. All comparators ascend, so any count will do."""
+    for stage in range((count - 1).bit_length()):
+        yield (2 << stage) - 1
+        yield from (1 << bit for bit in reversed(range(stage)))
+
+
+def _rank(emit: TensorEmitter, x: SSAValue) -> SSAValue:
+    """An i32 in the order of `x`, in which NaN is the greatest and the two zeros tie."""
+    if emit.element(x).is_int:
+        return convert(emit, x, I32)
+    bits = emit.bitcast(emit.apply("add", convert(emit, x, F32), emit.constant(0, F32)), I32)
+    sign, largest = emit.apply("shrsi", bits, emit.constant(31, I32)), emit.constant(_LARGEST, I32)
+    ordered = emit.apply("vxor", bits, emit.apply("vand", sign, largest))
+    return emit.apply("select", emit.apply("veq", x, x), ordered, largest)
+
+
+def _expand(op: Operation, builder: Rewriter) -> list[SSAValue] | None:
+    if not isinstance(op, hfusion.SortOp) or op.with_indices:
+        return None
+    shape, element = shape_of(op.source.type), element_of(op.source.type)
+    steps = list(_partners(shape[-1] or 0)) if all(shape) else []
+    if not steps or element.bits > 32 or element.is_bool:
+        return None
+    emit, axis = TensorEmitter(builder, builder.sizes(op.source)), len(shape) - 1
+    rank = _rank(emit, op.source)
+    rank = convert(emit, emit.apply("vnot", rank) if op.descending else rank, I64)
+    # The position breaks ties, which makes the sort stable, and says where each value is.
+    keys = emit.apply("vor", emit.apply("shli", rank, emit.constant(32, I64)), emit.indices(axis))
+
+    table = builder.constant(np.array(steps, np.int64), tensor_type([len(steps)], mlir_type(I64)))
+    block = Block(arg_types=[INDEX, keys.type])
+    inner = TensorEmitter(Rewriter(block), emit.sizes)
+    (counter, own), lane = block.args, inner.indices(axis)
+    partner = inner.apply("vxor", lane, inner.builder.add(tensor.ExtractOp(table, [counter])))
+    other = inner.builder.add(hfusion.GatherOp(own, partner, own, axis))
+    extremes = (inner.apply(function, own, other) for function in ("min_signed", "max_signed"))
+    block.add_op(scf.YieldOp(inner.apply("select", inner.apply("vlt", lane, partner), *extremes)))
+
+    operands = [*map(builder.index, (0, len(steps), 1)), keys]
+    loop = scf.ForOp.create(operands=operands, result_types=[keys.type], regions=[Region(block)])
+    order, init = convert(emit, builder.add(loop), I32), emit.init(scalar_type(op.source.type))
+    return [builder.add(hfusion.GatherOp(op.source, order, init, axis))]
