@@ -24,7 +24,7 @@ from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.globals import GetGlobalOp as GetGlobalOp
 from hfusion_py.dialect.globals import MemRefGlobalOp as MemRefGlobalOp
-from hfusion_py.dialect.interfaces import Mixed, SizeRules, Sizes
+from hfusion_py.dialect.interfaces import Coordinate, Mixed, SizeRules, Sizes
 from hfusion_py.dialect.shaped import ShapedOp
 from hfusion_py.dialect.types import (
     as_type,
@@ -147,6 +147,11 @@ class ReinterpretCastOp(shaped.ViewingOp):
 
     name = "memref.reinterpret_cast"
     LABELS: ClassVar[tuple[str, ...]] = (" to offset: ", ", sizes: ", ", strides: ")
+
+    @property
+    def coordinates(self) -> Sequence[Coordinate]:
+        """None of its axes follows one of its source's."""
+        return ()
 
     def result_shape(self, rules: SizeRules) -> Sizes:
         return [rules.index(size) for size in self.sizes]

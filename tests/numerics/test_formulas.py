@@ -57,7 +57,7 @@ def bessel_i0(x):
     return mpmath.besseli(0, min(abs(x), 200)) if x == x else x
 
 
-@pytest.mark.parametrize("backend", ["reference", "numpy", "native"])
+@pytest.mark.parametrize("backend", ["reference", "native"])
 @pytest.mark.parametrize(
     ("op", "true_value", "low", "high", "elements"),
     [

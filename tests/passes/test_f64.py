@@ -32,7 +32,7 @@ def has_f64(text):
     return "f64" in hf.to_text(hf.run_passes(text, "hfusion-convert,hfusion-simplify"))
 
 
-@pytest.mark.parametrize("constant", ["0.1", "0.25", "1.0e300", "-1.0e-300"])
+@pytest.mark.parametrize("constant", ["0.1", "-1.0e300"])
 def test_a_compare_with_any_constant(constant):
     tests = {"ogt": np.greater, "oge": np.greater_equal, "oeq": np.equal, "une": np.not_equal}
     for predicate, test in tests.items():

@@ -135,3 +135,12 @@ def test_print_and_assert_act_in_order_in_every_call(backend, capsys):
     with pytest.raises(hf.HFusionError, match=r":6:.*has a zero"):
         program(i32([1, 0]))
     assert capsys.readouterr().out == "one: 0x3f800000\ntwice: [2 4]\none: 0x3f800000\n"
+
+
+def test_explain_takes_an_atomic_on_a_view():
+    view = "memref<2x2xf32, strided<[2, 1]>>"
+    body = f"""%v = memref.reinterpret_cast %d to offset: [0], sizes: [2, 2], strides: [2, 1]
+        : {M} to {view}
+      hfusion.atomic_xchg ins(%x : tensor<2x2xf32>) outs(%v : {view})"""
+    report = hf.explain(returning(f"%d: {M}, %x: tensor<2x2xf32>", body)).to_dict()
+    assert "hfusion.atomic_xchg" in report["host_ops"]

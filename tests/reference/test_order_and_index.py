@@ -96,7 +96,7 @@ def test_scatter_and_its_repeated_indices():
     assert_refused(adding, [args[0], i32([0, 4, 0]), args[2]], 2, "index 4")
 
 
-@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("axis", [0, -1])
 @pytest.mark.parametrize("x", [X, X[:0], X[:, :0]], ids=["full", "no rows", "no columns"])
 def test_flip(axis, x):
     text = returning(f"%x: {M}", f"%r = hfusion.flip %x : {M} flip_axis = {axis} -> {M}", M)

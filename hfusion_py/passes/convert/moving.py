@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.sizes import product
 from hfusion_py.dialect import hfusion, linalg, moves, tensor
 from hfusion_py.dialect.build import scan_op
 from hfusion_py.dialect.elementwise import convert
@@ -54,14 +55,18 @@ def convert_deinterleave(op: moves.DeinterleaveOp, builder: Rewriter) -> list[SS
 def convert_histogram(op: moves.HistogramOp, builder: Rewriter) -> list[SSAValue] | None:
     if not is_signless(scalar_type(op.source.type)):
         return None  # no op computes on it
-    emit, counts = TensorEmitter(builder, builder.sizes(op.source)), element_of(op.result.type)
+    emit, wanted = TensorEmitter(builder, builder.sizes(op.source)), element_of(op.result.type)
+    total = product(builder.shapes.shape(op.source))
+    counts = I32 if isinstance(total, int) and total < 1 << 31 else wanted
     values = Term(emit, op.source)
     if values.element.bits < I32.bits:
         values = values.to(I32, unsigned=True)
     ones = Term(emit, op.mask).to(I1).to(counts).value if op.mask else emit.constant(1, counts)
-    zeros = TensorEmitter(builder, [op.bins]).whole(emit.constant(0, counts))
+    bins = TensorEmitter(builder, [op.bins])
+    zeros = bins.whole(emit.constant(0, counts))
     flat = [builder.flattened(emit.whole(value)) for value in (ones, values.value)]
-    return [builder.add(hfusion.ScatterOp(flat[0], flat[1], zeros, 0, "add", "keep"))]
+    counted = builder.add(hfusion.ScatterOp(flat[0], flat[1], zeros, 0, "add", "keep"))
+    return [convert(bins, counted, wanted)]
 
 
 def convert_gather_mask(op: moves.GatherMaskOp, builder: Rewriter) -> list[SSAValue]:
