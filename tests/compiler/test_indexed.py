@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.like_numpy import assert_same, sample
+from support.programs import Dim, Writer
 
 import hfusion_py as hf
 
@@ -162,3 +163,14 @@ def test_pieces_go_straight_to_their_places_in_one_launch(function, run):
     got = hf.compile(module, backend=run[0], target=run[1])(*ours)
     assert_same([got, *ours][got is None :], [function(*theirs), *theirs][got is None :])
     assert hf.explain(module, target="ascend910b").to_dict()["launches"] == 1
+
+
+@pytest.mark.parametrize("run", RUNS, ids="-".join)
+def test_the_last_row_wins_an_insert_whose_stride_is_0(run):
+    w = Writer()
+    piece, whole = w.arg("f32", (900, 300)), w.arg("f32", (3, 300))
+    text = w.text(w.insert(piece, whole, [Dim(1), Dim(0)], [Dim(0), Dim(1)]))
+    x, y = rows(900, 300), np.zeros((3, 300), np.float32)
+    assert_same(
+        hf.compile(text, backend=run[0], target=run[1])(x, y), np.stack([y[0], x[-1], y[2]])
+    )

@@ -123,6 +123,8 @@ class Write:
     """What combines it with the old contents, and with the other points of that address."""
     indices: tuple[Lookup, Read] | None = None
     """For a scatter."""
+    collides: bool = False
+    """Whether points share an address although no index says so. The last wins."""
     partition: int | None = None
     """Writes with one number here never touch the same element."""
 

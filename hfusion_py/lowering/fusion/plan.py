@@ -15,7 +15,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Access, Affine, Unprovable, new_axes, over
+from hfusion_py.analysis.access import Access, Affine, Unprovable, flatten, new_axes, over
 from hfusion_py.analysis.blas import is_blas_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
 from hfusion_py.dialect import bufferization, hfusion, indexing, linalg, ordering, tensor, vec
@@ -258,6 +258,8 @@ class _Planner:
         write = Write(op, op.results[0], (), Read(value, over(space), kernel))
         if isinstance(op, tensor.InsertSliceOp):
             write.access = views.inserted_at(op, access, self.shapes)
+            for axis in kernel.axes_outside(flatten(write.access)):  # By a stride of 0.
+                axis.collides, axis.direction, write.collides = True, 1, True
         else:
             self.placer.place_collisions(op, write, access, is_piece=bool(inserts))
         return [(write, inserts)]

@@ -292,7 +292,9 @@ class _KernelLowering:
         steps: list[tuple[SSAValue, Operation]] = []
         read, is_plain = (
             write.read,
-            not (write.combiner or write.indices or flatten(write.access).lookups),
+            not (
+                write.combiner or write.collides or write.indices or flatten(write.access).lookups
+            ),
         )
         while is_plain and read.source is not None and is_atomic(read.source.op):
             steps.append((self.converted[read.source], read.source.op))
@@ -310,7 +312,7 @@ class _KernelLowering:
         for number, (value, op) in enumerate(steps):
             combiner = op.combiner if number and isinstance(op, hfusion.StoreOp) else None
             load, store = value.owner, None
-            if lookups or write.combiner:
+            if lookups or write.combiner or write.collides:
                 store = vec.ScatterOp(value, buffer, view, lookups, write.combiner)
             elif not combiner and isinstance(load, vec.LoadOp) and load.buffer is buffer:
                 continue

@@ -18,12 +18,12 @@ func.func @short(%x: tensor<4x512xf32>) -> tensor<4x512xf32> {
 // CHECK-NEXT:    vec.sweep
 // CHECK:         vec.sweep
 // CHECK:       vec.launch @long_0(
-func.func @long(%x: tensor<4x1000000xf32>) -> tensor<4x1000000xf32> {
+func.func @long(%x: tensor<4x10000000xf32>) -> tensor<4x10000000xf32> {
   %row = tensor.empty() : tensor<4xf32>
-  %sum = linalg.reduce { arith.addf } ins(%x : tensor<4x1000000xf32>) outs(%row : tensor<4xf32>) dimensions = [1]
-  %sums = linalg.broadcast ins(%sum : tensor<4xf32>) outs(%x : tensor<4x1000000xf32>) dimensions = [1]
-  %y = arith.divf %x, %sums : tensor<4x1000000xf32>
-  return %y : tensor<4x1000000xf32>
+  %sum = linalg.reduce { arith.addf } ins(%x : tensor<4x10000000xf32>) outs(%row : tensor<4xf32>) dimensions = [1]
+  %sums = linalg.broadcast ins(%sum : tensor<4xf32>) outs(%x : tensor<4x10000000xf32>) dimensions = [1]
+  %y = arith.divf %x, %sums : tensor<4x10000000xf32>
+  return %y : tensor<4x10000000xf32>
 }
 
 // With a dynamic row, the launch chooses.
