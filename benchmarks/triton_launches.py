@@ -6,6 +6,7 @@ The interpreter needs the extra `triton`, and torch. A FOLDER of launches (NAME.
 with `grid` and `in0`, `in1`, ...) gets the median time to a first result.
 """
 
+import os
 import runpy
 import sys
 import time
@@ -22,7 +23,7 @@ import hfusion_py as hf
 
 ROWS, WIDTH = 1024, 4001
 BLOCKS = {"add": 1024, "softmax": 4096, "rms_norm": 1024, "lookup": 1024}
-INTERPRETED_PROGRAMS = 64
+INTERPRETED_PROGRAMS = 32
 """The interpreter runs so many, and its time is scaled to the grid."""
 
 
@@ -60,14 +61,15 @@ def interpreted(name, grid, args):
     """None if the interpreter is missing, or fails."""
     if not (find_spec("triton") and find_spec("torch")):
         return None
+    os.environ["TRITON_INTERPRET"] = "1"
     import torch
-    from triton.runtime.interpreter import InterpretedFunction, InterpreterError
+    from triton.runtime.errors import InterpreterError
 
-    function = runpy.run_path(str(WORKLOADS / "triton/kernels.py"))[name].fn
+    function = runpy.run_path(str(WORKLOADS / "triton/kernels.py"))[name]
     tensors = [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
 
     def seconds(programs):
-        launch = InterpretedFunction(function)[(programs,)]
+        launch = function[(programs,)]
         return race({name: partial(launch, *tensors, BLOCK=BLOCKS[name])}, 3)[name]
 
     try:  # Less what a launch costs whatever its grid.
