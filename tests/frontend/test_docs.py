@@ -34,11 +34,7 @@ def test_the_manual_names_every_public_op():
         assert sorted(re.findall(r"`(\w+Op)\b", row)) == sorted(getattr(ir, dialect).__all__)
 
 
-# The one that needs torch is run with the tests of that extra.
-SCRIPTS = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "torch_model")
-
-
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
 def test_example(script, tmp_path):
     """Each script checks its own results."""
     if script.stem.startswith("dask"):

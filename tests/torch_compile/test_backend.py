@@ -2,8 +2,8 @@
 
 import importlib.util
 import re
-import runpy
 import shutil
+import subprocess
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -318,10 +318,10 @@ def test_the_extension_swaps_its_operators_into_a_model(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
-def test_the_example(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["torch_model.py", str(tmp_path)])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "torch_model.py"))
-    assert "ascendc-sim: the same as eager" in capsys.readouterr().out
+def test_the_example(tmp_path):
+    script = Path(__file__).parents[2] / "examples" / "pytorch" / "feed_forward_model.py"
+    output = subprocess.check_output([sys.executable, script, tmp_path], text=True, timeout=300)
+    assert "ascendc-sim: the same as eager" in output
     assert (tmp_path / "feed_forward.py").exists()
 
 

@@ -1,4 +1,4 @@
-"""From an nn.Module to Ascend C: `python examples/torch_model.py [DIRECTORY]`."""
+"""From an nn.Module to Ascend C: `python examples/pytorch/feed_forward_model.py [DIRECTORY]`."""
 
 import sys
 
