@@ -53,6 +53,7 @@ ONE_KERNEL = {
     "sort of integers": (lambda x: np.sort(x * 9_000_001), rows(5, 70, dtype=np.int32)),
     "concat": (rotate, rows(7, 4, 64), rows(32)),
     "interleave": (lambda x: np.stack([x, -x], -1).reshape(7, -1) + 1, rows(7, 48)),
+    "stack": (lambda x, y: np.stack([x, y * 2], -1), rows(7, 48), rows(7, 48) + 1),
     "pad": (shifted_sum, rows(40, 37)),
     "sum of a concat": (lambda x, y: np.concatenate([x, y], 1).sum(1), rows(9, 5), rows(9, 30)),
 }

@@ -108,6 +108,7 @@ class _Planner:
         self.next_effect: Unit | None = None
         self.partitions: dict[Operation, int] = {}
         """The inserts that fill an empty tensor, each with the position of the first."""
+        self.interleaved: dict[int | None, Write] = {}
         self.written_through: set[Operation] = set()
         scatters = (op for op in self.patterns if isinstance(op, indexing.ScatterOp))
         self.scattered_into = {_memref_behind(op.init) for op in scatters} - {None}
@@ -234,11 +235,22 @@ class _Planner:
             is_apart = not goes_on or op not in self.partitions
             for user in {*self.needed_by[result], *(read.kernel for read in self.reads[result])}:
                 kernel.precede(user, apart=is_apart)
+            if isinstance(op, tensor.InsertSliceOp) and write.partition is not None:
+                self.merge_interleaved(op, write)
         self.merge_readers(result, self.reads[result])
         if not isinstance(op, linalg.ReduceOp) and not isinstance(dest.owner, tensor.EmptyOp):
             self.plan.in_place[dest] = result
         if self.reads[result] or any(map(self.is_real_host_op, self.needed_by[result])):
             self.plan.boundaries[op] = _ASSEMBLED
+
+    def merge_interleaved(self, op: tensor.InsertSliceOp, write: Write) -> None:
+        """Pieces whose elements alternate are stored together, and so as whole vectors."""
+        terms = flatten(write.access).terms
+        if terms and terms[-1][1] != 1 and op in self.partitions:
+            other = self.interleaved.setdefault(write.partition, write).read
+            is_alike = self.shapes.of(other.value) == self.shapes.of(write.read.value)
+            if is_alike and other.kernel.current is not write.read.kernel.current:
+                self.merge(op.result, other, write.read)
 
     def pieces_of(
         self, op: TensorOp, value: SSAValue, inserts: Chain, splits: bool
