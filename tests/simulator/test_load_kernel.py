@@ -191,7 +191,7 @@ def library(path):
     return hf.load_kernel(file, target="ascend950", strict=True)
 
 
-@pytest.mark.parametrize(("which", "body"), enumerate(LIBRARY), ids=lambda part: str(part)[:12])
+@pytest.mark.parametrize(("which", "body"), [*enumerate(LIBRARY)], ids=lambda part: str(part)[:12])
 def test_library_calls(library, which, body):
     expected = np.ravel(LIBRARY[body])
     found = np.zeros(expected.size, np.float32)
