@@ -19,7 +19,13 @@ MODELS = {
     "LlamaForCausalLM": DECODER,
     "MixtralForCausalLM": {**DECODER, "num_local_experts": 4},
     "GPT2LMHeadModel": {**TOKENS, "n_embd": 32, "n_head": 4},
-    "ViTForImageClassification": {**LAYERS, "image_size": 16, "patch_size": 4, "num_labels": 5},
+    "ViTForImageClassification": {
+        **LAYERS,
+        "image_size": 16,
+        "patch_size": 4,
+        "num_labels": 5,
+        "problem_type": "single_label_classification",
+    },
     "T5ForConditionalGeneration": {**TOKENS, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_heads": 4},
 }
 KINDS = [(dtype, dynamic) for dtype in ("float32", "bfloat16") for dynamic in (False, True)]
