@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-torch test-triton lint bench clean
+.PHONY: demo test test-install test-torch test-triton lint bench clean
 
 demo: .venv/.base
 	$(BIN)/hfusion run examples/swiglu.mlir --check
@@ -10,6 +10,9 @@ demo: .venv/.base
 
 test: .venv/.test
 	$(BIN)/pytest -q -n auto
+
+test-install:
+	$(PYTHON) scripts/check_install.py
 
 # In an environment of its own, so that `make test` stays short.
 test-torch: .venv-torch/.torch

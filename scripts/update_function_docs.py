@@ -1,6 +1,5 @@
-"""Rewrites the tables of docs/functions.md from `hfusion_py.numerics`."""
+"""Rewrites the tables of docs/reference/functions.md from `hfusion_py.numerics`."""
 
-import re
 from pathlib import Path
 
 from hfusion_py.numerics.compare import default_tolerance
@@ -8,7 +7,7 @@ from hfusion_py.numerics.elements import ELEMENTS, F32, I32
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS, identity
 
-PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/functions.md"
 KINDS = {"float": F32, "int": I32}
 
 
@@ -18,24 +17,22 @@ def table(*rows):
 
 
 def functions():
-    rows = [
-        (
-            f"`{row.name}({', '.join('xyz'[: row.arity])})`",
-            ", ".join(kind for kind, element in KINDS.items() if row.accepts(element)),
-            "yes" if row.exact else "no",
-            row.summary.replace("*", r"\*"),
-        )
-        for row in FUNCTIONS.values()
-    ]
-    return table(("Function", "Types", "Exact", "Meaning"), *rows)
+    groups = {}
+    for row in FUNCTIONS.values():
+        kinds = " and ".join(f"{kind}s" for kind, element in KINDS.items() if row.accepts(element))
+        heading = f"On {kinds}, {'exact' if row.exact else 'inexact'}"
+        call = f"`{row.name}({', '.join('xyz'[: row.arity])})`"
+        groups.setdefault(heading, []).append((call, row.summary.replace("*", r"\*")))
+    return "\n".join(table((heading, "Meaning"), *rows) for heading, rows in groups.items())
 
 
 def reducers():
-    def start(name, element):
-        return str(identity(name, element)) if FUNCTIONS[name].accepts(element) else ""
-
-    rows = [(f"`{name}`", start(name, F32), start(name, I32)) for name in REDUCERS]
-    return table(("Combiner", "Identity in f32", "Identity in i32"), *rows)
+    starts = {}
+    for name in REDUCERS:
+        element = I32 if FUNCTIONS[name].accepts(I32) else F32
+        starts.setdefault(str(identity(name, element)), []).append(f"`{name}`")
+    rows = [(", ".join(names), start) for start, names in starts.items()]
+    return table(("Combiner", "Identity, in i32 or f32"), *rows)
 
 
 def tolerances():
@@ -47,15 +44,17 @@ def tolerances():
     return table(("Type", "`--rtol`", "`--atol`"), *rows)
 
 
-def updated(text):
-    """`text` with a fresh table after each marker."""
+def page():
+    """The page, with fresh tables between its markers."""
+    text = PAGE.read_text("utf-8")
     for make in (functions, reducers, tolerances):
-        before, marker, after = text.partition(f"<!-- generated: {make.__name__} -->\n")
-        if not marker:
-            raise SystemExit(f"{PAGE} has no marker for the {make.__name__} table")
-        text = before + marker + make() + re.sub(r"\A(\|.*\n)*", "", after)
+        before, start, rest = text.partition(f"<!-- generated: {make.__name__} -->\n")
+        _, end, after = rest.partition("<!-- end -->")
+        if not end:
+            raise SystemExit(f"{PAGE} has no markers for the {make.__name__} table")
+        text = before + start + make() + "\n" + end + after
     return text
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated(PAGE.read_text()))
+    PAGE.write_text(page(), encoding="utf-8")

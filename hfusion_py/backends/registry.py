@@ -68,7 +68,7 @@ def _llvm_fault() -> str | None:
 
 def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     if fault := _llvm_fault():
-        hint = "install it with: pip install 'hfusion-py[native]'"
+        hint = "install it with: pip install llvmlite"
         raise HFusionError(f"the native backend needs llvmlite ({fault})", hint=hint)
     from hfusion_py.backends.native import compile_launch
 

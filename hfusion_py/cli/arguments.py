@@ -10,7 +10,7 @@ from hfusion_py import __version__
 from hfusion_py.errors import HFusionError, did_you_mean
 
 SPLIT_MARKER = "// -----"
-_TARGETS = "cpu, ascend910b, ascend910_93 or ascend950"
+_TARGETS = "cpu, ascend910b, ascend910_93, ascend950 or ascend310p"
 _NUMBER = re.compile(r"-(\.?\d.*|inf|infinity|nan)$", re.IGNORECASE)
 _MLIR_OPTIONS = (
     *("mlir-", "emit-bytecode", "verify-", "load-", "irdl-", "run-reproducer", "show-dialects"),

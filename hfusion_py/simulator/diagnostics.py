@@ -9,7 +9,7 @@ from hfusion_py.errors import HFusionError, Location, did_you_mean
 from hfusion_py.simulator.compiler import INCLUDE_DIR, execute
 
 _PLACED = re.compile(r"^(.+?):(\d+):(?:(\d+):)? +(?:(?:fatal )?(error): )?(.*)$", re.MULTILINE)
-_NOT_MODELLED = "docs/ascend-model.md lists what the model has, and what it leaves out"
+_NOT_MODELLED = "docs/reference/model.md lists what the model has, and what it leaves out"
 _LACKING = (
     # The first of each pair is how g++ says it, and the second how clang++ does.
     (r"'(\w+)' is not a member of '(AscendC[\w:]*)'", "the model lacks {1}::{0}"),

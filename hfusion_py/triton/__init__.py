@@ -9,9 +9,9 @@ from hfusion_py.errors import HFusionError
 
 __all__ = ["install"]
 
-_INSTALL = "pip install 'hfusion-py[triton]'"
-_REPLACE = f"pip uninstall triton triton-ascend, and then {_INSTALL}"
 _VERSION = "3.2.0"
+_INSTALL = f"pip install triton-ascend=={_VERSION} pybind11 setuptools"
+_REPLACE = f"pip uninstall triton triton-ascend, and then {_INSTALL}"
 
 
 def install() -> None:

@@ -123,7 +123,7 @@ def test_inexact_functions_hold_to_their_bounds_between_the_special_values(targe
 
 
 def test_the_support_page_states_those_bounds():
-    page = (Path(__file__).parents[2] / "docs" / "ascend-support.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/ascend-support.md").read_text()
     for name, (bound, _) in STATED.items():
         call = "Power" if name == "powf" else name.title()
         assert re.search(rf"(?m)^\| `{call}` \|.* {bound} ulp", page), name

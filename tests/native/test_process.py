@@ -101,7 +101,7 @@ def test_without_llvmlite_auto_is_numpy_and_native_says_how_to_install_it():
     run = subprocess.run([sys.executable, "-c", script, CENTRE], capture_output=True, text=True)
     assert run.stdout == "numpy\n"
     assert "HFusionError" in run.stderr
-    assert "pip install 'hfusion-py[native]'" in run.stderr
+    assert "pip install llvmlite" in run.stderr
 
 
 def test_many_short_launches_on_more_threads_than_cores_lose_no_task():

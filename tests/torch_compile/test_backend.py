@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
+from support import manual
 
 import hfusion_py as hf
 from hfusion_py import api
@@ -318,15 +319,6 @@ def test_the_extension_swaps_its_operators_into_a_model(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
-def test_the_example(tmp_path):
-    script = Path(__file__).parents[2] / "examples" / "pytorch" / "feed_forward_model.py"
-    output = subprocess.check_output([sys.executable, script, tmp_path], text=True, timeout=300)
-    assert "ascendc-sim: the same as eager" in output
-    assert (tmp_path / "feed_forward.py").exists()
-
-
-def test_the_manual(tmp_path, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs" / "torch.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path[:])
-    exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)), {})
+@pytest.mark.parametrize("page", manual.pages_needing("torch"), ids=manual.name)
+def test_the_manual(page, tmp_path, monkeypatch):
+    manual.run_page(page, tmp_path, monkeypatch)

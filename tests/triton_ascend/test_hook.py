@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support import manual
 
 ROOT = Path(__file__).parents[2]
 HOOK = ("-m", "hfusion_py.triton")
@@ -38,7 +39,8 @@ def test_one_line_says_that_triton_ascend_is_missing(python):
 sys.modules["triton"] = None
 runpy.run_module(sys.argv.pop(1), run_name="__main__")"""
     out = python("-c", code, HOOK[1], "examples/triton/softmax.py", status=1)
-    assert out == "error: triton-ascend is not installed: pip install 'hfusion-py[triton]'\n"
+    install = "pip install triton-ascend==3.2.0 pybind11 setuptools"
+    assert out == f"error: triton-ascend is not installed: {install}\n"
 
 
 def test_one_line_says_that_upstream_triton_is_in_its_place(python, tmp_path):
@@ -49,8 +51,9 @@ def test_one_line_says_that_upstream_triton_is_in_its_place(python, tmp_path):
 
 
 @needs_triton
-def test_the_script_with_an_autotuned_kernel(python):
-    assert "softmax matches torch" in python(*HOOK, "examples/triton/softmax.py")
+@pytest.mark.parametrize("page", manual.pages_needing("triton"), ids=manual.name)
+def test_the_manual(page, tmp_path, monkeypatch):
+    manual.run_page(page, tmp_path, monkeypatch)
 
 
 @needs_triton

@@ -35,7 +35,7 @@ _SHORT_NAMES = {
     "call": "func.call",
     **OTHER_NAMES,
 }
-_SCOPE = "only the ops that docs/dialect.md lists are"
+_SCOPE = "only the ops that docs/reference/dialect.md lists are"
 
 
 class ModuleParser(AttributeParser):

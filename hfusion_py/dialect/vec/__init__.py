@@ -1,6 +1,6 @@
 """`vec`, the vector IR: kernels over tiles, and the host ops that launch them.
 
-`docs/architecture.md` has a worked example.
+`docs/internals/architecture.md` has a worked example.
 """
 
 from hfusion_py.dialect.syntax import dialect_of
