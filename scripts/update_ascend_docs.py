@@ -20,7 +20,11 @@ from hfusion_py.targets.instructions import C_TYPES
 
 PAGE = Path(__file__).parents[1] / "docs/reference/ascend-support.md"
 TYPES = [ELEMENTS[name] for name in C_TYPES]
-CHIPS = {"A2, A3": TARGETS["ascend910b"], "950": TARGETS["ascend950"], "310P": TARGETS["ascend310p"]}
+CHIPS = {
+    "A2, A3": TARGETS["ascend910b"],
+    "950": TARGETS["ascend950"],
+    "310P": TARGETS["ascend310p"],
+}
 ONE_CALL, RECIPE, LOOP, REFUSED = "One call", "A recipe", "A scalar loop", "Refused"
 PAGE_TEXT = """\
 # Ascend support, by function

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
 from hfusion_py.backends.registry import check_backend
-from hfusion_py.dialect.text import print_module
+from hfusion_py.dialect.text import collector_paused, print_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.captures import OWN_PACKAGES, watch
 from hfusion_py.frontend.numpy.refusals import TO_TORCH, is_torchs
@@ -232,8 +232,9 @@ class Jitted:
                 if not numbers or (slots := variant.replay.run(numbers)) is not None:
                     break
         else:
-            variant = self._add_variant(key, args, kwargs)
-            slots = variant.replay.slots
+            with collector_paused():  # The first run builds the machine code.
+                variant = self._add_variant(key, args, kwargs)
+                return variant.run(arrays, variant.replay.slots, out)
         if variant.is_plain and out is None:
             return variant.program(*arrays)
         return variant.run(arrays, slots or [], out)

@@ -21,7 +21,9 @@ def function_op(name: str, ins: Sequence[SSAValue], init: SSAValue) -> Structure
         return build.function_op(name, ins, init)
     except (KeyError, TypeError):
         near = " or ".join(map(repr, get_close_matches(str(name), FUNCTIONS)))
-        hint = f"did you mean {near}?" if near else "docs/reference/functions.md lists the functions"
+        hint = (
+            f"did you mean {near}?" if near else "docs/reference/functions.md lists the functions"
+        )
         raise HFusionError(f"there is no function {name!r}", hint=hint) from None
 
 

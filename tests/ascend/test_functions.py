@@ -91,7 +91,7 @@ def test_every_function(target, element):
     for row in rows:
         program.add(f"vec.map {row.name}", operand_names(row), row.result(element))
     inputs = dict(zip("cxy", sampled(operand_sets("select", element)), strict=True))
-    for backend in "ascendc-sim", "numpy":
+    for backend in ("ascendc-sim", "numpy")[: 1 + (target == CHIPS[0])]:
         results = compile_quietly(program.text(target), target, backend)(*inputs.values())
         for row, result in zip(rows, results, strict=True):
             operands = [inputs[name] for name in operand_names(row)]

@@ -194,6 +194,7 @@ ON_FLOATS = {
 IN_MPMATH = {
     "fma": lambda x, y, z: x * y + z,
     **{name: getattr(mpmath, name) for name in [*_SAME_NAME, "sinh", "atanh", "log", "log1p"]},
+    "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
     "log10": mpmath.log10,
     "lgamma": lambda x: mpmath.loggamma(x).real,

@@ -101,7 +101,7 @@ def _run_command(command, shown):
         case ["python", script, *_] if script.startswith("benchmarks/"):
             ast.parse((ROOT / script).read_text("utf-8"))  # Tests hold no timings.
             status, output = 0, ""
-        case [program, *rest] if program in IN_PROCESS and bare == words and not {*"|<>"} & {*rest}:
+        case [program, *rest] if program in IN_PROCESS and bare == words and _is_plain(rest):
             stream = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
             with contextlib.redirect_stdout(stream), contextlib.redirect_stderr(stream):
                 status = IN_PROCESS[program](rest)
@@ -116,6 +116,11 @@ def _run_command(command, shown):
     for line in shown:
         pattern = ".*".join(map(re.escape, _squeezed(line).split("...")))
         assert any(re.fullmatch(pattern, one) for one in printed), f"not printed: {line}\n{report}"
+
+
+def _is_plain(words):
+    """Whether no shell is needed, and no child process prints."""
+    return not {*"|<>", "sim"} & {*words}
 
 
 def _spawn(*words, cwd=None):

@@ -3,10 +3,7 @@
 import importlib.util
 import re
 import shutil
-import subprocess
-import sys
 from importlib.metadata import entry_points
-from pathlib import Path
 
 import pytest
 from support import manual

@@ -44,7 +44,7 @@ _LONG_ROW = 1 << 13
 _FETCH_COLUMNS, _FETCH_POINTS = 128, 1024
 _CACHED_ROW = 1 << 16
 _SHORT_ROW, _LEAST_BATCH, _COSTLY_ROW = 256, 4, 4
-_WORTH_WIDENING = 1 << 20
+_WORTH_WIDENING = 1 << 22
 """From this much work, a vector is two registers, so that their latencies overlap."""
 _CHEAP_KERNEL, _WORTH_WIDENING_TWICE = 64, 1 << 24
 """Up to this cost it may be four, which also lets narrow types fill whole lines."""
@@ -275,6 +275,9 @@ def _variant(
         lanes = vector_bits // 8
     elif extents[-1] >= 256 and work >= _WORTH_WIDENING:
         lanes = vector_bits // 16
+    elif columns == 2 * lanes and 4 * work >= _WORTH_WIDENING:
+        lanes = columns  # A loop of two steps costs as much as its body.
+    has_whole_lines = columns % lanes == 0 and not (transposes or stages.reduced or stages.is_long)
 
     batches_rows = (
         0 < columns <= _SHORT_ROW
@@ -300,6 +303,7 @@ def _variant(
         has_copies=has_copies,
         has_long_rows=terms >= 1 << 31,
         is_streaming=is_streaming,
-        bypasses_cache=is_streaming and bytes_moved(stages.write_only) >= _BYPASS_FROM,
+        bypasses_cache=(is_streaming or has_whole_lines)
+        and bytes_moved(stages.write_only) >= _BYPASS_FROM,
         units=frozenset(a.index for a in arguments if a in strides and indices[a.index] == 1),
     )
