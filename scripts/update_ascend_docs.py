@@ -39,7 +39,7 @@ except on f64 and f8, and in these cases. i64 that provably fits 32 bits is comp
 {exceptions}
 ## One call
 
-On f32, these take a single call. `explain` and `--profile` show what the others take in your program.
+On f32, these take a single call. `explain` and `--profile` show what the others take.
 
 {single}
 ## Accuracy

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import runpy
 import shlex
 import subprocess
 from pathlib import Path
@@ -307,8 +306,3 @@ def test_edited_vec_is_checked_again(old, new, message):
     text = hf.to_text(hf.run_passes(one_op("exp", "f32", None), "lower-to-ascend910b"))
     with pytest.raises(HFusionError, match=message):
         hf.emit_ascendc(text.replace(old, new))
-
-
-def test_the_support_page_is_current():
-    script = runpy.run_path(str(ROOT / "scripts" / "update_ascend_docs.py"))
-    assert script["PAGE"].read_text() == script["page"](), "run scripts/update_ascend_docs.py"

@@ -43,7 +43,8 @@ def test_a_wrong_or_unknown_block_fails(text, complaint, tmp_path, monkeypatch):
 
 def links(page):
     """Each link into the repository, as a path and an anchor."""
-    for link in re.findall(r"\]\((?!https://)([^)]*)\)", manual.prose(page)):
+    without_code = re.sub(r"`[^`\n]*`", "", manual.prose(page))
+    for link in re.findall(r"\]\((?!https://)([^)]*)\)", without_code):
         path, _, anchor = link.partition("#")
         yield (page.parent / path).resolve() if path else page, anchor
 
