@@ -1,5 +1,6 @@
 """What an op tells the analyses about itself: how it fuses, its sizes, and what it indexes."""
 
+from abc import ABCMeta
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
@@ -57,7 +58,13 @@ class SizeRules(Protocol):
         """Of an offset, a size, a stride and the extent of a dimension."""
 
 
-class TensorOp(Operation):
+class ByAncestry(ABCMeta):
+    """Passes call `isinstance` all the time, and `ABCMeta`'s is several times slower."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class TensorOp(Operation, metaclass=ByAncestry):
     """An op of tensor IR. By default it runs on the host, and writes only its destinations."""
 
     @property

@@ -1,7 +1,8 @@
 """Pieces of syntax that several ops share. They work with xDSL's stock parser and printer too."""
 
+import struct
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
@@ -17,6 +18,7 @@ from hfusion_py.dialect.types import INDEX, Shape
 from hfusion_py.errors import Location, warn_at
 
 Op = TypeVar("Op", bound=Operation)
+_KEPT_ARRAYS = 1024
 
 
 def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribute]) -> Dialect:
@@ -172,25 +174,29 @@ def print_mixed(printer: Printer, entries: Iterable[Mixed], brackets: str = "[]"
 
 
 def values_in(entries: Iterable[Mixed]) -> list[SSAValue]:
-    return [entry for entry in entries if isinstance(entry, SSAValue)]
+    return [e for e in entries if type(e) is not int and isinstance(e, SSAValue)]
 
 
 def known(entries: Iterable[Mixed]) -> Shape:
     """The entries, with None for each that is known only at run time."""
-    return tuple(None if isinstance(entry, SSAValue) else entry for entry in entries)
+    return tuple(e if type(e) is int or not isinstance(e, SSAValue) else None for e in entries)
 
 
 def int_array(entries: Iterable[Mixed]) -> DenseArrayBase[Any]:
     """`array<i64: ...>`, with MLIR's marker in the place of each value."""
-    return DenseArrayBase.from_list(
-        i64, [DYNAMIC_INDEX if e is None else e for e in known(entries)]
-    )
+    return _packed(known(entries))
+
+
+@lru_cache(_KEPT_ARRAYS)
+def _packed(entries: Shape) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(i64, [DYNAMIC_INDEX if e is None else e for e in entries])
 
 
 def ints_in(array: DenseArrayBase[Any]) -> tuple[int, ...]:
-    if array.elt_type != i64:
+    if array.elt_type is not i64 and array.elt_type != i64:
         raise Invalid(f"expected an array<i64>, not {array}")
-    return tuple(map(int, array.get_values()))
+    packed = array.data.data
+    return struct.unpack(f"<{len(packed) // 8}q", packed)
 
 
 def mix(static: Sequence[int | None], values: Sequence[SSAValue]) -> tuple[Mixed, ...]:

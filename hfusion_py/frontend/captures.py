@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence, Set
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -28,6 +28,13 @@ OWN_PACKAGES: set[str] = set()
 """Those that call `jit`. They are the user's own code even where they are installed."""
 
 Named = Iterable[tuple[str, Any]]
+
+
+@lru_cache(256)
+def _instructions(code: types.CodeType, identity: int) -> list[dis.Instruction]:
+    """By identity, since code from two files can be equal."""
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
 
 _LIBRARIES = {"hfusion_py", "numpy", *sys.stdlib_module_names}
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
@@ -241,8 +248,7 @@ class _Walk:
             self._add_object(code.co_name, vars(function))
 
     def _scan(self, code: types.CodeType, scopes: dict[str, _Names]) -> None:
-        steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
-        for step, following in pairwise(steps):
+        for step, following in pairwise(_instructions(code, id(code))):
             name, (verb, _, what) = step.argval, step.opname.partition("_")
             if isinstance(name, types.CodeType):
                 self._scan(name, scopes)

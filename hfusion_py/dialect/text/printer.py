@@ -41,7 +41,10 @@ class ModulePrinter(Printer):
         self._out.write("\n" + "  " * self._indent)
 
     def print_string_literal(self, string: str) -> None:
-        self.print_bytes_literal(string.encode(errors="replace"))
+        if string.isascii() and string.isprintable() and not {*'"\\'} & {*string}:
+            self._out.write(f'"{string}"')
+        else:
+            self.print_bytes_literal(string.encode(errors="replace"))
 
     def print_attribute(self, attribute: Attribute) -> None:
         if self.printing_location:  # inside loc(...), a location prints differently

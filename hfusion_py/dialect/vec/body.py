@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, MemoryWriteEffect, NoMemoryEffect
 
 from hfusion_py.dialect.effects import OperandEffects
+from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import (
@@ -46,7 +48,12 @@ from hfusion_py.numerics.reductions import REDUCERS
 _CAST_FLAGS = ("saturate", "from_unsigned", "to_unsigned")
 
 
-class BodyOp(IRDLOperation):
+@cache
+def _slot_number(number: int) -> IntegerAttr:
+    return IntegerAttr(number, i64)
+
+
+class BodyOp(IRDLOperation, metaclass=ByAncestry):
     """Written `vec.op "label"(operands) at offset strides [...] {attributes} : type`."""
 
     LABEL: ClassVar[str] = ""
@@ -112,7 +119,7 @@ class TileOp(BodyOp):
 
     @slot.setter
     def slot(self, number: int) -> None:
-        self.attributes["slot"] = IntegerAttr(number, i64)
+        self.attributes["slot"] = _slot_number(number)
 
 
 class ViewOp(BodyOp):
@@ -471,7 +478,7 @@ class YieldOp(BodyOp):
 
 
 @irdl_op_definition
-class SweepOp(IRDLOperation):
+class SweepOp(IRDLOperation, metaclass=ByAncestry):
     """One pass over the reduced axes, a tile at a time. It gives the values that it reduced."""
 
     name = "vec.sweep"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from hfusion_py.dialect.syntax import int_array, values_in
+from hfusion_py.dialect.syntax import int_array, ints_in, values_in
 from hfusion_py.dialect.vec.types import Index
 
 
@@ -18,6 +18,8 @@ def require(condition: object, message: str) -> None:
 
 
 def ints(array: DenseArrayBase) -> tuple[int, ...]:
+    if array.elt_type is i64:
+        return ints_in(array)
     return tuple(int(number) for number in array.elt_type.iter_unpack(array.data.data))
 
 
