@@ -19,6 +19,8 @@ from hfusion_py.torch.regions import Region
 from hfusion_py.torch.symbols import evaluator
 
 _KEPT_SIZES = 128
+_KEPT_ADDRESSES = 8
+"""torch's allocator hands out the same few again and again."""
 _ORIGIN = 16
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_ORIGIN))
 """All addresses as one buffer, in which an array costs far less to make than through DLPack.
@@ -36,16 +38,22 @@ class _Slot(NamedTuple):
     strides: tuple[int, ...]
     dtype: Any
     memory_shape: tuple[int, ...]
-    element: np.dtype[Any]
-    steps: tuple[int, ...] | None
-    """In bytes, if the memory has gaps."""
+    array_at: Callable[[int], Array]
+    """A view of the memory at an address. It keeps no tensor alive."""
 
     @staticmethod
     def of(layout: Layout, shape: tuple[int, ...]) -> "_Slot":
         element = element_for(FROM_TORCH[layout.dtype]).dtype
         steps = tuple(stride * element.itemsize for stride in layout.memory_strides(shape))
-        memory = layout.in_memory(shape), element, steps if any(layout.steps) else None
-        return _Slot(shape, layout.strides(shape), layout.dtype, *memory)
+        in_memory, gaps = layout.in_memory(shape), steps if any(layout.steps) else None
+
+        @lru_cache(_KEPT_ADDRESSES)
+        def array_at(address: int) -> Array:
+            if not address:  # An empty tensor, or one of torch's zero tensors.
+                return np.zeros(in_memory, element)
+            return np.ndarray(in_memory, element, _MEMORY, address - _ORIGIN, gaps)
+
+        return _Slot(shape, layout.strides(shape), layout.dtype, in_memory, array_at)
 
     def conform(self, tensor: Any) -> Any:
         """The tensor, or a copy of it that has these strides."""
@@ -105,14 +113,6 @@ def _write_back(written: Sequence[int], given: Sequence[Any], used: Sequence[Any
             given[number].copy_(used[number])
 
 
-def _array(tensor: Any, slot: _Slot) -> Array:
-    """It does not keep the tensor alive."""
-    _, _, _, shape, element, steps = slot
-    if address := tensor.data_ptr():
-        return np.ndarray(shape, element, _MEMORY, address - _ORIGIN, steps)
-    return np.zeros(shape, element)  # An empty tensor, or one of torch's zero tensors.
-
-
 def program_call(region: Region, program: Program) -> Callable[..., Any]:
     bind = _binder(region, lambda size: np.array(size, np.int64))
     (count, written, numbers), run = _places(region), program.run_into
@@ -121,17 +121,20 @@ def program_call(region: Region, program: Program) -> Callable[..., Any]:
 
     def region_call(*args: Any) -> Any:
         slots, scalars, outputs = bind(*args[count:])
-        tensors = [
-            tensor
-            if tensor.stride() == slot[1] and tensor.shape == slot[0] and tensor.dtype is slot[2]
-            else slot.conform(tensor)
-            for tensor, slot in zip(args, slots, strict=False)
-        ]
-        arrays = [*map(_array, tensors, slots), *scalars]
+        tensors, arrays, results, outs = [], [], [], Fresh()
+        for tensor, slot in zip(args, slots, strict=False):
+            shape, strides, dtype, _, array_at = slot
+            if tensor.stride() != strides or tensor.shape != shape or tensor.dtype is not dtype:
+                tensor = slot.conform(tensor)
+            tensors.append(tensor)
+            arrays.append(array_at(tensor.data_ptr()))
+        arrays += scalars
         for source, place, dtype in numbers:
             arrays[place] = np.array(_number(args[source]), dtype)
-        results = [_empty(slot[0], slot[1], slot[2]) for slot in outputs]
-        run(arrays, Fresh(map(_array, results, outputs)))
+        for shape, strides, dtype, _, array_at in outputs:
+            results.append(result := _empty(shape, strides, dtype))
+            outs.append(array_at(result.data_ptr()))
+        run(arrays, outs)
         if written:
             _write_back(written, args, tensors)
         return results
