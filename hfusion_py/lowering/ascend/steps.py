@@ -189,8 +189,8 @@ def _describe_loop(op: Operation) -> str:
         type for type in (*op.result_types, *op.operand_types) if isinstance(type, vec.TileType)
     ]
     tiles = tiles[:1] if isinstance(op, vec.MemoryOp) else tiles
-    what = {vec.CopyOp: "a strided", vec.BroadcastOp: "a broadcast for"}.get(type(op))
-    return f"{what or 'the'} {origin_of(op)} on {tiles[-1].element}"
+    articles: dict[type, str] = {vec.CopyOp: "a strided", vec.BroadcastOp: "a broadcast for"}
+    return f"{articles.get(type(op), 'the')} {origin_of(op)} on {tiles[-1].element}"
 
 
 def has_atomic(target: AscendTarget, store: vec.WriteOp) -> bool:

@@ -37,7 +37,7 @@ def cost(op: Operation) -> int:
 
 def state_size(op: Operation) -> int:
     """The most vectors that the op carries from one step of a sweep to the next."""
-    sizes = {vec.ReduceOp: 1, vec.ScanOp: 1, vec.ExpSumOp: 2, vec.ArgReduceOp: 3}
+    sizes: dict[type, int] = {vec.ReduceOp: 1, vec.ScanOp: 1, vec.ExpSumOp: 2, vec.ArgReduceOp: 3}
     return sizes.get(type(op), 0)
 
 
