@@ -32,6 +32,7 @@ from hfusion_py.frontend.numpy.tracing import (
 from hfusion_py.frontend.places import by_name, current_package, definition_of, parameters_of
 from hfusion_py.frontend.probes import Probe
 from hfusion_py.frontend.trees import is_sequence, leaves, map_leaves
+from hfusion_py.passes.modules import find_entry
 from hfusion_py.runtime.program import Program, overlap
 
 MAX_SIGNATURES = 256
@@ -42,6 +43,7 @@ _SIMPLE = (str, bool, int, type(None))
 
 # The caches take no lock, which a fork could leave held: at worst two threads compile one program.
 _programs: dict[Hashable, Program] = {}
+_signatures: dict[Hashable, None] = {}
 
 
 def _remember(cache: dict[Any, Any], key: Hashable, value: Any, limit: int) -> None:
@@ -60,7 +62,15 @@ class Options(NamedTuple):
 
 
 def _compile(module: ModuleOp, options: Options) -> Program:
-    """Shared between functions, so that one that is unpickled for every task compiles once."""
+    """Shared between functions, so that one that is unpickled for every task stops compiling.
+
+    Most are met once, so a module is printed and looked up only if its signature has been met.
+    """
+    function = find_entry(module, None)
+    signature = function.sym_name, function.function_type, options
+    if signature not in _signatures:
+        _remember(_signatures, signature, None, MAX_SIGNATURES)
+        return api.compile_own(module, **options._asdict())
     key = sha256(print_module(module, debuginfo=True).encode(errors="replace")).digest()
     program = _programs.get((key, options))
     if program is None:

@@ -70,6 +70,17 @@ def test_programs_and_functions_pickle(backend):
         assert_same(pickle.loads(pickle.dumps(original))(x, 3.0), x * 3)
 
 
+def test_a_function_that_is_unpickled_for_every_task_stops_compiling(monkeypatch):
+    compiled, compile_own = [], hf.api.compile_own
+    monkeypatch.setattr(
+        hf.api, "compile_own", lambda *a, **k: compiled.append(a) or compile_own(*a, **k)
+    )
+    x, stored = LARGE[:7919], pickle.dumps(hf.jit(np.square))
+    for _ in range(5):
+        assert_same(pickle.loads(stored)(x), x * x)
+    assert len(compiled) == 2
+
+
 def test_a_decorated_function_pickles_by_name():
     assert pickle.loads(pickle.dumps(decorated)) is decorated
 

@@ -167,10 +167,10 @@ def _wrapped(whole: Value, to: Element, unsigned: bool) -> Value:
     width, places = max(to.bits, 32), floats.fraction_bits(whole)
 
     def low_bits() -> Value:
-        bits = abs(whole).as_ints().resize(64)
+        bits = abs(whole).as_ints().resize(max(to.bits, whole.type.bits))
         digits = bits & (1 << places) - 1 | 1 << places
         up = (bits >> places) - (floats.bias(whole) + places)
-        magnitude = select(up < 0, digits >> -up, select(up < 64, digits << up, 0))
+        magnitude = select(up < 0, digits >> -up, select(up < to.bits, digits << up, 0))
         result = select(whole < 0, -magnitude, magnitude).resize(to.bits)
         return select(abs(whole) < math.inf, result, _saturated(whole, to, unsigned))
 

@@ -21,7 +21,8 @@ class _Reach(NamedTuple):
     step: Value
     is_whole: Value | None
     """A cheap proof that every lane is on."""
-    mask: Callable[[], Value]
+    mask: Callable[[], Value] | None
+    """None if the lanes are all on or all off."""
 
 
 class Indexer:
@@ -50,7 +51,7 @@ class Indexer:
             number, owner = self._value(lookup.index), lookup.index.owner
             if vec.window_of(lookup) and isinstance(owner, vec.IotaOp):
                 first, along = walk.position(owner), walk.step(owner)
-                step = _plus_product(step, along, stride)
+                step += along * stride
                 inside = first.below(extent) & (first + along * (lanes - 1)).below(extent)
             elif lookup.index not in self._stages.by_column:
                 first = number.lane(0).resize(64)
@@ -64,6 +65,8 @@ class Indexer:
         address = frame.buffers[op.buffer].offset(position, element_bytes(op))
         if offsets:
             address = address.offset(sum(offsets, memory.ramp(step, lanes)), element_bytes(op))
+        if self._stages.by_column.isdisjoint(lookup.index for lookup in op.lookups):
+            return _Reach(address, step, is_whole, None)
         everywhere = code.constant(BIT.times(lanes), 1)
         return _Reach(
             address, step, is_whole, lambda: reduce(lambda a, b: a & b(), masks, everywhere)
@@ -79,6 +82,8 @@ class Indexer:
         code, (address, step, is_whole, own_mask) = self._code, self._reach(op)
 
         def partly(in_box: Value | None) -> Carried:
+            if own_mask is None:
+                return nothing
             mask = own_mask() & in_box if in_box else own_mask()
             return code.choose(mask.any(), lambda: access(address, step, mask), lambda: nothing)
 
@@ -148,12 +153,3 @@ class Indexer:
 
         self._walk.guarded(note)
         return index
-
-
-def _plus_product(total: Value, a: Value, b: Value) -> Value:
-    """A constant stays one, so that contiguous lanes are known to be."""
-    if a.known == 0:
-        return total
-    if total.known is None or a.known is None or b.known is None:
-        return total + a * b
-    return total.like(total.known + a.known * b.known)

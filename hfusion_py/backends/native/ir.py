@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,15 @@ from hfusion_py.targets.cpu import Cpu
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 _SHORT_FORMULA = 5
+_FOLDS: dict[str, tuple[Callable[[Any, Any], int], int, bool]] = {
+    "add": (operator.add, 0, True),
+    "sub": (operator.sub, 0, False),
+    "mul": (operator.mul, 1, True),
+    "and": (operator.and_, -1, True),
+    "or": (operator.or_, 0, True),
+    "xor": (operator.xor, 0, True),
+}
+"""Each integer op's meaning, neutral operand, and whether it commutes. No LLVM pass folds them."""
 
 
 class Type(NamedTuple):
@@ -22,11 +33,7 @@ class Type(NamedTuple):
     """0 for a scalar."""
 
     def __str__(self) -> str:
-        if self.lanes:
-            return f"<{self.lanes} x {self.times(0)}>"
-        if self.kind == "f":
-            return _FLOAT_NAMES[self.bits]
-        return "ptr" if self.kind == "p" else f"i{self.bits}"
+        return _spelled(self)
 
     @property
     def suffix(self) -> str:
@@ -42,6 +49,15 @@ class Type(NamedTuple):
 
     def floats(self, bits: int | None = None) -> Type:
         return Type("f", bits or self.bits, self.lanes)
+
+
+@cache
+def _spelled(type: Type) -> str:
+    if type.lanes:
+        return f"<{type.lanes} x {type.times(0)}>"
+    if type.kind == "f":
+        return _FLOAT_NAMES[type.bits]
+    return "ptr" if type.kind == "p" else f"i{type.bits}"
 
 
 BIT, INT32, INDEX, POINTER = Type("i", 1), Type("i", 32), Type("i", 64), Type("p", 64)
@@ -82,7 +98,16 @@ class Value:
         return other if isinstance(other, Value) else self.code.constant(self.type, other)
 
     def op(self, opcode: str, other: Operand) -> Value:
-        return self.code.emit(self.type, f"{opcode} {self}, {self.like(other).name}")
+        other = self.like(other)
+        if opcode in _FOLDS:
+            fold, neutral, commutes = _FOLDS[opcode]
+            if self.known is not None and other.known is not None:
+                return self.like(fold(self.known, other.known))
+            if other.known == neutral or (opcode == "mul" and self.known == 0):
+                return self
+            if (commutes and self.known == neutral) or (opcode == "mul" and other.known == 0):
+                return other
+        return self.code.emit(self.type, f"{opcode} {self}, {other.name}")
 
     __add__, __radd__ = _operator("add", "fadd"), _reflected("add", "fadd")
     __sub__, __rsub__ = _operator("sub", "fsub"), _reflected("sub", "fsub")
@@ -139,6 +164,8 @@ class Value:
         return self.code.emit(self.type, f"insertelement {self}, {scalar}, {index}")
 
     def splat(self, lanes: int) -> Value:
+        if self.known is not None and not self.is_float:
+            return self.code.constant(self.type.times(lanes), self.known)
         empty = Value(self.code, self.type.times(lanes), "poison")
         return empty.with_lane(0, self).shuffle([0] * lanes)
 
@@ -152,6 +179,8 @@ class Value:
     def offset(self, count: Operand, unit_bytes: int = 1) -> Value:
         """This pointer, moved on. A vector of counts gives a vector of pointers."""
         index = self.code.index(count)
+        if index.known == 0 and not index.type.lanes:
+            return self
         text = f"getelementptr i{8 * unit_bytes}, {self}, {index}"
         return self.code.emit(POINTER.times(index.type.lanes), text)
 

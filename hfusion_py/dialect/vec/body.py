@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -58,6 +58,12 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
 
     LABEL: ClassVar[str] = ""
     """The string property that is printed after the op's name."""
+
+    def _make(
+        self, operands: Sequence[SSAValue], results: Sequence[TileType], **properties: Attribute
+    ) -> None:
+        """For the commonest ops: IRDL's own constructor takes twice as long."""
+        Operation.__init__(self, operands=operands, result_types=results, properties=properties)
 
     def print(self, printer: Printer) -> None:
         label = self.properties.get(self.LABEL)
@@ -158,9 +164,7 @@ class ViewOp(BodyOp):
         bounds = [n for lookup in lookups for n in (lookup.stride, lookup.extent)]
         layout, dynamic = syntax.split_indices([view.offset, *view.strides, *bounds])
         rest = [*(lookup.index for lookup in lookups), *dynamic]
-        IRDLOperation.__init__(
-            self, operands=[*data, rest], result_types=results, properties={"layout": layout}
-        )
+        self._make([*data, *rest], results, layout=layout)
 
 
 class MemoryOp(ViewOp):
@@ -215,10 +219,7 @@ class ConstantOp(TileOp):
             literal = repr(number)
         else:
             literal = hex(int(value.view(element.unsigned_dtype)))
-        super().__init__(
-            result_types=[TileType.of(element, Shape.SCALAR)],
-            properties={"literal": StringAttr(literal)},
-        )
+        self._make([], [TileType.of(element, Shape.SCALAR)], literal=StringAttr(literal))
 
     @property
     def array(self) -> Array:
@@ -305,11 +306,8 @@ class MapOp(TileOp):
         self, function: str, ins: Sequence[SSAValue], packing: Packing = Packing.DENSE
     ) -> None:
         result = self._result_type(function, ins)
-        super().__init__(
-            operands=[ins],
-            result_types=[TileType.of(result.element, result.shape, packing)],
-            properties={"fun": StringAttr(function)},
-        )
+        tile = TileType.of(result.element, result.shape, packing)
+        self._make(ins, [tile], fun=StringAttr(function))
 
     @staticmethod
     def _result_type(function: str, ins: Sequence[SSAValue]) -> TileType:
@@ -348,11 +346,8 @@ class CastOp(TileOp):
 
     def __init__(self, source: SSAValue, to: Element, rule: CastRule) -> None:
         words = [rule.mode, *(flag for flag in _CAST_FLAGS if getattr(rule, flag))]
-        super().__init__(
-            operands=[source],
-            result_types=[TileType.of(to, tile_of(source).shape)],
-            properties={"how": StringAttr(" ".join(words))},
-        )
+        tile = TileType.of(to, tile_of(source).shape)
+        self._make([source], [tile], how=StringAttr(" ".join(words)))
 
     @property
     def rule(self) -> CastRule:

@@ -10,9 +10,7 @@ from hfusion_py.backends.native.host.values import (
     ScalarEmitter,
     Strided,
     every,
-    plus,
     same,
-    times,
 )
 from hfusion_py.backends.native.host.workspace import Word, Workspace, call_at
 from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Function, Module, Type, Value, select
@@ -31,7 +29,7 @@ def _ends(view: Strided) -> list[Value]:
     """Its lowest and highest position. Safety never rests on these, since a product may wrap."""
     spans = [(size - 1) * stride for size, stride in zip(view.sizes, view.strides, strict=True)]
     return [
-        reduce(plus, (span.intrinsic(extreme, 0) for span in spans), view.offset)
+        sum((span.intrinsic(extreme, 0) for span in spans), view.offset)
         for extreme in ("smin", "smax")
     ]
 
@@ -203,7 +201,7 @@ class Mover:
 
         def lane(point: Point) -> None:
             index = indices and self.read(indices, point).value.resize(64)
-            position = plus(view.offset, index) if index else view.position(point)
+            position = view.offset + index if index else view.position(point)
             act(point, position, mask and self.read(mask, point).value)
 
         self._nest(reduce(within, (mask, *tiles), (indices or view).sizes), lane)
@@ -280,8 +278,8 @@ def _merged(dest: Strided, source: Strided) -> tuple[Strided, Strided]:
     for axis in reversed(range(1, len(sizes))):
         if sizes[axis].known == 1:
             dropped = axis
-        elif all(same(own[axis - 1], times(own[axis], sizes[axis])).known for own in strides):
-            sizes[axis], dropped = times(sizes[axis - 1], sizes[axis]), axis - 1
+        elif all(same(own[axis - 1], own[axis] * sizes[axis]).known for own in strides):
+            sizes[axis], dropped = sizes[axis - 1] * sizes[axis], axis - 1
         else:
             continue
         for entries in (sizes, *strides):

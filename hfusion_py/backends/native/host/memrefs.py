@@ -12,7 +12,6 @@ from hfusion_py.backends.native.host.values import (
     Scalar,
     Strided,
     same,
-    times,
 )
 from hfusion_py.backends.native.host.writer import (
     LONGEST_MOVE,
@@ -77,7 +76,7 @@ def _is_brief(host: HostWriter, view: Strided) -> Value:
 
     def grown(count: Value, size: Value) -> Value:
         bounded = size.intrinsic("smax", 1).intrinsic("smin", LONGEST_MOVE)
-        return times(count, bounded).intrinsic("smin", LONGEST_MOVE)
+        return (count * bounded).intrinsic("smin", LONGEST_MOVE)
 
     total = reduce(grown, view.sizes, host.code.index(1))
     host.workspace.spend(total)

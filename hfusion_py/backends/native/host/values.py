@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
+from operator import and_, mul
 from typing import NamedTuple
 
 from xdsl.ir import Attribute
@@ -17,19 +18,6 @@ from hfusion_py.numerics.emitter import CastRule, Emitter
 from hfusion_py.numerics.functions import FUNCTIONS
 
 
-def plus(a: Value, b: Value) -> Value:
-    """What is known stays known, since only code generation runs on what we write."""
-    if a.known is not None and b.known is not None:
-        return a.like(a.known + b.known)
-    return b if a.known == 0 else a if b.known == 0 else a + b
-
-
-def times(a: Value, b: Value) -> Value:
-    if 0 in (a.known, b.known) or (a.known is not None and b.known is not None):
-        return a.like((a.known or 0) * (b.known or 0))
-    return b if a.known == 1 else a if b.known == 1 else a * b
-
-
 def same(a: Value, b: Value) -> Value:
     if a.known is None or b.known is None:
         return a.equals(b)
@@ -39,8 +27,7 @@ def same(a: Value, b: Value) -> Value:
 def every(code: Function, conditions: Sequence[Value]) -> Value:
     if any(condition.known == 0 for condition in conditions):
         return code.constant(BIT, 0)
-    unknown = [condition for condition in conditions if condition.known is None]
-    return reduce(lambda a, b: a & b, unknown) if unknown else code.constant(BIT, 1)
+    return reduce(and_, conditions, code.constant(BIT, 1))
 
 
 class Scalar(NamedTuple):
@@ -72,7 +59,7 @@ class Strided(NamedTuple):
     def dense(pointer: Value, sizes: Sequence[Value], element: Element) -> Strided:
         strides = [pointer.code.index(1)]
         for size in reversed(sizes):
-            strides.insert(0, times(size, strides[0]))
+            strides.insert(0, size * strides[0])
         return Strided(pointer, strides[0], pointer.code.index(0), sizes, strides[1:], element)
 
     @property
@@ -81,7 +68,7 @@ class Strided(NamedTuple):
 
     def position(self, point: Sequence[Value]) -> Value:
         """The axes that `point` leaves out are at 0."""
-        return reduce(plus, map(times, point, self.strides), self.offset)
+        return sum(map(mul, point, self.strides), self.offset)
 
     def address(self, position: Value) -> Value:
         return self.pointer.offset(position, self.element.bytes)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
+from operator import mul
 from typing import Any
 
 from xdsl.ir import Operation
 
 from hfusion_py.analysis.control import is_pointer
-from hfusion_py.backends.native.host.values import Strided, plus, same, times
+from hfusion_py.backends.native.host.values import Strided, same
 from hfusion_py.backends.native.ir import Value
 from hfusion_py.dialect import memref
 from hfusion_py.dialect.dispatch import dispatch
@@ -49,7 +50,7 @@ def view_of(op: Operation, source: Strided, indices: Indices, is_lenient: bool) 
 
 def _reinterpret(op: memref.ReinterpretCastOp, source: Strided, indices: Indices) -> Tested:
     (offset,), sizes = indices(op.offsets), indices(op.sizes)
-    offset = plus(source.offset, offset) if is_pointer(op.source) else offset
+    offset = source.offset + offset if is_pointer(op.source) else offset
     view = source._replace(offset=offset, sizes=sizes, strides=indices(op.strides))
     return view, [size >= 0 for size in sizes if size.known is None or size.known < 0]
 
@@ -60,13 +61,13 @@ def _subview(op: memref.SubviewOp, source: Strided, indices: Indices) -> Tested:
     view = source._replace(
         offset=source.position(offsets),
         sizes=[sizes[axis] for axis in kept],
-        strides=[times(strides[axis], source.strides[axis]) for axis in kept],
+        strides=[strides[axis] * source.strides[axis] for axis in kept],
     )
     return view, list(map(_is_window, offsets, sizes, strides, source.sizes))
 
 
 def _product(sizes: Sequence[Value], first: Value) -> Value:
-    return reduce(times, sizes, first)
+    return reduce(mul, sizes, first)
 
 
 def _collapse(op: memref.CollapseShapeOp, source: Strided, indices: Indices) -> Tested:
@@ -76,9 +77,7 @@ def _collapse(op: memref.CollapseShapeOp, source: Strided, indices: Indices) -> 
         sizes.append(_product([source.sizes[axis] for axis in axes], one))
         strides.append(source.strides[axes[-1]])
         for outer, inner in pairwise(axes):
-            tests.append(
-                same(source.strides[outer], times(source.strides[inner], source.sizes[inner]))
-            )
+            tests.append(same(source.strides[outer], source.strides[inner] * source.sizes[inner]))
     return source._replace(sizes=sizes, strides=strides), tests
 
 
