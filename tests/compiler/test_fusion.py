@@ -1,5 +1,7 @@
 """Where kernels begin and end, and what they cost."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support.programs import Dim, Writer
@@ -167,6 +169,20 @@ def test_a_concat_writes_each_element_once():
     report = checked(writer, writer.collapse(joined, [[0, 1]]))
     assert sum(kernel["bytes_written"] for kernel in report["kernels"]) == 4 * 36
     assert report["host_ops"] == []
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("rows", ["5", "n"])
+def test_a_concat_that_is_transposed_last_is_still_computed_in_pieces(order, rows):
+    def rotate(x, y):
+        joined = np.concatenate([-x[..., 4:], x[..., :4]], -1) * y
+        return joined.transpose(order)
+
+    module = hf.jit(rotate).trace(f"f32[{rows},3,8]", "f32[8]")
+    assert "vec.gather" not in hf.to_text(hf.run_passes(module, "hfusion-to-vec"))
+    x, y = np.arange(120, dtype="f4").reshape(5, 3, 8), np.arange(8, dtype="f4")
+    for backend in "native", "numpy":
+        np.testing.assert_array_equal(hf.compile(module, backend=backend)(x, y), rotate(x, y))
 
 
 def test_an_atomic_store_with_two_users_counts_once():

@@ -32,12 +32,13 @@ def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     is_online = any(isinstance(op, vec.ExpSumOp) for op in variants[-1].body_ops())
     staged, target = cache(lambda number: Stages(variants[number])), host_cpu()
     share = pool.SHARING.get()
-    least = _WORK_PER_THREAD // (1 if share is pool.share else 4)  # OpenMP's threads are awake.
+    # A library that lends its threads keeps them awake, and calls a kernel at every step.
+    least, calls = (_WORK_PER_THREAD, 1) if share is pool.share else (_WORK_PER_THREAD // 4, 16)
     built: dict[tuple[Stages, Variant], MachineCode] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
         stages = staged(0 if is_online and is_short(variants[0], indices) else -1)
-        chosen = schedule(stages, indices, target.vector_bits)
+        chosen = schedule(stages, indices, target.vector_bits, calls)
         if not chosen.tiles:
             return lambda *_: None
         code = built.get((stages, chosen.variant))

@@ -3,19 +3,22 @@
 `f(concat(a, b), y)` becomes `concat(f(a, y[:n]), f(b, y[n:]))`. The sizes have been checked.
 """
 
+from collections.abc import Sequence
+
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
-from hfusion_py.dialect import tensor
+from hfusion_py.dialect import linalg, tensor
 from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.interfaces import Pattern, pattern_of
+from hfusion_py.dialect.interfaces import Mixed, Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
 from hfusion_py.lowering.fusion.inserts import Chain, chain_to, is_concat, is_reshape
 from hfusion_py.lowering.fusion.prepare import is_atomic
 
 _MOST_PIECES = 8
 _MOST_OPS = 256
+_TO_MEMORY = (Pattern.HOST, Pattern.INSERT)
 
 
 def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
@@ -26,7 +29,7 @@ def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
         chain = chain_to(last)
         if not 1 < len(chain) <= _MOST_PIECES or not is_concat(chain, shapes):
             continue
-        region = _region(chain[-1].result)
+        region = _region(chain, shapes)
         is_new = all(op in place and op not in rewritten for op in region)
         if is_new and any(isinstance(op, ElementwiseOp) for op in region):
             _Sinker(block, chain, shapes).run(sorted(region, key=place.__getitem__))
@@ -35,9 +38,9 @@ def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
     return changed
 
 
-def _region(whole: SSAValue) -> set[Operation]:
-    """The ops that the value goes through, if all of them lead only to memory."""
-    found, pending = set[Operation](), [whole]
+def _region(chain: Chain, shapes: Shapes) -> set[Operation]:
+    """The ops that the concat goes through, if all of them lead only to memory."""
+    found, pending = set[Operation](), list[SSAValue]([chain[-1].result])
     for value in pending:
         for use in value.uses:
             op, pattern = use.operation, pattern_of(use.operation)
@@ -46,11 +49,23 @@ def _region(whole: SSAValue) -> set[Operation]:
                 if op not in found:
                     found.add(op)
                     pending += op.results
-            elif pattern not in (Pattern.HOST, Pattern.INSERT):
+            elif not use.index and _is_last_transpose(op, chain, shapes):
+                found.add(op)
+            elif pattern not in _TO_MEMORY:
                 return set()
         if len(found) > _MOST_OPS:
             return set()
     return found
+
+
+def _is_last_transpose(op: Operation, chain: Chain, shapes: Shapes) -> bool:
+    """Whether it only gives memory another order, in which the pieces still have windows."""
+    return (
+        isinstance(op, linalg.TransposeOp)
+        and shapes.of(op.source) == shapes.of(chain[-1].result)
+        and not any(insert.dropped_dims for insert in chain)
+        and all(pattern_of(use.operation) in _TO_MEMORY for use in op.results[0].uses)
+    )
 
 
 class _Sinker(SizeBuilder):
@@ -64,6 +79,9 @@ class _Sinker(SizeBuilder):
         for op in region:
             self.before, self.location = op, op.location
             (result,) = op.results
+            if isinstance(op, linalg.TransposeOp):
+                assembled[result] = self.transposed(op)
+                continue
             if isinstance(op, ElementwiseOp):
                 inputs = zip(self.chain, *map(self.split, op.ins), strict=True)
                 self.pieces[result] = [self.piece(op, part.source, ins) for part, *ins in inputs]
@@ -115,6 +133,18 @@ class _Sinker(SizeBuilder):
             whole = self.insert(
                 tensor.InsertSliceOp(piece, whole, op.offsets, op.sizes, op.strides)
             ).result
+        return whole
+
+    def transposed(self, op: linalg.TransposeOp) -> SSAValue:
+        def permuted(entries: Sequence[Mixed]) -> list[Mixed]:
+            return [entries[axis] for axis in op.permutation]
+
+        whole = self.empty(op.results[0], op.source)
+        for insert, piece in zip(self.chain, self.pieces[op.source], strict=True):
+            offsets, sizes, strides = map(permuted, (insert.offsets, insert.sizes, insert.strides))
+            init = self.add(tensor.EmptyOp(sizes, scalar_type(piece.type)))
+            turned = self.add(linalg.TransposeOp(piece, init, op.permutation))
+            whole = self.insert(tensor.InsertSliceOp(turned, whole, offsets, sizes, strides)).result
         return whole
 
     def reshaped(self, value: SSAValue, model: SSAValue) -> SSAValue:
