@@ -62,9 +62,11 @@ def backend(
         hint = did_you_mean(name, _OPTIONS) or f"the options are {', '.join(_OPTIONS)}"
         raise HFusionError(f"there is no option '{name}'", hint=hint)
     check_backend(chosen["backend"])
-    backend_for(chosen["backend"], chosen["target"]).target(chosen["target"])
-    runner = partial(run_program, **chosen)
-    return through_aot(lambda _, graph: compile_graph(graph, runner, {"cpu"}), module, inputs)
+    target = backend_for(chosen["backend"], chosen["target"]).target(chosen["target"])
+    runner, joins = partial(run_program, **chosen), target.name == "cpu"
+    return through_aot(
+        lambda _, graph: compile_graph(graph, runner, {"cpu"}, joins), module, inputs
+    )
 
 
 def operator_backend(operators: Mapping[str, Callable[..., Any]], device: str) -> Any:

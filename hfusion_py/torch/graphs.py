@@ -40,7 +40,12 @@ class Plan(NamedTuple):
 
 
 @collector_paused()
-def plan(graph: Graph, devices: set[str] | None, refused: dict[Node, str] | None = None) -> Plan:
+def plan(
+    graph: Graph,
+    devices: set[str] | None,
+    refused: dict[Node, str] | None = None,
+    joins: bool = False,
+) -> Plan:
     """Changes `graph`, but not what it does."""
     _drop_needless_copies(graph)
     symbols, returned = Symbols(graph), set(map(root_of, graph.output_node().all_input_nodes))
@@ -48,7 +53,7 @@ def plan(graph: Graph, devices: set[str] | None, refused: dict[Node, str] | None
     left = {node: why for node in calls if (why := why_left(node, symbols, devices))}
     left |= dict.fromkeys(python_arithmetic(graph), ON_NUMBERS) | (refused or {})
     while True:
-        partition, refusals = Partition(graph, symbols, left), dict[Node, str]()
+        partition, refusals = Partition(graph, symbols, left, joins), dict[Node, str]()
         steps = [
             Translator(partition, step, refusals).region(returned) if type(step) is Group else step
             for step in partition.steps
@@ -81,11 +86,13 @@ def _described(example: Any) -> object:
     return example.dtype, example.device, strides or object(), example.is_neg(), example.is_conj()
 
 
-def compile_graph(module: GraphModule, runner: Runner, devices: set[str] | None) -> Any:
+def compile_graph(
+    module: GraphModule, runner: Runner, devices: set[str] | None, joins: bool = False
+) -> Any:
     """A function of one list of inputs. A region that `runner` refuses stays with torch."""
     refused: dict[Node, str] = {}
     while True:
-        found, calls = plan(module.graph, devices, refused), {}
+        found, calls = plan(module.graph, devices, refused, joins), {}
         regions = [step for step in found.steps if isinstance(step, Region)]
         for region in regions:
             try:

@@ -19,6 +19,9 @@ from hfusion_py.torch.rules import Kind, rule_for
 from hfusion_py.torch.symbols import Symbols
 
 BY_ADDRESS = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
+_MOST_JOINED = 4
+"""A few parts of a level that share nothing are one call. Many, as in an optimizer's step, stay
+apart, so that equal ones compile once."""
 
 
 class Group(NamedTuple):
@@ -41,8 +44,14 @@ def producer_of(node: Node) -> Node:
 
 
 class Partition:
-    def __init__(self, graph: Graph, symbols: Symbols, left: Mapping[Node, str]) -> None:
-        """`left` has the nodes that cannot be fused, each with the reason."""
+    def __init__(
+        self, graph: Graph, symbols: Symbols, left: Mapping[Node, str], joins: bool
+    ) -> None:
+        """`left` has the nodes that cannot be fused, each with the reason.
+
+        `joins` saves calls, but a chip that refuses one part of a region would then lose the rest.
+        """
+        self._joins = joins
         self.symbols, self.left, self._end = symbols, dict(left), graph.output_node()
         self._views: set[Node] = set()
         self.ops: list[Node] = []
@@ -146,11 +155,16 @@ class Partition:
         return level
 
     def _steps(self, ops: list[Node], needs: dict[Node, list[Node]]) -> list[Node | Group]:
-        """Ops of one level that share nothing are apart, so that equal ones compile once."""
         level, joined = self._levels(needs), UnionFind()
         for node in filter(self._is_fused, ops):
             shared = [(level[node], base) for base in self._reads[node] if _has_axes(base)]
             joined.union(node, *shared, *(n for n in needs[node] if level[n] == level[node]))
+        unrelated = defaultdict(set)
+        for node in filter(self._is_fused, ops if self._joins else ()):
+            unrelated[level[node]].add(joined[node])
+        for parts in unrelated.values():
+            if len(parts) <= _MOST_JOINED:
+                joined.union(*parts)
         groups = defaultdict(list)
         for node in sorted(ops, key=level.__getitem__):
             groups[joined[node]].append(node)

@@ -171,6 +171,13 @@ def test_equal_layers_compile_once(compiles):
     assert len(compiles) == 3
 
 
+@pytest.mark.parametrize(("count", "programs"), [(3, 1), (9, 3)])
+def test_a_few_unrelated_parts_are_one_call_and_many_compile_once(count, programs, compiles):
+    tensors = [torch.randn(11 + number % 3, count) for number in range(count)]
+    check(lambda *tensors: [one.sin() * 3 for one in tensors], *tensors)
+    assert len(compiles) == programs
+
+
 SIZES = {
     "products": lambda x, y: (x.flatten() * 2).reshape(x.shape[1], -1).softmax(0),
     "sums": lambda x, y: torch.cat([x, y, x[1:]]).cumsum(0) / (x.shape[0] + y.shape[0]),
