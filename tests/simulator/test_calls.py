@@ -90,6 +90,19 @@ ON_A2 = {
         X.argmax(),
     ],
     "PairReduceSum(z, x, 4, 64, 1, 1, 8);": X.reshape(-1, 2).sum(1),
+    "ReducePairElem<ReduceType::SUM>(z, x, 64, 4, 1, 1, 8);": X.reshape(-1, 2).sum(1),
+    "RepeatReduceSum(z, x, 4, 10, 0, 1, 1, 8);": X.reshape(4, 64)[:, :10].sum(1),
+    "ReduceSum(z, x, w, 256); z.SetValue(1, GetReduceRepeatSumSpr<float>());": [X.sum()] * 2,
+    """WholeReduceMin(w, x, 64, 4, 1, 1, 8); float value, at; GetReduceRepeatMaxMinSpr(value, at);
+    z.SetValue(0, value);""": [X.min()],
+    "SetVectorMask<float>(3); ResetMask(); Abs<float, false>(z, x, MASK_PLACEHOLDER, 1, {});": (
+        np.abs(X[:64])
+    ),
+    RUNS
+    + """MrgSort(w[1024], lists, MrgSort4Info(lengths, true, 3, 1)); uint16_t n[4];
+    GetMrgSortResult(n[0], n[1], n[2], n[3]); z.SetValue(0, n[0]); z.SetValue(1, n[1]);""": (
+        until_a_list_ends()
+    ),
     "Muls(ramp, ramp, 8, 128); Gather(z, x, index, 4, 8, 2, 1);": [X[1:17:2], X[129:145:2]],
     """Muls(ramp, ramp, 64, 8);
     Gatherb(z.ReinterpretCast<uint32_t>(), x.ReinterpretCast<uint32_t>(), index, 1, {1, 8});""": (
@@ -118,12 +131,18 @@ ON_A2 = {
     Adds(z, LocalTensor<float>(TPosition::VECIN, 65536 + 32, 8), 1.0f, 8);""": np.abs(X[8:16]) + 1,
 }
 SCATTER = "Muls(ramp, ramp, 8, 256); Scatter(z, x, index, 4, 256);"
+PROPOSALS = "Duplicate(w, 0.0f, 512); ProposalConcat(w, x, 4, 4); RpSort16(w[1024], w, 4);"
 VALUES = {
     A2: ON_A2,
     A950: {FULL_SORT: ON_A2[FULL_SORT], SCATTER: np.stack([0 * X + 0, X], 1)},
     A310: {
         FULL_SORT: ON_A2[FULL_SORT],
         "uint64_t kept; GatherMask(z, x, 2, true, 200, {1, 1, 8, 0}, kept);": X[1:200:2],
+        PROPOSALS + "ProposalExtract(z, w[1024], 4, 4);": X[sorted_runs(16)[:64]],
+        PROPOSALS
+        + """uint16_t lengths[] = {16, 16, 16, 16};
+        MrgSort4(w, {w[1024], w[1152], w[1280], w[1408]}, MrgSort4Info(lengths, false, 15, 1));
+        ProposalExtract(z, w, 4, 4);""": X[sorted_runs(64)[:64]],
         "Sign(z, x, b.Tmp(), 256);": np.sign(X),
         "Floor(z, x, b.Tmp(210000), 256);": X,
     },

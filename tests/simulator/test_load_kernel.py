@@ -130,6 +130,14 @@ LIBRARY = {
         np.exp(np.hstack([X, Y]) - np.maximum(X, Y).max(1, keepdims=True)).sum(1).repeat(8)
     ),
     "SoftmaxGrad(z, y, x, tmp, {}, false, {4, 32, 4, 32});": (Y - (X * Y).sum(1)[:, None]) * X,
+    "SoftmaxGradFront(z, y, x, tmp, {}, {4, 32, 4, 32});": (X * Y).sum(1).repeat(8),
+    """Duplicate(y, 0.0f, 32); Duplicate(y[8], 1.0f, 8); z = x;
+    AdjustSoftMaxRes(z, y, 0x3F800000, 9.0f, {4, 32, 4, 32});""": [X[0], [9] * 32, X[2], X[3]],
+    """for (int i = 0; i < 128; ++i) q(i) = i - 64; auto terms = ints.ReinterpretCast<half>();
+    Duplicate(terms, half(3), 32); Duplicate(terms[32], half(0.5), 32); terms.SetSize(64);
+    auto offset = terms, scale = terms[32]; offset.SetSize(32);
+    AscendAntiQuant<int8_t, half, false>(h, q, offset, scale, tmp, 4);
+    Cast(z, h, RoundMode::CAST_NONE, 128);""": (np.arange(-64, 64) + 3) / 2,
     "RmsNorm(z, x, y, 0.5f, {1, 4, 32, 32, 1 / 32.0f});": (
         X * Y[0] / np.sqrt((X * X).mean(1, keepdims=True) + 0.5)
     ),

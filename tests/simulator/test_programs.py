@@ -36,6 +36,33 @@ DOUBTS = {
     "SAME": ("stores", "races with core 0"),
 }
 
+UTILITIES = """\
+device: 0 1 1
+too long: 100000 100000
+halves: 15872 -2
+workspace: 0
+rounding up: 3 48 32 0
+bits: 52 64 3 61 3 2 -1
+casts: 2 3 -3 -2
+core: 0 1 1 1 32 188416 188416
+types: 1 0
+records: 64 128 10
+clock: 1
+tensor: 96 2 8
+mutexes: 1 1
+pool: 256 1 188416
+DumpTensor: desc=4, core=0, position=GM
+[7, 0]
+filled: 2.5 2.5 0 7 0
+turns: 7123
+plan: 12 4 5 6
+chip: 48 196608
+softmax: 6 64 384 6
+pad: 6 64 50 64
+sort: 512 0 1
+spaces: 1 1 1 1 1 1 1 1 1
+"""
+
 
 def line_of(comment):
     return comment and TEXT[: TEXT.index(f"// {comment}\n")].count("\n") + 1
@@ -59,6 +86,11 @@ def test_a_program_runs_and_is_profiled_by_line(capfd):
     out, err = capfd.readouterr()
     assert (out.splitlines()[0], err) == ("6 6 256 4096", "")
     assert re.search(rf" 2 +2 +\S*program.asc:{line_of('doubles')} Muls", out)
+
+
+def test_the_small_calls_of_the_host_and_the_scalar_unit(capfd):
+    assert main(["sim", str(PROGRAM.with_name("utilities.asc")), "--strict"]) == 0
+    assert capfd.readouterr() == (UTILITIES, "")
 
 
 def test_a_failing_main_fails_the_command(capfd):

@@ -195,7 +195,8 @@ NPU_MODEL_CORE bool IsFirstKey(uint64_t key) {
 }
 
 NPU_MODEL_CORE uint64_t ClockTicks() {
-  return std::accumulate(current->core.issued.begin(), current->core.issued.end(), uint64_t{0});
+  static thread_local uint64_t reads = 0;  // So that a loop that waits for the clock ends.
+  return std::accumulate(current->core.issued.begin(), current->core.issued.end(), ++reads);
 }
 
 }  // namespace npu_model
