@@ -57,6 +57,7 @@ def all_large(monkeypatch):
     """Treats every kernel as one whose data is in main memory."""
     monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._LARGE", 0)
     monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._BYPASS_FROM", 0)
+    monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._BITS_PER_COST", 1e-3)
 
 
 @pytest.mark.parametrize("element", ["i1", "i8", "f16", "f32", "i64"])

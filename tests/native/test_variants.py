@@ -32,6 +32,18 @@ def test_a_large_output_is_stored_past_the_cache(size, bypasses, code):
     assert ("nontemporal" in code[0]) == bypasses
 
 
+@pytest.mark.parametrize(("bits", "bypasses"), [(256, False), (512, True)])
+def test_a_kernel_that_waits_for_arithmetic_stores_through_the_cache(bits, bypasses):
+    module = hf.jit(lambda x: np.tanh(x.astype("f4") + 1).astype("f2")).trace("f16[?]")
+    assert ("bypasses cache" in variant(module, f"{1 << 24} vector-bits={bits}")) == bypasses
+
+
+@pytest.mark.parametrize(("rows", "lanes"), [(64, 8), (1 << 16, 32)])
+def test_heavy_reductions_take_four_registers_with_avx2(rows, lanes):
+    module = hf.jit(lambda x: np.exp(x).sum(1)).trace("f32[?, 128]")
+    assert variant(module, f"{rows} vector-bits=256").startswith(f"{lanes} lanes")
+
+
 @pytest.mark.parametrize(("size", "blocked"), [(4, False), (100, True)])
 def test_a_transpose_goes_through_blocks(size, blocked, monkeypatch):
     squares, transposed = [], transposes._transposed

@@ -38,6 +38,8 @@ _LARGE = 12 << 20
 """With more bytes than this in its streams, a kernel's data is taken to be in main memory."""
 _BYPASS_FROM = 16 << 20
 """So many bytes of output would push everything else out of the cache."""
+_BITS_PER_COST = 100
+"""For each 100 bits of its vectors, a core does about one unit of cost while a byte arrives."""
 _STREAMED_ROW = 1 << 11
 _LONG_ROW = 1 << 13
 """In a shorter row, what to fetch ahead is a later row."""
@@ -246,6 +248,25 @@ def _extents(
     return extents
 
 
+def _lanes(
+    stages: Stages, vector_bits: int, columns: int, extent: int, work: int, is_streaming: bool
+) -> int:
+    lanes = min(max(vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
+    is_heavy = work >= _WORTH_WIDENING_TWICE
+    is_cheap_map = stages.cost <= _CHEAP_KERNEL and not stages.reduced
+    if is_cheap_map and (is_streaming or (is_heavy and extent >= 1024)):
+        return vector_bits // 8
+    # With AVX2 it takes four registers to hide latencies, in reductions and short rows too.
+    fills_four = extent >= 1024 or extent % 128 == 0
+    if vector_bits == 256 and is_heavy and fills_four and stages.cost <= 2 * _CHEAP_KERNEL:
+        return vector_bits // 8
+    if extent >= 256 and work >= _WORTH_WIDENING:
+        return vector_bits // 16
+    if columns == 2 * lanes and 4 * work >= _WORTH_WIDENING:
+        return columns  # A loop of two steps costs as much as its body.
+    return lanes
+
+
 def _variant(
     stages: Stages,
     indices: Sequence[int],
@@ -268,15 +289,11 @@ def _variant(
     is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
-    lanes = min(max(vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
     work = prod(sizes) * stages.cost * calls
-    is_heavy = extents[-1] >= 1024 and work >= _WORTH_WIDENING_TWICE
-    if stages.cost <= _CHEAP_KERNEL and (is_heavy or is_streaming) and not stages.reduced:
-        lanes = vector_bits // 8
-    elif extents[-1] >= 256 and work >= _WORTH_WIDENING:
-        lanes = vector_bits // 16
-    elif columns == 2 * lanes and 4 * work >= _WORTH_WIDENING:
-        lanes = columns  # A loop of two steps costs as much as its body.
+    lanes = _lanes(stages, vector_bits, columns, extents[-1], work, is_streaming)
+    waits_for_memory = prod(sizes) * stages.cost <= bytes_moved(stages.streams) * (
+        vector_bits / _BITS_PER_COST
+    )
     has_whole_lines = columns % lanes == 0 and not (transposes or stages.reduced or stages.is_long)
 
     batches_rows = (
@@ -304,6 +321,7 @@ def _variant(
         has_long_rows=terms >= 1 << 31,
         is_streaming=is_streaming,
         bypasses_cache=(is_streaming or has_whole_lines)
+        and waits_for_memory
         and bytes_moved(stages.write_only) >= _BYPASS_FROM,
         units=frozenset(a.index for a in arguments if a in strides and indices[a.index] == 1),
     )
