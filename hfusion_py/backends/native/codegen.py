@@ -6,7 +6,7 @@ vector. Tile values live in registers, so the kernel's slots and tile size play 
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -17,6 +17,7 @@ from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.indexed import Indexer
 from hfusion_py.backends.native.ir import Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator, State
+from hfusion_py.backends.native.top_k import Leaders
 from hfusion_py.backends.native.transposes import Transposer
 from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
 from hfusion_py.dialect import vec
@@ -31,6 +32,7 @@ from hfusion_py.lowering.cpu.streams import (
     needed_ops,
     state_size,
 )
+from hfusion_py.lowering.cpu.top_k import LeadersOp
 from hfusion_py.numerics.elements import F32
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
 
@@ -205,6 +207,8 @@ class _Writer:
             return reductions.ArgReduction(op, 64 if self.variant.has_long_rows else 32)
         if isinstance(op, vec.ExpSumOp):
             return reductions.ExpSum(op)
+        if isinstance(op, LeadersOp):
+            return Leaders(op, cast(int, self.stages.sizes[-1]))
         if isinstance(op, vec.ScanOp):
             return reductions.Scan(op, is_long=False)
         assert isinstance(op, vec.ReduceOp)
@@ -247,7 +251,9 @@ class _Writer:
             new = _joined(states)
             if not self.stages.reduces_columns or not new:
                 return new if in_registers else put(new)
-            pairs = list(zip(new, totals, strict=True))
+            olds = _parted(totals, models)
+            olds |= {op: states[op] for op in states if self.accumulators[op].masks_itself}
+            pairs = list(zip(new, _joined(olds), strict=True))
             return self.walk.guarded(
                 lambda mask: [select(mask, *p) if mask else p[0] for p in pairs]
             )

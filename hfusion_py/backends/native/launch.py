@@ -13,6 +13,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.lowering.cpu.collisions import Private
 from hfusion_py.lowering.cpu.schedule import Schedule, Variant, is_short, schedule
 from hfusion_py.lowering.cpu.streams import Stages
+from hfusion_py.lowering.cpu.top_k import needs_a_sort
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Bind, Run, bad_index
 
@@ -24,7 +25,7 @@ _MOST_SCRATCH = 24 << 20
 
 def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
     """Code is built when sizes first need it."""
-    if any(isinstance(op, vec.SortOp) for op in variants[0].body_ops()):
+    if needs_a_sort(variants[0]):
         from hfusion_py.backends import numpy  # Its sort is SIMD already.
 
         return numpy.compile_launch(variants, threads)

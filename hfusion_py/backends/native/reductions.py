@@ -25,6 +25,18 @@ def _ordered(bits: Value) -> Value:
     return bits ^ (bits >> bits.type.bits - 1).op("lshr", 1)
 
 
+def rank_of(
+    x: Value, element: Element, *, least_first: bool, nan_wins: bool = True, unsigned: bool = False
+) -> Value:
+    """A signed integer that is greater for what wins. The zeros tie, and so do NaNs."""
+    if element.is_int:
+        rank = x ^ 1 << x.type.bits - 1 if unsigned or element.is_bool else x
+        return ~rank if least_first else rank
+    wide = casts.widen(x, element)
+    rank, least = _ordered((wide + 0.0).as_ints()), 1 << wide.type.bits - 1
+    return select(floats.is_nan(wide), least - nan_wins, ~rank if least_first else rank)
+
+
 @dataclass(frozen=True)
 class Combiner:
     """One reducer, on values in the form that suits it."""
@@ -76,6 +88,9 @@ def _across(merge: Callable[[State, State], State], state: State) -> State:
 
 class Accumulator(ABC):
     """What each lane holds while a sweep goes on, for one op."""
+
+    masks_itself = False
+    """Whether `step` leaves out the lanes past the row, as it must if it moves values across."""
 
     @abstractmethod
     def start(self, code: Function, lanes: int) -> State: ...
@@ -141,17 +156,13 @@ class ArgReduction(Accumulator):
         return self._entered(worst, code.constant(Type("i", self.bits, lanes), 0))
 
     def _entered(self, x: Value, position: Value) -> State:
-        function, is_nan = self.op.function, None
-        if self.element.is_float:
-            wide = casts.widen(x, self.element)
-            rank, is_nan = _ordered((wide + 0.0).as_ints()), floats.is_nan(wide)
-        elif function.endswith("unsigned") or self.element.is_bool:
-            rank = x ^ 1 << x.type.bits - 1
-        else:
-            rank = x
-        rank = ~rank if function.startswith("min") else rank
-        if is_nan is not None:
-            rank = select(is_nan, (1 << rank.type.bits - 1) - 1, rank)
+        function = self.op.function
+        rank = rank_of(
+            x,
+            self.element,
+            least_first=function.startswith("min"),
+            unsigned=function.endswith("unsigned"),
+        )
         return [rank, position] if self.op.gives_position else [rank, position, x]
 
     def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:

@@ -240,7 +240,7 @@ def _extents(
             strip = extents[last]
         cut([axis for axis in parallel if axis != last], task // max(terms * strip, 1))
         tiles = _count(sizes, parallel, extents)
-        may_split = not (stages.has_scans or collisions.axes)
+        may_split = not (stages.has_whole_rows or collisions.axes)
         if 0 < tiles < _FEW_TILES and terms * strip >= 2 * _TASK and may_split:
             # Partial results take memory and are combined by one thread, so wide ones are few.
             pieces = min(_MOST_PIECES, _FEW_TILES * _STRIP // strip // totals) // tiles
@@ -251,6 +251,8 @@ def _extents(
 def _lanes(
     stages: Stages, vector_bits: int, columns: int, extent: int, work: int, is_streaming: bool
 ) -> int:
+    if stages.leaders:  # A wider network costs more for each element.
+        return max(8, 1 << (stages.leaders - 1).bit_length())
     lanes = min(max(vector_bits // 32, 8), max(4, 1 << (columns - 1).bit_length()))
     is_heavy = work >= _WORTH_WIDENING_TWICE
     is_cheap_map = stages.cost <= _CHEAP_KERNEL and not stages.reduced

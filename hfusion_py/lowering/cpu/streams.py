@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.analysis.stages import Axes, Stage, colliding_axes, stages_of, varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import live_ops, value_number
+from hfusion_py.lowering.cpu.top_k import LeadersOp, with_leaders
 from hfusion_py.lowering.to_vec.sweeps import streamed
 from hfusion_py.numerics.functions import FUNCTIONS
 
@@ -30,14 +31,22 @@ def element_bytes(op: vec.MemoryOp) -> int:
 def cost(op: Operation) -> int:
     if isinstance(op, vec.MapOp):
         return FUNCTIONS[op.function].cost
-    if isinstance(op, vec.ScanOp | vec.ArgReduceOp | vec.ExpSumOp | vec.GatherOp | vec.ScatterOp):
-        return 8 if isinstance(op, vec.ExpSumOp) else 3
+    if isinstance(op, vec.ExpSumOp | LeadersOp):
+        return 8
+    if isinstance(op, vec.ScanOp | vec.ArgReduceOp | vec.GatherOp | vec.ScatterOp):
+        return 3
     return 0 if isinstance(op, vec.ConstantOp | vec.BroadcastOp | vec.ReinterpretOp) else 1
 
 
 def state_size(op: Operation) -> int:
     """The most vectors that the op carries from one step of a sweep to the next."""
-    sizes: dict[type, int] = {vec.ReduceOp: 1, vec.ScanOp: 1, vec.ExpSumOp: 2, vec.ArgReduceOp: 3}
+    sizes: dict[type, int] = {
+        vec.ReduceOp: 1,
+        vec.ScanOp: 1,
+        vec.ExpSumOp: 2,
+        LeadersOp: 2,
+        vec.ArgReduceOp: 3,
+    }
     return sizes.get(type(op), 0)
 
 
@@ -45,7 +54,7 @@ class Stages:
     def __init__(self, kernel: vec.KernelOp) -> None:
         self.fast_math = kernel.fast_math
         if kernel.is_resident:
-            kernel = streamed(kernel, kernel.sym_name.data)
+            kernel = streamed(with_leaders(kernel), kernel.sym_name.data)
         self.kernel, self.sizes, self.reduced = kernel, kernel.sizes, sorted(set(kernel.reduced))
         self.parallel = [axis for axis in range(len(self.sizes)) if axis not in self.reduced]
         self.reduces_columns = len(self.sizes) - 1 in self.reduced
@@ -63,9 +72,16 @@ class Stages:
         self.checks = [op for op in ops if isinstance(op, vec.IndexOp)]
         scatters = [op for op in ops if isinstance(op, vec.ScatterOp)]
         self.colliding = Axes().union(*(colliding_axes(kernel, op) for op in scatters))
-        self.has_scans = any(isinstance(op, vec.ScanOp) for op in ops)
+        self.leaders = max(
+            (abs(op.count.value.data) for op in ops if isinstance(op, LeadersOp)), default=0
+        )
+        """The greatest k of a top-k."""
+        self.has_whole_rows = any(isinstance(op, vec.ScanOp | LeadersOp) for op in ops)
+        """Whether one task must walk all of a row."""
         self.is_ordered = (
-            self.has_scans or bool(scatters) or any(isinstance(op, vec.ArgReduceOp) for op in ops)
+            self.has_whole_rows
+            or bool(scatters)
+            or any(isinstance(op, vec.ArgReduceOp) for op in ops)
         )
         """Whether the columns must be walked from first to last."""
         self.along_columns = {
@@ -93,7 +109,7 @@ class Stages:
         last, by_row = len(self.sizes) - 1, set(self.row_ops)
         return (
             self.reduced in ([], [last])
-            and not self.colliding
+            and not (self.colliding or self.leaders)
             and all(isinstance(op, _BATCHED) for op in self.row_ops)
             and all(self.views[op].strides[-2] in (0, 1) for op in self.views if op in by_row)
         )

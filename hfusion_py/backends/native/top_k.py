@@ -1,0 +1,83 @@
+"""Keeps the best elements of a row in one vector, by a bitonic network."""
+
+from collections.abc import Callable
+
+from hfusion_py.backends.native import casts
+from hfusion_py.backends.native.ir import BIT, Function, Type, Value, select
+from hfusion_py.backends.native.reductions import Accumulator, State, rank_of
+from hfusion_py.dialect import vec
+from hfusion_py.lowering.cpu.top_k import LeadersOp
+
+_NOTHING = (1 << 63) - 1
+
+
+def _merged(state: State, span: int, descends: Callable[[int], bool]) -> State:
+    """Orders each bitonic run of `span` lanes by the first part, which is the key."""
+    code, lanes = state[0].code, range(state[0].type.lanes)
+    while span := span // 2:
+        partners = [part.shuffle([lane ^ span for lane in lanes]) for part in state]
+        wants_more = code.vector(BIT, [int(bool(lane & span) != descends(lane)) for lane in lanes])
+        swaps = (partners[0] < state[0]) ^ wants_more
+        state = [select(swaps, *pair) for pair in zip(partners, state, strict=True)]
+    return state
+
+
+def _descending(state: State) -> State:
+    for power in range(1, state[0].type.lanes.bit_length()):
+        state = _merged(state, 1 << power, lambda lane, power=power: not lane >> power & 1)  # type: ignore[misc]
+    return state
+
+
+class Leaders(Accumulator):
+    """Its state is the least keys so far in ascending order, and perhaps their values.
+
+    A key is a rank above a position, so that none tie. For the last k, both are reversed.
+    """
+
+    masks_itself = True
+
+    def __init__(self, op: LeadersOp, columns: int) -> None:
+        self.op, self.element, self.columns = op, vec.tile_of(op.source).element, columns
+        self.takes_last = op.count.value.data < 0
+        self.reverses = op.how.data.startswith("descending") != self.takes_last
+        self.gives_position = op.how.data.endswith("position")
+
+    def start(self, code: Function, lanes: int) -> State:
+        keys = code.constant(Type("i", 64, lanes), _NOTHING)
+        values = code.constant(casts.held_as(self.element, lanes), 0)
+        return [keys] if self.gives_position else [keys, values]
+
+    def _counted(self, position: Value) -> Value:
+        """From the end that wins a tie; and so back again."""
+        return self.columns - 1 - position if self.takes_last else position
+
+    def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        lanes, column = x.type.lanes, position(32)
+        rank = rank_of(x, self.element, least_first=self.reverses, nan_wins=not self.reverses)
+        keys = rank.resize(64) << 32 | self._counted(column).resize(64, unsigned=True)
+        if self.columns % lanes:
+            keys = select(column < self.columns, keys, _NOTHING)
+        new = [keys] if self.gives_position else [keys, x]
+        is_better = keys < state[0].shuffle([lanes - 1] * lanes)
+        return x.code.choose(
+            ~is_better.any(), lambda: state, lambda: self._best(state, _descending(new))
+        )
+
+    def _best(self, rising: State, falling: State) -> State:
+        takes = falling[0] < rising[0]
+        least = [select(takes, *pair) for pair in zip(falling, rising, strict=True)]
+        return _merged(least, takes.type.lanes, lambda _: False)
+
+    def merge(self, ours: State, theirs: State) -> State:
+        return self._best(ours, [part.shuffle(range(part.type.lanes)[::-1]) for part in theirs])
+
+    def across_lanes(self, state: State) -> State:
+        return state
+
+    def result(self, state: State) -> Value:
+        best, lanes = state[-1], state[0].type.lanes
+        if self.gives_position:
+            best = self._counted(best.resize(32)).resize(self.op.tile.element.bits)
+        if self.takes_last:
+            return best.shuffle([(self.columns - 1 - lane) % lanes for lane in range(lanes)])
+        return best
