@@ -26,7 +26,9 @@ def rows_with_ties(dtype, columns):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16, np.int32, np.int8, bool])
-@pytest.mark.parametrize(("columns", "k"), [(5, 2), (64, 8), (77, 3), (13, 12), (300, 16), (70, 20)])
+@pytest.mark.parametrize(
+    ("columns", "k"), [(5, 2), (64, 8), (77, 3), (13, 12), (300, 16), (70, 20)]
+)
 @pytest.mark.parametrize("takes_last", [False, True])
 def test_positions_and_values(dtype, columns, k, takes_last):
     x, part = rows_with_ties(dtype, columns), slice(-k, None) if takes_last else slice(k)
