@@ -14,6 +14,7 @@ _ROUNDING_INTRINSICS = {
     RoundMode.TRUNC: "trunc",
 }
 _CURRENT_ROUNDING = 4
+_LONG_POLYNOMIAL = 8
 
 
 def fraction_bits(x: Value) -> int:
@@ -54,9 +55,18 @@ def multiply_add(x: Value, y: Operand, z: Operand) -> Value:
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """The constant term comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = multiply_add(total, x, coefficient)
+    if len(coefficients) < _LONG_POLYNOMIAL:
+        return _horner(x, coefficients)
+    # Estrin's pairs halve the latency. The first two terms decide the rounding, and stay Horner's.
+    pairs = [_horner(x, coefficients[n : n + 2]) for n in range(2, len(coefficients), 2)]
+    return _horner(x, (*coefficients[:2], _horner(x * x, pairs)))
+
+
+def _horner(x: Value, terms: Sequence[Operand]) -> Value:
+    *lower, highest = terms
+    total = x.like(highest)
+    for term in reversed(lower):
+        total = multiply_add(total, x, term)
     return total
 
 
