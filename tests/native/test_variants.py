@@ -8,6 +8,7 @@ from hfusion_py.backends.native import codegen, launch, maps, transposes
 from hfusion_py.dialect import vec
 
 DOUBLE = hf.jit(lambda x: x + x).trace("f32[?]")
+TANH = hf.jit(lambda x: np.tanh(x.astype("f4") + 1).astype("f2")).trace("f16[?]")
 TRANSPOSE = hf.jit(lambda x: x.T + 1).trace("f32[?, ?]")
 
 
@@ -34,8 +35,16 @@ def test_a_large_output_is_stored_past_the_cache(size, bypasses, code):
 
 @pytest.mark.parametrize(("bits", "bypasses"), [(256, False), (512, True)])
 def test_a_kernel_that_waits_for_arithmetic_stores_through_the_cache(bits, bypasses):
-    module = hf.jit(lambda x: np.tanh(x.astype("f4") + 1).astype("f2")).trace("f16[?]")
-    assert ("bypasses cache" in variant(module, f"{1 << 24} vector-bits={bits}")) == bypasses
+    for module in TANH, hf.jit(np.exp).trace("f32[?]"):
+        assert ("bypasses cache" in variant(module, f"{1 << 24} vector-bits={bits}")) == bypasses
+
+
+@pytest.mark.parametrize(("size", "lanes"), [((1 << 22) + 37, 32), ((1 << 24) + 37, 64)])
+def test_a_long_wait_for_arithmetic_takes_eight_registers_with_avx2(size, lanes):
+    assert variant(TANH, f"{size} vector-bits=256").startswith(f"{lanes} lanes")
+    x = np.resize(np.linspace(-3, 3, 1001, dtype="f2"), size)
+    want = np.resize(np.tanh(x[:1001].astype("f4") + 1), size)
+    assert abs(hf.compile(TANH, backend="native")(x) - want).max() < 1e-3
 
 
 @pytest.mark.parametrize(("rows", "lanes"), [(64, 8), (1 << 16, 32)])

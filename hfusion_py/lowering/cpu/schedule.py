@@ -40,6 +40,8 @@ _BYPASS_FROM = 16 << 20
 """So many bytes of output would push everything else out of the cache."""
 _BITS_PER_COST = 100
 """For each 100 bits of its vectors, a core does about one unit of cost while a byte arrives."""
+_POLYNOMIAL_MARGIN = 2.5
+"""Below 512 bits, a transcendental takes about so much longer than its cost says."""
 _STREAMED_ROW = 1 << 11
 _LONG_ROW = 1 << 13
 """In a shorter row, what to fetch ahead is a later row."""
@@ -50,6 +52,8 @@ _WORTH_WIDENING = 1 << 22
 """From this much work, a vector is two registers, so that their latencies overlap."""
 _CHEAP_KERNEL, _WORTH_WIDENING_TWICE = 64, 1 << 24
 """Up to this cost it may be four, which also lets narrow types fill whole lines."""
+_WORTH_WIDENING_THRICE = 1 << 27
+"""With AVX2, eight gain up to a tenth where arithmetic is the limit, and take longer to build."""
 
 
 class Variant(NamedTuple):
@@ -249,7 +253,13 @@ def _extents(
 
 
 def _lanes(
-    stages: Stages, vector_bits: int, columns: int, extent: int, work: int, is_streaming: bool
+    stages: Stages,
+    vector_bits: int,
+    columns: int,
+    extent: int,
+    work: int,
+    is_streaming: bool,
+    slack: float,
 ) -> int:
     if stages.leaders:  # A wider network costs more for each element.
         return max(8, 1 << (stages.leaders - 1).bit_length())
@@ -257,7 +267,8 @@ def _lanes(
     is_heavy = work >= _WORTH_WIDENING_TWICE
     is_cheap_map = stages.cost <= _CHEAP_KERNEL and not stages.reduced
     if is_cheap_map and (is_streaming or (is_heavy and extent >= 1024)):
-        return vector_bits // 8
+        takes_eight = vector_bits == 256 and slack < 1 and work >= _WORTH_WIDENING_THRICE
+        return vector_bits // (4 if takes_eight else 8)
     # With AVX2 it takes four registers to hide latencies, in reductions and short rows too.
     fills_four = extent >= 1024 or extent % 128 == 0
     if vector_bits == 256 and is_heavy and fills_four and stages.cost <= 2 * _CHEAP_KERNEL:
@@ -292,10 +303,12 @@ def _variant(
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
     work = prod(sizes) * stages.cost * calls
-    lanes = _lanes(stages, vector_bits, columns, extents[-1], work, is_streaming)
-    waits_for_memory = prod(sizes) * stages.cost <= bytes_moved(stages.streams) * (
-        vector_bits / _BITS_PER_COST
-    )
+    # The time that the data takes to arrive, over the time of the arithmetic.
+    slack = bytes_moved(stages.streams) * vector_bits / _BITS_PER_COST
+    slack /= max(1, prod(sizes) * stages.cost)
+    lanes = _lanes(stages, vector_bits, columns, extents[-1], work, is_streaming, slack)
+    is_undercounted = stages.has_transcendentals and vector_bits < 512
+    waits_for_memory = slack >= (_POLYNOMIAL_MARGIN if is_undercounted else 1)
     has_whole_lines = columns % lanes == 0 and not (transposes or stages.reduced or stages.is_long)
 
     batches_rows = (

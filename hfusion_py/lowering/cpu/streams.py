@@ -16,7 +16,7 @@ Access = vec.LoadOp | vec.StoreOp
 
 NEAR_STRIDE = 4
 """Up to this stride, reading every element and dropping some beats a gather."""
-_LONG_KERNEL = 400
+_TRANSCENDENTAL, _LONG_KERNEL = 8, 400
 _BATCHED = (
     *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp),
     *(vec.MapOp, vec.CastOp, vec.ReinterpretOp),
@@ -65,6 +65,7 @@ class Stages:
         ops = [op for stage in self.all for op in stage.ops]
         self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
         self.cost = sum(map(cost, ops))
+        self.has_transcendentals = any(cost(op) >= _TRANSCENDENTAL for op in ops)
         self.is_long = self.cost >= _LONG_KERNEL
         """Then functions and casts are called and not written in place, to keep the code short."""
         last, axes = len(self.sizes) - 1, varying_axes(kernel)
