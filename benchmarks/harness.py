@@ -34,6 +34,8 @@ def in_tuned_process(arguments: Sequence[str], tunables: str = TUNABLES) -> list
         from hfusion_py.backends.native import launch
 
         os.environ.update(XLA_FLAGS="--xla_cpu_max_isa=AVX2", ATEN_CPU_CAPABILITY="avx2")
+        # Inductor corrupts the heap if it reuses kernels that it cached for another vector width.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(__file__).parents[1] / "out/inductor-avx2")
         os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"] = "haswell", ""
         cpu = launch.host_cpu()
         kept = frozenset(f for f in cpu.features if not f.startswith(("avx512", "avx10", "evex")))
