@@ -295,18 +295,18 @@ def _variant(
 
     columns, terms = sizes[-1], prod(sizes[axis] for axis in stages.reduced)
     is_split = _count(sizes, stages.reduced, extents) > 1
-    is_large = bytes_moved(stages.streams) >= _LARGE and not stages.is_long
+    streamed = bytes_moved(stages.streams)
+    is_large = streamed >= _LARGE and not stages.is_long
     is_streaming = (
         is_large and extents[-1] >= _STREAMED_ROW and not (transposes or stages.is_ordered)
     )
     is_row_cached = len(stages.sweeps) > 1 and stages.reduces_columns and not is_split
     is_row_cached = is_row_cached and 0 < terms == columns <= _CACHED_ROW
 
-    work = prod(sizes) * stages.cost * calls
+    work = prod(sizes) * stages.cost
     # The time that the data takes to arrive, over the time of the arithmetic.
-    slack = bytes_moved(stages.streams) * vector_bits / _BITS_PER_COST
-    slack /= max(1, prod(sizes) * stages.cost)
-    lanes = _lanes(stages, vector_bits, columns, extents[-1], work, is_streaming, slack)
+    slack = streamed * vector_bits / _BITS_PER_COST / max(1, work)
+    lanes = _lanes(stages, vector_bits, columns, extents[-1], work * calls, is_streaming, slack)
     is_undercounted = stages.has_transcendentals and vector_bits < 512
     waits_for_memory = slack >= (_POLYNOMIAL_MARGIN if is_undercounted else 1)
     has_whole_lines = columns % lanes == 0 and not (transposes or stages.reduced or stages.is_long)

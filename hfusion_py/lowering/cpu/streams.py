@@ -64,8 +64,9 @@ class Stages:
 
         ops = [op for stage in self.all for op in stage.ops]
         self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
-        self.cost = sum(map(cost, ops))
-        self.has_transcendentals = any(cost(op) >= _TRANSCENDENTAL for op in ops)
+        costs = [cost(op) for op in ops]
+        self.cost = sum(costs)
+        self.has_transcendentals = max(costs, default=0) >= _TRANSCENDENTAL
         self.is_long = self.cost >= _LONG_KERNEL
         """Then functions and casts are called and not written in place, to keep the code short."""
         last, axes = len(self.sizes) - 1, varying_axes(kernel)
