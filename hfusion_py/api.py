@@ -17,7 +17,8 @@ from hfusion_py.dialect.text import adopt, collector_paused, parse_module, print
 from hfusion_py.dialect.text.source import decode_source
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
-from hfusion_py.passes.legalize import SelectPass
+from hfusion_py.lowering.ascend.legalize import SelectPass
+from hfusion_py.lowering.tile import TilePass
 from hfusion_py.passes.modules import (
     FAST_MATH,
     find_entry,
@@ -26,7 +27,6 @@ from hfusion_py.passes.modules import (
     set_target,
     target_of,
 )
-from hfusion_py.passes.tile import TilePass
 from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
 from hfusion_py.report import Report, make_report
 from hfusion_py.runtime.copies import copy_into

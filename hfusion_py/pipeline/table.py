@@ -7,19 +7,19 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from hfusion_py.lowering.ascend.legalize import DecomposePass, LegalizePass, SelectPass
+from hfusion_py.lowering.cpu.variants import VariantPass
+from hfusion_py.lowering.fast_math import FastMathPass
+from hfusion_py.lowering.fusion.fuse import ToVecPass
+from hfusion_py.lowering.fusion.outline import FusePass
+from hfusion_py.lowering.tile import BuffersPass, TilePass
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
-from hfusion_py.passes.fast_math import FastMathPass
-from hfusion_py.passes.fuse import FusePass
-from hfusion_py.passes.legalize import DecomposePass, LegalizePass, SelectPass
 from hfusion_py.passes.memory import AccessesPass
 from hfusion_py.passes.modules import set_target
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
-from hfusion_py.passes.tile import BuffersPass, TilePass
-from hfusion_py.passes.to_vec import ToVecPass
-from hfusion_py.passes.variants import VariantPass
 from hfusion_py.targets import TARGETS, target_named
 
 

@@ -21,8 +21,8 @@ from hfusion_py.errors import Location, printable
 from hfusion_py.lowering.ascend.rounds import rounds_of
 from hfusion_py.lowering.ascend.tiles import tile_of
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
+from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.to_vec.kernel import BOUNDARY
-from hfusion_py.passes.to_vec import ToVecPass
 from hfusion_py.pipeline import apply_passes, pipeline_for
 from hfusion_py.pipeline.manager import instrumented
 from hfusion_py.report import traffic

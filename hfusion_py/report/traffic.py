@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.concats import is_reshape
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.analysis.stages import moving_axes, varying_axes
@@ -12,7 +13,6 @@ from hfusion_py.dialect.func import ReturnOp
 from hfusion_py.dialect.interfaces import Pattern, data_operands, pattern_of
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.body import buffer_element
-from hfusion_py.lowering.fusion.inserts import is_reshape
 
 _MOVE_NO_DATA = (
     ReturnOp,

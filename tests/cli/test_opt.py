@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.passes import ModulePass
 
 import hfusion_py as hf
-from hfusion_py.passes.tile import TilePass
+from hfusion_py.lowering.tile import TilePass
 from hfusion_py.pipeline import PASSES, PIPELINES, parse_pipeline, vendor
 from hfusion_py.targets import TARGETS
 

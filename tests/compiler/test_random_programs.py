@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.random_programs import RandomProgram
 
 import hfusion_py as hf
-from hfusion_py.passes.tile import TilePass
+from hfusion_py.lowering.tile import TilePass
 
 TENSOR_PASSES = (
     "hfusion-convert",

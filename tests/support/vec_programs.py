@@ -6,9 +6,9 @@ import numpy as np
 
 import hfusion_py as hf
 from hfusion_py.errors import HFusionWarning
+from hfusion_py.lowering.tile import TilePass
 from hfusion_py.numerics.compare import same_bits
 from hfusion_py.numerics.elements import ELEMENTS
-from hfusion_py.passes.tile import TilePass
 
 
 def tile(element, shape="full"):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.concats import maskable_chain
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, estimate, product
 from hfusion_py.analysis.views import reduced_dims
@@ -12,7 +13,6 @@ from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Pattern, data_operands
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.lowering.fusion.graph import Read, result_of
-from hfusion_py.lowering.fusion.inserts import maskable_chain
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.emitter import CastRule

@@ -17,6 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.analysis import views
 from hfusion_py.analysis.access import Access, Affine, Unprovable, flatten, new_axes, over
 from hfusion_py.analysis.blas import is_blas_reshape
+from hfusion_py.analysis.concats import Chain, chain_from, concat_behind, is_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
 from hfusion_py.dialect import bufferization, hfusion, indexing, linalg, ordering, tensor, vec
 from hfusion_py.dialect.effects import captured, is_pure
@@ -34,7 +35,6 @@ from hfusion_py.lowering.fusion.graph import (
     in_order,
     result_of,
 )
-from hfusion_py.lowering.fusion.inserts import Chain, chain_from, concat_behind, is_reshape
 from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placer
 from hfusion_py.lowering.fusion.prepare import tail_of
 from hfusion_py.targets import Target

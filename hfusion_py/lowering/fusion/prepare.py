@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.blas import is_blas_call
+from hfusion_py.analysis.concats import chain_from, is_partition
 from hfusion_py.analysis.shapes import Requirement, Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.sizes import atoms_of
@@ -18,7 +19,6 @@ from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, data_operands, destinations, pattern_of
 from hfusion_py.dialect.types import scalar_type
-from hfusion_py.lowering.fusion.inserts import chain_from, is_partition
 
 
 def prepare(block: Block, *, add_checks: bool = False) -> Shapes:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.concats import Chain, chain_to, is_partition
 from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size
@@ -12,7 +13,6 @@ from hfusion_py.dialect import arith, memref, scf, shaped, tensor, tile
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, is_pure, is_removable
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, tensor_type
-from hfusion_py.lowering.fusion.inserts import Chain, chain_to, is_partition
 from hfusion_py.passes.memory.accesses import corner_of, subview
 from hfusion_py.passes.rewrite import replace
 

@@ -9,10 +9,10 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.allocate import assign_ub_slots
 from hfusion_py.lowering.ascend.barriers import mark_barriers
+from hfusion_py.lowering.ascend.legalize import SelectPass
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.legalize import SelectPass
 from hfusion_py.passes.modules import detach, target_of
 from hfusion_py.targets import AscendTarget, Target
 from hfusion_py.targets.instructions import Feature
