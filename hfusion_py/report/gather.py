@@ -61,7 +61,9 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target, size: int | Non
     )
     launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
     guess = TYPICAL_SIZE if size is None else size
-    rounds = rounds_of(launches) if isinstance(target, AscendTarget) else [[op] for op in launches]
+    rounds = [[op] for op in launches]
+    if isinstance(target, AscendTarget):
+        rounds = rounds_of({op: [kernels[n] for n in op.kernel_names] for op in launches}, target)
     joining = {op for shared in rounds for op in shared[1:]}
     described, timelines, fused = [], [], _host_traffic(entry, shapes)
     for op, kernel in launches.items():

@@ -24,6 +24,7 @@ class Feature(Flag):
     SORTING = auto()
     PADDED_DMA = auto()  # DataCopyPad, which moves any number of bytes
     BROADCAST_ANY_ROWS = auto()
+    EXACT_BRCB = auto()  # 16-bit Brcb leaves the bytes after its destination alone
     VECTOR_CORES = auto()  # they are apart from the cube cores, and can wait for each other
     ALL_INTEGERS = auto()  # most calls take 8 and 64 bits too, and integers divide and compare
     SHIFTS = auto()
@@ -59,6 +60,8 @@ class Temp(NamedTuple):
     per_column: int = 0
     per_long_row: int = 0
     """For each row that is longer than a repeat."""
+    extra: int = 0
+    """On top of the rest."""
 
 
 Types = dict[str, Feature]
@@ -77,6 +80,7 @@ class Instruction:
     accumulates: bool = False  # the result lies where its last operand does
     spoils: bool = False  # it writes to its operand too
     temp: Temp | None = None
+    overrun: int = 0  # the bytes after its result that it also writes
     config: str | None = None  # the algorithm to ask for, as `Family::NAME`
     starts: str = ""  # the C++ that gives `{total}` its value before a sweep, if it is no fill
     setup: str = ""  # C++ that runs once, before the first tile
@@ -302,10 +306,14 @@ def _moves() -> Iterator[Instruction]:
     yield Instruction("wrap to i32", "KeepLowWords", on("i64"), _UNARY)
     text, temp = "{name}({out}, {x}, {tmp}, {rows}, {pitch});", Temp(512, 0)
     yield Instruction("repeat row", "RepeatRow", _WORDS | on("i8 i64"), text, temp=temp)
-    yield Instruction("repeat column", "SpreadRows", _WORDS, text, temp=Temp(0, 0, False, 32))
+    overrun = 256  # The 310P's 16-bit Brcb transposes 16 blocks, and then puts the last 8 back.
+    blocks = Temp(0, 0, False, per_row=32, extra=overrun)
+    yield Instruction("repeat column", "SpreadRows", _WORDS, text, temp=blocks)
     repeated = _needing(_WORDS, Feature.BROADCAST_ANY_ROWS) | on("i8", Feature.ALL_INTEGERS)
     yield Instruction("repeat column", "RepeatColumn", repeated, text, temp=temp)
-    yield Instruction("to blocks", "ToBlocks", _MOVED, _UNARY, cycles=8)
+    yield (spread := Instruction("to blocks", "ToBlocks", _MOVED, _UNARY, cycles=8))
+    yield replace(spread, types=on("i16 f16"), overrun=overrun)
+    yield replace(spread, types=on("i16 f16", Feature.EXACT_BRCB))
     text = "{name}<{stride}>({out}, {x}, {lane}, {tmp}, {count});"
     gathers = Instruction(
         "from blocks", "GatherEvery", _MOVED, text, temp=Temp(0, 4, False), cycles=8

@@ -10,7 +10,7 @@ from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.ascendc.fields import Fields, Tensors, config_name
 from hfusion_py.backends.ascendc.frame import Frame
 from hfusion_py.backends.ascendc.indexed import IndexPrinter
-from hfusion_py.backends.ascendc.program import Launch, Program
+from hfusion_py.backends.ascendc.program import Kind, Launch, Program
 from hfusion_py.backends.ascendc.stage import StagePrinter
 from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines, place
@@ -172,6 +172,7 @@ class _KernelPrinter:
                 name, type = frame.name(buffer), c_type(buffer_element(buffer))
                 out.add(f"{name}Gm.SetGlobalBuffer(reinterpret_cast<__gm__ {type}*>({name}Addr));")
             self.bypass_l2()
+            self.invalidate_cache()
             for one in frame.buffers:
                 depth = "" if one.role is Role.TEMP else "BUFFER_NUM, "
                 out.add(f"pipe.InitBuffer({one.name}, {depth}{self.size_of(one)});")
@@ -199,6 +200,17 @@ class _KernelPrinter:
             with self.out.block(f"if (grid.elements > {least})"):
                 hint = "Gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);  // Read once."
                 self.out.add(*(name + hint for name in names))
+
+    def invalidate_cache(self) -> None:
+        """The scalar unit reads indices through a cache, which DMA stores do not update."""
+        for buffer, port in zip(self.memory, self.launch.buffers, strict=True):
+            is_index = any(vec.ADDRESS in use.operation.attributes for use in buffer.uses)
+            if is_index and port.kind not in (Kind.INPUT, Kind.CONSTANT):
+                type, name = c_type(buffer_element(buffer)), self.frame.name(buffer)
+                self.out.add(
+                    f"DataCacheCleanAndInvalid<{type}, CacheLine::ENTIRE_DATA_CACHE>({name}Gm);"
+                )
+                return
 
     def size_of(self, buffer: Buffer) -> str:
         width, rest = divmod(buffer.bytes, self.frame.tile.elements)

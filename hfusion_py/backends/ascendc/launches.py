@@ -48,7 +48,9 @@ def _run(
         own = [f"scratch + {tiling}.grid.recordsOffset", tiling, "phase"]
         arguments = ["pipe", *passed(launch), *(own if launch.has_phases else [tiling])]
         may_be_done = _is_phased(launches) and len(launches) > 1
-        out.add(*["pipe.Reset();"] * (launch is not launches[0]))
+        if launch is not launches[0]:
+            # Reset does not wait for stores, and the next kernel's loads reuse their UB.
+            out.add("AscendC::PipeBarrier<PIPE_ALL>();", "pipe.Reset();")
         with out.block(f"if (phase < {tiling}.grid.phases)") if may_be_done else nullcontext():
             out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
 

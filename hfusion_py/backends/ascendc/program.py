@@ -14,7 +14,7 @@ from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
-from hfusion_py.lowering.ascend.rounds import rounds_of
+from hfusion_py.lowering.ascend.rounds import array_behind, rounds_of
 from hfusion_py.lowering.ascend.split import phases_of
 from hfusion_py.lowering.ascend.steps import type_hint
 from hfusion_py.numerics.elements import Element
@@ -109,7 +109,7 @@ class Program:
         kernels = vec.kernels_of(module)
         forms = {op: variants_of(op, kernels) for op in self.ops if isinstance(op, vec.LaunchOp)}
         written = {
-            launch.arguments[kernel.body.block.args.index(buffer)]
+            array_behind(launch.arguments[kernel.body.block.args.index(buffer)])
             for launch, launched in forms.items()
             for kernel in launched
             for buffer in kernel.written()
@@ -126,7 +126,7 @@ class Program:
             self._visit(op)
         self.launches = [self._launch(n, *pair, len(forms)) for n, pair in enumerate(forms.items())]
         by_op = {launch.op: launch for launch in self.launches}
-        rounds = rounds_of({op: variants[0] for op, variants in forms.items()})
+        rounds = rounds_of(forms, target)
         self.rounds = [[by_op[op] for op in ops] for ops in rounds]
         """The kernels of each start on the device together."""
 

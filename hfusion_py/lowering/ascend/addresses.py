@@ -160,4 +160,9 @@ def turns_of(kernel: vec.KernelOp) -> Turns:
     tiles = [op.tile for op in kernel.body_ops() if isinstance(op, vec.TileOp)]
     is_by_row = varying_axes(kernel)[index].isdisjoint((last, *kernel.reduced))
     is_by_row = is_by_row and all(tile.packing is not Packing.TRANSPOSED for tile in tiles)
-    return Turns(owner=index) if is_by_row else Turns(axes)
+    # Every core reads every index to find its own rows, so none may be overwritten meanwhile.
+    sources = (value.owner for value in operands_first(index, {}))
+    is_stable = kernel.written().isdisjoint(
+        op.buffer for op in sources if isinstance(op, vec.MemoryOp)
+    )
+    return Turns(owner=index) if is_by_row and is_stable else Turns(axes)

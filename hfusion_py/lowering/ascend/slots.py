@@ -86,7 +86,7 @@ class Memory:
             op: self._total(op, kernel) for s in stages_of(kernel) for op in totals_of(s)
         }
         """What each op carries from step to step of its sweep."""
-        self._halos = Counter[int]()
+        self._halos, self._overruns = Counter[int](), Counter[int]()
         for op in kernel.body_ops():
             if halo := halo_of(op):
                 self._halos |= Counter({slot_of(op.results[0]): halo})
@@ -95,6 +95,8 @@ class Memory:
         for op in kernel.body_ops():
             if not isinstance(op, vec.TileOp) or not (call := call_of(op, target)):
                 continue
+            if call.overrun:
+                self._overruns |= Counter({slot_of(op.results[0]): call.overrun})
             if call.temp:
                 shapes = (vec.tile_of(v).shape for v in (*op.data_operands, *op.results))
                 self._temps.add((call.temp, Shape.covering(shapes)))
@@ -146,6 +148,7 @@ class Memory:
                     offsets[number] = size
                     taller = tile.elements + self._halos[number] * tile.columns
                     size += slot_bytes(self.slots[number], tile._replace(elements=taller))
+                    size += self._overruns[number]
                 size += _OFFSET_TABLE * len(group) * (group in self._planes)
                 depth = 1 if role is Role.TEMP else tile.depth
                 buffers.append(Buffer(f"{name}{index}", role, size, depth, offsets))
@@ -176,5 +179,6 @@ class Memory:
             one_pass += temp.per_row * round_up(tile.rows, 32)
             one_pass += temp.per_column * round_up(tile.columns, 32)
             one_pass += temp.per_long_row * min(tile.rows, tile.elements // 64)
-            needs.append(max(temp.least, min(one_pass, _AMPLE_TEMP) if temp.can_loop else one_pass))
+            wanted = min(one_pass, _AMPLE_TEMP) if temp.can_loop else one_pass
+            needs.append(max(temp.least, wanted) + temp.extra)
         return round_up(max(needs, default=0), REPEAT_BYTES)

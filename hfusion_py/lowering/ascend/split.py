@@ -58,17 +58,19 @@ def _may_pay(kernel: vec.KernelOp, least_elements: int) -> bool:
 def _is_safe(kernel: vec.KernelOp, target: AscendTarget) -> bool:
     """Every phase runs again all that lies outside the sweeps, up to where it ends."""
     stages, written = stages_of(kernel), kernel.written()
-    for stage in stages:
+    for number, stage in enumerate(stages):
         totals, is_sweep = totals_of(stage), stage.when is When.EACH_STEP
         if not all((call := call_of(op, target)) and call.joins for op in totals):
             return False
         # A scan's part is swept twice, for its total first. So it must not start from another's.
         if any(isinstance(op, vec.ScanOp) for op in totals) and len(totals) > 1:
             return False
+        # A sweep that reduces runs in one phase. Any other stage runs again in each later one.
+        reduces = any(isinstance(op, vec.ReductionOp) for op in totals)
+        later = stages[number + 1 :]
+        runs_once = reduces or not (any(map(totals_of, later)) if is_sweep else later)
         for op in stage.ops:
-            if isinstance(op, vec.ScatterOp):
-                return False
-            if isinstance(op, vec.WriteOp) and not is_sweep and stage is not stages[-1]:
+            if isinstance(op, vec.ScatterOp) or (isinstance(op, vec.WriteOp) and not runs_once):
                 return False
     outside = (op for op in kernel.body.block.ops if isinstance(op, LOADS))
     return not any(op.buffer in written for op in outside)

@@ -118,6 +118,7 @@ __aicore__ inline void AddColumnSums(TPipe& pipe, GM_ADDR address, uint32_t each
         StoreRows(added.Get<float>(), result, first, 0, 1, columns, SLICE);
         Synchronize<HardEvent::MTE3_MTE2>();
     }
+    PipeBarrier<PIPE_ALL>();  // Reset itself waits for no DMA.
     pipe.Reset();
 }
 
