@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from importlib import import_module
 
 from hfusion_py.cli.arguments import UsageError, parse_main, parse_opt
+from hfusion_py.cli.outputs import check_output_is_no_input
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.errors import HFusionError, HFusionWarning
 
@@ -54,6 +55,7 @@ def _guarded(parse: Callable[[Sequence[str]], Namespace], argv: Sequence[str]) -
             warnings.simplefilter("always", HFusionWarning)
             warnings.showwarning = lambda message, *_, **__: terminal.report(message)
             options = parse(argv)
+            check_output_is_no_input(options)
             with terminal.progress("loading"):
                 command = import_module(f"{__name__}.{options.command}")
             with ExitStack() as stack:

@@ -212,7 +212,8 @@ def _explain() -> _Parser:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="every fact, for tools")
     add("--html", action="store_true", help="one self-contained page, with the graph")
-    parser.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    output = "default: standard output; a name in .html or .json chooses that format"
+    parser.add_argument("-o", "--output", metavar="OUT", help=output)
     parser.add_argument("--size", metavar="N", type=_COUNT, help="stands for every dynamic size")
     return parser
 

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from pathlib import Path
 
 from hfusion_py import api
 from hfusion_py.cli.outputs import write_text
@@ -19,9 +20,10 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
             fast_math=options.fast_math,
             size=options.size,
         )
-    if options.html:
+    suffix = Path(options.output or "").suffix.lower()
+    if options.html or (suffix in (".html", ".htm") and not options.json):
         text = report.to_html()
-    elif options.json:
+    elif options.json or suffix == ".json":
         text = json.dumps(report.to_dict(), indent=2, ensure_ascii=False) + "\n"
     else:
         text = f"{report}\n"

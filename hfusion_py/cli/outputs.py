@@ -1,14 +1,18 @@
-"""Writes files whole or not at all."""
+"""Writes output files atomically, and never over an input or a file that the user has edited."""
 
 import json
 import os
 import shutil
+import stat
+import sys
+from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
+from hfusion_py.cli.arguments import UsageError
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.errors import HFusionError
 
@@ -16,6 +20,32 @@ Writer = Callable[[IO[bytes]], object]
 
 _LEDGER = ".hfusion-emit.json"
 """The digest of each file that `emit` wrote in a directory."""
+
+
+def check_output_is_no_input(options: Namespace) -> None:
+    """Refuses an `-o` that names a file which the command reads, under any name or link."""
+    output = getattr(options, "output", None)
+    if output in (None, "-") or (written := _regular_file(output)) is None:
+        return
+    words = getattr(options, "inputs", [])
+    inputs = {path: path for word in words for path in (word, word.partition("=")[2])}
+    if options.file not in (None, "-"):
+        inputs[options.file] = options.file
+    elif options.formula is None and sys.stdin:
+        with suppress(OSError):  # The stream may have no descriptor.
+            inputs["on standard input"] = sys.stdin.fileno()
+    for name, path in inputs.items():
+        if _regular_file(path) == written:
+            message = f"-o {output} would overwrite the input {name}"
+            raise UsageError(message, hint="choose another name for the output")
+
+
+def _regular_file(path: str | int) -> tuple[int, int] | None:
+    """The device and inode of a regular file. None for a pipe, a device or a missing file."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
+            return status.st_dev, status.st_ino
+    return None
 
 
 def write_text(text: str, path: str | None, terminal: Terminal) -> None:
@@ -26,7 +56,7 @@ def write_text(text: str, path: str | None, terminal: Terminal) -> None:
 
 
 def write_files(writers: Mapping[Path, Writer], *, make_folders: bool = False) -> None:
-    """Each file is written beside its place, and none takes it until all are complete."""
+    """Writes every file under a temporary name, and renames them only once all are complete."""
     staged: dict[Path, Path] = {}
     made: list[Path] = []
     path = Path()
@@ -53,9 +83,11 @@ def write_files(writers: Mapping[Path, Writer], *, make_folders: bool = False) -
 
 def _stage(path: Path, write: Writer, staged: dict[Path, Path]) -> None:
     if path.exists():
-        with path.open("ab") as file:  # Refuses a folder or a read-only file, and changes nothing.
-            if not path.is_file() or path.absolute().is_relative_to("/dev"):
-                write(file)  # A device or a pipe cannot be replaced.
+        # Opening changes nothing yet, and refuses a folder or a read-only file.
+        descriptor = _descriptor_named(path)
+        with path.open("ab") if descriptor is None else os.fdopen(os.dup(descriptor), "wb") as file:
+            if descriptor is not None or not path.is_file():
+                write(file)  # An open stream, a device or a pipe cannot be replaced.
                 return
     final = Path(os.path.realpath(path))
     temporary = final.with_name(f".hfusion-{os.urandom(6).hex()}.tmp")
@@ -66,8 +98,16 @@ def _stage(path: Path, write: Writer, staged: dict[Path, Path]) -> None:
         shutil.copymode(final, temporary)
 
 
+def _descriptor_named(path: Path) -> int | None:
+    """The open file descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    folder = path.parent.resolve()
+    if folder == Path("/dev/fd").resolve() and path.name.isdecimal():
+        return int(path.name)
+    return _descriptor_named(folder / path.readlink()) if path.is_symlink() else None
+
+
 def write_folder(folder: Path, files: Mapping[str, str]) -> None:
-    """Replaces a file only if it is just as an earlier call left it."""
+    """Writes `files` into `folder`. It overwrites only what it wrote itself and nobody edited."""
     contents = {name: text.encode() for name, text in files.items()}
     try:
         if folder.exists() and not folder.is_dir():

@@ -1,9 +1,13 @@
+import json
 import os
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hfusion_py as hf
+from hfusion_py.cli import main
 from hfusion_py.cli.outputs import write_files, write_folder
 
 FILES = {"kernel.cpp": "one", "host/main.cpp": "two"}
@@ -102,3 +106,60 @@ def test_an_output_keeps_its_mode_its_link_or_its_device(shell):
     shell("hfusion-opt examples/sign.mlir -o pipe")
     assert os.read(reader, 1 << 16) == Path("real").read_bytes()
     os.close(reader)
+
+
+@pytest.mark.parametrize("output", ["{}", "examples/../{}", "soft", "hard"])
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        *((f"hfusion {command} f.mlir", "f.mlir") for command in ("run", "opt", "explain", "emit")),
+        ("hfusion-opt f.mlir --cse", "f.mlir"),
+        ("hfusion run f.mlir -i x.npy", "x.npy"),
+        ("hfusion run f.mlir -i x=x.npy", "x.npy"),
+        ("hfusion run -e -x --arg 'x: f32[4]' -i x.npz", "x.npz"),
+    ],
+)
+def test_an_input_is_never_the_output(shell, line, name, output):
+    shell("hfusion opt -e -x --arg 'x: f32[4]' -o f.mlir")
+    np.save("x.npy", x := np.ones(4, np.float32))
+    np.savez("x.npz", x=x)
+    Path("soft").symlink_to(name)
+    Path("hard").hardlink_to(name)
+    before = Path(name).read_bytes()
+    assert f"overwrite the input {name}" in shell(f"{line} -o {output.format(name)}", status=2).err
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("words", [["opt"], ["run", "-"]])
+def test_standard_input_is_an_input_too(shell, monkeypatch, capsys, words):
+    with Path("examples/sign.mlir").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert main([*words, "-o", "examples/sign.mlir"]) == 2
+    assert "overwrite the input on standard input" in capsys.readouterr().err
+
+
+def test_a_file_under_dev_is_replaced_and_a_descriptor_is_written_through(shell):
+    printed = shell("hfusion opt examples/sign.mlir").out
+    for _ in range(2):
+        shell(f"hfusion opt examples/sign.mlir -o /dev/..{Path.cwd()}/out")
+    assert Path("out").read_text() == printed
+    with Path("out").open("a") as file:
+        Path("link").symlink_to(f"/dev/fd/{file.fileno()}")
+        shell("hfusion opt examples/sign.mlir -o link")
+        file.write("end")
+    assert Path("out").read_text() == printed * 2 + "end"
+    with Path("arrays").open("wb") as file:
+        shell(f"hfusion run examples/sign.mlir -o /dev/fd/{file.fileno()}")
+    with np.load("arrays") as arrays:
+        assert np.array_equal(arrays["out0"], np.sign(arrays["in0"]))
+
+
+def test_the_suffix_chooses_the_format_of_a_report(shell):
+    def written(name, flag=""):
+        shell(f"hfusion explain examples/sign.mlir {flag} -o {name}")
+        return Path(name).read_text()
+
+    assert written("a.html") == written("b.HTM") == written("c.json", "--html")
+    assert "<html" in written("a.html")
+    assert json.loads(written("a.json")) == json.loads(written("b.html", "--json"))
+    assert written("a.txt") == shell("hfusion explain examples/sign.mlir").out
