@@ -75,7 +75,7 @@ def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value
             picked += range(len(shape), len(shape) + _rank(entry))
             shape += extents[: _rank(entry)]
         else:
-            window.append(_position(entry, extents[0]))
+            window.append(_position(whole, entry, extents[0]))
     place = Place(window, tuple(shape))
     if masks:
         if indices or leads or len(masks) > 1:
@@ -117,15 +117,18 @@ def _mask(shape: Shape, axis: int, mask: Value) -> Mask:
     return Mask(mask.reshape((*[1] * axis, *mask.shape, *[1] * (len(shape) - axes.stop))), axes)
 
 
-def _position(entry: Any, extent: Size) -> Run:
+def _position(whole: Value, entry: Any, extent: Size) -> Run:
     if isinstance(entry, bool | np.bool_):
         raise depends_on_data()
     index = as_size(entry)
-    if not isinstance(index, int):
-        return Run(index, 1)
-    if isinstance(extent, int) and not -extent <= index < extent:
-        raise HFusionError(f"index {index} is out of bounds for an axis of size {extent}")
-    return Run(index if index >= 0 else extent + index, 1)
+    message = f"index {index} is out of bounds for an axis of size {extent}"
+    if isinstance(index, int) and isinstance(extent, int) and not -extent <= index < extent:
+        raise HFusionError(message)
+    offset = extent + index if isinstance(index, int) and index < 0 else index
+    # The slice would check this too, but it is dead code if only its shape is used.
+    whole.builder.require(0, offset, message)
+    whole.builder.require(offset + 1, extent, message)
+    return Run(offset, 1)
 
 
 def _slice(whole: Value, entry: slice, extent: Size) -> Run:
@@ -135,5 +138,5 @@ def _slice(whole: Value, entry: slice, extent: Size) -> Run:
     first = start or 0
     is_single = type(first) is int and stop == (first + 1 or None) and step == 1
     if is_single and not isinstance(extent, int):
-        return _position(first, extent)  # A static 1, which broadcasts.
+        return _position(whole, first, extent)  # A static 1, which broadcasts.
     return sliced(whole.builder, extent, start, stop, step)

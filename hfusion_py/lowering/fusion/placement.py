@@ -127,6 +127,13 @@ class Placer:
         is_flipped = (at.offset, stride) == (shape[dim] - 1, -1) and isinstance(op, ordering.ScanOp)
         return (axis, -forward) if is_flipped else (None, 0)
 
+    def keep_rows_whole(self, op: TensorOp, access: Access) -> None:
+        """Pins the axis that a sort or a scan will walk, so that no merge splits it first."""
+        if op.pattern is Pattern.SCAN:
+            axis, direction = self._row_axis(op, access)
+            if axis is not None:
+                axis.direction = direction
+
     def place(self, op: TensorOp, access: Access, kernel: Kernel) -> Placement:
         """Makes room in the kernel's space for `op`, to which there is no obstacle."""
         shapes = self.shapes

@@ -320,6 +320,7 @@ class _Planner:
         kernel = self.new_kernel(op, result)
         own = Read(result, over(kernel.space), kernel)
         kernel.writes.append(Write(op, result, own.access, own))
+        self.placer.keep_rows_whole(op, own.access)
         joined: list[Read] = []
         willing = sorted(willing, key=lambda group: -group[0].kernel.current.depth)
         for group in willing[:_CANDIDATES]:

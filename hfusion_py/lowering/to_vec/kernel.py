@@ -311,11 +311,11 @@ class _KernelLowering:
         view, lookups = self.view(index, stored=True), self.lookups(index)
         for number, (value, op) in enumerate(steps):
             combiner = op.combiner if number and isinstance(op, hfusion.StoreOp) else None
-            load, store = value.owner, None
+            store = None
             if lookups or write.combiner or write.collides:
                 store = vec.ScatterOp(value, buffer, view, lookups, write.combiner)
-            elif not combiner and isinstance(load, vec.LoadOp) and load.buffer is buffer:
-                continue
+            elif not combiner and _is_load_of(value, buffer, self.view(index)):
+                continue  # It would put each element back where it came from.
             self.builder.location = op.location
             stored = self.builder.insert(store or vec.StoreOp(value, buffer, view, combiner))
             if write.partition is not None:
@@ -344,6 +344,11 @@ class _KernelLowering:
             [value for value in passed if not isinstance(value, SSAValue)],
             [value for value in passed if isinstance(value, SSAValue)],
         )
+
+
+def _is_load_of(value: SSAValue, buffer: SSAValue, view: vec.View) -> bool:
+    load = value.owner
+    return isinstance(load, vec.LoadOp) and load.buffer is buffer and load.view == view
 
 
 def _fits_i32(size: Size) -> bool:

@@ -130,7 +130,8 @@ def scatter(place: _Place | None, values: Array, combiner: str | None) -> None:
     if place.is_on is not None:
         index, values = _listed(place, shape, values)
     if combiner is None:
-        memory[index] = values
+        # numpy assigns in the order that the values lie in memory, and the last lane must win.
+        memory[index] = np.ascontiguousarray(values)
     elif _is_numpys(combiner, memory):
         UFUNCS[combiner].at(memory, index, values)
     else:
