@@ -119,6 +119,8 @@ class StagePrinter:
         indices = IndexPrinter(self.frame, out)
         self._take(out, self.outputs, "DeQue")
         for op in self.stores:
+            if any(vec.ADDRESS in use.operation.attributes for use in op.buffer.uses):
+                out.add("Synchronize<HardEvent::S_MTE3>();  // The scalar unit reads this array.")
             if op.combiner and op.buffer in written:
                 out.add(
                     "PipeBarrier<PIPE_MTE3>();  // Stores to one address may overtake each other."
