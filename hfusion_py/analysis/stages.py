@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.numerics.reductions import is_ordered
 
 Axes = frozenset[int]
 
@@ -27,6 +28,11 @@ def stages_of(kernel: vec.KernelOp) -> list[Stage]:
         else:
             stages[-1].ops.append(op)
     return stages
+
+
+def is_product(op: Operation) -> bool:
+    """Whether it is a product or running product of floats, whose terms are taken in order."""
+    return isinstance(op, vec.ReduceOp | vec.ScanOp) and is_ordered(op.function, op.tile.element)
 
 
 def moving_axes(view: vec.View) -> Axes:

@@ -49,9 +49,32 @@ def accumulator(name: str, element: Element) -> Element:
     return F32 if _rounds(name, element) and element.bits < F32.bits else element
 
 
+def is_ordered(name: str, element: Element) -> bool:
+    """Whether the terms must be combined one by one, from first to last: a product of floats.
+
+    In any other order a partial product can overflow where no prefix does, and 0 * inf is NaN.
+    """
+    return name == "mul" and element.is_float
+
+
+def product(array: Array, axes: Sequence[int], start: Array | None = None) -> Array:
+    """`start` times each float along `axes`, in row-major order. The axes are kept, with size 1."""
+    dtype = accumulator("mul", BY_DTYPE[array.dtype]).dtype
+    shape = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
+    terms = array.astype(dtype, order="C", copy=start is not None)
+    with np.errstate(all="ignore"):
+        if start is not None and not terms.size:
+            return np.broadcast_to(start, shape).astype(dtype)
+        if start is not None:
+            terms[tuple(map(slice, shape))] *= start.astype(dtype)
+        return np.asarray(np.multiply.reduce(terms, tuple(axes), keepdims=True))
+
+
 def reduce(name: str, array: Array, axes: Sequence[int]) -> Array:
     """Combines `array` along `axes`, which are dropped. The result has the accumulator's type."""
     element = BY_DTYPE[array.dtype]
+    if is_ordered(name, element):
+        return product(array, axes).squeeze(tuple(axes))
     kept_shape = tuple(size for axis, size in enumerate(array.shape) if axis not in axes)
     count = math.prod(array.shape[axis] for axis in axes)
     rows = np.moveaxis(array, axes, range(len(axes))).reshape(count, math.prod(kept_shape))
@@ -63,14 +86,17 @@ def reduce(name: str, array: Array, axes: Sequence[int]) -> Array:
 
 
 def scan(name: str, array: Array, axis: int) -> Array:
-    """Element k combines those up to k along `axis`. Partial results are wider than the type."""
+    """Element k combines those up to k along `axis`. Each is rounded once to the type."""
     element, rows = BY_DTYPE[array.dtype], np.moveaxis(array, axis, 0)
     with np.errstate(all="ignore"):
-        if _rounds(name, element):
-            totals = _prefixes(name, rows.astype(np.float64))
-            held = round_float(totals, accumulator(name, element))
-            return np.moveaxis(round_float(held.astype(np.float64), element), 0, axis)
-    return np.moveaxis(_prefixes(name, rows), 0, axis)
+        if not _rounds(name, element):
+            return np.moveaxis(_prefixes(name, rows), 0, axis)
+        wide = accumulator(name, element)
+        if is_ordered(name, element):
+            held = np.multiply.accumulate(rows.astype(wide.dtype))
+        else:
+            held = round_float(_prefixes(name, rows.astype(np.float64)), wide)
+        return np.moveaxis(round_float(held.astype(np.float64), element), 0, axis)
 
 
 def _prefixes(name: str, rows: Array) -> Array:
@@ -83,9 +109,9 @@ def _prefixes(name: str, rows: Array) -> Array:
 
 def combine_at(name: str | None, flat: Array, addresses: Array, values: Array) -> None:
     """`flat[address] = f(flat[address], value)` for each pair in turn. With None the last wins."""
-    if name == "add" and BY_DTYPE[flat.dtype].is_float:
+    if name and _rounds(name, BY_DTYPE[flat.dtype]):
         with np.errstate(all="ignore"):
-            np.add.at(flat, addresses, values)
+            (np.add if name == "add" else np.multiply).at(flat, addresses, values)
         return
     order = np.argsort(addresses, kind="stable")
     addresses, values, reach = addresses[order], values[order], 1

@@ -92,9 +92,12 @@ class _Runner:
         place = _positions(nest.out_maps[output], self.indices)
         old, new = shapes.gather(result, place), np.broadcast_to(body[operand], self.sizes)
         reduced = [loop for loop in range(nest.loops) if loop not in nest.kept_loops(output)]
-        if reduced:
-            new = np.expand_dims(reductions.reduce(function, new, reduced), reduced)
-        total = evaluate(function, _as_type_of(new, old), new)
+        if reduced and reductions.is_ordered(function, BY_DTYPE[new.dtype]):
+            total = reductions.product(new, reduced, old)
+        else:
+            if reduced:
+                new = np.expand_dims(reductions.reduce(function, new, reduced), reduced)
+            total = evaluate(function, _as_type_of(new, old), new)
         shapes.scatter(result, place, _as_type_of(result, total))
         return result
 

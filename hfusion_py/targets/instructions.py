@@ -335,7 +335,7 @@ def _moves() -> Iterator[Instruction]:
 def _reductions() -> Iterator[Instruction]:
     for function, kind, types, by_repeats in (
         ("add", "ADD", _WIDE_INTS | _FLOATS, on("f32")),  # A sum of f16 stays pairwise.
-        ("mul", "MUL", _WIDE_INTS | _FLOATS, {}),
+        ("mul", "MUL", _WIDE_INTS, {}),
         ("maxf", "MAX", _FLOATS, on("f16 f32", Feature.VALUE_REDUCTIONS)),
         ("minf", "MIN", _FLOATS, on("f16 f32", Feature.VALUE_REDUCTIONS)),
         ("max_signed", "MAX", _WIDE_INTS, {}),
@@ -418,7 +418,7 @@ def _ordered() -> Iterator[Instruction]:
             joins=f"JoinExtremes<{how}, {{T}}>{joined}",
             starts=f"StartExtremes<Gives::{gives.upper()}>({{total}}, {{identity}}, {{count}});",
         )
-    scanned = [(name, "f32 i32") for name in ("add", "mul")] + [("vand", "i32"), ("vor", "i32")]
+    scanned = [("add", "f32 i32"), ("mul", "i32"), ("vand", "i32"), ("vor", "i32")]
     for function, types in scanned + extremes:
         op = f"<Op::{function.removeprefix('v')[:3].upper()}>"
         text = f"Scan{op}({{out}}, {{x}}, {{tmp}}, {{identity}}, {{extents}});"
@@ -433,6 +433,18 @@ def _ordered() -> Iterator[Instruction]:
             joins=joins,
             temp=temp._replace(per_lane=8),
         )
+
+
+def _products() -> Iterator[Instruction]:
+    """Products of floats. Their order matters, so they have no parts to join."""
+    temp, on_tile = Temp(0, 8, False, per_row=128, per_column=8), "{x}, {tmp}, {extents});"
+    text = "{if_first}Duplicate({out}, 1.0f, {count});\n{name}({out}, " + on_tile
+    total = Instruction("reduce mul", "MultiplyInto", on("f32"), text, temp=temp, cycles=8)
+    for form in Form.TENSORS, Form.OVER_ROWS, Form.OVER_BOTH:
+        yield replace(total, form=form)
+    scan = replace(total, name="RunningProduct", cycles=36)
+    yield replace(scan, step="scan mul", text="{name}({out}, " + on_tile)
+    yield replace(scan, step="carried scan mul", text="{name}({out}, {total}, " + on_tile)
 
 
 def _casts() -> Iterator[Instruction]:
@@ -479,6 +491,7 @@ _GROUPS = (
     _reductions,
     _sorting,
     _ordered,
+    _products,
     _casts,
 )
 INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]

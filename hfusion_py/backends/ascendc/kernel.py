@@ -5,7 +5,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from hfusion_py.analysis.stages import varying_axes
+from hfusion_py.analysis.stages import is_product, varying_axes
 from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.ascendc.fields import Fields, Tensors, config_name
 from hfusion_py.backends.ascendc.frame import Frame
@@ -42,6 +42,8 @@ def print_kernels(program: Program) -> str:
     out, kernels = Lines(), [form for launch in program.launches for form in launch.forms]
     types = {type(op) for kernel in kernels for op in kernel.body_ops()}
     needed = [name for name, ops in _HEADERS.items() if not types.isdisjoint(ops)]
+    if "order" not in needed and any(is_product(op) for k in kernels for op in k.body_ops()):
+        needed.append("order")
     needed += ["parts"] * any(SPLIT in kernel.attributes or sums_of(kernel) for kernel in kernels)
     out.add("#pragma once", "", *(f'#include "hfusion_{name}.h"' for name in (*needed, "reduce")))
     out.add(f'#include "{program.stem}_tiling.h"')

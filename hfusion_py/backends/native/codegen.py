@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.stages import Stage
+from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.backends.native import casts, fast_math, maps, memory, reductions
 from hfusion_py.backends.native.batches import Batch
 from hfusion_py.backends.native.frame import CallFrame
@@ -33,7 +33,8 @@ from hfusion_py.lowering.cpu.streams import (
     state_size,
 )
 from hfusion_py.lowering.cpu.top_k import LeadersOp
-from hfusion_py.numerics.elements import F32
+from hfusion_py.numerics.elements import F32, Element
+from hfusion_py.numerics.reductions import identity
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
 
 VectorStep = Callable[[Sequence[Operation], Carried], Carried]
@@ -210,8 +211,12 @@ class _Writer:
         if isinstance(op, LeadersOp):
             return Leaders(op, cast(int, self.stages.sizes[-1]))
         if isinstance(op, vec.ScanOp):
-            return reductions.Scan(op, is_long=False)
+            scan = reductions.RunningProduct if is_product(op) else reductions.Scan
+            return scan(op, is_long=False)
         assert isinstance(op, vec.ReduceOp)
+        if is_product(op):
+            kind = reductions.RowProduct if self.stages.reduces_columns else reductions.Reduction
+            return kind(op, is_long=False)
         return reductions.Reduction(op, self.variant.has_long_sums)
 
     def _starts(self, stage: Stage) -> dict[Operation, State]:
@@ -247,6 +252,8 @@ class _Writer:
             for op in states:
                 if isinstance(op, vec.ReductionOp):
                     x = self._value(op.source)
+                    if isinstance(self.accumulators[op], reductions.RowProduct):
+                        x = self._padded_with_ones(x, op.tile.element)
                     states[op] = self.accumulators[op].step(states[op], x, self._position)
             new = _joined(states)
             if not self.stages.reduces_columns or not new:
@@ -268,6 +275,11 @@ class _Writer:
             )
         if in_registers and self.in_scratch:
             put(self.totals)
+
+    def _padded_with_ones(self, x: Value, element: Element) -> Value:
+        """`x`, with 1 in the lanes past the end of the row."""
+        padding = casts.constant(self.code, identity("mul", element), element, self.lanes)
+        return self.walk.guarded(lambda mask: [select(mask, x, padding) if mask else x])[0]
 
     def _finish(self, stage: Stage) -> None:
         """Gives a sweep's results their values."""
@@ -374,8 +386,9 @@ class _Writer:
         if not maps.has_formula(op.function, op.element):
             message = f"the native backend has no formula for '{op.function}' on {op.element}"
             raise error_at(op, message, "use the numpy backend")
-        if self.stages.fast_math and op.element == F32 and op.function in fast_math.FORMULAS:
-            return self._apply(op, f"fast.{op.function}", fast_math.FORMULAS[op.function])
+        cheaper = fast_math.CONTRACTING if op.CONTRACT in op.attributes else fast_math.FUNCTIONS
+        if self.stages.fast_math and op.element == F32 and op.function in cheaper:
+            return self._apply(op, f"fast.{op.function}", cheaper[op.function])
         return self._apply(op, op.function, partial(maps.apply, op.function, op.element))
 
     def _cast(self, op: vec.CastOp) -> Value:

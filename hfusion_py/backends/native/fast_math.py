@@ -37,8 +37,12 @@ def _contracting(opcode: str) -> Callable[[Value, Value], Value]:
     return lambda x, y: x.op(f"{opcode} contract", y)
 
 
-FORMULAS: dict[str, Callable[..., Value]] = {
-    **{name: _contracting(f"f{name}") for name in ("add", "sub", "mul")},
+CONTRACTING: dict[str, Callable[..., Value]] = {
+    name: _contracting(f"f{name}") for name in ("add", "sub", "mul")
+}
+"""For the ops that `vec-fast-math` has marked. LLVM fuses a product and a sum if both are."""
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp": _exp,
     "erf": partial(_saturating, *coefficients.FAST_ERF),
     "tanh": partial(_saturating, *coefficients.FAST_TANH),

@@ -44,7 +44,7 @@ class Combiner:
     function: str
     element: Element
     is_long: bool
-    """Whether a float sum or product has so many terms that it is held in f64."""
+    """Whether a float sum has so many terms that it is held in f64."""
 
     def constant(self, code: Function, value: Array, lanes: int) -> Value:
         return self.enter(casts.constant(code, value, self.element, lanes))
@@ -55,7 +55,7 @@ class Combiner:
             return x
         x = casts.widen(x, self.element)
         if self.function not in _EXTREMES:
-            return x.resize(64) if self.is_long or self.function == "mul" else x
+            return x.resize(64) if self.is_long else x
         least = 1 << x.type.bits - 1
         nan = least - 1 if _EXTREMES[self.function][1] else least
         return select(floats.is_nan(x), nan, _ordered(x.as_ints()))
@@ -143,6 +143,33 @@ class Scan(Reduction):
             earlier = nothing.shuffle(range(lanes - distance, 2 * lanes - distance), total)
             total, distance = self.combiner.combine(earlier, total), 2 * distance
         return self.merge([state[0].shuffle([lanes - 1] * lanes)], [total])
+
+
+class RowProduct(Reduction):
+    """A product of floats along the lanes, taken one lane at a time. Every lane holds the total."""
+
+    masks_itself = True
+
+    def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        """Lanes past the end of the row must hold 1."""
+        total, x = state[0].lane(0), self.combiner.enter(x)
+        total = x.code.call(f"llvm.vector.reduce.fmul.{x.type.suffix}", total.type, total, x)
+        return [total.splat(x.type.lanes)]
+
+    def across_lanes(self, state: State) -> State:
+        return state
+
+
+class RunningProduct(Scan):
+    """A scan that multiplies floats one lane at a time."""
+
+    def along_lanes(self, state: State, x: Value) -> State:
+        totals = x = self.combiner.enter(x)
+        total = state[0].lane(x.type.lanes - 1)
+        for lane in range(x.type.lanes):
+            total = total * x.lane(lane)
+            totals = totals.with_lane(lane, total)
+        return [totals]
 
 
 class ArgReduction(Accumulator):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.stages import Axes, colliding_axes, moving_axes, stages_of
+from hfusion_py.analysis.stages import Axes, colliding_axes, is_product, moving_axes, stages_of
 from hfusion_py.backends.numpy.routines import (
     UNKNOWN_SCALAR,
     Routine,
@@ -27,7 +27,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.builder import constant_of
 from hfusion_py.numerics.elements import I64, Array, Element
-from hfusion_py.numerics.reductions import identity
+from hfusion_py.numerics.reductions import identity, product
 from hfusion_py.runtime.launches import bad_index
 
 Window = Sequence[slice]
@@ -255,6 +255,26 @@ class Code:
         tiled = [self.rank - 2] * shape.has_rows + [self.rank - 1] * shape.has_columns
         self._copy(self._result(op, self._axes([source]).union(tiled)), source)
 
+    def _product(self, op: vec.ReduceOp) -> None:
+        """Each step of a sweep goes on from the product of the steps before."""
+        reduced, stage = self.reduced, self.stages[-1]
+        stage.is_ordered = True
+
+        def step(window: Window, state: TileState, tile: Array) -> None:
+            tile = np.broadcast_to(tile, [piece.stop - piece.start for piece in window])
+            state.carries[op] = product(tile, reduced, state.carries.get(op))
+
+        def finish(state: TileState, out: Array) -> None:
+            out[...] = state.carries[op].reshape(out.shape) if op in state.carries else 1
+
+        self._step(step, WINDOW, TILE, self._of[op.source])
+        self._finish(op, finish)
+
+    def _finish(self, op: vec.ReductionOp, call: Callable[[TileState, Array], None]) -> None:
+        """`call` writes the result of `op`, once it has seen every step."""
+        last = Call(call, itemgetter(TILE, self._result(op, self._all.difference(self.reduced))))
+        (self._after_sweep if self.stages[-1].is_sweep else self.stages[-1].steps).append(last)
+
     def _reduce(self, op: vec.ReduceOp) -> None:
         element, reduced = op.tile.element, self.reduced
         routine, start = reduce_routine(op.function, element), identity(op.function, element)
@@ -382,8 +402,7 @@ class Code:
         if key not in self._shared:
             self._shared[key] = 0
             self._step(step, WINDOW, TILE, RUN, self._of[op.source])
-        last = Call(finish, itemgetter(TILE, self._result(op, self._all.difference(reduced))))
-        (self._after_sweep if self.stages[-1].is_sweep else self.stages[-1].steps).append(last)
+        self._finish(op, finish)
 
 
 _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
@@ -404,7 +423,7 @@ _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.IotaOp: Code._iota,
     vec.LoadOp: Code._load,
     vec.MapOp: Code._map,
-    vec.ReduceOp: Code._reduce,
+    vec.ReduceOp: lambda code, op: code._product(op) if is_product(op) else code._reduce(op),
     vec.ReinterpretOp: Code._reinterpret,
     vec.StoreOp: Code._store,
 }

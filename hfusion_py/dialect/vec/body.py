@@ -297,6 +297,8 @@ class MapOp(TileOp):
     """A row of the function table, lane by lane: arithmetic, a comparison or `select`."""
 
     name = "vec.map"
+    CONTRACT: ClassVar[str] = "contract"
+    """The attribute of a product and a sum that may become one multiply-add, if both have it."""
     LABEL: ClassVar[str] = "fun"
     fun = prop_def(StringAttr)
     ins = var_operand_def(TileType)

@@ -173,11 +173,13 @@ class Value:
         op = hfusion.BitcastOp(self.ssa, self.builder.empty(self.shape, dtype))
         return self.derive(op, self.shape, dtype)
 
-    def reduce(self, name: str, axes: Sequence[int], keepdims: bool = False) -> Value:
+    def reduce(
+        self, name: str, axes: Sequence[int], keepdims: bool = False, start: Value | None = None
+    ) -> Value:
         if not axes:
-            return self
+            return self if start is None else self.apply(name, start)
         shape = tuple(size for axis, size in enumerate(self.shape) if axis not in axes)
-        init = self.identity(name).broadcast_to(shape).tensor
+        init = (self.identity(name) if start is None else start).broadcast_to(shape).tensor
         result = self.derive(reduce_op(self.variant(name), self.ssa, init, sorted(axes)), shape)
         kept = tuple(1 if axis in axes else size for axis, size in enumerate(self.shape))
         return result.reshape(kept) if keepdims else result

@@ -53,10 +53,8 @@ def reduce_ufunc(
     if where is not True:
         mask = trace.value(where, BOOL).broadcast_to(shape)
         value = mask.select(value, value.identity(combiner))
-    value = value.reduce(combiner, axes, keepdims)
-    if initial is not None:
-        value = value.apply(combiner, trace.value(initial, value.dtype))
-    return deliver(trace.result(value), out)
+    start = None if initial is None else trace.value(initial, value.dtype)
+    return deliver(trace.result(value.reduce(combiner, axes, keepdims, start)), out)
 
 
 def _without_dtype(ufunc: np.ufunc) -> Callable[..., Tracer]:

@@ -1,4 +1,7 @@
-"""Under `fast_math`, a product and the sum that takes it are one instruction."""
+"""Under `fast_math`, a product and the sum that takes it are one instruction.
+
+Both must have the mark of `vec-fast-math`. Recipes have none, since they count on each rounding.
+"""
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
@@ -15,6 +18,8 @@ def contract(kernel: vec.KernelOp, target: AscendTarget) -> None:
     """Such an instruction adds to its destination, so nothing else may need the addend."""
     for op in list(kernel.body_ops()):
         if not isinstance(op, vec.MapOp) or op.function not in ("add", "sub"):
+            continue
+        if op.attributes.pop(op.CONTRACT, None) is None:
             continue
         orders = [op.ins, op.ins[::-1]] if op.function == "add" else [op.ins]
         for addend, product in orders if target.call("contracted fma", op.element.name) else ():
@@ -37,7 +42,7 @@ def _is_own(value: SSAValue, user: Operation) -> bool:
 def _factors(product: SSAValue, user: vec.MapOp) -> list[SSAValue] | None:
     """A scalar first. A difference takes a constant factor's sign."""
     op = product.owner
-    if not isinstance(op, vec.MapOp) or op.function != "mul":
+    if not isinstance(op, vec.MapOp) or op.function != "mul" or op.CONTRACT not in op.attributes:
         return None
     first, second = sorted(op.ins, key=lambda x: tile_of(x).shape is Shape.FULL)
     if (

@@ -115,6 +115,10 @@ class Decomposer:
             if result := dispatch(_REWRITES, op, self.target.name)(self, op):
                 self.values[op.results[0]] = result
                 _inherit_name(result, op)
+                if vec.MapOp.CONTRACT in op.attributes and isinstance(
+                    result.value.owner, vec.MapOp
+                ):
+                    result.value.owner.attributes[vec.MapOp.CONTRACT] = UnitAttr()
 
     def enter(self, op: Operation) -> None:
         self.builder.location, self.builder.origin = op.location, _origin(op)

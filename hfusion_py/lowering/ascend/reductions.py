@@ -31,8 +31,8 @@ def reduction(function: str, x: Lanes) -> Reduction:
             return reduction("add", x.to(I32)).then(lambda count: (count & 1).eq(1))
         extreme = "maxf" if function in _ANY else "minf"
         return reduction(extreme, x.to(F16)).then(lambda total: total > 0)
-    if element == BF16:
-        return reduction(function, x.to(F32)).then(lambda total: total.to(BF16))
+    if element == BF16 or (element == F16 and function == "mul"):
+        return reduction(function, x.to(F32)).then(lambda total: total.to(element))
     if function in ("maxnumf", "minnumf"):
         neutral = -math.inf if function == "maxnumf" else math.inf
         numbers = (function.replace("num", ""), where(x.is_number, x, neutral))

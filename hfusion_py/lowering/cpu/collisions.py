@@ -12,6 +12,7 @@ from hfusion_py.analysis.stages import Axes, addresses, colliding_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.numerics.elements import Element
+from hfusion_py.numerics.reductions import is_ordered
 
 _MOST_CHUNKS = 16
 _LEAST_CHUNK = 1 << 15
@@ -41,6 +42,7 @@ def collisions_of(kernel: vec.KernelOp, indices: Sequence[int]) -> Collisions:
         element = vec.tile_of(op.value).element
         # A scatter of floats by index keeps its order, and so numpy's very result.
         keeps_order = op.combiner is None or (element.is_float and op.lookups)
+        keeps_order = keeps_order or is_ordered(op.combiner or "", element)
         if keeps_order or sum(other.buffer is op.buffer for other in users) > 1:
             return Collisions(axes)
         length = addresses(kernel, op, indices).stop

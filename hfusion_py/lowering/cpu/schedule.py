@@ -194,6 +194,8 @@ def _block(stages: Stages, sizes: Sequence[int]) -> Block:
     views = stages.distinct(stages.transposed)
     if not views or stages.colliding or min(sizes[-2:]) < SQUARE:
         return Block()
+    if stages.has_product and len(stages.reduced) > 1:  # Blocks would change its order.
+        return Block()
     columns = min(sizes[-1], _BLOCK_COLUMNS)
     if stages.reduced and len(sizes) - 2 in stages.parallel:
         # Each row goes through all its sweeps at once, so the block must hold the whole of it.

@@ -5,7 +5,14 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.stages import Axes, Stage, colliding_axes, stages_of, varying_axes
+from hfusion_py.analysis.stages import (
+    Axes,
+    Stage,
+    colliding_axes,
+    is_product,
+    stages_of,
+    varying_axes,
+)
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import live_ops, value_number
 from hfusion_py.lowering.cpu.top_k import LeadersOp, with_leaders
@@ -78,7 +85,10 @@ class Stages:
             (abs(op.count.value.data) for op in ops if isinstance(op, LeadersOp)), default=0
         )
         """The greatest k of a top-k."""
-        self.has_whole_rows = any(isinstance(op, vec.ScanOp | LeadersOp) for op in ops)
+        self.has_product = any(map(is_product, ops))
+        self.has_whole_rows = self.has_product or any(
+            isinstance(op, vec.ScanOp | LeadersOp) for op in ops
+        )
         """Whether one task must walk all of a row."""
         self.is_ordered = (
             self.has_whole_rows

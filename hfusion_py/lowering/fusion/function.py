@@ -14,7 +14,7 @@ from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.lowering.fusion.prepare import prepare
 from hfusion_py.lowering.fusion.sinking import sink_into_pieces
 from hfusion_py.numerics.elements import F32
-from hfusion_py.numerics.reductions import accumulator
+from hfusion_py.numerics.reductions import accumulator, is_ordered
 from hfusion_py.targets import Target
 
 
@@ -71,6 +71,8 @@ def _column_reductions(kernel: Kernel) -> list[Operation]:
             if not isinstance(op, linalg.ReduceOp) or instance in after:
                 return []
             element, last = element_of(op.ins[0].type), len(shape_of(op.ins[0].type)) - 1
+            if is_ordered(op.combiner or "", element):
+                return []
             if last in op.dimensions or accumulator(op.combiner or "", element) != element:
                 return []
             found.append(op)

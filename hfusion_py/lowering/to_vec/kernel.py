@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
 from hfusion_py.analysis.access import Affine, Lookup, current_axes, flatten
-from hfusion_py.analysis.sizes import Size
+from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect import arith, hfusion, linalg, ordering, tensor, vec
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
@@ -23,8 +23,8 @@ from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.lowering.to_vec.layout import Layout
 from hfusion_py.lowering.to_vec.sweeps import online, streamed
-from hfusion_py.numerics.elements import I32, I64
-from hfusion_py.numerics.reductions import accumulator, identity, neutral
+from hfusion_py.numerics.elements import F32, I32, I64, Element
+from hfusion_py.numerics.reductions import accumulator, identity, is_ordered, neutral
 
 BOUNDARY = "hfusion.boundary"
 """The attribute, on a tensor op and then on its `vec.store`, that says why a kernel ends there."""
@@ -251,9 +251,13 @@ class _KernelLowering:
         assert function is not None
         wide = accumulator(function, element)
         *shares, init = (builder.convert(value, wide) for value in operands)
+        windows = [axis for axis in current_axes(instance.reduced) if isinstance(axis, Lookup)]
+        if is_ordered(function, wide) and not self.is_trivial(op):
+            for share in shares:
+                init = self.product(init, self.where_on(windows, share, builder.constant(1, wide)))
+            return builder.convert(init, element)
         start, total = identity(function, wide), reduce(partial(builder.apply, function), shares)
         if not self.is_trivial(op):
-            windows = [axis for axis in current_axes(instance.reduced) if isinstance(axis, Lookup)]
             total = self.where_on(windows, total, builder.array(neutral(function, wide)))
             total = builder.reduce(function, total, self.reduced_shape)
             known = constant_of(init)
@@ -262,6 +266,26 @@ class _KernelLowering:
         elif wide.is_float and function == "add":
             total = builder.apply(function, builder.array(start), total)
         return builder.convert(builder.apply(function, init, total), element)
+
+    def product(self, start: SSAValue, terms: SSAValue) -> SSAValue:
+        """`start` times each term in turn. It joins the first term, since order matters."""
+        builder, dimensions = self.builder, self.layout.dimensions
+        if constant_of(start) == 1:
+            return builder.reduce("mul", terms, self.reduced_shape)
+
+        def is_zero(offset: Size, strides: Sequence[int], element: Element) -> SSAValue:
+            count = builder.iota(element, vec.View(self.index(offset), tuple(strides)))
+            return builder.apply("veq", builder.convert(count, F32), builder.constant(0, F32))
+
+        # Only Ascend cares how wide a position is, and it has no row of 2^31 elements.
+        count = product(d.size for d in dimensions if d.reduced)
+        element = I32 if _fits_i32(count) or self.plan.target.name != "cpu" else I64
+        is_first = is_zero(0, [int(d.reduced) for d in dimensions], element)
+        terms = builder.apply("select", is_first, builder.apply("mul", start, terms), terms)
+        total = builder.reduce("mul", terms, self.reduced_shape)
+        if isinstance(count, int):
+            return total if count else builder.apply("mul", start, total)
+        return builder.apply("select", is_zero(count, [0] * len(dimensions), element), start, total)
 
     def scan(self, op: ordering.ScanOp, _: Instance, source: SSAValue) -> SSAValue:
         builder, element = self.builder, self.builder.element(source)

@@ -12,7 +12,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.numerics.counts import ceil_div
 from hfusion_py.numerics.elements import BY_DTYPE, Array
-from hfusion_py.numerics.reductions import combine_at
+from hfusion_py.numerics.reductions import combine_at, is_ordered, product
 
 
 class _Place(NamedTuple):
@@ -172,6 +172,9 @@ def _store(memory: Array, values: Array, combiner: str | None) -> None:
         np.copyto(memory, values[last])
         return
     element = BY_DTYPE[memory.dtype]
+    if same and is_ordered(combiner, element):
+        np.copyto(memory, product(values, same, memory), "unsafe")
+        return
     if same:
         values, terms, reduce = np.empty_like(memory), values, reduce_routine(combiner, element)
         reduce.call(terms, same, values, *(np.empty(terms.shape, dtype) for dtype in reduce.temps))

@@ -61,6 +61,10 @@ class ExpSum:
 def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array) -> Array:
     """Gives the carry for the next tile."""
     element = BY_DTYPE[tile.dtype]
+    if carry is not None and reductions.is_ordered(function, element):
+        np.copyto(out, tile)
+        out[tuple(map(slice, carry.shape))] *= carry
+        tile, carry = out, None
     is_extreme = element.is_float and function not in ("add", "mul")
     # numpy leaves the sign of a zero to the CPU, and has other rules for NaN and unsigned types.
     if (
