@@ -1,6 +1,6 @@
 """Which functions have control flow or views of memory, and what a Triton kernel looks like."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -36,12 +36,6 @@ def is_kernel(op: Operation) -> bool:
     while not isinstance(op, FuncOp) and (parent := op.parent_op()):
         op = parent
     return "global_kernel" in op.attributes
-
-
-def is_pointer(value: SSAValue) -> bool:
-    """Whether it is a kernel's argument, whose buffer may start before the address that it has."""
-    function = value.owner.parent_op() if isinstance(value.owner, Block) else None
-    return isinstance(function, FuncOp) and is_kernel(function)
 
 
 def is_imperative(function: FuncOp) -> bool:
@@ -105,8 +99,12 @@ def written_operands(op: Operation) -> list[SSAValue]:
     return [value for value in values if is_memref(value.type)]
 
 
-def written_roots(block: Block) -> set[SSAValue]:
-    written = (value for op in ops_under(block) for value in written_operands(op))
+def written_roots(
+    ops: Iterable[Operation],
+    written_by: Callable[[Operation], Sequence[SSAValue]] = written_operands,
+) -> set[SSAValue]:
+    """The arguments and allocations that the ops may write."""
+    written = (value for op in ops for value in written_by(op))
     return set().union(*map(roots_of, written))
 
 

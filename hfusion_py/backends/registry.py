@@ -16,7 +16,6 @@ from hfusion_py.passes.modules import target_of
 from hfusion_py.passes.triton import import_triton
 from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.host import HostFunction
-from hfusion_py.runtime.imperative import ImperativeFunction
 from hfusion_py.runtime.interpreted import InterpretedFunction
 from hfusion_py.runtime.program import Executable
 from hfusion_py.targets import TARGETS, AscendTarget, Target, target_named
@@ -52,8 +51,6 @@ def _reference(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
 def _numpy(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     from hfusion_py.backends.numpy import compile_launch
 
-    if FORMED in entry.attributes:
-        return ImperativeFunction(module, entry, partial(compile_launch, threads=threads))
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 

@@ -129,8 +129,8 @@ class _Variant:
 
     def __init__(self, traced: Tracing, program: Program, probes: list[Probe]) -> None:
         self.program, self.probes = program, probes
-        tape, checks = traced.trace.tape, traced.trace.checks
-        self.replay, self._feeds, self._errors = tape.replay, tape.feeds[:], [*checks.values()]
+        tape = traced.trace.tape
+        self.replay, self._feeds = tape.replay, tape.feeds[:]
         tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
         self._returned, self._outputs = traced.returned, traced.outputs
         self._names, self._written = traced.names, sorted(traced.trace.written)
@@ -140,7 +140,7 @@ class _Variant:
             bool(self._outputs)
             and type(self._returned) is type(as_program)
             and self._returned == as_program
-            and not (self._feeds or self._errors or self._written)
+            and not (self._feeds or self._written)
             and not any(output.is_scalar or output.dtype.kind == "u" for output in self._outputs)
         )
         """Whether the program's arguments and results are just the function's."""
@@ -150,12 +150,8 @@ class _Variant:
             self._check_written(number, arrays)
         arrays += [slots[feed] if type(feed) is int else feed for feed in self._feeds]
         given = None if out is None else self._outs(out)
-        outs = given and [*given, *(np.empty((), bool) for _ in self._errors)]
-        results = self.program(*arrays, out=outs)
+        results = self.program(*arrays, out=given)
         results = results if type(results) is tuple else (results,)
-        for failed, error in zip(results[len(self._outputs) :], self._errors, strict=False):
-            if failed:
-                raise HFusionError(error.message, error.location, error.hint)
 
         def fill(leaf: Any) -> Any:
             if type(leaf) is Written:

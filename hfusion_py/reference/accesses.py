@@ -7,7 +7,6 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.control import is_pointer
 from hfusion_py.dialect import memref, tile
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.errors import HFusionError
@@ -24,18 +23,14 @@ def _sizes(op: memref.SubviewOp | memref.ReinterpretCastOp, frame: Frame) -> lis
     return sizes
 
 
-def _origin(memory: SSAValue, frame: Frame) -> int:
-    return frame.view(memory).offset if is_pointer(memory) else 0
-
-
 def _address(op: memref.AddressOp, frame: Frame) -> list[Array]:
-    buffer = frame.view(op.source).buffer
-    return [np.array(buffer.ctypes.data + _origin(op.source, frame) * buffer.itemsize, np.int64)]
+    view = frame.view(op.source)
+    return [np.array(view.buffer.ctypes.data + view.origin * view.buffer.itemsize, np.int64)]
 
 
 def _reinterpret(op: memref.ReinterpretCastOp, frame: Frame) -> list[View]:
-    offset = frame.ints(op.offsets)[0] + _origin(op.source, frame)
-    return [frame.view(op.source).viewed(offset, _sizes(op, frame), frame.ints(op.strides))]
+    view, (offset,) = frame.view(op.source), frame.ints(op.offsets)
+    return [view.viewed(view.origin + offset, _sizes(op, frame), frame.ints(op.strides))]
 
 
 def _part(
@@ -100,7 +95,7 @@ def lanes_of(op: tile.AccessOp, frame: Frame) -> Lanes:
     view = frame.view(op.memory)
     if op.indices is None:
         return view.lanes
-    return Lanes(view.buffer, np.asarray(frame[op.indices] + np.int64(_origin(op.memory, frame))))
+    return Lanes(view.buffer, np.asarray(frame[op.indices] + np.int64(view.origin)))
 
 
 def corner(array: Array, shape: Sequence[int]) -> Array:

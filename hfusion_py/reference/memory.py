@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from hfusion_py.dialect import cf, debugging
 from hfusion_py.dialect.atomics import AtomicOp
 from hfusion_py.dialect.indirect import IndirectOp
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics import reductions
@@ -64,7 +65,7 @@ def indirect(op: IndirectOp, frame: Frame) -> list[Array]:
 
 def check(op: cf.AssertOp | debugging.AssertOp, frame: Frame) -> list[Array]:
     if not frame[op.condition].all():
-        raise HFusionError(op.msg.data)
+        raise error_at(op, op.msg.data)
     return []
 
 

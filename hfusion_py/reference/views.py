@@ -53,6 +53,8 @@ class View:
     strides: tuple[int, ...]
     is_lenient: bool = False
     """Whether an element outside the buffer reads 0 and is not written, or else is an error."""
+    origin: int = 0
+    """Where a kernel's pointer points in the buffer. Absolute offsets count from there."""
 
     @staticmethod
     def of(memory: Array | View, is_lenient: bool = False) -> View:
@@ -73,7 +75,9 @@ class View:
 
     def viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> View:
         strides = tuple(map(wrapped, strides))
-        return View(self.buffer, wrapped(offset), tuple(shape), strides, self.is_lenient)
+        return View(
+            self.buffer, wrapped(offset), tuple(shape), strides, self.is_lenient, self.origin
+        )
 
     @cached_property
     def is_inside(self) -> bool:

@@ -84,7 +84,8 @@ class Launcher:
             array = _accept(parameter, given.buffer if isinstance(given, Pointer) else given)
             arrays[number] = array
             if isinstance(given, Pointer) and given.start:
-                arrays[number] = View(array, given.start, (array.size - given.start,), (1,), True)
+                start = given.start
+                arrays[number] = View(array, start, (array.size - start,), (1,), True, start)
             if number in self._written and not array.flags.writeable:
                 raise parameter.error("is read-only, but the program writes it")
         try:

@@ -1,34 +1,41 @@
 """The reference interpreter as an executable."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.control import written_roots
+from hfusion_py.analysis.control import ops_under, written_roots
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Handler, Held, Run, as_array
 from hfusion_py.reference.handlers import HANDLERS
+from hfusion_py.reference.views import View
 from hfusion_py.runtime.grid import Grid
+from hfusion_py.runtime.memory import restored_on_error
 from hfusion_py.runtime.program import check_out_shapes
 
 
 class InterpretedFunction:
+    """It cannot tell whether a run will be refused, so it keeps a copy of all that is written."""
+
     def __init__(
-        self, function: FuncOp, handlers: Mapping[type[Operation], Handler] = HANDLERS
+        self,
+        function: FuncOp,
+        handlers: Mapping[type[Operation], Handler] = HANDLERS,
+        written: Container[SSAValue] | None = None,
     ) -> None:
         self.function, self.handlers = function, handlers
-        roots = written_roots(function.body.block)
-        self.written = [argument.index for argument in function.args if argument in roots]
+        if written is None:
+            written = written_roots(ops_under(function.body.block))
+        self.written = [argument.index for argument in function.args if argument in written]
 
     def execute(self, args: Sequence[Held]) -> Sequence[Held]:
         return Frame(Run(self.function, self.handlers), {}).enter(self.function.body.block, args)
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        saved = [(args[number], args[number].copy()) for number in self.written]
-        try:
+        with restored_on_error(self.written_buffers(args)):
             pairs = zip(self.execute(args), self.function.function_type.outputs, strict=True)
             results = [
                 array
@@ -38,17 +45,18 @@ class InterpretedFunction:
             ]
             if outs is not None:
                 check_out_shapes(outs, [result.shape for result in results])
-        except BaseException:
-            for array, before in saved:  # A refusal loses nothing.
-                array[...] = before
-            raise
         return results
 
     def launch(self, args: Sequence[Held], grid: Grid) -> None:
         """Takes all arguments but those of the grid, and runs the programs in rising order."""
         frame = Frame(Run(self.function, self.handlers), {})
-        for id in program_ids(grid):
-            frame.enter(self.function.body.block, with_grid(args, grid, id))
+        with restored_on_error(self.written_buffers(args)):
+            for id in program_ids(grid):
+                frame.enter(self.function.body.block, with_grid(args, grid, id))
+
+    def written_buffers(self, args: Sequence[Held]) -> list[Array]:
+        written = (args[number] for number in self.written)
+        return [held.buffer if isinstance(held, View) else held for held in written]
 
 
 def with_grid(args: Sequence[Held], grid: Grid, id: Sequence[int]) -> list[Held]:

@@ -1,8 +1,8 @@
 """Allocates buffers, and refuses a run that cannot fit before the system kills it for that."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from math import prod
 from typing import Any
 
@@ -41,6 +41,22 @@ def underlying(array: Array) -> Array:
     # Through plain bytes: as_strided does not keep the types that ml_dtypes adds.
     raw = array.view(f"V{array.itemsize}")
     return np.lib.stride_tricks.as_strided(raw, (count,), (array.itemsize,)).view(array.dtype)
+
+
+@contextmanager
+def restored_on_error(arrays: Sequence[Array]) -> Iterator[Callable[[], None]]:
+    """Copies the arrays, and puts their contents back if the body raises, or asks for that."""
+    saved = [array.copy() for array in arrays]
+
+    def restore() -> None:
+        for array, before in zip(arrays, saved, strict=True):
+            array[...] = before
+
+    try:
+        yield restore
+    except BaseException:
+        restore()
+        raise
 
 
 def readable_bytes(count: int) -> str:

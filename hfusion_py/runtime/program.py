@@ -165,6 +165,11 @@ class Program:
         results = self._executable.run(staged, direct or None)
         if outs:
             check_out_shapes(outs, [result.shape for result in results])
+            # A result may be a memref argument, which the copies below could overwrite.
+            results = [
+                result.copy() if result is not out and _is_among(result, arrays) else result
+                for result, out in zip(results, outs, strict=True)
+            ]
         updates = [(arrays[number], staged[number]) for number in self._executable.written]
         for dest, source in (*updates, *zip(outs, results, strict=False)):
             if dest is not source:
@@ -183,6 +188,10 @@ class Program:
             if isinstance(array, int | float | np.generic):
                 raise parameter.error("is a number, which cannot be written", "pass a 0-d array")
         return [p.accept(array) for p, array in zip(self._results, given, strict=True)]
+
+
+def _is_among(array: Array, arrays: Sequence[Array]) -> bool:
+    return any(array is other for other in arrays)
 
 
 def _check_writable(written: Sequence[tuple[Parameter, Array]]) -> None:

@@ -13,6 +13,7 @@ from hfusion_py.reference.frame import Frame, Held, Run
 from hfusion_py.reference.views import View
 from hfusion_py.runtime.grid import Grid, own_arguments, own_parameters
 from hfusion_py.runtime.interpreted import InterpretedFunction, program_ids, with_grid
+from hfusion_py.runtime.memory import restored_on_error
 from hfusion_py.runtime.program import parameters_of
 from hfusion_py.sanitizer.history import histories_of
 from hfusion_py.sanitizer.watch import Pointer, Watch
@@ -49,13 +50,7 @@ class SanitizedFunction(InterpretedFunction):
             label = labels.get(number, "a buffer that is kept for the vendor's compiler")
             pointers[self.function.args[number]] = Pointer(label, view, histories.get(number))
         watch = Watch(pointers, name_of)
-        saved = [(views[number].buffer, views[number].buffer.copy()) for number in self.written]
-
         body = self.function.body.block
-
-        def restore() -> None:
-            for buffer, before in saved:
-                buffer[...] = before
 
         def run_all() -> Sequence[Held]:
             frame, results = Frame(Run(self.function, watch.handlers), {}), list[Held]()
@@ -65,16 +60,13 @@ class SanitizedFunction(InterpretedFunction):
                 watch.check_results(body.last_op or self.function, results)
             return results
 
-        try:
+        with restored_on_error(self.written_buffers(args)) as restore:
             results = run_all()
             if watch.has_late_change:
                 restore()
                 for history in histories.values():
                     history.restart()
                 results = run_all()
-        except BaseException:
-            restore()
-            raise
         return results
 
 

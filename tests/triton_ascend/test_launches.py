@@ -248,7 +248,7 @@ def test_a_sort_is_stable_and_needs_no_python(element, dtype, descending, monkey
     type, settings = f"tensor<3x37x{element}>", f"descending = {str(descending).lower()}"
     sort = f"%r = hfusion.sort ins(%v : {type}) {settings} sort_axis = 1 -> {type}"
     text = tile_function(((3, 37), element), sort, shape=(3, 37), element=element)
-    rare = [np.nan, np.inf, -np.inf, -0.0] if element == "f16" else [2**31 - 1, -(2**31)]
+    rare = [np.nan, -np.nan, np.inf, -np.inf, -0.0] if dtype == "f2" else [2**31 - 1, -(2**31)]
     x = RANDOM.choice([*range(-4, 5), *rare], (3, 37)).astype(dtype)
     want = np.sort(x[:, ::-1], kind="stable")[:, ::-1] if descending else np.sort(x, kind="stable")
     launch = hf.compile(text, backend="native")[1]
@@ -388,3 +388,38 @@ def test_the_command_line(tmp_path, capsys):
     assert np.load(tmp_path / "out.npz")["out1"].tolist() == [n * n for n in range(20)]
     assert main([*run, "n=21", "--sanitize"]) == 1
     assert "program 1 writes out of bounds, element 20 of argument 1" in capsys.readouterr().err
+
+
+@on_every_backend
+def test_a_pointer_into_a_buffer_keeps_its_place_through_casts_and_branches(backend):
+    y, type = Tile("%chosen", "i32", 1, [2]), "memref<?xi32>"
+    text = kernel(
+        f"%a: {type}, %b: {type}",
+        f"%cast = memref.cast %a : {type} to {type}",
+        "%first = arith.cmpi eq, %pid, %c0 : index",
+        f"%chosen = scf.if %first -> {type} {{ scf.yield %cast : {type} }}",
+        f"else {{ scf.yield %b : {type} }}\n{y}",
+        splat("%count", "%nx", 2, "i32"),
+        y.store("%count"),
+    )
+    a, b = np.zeros((2, 6), np.int32)
+    hf.compile(text, backend=backend)[2](Pointer(a, 2), Pointer(b, 3))
+    assert (a.tolist(), b.tolist()) == ([0, 0, 0, 2, 2, 0], [0, 0, 0, 0, 2, 2])
+
+
+@on_every_backend
+def test_a_launch_that_an_assertion_stops_has_written_nothing(backend):
+    y = Tile("%y", "i32", "%pid", [1])
+    text = kernel(
+        "%y: memref<?xi32>, %n: i32",
+        f"{y}\n{splat('%count', '%nx', 1, 'i32')}",
+        y.store("%count"),
+        "%fits = arith.cmpi slt, %px, %n : i32",
+        'hfusion.assert "too many programs" %fits : i1',
+    )
+    launch, out = hf.compile(text, backend=backend)[4], np.zeros(4, np.int32)
+    with pytest.raises(hf.HFusionError, match="too many programs"):
+        launch(out, 3)
+    assert not out.any()
+    launch(out, 4)
+    assert (out == 4).all()

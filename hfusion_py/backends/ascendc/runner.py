@@ -16,7 +16,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host import HostFunction
 from hfusion_py.runtime.launches import bad_index
-from hfusion_py.runtime.memory import underlying
+from hfusion_py.runtime.memory import restored_on_error, underlying
 from hfusion_py.simulator.profile import Profile, Site
 from hfusion_py.simulator.toolchain import Counters, build
 from hfusion_py.targets import AscendTarget
@@ -31,9 +31,9 @@ class SimulatedFunction:
         self._program = program = Program(module, function, target)
         sources = {**self._sources(), _MAIN: print_harness(program)}
         # With launches that do nothing, the runtime checks a call and makes room for its results.
-        self._rehearsal = HostFunction(module, function, lambda _: lambda _: lambda *_: None)
+        self._dry_run = HostFunction(module, function, lambda _: lambda _: lambda *_: None)
         self._library = build(sources, _MAIN, target.name)
-        self.written = self._rehearsal.written
+        self.written = self._dry_run.written
         self._checks = {blame(op): op for op in module.walk() if isinstance(op, vec.IndexOp)}
         self.cores, self.division_error = target.cores, 0
         self.counters: Counters | None = None
@@ -53,7 +53,7 @@ class SimulatedFunction:
         return error
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        results = self._rehearsal.run(args, outs)
+        results = self._dry_run.run(args, outs)
         arrays = dict(zip(self._program.results, results, strict=True))
         arrays.update(zip(self._program.arguments, args, strict=True))
         ports = _buffers(self._program)
@@ -65,12 +65,11 @@ class SimulatedFunction:
         }
         buffers = [held.get(port, arrays[port]) for port in ports]
         sizes = [size for buffer in buffers for size in buffer.shape]
-        saved = [(args[n], args[n].copy()) for n in self.written if self._checks]
+        settings = [self.cores, self.division_error]
         try:
-            self._call(list(map(underlying, buffers)), [self.cores, self.division_error, *sizes])
+            with restored_on_error([args[n] for n in self.written if self._checks]):
+                self._call(list(map(underlying, buffers)), [*settings, *sizes])
         except HFusionError as error:
-            for array, before in saved:
-                array[...] = before
             raise self._located(error) from None
         for port in held.keys() & self._program.scalar_results:
             arrays[port][...] = held[port]

@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.numpy.indexing import Mask
 from hfusion_py.frontend.numpy.refusals import depends_on_data
@@ -63,9 +62,8 @@ class Selection(NDArrayOperatorsMixin):
     def _require_some(self, name: str) -> None:
         trace, mask = self.whole.owner, self.mask.value
         if not trace.tape.standalone:
-            message = f"the {name} of no elements is undefined"
-            error = HFusionError(message, trace.builder.locate(), "give initial=")
-            trace.checks[~mask.reduce("vor", range(len(mask.shape)))] = error
+            message = f"the {name} of no elements is undefined: give initial="
+            trace.require(mask.reduce("vor", range(len(mask.shape))), message)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         outs = leaves(options.get("out", ()))

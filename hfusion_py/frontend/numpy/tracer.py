@@ -11,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
+from hfusion_py.dialect.cf import AssertOp
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
@@ -49,8 +50,6 @@ class Trace:
     def __init__(self, locate: Callable[[], Location], standalone: bool) -> None:
         self.builder = FunctionBuilder(locate)
         self.tape = Tape(self.builder, self.result, standalone)
-        self.checks: dict[Value, HFusionError] = {}
-        """Each is true for data on which numpy would raise that error."""
         self.value_count, self.value_limit = 0, MAX_OPS
         self.has_torch = False
         """Whether an argument is a torch tensor, whose methods the function may have in mind."""
@@ -66,6 +65,10 @@ class Trace:
         if self.value_count > self.value_limit:
             hint = "work on whole arrays, not in a loop over their parts"
             raise HFusionError("this makes more arrays than one trace may hold", hint=hint)
+
+    def require(self, holds: Value, message: str) -> None:
+        """Refuses a call on data for which numpy would raise an error."""
+        self.builder.insert(AssertOp(holds.scalar, message))
 
     def result(self, value: Value) -> Tracer:
         """As from a ufunc, which gives a scalar in place of a 0-d array."""

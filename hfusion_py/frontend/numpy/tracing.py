@@ -90,10 +90,7 @@ def trace_module(
 
 
 class Tracing:
-    """With no `choices`, the module takes the arrays in the order given, then the tape's feeds.
-
-    Its results are the `outputs`, and then one for each of the trace's checks.
-    """
+    """With no `choices`, the module takes the arrays in the order given, then the tape's feeds."""
 
     def __init__(
         self,
@@ -122,7 +119,7 @@ class Tracing:
                     returned = function(*args, **kwargs)
                 self._is_running = False
                 self.returned = map_leaves(self._output, returned)
-                results = [value.tensor for value in (*self._results, *trace.checks)]
+                results = [value.tensor for value in self._results]
                 self._write_back()
                 self.module = trace.builder.finish(getattr(function, "__name__", ""), results)
         finally:

@@ -173,4 +173,6 @@ def _refuse_negative(trace: Trace, exponent: Any, y: Value) -> None:
         if exponent < 0 if type(exponent) is Number else np.any(np.less(fixed(exponent), 0)):
             raise error
     elif dtype_of(exponent).kind == "i" and not trace.tape.standalone:
-        trace.checks[(y < 0).reduce("vor", range(len(y.shape)))] = error
+        trace.require(
+            (y >= 0).reduce("vand", range(len(y.shape))), f"{error.message}: {error.hint}"
+        )

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.control import root_of, roots_of, written_roots
+from hfusion_py.analysis.control import ops_under, root_of, roots_of, written_roots
 from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.effects import is_pure
 from hfusion_py.dialect.func import FuncOp
@@ -19,7 +19,7 @@ class Placement:
         self, function: FuncOp, variants: Mapping[vec.LaunchOp, Sequence[vec.KernelOp]]
     ) -> None:
         self._arguments, self._variants = function.args, variants
-        self._written = written_roots(function.body.block)
+        self._written = written_roots(ops_under(function.body.block))
 
     def may_borrow(self, load: tile.LoadOp) -> bool:
         """Whether kernels may read the tile where it lies, since nothing writes there."""

@@ -67,9 +67,9 @@ def _run(module: ModuleOp) -> None:
 
 def _form(function: FuncOp) -> None:
     body = function.body.block
-    steps = [scalarize, form_accesses, promote_allocs, join_atomics]
+    steps = [scalarize, form_accesses, promote_allocs]
     if is_kernel(function):
-        steps += [vectorize_loops, mask_stores, expand_sorts]
+        steps += [join_atomics, vectorize_loops, mask_stores, expand_sorts]
     for step in (*steps, sink_cheap_values):
         step(body)
         erase_dead(body)

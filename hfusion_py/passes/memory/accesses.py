@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.control import blocks_under, root_of, written_roots
+from hfusion_py.analysis.control import blocks_under, ops_under, root_of, written_roots
 from hfusion_py.dialect import (
     arith,
     debugging,
@@ -34,7 +34,7 @@ _STRUCTURED = (ElementwiseOp, hfusion.ArangeOp, hfusion.ArgReduceOp, hfusion.Gat
 
 
 def form_accesses(body: Block) -> None:
-    rule = _Former(written_roots(body)).rewrite
+    rule = _Former(written_roots(ops_under(body))).rewrite
     for block in blocks_under(body):
         rewrite(block, rule)
     erase_dead(body)

@@ -157,7 +157,7 @@ class _Lanes:
             self.values[op.result] = self.builder.insert(load).result
             return load
         assert isinstance(op, tile.WriteOp)
-        if len(others) > 1:
+        if len(others) > 1 or not self.loops[-1].is_ancestor(op):  # It must run once a lane.
             raise Inexact
         value, mask = self.space.whole(self._value(op.value)), mask and self.space.whole(mask)
         if isinstance(op, tile.AtomicOp):

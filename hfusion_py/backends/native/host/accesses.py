@@ -117,7 +117,7 @@ class Mover:
             return held
         cell, zero, one = self._workspace.slot(8), self._code.index(0), self._code.index(1)
         cell.store(held.bits)
-        return Strided(cell, one, zero, [one] * rank, [zero] * rank, held.element)
+        return Strided(cell, one, zero, zero, [one] * rank, [zero] * rank, held.element)
 
     def _address(self, view: Strided, position: Value, otherwise: Word, on: Value | None) -> Value:
         inside = position.below(view.length)

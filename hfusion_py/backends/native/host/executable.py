@@ -4,6 +4,7 @@ import ctypes
 import threading
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 from math import prod
 
@@ -18,7 +19,7 @@ from hfusion_py.backends.native.host.workspace import POLL, Word
 from hfusion_py.backends.native.host.writer import ENTRY, HostWriter, operands_of
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
 from hfusion_py.backends.native.launch import compile_launch
-from hfusion_py.dialect import scf
+from hfusion_py.dialect import cf, scf, vec
 from hfusion_py.dialect.debugging import PrintOp
 from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_of
@@ -27,9 +28,9 @@ from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Held, Run
 from hfusion_py.reference.views import View
 from hfusion_py.runtime.grid import Grid
-from hfusion_py.runtime.imperative import ImperativeFunction
-from hfusion_py.runtime.interpreted import with_grid
-from hfusion_py.runtime.memory import aligned_empty, require_memory
+from hfusion_py.runtime.host_ops import HostOps
+from hfusion_py.runtime.interpreted import InterpretedFunction, with_grid
+from hfusion_py.runtime.memory import aligned_empty, require_memory, restored_on_error
 from hfusion_py.runtime.pool import run_tasks
 
 _RULES = {**control.RULES, **memrefs.RULES, **tensors.RULES}
@@ -44,17 +45,18 @@ class _Stopped(Exception):
 
 
 class _Code:
-    def __init__(self, function: ImperativeFunction, has_grid: bool) -> None:
+    def __init__(self, function: "CompiledFunction", has_grid: bool) -> None:
         writer = HostWriter(function.function, function.variants, _RULES, host_cpu(), has_grid)
         self.requests, self.size = writer.requests, writer.workspace.size
         self.left_to_python = writer.left_to_python
         self._kept = MachineCode(writer.code.module, ENTRY), writer.constants
         self.entry = workspace.SIGNATURE(self._kept[0].address)
-        has_loops = any(
-            isinstance(op, scf.ForOp | scf.WhileOp)
-            for op in ops_under(function.function.body.block)
-        )
+        ops = list(ops_under(function.function.body.block))
+        has_loops = any(isinstance(op, scf.ForOp | scf.WhileOp) for op in ops)
         self.work = (writer.work + 64) * (_TRIPS if has_loops else 1)
+        self.may_refuse = bool(writer.left_to_python) or any(
+            isinstance(op, cf.AssertOp | vec.CheckOp) for op in ops
+        )
         # Python's ops on memory are not atomic, and what is printed should come in order.
         self.is_serial = any(
             written_operands(inner) or isinstance(inner, PrintOp)
@@ -63,11 +65,13 @@ class _Code:
         )
 
 
-class CompiledFunction(ImperativeFunction):
+class CompiledFunction(InterpretedFunction):
     def __init__(self, module: ModuleOp, function: FuncOp, threads: int) -> None:
         # The programs of a grid have the threads already.
         each = 1 if is_kernel(function) else threads
-        super().__init__(module, function, partial(compile_launch, threads=each))
+        host = HostOps(module, function, partial(compile_launch, threads=each))
+        super().__init__(function, host.handlers, host.written)
+        self.variants = {op: launch.variants for op, launch in host.launches.items()}
         self._threads = threads
 
     @cached_property
@@ -82,7 +86,9 @@ class CompiledFunction(ImperativeFunction):
         return self._run(self._plain, args, 1)
 
     def launch(self, args: Sequence[Held], grid: Grid) -> None:
-        self._run(self.grid_code, with_grid(args, grid, (0, 0, 0)), prod(grid))
+        code, given = self.grid_code, with_grid(args, grid, (0, 0, 0))
+        with restored_on_error(self.written_buffers(args)) if code.may_refuse else nullcontext():
+            self._run(code, given, prod(grid))
 
     def _run(self, code: _Code, args: Sequence[Held], programs: int) -> Sequence[Held]:
         useful = 1 if code.is_serial else programs * code.work // _WORK_PER_THREAD
@@ -184,15 +190,17 @@ def _to_words(type: Attribute, held: Held) -> list[int]:
         assert isinstance(held, np.ndarray)
         return [int.from_bytes(held.tobytes(), "little", signed=True)]
     view = View.of(held)
-    return [view.buffer.ctypes.data, view.buffer.size, view.offset, *view.shape, *view.strides]
+    layout = *view.shape, *view.strides
+    return [view.buffer.ctypes.data, view.buffer.size, view.origin, view.offset, *layout]
 
 
 def _from_words(type: Attribute, words: Iterator[int], is_lenient: bool) -> Held:
     (first, *rest), dtype = (next(words) for _ in range(word_count(type))), element_of(type).dtype
     if not is_shaped(type):
         return np.array([first], np.int64).view(dtype)[:1].reshape(())
-    (length, offset, *rest), rank = rest, len(shape_of(type))
+    (length, origin, offset, *rest), rank = rest, len(shape_of(type))
     raw = np.asarray((ctypes.c_uint8 * (length * dtype.itemsize)).from_address(first))
     if is_memref(type):
-        return View(raw.view(dtype), offset, tuple(rest[:rank]), tuple(rest[rank:]), is_lenient)
+        shape, strides = tuple(rest[:rank]), tuple(rest[rank:])
+        return View(raw.view(dtype), offset, shape, strides, is_lenient, origin)
     return raw.view(dtype).reshape(rest[:rank])

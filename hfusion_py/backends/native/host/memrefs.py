@@ -5,7 +5,6 @@ from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.control import is_pointer
 from hfusion_py.backends.native.host import accesses, views
 from hfusion_py.backends.native.host.values import (
     Held,
@@ -48,7 +47,7 @@ def _address(host: HostWriter, op: memref.AddressOp) -> Results:
 def _base(host: HostWriter, memory: SSAValue) -> Strided:
     """Its offset is where indices count from."""
     view = host.strided(memory)
-    return view if is_pointer(memory) else view._replace(offset=host.code.index(0))
+    return view._replace(offset=view.origin)
 
 
 def _accessed(host: HostWriter, op: tile.AccessOp) -> Strided:

@@ -50,6 +50,8 @@ class Strided(NamedTuple):
 
     pointer: Value
     length: Value
+    origin: Value
+    """Where absolute offsets count from: the element that a kernel's pointer points at."""
     offset: Value
     sizes: Sequence[Value]
     strides: Sequence[Value]
@@ -60,7 +62,8 @@ class Strided(NamedTuple):
         strides = [pointer.code.index(1)]
         for size in reversed(sizes):
             strides.insert(0, size * strides[0])
-        return Strided(pointer, strides[0], pointer.code.index(0), sizes, strides[1:], element)
+        zero = pointer.code.index(0)
+        return Strided(pointer, strides[0], zero, zero, sizes, strides[1:], element)
 
     @property
     def bits_type(self) -> Type:
@@ -78,7 +81,7 @@ Held = Scalar | Strided
 
 
 def word_count(type: Attribute) -> int:
-    return 3 + 2 * len(shape_of(type)) if is_shaped(type) else 1
+    return 4 + 2 * len(shape_of(type)) if is_shaped(type) else 1
 
 
 def to_words(held: Held) -> list[Value]:
@@ -86,7 +89,7 @@ def to_words(held: Held) -> list[Value]:
     if isinstance(held, Scalar):
         return [held.bits.resize(64, unsigned=True)]
     address = held.pointer.convert("ptrtoint", INDEX)
-    return [address, held.length, held.offset, *held.sizes, *held.strides]
+    return [address, held.length, held.origin, held.offset, *held.sizes, *held.strides]
 
 
 def from_words(type: Attribute, words: Iterator[Value]) -> Held:
@@ -94,10 +97,10 @@ def from_words(type: Attribute, words: Iterator[Value]) -> Held:
     first, *rest = (next(words) for _ in range(word_count(type)))
     if not is_shaped(type):
         return Scalar.from_bits(first, element)
-    pointer, (length, offset, *rest) = first.convert("inttoptr", POINTER), rest
+    pointer, (length, origin, offset, *rest) = first.convert("inttoptr", POINTER), rest
     sizes = [word if n is None else first.like(n) for n, word in zip(shape, rest, strict=False)]
     if is_memref(type):
-        return Strided(pointer, length, offset, sizes, rest[len(shape) :], element)
+        return Strided(pointer, length, origin, offset, sizes, rest[len(shape) :], element)
     return Strided.dense(pointer, sizes, element)
 
 

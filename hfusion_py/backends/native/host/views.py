@@ -8,7 +8,6 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from hfusion_py.analysis.control import is_pointer
 from hfusion_py.backends.native.host.values import Strided, same
 from hfusion_py.backends.native.ir import Value
 from hfusion_py.dialect import memref
@@ -50,8 +49,7 @@ def view_of(op: Operation, source: Strided, indices: Indices, is_lenient: bool) 
 
 def _reinterpret(op: memref.ReinterpretCastOp, source: Strided, indices: Indices) -> Tested:
     (offset,), sizes = indices(op.offsets), indices(op.sizes)
-    offset = source.offset + offset if is_pointer(op.source) else offset
-    view = source._replace(offset=offset, sizes=sizes, strides=indices(op.strides))
+    view = source._replace(offset=source.origin + offset, sizes=sizes, strides=indices(op.strides))
     return view, [size >= 0 for size in sizes if size.known is None or size.known < 0]
 
 

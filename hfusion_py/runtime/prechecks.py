@@ -1,4 +1,8 @@
-"""Checks a kernel's indices before anything that the caller can see has been written."""
+"""Runs a kernel's index checks ahead of the kernel, before the call has written anything.
+
+`cache[slots] = rows` must leave the cache alone if the last slot is out of bounds. Copying the
+cache to undo the write would cost far more than reading `slots` twice.
+"""
 
 from collections.abc import Container
 
@@ -17,12 +21,12 @@ def checks_indices(kernel: vec.KernelOp) -> bool:
     return any(isinstance(op, vec.IndexOp) for op in kernel.body_ops())
 
 
-def rehearsal_of(
+def compile_precheck(
     kernel: vec.KernelOp, unready: Container[SSAValue], compile_launch: CompileLaunch
 ) -> Bind | None:
-    """Runs just the kernel's checks, given all its arguments.
+    """A kernel with the same arguments, cut down to the index checks.
 
-    None if they need a reduction, or one of the `unready` buffers.
+    None if those need a reduction, or an argument that is `unready` before the first write.
     """
     passed_over = vec.WriteOp | vec.SweepOp | vec.YieldOp
     ops = live_ops(op for op in kernel.body_ops() if not isinstance(op, passed_over))
