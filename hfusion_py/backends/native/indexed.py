@@ -98,7 +98,9 @@ class Indexer:
 
     def gather(self, op: vec.GatherOp, type: Type) -> Value:
         def load(address: Value, step: Value, mask: Value | None) -> Carried:
-            return [memory.load(address, type, step, mask)]
+            value = memory.load(address, type, step, mask)
+            is_splat = step.known == 0 and not address.type.lanes  # That load ignores its mask.
+            return [select(mask, value, 0) if mask and is_splat else value]
 
         return self._masked(op, load, [self._code.constant(type, 0)])[0]
 

@@ -6,7 +6,7 @@ Nothing here depends on the number of threads, so neither does the order of a re
 from collections.abc import Sequence
 from math import isqrt, prod
 
-from hfusion_py.analysis.stages import is_product
+from hfusion_py.analysis.stages import colliding_axes, is_product
 from hfusion_py.dialect import vec
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import Target
@@ -66,9 +66,13 @@ def is_worth_holding(sizes: Sequence[int], reduced: Sequence[int], elements: int
 
 def is_transposing(kernel: vec.KernelOp) -> bool:
     """Whether some view is contiguous along the rows, and so wants square tiles."""
-    if len(kernel.reduced) > 1 and any(map(is_product, kernel.body_ops())):
-        return False  # Square tiles would change the order of its terms.
-    views = [op.view for op in kernel.body_ops() if isinstance(op, vec.LoadOp | vec.StoreOp)]
+    ops = list(kernel.body_ops())
+    scatters = (op for op in ops if isinstance(op, vec.ScatterOp))
+    if any(len(colliding_axes(kernel, op)) > 1 for op in scatters):
+        return False  # Square tiles would change which store to an address comes last.
+    if len(kernel.reduced) > 1 and any(map(is_product, ops)):
+        return False  # They would change the order of a product's terms too.
+    views = [op.view for op in ops if isinstance(op, vec.LoadOp | vec.StoreOp)]
     return any(view.strides[-2] == 1 and view.strides[-1] not in (0, 1) for view in views)
 
 
