@@ -11,8 +11,8 @@ from hfusion_py.dialect.contractions import ContractionOp, Loops
 from hfusion_py.dialect.elementwise import convert
 from hfusion_py.dialect.types import element_of, mlir_type, shape_of
 from hfusion_py.numerics.reductions import accumulator
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def fit_to_blas(block: Block, *, through_views: bool = True) -> None:

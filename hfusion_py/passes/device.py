@@ -18,9 +18,9 @@ from hfusion_py.dialect.types import is_shaped, is_tensor
 from hfusion_py.numerics.elements import I1, I32, I64
 from hfusion_py.numerics.terms import Term
 from hfusion_py.passes.convert.assertions import everywhere
-from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.convert.lookups import look_up
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.passes.tensorize.lookups import look_up
 
 _DEEPEST = 64
 

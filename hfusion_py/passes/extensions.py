@@ -12,8 +12,8 @@ from hfusion_py.dialect.types import is_shaped, scalar_type
 from hfusion_py.numerics.elements import F32, INT_OF_WIDTH
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.passes.base import Pass
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, blocks_in, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 _OPS = (hfusion.ElemwiseUnaryOp, hfusion.ElemwiseBinaryOp, math.CoshOp, math.CopySignOp)
 

@@ -25,9 +25,9 @@ from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_o
 from hfusion_py.errors import warn_at
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.modules import functions_of
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 _ATOMIC = "GenericAtomicRMW"
 

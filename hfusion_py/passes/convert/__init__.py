@@ -8,11 +8,11 @@ from hfusion_py.analysis.control import FORMED
 from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.convert.calls import CallGraph
-from hfusion_py.passes.convert.constants import inline_globals
-from hfusion_py.passes.convert.marks import fold_marks
 from hfusion_py.passes.convert.memrefs import has_memref_ops, to_tensors
 from hfusion_py.passes.convert.rules import convert_ops
+from hfusion_py.passes.inline.calls import CallGraph
+from hfusion_py.passes.inline.constants import inline_globals
+from hfusion_py.passes.inline.marks import fold_marks
 
 
 @dataclass(frozen=True)

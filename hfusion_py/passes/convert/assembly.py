@@ -10,9 +10,9 @@ from hfusion_py.dialect import arith, linalg, tensor
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import scalar_type, shape_of
-from hfusion_py.passes.convert.bodies import Body, Inexact, assertions_in
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.bodies import Body, Inexact, assertions_in
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def _insert(

@@ -7,8 +7,8 @@ from xdsl.ir import SSAValue
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.dialect import arith, cf, tensor
 from hfusion_py.dialect.types import element_of
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.convert.reduces import Reducer
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def restates_bounds(op: cf.AssertOp, reads: Sequence[tensor.ExtractOp], shapes: Shapes) -> bool:

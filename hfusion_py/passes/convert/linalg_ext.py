@@ -7,10 +7,10 @@ from hfusion_py.dialect.build import scan_op
 from hfusion_py.dialect.elementwise import convert
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import element_of, scalar_type, shape_of
-from hfusion_py.passes.convert.bodies import Body, Inexact
-from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.convert.lookups import line_of, look_up, row_major
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.bodies import Body, Inexact
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.passes.tensorize.lookups import line_of, look_up, row_major
 
 
 def convert_scan(op: linalg_ext.ScanOp, builder: Rewriter) -> list[SSAValue]:

@@ -15,8 +15,8 @@ from hfusion_py.dialect.indirect import IndirectOp
 from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, tensor_type
-from hfusion_py.passes.convert.memory import convert_atomic, convert_indirect
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.addresses import convert_atomic, convert_indirect
 
 
 def has_memref_ops(func: FuncOp) -> bool:

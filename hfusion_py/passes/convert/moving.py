@@ -13,10 +13,10 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, is_signless, scalar_type, tensor_type
 from hfusion_py.numerics.elements import I1, I32
 from hfusion_py.numerics.terms import Term
-from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.convert.lookups import line_of, look_up
 from hfusion_py.passes.convert.reduces import Reducer
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.passes.tensorize.lookups import line_of, look_up
 
 
 def convert_flip(op: moves.FlipOp, builder: Rewriter) -> list[SSAValue]:

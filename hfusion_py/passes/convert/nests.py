@@ -19,11 +19,11 @@ from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import element_of, mlir_type, scalar_type, shape_of
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.passes.convert.assertions import assert_everywhere, restates_bounds
-from hfusion_py.passes.convert.bodies import Body, Inexact, assertions_in, computing
-from hfusion_py.passes.convert.lookups import line_of, look_up
 from hfusion_py.passes.convert.reduces import Reducer, identity_of
-from hfusion_py.passes.convert.spaces import Space
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.bodies import Body, Inexact, assertions_in, computing
+from hfusion_py.passes.tensorize.lookups import line_of, look_up
+from hfusion_py.passes.tensorize.spaces import Space
 
 _MOST_UNROLLED_OPS = 1024
 """A reduction that must run in order is written out step by step, if it is this short."""

@@ -14,8 +14,8 @@ from hfusion_py.dialect.types import element_of, scalar_type
 from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import I32, I64, INT_OF_WIDTH
 from hfusion_py.numerics.reductions import identity
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def identity_of(function: str, value: SSAValue, builder: Rewriter) -> SSAValue:

@@ -28,12 +28,12 @@ from hfusion_py.dialect.pairs import PairOp
 from hfusion_py.dialect.scalars import ScalarEmitter
 from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
 from hfusion_py.passes.convert import assembly, moving
-from hfusion_py.passes.convert.bodies import affine_to_arith
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.convert.linalg_ext import convert_scan, convert_scatter, convert_sort
-from hfusion_py.passes.convert.memory import convert_indirect
 from hfusion_py.passes.convert.nests import convert_nest
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.addresses import convert_indirect
+from hfusion_py.passes.tensorize.bodies import affine_to_arith
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 _Rule = Callable[[Any, Rewriter], Sequence[SSAValue] | None]
 

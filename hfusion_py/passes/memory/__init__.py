@@ -9,10 +9,10 @@ from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.convert.calls import CallGraph
-from hfusion_py.passes.convert.constants import inline_globals
-from hfusion_py.passes.convert.marks import fold_marks
 from hfusion_py.passes.convert.rules import convert_ops
+from hfusion_py.passes.inline.calls import CallGraph
+from hfusion_py.passes.inline.constants import inline_globals
+from hfusion_py.passes.inline.marks import fold_marks
 from hfusion_py.passes.memory.accesses import form_accesses
 from hfusion_py.passes.memory.idioms import join_atomics, mask_stores, promote_allocs
 from hfusion_py.passes.memory.lanes import vectorize_loops

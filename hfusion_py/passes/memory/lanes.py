@@ -16,9 +16,9 @@ from hfusion_py.dialect.effects import is_pure
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import is_shaped, shape_of, with_element
-from hfusion_py.passes.convert.bodies import Inexact
-from hfusion_py.passes.convert.spaces import Space
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
+from hfusion_py.passes.tensorize.bodies import Inexact
+from hfusion_py.passes.tensorize.spaces import Space
 
 _MARK = "ExtractedLoadOrStore"
 

@@ -20,8 +20,8 @@ from hfusion_py.dialect.types import (
     tensor_type,
 )
 from hfusion_py.numerics.elements import F32, I32, I64
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 _LARGEST = (1 << 31) - 1
 

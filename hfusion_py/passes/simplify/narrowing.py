@@ -24,8 +24,8 @@ from hfusion_py.numerics.compare import same_bits
 from hfusion_py.numerics.elements import F32, F64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 _EXTREMES = ("maxf", "minf", "maxnumf", "minnumf")
 _COMMUTING = (*_EXTREMES, "select", "abs", "negf", "relu", "copysign")

@@ -12,7 +12,7 @@ from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, scalar_type, tensor_type
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.numerics.terms import Term
-from hfusion_py.passes.convert.emitter import TensorEmitter
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def line_of(emit: TensorEmitter, value: SSAValue) -> Line | None:

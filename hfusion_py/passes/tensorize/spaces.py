@@ -13,10 +13,10 @@ from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
 from hfusion_py.numerics.elements import I64
-from hfusion_py.passes.convert.bodies import Inexact
-from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.convert.lookups import look_up
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.bodies import Inexact
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.passes.tensorize.lookups import look_up
 
 
 class Space(TensorEmitter):

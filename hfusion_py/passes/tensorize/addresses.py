@@ -10,8 +10,8 @@ from hfusion_py.dialect.indirect import IndirectOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, scalar_type
 from hfusion_py.numerics.terms import Term
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, constant_index
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 Contents = Mapping[SSAValue, SSAValue]
 """The tensor that each memref holds."""

@@ -16,9 +16,9 @@ from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.pairs import PairOp
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.numerics.elements import I64
-from hfusion_py.passes.convert.emitter import TensorEmitter
-from hfusion_py.passes.convert.lookups import look_up
 from hfusion_py.passes.rewrite import Rewriter
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.passes.tensorize.lookups import look_up
 
 
 class Inexact(Exception):

@@ -17,8 +17,8 @@ from hfusion_py.dialect.types import element_of, is_memref, scalar_type
 from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.emitter import CastRule
-from hfusion_py.passes.convert.emitter import TensorEmitter
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def fold_marks(func: FuncOp, checker: Checker) -> None:

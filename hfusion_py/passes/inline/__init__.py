@@ -1,0 +1,1 @@
+"""Inlines calls, constant globals and marks."""
