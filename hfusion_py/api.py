@@ -28,6 +28,7 @@ from hfusion_py.passes.modules import (
     target_of,
 )
 from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
+from hfusion_py.pipeline.manager import desugar
 from hfusion_py.report import Report, make_report
 from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
@@ -256,4 +257,5 @@ def _narrow_to(module: ModuleOp, entry: str | None, fast_math: bool) -> FuncOp:
         module.attributes[FAST_MATH] = UnitAttr()
     function = find_entry(module, entry)
     keep_only(module, function)
+    desugar(module)
     return function

@@ -25,7 +25,8 @@ from hfusion_py.cli.terminal import Terminal
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
-from hfusion_py.passes.modules import find_entry
+from hfusion_py.passes.modules import find_entry, keep_only
+from hfusion_py.pipeline.manager import desugar
 from hfusion_py.runtime.memory import readable_bytes
 from hfusion_py.runtime.program import parameters_of
 
@@ -35,6 +36,8 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
     module = load_module(options, terminal)
     function = find_entry(module, options.entry)
     entry = function.sym_name.data
+    keep_only(module, function)
+    desugar(module)
     compile = partial(
         api.compile,
         entry=entry,

@@ -76,6 +76,11 @@ class BinaryFnAttr(KeywordAttr):
         floordivsi powi minnumf maxnumf atan2 divfhp copysign vadd vsub vmul vdiv""")
 
 
+class TernaryFnAttr(KeywordAttr):
+    name = "hfusion.ternary_fn"
+    CHOICES = words("select fma")
+
+
 class CompareFnAttr(KeywordAttr):
     name = "hfusion.compare_fn"
     CHOICES = words("veq vne vle vlt vge vgt vule vult vuge vugt")
@@ -232,6 +237,7 @@ FUNCTION_OPS: dict[type[KeywordAttr], tuple[str, str]] = {
     UnaryFnAttr: ("hfusion.elemwise_unary", "fun"),
     BinaryFnAttr: ("hfusion.elemwise_binary", "fun"),
     CompareFnAttr: ("hfusion.compare", "compare_fn"),
+    TernaryFnAttr: ("hfusion.elemwise_ternary", "fun"),
     LinalgUnaryFnAttr: ("linalg.elemwise_unary", "fun"),
     LinalgBinaryFnAttr: ("linalg.elemwise_binary", "fun"),
 }

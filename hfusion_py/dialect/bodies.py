@@ -41,6 +41,16 @@ class TerminatorOp(IRDLOperation):
             syntax.print_typed_operands(printer, self.operands)
 
 
+def terminated(region: Region, terminator: type[Operation]) -> Region:
+    """Adds the terminator that the text may leave out where it has no operands."""
+    if not region.blocks:
+        region.add_block(Block())
+    block = region.blocks[-1]
+    if not (block.last_op and block.last_op.has_trait(IsTerminator, value_if_unregistered=False)):
+        block.add_op(terminator.create())
+    return region
+
+
 def verify_body(
     body: Region,
     arguments: Sequence[Attribute],

@@ -27,11 +27,15 @@ class Builder:
             for inner in region.walk():
                 if isinstance(inner.location, UnknownLoc):
                     inner.location = self.location
+        self.place(op)
+        return op
+
+    def place(self, op: Operation) -> None:
+        """Inserts an op that keeps its own location."""
         if self.before is None:
             self.block.add_op(op)
         else:
             self.block.insert_op_before(op, self.before)
-        return op
 
     def add(self, op: Operation) -> SSAValue:
         """The op's result, or that of an equal op that was added before."""

@@ -1,6 +1,8 @@
-"""Of the `cf` dialect, the one op that needs no blocks."""
+"""The `cf` dialect. The branches are xDSL's own; `hfusion-desugar` rewrites them as `scf`."""
 
 from xdsl.dialects.builtin import StringAttr, i1
+from xdsl.dialects.cf import BranchOp as BranchOp
+from xdsl.dialects.cf import ConditionalBranchOp as ConditionalBranchOp
 from xdsl.ir import SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def
 

@@ -26,6 +26,8 @@ DIALECTS = {
     "memref": "MemRef",
     "ml_program": "MLProgram",
     "scf": "Scf",
+    "scope": "Scope",
+    "symbol": "Symbol",
     "tensor": "Tensor",
     "tile": "Tile",
     "tm_tensor": "TMTensor",

@@ -108,7 +108,7 @@ def erase_dead(block: Block, among: Sequence[Operation] | None = None) -> None:
     for op in reversed(list(block.ops) if among is None else among):
         if all(v.first_use is None for v in op.results) and is_removable(op) and not _ends(op):
             erase(op)
-        elif op.regions and op.dialect_name() != "linalg":
+        elif op.regions and op.dialect_name() != "linalg" and not _ends(op):
             for inner in (inner for region in op.regions for inner in region.blocks):
                 erase_dead(inner)
 

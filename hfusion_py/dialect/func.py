@@ -10,10 +10,22 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect import bodies
 
-__all__ = ["EXTENSIONS", "CallOp", "Func", "FuncOp", "ReturnOp", "parse_function", "print_function"]
+__all__ = [
+    "ANY_RANK",
+    "EXTENSIONS",
+    "CallOp",
+    "Func",
+    "FuncOp",
+    "ReturnOp",
+    "parse_function",
+    "print_function",
+]
 
 EXTENSIONS = {True: "llvm.signext", False: "llvm.zeroext"}
 """The attributes that say whether an integer argument is signed. With neither it may be either."""
+
+ANY_RANK = "hfusion.any_rank"
+"""On a flat argument that was written unranked. The caller may pass a dense array of any rank."""
 
 _Entry = tuple[Attribute, dict[str, Attribute]]
 

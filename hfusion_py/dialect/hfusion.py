@@ -25,6 +25,7 @@ from hfusion_py.dialect.attributes import (
     ArgKindAttr,
     CacheModifierAttr,
     EvictionPolicyAttr,
+    TernaryFnAttr,
     atomic_function,
     how_to_write,
 )
@@ -110,6 +111,29 @@ class ElemwiseBinaryOp(FunctionOp):
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
         if self.fun in GUIDE_FUNCTIONS:
             raise Invalid(f"has no function '{self.fun}'", f"write {how_to_write(self.fun)}")
+        super().verify_elements(ins, out)
+
+
+class ElemwiseTernaryOp(FunctionOp):
+    """`fma` is `x * y + z`, rounded once. `select` is `x ? y : z`, and does not convert `x`."""
+
+    name = "hfusion.elemwise_ternary"
+    ARITY = 3
+    PROPERTIES = {"fun": TernaryFnAttr, "cast": TypeFnAttr}
+    DEFAULTS = {"fun": "fma", "cast": "cast_signed"}
+    ALIASES = {"ternary_fn": "fun"}
+
+    def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
+        if self.fun == "select" and not self.element.is_bool:
+            return emit.apply("select", ins[0], *self.converted(emit, ins[1:]))
+        return super().expand(emit, ins)
+
+    def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
+        if self.fun == "select" and out != i1:
+            if ins[0] != i1:
+                hint = "make it with hfusion.compare"
+                raise Invalid(f"the condition must be i1, not {ins[0]}", hint)
+            ins = ins[1:]
         super().verify_elements(ins, out)
 
 
@@ -349,6 +373,7 @@ HFusion = syntax.dialect_of(
     EvictionPolicyAttr,
     UnaryFnAttr,
     BinaryFnAttr,
+    TernaryFnAttr,
     CompareFnAttr,
     TypeFnAttr,
     RoundModeAttr,

@@ -1,4 +1,4 @@
-"""The `hfusion` ops that load or store a tile at addresses that an index tensor gives.
+"""The `hfusion` ops that load or store a tile at addresses given by an index tensor, or by strides.
 
 An address counts the elements of `base` in row-major order. One outside it refuses the call, unless
 its element is skipped. Of several stores to one address the last wins.
@@ -78,7 +78,6 @@ class IndirectOp(TensorOp, FormattedOp):
 
     if TYPE_CHECKING:  # each op declares its operands, in its own order
         base: SSAValue
-        indices: SSAValue
         tile: SSAValue
         """What is stored, or the `outs` of a load."""
 
@@ -100,13 +99,26 @@ class IndirectOp(TensorOp, FormattedOp):
             if not is_shaped(value.type):
                 raise Invalid(f"expected a ranked tensor or memref, not {value.type}")
         verify_same_elements(scalar_type(self.base.type), scalar_type(self.tile.type))
-        verify_indices(self.indices)
-        verify_arithmetic_type(self.indices.type)
         if list(self.result_types) != (expected := results_for(self.destinations)):
             raise Invalid(f"the result must be {expected[0]}" if expected else "has no result")
 
+    def verify_lists(self, *lists: Sequence[SSAValue]) -> None:
+        rank = len(shape_of(self.tile.type))
+        if not rank or any(len(listed) != rank for listed in lists):
+            raise Invalid(f"each list needs one entry for each axis of {self.tile.type}")
 
-class _MaskedOp(IndirectOp):
+
+class _IndexedOp(IndirectOp):
+    if TYPE_CHECKING:
+        indices: SSAValue
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_indices(self.indices)
+        verify_arithmetic_type(self.indices.type)
+
+
+class _MaskedOp(_IndexedOp):
     """The indices are the addresses."""
 
     if TYPE_CHECKING:
@@ -195,7 +207,7 @@ class IndirectStoreOp(_MaskedOp):
     mask = opt_operand_def(TensorType)
 
 
-class _WindowedOp(IndirectOp):
+class _WindowedOp(_IndexedOp):
     """The tile lies at `starts` in a space that stops at `ends`; what is past them is skipped.
 
     A negative index counts back from `bound`, and one that is still outside is skipped too.
@@ -224,15 +236,14 @@ class _WindowedOp(IndirectOp):
 
     def verify_(self) -> None:
         super().verify_()
-        for scalar in self.operand_types[3:]:
-            if scalar not in (i32, i64):
-                raise Invalid(f"bounds, offsets and strides must be i32 or i64, not {scalar}")
+        _verify_scalars(self.operands[3:])
         self.verify_lists(self.starts, self.ends)
 
-    def verify_lists(self, *lists: Sequence[SSAValue]) -> None:
-        rank = len(shape_of(self.tile.type))
-        if not rank or any(len(listed) != rank for listed in lists):
-            raise Invalid(f"each list needs one entry for each axis of {self.tile.type}")
+
+def _verify_scalars(values: Sequence[SSAValue]) -> None:
+    for value in values:
+        if value.type not in (i32, i64):
+            raise Invalid(f"bounds, offsets and strides must be i32 or i64, not {value.type}")
 
 
 def _wide(tile: Tile, scalar: SSAValue) -> Term:
@@ -352,3 +363,76 @@ class IndexPutOp(_StridedOp):
     @property
     def index_shape(self) -> tuple[int | None, ...]:
         return (None,)
+
+
+class _LatticeOp(IndirectOp):
+    """Element `[i, j]` is at `offset + i * strides[0] + j * strides[1]`, if inside `counts`."""
+
+    if TYPE_CHECKING:
+        offset: SSAValue
+        strides: Sequence[SSAValue]
+        counts: Sequence[SSAValue]
+
+    def addresses(self, tile: Tile) -> tuple[Term, Term | None]:
+        address, inside = _wide(tile, self.offset), None
+        for axis, (stride, count) in enumerate(zip(self.strides, self.counts, strict=True)):
+            address = tile.position(axis) * _wide(tile, stride) + address
+            below = tile.position(axis) < _wide(tile, count)
+            inside = below if inside is None else inside & below
+        return address, inside
+
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_scalars([self.offset, *self.strides, *self.counts])
+        self.verify_lists(self.strides, self.counts)
+
+
+def _clauses(**operands: str) -> str:
+    return " ".join(f"`{word}` `(` {_typed(name)} `)`" for word, name in operands.items())
+
+
+_LATTICE = _clauses(strides="*strides", numels="*counts") + " attr-dict"
+
+
+@irdl_op_definition
+class StrideLoadOp(_LatticeOp):
+    """An element outside `counts` is the scalar `other`."""
+
+    name = "hfusion.stride_load"
+    FORMAT: ClassVar[str] = (
+        _clauses(ins="base", outs="tile", offset="offset", other="other")
+        + f" {_LATTICE} (`->` type($result)^)?"
+    )
+    IS_LOAD: ClassVar[bool] = True
+
+    base = operand_def(MemRefType)
+    tile = operand_def(TensorType)
+    offset = operand_def()
+    other = operand_def()
+    strides = var_operand_def()
+    counts = var_operand_def()
+    result = opt_result_def()
+
+    irdl_options = (SameVariadicOperandSize(),)
+
+    @property
+    def fallback(self) -> SSAValue:
+        return self.other
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_same_elements(scalar_type(self.base.type), self.other.type)
+
+
+@irdl_op_definition
+class StrideStoreOp(_LatticeOp):
+    name = "hfusion.stride_store"
+    FORMAT: ClassVar[str] = _clauses(ins="tile", outs="base", offset="offset") + f" {_LATTICE}"
+
+    base = operand_def(MemRefType)
+    tile = operand_def(TensorType)
+    offset = operand_def()
+    strides = var_operand_def()
+    counts = var_operand_def()
+
+    irdl_options = (SameVariadicOperandSize(),)

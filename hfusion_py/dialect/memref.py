@@ -80,6 +80,20 @@ class DimOp(shaped.SizeOp):
 
 
 @irdl_op_definition
+class RankOp(ShapedOp):
+    name = "memref.rank"
+
+    source = operand_def()
+    result = result_def(IndexType)
+
+    traits = traits_def(NoMemoryEffect())
+    assembly_format = "$source attr-dict `:` type($source)"
+
+    def verify_(self) -> None:
+        self.verify_kind(self.source, ranked=False)
+
+
+@irdl_op_definition
 class CastOp(shaped.CastingOp):
     name = "memref.cast"
 

@@ -361,18 +361,17 @@ class WindowOp(ShapedOp):
     static_offsets = prop_def(DenseArrayBase)
     static_sizes = prop_def(DenseArrayBase)
     static_strides = prop_def(DenseArrayBase)
-    result = result_def()
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(NoMemoryEffect())
 
     def __init__(
-        self, values: Sequence[SSAValue], window: Sequence[Sequence[Mixed]], type: Attribute
+        self, values: Sequence[SSAValue], window: Sequence[Sequence[Mixed]], *types: Attribute
     ) -> None:
         keys = ("static_offsets", "static_sizes", "static_strides")
         super().__init__(
             operands=[*values, *map(syntax.values_in, window)],
-            result_types=[type],
+            result_types=types,
             properties=dict(zip(keys, map(syntax.int_array, window), strict=True)),
         )
 
@@ -453,6 +452,7 @@ class ViewingOp(WindowOp, AliasingOp):
     """`name %source[offsets] [sizes] [strides] : type to type`"""
 
     source = operand_def()
+    result = result_def()
 
     def __init__(
         self,

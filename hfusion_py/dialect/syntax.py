@@ -155,13 +155,15 @@ def parse_ints(parser: Parser) -> list[int]:
     return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int(parser))
 
 
-def parse_mixed(parser: Parser) -> list[Mixed]:
+def parse_mixed(
+    parser: Parser, brackets: Parser.Delimiter = Parser.Delimiter.SQUARE
+) -> list[Mixed]:
     """`[%i, 4]`"""
 
     def entry() -> Mixed:
         return parser.parse_optional_operand(INDEX) or parse_int(parser)
 
-    return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, entry)
+    return parser.parse_comma_separated_list(brackets, entry)
 
 
 def print_mixed(printer: Printer, entries: Iterable[Mixed], brackets: str = "[]") -> None:

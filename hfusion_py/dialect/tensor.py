@@ -223,9 +223,8 @@ class ExtractSliceOp(shaped.ViewingOp):
         )
 
 
-@irdl_op_definition
-class InsertSliceOp(shaped.WindowOp):
-    name = "tensor.insert_slice"
+class _InsertingOp(shaped.WindowOp):
+    """`name %source into %dest[offsets] [sizes] [strides] : type into type`"""
 
     source = operand_def()
     dest = operand_def()
@@ -238,20 +237,12 @@ class InsertSliceOp(shaped.WindowOp):
         sizes: Sequence[Mixed],
         strides: Sequence[Mixed],
     ) -> None:
-        super().__init__([source, dest], (offsets, sizes, strides), dest.type)
+        types = [dest.type] * len(self.get_irdl_definition().results)
+        super().__init__([source, dest], (offsets, sizes, strides), *types)
 
     @property
     def dropped_dims(self) -> tuple[int, ...]:
         return self.dims_missing_from(self.source)
-
-    @property
-    def pattern(self) -> Pattern:
-        return Pattern.INSERT
-
-    def result_shape(self, rules: SizeRules) -> Sizes:
-        window = self.part_shape(rules, self.dest)
-        rules.require_equal(rules.shape(self.source), window, "the input and the slice")
-        return rules.shape(self.dest)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -273,9 +264,37 @@ class InsertSliceOp(shaped.WindowOp):
         self.print_window(printer, self.dest)
         syntax.print_two_types(printer, self.source.type, "into", self.dest.type)
 
+
+@irdl_op_definition
+class InsertSliceOp(_InsertingOp):
+    name = "tensor.insert_slice"
+
+    result = result_def()
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern.INSERT
+
+    def result_shape(self, rules: SizeRules) -> Sizes:
+        window = self.part_shape(rules, self.dest)
+        rules.require_equal(rules.shape(self.source), window, "the input and the slice")
+        return rules.shape(self.dest)
+
     def verify_(self) -> None:
         self.verify_slice(self.dest, self.source)
         verify_type(self.result.type, self.dest.type)
+
+
+@irdl_op_definition
+class ParallelInsertSliceOp(_InsertingOp):
+    """One iteration's part of a result of `scf.forall`."""
+
+    name = "tensor.parallel_insert_slice"
+
+    def verify_(self) -> None:
+        self.verify_slice(self.dest, self.source)
+        if (parent := self.parent_op()) is None or parent.name != "scf.forall.in_parallel":
+            raise Invalid("must be inside scf.forall.in_parallel")
 
 
 @irdl_op_definition

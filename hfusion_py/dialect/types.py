@@ -65,6 +65,9 @@ def find_element(type: Attribute) -> Element | None:
 def element_of(type: Attribute) -> Element:
     """The element of a scalar, tensor or memref type. `index` is i64; `ui8` and `si8` are i8."""
     if (element := find_element(type)) is None:
+        if isinstance(type, UnrankedMemRefType | UnrankedTensorType):
+            hint = "cast it to one ranked type, or use it only through memref.reinterpret_cast"
+            raise HFusionError(f"cannot compile this use of the unranked {type}", hint=hint)
         raise HFusionError(
             f"the type {type} is not supported",
             hint=f"use index, {', '.join(ELEMENTS)}, or a ranked tensor or memref of one of them",

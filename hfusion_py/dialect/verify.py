@@ -14,17 +14,21 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     UnregisteredOp,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from hfusion_py.dialect import bodies, limits
+from hfusion_py.dialect.cfg import dominator_tree
 from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.faults import Invalid
 from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.errors import HFusionError, did_you_mean
+
+_BRANCHING = {"func.func": "func.return", "scf.execute_region": "scf.yield"}
+"""The ops whose region may have several blocks, each with the terminator that leaves it."""
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -71,19 +75,35 @@ class _Verifier:
         if op.regions:
             isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
             for region in op.regions:
-                for block in region.blocks:
-                    self._verify_block(block, set() if isolated else visible, depth + 1)
+                self._verify_region(region, set() if isolated else visible, depth + 1)
             if isinstance(op, ModuleOp):
                 _verify_calls(op)
 
+    def _verify_region(self, region: Region, visible: set[SSAValue], depth: int) -> None:
+        """A block sees the values of the blocks that dominate it; an unreachable one sees all."""
+        if len(region.blocks) < 2:
+            for block in region.blocks:
+                self._verify_block(block, visible, depth)
+                visible.difference_update(_defined_in(block))
+            return
+        children, pending = dominator_tree(region), [(region.blocks[0], True)]
+        while pending:
+            block, entering = pending.pop()
+            if entering:
+                self._verify_block(block, visible, depth)
+                pending += [(block, False), *((child, True) for child in children[block])]
+            else:
+                visible.difference_update(_defined_in(block))
+        everything = visible.union(*map(_defined_in, region.blocks))
+        for block in region.blocks:
+            if block not in children:
+                self._verify_block(block, everything, depth)
+
     def _verify_block(self, block: Block, visible: set[SSAValue], depth: int) -> None:
-        defined: list[SSAValue] = list(block.args)
-        visible.update(defined)
+        visible.update(block.args)
         for op in block.ops:
             self.verify(op, visible, depth)
             visible.update(op.results)
-            defined += op.results
-        visible.difference_update(defined)
 
     def _verify_alone(self, op: Operation, visible: set[SSAValue], depth: int) -> None:
         if depth > limits.MAX_NESTING + 1:
@@ -109,6 +129,8 @@ class _Verifier:
     def _verify_rules(self, op: Operation) -> None:
         for result in op.results:
             self._verify_type(result.type)
+        if op.name not in _BRANCHING and any(len(region.blocks) > 1 for region in op.regions):
+            raise Invalid(f"only {' and '.join(_BRANCHING)} may have several blocks")
         kind = type(op)
         if kind not in self._terminators:
             self._terminators[kind] = op.has_trait(IsTerminator, value_if_unregistered=False)
@@ -123,6 +145,8 @@ class _Verifier:
             if isinstance(op, ModuleOp) and len(op.regions) == 1:
                 _functions_in(op)  # xDSL would report a name given twice at the module
             op.verify_()
+        if op.successors:
+            _verify_branch(op)
         if op.regions:
             self._verify_regions(op)
 
@@ -131,8 +155,8 @@ class _Verifier:
             for type in op.function_type.inputs:
                 self._verify_type(type)
             _verify_function(op)
-        if any(len(region.blocks) > 1 for region in op.regions):
-            raise Invalid("a region with several blocks is not supported")
+        if op.name in _BRANCHING:
+            _verify_blocks(op)
         if isinstance(op, ModuleOp) and op.body.block.args:
             raise Invalid("takes no block arguments")
 
@@ -140,6 +164,39 @@ class _Verifier:
         if id(type) not in self._good_types:
             verify_type_limits(type)
             self._good_types[id(type)] = type
+
+
+def _defined_in(block: Block) -> list[SSAValue]:
+    return [*block.args, *(result for op in block.ops for result in op.results)]
+
+
+def _verify_blocks(op: Operation) -> None:
+    (region,), way_out = op.regions, _BRANCHING[op.name]
+    for block in region.blocks:
+        last = block.last_op
+        if last is None or not (last.name == way_out or last.successors):
+            if isinstance(op, FuncOp) and len(region.blocks) == 1:
+                raise Invalid(f"@{op.sym_name.data} must end in a return")
+            raise Invalid(f"each block must end in {way_out} or in a branch")
+        if any(target.parent is not region or not target.prev_block for target in last.successors):
+            raise error_at(
+                last, f"{last.name}: cannot branch to the first block, or out of its region"
+            )
+        is_exit = not (isinstance(op, FuncOp) or last.successors)
+        if is_exit and (region.blocks[0].args or last.operand_types != op.result_types):
+            raise Invalid(
+                f"the body must take nothing, and give ({bodies.listed(op.result_types)})"
+            )
+
+
+def _verify_branch(op: Operation) -> None:
+    if (parent := op.parent_op()) is None or parent.name not in _BRANCHING:
+        raise Invalid(f"must be in the body of {' or '.join(_BRANCHING)}")
+    passed = [op.then_arguments, op.else_arguments] if op.name == "cf.cond_br" else [op.operands]  # type: ignore[attr-defined]
+    for target, values in zip(op.successors, passed, strict=True):
+        if (given := tuple(value.type for value in values)) != tuple(target.arg_types):
+            taken = bodies.listed(target.arg_types)
+            raise Invalid(f"passes ({bodies.listed(given)}) to a block that takes ({taken})")
 
 
 def _verify_terminator(op: Operation) -> None:
@@ -172,11 +229,8 @@ def _verify_function(op: FuncOp) -> None:
         for key in (key for dictionary in attrs or () for key in dictionary.data):
             if "." not in key:
                 raise Invalid(f"'{key}' on an argument or result needs a dialect, as in my.{key}")
-    if op.is_declaration:
-        if visibility == "public":
-            raise Invalid("a function with no body cannot be public", "write func.func private")
-    elif op.get_return_op() is None:
-        raise Invalid(f"@{op.sym_name.data} must end in a return")
+    if op.is_declaration and visibility == "public":
+        raise Invalid("a function with no body cannot be public", "write func.func private")
 
 
 def _functions_in(module: ModuleOp) -> dict[str, FuncOp]:

@@ -61,6 +61,19 @@ class Rewriter(SizeBuilder):
         super().__init__(block, self.shapes.holders)
         self.made: list[Operation] = []
 
+    @classmethod
+    def ahead_of(cls, op: Operation) -> "Rewriter":
+        assert op.parent is not None
+        builder = cls(op.parent)
+        builder.before, builder.location = op, op.location
+        return builder
+
+    def nested(self, argument_types: Sequence[Attribute] = ()) -> "Rewriter":
+        """The builder of a new block, at the same location."""
+        builder = Rewriter(Block(arg_types=argument_types))
+        builder.location = self.location
+        return builder
+
     def insert(self, op: Op) -> Op:
         self.made.append(super().insert(op))
         return op

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from hfusion_py.dialect.context import make_context
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.desugar import DesugarPass, has_sugar
 from hfusion_py.passes.modules import is_lowered
 
 Instrumentation = Callable[[ModulePass, ModuleOp], AbstractContextManager[None]]
@@ -39,6 +40,10 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
             message = f"{one.name} works on vec kernels, and this module is tensor IR"
             raise error_at(module, message, "run hfusion-to-vec first")
         else:
+            if DesugarPass not in done and not isinstance(one, DesugarPass):
+                done.add(DesugarPass)
+                if has_sugar(module):
+                    run(DesugarPass())
             for needed in one.NEEDS:
                 if needed not in done:
                     run(needed())
@@ -52,3 +57,9 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
 
     for one in passes:
         run(one)
+
+
+def desugar(module: ModuleOp) -> None:
+    """For whatever reads a function's body or signature before any pass has run."""
+    if has_sugar(module):
+        apply_passes(module, [DesugarPass()])

@@ -15,6 +15,7 @@ from hfusion_py.lowering.fusion.outline import FusePass
 from hfusion_py.lowering.tile import BuffersPass, TilePass
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.desugar import DesugarPass
 from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.memory import AccessesPass
@@ -53,6 +54,7 @@ PIPELINE: tuple[type[Pass], ...] = (
 
 _ALL: tuple[type[Pass], ...] = (
     SetTargetPass,
+    DesugarPass,
     *PIPELINE,
     LegalizePass,
     CsePass,

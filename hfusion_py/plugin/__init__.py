@@ -7,9 +7,10 @@ from typing import Any
 from xdsl.universe import Universe
 
 # Only the names that xDSL lacks: a second `linalg` or `cse` would stop every xDSL tool.
-DIALECTS = ("annotation", "hacc", "hfusion", "vec")
+DIALECTS = ("annotation", "hacc", "hfusion", "scope", "symbol", "vec")
 PASSES = (
     "hfusion-set-target",
+    "hfusion-desugar",
     "hfusion-convert",
     "hfusion-simplify",
     "hfusion-expand-extensions",

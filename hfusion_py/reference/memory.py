@@ -54,7 +54,7 @@ def indirect(op: IndirectOp, frame: Frame) -> list[Array]:
     counts = np.broadcast_to(True if mask is None else mask.value, tile.shape)
     places = np.broadcast_to(addresses.value, tile.shape)[counts].astype(np.int64)
     if op.IS_LOAD:
-        result = tile.term(op.fallback).value.copy()
+        result = np.broadcast_to(tile.term(op.fallback).value, tile.shape).copy()
         result[counts] = shapes.gather(base.reshape(-1), [places])
         return [result]
     flat = base.flatten()

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerType, MemRefType, ShapedType, Signedness
 from xdsl.ir import Attribute
 
-from hfusion_py.dialect.func import EXTENSIONS
+from hfusion_py.dialect.func import ANY_RANK, EXTENSIONS
 from hfusion_py.dialect.layouts import overlaps_itself, strided_layout, strides_at
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.errors import HFusionError
@@ -73,6 +73,10 @@ class Parameter:
                     f"has dtype {array.dtype}, but {self.type} needs {self.dtype}", hint
                 )
             array = array.view(self.element.dtype.newbyteorder(array.dtype.byteorder))
+        if array.ndim != 1 and ANY_RANK in self.attributes:
+            if not array.flags.c_contiguous:
+                raise self.error("is unranked, so it must be dense", "pass np.ascontiguousarray(x)")
+            array = array.reshape(-1)
         if not self.admits(array.shape):
             raise self.error(f"has shape {array.shape}, but its type is {self.type}")
         return array

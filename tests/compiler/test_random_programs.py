@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.random_programs import RandomProgram
+from support.random_programs import RandomProgram, SugaredProgram
 
 import hfusion_py as hf
 from hfusion_py.lowering.tile import TilePass
@@ -61,3 +61,14 @@ def test_vec_survives_the_generic_form(random):
     program, expected = drawn(random)
     tiled = hf.run_passes(hf.parse(program.text), "hfusion-to-vec,vec-tile")
     program.assert_same(hf.compile(hf.to_text(tiled, generic=True)), expected)
+
+
+@seeded(60)
+@given(st.randoms(use_true_random=True))
+def test_sugared_programs_print_back_and_run(random):
+    program = SugaredProgram(random)
+    expected = program.outcome(hf.compile(program.text, backend="reference"))
+    text = hf.to_text(hf.parse(hf.to_text(hf.parse(program.text), generic=True)))
+    assert text == hf.to_text(hf.parse(program.text))
+    program.assert_same(hf.compile(text, backend="numpy"), expected)
+    program.assert_same(hf.compile(hf.to_text(hf.run_passes(text, "hfusion-desugar"))), expected)

@@ -10,6 +10,7 @@ from hfusion_py.analysis.support import is_supported
 from hfusion_py.dialect import scf
 from hfusion_py.dialect.context import DIALECTS, load_dialect
 from hfusion_py.dialect.effects import effects_of, is_pure, is_removable
+from hfusion_py.passes.desugar import SUGAR
 from hfusion_py.reference import run_function
 from hfusion_py.reference.handlers import HANDLERS
 
@@ -50,4 +51,4 @@ def test_the_reference_runs_a_loop_that_only_stores():
 def test_the_reference_has_a_handler_for_every_supported_op():
     for op in (op for name in DIALECTS for op in load_dialect(name).operations):
         if is_supported(op) and not op.name.endswith(("yield", "return", "condition")):
-            assert HANDLERS.keys() & set(op.__mro__), op.name
+            assert op.name in SUGAR or HANDLERS.keys() & set(op.__mro__), op.name

@@ -144,3 +144,26 @@ def test_explain_takes_an_atomic_on_a_view():
       hfusion.atomic_xchg ins(%x : tensor<2x2xf32>) outs(%v : {view})"""
     report = hf.explain(returning(f"%d: {M}, %x: tensor<2x2xf32>", body)).to_dict()
     assert "hfusion.atomic_xchg" in report["host_ops"]
+
+
+@pytest.mark.parametrize("backend", ["reference", "numpy", "native"])
+def test_stride_load_and_store(backend):
+    lists = "strides([%one, %step : i64, i64]) numels([%rows, %two : i64, i64])"
+    text = f"""func.func @f(%in: memref<?xi32>, %out: memref<12xi32>, %step: i64, %rows: i64)
+        -> tensor<3x3xi32> {{
+      %one = arith.constant 1 : i64
+      %two = arith.constant 2 : i64
+      %pad = arith.constant -1 : i32
+      %e = tensor.empty() : tensor<3x3xi32>
+      %t = hfusion.stride_load ins(%in : memref<?xi32>) outs(%e : tensor<3x3xi32>)
+          offset(%two : i64) other(%pad : i32) {lists} -> tensor<3x3xi32>
+      hfusion.stride_store ins(%t : tensor<3x3xi32>) outs(%out : memref<12xi32>)
+          offset(%one : i64) {lists}
+      return %t : tensor<3x3xi32>
+    }}"""
+    program = hf.compile(hf.to_text(hf.parse(text)), backend=backend)
+    source, out = np.arange(8, dtype=np.int32), np.zeros(12, np.int32)
+    assert program(source, out, 4, 2).tolist() == [[2, 6, -1], [3, 7, -1], [-1, -1, -1]]
+    assert out.tolist() == [0, 2, 3, 0, 0, 6, 7, 0, 0, 0, 0, 0]
+    with pytest.raises(hf.HFusionError, match="out of bounds"):
+        program(source, out, 4, 3)

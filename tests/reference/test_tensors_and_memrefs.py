@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.stages import assert_gives, assert_refused
 
+import hfusion_py as hf
+
 f32 = np.float32
 X = np.arange(6, dtype=f32)
 V, M = "tensor<?xf32>", "tensor<?x?xf32>"
@@ -191,3 +193,21 @@ def test_a_saturate_mark_changes_only_its_own_cast(narrow, signs, expected):
     }}"""
     x = np.array([-300, -1, 200, 300], np.int16)
     assert_gives(text, [x], [x.astype(np.int8), np.array(expected).astype(np.int8)])
+
+
+@pytest.mark.parametrize("backend", ["reference", "numpy", "native"])
+def test_ternary_converts_its_inputs_and_rounds_once(backend):
+    text = """func.func @f(%x: tensor<2xf32>, %z: f16, %c: tensor<2xi1>, %m: memref<2xf32>,
+        %n: memref<2xi8>) -> tensor<2xf32> {
+      %0 = hfusion.elemwise_ternary ins(%x, %x, %z : tensor<2xf32>, tensor<2xf32>, f16)
+          outs(%x : tensor<2xf32>) -> tensor<2xf32>
+      %1 = hfusion.elemwise_ternary {fun = #hfusion.ternary_fn<select>}
+          ins(%c, %0, %z : tensor<2xi1>, tensor<2xf32>, f16) outs(%x : tensor<2xf32>)
+          -> tensor<2xf32>
+      hfusion.elemwise_ternary {cast = #hfusion.type_fn<cast_unsigned>}
+          ins(%n, %m, %z : memref<2xi8>, memref<2xf32>, f16) outs(%m : memref<2xf32>)
+      return %1 : tensor<2xf32>
+    }"""
+    x, m = np.full(2, 1 + 2.0**-12, np.float32), np.float32([1, 2])
+    got = hf.compile(text, backend=backend)(x, -1.0, np.array([True, False]), m, np.int8([-1, 3]))
+    assert got.tolist() == [2.0**-11 + 2.0**-24, -1] and m.tolist() == [254, 5]

@@ -47,11 +47,11 @@ def kind(value):
 class RandomProgram:
     """`random` is a `random.Random`, from a seed or from Hypothesis."""
 
-    def __init__(self, random, types=ALL_TYPES, steps=10):
+    def __init__(self, random, types=ALL_TYPES, steps=10, extra_steps=()):
         self.random, self.types, self.writer = random, types, Writer()
         self.dynamic_rate = random.choice((0, 0, 0.4, 1))
         self.memrefs, self.indices, self.bounds = [], {}, {}
-        choices = [*STEPS, *INDEXED_STEPS * random.choice((0, 1, 1, 3))]
+        choices = [*STEPS, *INDEXED_STEPS * random.choice((0, 1, 1, 3)), *extra_steps]
         shape = ()
         for _ in range(random.randint(0, 4)):
             shape = self.grown(shape)
@@ -480,3 +480,176 @@ _OTHERS = ("insert", "concat", "pad", "reduce", "reduce", "normalise", "normalis
 STEPS = [getattr(RandomProgram, name) for name in (*_ELEMENTWISE, *_VIEWS, *_OTHERS)]
 _INDEXED = ("gather", "gather", "scatter", "scatter", "put_concat", "scan", "sort", "arg_reduce")
 INDEXED_STEPS = [getattr(RandomProgram, name) for name in _INDEXED]
+
+
+class SugaredProgram(RandomProgram):
+    """Also has the vendor's newest ops, and those that `hfusion-desugar` rewrites.
+
+    Only the cpu target runs it if it has `control_flow`.
+    """
+
+    def __init__(self, random, types=ALL_TYPES, steps=8, control_flow=True):
+        names = ["ternary", "stride_load", "stride_store", "scope", "symbols", "jump", "unranked"]
+        names += ["diamond", "repeat", "forall", "parallel"] * control_flow
+        super().__init__(random, types, steps, [getattr(SugaredProgram, n) for n in names] * 4)
+
+    def emit(self, text):
+        self.writer.lines.append(text)
+
+    def fresh(self, prefix):
+        return f"{prefix}{len(self.writer.lines)}"
+
+    def inside(self, value):
+        """One step on `value`, for a region or a block. It leaves no value that others may use."""
+        saved = list(self.values)
+        result = self.retyped(self.binary(value), value.dynamic)
+        self.values = saved
+        return result
+
+    def ternary(self, value):
+        if value.element in ("f16", "f32") and self.chance(0.5):  # exact on small whole numbers
+            x, y = (self.converted(v, "i8") for v in (value, self.partner(value)))
+            function, ins = "fma", [x, y, self.writer.constant(3, "f32")]
+            init = self.writer.like(value, "f32")
+        else:
+            condition = self.writer.apply("vlt", value, self.operand(value))
+            function, ins = "select", [condition, value, self.operand(value)]
+            init = self.writer.like(value)
+        head = f"hfusion.elemwise_ternary {{fun = #hfusion.ternary_fn<{function}>}}"
+        return self.writer.structured(head, ins, init)
+
+    def lattice(self, value):
+        """A new memref, and the clauses that address a tile like `value` inside it."""
+        counts = [self.random.randint(-1, n + 1) for n in value.shape]
+        strides = [self.random.choice((0, 1, 2, 5, -1)) for _ in value.shape]
+        spans = [s * max(n - 1, 0) for s, n in zip(strides, value.shape, strict=True)]
+        offset = self.random.randint(0, 3) - sum(span for span in spans if span < 0)
+        size = offset + sum(span for span in spans if span > 0) + 1
+        self.writer.arg(value.element, (size,), [self.chance(self.dynamic_rate)], memref=True)
+        memory, t = self.writer.args[-1], self.random.choice(INDICES)
+
+        def typed(numbers):
+            names = [self.writer.constant(n, t).name for n in numbers]
+            return f"{listed(names)} : {listed([t] * len(names))}"
+
+        lists = f"strides([{typed(strides)}]) numels([{typed(counts)}])"
+        return f"{memory.name} : {memory.memref}", f"offset({typed([offset])})", lists
+
+    def stride_load(self, value):
+        if not value.shape:
+            return None
+        (memory, offset, lists), other = self.lattice(value), self.scalar(value.element)
+        text = f"hfusion.stride_load ins({memory}) outs({value.name} : TYPE) {offset}"
+        text += f" other({other.name} : {other.type}) {lists} -> TYPE"
+        return self.writer.define(value.element, value.shape, text, value.dynamic)
+
+    def stride_store(self, value):
+        if value.shape:
+            memory, offset, lists = self.lattice(value)
+            tile = f"{value.name} : {value.type}"
+            self.emit(f"hfusion.stride_store ins({tile}) outs({memory}) {offset} {lists}")
+
+    def scope(self, value):
+        result = self.writer.define(
+            value.element, value.shape, "scope.scope : () -> TYPE {", value.dynamic
+        )
+        self.emit(f"scope.return {self.inside(value).name} : {value.type} }} {{no_inline}}")
+        return result
+
+    def symbols(self, value):
+        """A tensor whose sizes come only from symbols that are bound to those of `value`."""
+        dims, sizes = [], []
+        for n, size in enumerate(value.shape):
+            extra, name = self.random.randint(0, size), self.fresh("@s")
+            text = f"symbol.symbolic_int {name} {{max_val = 99 : i64, min_val = 0 : i64}} : index"
+            dims.append(Dim(size - extra, self.writer.define("index", None, text).name))
+            sizes.append(f"s{n} + {extra}")
+        formula = (
+            f"affine_map<()[{listed(f's{n}' for n in range(len(dims)))}] -> ({listed(sizes)})>"
+        )
+        self.emit(
+            f"symbol.bind_symbolic_shape {value.name}, [{listed(dims)}], {formula} : {value.type}"
+        )
+        return (
+            self.writer.slice(value, [Dim(0)] * len(dims), dims, [Dim(1)] * len(dims))
+            if dims
+            else None
+        )
+
+    def label(self, name, value):
+        argument = replace(value, name=self.fresh("%in"))
+        self.emit(f"{name}({argument.name}: {value.type}):")
+        return argument
+
+    def jump(self, value):
+        name = self.fresh("^next")
+        self.emit(f"cf.br {name}({value.name} : {value.type})")
+        return self.label(name, value)
+
+    def unranked(self, value):
+        hidden, name = f"tensor<*x{value.element}>", self.fresh("%any")
+        self.emit(f"{name} = tensor.cast {value.name} : {value.type} to {hidden}")
+        text = f"tensor.cast {name} : {hidden} to TYPE"
+        return self.writer.define(value.element, value.shape, text, (True,) * len(value.shape))
+
+    def diamond(self, value):
+        condition, side, join = self.scalar("i1"), self.fresh("^side"), self.fresh("^join")
+        passed = f"({value.name} : {value.type})"
+        self.emit(f"cf.cond_br {condition.name}, {side}{passed}, {join}{passed}")
+        self.emit(f"cf.br {join}({self.inside(self.label(side, value)).name} : {value.type})")
+        return self.label(join, value)
+
+    def repeat(self, value):
+        zero, one, count = (
+            self.writer.index(self.dim(n)) for n in (0, 1, self.random.randint(1, 3))
+        )
+        head, done, i = self.fresh("^head"), self.fresh("^done"), self.fresh("%i")
+        self.emit(f"cf.br {head}({zero}, {value.name} : index, {value.type})")
+        self.emit(f"{head}({i}: index, {i}.x: {value.type}):")
+        result = self.inside(replace(value, name=f"{i}.x"))
+        self.emit(f"{i}.next = arith.addi {i}, {one} : index")
+        self.emit(f"{i}.more = arith.cmpi slt, {i}.next, {count} : index")
+        self.emit(
+            f"cf.cond_br {i}.more, {head}({i}.next, {result.name} : index, {value.type}), {done}"
+        )
+        self.emit(f"{done}:")
+        return result
+
+    def forall(self, value):
+        """One step on each row."""
+        if not value.shape:
+            return None
+        dims, i, out = self.writer.dims(value), self.fresh("%i"), self.fresh("%out")
+        text = f"scf.forall ({i}) in ({dims[0]}) shared_outs({out} = {value.name}) -> (TYPE) {{"
+        result = self.writer.define(value.element, value.shape, text, value.dynamic)
+        rest = len(dims) - 1
+        window = [Dim(0, i), *[Dim(0)] * rest], [Dim(1), *dims[1:]], [Dim(1)] * len(dims)
+        row = self.inside(self.writer.slice(value, *window))
+        self.emit(
+            f"scf.forall.in_parallel {{ tensor.parallel_insert_slice {row.name} into {out}"
+            f"{' '.join(f'[{listed(part)}]' for part in window)}"
+            f" : {row.type} into {value.type} }} }}"
+        )
+        return result
+
+    def parallel(self, value):
+        """Combines every element, or every other one, and adds that scalar to `value`."""
+        if not value.shape or prod(value.shape) > 200:
+            return None
+        t, counters = value.element, [self.fresh(f"%i{n}_") for n in range(len(value.shape))]
+        lower, step = (
+            [self.writer.index(Dim(self.random.choice(ns))) for _ in counters]
+            for ns in ((0, 1), (1, 2))
+        )
+        upper, start = list(map(self.writer.index, self.writer.dims(value))), self.scalar(t)
+        total = self.writer.define(
+            t,
+            None,
+            f"scf.parallel ({listed(counters)}) = ({listed(lower)}) to ({listed(upper)})"
+            f" step ({listed(step)}) init ({start.name}) -> TYPE {{"
+            f" %x = tensor.extract {value.name}[{listed(counters)}] : {value.type}"
+            " scf.reduce(%x : TYPE) { ^bb0(%a: TYPE, %b: TYPE):"
+            f" %c = arith.{self.random.choice(COMBINERS[kind(value)])} %a, %b : TYPE"
+            " scf.reduce.return %c : TYPE } }",
+        )
+        return self.binary(value, total)

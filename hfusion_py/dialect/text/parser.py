@@ -8,7 +8,7 @@ from typing import Any, cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
@@ -48,6 +48,10 @@ class ModuleParser(AttributeParser):
         """Whether the region to come is a function's."""
         self._warnings = 0
         self._templates: dict[tuple[str, ...], Operation] = {}
+        self._labels: dict[str, tuple[Block, Span[str]]] = {}
+        """The blocks that the current region has named so far, each with its first mention."""
+        self._undefined: dict[str, list[tuple[UnresolvedOperand, SSAValue]]] | None = None
+        """Stand-ins for values used ahead of their definition, as they may be in later blocks."""
 
     def note_warning(self) -> Location:
         """Returns where the op being read has its name."""
@@ -136,7 +140,7 @@ class ModuleParser(AttributeParser):
         written = self.parse_optional_location()
         op.location = written if written and place_in(written) else location_attr(place)
         for region in op.regions:  # the ops that a short form implies
-            for inner in region.ops if region.first_block else ():
+            for inner in region.first_block.ops if region.first_block else ():
                 if inner.location is UNKNOWN_LOC:
                     inner.location = op.location
         self._bind(names, op)
@@ -153,8 +157,9 @@ class ModuleParser(AttributeParser):
 
     def _parse_generic(self, op_type: type[Operation]) -> Operation:
         names = self.parse_op_args_list()
-        if self.token.text == "[":
-            self.raise_error("branches between blocks are not supported")
+        if self.token.text == "[" and op_type.dialect_name() != "cf":
+            self.raise_error("only cf.br and cf.cond_br may branch")
+        successors = self.parse_optional_successors() or ()
         properties = self.parse_optional_properties_dict()
         if issubclass(op_type, (*IMPLIES_REGION, newer.ElementwiseOp)) and self.token.text == "(":
             self.skip_parentheses()  # the attributes give the meaning; the vendor's regions can err
@@ -167,6 +172,7 @@ class ModuleParser(AttributeParser):
             result_types=signature.outputs.data,
             properties=properties,
             attributes=attributes,
+            successors=successors,
             regions=regions,
         )
         bodies.claim_properties(op, self)
@@ -206,6 +212,8 @@ class ModuleParser(AttributeParser):
 
     def _define(self, name: str, values: Sequence[SSAValue]) -> None:
         self.ssa_values[name] = tuple(values)
+        for operand, stand_in in self._undefined.pop(name, ()) if self._undefined else ():
+            stand_in.replace_all_uses_with(self.resolve_operand(operand, stand_in.type))
         if not name[0].isdigit():
             for value in values:
                 hint_name(value, name)
@@ -213,6 +221,10 @@ class ModuleParser(AttributeParser):
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> SSAValue[Any]:
         name = operand.span.text
         values = self.ssa_values.get(name[1:])
+        if values is None and self._undefined is not None:
+            stand_in = ForwardDeclaredValue(type)
+            self._undefined.setdefault(name[1:], []).append((operand, stand_in))
+            return stand_in
         if values is None:
             nearby = [f"%{known}" for known in list(self.ssa_values)[-1000:]]
             raise Unreadable(
@@ -234,30 +246,60 @@ class ModuleParser(AttributeParser):
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
     ) -> Region | None:
-        """One block at most. Unlike xDSL's, it does not copy the table of names."""
+        """Unlike xDSL's, it does not copy the table of names."""
         if not self.parse_optional_punctuation("{"):
             return None
-        outer_names = len(self.ssa_values)
         if arguments is None and self.parse_optional_punctuation("}"):
             return Region()
-        if arguments is None and self._parse_optional_token(Kind.CARET_IDENT):
+        outer_names, outer_labels, self._labels = len(self.ssa_values), self._labels, {}
+        region = Region()
+        self._parse_block_into(region, arguments)
+        if self.token.kind is Kind.CARET_IDENT:
+            self._parse_later_blocks(region)
+        if not self.parse_optional_punctuation("}"):
+            raise self.expected("an operation or '}'")
+        for block, mention in self._labels.values():
+            if block.parent is None:
+                raise Unreadable(mention, f"this region has no block {mention.text}")
+        while len(self.ssa_values) > outer_names:
+            self.ssa_values.popitem()
+        self._labels = outer_labels
+        return region
+
+    def _parse_block_into(
+        self, region: Region, arguments: Sequence[Parser.Argument] | None = None
+    ) -> None:
+        label, is_entry = self.token, not region.first_block
+        if arguments is None and (block := self.parse_optional_successor()):
+            if block.parent is not None:
+                raise Unreadable(label.span, f"the block {label.text} is defined twice")
             arguments = self.parse_optional_comma_separated_list(
                 self.Delimiter.PAREN, self.parse_argument
             )
             self.parse_punctuation(":")
-        block = Block(arg_types=[argument.type for argument in arguments or ()])
-        for value, argument in zip(block.args, arguments or (), strict=True):
-            self._register_ssa_definition(argument.name.text[1:], [value], argument.name)
-            if self._in_function and not (name := argument.name.text[1:])[0].isdigit():
+        else:
+            block = Block()
+        region.add_block(block)
+        for number, argument in enumerate(arguments or ()):
+            value, name = block.insert_arg(argument.type, number), argument.name.text[1:]
+            self._register_ssa_definition(name, [value], argument.name)
+            if is_entry and self._in_function and not name[0].isdigit():
                 name_argument(value, name)
         self.nested(lambda: self._parse_block_body(block))
-        if self.token.kind is Kind.CARET_IDENT:
-            self.raise_error("a region with several blocks is not supported")
-        if not self.parse_optional_punctuation("}"):
-            raise self.expected("an operation or '}'")
-        while len(self.ssa_values) > outer_names:
-            self.ssa_values.popitem()
-        return Region(block)
+
+    def _parse_later_blocks(self, region: Region) -> None:
+        outer = self._undefined
+        self._undefined = undefined = {} if outer is None else outer
+        while self.token.kind is Kind.CARET_IDENT:
+            self._parse_block_into(region)
+        self._undefined = outer
+        for (operand, stand_in), *_ in undefined.values() if outer is None else ():
+            self.resolve_operand(operand, stand_in.type)  # reports that it is not defined
+
+    def parse_optional_successor(self) -> Block | None:
+        if (label := self._parse_optional_token(Kind.CARET_IDENT)) is None:
+            return None
+        return self._labels.setdefault(label.text, (Block(), label.span))[0]
 
 
 def _nearest_op(name: str, known: Sequence[str]) -> str | None:

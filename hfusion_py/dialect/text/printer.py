@@ -121,6 +121,7 @@ class ModulePrinter(Printer):
             properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, counts)
         self.print_string_literal(name)
         self.print_operands(op.operands)
+        self.print_successors(op.successors)
         self._print_op_properties(properties)
         self.print_regions([implied_region(op)] if isinstance(op, IMPLIES_REGION) else op.regions)
         self.print_op_attributes(attributes)

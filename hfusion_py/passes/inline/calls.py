@@ -1,6 +1,6 @@
 """Inlines calls, and drops the private functions that this leaves unused."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -14,8 +14,11 @@ from hfusion_py.passes.rewrite import replace
 
 
 class CallGraph:
-    def __init__(self, functions: dict[str, FuncOp]) -> None:
-        self._functions = functions
+    def __init__(
+        self, functions: dict[str, FuncOp], only: Callable[[FuncOp], bool] | None = None
+    ) -> None:
+        """With `only`, it ignores the calls of all other functions."""
+        self._functions, self._only = functions, only
         self._defined = [func for func in functions.values() if not func.is_declaration]
         self._called = {callee for func in self._defined for callee in self._callees(func)}
         self._budget = MAX_OPS
@@ -24,7 +27,7 @@ class CallGraph:
         if type(op) is not CallOp:
             return None
         callee = self._functions[callee_name(op)]
-        return None if callee.is_declaration else callee
+        return None if callee.is_declaration or (self._only and not self._only(callee)) else callee
 
     def _callees(self, func: FuncOp) -> Iterator[FuncOp]:
         for op in func.body.block.ops:

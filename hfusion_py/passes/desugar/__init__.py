@@ -1,0 +1,60 @@
+"""`hfusion-desugar`: rewrites the ops that are only another way to write ones that we run.
+
+The reference and every later pass then see one block in each region, ranked types, and no control
+flow but `scf.for`, `scf.if` and `scf.while`. Each module here shows its IR before and after.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from hfusion_py.dialect.func import FuncOp
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.modules import functions_of
+
+SUGAR = {
+    *("cf.br", "cf.cond_br", "scf.execute_region", "scope.scope", "memref.rank"),
+    *("scf.forall", "scf.forall.in_parallel", "scf.parallel", "scf.reduce"),
+    "tensor.parallel_insert_slice",
+    *("symbol.symbolic_int", "symbol.bind_symbolic_shape"),
+}
+_UNRANKED = ("unranked_memref", "unranked_tensor")
+
+
+@dataclass(frozen=True)
+class DesugarPass(Pass):
+    """Rewrites branches, parallel loops, scopes, symbols and unranked types as plainer ops."""
+
+    name = "hfusion-desugar"
+    LEVEL = Level.TENSOR
+
+    def run(self, module: ModuleOp) -> None:
+        # Few programs need these, so they are imported late.
+        from hfusion_py.passes.desugar import branches, loops, ranks, symbols
+
+        for function in filter(_has_sugar, functions_of(module)):
+            branches.structure(function)
+            loops.serialize(function)
+            symbols.resolve(function)
+        ranks.infer(module)
+
+
+def has_sugar(module: ModuleOp) -> bool:
+    return any(map(_has_sugar, functions_of(module)))
+
+
+def _has_sugar(op: Operation) -> bool:
+    if isinstance(op, FuncOp) and any(type.name in _UNRANKED for type in op.function_type.inputs):
+        return True
+    for region in op.regions:
+        if len(region.blocks) > 1:
+            return True
+        for inner in region.ops if region.blocks else ():
+            if inner.name in SUGAR or (inner.regions and _has_sugar(inner)):
+                return True
+            if inner.name.endswith(".cast") and any(
+                r.type.name in _UNRANKED for r in inner.results
+            ):
+                return True
+    return False
