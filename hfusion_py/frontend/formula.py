@@ -19,13 +19,12 @@ from hfusion_py.frontend.numpy.refusals import unsupported
 from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.tracer import HANDLERS, TAKE_LIKE, Tracer
 from hfusion_py.frontend.numpy.tracing import ACTIVE, PLACE, trace_module
-from hfusion_py.frontend.places import MISUSE, explained
 from hfusion_py.frontend.specs import DTYPES, Spec
 from hfusion_py.frontend.syntax import Node, read_formula
 from hfusion_py.frontend.trees import is_sequence, leaves
+from hfusion_py.frontend.user_code import MISUSE, explained
 
 MAX_INTEGER_BITS = 4096
-MAX_ARRAYS = 20_000
 
 _UNARY: dict[str, Callable[..., Any]] = {"+": operator.pos, "-": operator.neg, "~": operator.invert}
 _BINARY: dict[str, Callable[..., Any]] = {
@@ -113,9 +112,7 @@ class _Formula:
     def __call__(self, variables: Mapping[str, Any]) -> Any:
         run = _Run(variables)
         values: dict[int | None, Any] = {None: None}
-        token, trace = PLACE.set(self.place), _trace()
-        outer_limit = trace.value_limit
-        trace.value_limit = min(outer_limit, trace.value_count + MAX_ARRAYS)
+        token = PLACE.set(self.place)
         try:
             for number, node in enumerate(self.nodes):
                 PLACE.set(node.place)
@@ -128,7 +125,6 @@ class _Formula:
             raise explained(error, node.place) from None
         finally:
             PLACE.reset(token)
-            trace.value_limit = outer_limit
         return values[len(self.nodes) - 1]
 
 
@@ -314,7 +310,11 @@ def evaluate(
         raise explained(_unknown(name, [*map(str, variables), *_NAMES]), place)
     for name, value in used.items():
         if type(value) is list:
-            used[name] = np.asarray(value)
+            leaves(value[:1])  # Refuses a list that contains itself, on which numpy may hang.
+            try:
+                used[name] = np.asarray(value)
+            except ValueError as error:
+                raise explained(error, parsed.names[name]) from None
     return function(used) if out is None else function(used, out=out)
 
 

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial, reduce, update_wrapper
+from functools import cached_property, reduce, update_wrapper
 from hashlib import sha256
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
+from weakref import WeakValueDictionary
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
 from hfusion_py.backends.registry import check_backend
 from hfusion_py.dialect.text import collector_paused, print_module
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.captures import OWN_PACKAGES, watch
+from hfusion_py.frontend.captures.walk import OWN_PACKAGES
 from hfusion_py.frontend.numpy.refusals import TO_TORCH, is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
-from hfusion_py.frontend.numpy.tracer import Tracer, deliver
+from hfusion_py.frontend.numpy.tracer import MAX_ARRAYS, Tracer, deliver
 from hfusion_py.frontend.numpy.tracing import (
     ACTIVE,
     Output,
@@ -29,9 +30,10 @@ from hfusion_py.frontend.numpy.tracing import (
     as_array,
     trace_module,
 )
-from hfusion_py.frontend.places import by_name, current_package, definition_of, parameters_of
-from hfusion_py.frontend.probes import Probe
-from hfusion_py.frontend.trees import is_sequence, leaves, map_leaves
+from hfusion_py.frontend.reachability import only_held_by
+from hfusion_py.frontend.signatures import describe, identities
+from hfusion_py.frontend.trees import check_size, leaves, map_leaves
+from hfusion_py.frontend.user_code import current_package, definition_of, parameters_of
 from hfusion_py.passes.modules import find_entry
 from hfusion_py.runtime.program import Program, overlap
 
@@ -39,7 +41,6 @@ MAX_SIGNATURES = 256
 """Of one function. Past this, the oldest is forgotten."""
 _MAX_VARIANTS = 32
 _MAX_PROGRAMS = 128
-_SIMPLE = (str, bool, int, type(None))
 
 # The caches take no lock, which a fork could leave held: at worst two threads compile one program.
 _programs: dict[Hashable, Program] = {}
@@ -79,62 +80,45 @@ def _compile(module: ModuleOp, options: Options) -> Program:
     return program
 
 
-def _identity(value: object) -> Hashable:
-    """A bound method keeps its object alive, and compares it by identity."""
-    return MethodType(id, value)
+_holding_objects: WeakValueDictionary[int, Jitted] = WeakValueDictionary()
+"""The functions that have been traced for an argument which is matched by identity."""
 
 
-def _exactly(value: Any, depth: int = 8) -> object:
-    """A key for any object. It tells `C(2)` from `C(2.0)`, which Python takes as equal."""
-    kind: Any = type(value)
-    try:
-        hash(value)
-    except TypeError:
-        return _identity(value)
-    if kind.__eq__ is object.__eq__ or kind in _SIMPLE or isinstance(value, np.dtype):
-        return kind, value
-    if kind is MethodType or not depth:
-        return value if depth else _identity(value)
-    state: Any = object.__getstate__(value)
-    fields = [*value] if isinstance(value, tuple | frozenset) else []
-    for part in state if type(state) is tuple else [state]:
-        fields += (part or {}).values()
-    return kind, value, *([_exactly(field, depth - 1) for field in fields] or [repr(value)])
+def _forget_dropped_arguments() -> None:
+    """A trace for an object such as `self` holds on to it, and is useless once nobody else does."""
+    entries = [
+        (function, key, variants, objects)
+        for function in filter(None, [ref() for ref in _holding_objects.valuerefs()])
+        for key, variants in function._variants.copy().items()
+        if (objects := set(identities(key)))
+    ]
+    roots: list[object] = [key for _, key, _, _ in entries]
+    roots += [variant.guards for _, _, variants, _ in entries for variant in variants]
+    dropped = only_held_by(roots)
+    for function, key, _, objects in entries:
+        if objects & dropped:
+            function._variants.pop(key, None)
 
 
-def _describe(given: Any, arrays: list[Any], numbers: list[Any]) -> object:
-    """What a program is specialised on. The argument's data goes to `arrays` and `numbers`."""
-    kind = type(given)
-    if kind is float or kind is int:
-        numbers.append(given)
-        return kind
-    if kind is np.ndarray:
-        arrays.append(given)
-        return given.dtype, given.shape
-    if kind is dict:
-        return kind, *[
-            (key if type(key) is str else _exactly(key), _describe(item, arrays, numbers))
-            for key, item in given.items()
-        ]
-    if is_sequence(given):
-        return kind, *[_describe(item, arrays, numbers) for item in given]
-    if (array := as_array(given)) is not None:
-        arrays.append(np.asarray(array))
-        return kind, array.dtype, array.shape
-    return _exactly(given)
+def _on_collection(phase: str, info: dict[str, int]) -> None:
+    if info["generation"] == 2:  # Both before a full collection, and after it.
+        _forget_dropped_arguments()
 
 
 class _Variant:
     """A program, and what must hold for a call to use it."""
 
-    def __init__(self, traced: Tracing, program: Program, probes: list[Probe]) -> None:
-        self.program, self.probes = program, probes
+    def __init__(self, traced: Tracing, program: Program) -> None:
+        self.program, self.guards = program, traced.captures.guards
         tape = traced.trace.tape
         self.replay, self._feeds = tape.replay, tape.feeds[:]
         tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
         self._returned, self._outputs = traced.returned, traced.outputs
         self._names, self._written = traced.names, sorted(traced.trace.written)
         self._read_late, self._dense = traced.trace.read_late, traced.trace.taken_as_dense
+        self.captured = traced.captures.read_late if self._written else []
+        """The captured arrays that a written argument must not overlap."""
+        traced.captures.guards, traced.captures.read_late = [], []  # As for the feeds.
         as_program = self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
         self.is_plain = (
             bool(self._outputs)
@@ -166,6 +150,14 @@ class _Variant:
 
         return map_leaves(fill, self._returned)
 
+    def aliased_capture(self, arrays: list[Any]) -> str | None:
+        """The fault, if a write to an argument would change a captured array that is read."""
+        for number in self._written:
+            for one in self.captured:
+                if overlap(arrays[number], one.data):
+                    return f"'{self._names[number]}' is written, and overlaps '{one.path}'"
+        return None
+
     def _check_written(self, number: int, arrays: list[Any]) -> None:
         """Refuses arrays on which numpy's writes would land elsewhere than the traced ones."""
         array, name = arrays[number], self._names[number]
@@ -178,6 +170,7 @@ class _Variant:
                 raise HFusionError(message, hint="pass a copy of one of them")
 
     def _outs(self, out: Any) -> list[Any]:
+        check_size(out)
         given = leaves(out)
         if len(given) != len(self._outputs):
             raise HFusionError(
@@ -202,6 +195,7 @@ class Jitted:
         threads: int | None = None,
         target: str | None = None,
         fast_math: bool = False,
+        max_arrays: int = MAX_ARRAYS,
     ) -> None:
         if not callable(function):
             hint = "options go by name, as in @jit(backend='native')"
@@ -209,10 +203,13 @@ class Jitted:
         if is_torchs(function):
             hint = TO_TORCH
             raise HFusionError("jit traces numpy code, and this is torch's", hint=hint)
+        if not isinstance(max_arrays, int) or max_arrays < 1:
+            raise HFusionError(f"max_arrays is a whole number from 1 up, not {max_arrays!r}")
         check_backend(backend)
         OWN_PACKAGES.add(current_package())
         update_wrapper(self, function, updated=())
         self._options = Options(backend, threads, target, fast_math)
+        self._max_arrays = max_arrays
         self._has_own_out = "out" in parameters_of(function)
         self._variants: dict[Hashable, list[_Variant]] = {}
 
@@ -225,46 +222,56 @@ class Jitted:
             return deliver(self.__wrapped__(*args, **kwargs), out)
         arrays: list[Any] = []
         numbers: list[Any] = []
-        parts = [_describe(given, arrays, numbers) for given in args]
+        parts: list[Any] = []
+        describe(args, parts, arrays, numbers)
         if kwargs:
-            parts.append((None, _describe(kwargs, arrays, numbers)))
+            parts.append(None)
+            describe([kwargs], parts, arrays, numbers)
         key = tuple(parts)
         slots: list[Any] | None = numbers
         for variant in self._variants.get(key, ()):
-            for _, read, seen, _ in variant.probes:
+            for _, read, seen, _, _ in variant.guards:
                 if read() is not seen:
                     break
             else:
+                if variant.captured and variant.aliased_capture(arrays):
+                    continue  # A new trace finds out whether it is read only before the write.
                 if not numbers or (slots := variant.replay.run(numbers)) is not None:
                     break
         else:
             with collector_paused():  # The first run builds the machine code.
-                variant = self._add_variant(key, args, kwargs)
+                variant = self._add_variant(key, args, kwargs, arrays)
                 return variant.run(arrays, variant.replay.slots, out)
         if variant.is_plain and out is None:
             return variant.program(*arrays)
         return variant.run(arrays, slots or [], out)
 
-    def _add_variant(self, key: Hashable, args: Any, kwargs: dict[str, Any]) -> _Variant:
+    def _add_variant(
+        self, key: Hashable, args: Any, kwargs: dict[str, Any], arrays: list[Any]
+    ) -> _Variant:
         function = self.__wrapped__
-        traced = Tracing(function, args, kwargs)
-        program = _compile(traced.module, self._options)
-        named = by_name(function, args, kwargs)
-        objects = [
-            (n, leaf) for n, given in named for leaf in leaves(given) if as_array(leaf) is None
-        ]
-        variant = _Variant(traced, program, watch(function, objects, definition_of(function)))
+        if any(identities(key)):
+            _holding_objects[id(self)] = self
+            if _on_collection not in gc.callbacks:
+                gc.callbacks.append(_on_collection)
+            _forget_dropped_arguments()
+        traced = Tracing(function, args, kwargs, self._max_arrays)
+        variant = _Variant(traced, _compile(traced.module, self._options))
+        if fault := variant.aliased_capture(arrays):
+            hint = "read it through the argument, or pass a copy"
+            message = f"{fault}, which the function reads from outside"
+            raise HFusionError(message, definition_of(function), hint)
         others = [
             other
             for other in self._variants.get(key, ())
-            if all(probe.read() is probe.seen for probe in other.probes)
+            if all(guard.holds() for guard in other.guards)
         ]
         _remember(self._variants, key, [variant, *others][:_MAX_VARIANTS], MAX_SIGNATURES)
         return variant
 
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
         """The function as a module, for arguments that are arrays, numbers or `Spec`s."""
-        return trace_module(self.__wrapped__, args, kwargs)
+        return trace_module(self.__wrapped__, args, kwargs, self._max_arrays)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -278,7 +285,7 @@ class Jitted:
             if function.__module__ != "__main__":
                 return function.__qualname__
             function = self._alias
-        return Jitted, (function, *self._options)
+        return Jitted, (function, *self._options, self._max_arrays)
 
     @cached_property
     def _alias(self) -> FunctionType:
@@ -308,6 +315,7 @@ def jit(
     threads: int | None = ...,
     target: str | None = ...,
     fast_math: bool = ...,
+    max_arrays: int = ...,
 ) -> Jitted: ...
 @overload
 def jit(
@@ -316,6 +324,7 @@ def jit(
     threads: int | None = ...,
     target: str | None = ...,
     fast_math: bool = ...,
+    max_arrays: int = ...,
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -324,7 +333,11 @@ def jit(
     threads: int | None = None,
     target: str | None = None,
     fast_math: bool = False,
+    max_arrays: int = MAX_ARRAYS,
 ) -> Any:
     """Decorates a numpy function, so that it is traced and compiled for each dtype and shape."""
-    decorate = partial(Jitted, backend=backend, threads=threads, target=target, fast_math=fast_math)
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        return Jitted(function, backend, threads, target, fast_math, max_arrays)
+
     return decorate if function is None else decorate(function)

@@ -1,8 +1,11 @@
-"""What a jitted function reads from outside itself: what is watched, frozen and refused."""
+"""What a jitted function reads from outside itself: what is watched, and what is refused."""
 
 import gc
 import sys
+import threading
 import tracemalloc
+import weakref
+from array import array
 from collections import OrderedDict, UserDict, deque
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -191,6 +194,7 @@ CHANGES = {
     "set": ({1}.copy, lambda c: len(c), lambda c: c.add(2)),
     "deque": (lambda: deque([1]), lambda c: c[0], lambda c: c.appendleft(2)),
     "bytearray": (lambda: bytearray(1), lambda c: c[0], lambda c: c.insert(0, 2)),
+    "array": (lambda: array("i", [1]), lambda c: c[0], lambda c: c.insert(0, 2)),
     "UserDict": (lambda: UserDict(a=1), lambda c: c["a"], lambda c: c.update(a=2)),
     "order": (
         lambda: OrderedDict(a=1, b=2),
@@ -316,11 +320,11 @@ def test_an_installed_package_that_calls_jit_is_the_users_own(install):
     assert_same(own.f(X), X * 3)
 
 
-@pytest.mark.parametrize("make", [lambda: np.zeros(1 << 22), lambda: [0] * 200_000])
-def test_what_is_too_large_to_watch_gets_a_warning(make):
-    large = make()
-    with pytest.warns(hf.HFusionWarning, match="'large' is too large to watch"):
-        assert_same(hf.jit(lambda x: x * len(large))(X), X * len(large))
+def test_a_container_of_any_length_is_watched():
+    large = [1] * 200_000
+    function = hf.jit(lambda x: x * large[-1])
+    for large[-1] in (1, 2):
+        assert_same(function(X), X * large[-1])
 
 
 def test_a_captured_array_is_neither_copied_by_calls_nor_kept():
@@ -357,3 +361,103 @@ def test_torch_modules_and_captured_tensors():
     function(X)
     torch.nn.init.ones_(layer.weight)
     assert_same(function(X), X)
+
+
+def test_a_tensor_whose_memory_is_swapped():
+    torch = pytest.importorskip("torch")
+    weight = torch.ones(4)
+    function = hf.jit(lambda x: x * weight.numpy())
+    function(X)
+    weight.data = torch.full([4], 2.0)
+    assert_same(function(X), X * 2)
+
+
+def in_another_thread(write):
+    """A function that lets another thread write, as one that is merely slow would."""
+    go, done = threading.Event(), threading.Event()
+    threading.Thread(target=lambda: (go.wait(), write(), done.set()), daemon=True).start()
+    return lambda: (go.set(), done.wait())
+
+
+@pytest.mark.parametrize("leaves_tracers", [False, True])
+def test_another_threads_writes_are_never_undone(leaves_tracers):
+    def write():
+        state.table["user"], state.t, state.array[0] = "new", 5, 7
+        state.items.append(2)
+
+    def step(x):
+        pause()
+        if leaves_tracers:
+            state.table["t"] = state.table["x"] = state.m = x
+            state.items.append(x)
+        return x * state.table["t"] * state.t * state.items[0] + state.array
+
+    state, pause = State(), in_another_thread(write)
+    with pytest.raises(hf.HFusionError, match="the function changes"):
+        hf.jit(step)(X)
+    assert (state.table, state.t, state.array[0]) == ({"t": 0, "user": "new"}, 5, 7)
+    assert (state.items, state.m) == ([1, 2], 0)
+
+
+def test_a_write_during_compilation_is_seen(monkeypatch):
+    def compile_slowly(*args, **options):
+        state.t = 3
+        return compile_own(*args, **options)
+
+    state, compile_own = State(), hf.api.compile_own
+    monkeypatch.setattr(hf.api, "compile_own", compile_slowly)
+    function = hf.jit(lambda x: x + state.t - 17)
+    function(X[:1, :1])
+    assert_same(function(X[:1, :1]), X[:1, :1] + state.t - 17)
+
+
+class Plain:
+    def __init__(self, w):
+        self.w = w
+
+
+class Slotted:
+    __slots__ = ("w",)
+    __init__ = Plain.__init__
+
+
+@dataclass
+class Unhashable:
+    w: object
+
+
+class Cyclic:
+    def __init__(self, w):
+        self.parts = [holder(parent=self, weights=w)]
+
+    w = property(lambda self: self.parts[0].parent.parts[0].weights)
+
+
+@pytest.mark.parametrize("size", [4, 1 << 18])
+@pytest.mark.parametrize(
+    "make", [Plain, Slotted, Unhashable, Cyclic, lambda w: holder(w=w), lambda w: deque([Plain(w)])]
+)
+def test_a_dropped_argument_is_not_kept(make, size):
+    def scale(self, x):
+        traces.append(1)
+        return x * (self[0] if isinstance(self, deque) else self).w
+
+    traces, x = [], np.float32(2)
+    functions = [hf.jit(scale, backend="reference") for _ in range(2)]
+    kept, dropped = make(np.ones(size, "f4")), make(weights := np.ones(size, "f4"))
+    for function in functions:
+        function(kept, x), function(dropped, x)
+    weights = weakref.ref(weights)
+    del dropped
+    gc.collect()
+    assert weights() is None
+    assert all(function(kept, x)[0] == 2 for function in functions)
+    assert len(traces) == 4
+
+
+def test_dropped_arguments_do_not_pile_up_between_collections():
+    function, held = hf.jit(lambda call, x: call(x), backend="reference"), []
+    for _ in range(5):
+        held.append(weakref.ref(weights := np.ones(4, "f4")))
+        function(lambda x, w=weights: x * w, X)
+    assert [ref() is None for ref in held] == [True] * 4 + [False]

@@ -9,18 +9,19 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hfusion_py.analysis.sizes import Polynomial, Size
+from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
-from hfusion_py.frontend.builder.types import DType
+from hfusion_py.frontend.builder.types import SUPPORTED, DType
 from hfusion_py.frontend.builder.values import Value, argument, constant, size_value
+from hfusion_py.frontend.captures.guards import in_memory_order, snapshot
 from hfusion_py.frontend.numpy.recipes import astype
-from hfusion_py.frontend.probes import snapshot
 from hfusion_py.frontend.specs import as_dtype
 from hfusion_py.frontend.trees import leaves, map_leaves
 from hfusion_py.numerics.elements import Array
@@ -73,13 +74,15 @@ class Tape:
         self.replay = Replay([], [])
         self.feeds: list[Any] = []
         """What the program takes after its arrays: the numbers of slots, and constant arrays."""
+        self.is_live: Callable[[Array], bool] = lambda array: False
+        """Whether calls may read a captured array where it lies, in place of a copy of it."""
         self.fixed: set[int] = set()
         """The arguments whose values decided something."""
         self.uses: dict[int, set[DType | None]] = {}
         """The dtypes that each slot was converted to; None for arithmetic."""
         self._steps: dict[int, Step] = {}
         self._values: dict[int, Value] = {}
-        self._fed: dict[tuple[int, DType], Value] = {}
+        self._fed: dict[tuple[Hashable, DType], Value] = {}
         self._sizes: dict[Size, Number] = {}
 
     def argument(self, number: float, value: Value | None = None) -> Number:
@@ -99,6 +102,9 @@ class Tape:
         return self._sizes[size]
 
     def _store(self, value: Any) -> int:
+        if len(self.replay.slots) >= MAX_OPS:
+            hint = "work the number out before the call, and pass it in"
+            raise HFusionError("this does more arithmetic than one trace may hold", hint=hint)
         self.replay.slots.append(value)
         return len(self.replay.slots) - 1
 
@@ -142,15 +148,26 @@ class Tape:
                 self.builder.require(low, high, f"a Python integer is out of bounds for {dtype}")
         return self._fed.setdefault(key, astype(value, dtype))
 
-    def constant(self, array: Array) -> Value:
-        """A large one is fed to the program, which then holds no copy and outlives a change."""
-        array = np.asarray(array, as_dtype(array.dtype))
+    def constant(self, given: Any, dtype: DType | None = None) -> Value:
+        """A plain array or number. A large array becomes an argument, and stays out of the IR."""
+        dtype = as_dtype(given.dtype) if dtype is None else dtype
+        if isinstance(given, np.ndarray) and given.dtype in SUPPORTED and self.is_live(given):
+            return astype(self._reference(np.asarray(given)), dtype)
+        with np.errstate(all="ignore"):
+            array = np.asarray(given, dtype)
         if self.standalone or array.size <= _LARGEST_INLINED:
             return constant(self.builder, array)
         key = id(copy := snapshot(array)), array.dtype
         return self._fed.get(key) or self._feed(key, copy, array.shape)
 
-    def _feed(self, key: tuple[int, DType], feed: Any, shape: Any) -> Value:
+    def _reference(self, array: Array) -> Value:
+        """Feeds the array's own memory, and leaves a transpose or broadcast to the program."""
+        dense, order = in_memory_order(array)
+        key = (dense.ctypes.data, dense.shape, dense.strides), dense.dtype
+        value = self._fed.get(key) or self._feed(key, dense, dense.shape)
+        return value.untranspose(order).broadcast_to(array.shape)
+
+    def _feed(self, key: tuple[Hashable, DType], feed: Any, shape: Any) -> Value:
         self.feeds.append(feed)
         return self._fed.setdefault(key, argument(self.builder, key[1], shape))
 

@@ -171,6 +171,7 @@ def _split(ary: Tracer, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]
     fault = f"an axis of size {size} does not split into {cuts} equal parts"
     if cuts <= 0 or (isinstance(size, int) and size % cuts):
         raise HFusionError(fault)
+    ary.owner.expect_values(cuts)
     each, parts = builder.floor_divide(size, cuts), []
     builder.require(size, each * cuts, fault)
     for number in range(cuts):
@@ -222,6 +223,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     axis = normalize_axis_index(operator.index(axis), a.ndim)
     if n < 0:
         raise HFusionError(f"the order of np.diff cannot be {n}")
+    a.owner.expect_values(3 * operator.index(n))
     for _ in range(n):
         later, earlier = a[_along(axis, slice(1, None))], a[_along(axis, slice(-1))]
         a = later != earlier if a.dtype.kind == "b" else later - earlier

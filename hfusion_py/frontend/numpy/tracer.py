@@ -12,7 +12,6 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
 from hfusion_py.dialect.cf import AssertOp
-from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
 from hfusion_py.frontend.builder.types import DType
@@ -34,6 +33,8 @@ from hfusion_py.frontend.trees import is_sequence, leaves
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 """What traces each numpy function. `np.ufunc` stands for all ufuncs, `operator.pow` for `**`."""
 TAKE_LIKE = (np.zeros, np.ones, np.empty, np.full, np.arange, np.array, np.asarray, np.asanyarray)
+MAX_ARRAYS = 20_000
+"""In one trace, by default. Tracing so many takes seconds, and compiling them half a minute."""
 
 
 def handles(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -47,10 +48,10 @@ def handles(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any
 class Trace:
     """One run of a function on tracers."""
 
-    def __init__(self, locate: Callable[[], Location], standalone: bool) -> None:
+    def __init__(self, locate: Callable[[], Location], standalone: bool, max_arrays: int) -> None:
         self.builder = FunctionBuilder(locate)
         self.tape = Tape(self.builder, self.result, standalone)
-        self.value_count, self.value_limit = 0, MAX_OPS
+        self.value_count, self.value_limit = 0, max_arrays
         self.has_torch = False
         """Whether an argument is a torch tensor, whose methods the function may have in mind."""
         self.written: set[int] = set()
@@ -61,10 +62,18 @@ class Trace:
         """Those with a reshape that is a view only if they are contiguous."""
 
     def count_values(self, count: int) -> None:
+        self.expect_values(count)
         self.value_count += count
-        if self.value_count > self.value_limit:
-            hint = "work on whole arrays, not in a loop over their parts"
-            raise HFusionError("this makes more arrays than one trace may hold", hint=hint)
+
+    def expect_values(self, count: int) -> None:
+        """Refuses a loop that would pass the limit, before it starts."""
+        if self.value_count + count > self.value_limit:
+            hint = (
+                "Python loops are unrolled: work on whole arrays, or jit only the loop's body; "
+                "or raise the limit, with hf.jit(max_arrays=...)"
+            )
+            message = f"this makes more arrays than one trace may hold, {self.value_limit:,}"
+            raise HFusionError(message, hint=hint)
 
     def require(self, holds: Value, message: str) -> None:
         """Refuses a call on data for which numpy would raise an error."""
@@ -90,8 +99,7 @@ class Trace:
         if type(operand) in (Tracer, Number):
             raise stray_value()
         check_plain(operand)
-        with np.errstate(all="ignore"):
-            return self.tape.constant(np.asarray(fixed(operand), dtype))
+        return self.tape.constant(fixed(operand), dtype)
 
     def entry(self, given: Any) -> Any:
         """An entry of a key, with a `Value` for an array of indices or a traced mask."""
@@ -380,7 +388,7 @@ class Tracer(NDArrayOperatorsMixin):
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Tracer]:
-        self.owner.count_values(len(self))  # So that a hopeless loop is refused before it starts.
+        self.owner.expect_values(len(self))
         return map(self.__getitem__, range(len(self)))
 
     def __pow__(self, exponent: Any) -> Any:

@@ -13,18 +13,18 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.frontend import places
+from hfusion_py.frontend import user_code
 from hfusion_py.frontend.builder.function import stray_value
 from hfusion_py.frontend.builder.types import DType
 from hfusion_py.frontend.builder.values import Value, argument
-from hfusion_py.frontend.captures import unchanged
+from hfusion_py.frontend.captures.session import Captures
 from hfusion_py.frontend.numpy import creation, functions, ufuncs  # noqa: F401  (they fill HANDLERS)
 from hfusion_py.frontend.numpy.refusals import depends_on_data, is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.selections import Selection
-from hfusion_py.frontend.numpy.tracer import Trace, Tracer, check_plain
+from hfusion_py.frontend.numpy.tracer import MAX_ARRAYS, Trace, Tracer, check_plain
 from hfusion_py.frontend.specs import Spec, as_dtype, is_written_spec
-from hfusion_py.frontend.trees import leaves, map_leaves
+from hfusion_py.frontend.trees import check_size, map_leaves
 from hfusion_py.runtime.dlpack import from_dlpack
 
 PLACE: ContextVar[Location | None] = ContextVar("place", default=None)
@@ -72,12 +72,15 @@ def as_array(given: object) -> Any:
 
 
 def trace_module(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    max_arrays: int = MAX_ARRAYS,
 ) -> ModuleOp:
     """A module that stands alone. It takes arrays and numbers in the function's own order."""
-    order = {name: place for place, name in enumerate(places.parameters_of(function))}
+    order = {name: place for place, name in enumerate(user_code.parameters_of(function))}
     kwargs = dict(sorted(kwargs.items(), key=lambda item: order.get(item[0], len(order))))
-    first, choices = Tracing(function, args, kwargs, {}), dict[int, DType | None]()
+    first, choices = Tracing(function, args, kwargs, max_arrays, {}), dict[int, DType | None]()
     # Now that their uses are known, each number is left out, or given the one type it is used in.
     tape = first.trace.tape
     for place, number in enumerate(first.numbers):
@@ -86,7 +89,7 @@ def trace_module(
             choices[place] = None
         elif len(uses) == 1 and not any(use is None for use in uses):
             choices[place] = next(iter(uses))
-    return (Tracing(function, args, kwargs, choices) if choices else first).module
+    return (Tracing(function, args, kwargs, max_arrays, choices) if choices else first).module
 
 
 class Tracing:
@@ -97,33 +100,40 @@ class Tracing:
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
+        max_arrays: int,
         choices: Mapping[int, DType | None] | None = None,
     ) -> None:
-        self._choices, self._home = choices, places.definition_of(function)
+        self._choices, self._home = choices, user_code.definition_of(function)
         self._is_running, self._places = False, count()
         self._results, self.outputs, self.numbers = list[Value](), list[Output](), list[Number]()
         self._arguments: list[tuple[Tracer, Value, Spec]] = []
         self.names: list[str] = []
         """Of the arguments that are arrays."""
-        self.trace = trace = Trace(self._locate, standalone=choices is not None)
+        self._arrays: list[Any] = []
+        self.trace = trace = Trace(self._locate, choices is not None, max_arrays)
+        self.captures = captures = Captures(self._is_traced)
+        trace.tape.is_live = lambda array: captures.takes_by_reference(array, bool(trace.written))
         token = ACTIVE.set(trace)
         try:
-            with places.errors_located(self._home):
+            with user_code.errors_located(self._home):
+                check_size([*args, *kwargs.values()])
                 named = [
                     (name, map_leaves(partial(self._declare, name), given))
-                    for name, given in places.by_name(function, args, kwargs)
+                    for name, given in user_code.by_name(function, args, kwargs)
                 ]
                 args, kwargs = [given for _, given in named[: len(args)]], dict(named[len(args) :])
                 self._is_running = True
-                with unchanged(function, named, self._holds):
+                with captures.watching(function, named, self._arrays if choices is None else None):
                     returned = function(*args, **kwargs)
                 self._is_running = False
+                check_size(returned)
                 self.returned = map_leaves(self._output, returned)
                 results = [value.tensor for value in self._results]
                 self._write_back()
                 self.module = trace.builder.finish(getattr(function, "__name__", ""), results)
         finally:
             trace.builder.is_open = False
+            self._arrays.clear()  # This object is cyclic garbage, and would keep them alive.
             ACTIVE.reset(token)
 
     def _write_back(self) -> None:
@@ -135,15 +145,12 @@ class Tracing:
         trace.read_late = read_late
 
     def _locate(self) -> Location:
-        return (PLACE.get() or places.current_place()) if self._is_running else self._home
+        return (PLACE.get() or user_code.current_place()) if self._is_running else self._home
 
-    def _holds(self, tree: Any) -> bool:
-        """Whether a value of this trace is among the leaves."""
-        return any(
-            (type(leaf) is Tracer and leaf.owner is self.trace)
-            or (type(leaf) is Number and leaf.tape is self.trace.tape)
-            for leaf in leaves(tree)
-        )
+    def _is_traced(self, leaf: Any) -> bool:
+        if type(leaf) is Number:
+            return leaf.tape is self.trace.tape
+        return type(leaf) is Tracer and leaf.owner is self.trace
 
     def _declare(self, name: str, given: Any) -> Any:
         if type(given) is int or type(given) is float:
@@ -154,6 +161,7 @@ class Tracing:
             raise HFusionError("a Spec has no data to run on", hint="give it to .trace(...)")
         elif (array := as_array(given)) is not None:
             self.trace.has_torch |= is_torchs(given)
+            self._arrays.append(array)
             spec = Spec.of(array)
         else:
             return given

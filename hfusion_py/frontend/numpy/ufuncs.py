@@ -169,7 +169,9 @@ def _refuse_negative(trace: Trace, exponent: Any, y: Value) -> None:
         trace.builder.locate(),
         "make the base a float first, with .astype(np.float32)",
     )
-    if type(exponent) is not Tracer and not (type(exponent) is Number and trace.tape.standalone):
+    # Each call brings a module's numbers, and a jitted function's captured arrays.
+    brought = Number if trace.tape.standalone else np.ndarray
+    if not issubclass(type(exponent), Tracer | brought):
         if exponent < 0 if type(exponent) is Number else np.any(np.less(fixed(exponent), 0)):
             raise error
     elif dtype_of(exponent).kind == "i" and not trace.tape.standalone:

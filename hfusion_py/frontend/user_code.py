@@ -1,4 +1,4 @@
-"""Looks at the user's Python: a function's parameters, and the line of an op or an error."""
+"""Inspects the user's Python: a function's parameters, and the line of an op or an error."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +15,12 @@ MISUSE = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError)
 """What numpy and Python raise for operands that they do not take."""
 
 
-def _package(frame: FrameType) -> str:
+def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _is_users(frame: FrameType) -> bool:
-    return _package(frame) not in ("hfusion_py", "numpy", "contextlib")
+    return package_of(frame) not in ("hfusion_py", "numpy", "contextlib")
 
 
 @lru_cache(maxsize=64)
@@ -33,7 +33,8 @@ def _place(code: CodeType, instruction: int) -> Location:
     return Location(code.co_filename, line or code.co_firstlineno, (column or 0) + 1)
 
 
-def _users_frame() -> FrameType:
+def users_frame() -> FrameType:
+    """The innermost frame that is neither ours nor numpy's."""
     frame = sys._getframe(1)
     while not _is_users(frame) and frame.f_back is not None:
         frame = frame.f_back
@@ -41,16 +42,19 @@ def _users_frame() -> FrameType:
 
 
 def current_package() -> str:
-    return _package(_users_frame())
+    return package_of(users_frame())
 
 
 def current_place() -> Location:
-    frame = _users_frame()
+    return place_of(users_frame())
+
+
+def place_of(frame: FrameType) -> Location:
     return _place(frame.f_code, frame.f_lasti)
 
 
 def definition_of(function: Any) -> Location:
-    """Where a function starts. A formula says so itself."""
+    """Where a function starts. A formula carries its own location."""
     if isinstance(place := getattr(function, "place", None), Location):
         return place
     code = getattr(unwrap(function), "__code__", None)
@@ -70,7 +74,7 @@ def by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> li
 
 
 def explained(error: Exception, place: Location) -> HFusionError:
-    """`error` as one of ours, at `place` unless it has its own."""
+    """Converts `error` to an `HFusionError`, located at `place` unless it has a location."""
     for found in (error, error.__cause__):  # numpy wraps what a conversion raises.
         if isinstance(found, HFusionError):
             return HFusionError(found.message, found.location or place, found.hint)
@@ -84,16 +88,19 @@ def explained(error: Exception, place: Location) -> HFusionError:
 
 @contextmanager
 def errors_located(fallback: Location) -> Iterator[None]:
-    """What tracing refuses is given the user's line. The function's own errors pass unchanged."""
+    """Gives the tracer's errors the user's line. The function's own errors pass unchanged."""
     try:
         yield
+    except RecursionError:
+        hint = "a recursion must end without looking at the data"
+        raise HFusionError("tracing went past Python's recursion limit", fallback, hint) from None
     except (HFusionError, *MISUSE) as error:
         place, is_ours = fallback, True
         entry: TracebackType | None = error.__traceback__
         while entry is not None:
             if _is_users(entry.tb_frame):
                 place, is_ours = _place(entry.tb_frame.f_code, entry.tb_lasti), False
-            is_ours = is_ours or _package(entry.tb_frame) == "hfusion_py"
+            is_ours = is_ours or package_of(entry.tb_frame) == "hfusion_py"
             entry = entry.tb_next
         is_ours = is_ours or "Tracer" in str(error)  # A library was handed one.
         if not (is_ours or any(isinstance(e, HFusionError) for e in (error, error.__cause__))):
