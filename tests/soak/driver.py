@@ -36,7 +36,7 @@ def soak(draw, check, seeds, counts=None):
     """Yields each failure, shrunk. `counts` gains one for the outcome of each program."""
     counts = Counter() if counts is None else counts
     for seed in seeds:
-        lines = draw(Random(seed))
+        lines, failure = draw(Random(seed)), None
         try:
             check(lines)
             counts["agreed"] += 1
@@ -44,7 +44,9 @@ def soak(draw, check, seeds, counts=None):
             counts[str(reason)] += 1
         except Exception as error:
             counts["failed"] += 1
-            yield shrink(Failure(seed, lines, error), check)
+            failure = Failure(seed, lines, error)
+        if failure:
+            yield shrink(failure, check)
 
 
 def shrink(failure, check):
@@ -64,10 +66,10 @@ def shrink(failure, check):
 
 
 def _without_line(lines, number):
-    """The line is left out; then, for `b = g(a)`, later lines use `a` in place of `b`."""
+    """The line is left out; then, if it is a function's `b = g(a)`, later lines use `a` for `b`."""
     head, tail = lines[:number], lines[number + 1 :]
     yield head + tail
-    if assignment := _ASSIGNMENT.fullmatch(lines[number]):
+    if lines[number].startswith(" ") and (assignment := _ASSIGNMENT.fullmatch(lines[number])):
         defined = {match[1] for line in head if (match := _ASSIGNMENT.fullmatch(line))}
         for operand in dict.fromkeys(re.findall(r"\w+", assignment[2])):
             if operand in defined:
