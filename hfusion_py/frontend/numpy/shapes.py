@@ -215,7 +215,7 @@ def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
         along = normalize_axis_index(along, a.ndim)
         cut = -count % (operator.index(a.shape[along]) or 1)
         a = _concatenate(_split(a, [cut], along)[::-1], along)
-    return a
+    return a.copy("K")
 
 
 @handles(np.diff)
