@@ -25,6 +25,8 @@ _DAMAGED = (
     *(ValueError, EOFError, OverflowError, RuntimeError, SyntaxError, TypeError, TokenError),
     *(zipfile.BadZipFile, zlib.error),
 )
+_FINDER_METADATA = "__MACOSX/"
+"""macOS adds a twin of each file under this folder when it makes an archive."""
 _PIPE_LIMIT = 1 << 30
 
 
@@ -42,7 +44,7 @@ def read_arrays(path: str) -> Array | dict[str, Array]:
         with zipfile.ZipFile(file) as archive:
             for member in archive.infolist():
                 key = member.filename.removesuffix(".npy")
-                if key != member.filename:
+                if key != member.filename and not key.startswith(_FINDER_METADATA):
                     with archive.open(member) as stream:
                         arrays[key] = _read_array(stream, member.file_size, f"'{key}' in {path}")
         return arrays
@@ -69,6 +71,9 @@ def _read_array(file: IO[bytes], size: int, name: str) -> Array:
     needed = prod(shape) * dtype.itemsize
     if needed > size - file.tell():
         raise HFusionError(f"{name} is cut short: it is too small for its shape {shape}")
+    if extra := size - file.tell() - needed:
+        hint = "it may hold several arrays, or have been copied as text; save it again"
+        raise HFusionError(f"{name} has {extra:,} byte(s) after its array", hint=hint)
     require_memory(needed, f"reading {name}")
     file.seek(0)
     array = npy.read_array(file, allow_pickle=False)

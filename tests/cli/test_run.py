@@ -1,5 +1,6 @@
 import pickle
 import re
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -163,6 +164,7 @@ def test_drawn_indices_stay_in_bounds(shell):
         (JOIN, "-i x.npy x.npy x.npy", "differ in dimension 0"),
         (scale(), "-i missing.npy 1", "cannot read missing.npy"),
         (scale(), "-i short.npy 1", "cut short"),
+        (scale(), "-i long.npy 1", "long.npy has 1 byte(s) after its array"),
         (scale(), "-i short.npz", "cannot read short.npz"),
         (scale(), "-i examples/sign.mlir 1", "not an .npy or .npz file"),
     ],
@@ -172,9 +174,18 @@ def test_wrong_inputs_are_named(shell, text, flags, expected):
     np.save("x.npy", X)
     np.savez("odd.npz", weights=X)
     Path("short.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
+    Path("long.npy").write_bytes(Path("x.npy").read_bytes().replace(b"\n", b"\r\n", 1))
     Path("short.npz").write_bytes(Path("odd.npz").read_bytes()[:-30])
     assert expected in shell(f"hfusion run - {flags} -o out.npz", text, status=1).err
     assert not Path("out.npz").exists()
+
+
+def test_an_archive_that_macos_has_packed(shell):
+    np.savez("x.npz", x=X, s=2.0)
+    with zipfile.ZipFile("x.npz", "a") as archive:
+        archive.writestr("__MACOSX/._x.npy", b"\0\5\x16\7")
+    shell("hfusion run - -i x.npz -o y.npy", scale())
+    np.testing.assert_array_equal(np.load("y.npy"), X * 2)
 
 
 class Touch:
