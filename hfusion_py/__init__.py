@@ -16,8 +16,8 @@ if TYPE_CHECKING:
         run_passes,
         to_text,
     )
-    from hfusion_py.frontend.extras import bitcast, cast, erf, lgamma, rsqrt
-    from hfusion_py.frontend.formula import evaluate
+    from hfusion_py.frontend.dialect_functions import bitcast, cast, erf, lgamma, rsqrt
+    from hfusion_py.frontend.formula.interpreter import evaluate
     from hfusion_py.frontend.jit import jit
     from hfusion_py.frontend.specs import Spec
     from hfusion_py.simulator.kernel import load_kernel
@@ -47,8 +47,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("bitcast", "cast", "erf", "lgamma", "rsqrt"), "frontend.extras"),
-    "evaluate": "frontend.formula",
+    **dict.fromkeys(("bitcast", "cast", "erf", "lgamma", "rsqrt"), "frontend.dialect_functions"),
+    "evaluate": "frontend.formula.interpreter",
     "jit": "frontend.jit",
     "load_kernel": "simulator.kernel",
     "Spec": "frontend.specs",

@@ -1,1 +1,1 @@
-"""Trying a program: seeded inputs, a timed run, and the comparison with the reference."""
+"""What `hfusion run` does with a program: seeded inputs, timing, and `--check`."""

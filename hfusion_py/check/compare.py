@@ -1,4 +1,4 @@
-"""Holds a backend's outputs to the reference, and finds the op at which they part."""
+"""Compares a backend's outputs with the reference, and finds the first op that differs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from hfusion_py.check.noise import noisy_outputs
+from hfusion_py.check.rounding import noisy_outputs
 from hfusion_py.check.runs import converted, outputs_of
 from hfusion_py.dialect import bufferization
 from hfusion_py.dialect.effects import captured
@@ -32,15 +32,15 @@ _PROBED_ELEMENTS = 1 << 26
 
 @dataclass
 class Comparison:
-    """Of one output."""
+    """One output, compared with the reference's."""
 
     actual: Array
     expected: Array
     tolerance: Tolerance
     wrong: Array
-    """The flat indices of the elements that depart."""
+    """The flat indices of the elements that are wrong."""
     excused: int = 0
-    """How many more are outside the tolerance, but no further than rounding can take them."""
+    """How many others are outside the tolerance, but by an amount that rounding explains."""
 
     def first_departure(self) -> str:
         if self.actual.shape != self.expected.shape:
@@ -61,7 +61,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Checker:
-    """With neither `rtol` nor `atol`, each type has its default, and rounding is allowed for."""
+    """Without `rtol` and `atol`, it uses each type's default and excuses amplified rounding."""
 
     backend: Compile
     reference: Compile
@@ -71,7 +71,7 @@ class Checker:
     atol: float | None = None
 
     def check(self, module: ModuleOp, outputs: Sequence[Array]) -> list[Comparison]:
-        """Raises an error at the first op that departs, if an output does."""
+        """If an output is wrong, raises an error at the first op whose result is wrong."""
         comparisons = self._compare(module, outputs)
         for number, comparison in enumerate(comparisons):
             if comparison.wrong.size:
@@ -127,7 +127,7 @@ class Checker:
                 excused = _within_reach(comparison, noisy[number])
                 comparison.wrong = comparison.wrong[~excused]
                 comparison.excused += int(excused.sum())
-                # A fault leaves most of its elements out of reach, however often we try.
+                # More trials help only while they excuse elements. A real fault never is excused.
                 if excused.mean() >= 0.1:
                     fruitless = 0
 
@@ -154,7 +154,7 @@ class Checker:
 
 
 def _default_for(expected: Array) -> Tolerance:
-    """`atol` shrinks with an output of small values, such as a softmax, or zeros would pass."""
+    """Scales `atol` down for small outputs such as a softmax's, where zeros would pass."""
     if expected.dtype.kind in "biu":
         return Tolerance(0.0, 0.0)
     flat, largest = expected.reshape(-1), 0.0
@@ -198,7 +198,7 @@ def _departures(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
 
 
 def _within_reach(comparison: Comparison, noisy: Array) -> Array:
-    """Which of the departing elements are no further from the reference than the noisy run is."""
+    """Which of the wrong elements are no further from the reference than the noisy run is."""
     actual, expected, noisy = (
         array.reshape(-1)[comparison.wrong].view(comparison.expected.dtype)
         for array in (comparison.actual, comparison.expected, noisy)
@@ -261,5 +261,5 @@ def _describe(op: Operation) -> str:
 
 
 def _digits(value: Array) -> str:
-    """As many as tell it from its neighbours."""
+    """The value, with enough digits to tell it from the neighbouring floats."""
     return str(value if value.dtype.kind in "biu" or value.itemsize >= 4 else np.float32(value))

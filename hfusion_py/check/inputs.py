@@ -1,4 +1,4 @@
-"""Draws the inputs that the user has not given, with dynamic sizes that agree."""
+"""Draws random inputs, choosing dynamic sizes that satisfy the function's requirements."""
 
 from collections.abc import Mapping
 from math import prod
@@ -82,7 +82,7 @@ class _Solver:
         tensors = [*function.args, *(result for op in function.body.ops for result in op.results)]
         counts = {product(analysis.shape(value)) for value in tensors}
         self.counts = [count for count in counts if not isinstance(count, int)]
-        """The elements of each tensor whose size is ours to choose."""
+        """The element count of each tensor that depends on a dynamic size."""
         stated = [  # A lowered function spells its requirements out.
             Requirement(op, op.relation.data, tuple(map(analysis.index, op.indices)), "")
             for op in function.body.ops
@@ -116,7 +116,7 @@ class _Solver:
         self.order = sorted(self.argument, key=lambda atom: (atom in solved, atom.dim is None))
 
     def choose(self, size: int | None) -> tuple[dict[int, Shape], dict[int, int]]:
-        """If nothing tried is valid, the run itself says which requirement fails."""
+        """Gives shapes and integers. If no choice is valid, the run reports what fails."""
         tries = [
             self._assign(n, k) for n in (_SIZES if size is None else [size]) for k in (n, 1, 0)
         ]

@@ -1,4 +1,4 @@
-"""The commands. Until the command line is understood, neither xDSL nor numpy is imported."""
+"""The commands. xDSL and numpy are imported only after the command line has been parsed."""
 
 import gc
 import io
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 
-from hfusion_py.cli.arguments import UsageError, parse_main, parse_opt
+from hfusion_py.cli.command_line import UsageError, parse_main, parse_opt
 from hfusion_py.cli.outputs import check_output_is_no_input
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.errors import HFusionError, HFusionWarning
@@ -32,7 +32,7 @@ def opt_main(argv: Sequence[str] | None = None) -> int:
 def _start(parse: Callable[[Sequence[str]], Namespace], argv: Sequence[str] | None) -> int:
     if argv is not None:
         return _guarded(parse, argv)
-    # The process is ours. Its garbage is IR that lives to the end, so collecting is all cost.
+    # We own the process, and most objects are IR that lives until exit: collecting frees nothing.
     gc.disable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = None if sys.stdout.isatty() else "utf-8"

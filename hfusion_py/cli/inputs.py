@@ -8,7 +8,7 @@ from os.path import lexists
 
 import numpy as np
 
-from hfusion_py.cli.arrays import from_bits, read_arrays
+from hfusion_py.cli.array_files import from_bits, read_arrays
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
@@ -27,7 +27,7 @@ class Arguments:
         self.shapes: dict[int, tuple[int, ...]] = {}
 
     def take(self, words: Sequence[str]) -> None:
-        """Inputs by name may leave the rest to be drawn; inputs in order must be complete."""
+        """Reads the words of `-i`. Named inputs may be a subset; positional ones may not."""
         named = [word for word in words if re.match(r"%?[\w$.]+=", word) and not lexists(word)]
         for word in named:
             name, _, text = word.partition("=")
@@ -49,7 +49,7 @@ class Arguments:
             raise self._parameters[free[len(plain)]].error("is missing", hint)
 
     def _take_archive(self, archive: dict[str, Array], word: str) -> None:
-        """An argument's own name wins, but in what `run -o` wrote, `in1` is a position."""
+        """Keys are argument names, except in a file from `run -o`, where `in1` is a position."""
         outputs = {key for key in archive if re.fullmatch(_OUTPUT, key)}
         positions = {f"in{n}" for n in range(len(self._parameters))}
         by_position = bool(outputs) and archive.keys() - outputs == positions

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from hfusion_py.cli.arguments import SPLIT_MARKER, blaming_usage
+from hfusion_py.cli.command_line import SPLIT_MARKER, blaming_usage
 from hfusion_py.cli.dumps import print_as_asked
-from hfusion_py.cli.expectations import mismatches
 from hfusion_py.cli.outputs import write_text
 from hfusion_py.cli.sources import parse_source, read_source
 from hfusion_py.cli.terminal import Terminal
+from hfusion_py.cli.verify_diagnostics import mismatches
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, HFusionWarning, Location
 
@@ -51,7 +51,7 @@ def _passes(options: Namespace) -> list[ModulePass]:
 
 
 def _split(text: str, marker: str) -> list[tuple[int, str]]:
-    """Each part, after the number of its first line. A longer run of dashes is no marker."""
+    """Pairs of a first line's number and a part. A longer run of dashes is not a marker."""
     parts, line = [], 1
     for part in re.split(rf"{re.escape(marker)}(?!-).*", text):
         parts.append((line, part))

@@ -12,7 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
-from hfusion_py.cli.arguments import UsageError
+from hfusion_py.cli.command_line import UsageError
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.errors import HFusionError
 

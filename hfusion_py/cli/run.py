@@ -17,8 +17,8 @@ from hfusion_py.check.compare import Checker, Comparison, Compile
 from hfusion_py.check.inputs import draw_inputs
 from hfusion_py.check.runs import as_launched, fresh_memrefs, outputs_of, time_runs
 from hfusion_py.check.summary import summarize, type_text
-from hfusion_py.cli.arguments import UsageError, blaming_usage
-from hfusion_py.cli.arrays import is_npy, write_arrays
+from hfusion_py.cli.array_files import is_npy, write_arrays
+from hfusion_py.cli.command_line import UsageError, blaming_usage
 from hfusion_py.cli.inputs import Arguments
 from hfusion_py.cli.sources import load_module
 from hfusion_py.cli.terminal import Terminal

@@ -4,7 +4,7 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from hfusion_py.cli.arguments import blaming_usage
+from hfusion_py.cli.command_line import blaming_usage
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.errors import HFusionError
 from hfusion_py.simulator.compiler import arch_flag

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.cli.arguments import blaming_usage
+from hfusion_py.cli.command_line import blaming_usage
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
 from hfusion_py.dialect.text import parse_module
@@ -41,7 +41,7 @@ def read_source(options: Namespace, terminal: Terminal) -> tuple[str, str]:
 
 def parse_source(options: Namespace, text: str, name: str, first_line: int = 1) -> ModuleOp:
     if options.formula is not None:
-        from hfusion_py.frontend.formula import formula_module
+        from hfusion_py.frontend.formula.interpreter import formula_module
 
         return formula_module(text, options.arguments, name)
     unregistered = getattr(options, "allow_unregistered_dialect", False)

@@ -38,7 +38,7 @@ from hfusion_py.passes.modules import find_entry
 from hfusion_py.runtime.program import Program, overlap
 
 MAX_SIGNATURES = 256
-"""Of one function. Past this, the oldest is forgotten."""
+"""How many signatures one function keeps traces for. Past this, the oldest is forgotten."""
 _MAX_VARIANTS = 32
 _MAX_PROGRAMS = 128
 
@@ -54,7 +54,7 @@ def _remember(cache: dict[Any, Any], key: Hashable, value: Any, limit: int) -> N
 
 
 class Options(NamedTuple):
-    """Of `compile`."""
+    """What `jit` passes on to `compile`."""
 
     backend: str
     threads: int | None
@@ -63,9 +63,10 @@ class Options(NamedTuple):
 
 
 def _compile(module: ModuleOp, options: Options) -> Program:
-    """Shared between functions, so that one that is unpickled for every task stops compiling.
+    """Compiles through a cache that all functions share, keyed by the module's text.
 
-    Most are met once, so a module is printed and looked up only if its signature has been met.
+    A function that is unpickled anew for every task of a pool then compiles only twice. Printing
+    takes time, so a module is looked up only if an earlier one had the same name and types.
     """
     function = find_entry(module, None)
     signature = function.sym_name, function.function_type, options
@@ -106,7 +107,7 @@ def _on_collection(phase: str, info: dict[str, int]) -> None:
 
 
 class _Variant:
-    """A program, and what must hold for a call to use it."""
+    """One trace of a function: its program, and the conditions under which a call may use it."""
 
     def __init__(self, traced: Tracing, program: Program) -> None:
         self.program, self.guards = program, traced.captures.guards
@@ -127,7 +128,7 @@ class _Variant:
             and not (self._feeds or self._written)
             and not any(output.is_scalar or output.dtype.kind == "u" for output in self._outputs)
         )
-        """Whether the program's arguments and results are just the function's."""
+        """Whether a call can hand its arrays to the program, and return the results as they are."""
 
     def run(self, arrays: list[Any], slots: list[Any], out: Any) -> Any:
         for number in self._written:
@@ -159,7 +160,7 @@ class _Variant:
         return None
 
     def _check_written(self, number: int, arrays: list[Any]) -> None:
-        """Refuses arrays on which numpy's writes would land elsewhere than the traced ones."""
+        """Refuses a layout or an overlap with which numpy would write other elements than we do."""
         array, name = arrays[number], self._names[number]
         if number in self._dense and not array.flags.c_contiguous:
             message = f"'{name}' is written and reshaped, and numpy may copy it for that"
@@ -289,9 +290,9 @@ class Jitted:
 
     @cached_property
     def _alias(self) -> FunctionType:
-        """The function under a name that leads to it, now that its own leads to this object.
+        """A copy of the plain function, named `f._alias`, since `f` now names the decorator.
 
-        pickle finds it by that name; cloudpickle sends its code, as for all of a script's own.
+        pickle looks a function up by its name. cloudpickle sends the code of a script's functions.
         """
         old: Any = self.__wrapped__
         new = FunctionType(

@@ -1,4 +1,4 @@
-"""The types that tracing knows: numpy's dtypes, and arrays described without their data."""
+"""`Spec`, which describes an argument without its data, and the names of dtypes."""
 
 import operator
 import re
@@ -17,7 +17,7 @@ DTYPES: dict[str, DType] = {
     **{f"{u}{e.bits}": dtype for dtype, e in UNSIGNED.items() for u in ("u", "ui")},
     **{dtype.name: dtype for dtype in SUPPORTED},
 }
-"""By MLIR's names and by numpy's."""
+"""Each dtype, under MLIR's name and under numpy's."""
 
 _WRITTEN = re.compile(r"\s*(\w+)\s*(?:\[([^\[\]]*)\]\s*)?")
 
@@ -66,7 +66,7 @@ class Spec:
             self.dtype = dtype_named(dtype)
             self.shape = None if shape is None else tuple(map(_size, shape))
             self.strides = None if strides is None else tuple(map(operator.index, strides))
-            if self.strides is not None and not _has_room(self.shape or (), self.strides):
+            if self.strides is not None and not _is_valid_layout(self.shape or (), self.strides):
                 raise ValueError(
                     f"the strides {self.strides} do not give each element its own place"
                 )
@@ -76,12 +76,12 @@ class Spec:
 
     @staticmethod
     def of(array: Any) -> "Spec":
-        """Keeps the strides of rows that lie apart."""
+        """The spec of an example. If its rows have gaps between them, it keeps the strides."""
         if isinstance(array, np.generic):
             return Spec(array.dtype)
         strides = [step // array.itemsize for step in array.strides]
         has_gaps = not array.flags.c_contiguous and array.flags.aligned and strides[-1] == 1
-        has_gaps = has_gaps and _has_room(array.shape, strides)
+        has_gaps = has_gaps and _is_valid_layout(array.shape, strides)
         return Spec(array.dtype, array.shape, strides=strides if has_gaps else None)
 
     def __repr__(self) -> str:
@@ -89,7 +89,7 @@ class Spec:
         return f"Spec({self.dtype.name!r}, {self.shape}{layout})"
 
 
-def _has_room(shape: Sequence[object], strides: Sequence[int]) -> bool:
+def _is_valid_layout(shape: Sequence[object], strides: Sequence[int]) -> bool:
     sizes = [2 if size is None else size for size in static(shape)]
     is_forward = len(strides) == len(sizes) and min(strides, default=0) > 0
     return is_forward and not overlaps_itself(sizes, strides)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hfusion_py import HFusionError
-from hfusion_py.cli.arrays import read_arrays
+from hfusion_py.cli.array_files import read_arrays
 
 
 def scale(tensor="2x3xf32", scalar="f32"):

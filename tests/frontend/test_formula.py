@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.like_numpy import BACKENDS, DTYPES, assert_same, edge_values, sample
 
 import hfusion_py as hf
-from hfusion_py.frontend.formula import formula_module
+from hfusion_py.frontend.formula.interpreter import formula_module
 
 VARIABLES = {"x": sample("f4", (3, 4)), "n": sample("i2", 4), "p": 3, "alpha": object()}
 

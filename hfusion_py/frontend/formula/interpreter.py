@@ -1,4 +1,4 @@
-"""Formulas: numpy expressions in a string, run on the same tracers as a Python function."""
+"""Runs a parsed formula on the same tracers as a Python function, so both mean the same."""
 
 import math
 import operator
@@ -12,7 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.errors import HFusionError, Location, did_you_mean
-from hfusion_py.frontend import extras
+from hfusion_py.frontend import dialect_functions
+from hfusion_py.frontend.formula.parser import Node, read_formula
 from hfusion_py.frontend.jit import Jitted
 from hfusion_py.frontend.numpy.recipes import RECIPES
 from hfusion_py.frontend.numpy.refusals import unsupported
@@ -20,7 +21,6 @@ from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.tracer import HANDLERS, TAKE_LIKE, Tracer
 from hfusion_py.frontend.numpy.tracing import ACTIVE, PLACE, trace_module
 from hfusion_py.frontend.specs import DTYPES, Spec
-from hfusion_py.frontend.syntax import Node, read_formula
 from hfusion_py.frontend.trees import is_sequence, leaves
 from hfusion_py.frontend.user_code import MISUSE, explained
 
@@ -63,7 +63,10 @@ _NUMPY: dict[str, Any] = {
 }
 _NAMES: dict[str, Any] = {
     **_NUMPY,
-    **{name: getattr(extras, name) for name in ("erf", "lgamma", "rsqrt", "cast", "bitcast")},
+    **{
+        name: getattr(dialect_functions, name)
+        for name in ("erf", "lgamma", "rsqrt", "cast", "bitcast")
+    },
     "np": np,
     "True": True,
     "False": False,
@@ -137,7 +140,7 @@ class _Run:
         self._results: list[Any] = []
 
     def on_start(self, node: Node, *statements: Any) -> Any:
-        """The bare expressions; or if there are none, the named values that nothing uses."""
+        """The results are the bare expressions, or failing those the values that nothing uses."""
         results = self._results or leaves(list(self._unused.values()))
         results = [_as_traced(result) for result in results]
         return results[0] if len(results) == 1 else tuple(results)

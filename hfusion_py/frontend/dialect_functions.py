@@ -1,4 +1,4 @@
-"""What the dialect has and numpy lacks. Each also works on plain arrays, outside any trace."""
+"""The dialect's functions that numpy lacks. They work on traced and on plain arrays."""
 
 from typing import Any
 

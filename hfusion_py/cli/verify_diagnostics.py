@@ -1,4 +1,4 @@
-"""`--verify-diagnostics`: holds what is reported to the `expected-*` comments of the source."""
+"""`--verify-diagnostics`: compares the diagnostics with the source's `expected-*` comments."""
 
 import re
 from collections.abc import Iterator, Sequence

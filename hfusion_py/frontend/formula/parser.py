@@ -1,4 +1,4 @@
-"""Reads a formula into a flat list of nodes, each after those that it uses."""
+"""Parses a formula into a flat list of nodes, in which operands come before their users."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -26,7 +26,7 @@ class Node(NamedTuple):
     kind: str
     """The name of a rule of the grammar."""
     text: str
-    """Of its own token: a name, a literal or an operator."""
+    """The node's own token: a name, a literal or an operator."""
     place: Location
     operands: tuple[int | None, ...]
 
@@ -56,7 +56,7 @@ class _Brackets(PostLex):
 
 @cache
 def _parser() -> Lark:
-    grammar = (files(__package__) / "formula.lark").read_text(encoding="utf-8")
+    grammar = (files(__package__) / "grammar.lark").read_text(encoding="utf-8")
     return Lark(grammar, parser="lalr", lexer="basic", postlex=_Brackets())
 
 

@@ -1,7 +1,7 @@
-"""The reference, with each inexact op as wrong as a correct backend may make it.
+"""Runs the reference with the largest error that a correct backend may make in each inexact op.
 
-How far that moves an output shows how much of a difference is only rounding: in a long sum that
-cancels, or in a value that is then compared, or cast to an integer.
+A program can amplify rounding: in a long sum that cancels, or in a value that is then compared or
+cast to an integer. How far this noise moves an output bounds the difference that `--check` excuses.
 """
 
 from collections.abc import Mapping, Sequence
@@ -79,7 +79,7 @@ def _nudged(array: Array, signs: Array) -> Array:
 
 
 def _reordered(op: linalg.ReduceOp, terms: Array, total: Array, signs: Array) -> Array:
-    """`total` moved by what another order of combining `terms` can do to it."""
+    """`total`, moved by the error that reducing `terms` in another order can cause."""
     element, axes = BY_DTYPE[total.dtype], tuple(op.dimensions)
     wide = accumulator("add", element)
     roundoff, sizes = 2.0 ** -float_format(wide).digits, np.abs(terms.astype(np.float64))
@@ -94,7 +94,7 @@ def _reordered(op: linalg.ReduceOp, terms: Array, total: Array, signs: Array) ->
 
 
 def _resummed(op: Operation, values: Mapping[SSAValue, Array], total: Array, signs: Array) -> Array:
-    """`total` moved by a few roundings of the greatest partial result that any order can have."""
+    """`total`, moved by a few roundings of the largest partial result of a matmul or scan."""
     element = BY_DTYPE[total.dtype]
     (bound,) = run_op(op, lambda value: np.abs(values[value]))
     error = 4 * 2.0 ** -float_format(accumulator("add", element)).digits * bound.astype(np.float64)

@@ -20,7 +20,7 @@ from hfusion_py.numerics.elements import BF16, BY_DTYPE, F8E4M3FN, F8E5M2, Array
 from hfusion_py.runtime.memory import require_memory
 
 _AS_BITS = (BF16, F8E4M3FN, F8E5M2)
-"""The types that the format has no name for."""
+"""The format has no name for these types, so they are stored as unsigned integers."""
 _DAMAGED = (
     *(ValueError, EOFError, OverflowError, RuntimeError, SyntaxError, TypeError, TokenError),
     *(zipfile.BadZipFile, zlib.error),
@@ -89,7 +89,7 @@ def from_bits(array: Array, element: Element) -> Array:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """An `.npy` file gets `out0` alone."""
+    """Writes an `.npz` file; or, if the name ends in `.npy`, only the array `out0`."""
     stored = {
         key: array.view(f"u{array.itemsize}") if BY_DTYPE.get(array.dtype) in _AS_BITS else array
         for key, array in arrays.items()

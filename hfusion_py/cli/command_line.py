@@ -1,4 +1,4 @@
-"""The command lines."""
+"""The options of each command, and their help."""
 
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace, RawTextHelpFormatter
@@ -16,7 +16,7 @@ _MLIR_OPTIONS = (
     *("mlir-", "emit-bytecode", "verify-", "load-", "irdl-", "run-reproducer", "show-dialects"),
     *("dump-pass-pipeline", "no-implicit-module", "output-split-marker", "color"),
 )
-"""How the names of mlir-opt's own options begin."""
+"""Prefixes of mlir-opt's own options, which must not be taken for the names of passes."""
 
 _EXAMPLES = """examples:
   hfusion run examples/swiglu.mlir --check
@@ -31,7 +31,7 @@ _PASS_FLAGS = """Passes are also flags, with one dash or two, and run in the ord
 
 
 class UsageError(HFusionError):
-    """The command line is wrong, whatever the input holds."""
+    """A mistake in the command line, as opposed to one in the input. The exit status is 2."""
 
 
 @contextmanager
@@ -314,7 +314,7 @@ def parse_opt(words: Sequence[str], prog: str = "hfusion-opt") -> Namespace:
 
 
 def _in_argparse_style(parser: _Parser, words: Sequence[str]) -> Iterator[str]:
-    """mlir-opt takes one dash for two, and any pass as a flag."""
+    """Rewrites mlir-opt's spellings: `-verify-each` gets two dashes, and `--cse` is a pass."""
     previous, flags = "", [flag for flag in parser.flags if flag != "--split-marker"]
     for word in words:
         match = re.fullmatch(r"--?([A-Za-z][\w-]+)(?:=(.*))?", word, re.DOTALL)
