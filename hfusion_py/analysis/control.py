@@ -15,9 +15,6 @@ from hfusion_py.dialect.types import is_memref
 GRID_ARGUMENTS = 6
 """A kernel's last arguments: the size of the grid along x, y and z, and then the program's id."""
 
-FORMED = "tile.formed"
-"""The attribute of a function that `hfusion-form-accesses` has rewritten."""
-
 MEMORY_VIEWS = (
     *(memref.CastOp, memref.MemorySpaceCastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
     *(memref.ReinterpretCastOp, memref.SubviewOp),

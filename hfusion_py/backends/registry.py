@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.analysis.control import FORMED
+from hfusion_py.analysis.control import is_imperative
 from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect.func import FuncOp
 from hfusion_py.errors import HFusionError, did_you_mean
@@ -69,7 +69,7 @@ def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
         raise HFusionError(f"the native backend needs llvmlite ({fault})", hint=hint)
     from hfusion_py.backends.native import compile_launch
 
-    if FORMED in entry.attributes:
+    if is_imperative(entry):
         from hfusion_py.backends.native.host import CompiledFunction
 
         return CompiledFunction(module, entry, threads)

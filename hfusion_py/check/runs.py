@@ -11,7 +11,9 @@ from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.names import clone_module, name_argument
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.numerics.elements import Array
+from hfusion_py.passes.bufferize import PromotePass
 from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.inline import InlinePass
 from hfusion_py.passes.modules import find_entry, is_lowered, keep_only
 from hfusion_py.runtime.grid import own_arguments
 
@@ -24,7 +26,8 @@ def converted(module: ModuleOp, entry: str) -> tuple[ModuleOp, FuncOp]:
     function = find_entry(module, entry)
     keep_only(module, function)
     if not is_lowered(module):
-        ConvertPass().run(module)
+        for one in InlinePass(), PromotePass(), ConvertPass():  # The user's dumps leave these out.
+            one.run(module)
     return module, function
 
 

@@ -1,5 +1,7 @@
 """What passes ask of a module as a whole."""
 
+from collections.abc import Iterator
+
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
@@ -23,6 +25,14 @@ def functions_of(module: ModuleOp) -> list[FuncOp]:
         if isinstance(op, ModuleOp):
             functions += functions_of(op)
     return functions
+
+
+def scopes_in(module: ModuleOp) -> Iterator[tuple[ModuleOp, dict[str, FuncOp]]]:
+    """The module and those nested in it, each with its own functions by name."""
+    for inner in module.ops:
+        if isinstance(inner, ModuleOp):
+            yield from scopes_in(inner)
+    yield module, {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
 
 
 def detach(op: Operation) -> None:

@@ -1,17 +1,21 @@
-"""Gives their meaning to the parts of a Triton kernel that upstream MLIR has none for.
+"""`hfusion-import-triton`: rewrites what only triton-ascend gives a meaning to as ops of ours.
 
-They are its external calls, its atomics and its arg-reductions. The reference needs this too.
+That is its external calls, its atomics and its arg-reductions. The reference needs this too.
+
+    %r = call @triton_cumsum(%x, %c0, %false)         ==>  %r = hfusion.cumsum %x cum_dims = [0]
+    linalg.generic {GenericAtomicRMW} ins(%m, %v) ... ==>  tile.atomic "add" %v into %m
 """
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.analysis.control import blocks_under, is_kernel, ops_under, root_of
+from hfusion_py.analysis.control import blocks_under, is_imperative, is_kernel, ops_under, root_of
 from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect import arith, debugging, hfusion, linalg, memref, tensor, tile
 from hfusion_py.dialect.bufferization import ToTensorOp
@@ -25,11 +29,26 @@ from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_o
 from hfusion_py.errors import warn_at
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS
-from hfusion_py.passes.modules import functions_of
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.modules import functions_of, target_of
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.targets import AscendTarget
 
 _ATOMIC = "GenericAtomicRMW"
+
+
+@dataclass(frozen=True)
+class ImportTritonPass(Pass):
+    """Rewrite triton-ascend's external calls, atomics and arg-reductions."""
+
+    name = "hfusion-import-triton"
+    LEVEL = Level.TENSOR
+
+    def run(self, module: ModuleOp) -> None:
+        on_cpu = not isinstance(target_of(module), AscendTarget)
+        if on_cpu and any(map(is_imperative, functions_of(module))):
+            import_triton(module)
 
 
 def import_triton(module: ModuleOp) -> None:

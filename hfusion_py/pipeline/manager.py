@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
+from itertools import dropwhile
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -44,16 +45,16 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
                 done.add(DesugarPass)
                 if has_sugar(module):
                     run(DesugarPass())
-            for needed in one.NEEDS:
-                if needed not in done:
-                    run(needed())
+            # Once one has run, those that follow it have new work.
+            for needed in dropwhile(done.__contains__, one.NEEDS):
+                run(needed())
         with ExitStack() as stack:
             for instrumentation in _instrumentations.get():
                 stack.enter_context(instrumentation(one, module))
             one.apply(context, module)
         if isinstance(one, Pass) and one.UNDOES_NEEDS:
-            done.difference_update(one.NEEDS)
-        done.add(type(one))
+            done.clear()
+        done.update(type(one).mro())  # A subclass does all that its base does.
 
     for one in passes:
         run(one)

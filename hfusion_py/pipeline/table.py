@@ -14,13 +14,17 @@ from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.fusion.outline import FusePass
 from hfusion_py.lowering.tile import BuffersPass, TilePass
 from hfusion_py.passes.base import Pass
+from hfusion_py.passes.bufferize import BufferizePass, PromotePass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.desugar import DesugarPass
 from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
-from hfusion_py.passes.memory import AccessesPass
+from hfusion_py.passes.inline import InlinePass
 from hfusion_py.passes.modules import set_target
+from hfusion_py.passes.rematerialize import RematerializePass
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
+from hfusion_py.passes.sorts import ExpandSortsPass
+from hfusion_py.passes.triton import ImportTritonPass
 from hfusion_py.targets import TARGETS, target_named
 
 
@@ -40,7 +44,11 @@ class SetTargetPass(Pass):
 
 
 PIPELINE: tuple[type[Pass], ...] = (
-    AccessesPass,
+    ImportTritonPass,
+    InlinePass,
+    BufferizePass,
+    ExpandSortsPass,
+    RematerializePass,
     ConvertPass,
     SimplifyPass,
     ToVecPass,
@@ -56,6 +64,7 @@ _ALL: tuple[type[Pass], ...] = (
     SetTargetPass,
     DesugarPass,
     *PIPELINE,
+    PromotePass,
     LegalizePass,
     CsePass,
     CanonicalizePass,
@@ -91,6 +100,9 @@ def _pipelines() -> dict[str, Pipeline]:
         "hfusion-auto-schedule": Pipeline("From tensor IR to tiled kernels.", schedule),
         "hfusion-normalize-ops": Pipeline(
             "Lower to vec, and rewrite what the target lacks.", (ToVecPass(), SelectPass())
+        ),
+        "hfusion-form-accesses": Pipeline(
+            "Another name for hfusion-bufferize.", (BufferizePass(),)
         ),
         "hfusion-simplify-ops": _alias(SimplifyPass),
         "hfusion-convert-generic-to-named": _alias(ConvertPass),

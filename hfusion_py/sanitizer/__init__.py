@@ -6,10 +6,13 @@ A lane that is padding, was read outside its buffer, or is written by another pr
 
 from xdsl.dialects.builtin import ModuleOp
 
+from hfusion_py.analysis.control import is_imperative
 from hfusion_py.analysis.support import check_runnable
 from hfusion_py.backends.registry import BACKENDS
 from hfusion_py.dialect.func import FuncOp
-from hfusion_py.passes.memory import AccessesPass
+from hfusion_py.passes.bufferize import BufferizePass
+from hfusion_py.passes.convert import ConvertPass
+from hfusion_py.passes.modules import functions_of
 from hfusion_py.pipeline import apply_passes
 from hfusion_py.runtime.program import Executable
 
@@ -17,7 +20,8 @@ from hfusion_py.runtime.program import Executable
 def _build(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     from hfusion_py.sanitizer.function import SanitizedFunction
 
-    apply_passes(module, [AccessesPass()])
+    if any(map(is_imperative, functions_of(module))):
+        apply_passes(module, [BufferizePass(), ConvertPass()])
     check_runnable(entry, imperative=True)
     return SanitizedFunction(entry)
 

@@ -20,7 +20,7 @@ from hfusion_py.sanitizer.watch import Pointer, Watch
 
 
 class SanitizedFunction(InterpretedFunction):
-    """Takes a function that has been through `hfusion-form-accesses`."""
+    """Takes a function that has been through `hfusion-bufferize`."""
 
     def execute(self, args: Sequence[Held]) -> Sequence[Held]:
         labels = {n: p.label for n, p in enumerate(parameters_of(self.function)[0])}

@@ -29,3 +29,34 @@ def test_a_returned_argument_is_read_before_out_overwrites_it(backend):
     memory, old = np.arange(4, dtype="i4"), np.zeros(4, "i4")
     hf.compile(text, backend=backend)(memory, out=(memory, old))
     assert (memory.tolist(), old.tolist()) == ([0, 2, 4, 6], [0, 1, 2, 3])
+
+
+@on_every_backend
+def test_a_memref_made_in_a_callee_is_not_the_callers(backend):
+    text = """func.func private @fill(%t: tensor<4xi32>) {
+      %own = bufferization.to_memref %t : memref<4xi32>
+      %seven = arith.constant 7 : i32
+      linalg.fill ins(%seven : i32) outs(%own : memref<4xi32>)
+      return
+    }
+    func.func @f(%m: memref<4xi32>) {
+      %t = bufferization.to_tensor %m : memref<4xi32>
+      func.call @fill(%t) : (tensor<4xi32>) -> ()
+      return
+    }"""
+    hf.compile(text, backend=backend)(memory := np.arange(4, dtype="i4"))
+    assert memory.tolist() == [0, 1, 2, 3]
+
+
+@on_every_backend
+def test_a_reduction_of_a_view_into_a_new_buffer_starts_from_its_identity(backend):
+    text = """!part = memref<2x2xi32, strided<[4, 1]>>
+    func.func @f(%m: memref<2x4xi32>) -> tensor<2xi32> {
+      %part = memref.subview %m[0, 0] [2, 2] [1, 1] : memref<2x4xi32> to !part
+      %most = memref.alloc() : memref<2xi32>
+      linalg.reduce {arith.maxsi} ins(%part : !part) outs(%most : memref<2xi32>) dimensions = [1]
+      %r = bufferization.to_tensor %most : memref<2xi32>
+      return %r : tensor<2xi32>
+    }"""
+    negative = -1 - np.arange(8, dtype="i4").reshape(2, 4)
+    assert hf.compile(text, backend=backend)(negative).tolist() == [-1, -5]

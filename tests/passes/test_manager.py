@@ -43,8 +43,10 @@ def test_a_command_shows_the_passes_that_it_runs(capsys):
 
 def test_what_a_pass_needs_runs_first():
     names = passes_run_by(lambda m: hf.run_passes(m, "hfusion-fuse-ops,hfusion-to-vec,vec-tile"))
-    assert names[:2] == ["hfusion-convert", "hfusion-fuse-ops"]
-    assert names[2:5] == ["hfusion-form-accesses", "hfusion-convert", "hfusion-to-vec"]
+    needed = ["hfusion-inline", "hfusion-promote-memrefs", "hfusion-convert"]
+    assert names[:4] == [*needed, "hfusion-fuse-ops"]
+    again = names[4 : names.index("hfusion-to-vec")]
+    assert {"hfusion-inline", "hfusion-bufferize", "hfusion-convert"} <= set(again)
     assert names[-2:] == ["vec-assign-buffers", "vec-tile"]
 
 

@@ -144,8 +144,11 @@ class MemoryProgram:
 
     def allocate(self, side, depth):
         source, type = self.memory(self.side), f"memref<{self.whole}>"
-        name = self.define(f"memref.alloc() : {type}")
-        self._lines.append(f"memref.copy {source.name}, {name} : {source.type} to {type}")
+        if self.random.random() < 0.3:
+            name = self.define(f"bufferization.to_memref {self.tensor(self.side)} : {type}")
+        else:
+            name = self.define(f"memref.alloc() : {type}")
+            self._lines.append(f"memref.copy {source.name}, {name} : {source.type} to {type}")
         self.buffers.append(Memory(name, type))
 
     def is_small(self):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from hfusion_py.analysis.access import (
     Access,
@@ -16,29 +16,18 @@ from hfusion_py.analysis.access import (
 )
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.views import addressed
-from hfusion_py.dialect import bufferization, hfusion, memref, vec
-from hfusion_py.dialect.effects import captured, erase_dead
+from hfusion_py.dialect import bufferization, hfusion, vec
+from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.layouts import strided_layout
-from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.to_vec.kernel import lower_kernel
 
-_MAY_TAKE_MEMREFS = (bufferization.ToTensorOp, memref.DimOp)
 
-
-def lower_function(
-    block: Block, plan: Plan, new_name: Callable[[], str], *, on_memrefs: bool = False
-) -> list[vec.KernelOp]:
-    """Rewrites `block` in place, and gives the kernels that it now launches.
-
-    Only if `on_memrefs` may the ops that stay on the host work on memrefs.
-    """
-    for unit in plan.units:
-        if isinstance(unit, HostOp) and not on_memrefs:
-            _refuse_memref_op(unit.op)
+def lower_function(block: Block, plan: Plan, new_name: Callable[[], str]) -> list[vec.KernelOp]:
+    """Rewrites `block` in place, and gives the kernels that it now launches."""
     return _HostLowering(block, plan, new_name).run()
 
 
@@ -171,10 +160,3 @@ class _HostLowering(SizeBuilder):
         place = addressed(op.dest, over(axes), self.shapes)
         kernel.writes.append(Write(op, op.dest, place, Read(op.source, over(axes), kernel)))
         return kernel
-
-
-def _refuse_memref_op(op: Operation) -> None:
-    if not isinstance(op, _MAY_TAKE_MEMREFS) and any(
-        isinstance(value.type, MemRefType) for value in captured(op)
-    ):
-        raise error_at(op, f"'{op.name}' still works on a memref", "run hfusion-convert first")

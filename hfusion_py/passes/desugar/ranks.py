@@ -29,7 +29,7 @@ from hfusion_py.dialect.func import ANY_RANK, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, shapes_agree
-from hfusion_py.passes.convert.calls import CallGraph
+from hfusion_py.passes.inline.calls import CallGraph
 from hfusion_py.passes.rewrite import Rewriter, replace
 
 _UNRANKED = (UnrankedMemRefType, UnrankedTensorType)

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.control import inner_blocks
+from hfusion_py.analysis.control import inner_blocks, ops_under
 from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.dialect import tensor
+from hfusion_py.dialect.bufferization import ToMemrefOp
 from hfusion_py.dialect.effects import callee_name, erase
 from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.passes.rewrite import replace
+from hfusion_py.passes.rewrite import Rewriter, replace
 
 
 class CallGraph:
@@ -47,6 +49,8 @@ class CallGraph:
                     found.append(callee)
 
     def inline(self) -> None:
+        for func in self._defined if self._called else ():
+            _keep_copies(func)
         for func in self.live() if self._called else ():
             self._inline_into(func.body.block)
 
@@ -72,6 +76,15 @@ class CallGraph:
     def drop_unused(self) -> None:
         for func in self._called.difference(self.live()):
             erase(func)
+
+
+def _keep_copies(func: FuncOp) -> None:
+    """`to_memref(to_tensor(m))` is `m` itself, but only within one function. A cast keeps inlining
+    from forming that pair, and so from turning a copy into an alias.
+    """
+    for op in list(ops_under(func.body.block)):
+        if isinstance(op, ToMemrefOp) and isinstance(op.source.owner, Block | CallOp):
+            op.operands[0] = Rewriter.ahead_of(op).add(tensor.CastOp(op.source, op.source.type))
 
 
 def _is_private(func: FuncOp) -> bool:

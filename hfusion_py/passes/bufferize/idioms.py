@@ -1,4 +1,4 @@
-"""Finds the one access behind each sequence that Triton's lowering writes for it."""
+"""Recovers the one access behind each sequence of ops that Triton's lowering writes for it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from hfusion_py.dialect import arith, memref, scf, shaped, tensor, tile
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, is_pure, is_removable
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, tensor_type
-from hfusion_py.passes.memory.accesses import corner_of, subview
+from hfusion_py.passes.bufferize.memrefs import corner_of, subview
 from hfusion_py.passes.rewrite import replace
 
 
@@ -37,15 +37,21 @@ def _between(first: Operation, last: Operation) -> Iterator[Operation]:
         op = op.next_op
 
 
-def promote_allocs(body: Block) -> None:
-    """A buffer that is padded, copied into and then only read is a masked load."""
+def form_padded_loads(body: Block) -> None:
+    """A buffer that is filled, copied into and then only read is one masked load.
+
+    %buffer = memref.alloc()
+    tile.store %other into %buffer           ==>  %t = tile.load %view padded %other
+    memref.copy %view, %corner_of_buffer
+    %t = tile.load %buffer
+    """
     shapes = Shapes()
     for op in [op for op in ops_under(body) if isinstance(op, memref.AllocOp)]:
         if op.parent is not None and None not in shape_of(op.result.type):
-            _promote(op, shapes)
+            _form_padded_load(op, shapes)
 
 
-def _promote(alloc: memref.AllocOp, shapes: Shapes) -> None:
+def _form_padded_load(alloc: memref.AllocOp, shapes: Shapes) -> None:
     buffer, block = alloc.result, alloc.parent
     type = tensor_type(shape_of(buffer.type), scalar_type(buffer.type))
     users = [use.operation for use in buffer.uses]
@@ -91,7 +97,11 @@ def _is_padding(op: Operation, block: Block | None) -> bool:
 
 
 def join_atomics(body: Block) -> None:
-    """Triton reads an atomic's old value just before it, and another thread may come between."""
+    """Triton reads an atomic's old value with a plain load, so another thread could come between.
+
+    %old = tile.load %m                 ==>  %other = tile.load %m
+    tile.atomic "add" %v into %m             %old = tile.atomic "add" %v into %m over %other
+    """
     for atomic in [op for op in ops_under(body) if isinstance(op, tile.AtomicOp)]:
         load = atomic.prev_op
         while load is not None and is_pure(load):
@@ -112,6 +122,8 @@ def join_atomics(body: Block) -> None:
 
 
 class _Place(NamedTuple):
+    """The elements of a buffer that a view covers, in symbolic sizes."""
+
     base: SSAValue
     offset: Size
     sizes: tuple[Size, ...]
@@ -140,7 +152,12 @@ def _place_of(memory: SSAValue, shapes: Shapes) -> _Place | None:
 
 
 def mask_stores(body: Block) -> None:
-    """A store of `select(mask, new, what is there)` would undo what other programs store."""
+    """Triton masks a store by writing the old values back, which would undo another thread's.
+
+    %old = tile.load %m
+    %v = arith.select %mask, %new, %old  ==>  tile.store %new into %m where %mask
+    tile.store %v into %m
+    """
     shapes = Shapes()
     for store in [op for op in ops_under(body) if isinstance(op, tile.StoreOp) and not op.mask]:
         place, chain = _place_of(store.memory, shapes), chain_to(store.value.owner)

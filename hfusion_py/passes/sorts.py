@@ -1,14 +1,24 @@
-"""Rewrites the sort of a tile as a bitonic network, a loop of gathers that native code can run.
+"""`hfusion-expand-sorts`: rewrites a Triton kernel's sorts as bitonic networks.
 
-A sort in a kernel is numpy's, for which every program of a grid would have to call Python.
+A `vec.sort` runs in numpy, so every program of a grid would have to call Python. A loop of gathers
+runs natively.
+
+    %y = hfusion.sort ins(%x)  ==>  %keys = (the rank of %x) << 32 | (its position)
+                                    %order = scf.for ... iter_args(%own = %keys) {
+                                      %other = hfusion.gather %own at (lane ^ partner)
+                                      scf.yield (the lesser or the greater of the two)
+                                    }
+                                    %y = hfusion.gather %x at %order
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hfusion_py.analysis.control import blocks_under
+from hfusion_py.analysis.control import blocks_under, is_kernel
 from hfusion_py.dialect import hfusion, scf, tensor
 from hfusion_py.dialect.elementwise import convert
 from hfusion_py.dialect.types import (
@@ -20,16 +30,29 @@ from hfusion_py.dialect.types import (
     tensor_type,
 )
 from hfusion_py.numerics.elements import F32, I32, I64
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.modules import functions_of, target_of
 from hfusion_py.passes.rewrite import Rewriter, rewrite
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
+from hfusion_py.targets import AscendTarget
 
 _LARGEST = (1 << 31) - 1
 
 
-def expand_sorts(body: Block) -> None:
-    for block in blocks_under(body):
-        if any(isinstance(op, hfusion.SortOp) for op in block.ops):
-            rewrite(block, _expand)
+@dataclass(frozen=True)
+class ExpandSortsPass(Pass):
+    """Rewrite the sorts of a Triton kernel as loops that native code can run."""
+
+    name = "hfusion-expand-sorts"
+    LEVEL = Level.TENSOR
+
+    def run(self, module: ModuleOp) -> None:
+        if isinstance(target_of(module), AscendTarget):
+            return
+        for function in filter(is_kernel, functions_of(module)):
+            for block in blocks_under(function.body.block):
+                if any(isinstance(op, hfusion.SortOp) for op in block.ops):
+                    rewrite(block, _expand)
 
 
 def _partners(count: int) -> Iterator[int]:

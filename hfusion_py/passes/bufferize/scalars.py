@@ -1,15 +1,19 @@
-"""Spares kernels the values that need none: those with one element, and those that cost nothing."""
+"""Computes on scalars where Triton has wrapped them in tensors of one element.
+
+Each such op would otherwise be a kernel launch, and the store of its result a store of a tile.
+
+    %t = tensor.insert %a into %empty[%c0]       %sum = arith.addf %a, %b : f32
+    %u = arith.addf %t, %splat_of_b         ==>  %u = linalg.fill ins(%sum)
+"""
 
 from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under
-from hfusion_py.analysis.meaning import allocates
-from hfusion_py.dialect import arith, linalg, tensor
+from hfusion_py.dialect import linalg, tensor
 from hfusion_py.dialect.arith_base import ArithOp
-from hfusion_py.dialect.interfaces import Pattern, pattern_of
-from hfusion_py.dialect.types import is_memref, is_tensor, scalar_type, shape_of
+from hfusion_py.dialect.types import is_tensor, scalar_type, shape_of
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
 
 
@@ -23,7 +27,6 @@ def splat_of(value: SSAValue) -> SSAValue | None:
 
 
 def scalarize(body: Block) -> None:
-    """Triton wraps each scalar that it computes on or stores in a tensor of one element."""
     for block in blocks_under(body):
         rewrite(block, _on_scalars)
 
@@ -49,32 +52,3 @@ def _on_scalars(op: Operation, builder: Rewriter) -> list[SSAValue] | None:
         return None
     init = builder.empty(builder.sizes(op.results[0]), scalar.type)
     return [builder.add(linalg.FillOp(scalar, init))]
-
-
-def _is_cheap(op: Operation) -> bool:
-    if any(is_memref(type) for type in (*op.operand_types, *op.result_types)):
-        return False
-    if isinstance(op, linalg.GenericOp):  # `tl.arange`
-        return not op.ins and len(op.results) == 1 and len(op.body.ops) <= 4
-    is_view = pattern_of(op) is Pattern.VIEW
-    return is_view or allocates(op) or isinstance(op, arith.ConstantOp | linalg.FillOp)
-
-
-def sink_cheap_values(body: Block) -> None:
-    """Gives each inner block its own constants, splats and views, for its kernels to fuse."""
-    for block in blocks_under(body)[:0:-1]:
-        copies: dict[SSAValue, SSAValue] = {}
-        for user in list(block.ops):
-            pending = [user]
-            for op in pending:
-                for number, value in enumerate(op.operands):
-                    maker = value.owner
-                    if not isinstance(maker, Operation) or maker.parent is block:
-                        continue
-                    if op is user and value in copies:
-                        op.operands[number] = copies[value]
-                    elif _is_cheap(maker):
-                        block.insert_op_before(copy := maker.clone(), op)
-                        op.operands[number] = copy.results[0]
-                        copies[value] = copy.results[0]
-                        pending.append(copy)

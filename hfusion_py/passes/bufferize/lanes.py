@@ -1,5 +1,11 @@
 """Rewrites Triton's loops over the lanes of an indirect access as gathers and scatters.
 
+    %t = scf.for %lane ... {
+      %i = tensor.extract %indices[%lane]
+      %v = tile.load (element %i of %table)  ==>  %t = tile.load %table at %indices
+      tensor.insert %v into %so_far[%lane]
+    }
+
 A loop that does anything else, such as moving whole rows, stays a loop.
 """
 
@@ -55,7 +61,7 @@ def _vectorize(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
 
 
 class _Lanes:
-    """Whatever differs from lane to lane becomes a tensor."""
+    """Vectorizes one loop nest: each value that differs from lane to lane becomes a tensor."""
 
     def __init__(self, loops: list[scf.ForOp], sizes: list[int], builder: Rewriter) -> None:
         self.loops, self.sizes, self.builder = loops, sizes, builder
