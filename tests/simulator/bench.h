@@ -52,7 +52,7 @@ struct Bench {
 
 inline void RunBench(npu_model::Host& host, void (*body)(Bench&)) {
   GM_ADDR inputs[] = {host.Input(0, "a"), host.Input(1, "b"), host.Input(2, "c")};
-  GM_ADDR output = host.Scratch(3, "out");
+  GM_ADDR output = host.Integer(4) ? host.InOut(3, "out") : host.Scratch(3, "out");
   GM_ADDR workspace = host.Workspace(1024);
   host.SetDivisionError(static_cast<int>(host.Integer(2)));
   host.SetAutoSync(host.Integer(3));

@@ -21,14 +21,14 @@ class Bench:
         }
         self.library = build(sources, "cases.cpp", target)
 
-    def run(self, body, inputs, out, cores=1, division_error=0, auto_sync=True):
+    def run(self, body, inputs, out, cores=1, division_error=0, auto_sync=True, initialised=False):
         padded = [*inputs, *[inputs[0]] * (3 - len(inputs))]
-        integers = [np.size(inputs[0]), cores, division_error, auto_sync]
+        integers = [np.size(inputs[0]), cores, division_error, auto_sync, initialised]
         self.library.call(f"case{self.numbers[body]}", [*padded, out], integers)
         return out
 
     def profile(self, body, inputs, out, cores=1):
-        integers = [np.size(inputs[0]), cores, 0, True]
+        integers = [np.size(inputs[0]), cores, 0, True, False]
         return self.library.profile(f"case{self.numbers[body]}", [*inputs, out], integers)
 
 

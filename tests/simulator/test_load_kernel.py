@@ -157,7 +157,8 @@ LIBRARY = {
     """SliceInfo from[] = {{8, 15, 0, 1, 32}, {0, 3, 1, 1, 4}};
     SliceInfo to[] = {{0, 7, 0, 1, 8}, {0, 1, 0, 1, 2}};
     DataCopy(z, in, to, from, 2);""": X[::2, 8:16],
-    "Fill(in, 100, 5.0f); DataCopy(z, in, 104);": [5] * 100 + [*X.ravel()[100:104]],
+    """Fill(in, 48, 5.0f); Fill(in[48], 52, 5.0f);
+    PipeBarrier<PIPE_ALL>(); DataCopy(z, in, 104);""": [5] * 100 + [*X.ravel()[100:104]],
     """TPipe pipe; TBufPool<TPosition::VECCALC> first, second;
     TBuf<> a, b; TQue<TPosition::VECIN, 0> c;
     pipe.InitBufPool(first, 96); pipe.InitBufPool(second, 96, first);

@@ -16,11 +16,11 @@ enum event_t {
 
 namespace npu_model {
 
-// What queues and buffers share. A TBuf has depth 0.
+// The base of TQue and TBuf. A TBuf is a queue of depth 0.
 template <TPosition from, TPosition to, int depth>
 class Allocation {
  public:
-  // Not part of Ascend C. With no address, it takes the TPipe's next.
+  // Not part of Ascend C. With no address, it takes the TPipe's next free UB.
   void Place(Call call, int buffers, uint32_t bytes, int64_t address = -1) {
     InitQueue(call, queue_, from, to, depth, buffers, bytes, address);
   }
@@ -56,7 +56,7 @@ struct Pool {
     return address;
   }
   void Reset(NPU_MODEL_SITE) {
-    Barrier({"Reset", site}, PIPE_ALL);
+    ResetPool({"Reset", site}, start, end);
     next = start;
   }
 };
@@ -82,7 +82,7 @@ class TQueBind : public npu_model::Allocation<from, to, depth ? depth : 64> {
   void DeQue(LocalTensor<T>& tensor, NPU_MODEL_SITE) {
     tensor = DeQue<T>(site);
   }
-  void FreeAllEvent() {}
+  void FreeAllEvent(NPU_MODEL_SITE) { npu_model::FreeEvents({"FreeAllEvent", site}, queue_); }
   template <typename T>
   LocalTensor<T> AllocTensor(NPU_MODEL_SITE) {
     return LocalTensor<T>(npu_model::Lease({"AllocTensor", site}, queue_));

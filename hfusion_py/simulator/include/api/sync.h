@@ -58,11 +58,13 @@ inline void NotifyNextBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&, NPU_M
 template <uint8_t mode, pipe_t pipe>
 void CrossCoreSetFlag(uint16_t flag, NPU_MODEL_SITE) {
   npu_model::Require({"CrossCoreSetFlag", site}, mode == 0, "the model has only mode 0");
-  npu_model::Post({"CrossCoreSetFlag", site}, npu_model::FlagChannel(flag));
+  npu_model::Post({"CrossCoreSetFlag", site}, npu_model::FlagChannel(flag), pipe);
 }
 template <uint8_t mode = 0, pipe_t pipe = PIPE_S>
 void CrossCoreWaitFlag(uint16_t flag, NPU_MODEL_SITE) {
-  npu_model::AwaitPosts({"CrossCoreWaitFlag", site}, npu_model::FlagChannel(flag), GetBlockNum());
+  // Only the 950 can hold back one pipe. Elsewhere the scalar unit waits, and so all pipes do.
+  npu_model::AwaitPosts({"CrossCoreWaitFlag", site}, npu_model::FlagChannel(flag), GetBlockNum(),
+                        npu_model::kIs950 ? pipe : PIPE_S);
 }
 
 // Launches never overlap here, and the scalar unit's accesses complete in order.
@@ -77,8 +79,8 @@ template <typename T>
 T ReadGmByPassDCache(T* address, NPU_MODEL_SITE) {
   npu_model::Call call{"ReadGmByPassDCache", site};
   T value;
-  npu_model::CleanCache(call, {reinterpret_cast<uint8_t*>(address)}, false);
-  npu_model::GetGlobal(call, {reinterpret_cast<uint8_t*>(address)}, &value, sizeof(T));
+  npu_model::Poll();
+  npu_model::GetGlobal(call, {reinterpret_cast<uint8_t*>(address)}, &value, sizeof(T), false);
   return value;
 }
 template <typename T>

@@ -7,7 +7,6 @@
 #include <mutex>
 #include <thread>
 
-#include "global_memory.h"
 #include "queues.h"
 
 namespace npu_model {
@@ -16,9 +15,7 @@ inline void RequireCoreTidy() {
   Core& core = current->core;
   if (core.atomic != Atomic::None)
     Doubt(core.atomicCall, "atomic mode is left on; end it with DisableDmaAtomic");
-  if (!core.dirtyLines.empty())
-    Doubt(core.dirtyLines.begin()->second,
-          "the value stays in the cache; call DataCacheCleanAndInvalid");
+  RequireCacheClean();
   RequireFlagsClear();
   RequireTensorsFreed();
 }
@@ -38,7 +35,7 @@ class Turns {
   bool OthersLeft() const { return started_ < current->cores || !parked_.empty(); }
   // Whether every other core has had a turn, and found that it must still wait.
   bool Stall() { return started_ == current->cores && ++stalls_ > parked_.size() + 1; }
-  void Progress() { stalls_ = 0; }
+  void Advance() { stalls_ = 0; }
 
   void Yield() {
     Core core = std::exchange(current->core, {});
@@ -65,18 +62,19 @@ class Turns {
     if (failure_) throw Fault{};
   }
 
-  std::map<int64_t, std::vector<Epochs>> posts;  // By channel.
+  std::map<int64_t, std::vector<Progress>> posts;  // By channel.
 
  private:
   void Work() {
     try {
       while (started_ < current->cores && !failure_) {
         current->ub.Allocate(TotalBytes());
+        std::fill(current->ub.blocks.begin(), current->ub.blocks.end(), UnifiedBuffer::History{});
         current->core.index = started_++;
         kernel_(closure_);
         RequireCoreTidy();
         current->core = {};
-        Progress();
+        Advance();
       }
     } catch (...) {
       if (!failure_) failure_ = std::current_exception();
@@ -105,32 +103,34 @@ class Turns {
   std::exception_ptr failure_;
 };
 
-// Says that all which this core has done so far is complete.
-NPU_MODEL_CORE void Post(Call call, int64_t channel) {
-  Barrier(call, PIPE_ALL);
-  Core& core = current->core;
-  core.seen.resize(current->cores);
-  core.seen[core.index] = ++core.epoch;
-  current->turns->posts[channel].push_back(core.seen);
-  current->turns->Progress();
+// Tells other cores that `pipe` has drained. The other pipes' work may still be in flight.
+NPU_MODEL_CORE void Post(Call call, int64_t channel, pipe_t pipe) {
+  if (pipe == PIPE_ALL) Barrier(call, pipe);
+  Ticks complete = Signal(pipe == PIPE_ALL ? PIPE_S : pipe);
+  Progress progress = AcquiredBy(complete);
+  progress.resize(current->cores);
+  complete[PIPE_S] = current->core.issued[PIPE_S];  // The scalar unit issued the post itself.
+  progress[current->core.index] = complete;
+  current->turns->posts[channel].push_back(progress);
+  current->turns->Advance();
 }
 
-NPU_MODEL_CORE void AwaitPosts(Call call, int64_t channel, int64_t count) {
-  Barrier(call, PIPE_ALL);
+// Holds `pipe` back until `count` more posts have arrived.
+NPU_MODEL_CORE void AwaitPosts(Call call, int64_t channel, int64_t count, pipe_t pipe) {
+  if (pipe == PIPE_ALL) Barrier(call, pipe);
   Turns& turns = *current->turns;
-  const std::vector<Epochs>& posts = turns.posts[channel];
+  const std::vector<Progress>& posts = turns.posts[channel];
   size_t first = current->core.postsTaken[channel];
   while (posts.size() < first + count) {
     Require(call, !turns.Stall(), "it waits for a core that never arrives, so the chip would hang");
     turns.Yield();
   }
-  turns.Progress();
-  Core& core = current->core;
-  core.postsTaken[channel] += count;
-  core.seen.resize(current->cores);
+  turns.Advance();
+  current->core.postsTaken[channel] += count;
+  Progress& progress = Acquire(pipe == PIPE_ALL ? PIPE_S : pipe);
   for (size_t post = first; post < first + count; ++post)
     for (int64_t other = 0; other < current->cores; ++other)
-      core.seen[other] = std::max(core.seen[other], posts[post][other]);
+      Merge(progress[other], posts[post][other]);
 }
 
 NPU_MODEL_CORE void MeetCores(Call call, int64_t count) {
@@ -143,15 +143,15 @@ NPU_MODEL_CORE void MeetCores(Call call, int64_t count) {
 }
 
 // A core that keeps looking at global memory may be waiting for one that has not run yet.
-inline void Poll() {
+NPU_MODEL_CORE void Poll() {
   if (++current->core.polls % 1024 || !current->turns->OthersLeft()) return;
-  current->turns->Progress();
+  current->turns->Advance();
   current->turns->Yield();
 }
 
 NPU_MODEL_CORE void CleanCache(Call call, Global global, bool everything) {
-  if (everything) current->core.dirtyLines.clear();
-  else current->core.dirtyLines.erase(Locate(call, global, 1, false).Line());
+  if (everything) FlushCache();
+  else FlushLine(Locate(call, global, 1, false).Line());
   Poll();
 }
 

@@ -16,6 +16,12 @@ struct GlobalSpan {
   }
   // Lines count from the region's start, which is aligned on the chip though perhaps not here.
   uint8_t* Line() const { return region.data + offset / kCacheLine * kCacheLine; }
+  // A bit for each byte of `line` that the span covers. It must cover some.
+  uint64_t BytesIn(const uint8_t* line) const {
+    int64_t first = std::max<int64_t>(Data() - line, 0),
+            end = std::min<int64_t>(Data() + bytes - line, kCacheLine);
+    return ~uint64_t{0} >> (kCacheLine - (end - first)) << first;
+  }
 };
 
 // The region is found from the tensor's base, so an overrun into a neighbour is still caught.
@@ -59,18 +65,26 @@ inline void RequireInitialised(Call call, GlobalSpan span) {
                    span.region.name.c_str());
 }
 
-// One call's reads or writes of global memory.
+// Whether a launch, or a wait between cores, puts `earlier` before what follows `after` here.
+inline bool IsPublished(const GlobalAccess& earlier, const Ticks& after) {
+  if (earlier.launch != current->exchange.launches) return true;
+  const Progress& progress = AcquiredBy(after);
+  return !progress.empty() && earlier.tick <= progress[earlier.core][earlier.pipe];
+}
+
+// One call's reads or writes of global memory. `cached` is for GetValue and SetValue.
 class GlobalTraffic {
  public:
-  GlobalTraffic(Call call, pipe_t pipe, bool writes, bool atomic = false)
+  GlobalTraffic(Call call, pipe_t pipe, bool writes, bool atomic = false, bool cached = false)
       : writes_(writes),
         self_{call,
               current->exchange.launches,
               current->core.index,
               pipe,
-              current->core.issued[pipe],
-              current->core.epoch,
+              current->core.issued[pipe] += pipe == PIPE_S,
+              current->core.complete[pipe],
               atomic,
+              cached,
               pipe == PIPE_S && !writes && current->core.polls,
               false} {}
 
@@ -84,6 +98,8 @@ class GlobalTraffic {
     if (self_.atomic) RequireInitialised(self_.call, span);
     CheckAgainst(region.writer, span, true);
     if (writes_) CheckAgainst(region.reader, span, false);
+    if (writes_) CheckWriteBacks(span);
+    CheckDirtyLines(span);
     std::vector<uint32_t>& latest = writes_ ? region.writer : region.reader;
     latest.resize(region.bytes);
     for (uint32_t *at = &latest[span.offset], *end = at + bytes; at != end;) {
@@ -94,22 +110,48 @@ class GlobalTraffic {
   }
 
  private:
-  // Whether no launch, and no wait between cores, lies between the two.
-  bool Concurrent(const GlobalAccess& earlier) const {
-    const Epochs& seen = current->core.seen;
-    return earlier.launch == self_.launch && (seen.empty() || seen[earlier.core] <= earlier.epoch);
-  }
+  bool Concurrent(const GlobalAccess& earlier) const { return !IsPublished(earlier, self_.after); }
 
-  // A scalar that one core writes and another polls is a signal, not a race.
-  bool Signals(const GlobalAccess& earlier) const {
+  // A scalar that one core writes and another polls is a signal, not a race. It publishes only what
+  // the writer's scalar unit had waited for.
+  bool Signals(const GlobalAccess& earlier) {
     if (earlier.pipe != PIPE_S || self_.pipe != PIPE_S || !(earlier.polls || self_.polls))
       return false;
-    current->core.seen.resize(current->cores);
-    if (self_.polls) current->core.seen[earlier.core] = earlier.epoch + 1;
+    if (!self_.polls) return true;
+    Ticks& known = Acquire(PIPE_S)[earlier.core];
+    Merge(known, earlier.after);
+    known[PIPE_S] = earlier.tick;
+    self_.after = current->core.complete[PIPE_S];
     return true;
   }
 
-  void CheckAgainst(const std::vector<uint32_t>& latest, GlobalSpan span, bool wrote) const {
+  // Until it is written back, a SetValue is visible only through its own core's cache. The
+  // write-back then replaces the whole line.
+  void CheckDirtyLines(GlobalSpan span) const {
+    auto& dirty = current->dirtyLines;
+    for (auto at = dirty.lower_bound(span.Line());
+         span.bytes && at != dirty.end() && at->first < span.Data() + span.bytes; ++at) {
+      auto& [start, line] = *at;
+      if (self_.cached && line.core == self_.core) continue;
+      if (writes_ || line.bytes & span.BytesIn(start))
+        Doubt(self_.call, "%s is still in the cache of core %ld; call DataCacheCleanAndInvalid",
+              Describe(line.call).c_str(), long(line.core));
+    }
+  }
+
+  // Another core's write-back of a line races with a store to any byte of it.
+  void CheckWriteBacks(GlobalSpan span) const {
+    auto& writers = current->lineWriters;
+    for (auto at = writers.lower_bound(span.Line());
+         at != writers.end() && at->first < span.Data() + span.bytes; ++at)
+      if (at->second.core != self_.core && Concurrent(at->second))
+        (self_.cached ? Fail : Doubt)(self_.call,
+                                      "it races with core %ld, where %s writes the same cache line",
+                                      long(at->second.core), Describe(at->second.call).c_str());
+    if (self_.cached) writers.insert_or_assign(span.Line(), self_);
+  }
+
+  void CheckAgainst(const std::vector<uint32_t>& latest, GlobalSpan span, bool wrote) {
     uint32_t checked = 0;
     for (uint64_t at = span.offset; !latest.empty() && at < span.offset + span.bytes; ++at) {
       if (latest[at] == checked) continue;
@@ -123,14 +165,18 @@ class GlobalTraffic {
             self_.call, "it races with core %ld, where %s %s byte %ld of '%s'", long(earlier.core),
             Describe(earlier.call).c_str(), wrote ? "writes" : "reads", long(at),
             span.region.name.c_str());
-      if (commutes || earlier.pipe == PIPE_S || earlier.core != self_.core) continue;
+      if (commutes || earlier.core != self_.core) continue;
+      // Automatic synchronisation covers the scalar unit's accesses, except for its atomics.
+      bool isSynced = self_.pipe == PIPE_S || (current->settings.autoSync && !earlier.atomic);
+      if (earlier.pipe == PIPE_S && isSynced) continue;
       if (checked == ids_[0]) Fail(self_.call, "the rows that it writes overlap");
       RequireOrder(self_.call, self_.pipe, earlier.pipe, earlier.tick,
                    wrote ? "store to the same global memory" : "load of the same global memory");
     }
   }
 
-  // What to remember of a byte. An access by another core can still race with this core's next.
+  // The access to record for a byte whose record was `id`. A concurrent one by another core stays,
+  // since it can still race with this core's next.
   uint32_t Successor(uint32_t id) {
     const GlobalAccess& earlier = current->accesses[id];
     bool concurrent = Concurrent(earlier);
@@ -150,31 +196,5 @@ class GlobalTraffic {
   GlobalAccess self_;
   uint32_t ids_[2] = {};
 };
-
-NPU_MODEL_CORE void GetTiling(Call call, Global global, void* value, uint64_t bytes) {
-  uint64_t transferred = current->exchange.bytesRead;
-  GlobalSpan span = GlobalTraffic(call, PIPE_S, false).Touch(global, bytes);
-  current->exchange.bytesRead = transferred;  // Tiling data and scalars are no DMA traffic.
-  RequireInitialised(call, span);
-  std::memcpy(value, span.Data(), bytes);
-}
-
-NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t bytes) {
-  GetTiling(call, global, value, bytes);
-  ChargeScalar(call);
-}
-
-NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes,
-                              bool cached) {
-  ChargeScalar(call, bytes);
-  GlobalSpan span = GlobalTraffic(call, PIPE_S, true).Touch(global, bytes, value);
-  std::memcpy(span.Data(), value, bytes);
-  ++current->core.epoch;
-  if (!cached) return;
-  int64_t owner = current->lineOwners.emplace(span.Line(), current->core.index).first->second;
-  if (owner != current->core.index)
-    Fail(call, "it races with core %ld, which writes the same cache line", long(owner));
-  current->core.dirtyLines.emplace(span.Line(), call);
-}
 
 }  // namespace npu_model

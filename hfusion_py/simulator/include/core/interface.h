@@ -173,12 +173,13 @@ NPU_MODEL_CORE void Require(Call, bool holds, const char* otherwise);
 NPU_MODEL_CORE void SetRegister(Register, uint64_t bits);
 NPU_MODEL_CORE uint64_t GetRegister(Call, Register);
 
-// cores.h; a core that awaits posts on a channel sees all that their cores did before them
+// cores.h; a post on a channel releases the work of a pipe, and awaiting it acquires that work
 constexpr int64_t kAllCores = -1;
-NPU_MODEL_CORE void Post(Call, int64_t channel);
-NPU_MODEL_CORE void AwaitPosts(Call, int64_t channel, int64_t count);
+NPU_MODEL_CORE void Post(Call, int64_t channel, pipe_t = PIPE_ALL);
+NPU_MODEL_CORE void AwaitPosts(Call, int64_t channel, int64_t count, pipe_t = PIPE_ALL);
 NPU_MODEL_CORE void MeetCores(Call, int64_t count);
 NPU_MODEL_CORE void CleanCache(Call, Global, bool everything);
+NPU_MODEL_CORE void Poll();
 
 // walk.h
 NPU_MODEL_CORE void SetMaskMode(bool counts);
@@ -202,6 +203,7 @@ NPU_MODEL_CORE void ReleaseEvent(Call, HardEvent, int id);
 NPU_MODEL_CORE void OpenPipe(Call, void* pipe);
 NPU_MODEL_CORE void ClosePipe(void* pipe);
 NPU_MODEL_CORE void ResetPipe(Call);
+NPU_MODEL_CORE void ResetPool(Call, uint32_t start, uint32_t end);
 NPU_MODEL_CORE void* LivePipe(Call);
 NPU_MODEL_CORE void InitQueue(Call, int& queue, TPosition from, TPosition to, int depth,
                               int buffers, uint32_t bytes, int64_t address = -1);
@@ -213,6 +215,7 @@ NPU_MODEL_CORE Local Lease(Call, int queue);
 NPU_MODEL_CORE void Enqueue(Call, int queue, Local);
 NPU_MODEL_CORE Local Dequeue(Call, int queue);
 NPU_MODEL_CORE void Release(Call, int queue, Local);
+NPU_MODEL_CORE void FreeEvents(Call, int queue);
 NPU_MODEL_CORE int QueueLength(Call, int queue);
 
 // local_memory.h
@@ -220,9 +223,9 @@ NPU_MODEL_CORE Local Slice(Call, Local, uint64_t offset, uint64_t bytes);
 NPU_MODEL_CORE uint64_t GetLocal(Call, const Operand&, uint64_t index);
 NPU_MODEL_CORE void SetLocal(Call, const Operand&, uint64_t index, uint64_t bits);
 
-// global_memory.h
+// data_cache.h
 NPU_MODEL_CORE void GetTiling(Call, Global, void* value, uint64_t bytes);
-NPU_MODEL_CORE void GetGlobal(Call, Global, void* value, uint64_t bytes);
+NPU_MODEL_CORE void GetGlobal(Call, Global, void* value, uint64_t bytes, bool cached = true);
 NPU_MODEL_CORE void SetGlobal(Call, Global, const void* value, uint64_t bytes, bool cached = true);
 
 // dma.h
@@ -294,7 +297,7 @@ NPU_MODEL_CORE uint16_t MergedFrom(int list);
 NPU_MODEL_CORE void MoveField(Call, const Operand& dst, const Operand& src, int repeats, int field,
                               bool intoRecords);
 
-// reals.h; a call that peeks is not ordered with others
+// reals.h; `peeks` reads without the checks of order, as DumpTensor does
 NPU_MODEL_CORE void BeginLibraryCall(Call, const Operand& dst, uint64_t count, int steps,
                                      const Operand& tmp);
 NPU_MODEL_CORE void ReadReals(Call, const Operand&, uint64_t count, double* values,

@@ -69,7 +69,8 @@ NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kern
     Fail(kHarness, "a launch takes 1 to 65535 cores, not %ld", long(cores));
   current->cores = cores;
   current->settings = settings;
-  current->lineOwners.clear();
+  current->lineWriters.clear();
+  current->dirtyLines.clear();
   ++current->exchange.launches;
   if (Profiling()) current->trace.cores.assign(cores, {});
   Turns turns(kernel, closure);

@@ -156,6 +156,8 @@ inline void UseTemporary(Call call, const Operand& tmp, uint64_t needed,
     if (left < needed)
       Fail(call, "it needs %ld bytes of temporary space, and %u of UB are unallocated",
            long(needed), left);
+    if (current->core.pipe)  // After a Reset, a DMA may still be using that UB.
+      TrackLocalAccess(call, PIPE_V, current->core.allocated, uint32_t(needed), true);
     return;
   }
   RequireAligned(call, tmp);
@@ -169,7 +171,7 @@ inline void UseTemporary(Call call, const Operand& tmp, uint64_t needed,
   Clobber(call, tmp.local, 0, tmp.local.bytes);
 }
 
-// A scalar cannot carry the mark, so an undefined one is a fault at once.
+// A C++ value cannot be marked as undefined, so reading an undefined element is reported at once.
 NPU_MODEL_CORE uint64_t GetLocal(Call call, const Operand& from, uint64_t index) {
   Lane lane;
   uint32_t size = SizeOf(from.type);

@@ -2,6 +2,8 @@
 // clock for each pipe, and stops at any conflicting pair of accesses that nothing has ordered.
 #pragma once
 
+#include <algorithm>
+
 #include "counting.h"
 
 namespace npu_model {
@@ -11,19 +13,45 @@ inline const char* NameOf(pipe_t pipe) {
   return kNames[pipe];
 }
 
+inline void Merge(Ticks& into, const Ticks& ticks) {
+  for (int pipe = 0; pipe < kPipes; ++pipe) into[pipe] = std::max(into[pipe], ticks[pipe]);
+}
+
+// Orders all later operations of `pipe` after `ticks`.
 inline void Await(pipe_t pipe, const Ticks& ticks) {
   // The scalar unit issues every operation, so all pipes wait when it does.
   for (int waiter = 0; waiter < kPipes; ++waiter) {
     if (waiter != pipe && pipe != PIPE_S) continue;
-    Ticks& complete = current->core.complete[waiter];
-    for (int other = 0; other < kPipes; ++other)
-      complete[other] = std::max(complete[other], ticks[other]);
+    Merge(current->core.complete[waiter], ticks);
   }
+}
+
+// Makes `pipe` wait for other cores. The caller adds what they have completed to the result.
+inline Progress& Acquire(pipe_t pipe) {
+  Core& core = current->core;
+  Progress known = core.acquired.empty() ? Progress(current->cores) : core.acquired.back().progress;
+  Await(pipe, {++core.issued[PIPE_S]});
+  return core.acquired.emplace_back(Acquired{core.issued[PIPE_S], std::move(known)}).progress;
+}
+
+// What is complete on all cores, for an operation that follows `after` on this one.
+inline const Progress& AcquiredBy(const Ticks& after) {
+  static const Progress kNothing;
+  const std::vector<Acquired>& all = current->core.acquired;
+  auto next = std::partition_point(all.begin(), all.end(),
+                                   [&](const Acquired& one) { return one.tick <= after[PIPE_S]; });
+  return next == all.begin() ? kNothing : next[-1].progress;
 }
 
 inline void RequireOrder(Call call, pipe_t pipe, pipe_t earlier, uint64_t tick, const char* what) {
   if (tick <= current->core.complete[pipe][earlier]) return;
   const char *first = NameOf(earlier), *second = NameOf(pipe);
+  if (tick <= current->core.issuedAtReset[earlier])
+    return (pipe == earlier ? Doubt : Fail)(
+        call,
+        "nothing orders this (pipe %s) after an earlier %s (pipe %s); Reset is no barrier, so put "
+        "PipeBarrier<PIPE_ALL>() before it",
+        second, what, first);
   if (pipe == earlier)
     return Doubt(call, "nothing orders this after an earlier %s; add PipeBarrier<PIPE_%s>()", what,
                  first);
@@ -76,6 +104,7 @@ inline Flag& FlagOf(Call call, HardEvent event, int id) {
 NPU_MODEL_CORE void RaiseFlag(Call call, HardEvent event, int id) {
   Flag& flag = FlagOf(call, event, id);
   if (flag.raised) Fail(call, "the flag is still set by %s", Describe(flag.call).c_str());
+  if (flag.queued) Doubt(call, "a queue is using event id %d; take one from the TPipe", id);
   flag.raised = true;
   flag.complete = Signal(pipe_t(static_cast<int>(event) / kPipes));
   flag.call = call;
@@ -107,12 +136,12 @@ NPU_MODEL_CORE void ReleaseMutex(int id) { current->core.mutexesHeld &= ~(1u << 
 NPU_MODEL_CORE int TakeEvent(Call call, HardEvent event, bool keep) {
   for (int id = 0; id < kEventIds; ++id) {
     Flag& flag = current->core.flags[static_cast<int>(event)][id];
-    if (flag.reserved) continue;
+    if (flag.reserved || flag.queued) continue;
     flag.reserved = keep;
     flag.issued = true;
     return id;
   }
-  Fail(call, "all 8 ids of this event are taken");
+  Fail(call, "all 8 ids of this event are taken, by AllocEventID or by queue buffers");
 }
 
 NPU_MODEL_CORE void ReleaseEvent(Call call, HardEvent event, int id) {

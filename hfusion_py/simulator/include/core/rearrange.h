@@ -5,6 +5,20 @@
 
 namespace npu_model {
 
+// The 310P's 16-bit Brcb transposes 16 blocks where it needs 8. It saves the other 256 bytes first,
+// and puts them back afterwards, so they must be memory that no other pipe is using.
+inline void RewriteBeyond(Call call, const Operand& dst, int repeats) {
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    uint32_t end = repeat * dst.repeatStride * kBlock + kRepeat;
+    if (end + kRepeat > dst.local.bytes)
+      (dst.local.address + end + kRepeat > TotalBytes() ? Fail : Doubt)(
+          call, "the 310P rewrites 256 bytes past a 16-bit result, and the tensor has %u to spare",
+          dst.local.bytes - end);
+    TrackLocalAccess(call, PIPE_V, dst.local.address + end, kRepeat, true);
+  }
+  Barrier(call, PIPE_V);
+}
+
 NPU_MODEL_CORE void SpreadToBlocks(Call call, const Operand& dst, const Operand& src, int repeats) {
   RequireType(call, dst.type, kWords, kNumbers);
   Require(call, dst.blockStride > 0, "the block stride must not be 0");
@@ -22,6 +36,7 @@ NPU_MODEL_CORE void SpreadToBlocks(Call call, const Operand& dst, const Operand&
     RequireApart(call, block, {src, lanes.size()});
     Write(call, dst, first, Lanes(perBlock, lanes[i]).data(), perBlock);
   }
+  if (current->is310p && SizeOf(dst.type) == 2 && repeats > 0) RewriteBeyond(call, dst, repeats);
 }
 
 // Patterns 1 and 2 keep one lane of each two, 3 to 6 one of each four, and 7 all.

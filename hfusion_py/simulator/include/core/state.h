@@ -1,4 +1,4 @@
-// The state of one entry call, and how a fault leaves it.
+// The state of the modelled chip during one call from the host, and how faults are reported.
 #pragma once
 
 #if __has_include(<execinfo.h>)
@@ -23,10 +23,20 @@ constexpr uint32_t kBlock = 32, kRepeat = 256;
 constexpr uint8_t kGarbage = 0xCD;
 constexpr int kEventKinds = kPipes * kPipes, kEventIds = 8;
 
-// Why some bits have no defined value.
+// The call that left some bits undefined, for the message if they escape.
 struct Origin {
   Call call;
   const char* reason;
+};
+
+// One id of one HardEvent.
+struct Flag {
+  bool raised;    // By SetFlag, and not yet waited for.
+  bool reserved;  // By AllocEventID.
+  bool issued;    // The TPipe has handed this id out.
+  bool queued;    // A queue is using it for one of its buffers.
+  Ticks complete;
+  Call call;
 };
 
 struct Buffer {
@@ -35,6 +45,8 @@ struct Buffer {
   uint32_t address, bytes, lease;
   Ticks handover;  // What is complete when the next DeQue or AllocTensor of it returns.
   Call taken;
+  int event = -1, eventId = 0;  // A2 and the 310P: the flag that carries `handover`, if any.
+  int lock = -1;                // The 950: the buffer lock that carries it.
 };
 
 struct Queue {
@@ -43,12 +55,6 @@ struct Queue {
   int depth, firstBuffer, buffers;
   int next = 0;
   std::vector<int> waiting = {};
-};
-
-struct Flag {
-  bool raised, reserved, issued;
-  Ticks complete;
-  Call call;
 };
 
 struct MaskRegister {
@@ -63,8 +69,27 @@ struct Lane {
 };
 using Lanes = std::vector<Lane>;
 
-// For each core, how many times it has let others see its work.
-using Epochs = std::vector<uint32_t>;
+// For each core, how many operations of each of its pipes are known to be complete.
+using Progress = std::vector<Ticks>;
+
+// What a core learnt by waiting for others. It holds for operations ordered after scalar `tick`.
+struct Acquired {
+  uint64_t tick;
+  Progress progress;
+};
+
+// When a line of global memory entered the scalar unit's data cache.
+struct CacheFill {
+  uint64_t tick;
+  Ticks after;  // What was complete by then.
+};
+
+// A cache line that SetValue has changed, and that has not been written back.
+struct DirtyLine {
+  Call call;
+  int64_t core;
+  uint64_t bytes;  // A bit for each byte that was written.
+};
 
 // One vector core, from the start of the kernel to its end.
 struct Core {
@@ -77,12 +102,13 @@ struct Core {
   std::vector<Queue> queues;
   Ticks issued{};
   std::array<Ticks, kPipes> complete{};  // What each pipe's next operation is sure to come after.
+  Ticks issuedAtReset{};
   Flag flags[kEventKinds][kEventIds]{};
   Atomic atomic = Atomic::None;
   Type atomicType = Type::F32;
   Call atomicCall{};
   bool floatsSaturate = true, castsSaturate = true;
-  std::map<uint8_t*, Call> dirtyLines;
+  std::map<uint8_t*, CacheFill> cachedLines;
   MaskRegister mask;
   Lanes comparison;
   std::map<Register, Lane> registers = {{Register::Control, {uint64_t{1} << 60, 0, 0}}};
@@ -90,8 +116,9 @@ struct Core {
   std::map<int, Ticks> mutexes;
   uint32_t mutexesHeld = 0;
   bool placesTensors = false;
-  uint32_t epoch = 0;
-  Epochs seen;
+  std::map<int, Ticks> bufferLocks;  // The 950's, with what their last release waited for.
+  int nextBufferLock = 0;
+  std::vector<Acquired> acquired;  // Each entry includes those before it.
   std::map<int64_t, size_t> postsTaken;
   uint64_t polls = 0;
 };
@@ -119,8 +146,8 @@ struct GlobalAccess {
   int64_t core;
   pipe_t pipe;
   uint64_t tick;
-  uint32_t epoch;
-  bool atomic, polls, followsPlainStore;
+  Ticks after;  // What its core had completed when it began.
+  bool atomic, cached, polls, followsPlainStore;
 };
 
 struct Region {
@@ -128,10 +155,10 @@ struct Region {
   uint8_t* data;
   uint64_t bytes;
   Role role;
-  std::vector<uint32_t> writer = {}, reader = {};  // By byte, an index into `accesses`, or 0.
+  std::vector<uint32_t> writer = {}, reader = {};  // Each byte's last: an index into `accesses`.
   std::vector<uint64_t> owned = {};
   uint64_t slack = 0;   // The bytes at its end that were not asked for.
-  bool tracked = true;  // For races and initialisation, which takes 8 bytes for each byte.
+  bool tracked = true;  // Checked for races and initialisation, at a cost of 8 bytes per byte.
 };
 
 struct Fault {
@@ -163,12 +190,13 @@ struct Machine {
   std::vector<Origin> origins = {};
   std::vector<Region> regions = {};
   std::vector<GlobalAccess> accesses = {GlobalAccess{}};
-  std::map<uint8_t*, int64_t> lineOwners = {};
+  std::map<uint8_t*, GlobalAccess> lineWriters = {};  // The launch's last SetValue in each line.
+  std::map<uint8_t*, DirtyLine> dirtyLines = {};
   Trace trace = {};
   Turns* turns = nullptr;
   bool hostsProgram = false;
   std::optional<uint64_t> keyTested = {};
-  // Unless it is strict, what the vendor merely does not promise goes here, once for each site.
+  // In strict mode a Doubt stops the kernel. Otherwise it is a warning, once for each site.
   bool strict = true;
   std::map<std::tuple<const char*, int, const char*>, size_t> doubted = {};
   std::vector<Fault> warnings = {};
@@ -222,7 +250,7 @@ inline Fault FaultAt(Call call, const char* format, va_list arguments) {
   throw fault;
 }
 
-// For what the vendor does not promise, but shipped kernels may rely on.
+// Reports behaviour that the vendor does not promise, but that shipped kernels rely on.
 __attribute__((format(printf, 2, 3), cold)) inline void Doubt(Call call, const char* format, ...) {
   if (!current->strict && current->doubted[{call.site.file, call.site.line, format}]++) return;
   va_list arguments;

@@ -99,20 +99,24 @@ struct TQueSync {
   }
 };
 
-// Fills global memory, by way of the unallocated UB.
+// Fills global memory, by way of the unallocated UB. Only later stores are ordered after it.
 template <typename T>
 void InitOutput(GlobalTensor<T> dst, uint64_t size, T value = 0, NPU_MODEL_SITE) {
   LocalTensor<T> filler;
   PopStackBuffer<T, TPosition::LCM>(filler, site);
   uint64_t step = std::min<uint64_t>(filler.GetSize(), 8160 / sizeof(T));
   npu_model::Require({"InitOutput", site}, step > 0, "it needs some unallocated UB");
-  PipeBarrier<PIPE_ALL>(site);
-  Duplicate(filler, value, step, site);
-  PipeBarrier<PIPE_ALL>(site);
+  // Filling it with what it already holds cannot harm the stores of an earlier call.
+  std::vector<double> held(step);
+  npu_model::ReadReals({"InitOutput", site}, filler.Erased(), step, held.data(), true);
+  if (held != std::vector<double>(step, double(value))) Duplicate(filler, value, step, site);
+  int filled = npu_model::TakeEvent({"InitOutput", site}, HardEvent::V_MTE3, false);
+  SetFlag<HardEvent::V_MTE3>(filled, site);
+  WaitFlag<HardEvent::V_MTE3>(filled, site);
   for (uint64_t done = 0; done < size; done += step)
     DataCopyPad(dst[done], filler,
                 DataCopyExtParams(1, std::min(step, size - done) * sizeof(T), 0, 0, 0), site);
-  PipeBarrier<PIPE_ALL>(site);
+  PipeBarrier<PIPE_MTE3>(site);
 }
 template <typename T>
 void Fill(GlobalTensor<T> dst, uint64_t size, T value, NPU_MODEL_SITE) {
