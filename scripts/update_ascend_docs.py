@@ -47,6 +47,9 @@ On f32, these take a single call. `explain` and `--profile` show what the others
 A result is within 4 ulp in f32 and 1 ulp in 16-bit floats, but for these calls. The figures are the
 worst found by running the library's steps on correctly rounded basic calls.
 
+`Tan`, and except on the 950 `Sin` and `Cos`, are called only where the angle is known to lie within
+±65504. Any other angle is reduced exactly, and `tan` is then within 6 ulp.
+
 {caveats}"""
 
 

@@ -1,13 +1,14 @@
 """Bounds on the values of a kernel. A float may be NaN as well."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import vec
-from hfusion_py.numerics.casts import int_range
+from hfusion_py.numerics.casts import float_format, int_range
 from hfusion_py.numerics.elements import Array, Element
 
 
@@ -53,6 +54,8 @@ def _shrunk(x: Range, y: Range) -> Range:
 _ON_FLOATS: dict[str, Callable[..., Range]] = {
     "maxf": _corners(max),
     "minf": _corners(min),
+    "negf": lambda x: Range(-x.high, -x.low),
+    "abs": lambda x: Range(0, max(-x.low, x.high)),
     "select": lambda _, x, y: _spanning([*x, *y]),
     **dict.fromkeys(("floor", "ceil", "nearbyint", "round"), lambda x: _whole(x)),
 }
@@ -68,6 +71,58 @@ _ON_INTS: dict[str, Callable[..., Range]] = {
     "mod": lambda x, y: Range(0 if x.low >= 0 else 1 - y.high, y.high - 1) if y.low > 0 else _ANY,
     **dict.fromkeys(("div", "floordivsi", "ceildivsi", "shrsi"), _shrunk),
 }
+
+
+def _quotient(x: Range, y: Range) -> Range:
+    return _ANY if y.low <= 0 <= y.high else _corners(operator.truediv)(x, y)
+
+
+def _power(x: Range, y: Range) -> Range:
+    if x.low <= 0:
+        return _ANY
+    return _exponential(_corners(lambda base, exponent: math.log(base) * exponent)(x, y))
+
+
+def _exponential(x: Range) -> Range:
+    return Range(*map(math.exp, x)) if x.high < 700 else _ANY
+
+
+_ROUNDED: dict[str, Callable[..., Range]] = {
+    **{name: _ON_INTS[name] for name in ("add", "sub", "mul")},
+    "div": _quotient,
+    "rec": lambda x: _quotient(Range(1, 1), x),
+    "exp": _exponential,
+    "powf": _power,
+}
+"""Float functions of finite operands, before the result is rounded."""
+_BOUNDED = {
+    **dict.fromkeys(("sin", "cos", "tanh", "erf"), Range(-1, 1)),
+    **dict.fromkeys(("asin", "acos", "atan", "atan2"), Range(-math.pi, math.pi)),
+}
+"""Float functions with these bounds for any operands, before the result is rounded."""
+
+
+def _is_finite(x: Range) -> bool:
+    return all(map(math.isfinite, x))
+
+
+def _rounded(exact: Range, element: Element, ulps: int = 1) -> Range:
+    """Widens the bounds of an exact result by its rounding error, which may be an underflow."""
+    digits, least_exponent, greatest = float_format(element)
+    low, high = (
+        end + sign * (abs(end) * ulps * 2.0 ** (1 - digits) + 2.0**least_exponent)
+        for end, sign in zip(exact, (-1, 1), strict=True)
+    )
+    return Range(low, high) if -greatest <= low and high <= greatest else _ANY
+
+
+def _of_floats(function: str, element: Element, operands: list[Range]) -> Range:
+    if function in _ON_FLOATS:
+        return _ON_FLOATS[function](*operands)
+    ulps = 4 if function in ("add", "sub", "mul", "div") else 256  # A library's calls err more.
+    if function in _ROUNDED and all(map(_is_finite, operands)):
+        return _rounded(_ROUNDED[function](*operands), element, ulps)
+    return _rounded(_BOUNDED[function], element, ulps) if function in _BOUNDED else _ANY
 
 
 def _whole(x: Range) -> Range:
@@ -116,9 +171,10 @@ class Ranges:
                 return self._counted(op.view)
             case vec.CastOp():
                 return self._cast(op)
-            case vec.MapOp() if not op.tile.element.is_bool:
-                rule = (_ON_INTS if op.element.is_int else _ON_FLOATS).get(op.function)
-                return rule(*map(self.of, op.ins)) if rule else _ANY
+            case vec.MapOp() if op.tile.element.is_float:
+                return _of_floats(op.function, op.element, [*map(self.of, op.ins)])
+            case vec.MapOp() if op.function in _ON_INTS and not op.tile.element.is_bool:
+                return _ON_INTS[op.function](*map(self.of, op.ins))
         return _ANY
 
     def _counted(self, view: vec.View) -> Range:
@@ -136,9 +192,12 @@ class Ranges:
             return _ANY
         if op.rule.from_unsigned and source.is_int and x.low < 0:
             x = Range.of_type(source, unsigned=True)
+        if to.is_float and to != source:
+            is_exact = source.is_float and to.bits > source.bits
+            return x if is_exact else _rounded(x, to) if _is_finite(x) else _ANY
         if source.is_int:
             is_kept = x.low >= 0 or not op.rule.to_unsigned
-            return x if to.is_int and is_kept else _ANY
+            return x if is_kept else _ANY
         if to.is_int:  # NaN gives 0.
             return _ANY if op.rule.to_unsigned else _spanning([*_whole(x), 0])
-        return _whole(x) if to == source else x if to.bits > source.bits else _ANY
+        return _whole(x)

@@ -130,7 +130,6 @@ _FILL = "{name}({out}, {x.scalar}, {count});"
 _LIBRARY = "{name}({out}, {x}, {tmp}, {count});"
 _POWER = "computed as exp(y * ln |x|): about 2 ulp for each unit of that product, up to 160 ulp"
 _DIVISION = "the vendor does not state that Div rounds correctly on this chip"
-_FLUSHES = "; subnormals are taken for 0"
 
 
 def _basic(step: str, name: str, types: Types, text: str, form: Form = Form.TENSORS) -> Instruction:
@@ -253,7 +252,7 @@ def _library() -> Iterator[Instruction]:
     yield replace(cosh, types=in_registers, partial=True)
     yield math("Erf", "f16", 2048, 16)
     yield (erf := math("Erf", "f32", 768, 12, "within 8 ulp"))
-    yield replace(erf, types=in_registers, caveat=f"{erf.caveat}{_FLUSHES}")
+    yield replace(erf, types=in_registers, partial=True, is_fast=True)
     yield replace(math("Tanh", "f32", 256, 4), partial=True, is_fast=True, cycles=9)
     yield replace(math("Sign", "f16", 768, 6), cycles=6)
     yield replace(math("Sign", "f32", 768, 12), cycles=6)
@@ -261,17 +260,19 @@ def _library() -> Iterator[Instruction]:
     for name in "Log2", "Log10":  # In registers they take a subnormal for 0.
         yield Instruction(name.lower(), name, in_memory, _UNARY, caveat=scaled, cycles=3)
     cancels = "from -10 to -2, where it has zeros, within {} of the value"
-    yield math("Lgamma", "f32", 2048, 32, f"within 500 ulp, but {cancels.format('2e-4')}")
-    lgamma = math("Lgamma", "f32", 0, 0, f"within 4 ulp, but {cancels.format('2e-6')}{_FLUSHES}")
-    yield replace(lgamma, types=in_registers, temp=Temp(2048, 4, False))
+    lgamma = math("Lgamma", "f32", 2048, 32, f"within 500 ulp, but {cancels.format('2e-4')}")
+    yield replace(lgamma, partial=True)
+    yield replace(lgamma, types=_needing(in_memory, Feature.ALL_CASTS))
+    lgamma = math("Lgamma", "f32", 0, 0, f"within 4 ulp, but {cancels.format('2e-6')}")
+    yield replace(lgamma, types=in_registers, temp=Temp(2048, 4, False), partial=True, is_fast=True)
+    # These take angles up to 65504, unless the 950 is asked to reduce them.
     for name, ulps in ("Sin", "3 ulp up to ±4, and 21000 ulp near later zeros"), ("Cos", "6 ulp"):
         yield replace(math(name, "f16", 2048, 16), partial=name == "Sin", is_fast=True)
-        call = math(name, "f32", 768, 12, f"within {ulps}; the input must be within ±65504")
-        yield (call := replace(call, partial=name == "Sin", is_fast=True))
+        yield (call := replace(math(name, "f32", 768, 12, f"within {ulps}"), partial=True))
         call = _configured(call, in_registers, "RADIAN_REDUCTION")
-        yield replace(call, temp=Temp(768, 12, False))
-    caveat = "within 8 ulp up to ±100, and 240 ulp beyond; the input must be inside ±65504"
-    yield replace(math("Tan", "f32", 1024, 16, caveat), partial=True, is_fast=True)
+        yield replace(call, temp=Temp(768, 12, False), partial=name == "Sin", is_fast=True)
+    caveat = "within 8 ulp up to ±100, and 240 ulp beyond"
+    yield replace(math("Tan", "f32", 1024, 16, caveat), partial=True)
 
 
 def _power() -> Iterator[Instruction]:
@@ -284,12 +285,14 @@ def _power() -> Iterator[Instruction]:
         power = Instruction("powf", "Power", {}, text, form, caveat=_POWER, cycles=30)
         for element, temp in ("f16", Temp(2304, 28)), ("f32", Temp(1792, 20)):
             yield replace(power, types=on(element, Feature.MEMORY_LIBRARY), temp=temp, partial=True)
-        floats, ints = (on(types, Feature.REGISTER_LIBRARY) for types in ("f16 f32", "i8 i16 i32"))
+        library = Feature.REGISTER_LIBRARY
+        floats, ints = (on(types, library) for types in ("f16 f32", "i8 i16 i32"))
         yield replace(power, step="powi", types=ints, temp=Temp(256, 0), caveat=None)
-        power = replace(power, types=floats, temp=Temp(256, 12, False), caveat=_POWER + _FLUSHES)
-        precise = _configured(power, on("bf16", Feature.REGISTER_LIBRARY), "DOUBLE_FLOAT_TECH")
-        precise = replace(precise, caveat="a subnormal result is 0")
-        yield from (power, precise)
+        power = replace(power, types=floats, temp=Temp(256, 12, False))
+        yield power
+        # It works in f32, and flushes the subnormals of f32. Those of f16 are normal there.
+        yield (flushing := replace(power, types=on("f32", library), partial=True, is_fast=True))
+        yield (precise := _configured(flushing, on("bf16", library), "DOUBLE_FLOAT_TECH"))
         yield replace(precise, step="precise powf", types=floats | precise.types)
 
 

@@ -43,9 +43,6 @@ STATED = {
     "sinh": (25, 51.292747),
     "cosh": (42, -63.768253),
     "erf": (8, 3.851106),
-    "sin": (21000, 35814.156),
-    "cos": (6, 1.0659276),
-    "tan": (240, 52516.434),
     "lgamma": (500, 5.526014),
     "powf": (160, 2.0406893e38),
 }
@@ -54,7 +51,9 @@ STATED = {
 def allowed_ulps(name, target, dtype):
     if dtype != F32.dtype:
         return 1
-    is_precise = target == "ascend950" and name in ("sin", "cos", "lgamma")
+    if name == "tan":
+        return 6
+    is_precise = target == "ascend950" and name == "lgamma"
     return STATED[name][0] if name in STATED and not is_precise else 4
 
 
@@ -67,15 +66,9 @@ def assert_meets_promise(name, target, actual, *operands):
         wrong = ulp_distance(actual, expected) > allowed_ulps(name, target, expected.dtype)
         wrong |= (actual == 0) & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
         x, got, want = (one.astype(np.float32) for one in (operands[0], actual, expected))
-        size, tiny = np.abs(x), np.finfo(np.float32).tiny
-        # The rest of the caveats.
         if name == "lgamma":
             near = 2e-6 if target == "ascend950" else 2e-4
             wrong &= ~((x > -10) & (x < -2) & (np.abs(got - want) <= near))
-        if target == "ascend950" and name in ("powf", "erf", "lgamma"):
-            wrong &= ~(((size > 0) & (size < tiny)) | ((got == 0) & (np.abs(want) <= tiny)))
-    if name == "tan" or (name in ("sin", "cos") and target != "ascend950"):
-        wrong &= ~(size >= 65504)
     first = [np.broadcast_to(x, wrong.shape)[wrong][:3] for x in (*operands, actual, expected)]
     assert not wrong.any(), f"{name}: {first}"
 
@@ -99,7 +92,7 @@ def test_every_function(target, element):
                 assert_meets_promise(row.name, target, result, *operands)
 
 
-@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize("target", [*CHIPS, "ascend310p"])
 def test_inexact_functions_hold_to_their_bounds_between_the_special_values(target):
     names = [n for n, row in FUNCTIONS.items() if row.accepts(F32) and not row.exact]
     program = FlatProgram({"x": F32, "y": F32})

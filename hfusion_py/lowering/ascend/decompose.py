@@ -13,10 +13,10 @@ from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Shape
-from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps
+from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps, trigonometry
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder, where
-from hfusion_py.lowering.ascend.narrowing import FITS_I32
+from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE
 from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
@@ -132,6 +132,12 @@ class Decomposer:
             for index in (view.offset, *view.strides)
         )
         return vec.View(offset, tuple(strides))
+
+    def map(self, op: vec.MapOp) -> Lanes:
+        x, *others = (self.value(value) for value in op.ins)
+        if SMALL_ANGLE in op.attributes and x.constant is None:
+            return trigonometry.of_small_angle(op.function, x, fast_math=self.kernel.fast_math)
+        return self.builder.apply(op.function, x, *others)
 
     def read(self, buffer: SSAValue, view: vec.View) -> Lanes:
         if (key := (self.builder.block, buffer, view)) not in self._loaded:
@@ -291,7 +297,7 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     vec.IndexOp: Decomposer.index,
     vec.IotaOp: Decomposer.iota,
     vec.LoadOp: lambda self, op: self.read(op.buffer, op.view),
-    vec.MapOp: lambda self, op: self.builder.apply(op.function, *map(self.value, op.ins)),
+    vec.MapOp: Decomposer.map,
     vec.ReduceOp: Decomposer.reduce,
     vec.ArgReduceOp: Decomposer.arg_reduce,
     vec.ExpSumOp: Decomposer.exp_sum,

@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from hfusion_py.dialect.vec import Shape
+from hfusion_py.lowering.ascend import trigonometry
 from hfusion_py.lowering.ascend.lanes import Lanes, where
 from hfusion_py.numerics.elements import BF16, F16, F32, I32
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets.instructions import Feature
 
 _INF, _NAN, _LN2 = math.inf, math.nan, math.log(2)
 _LARGE = 2.0**12
 """From here on, x * x + 1 and x * x - 1 round to about x * x."""
+_LEAST_NORMAL = 2.0**-126
 ROUNDING = {
     "floor": RoundMode.FLOOR,
     "ceil": RoundMode.CEIL,
@@ -99,11 +102,6 @@ def _atanh(x: Lanes) -> Lanes:
     """Atanh takes only magnitudes from 0.001 to 0.99."""
     size = abs(x)
     return with_sign_of((size * 2 / (-size + 1)).apply("log1p") * 0.5, x)
-
-
-def _itself_near_zero(function: str, x: Lanes) -> Lanes:
-    """Sin and Tan lose the sign of a zero, and on the 950 a subnormal."""
-    return where(abs(x) < 2.0**-12, x, x.call(function))
 
 
 def _sinh(x: Lanes) -> Lanes:
@@ -198,8 +196,30 @@ def _ilogb(x: Lanes) -> Lanes:
     return where((size > 0) & (size < _INF), exponent, size.apply("log"))
 
 
+def _lgamma(x: Lanes) -> Lanes:
+    if Feature.REGISTER_LIBRARY in x.builder.target.features:  # It flushes subnormals.
+        return where(abs(x) < _LEAST_NORMAL, -abs(x).apply("log"), x.call("lgamma"))
+    # The 310P's Lgamma floors by way of i32. Every f32 this far down is a pole anyway.
+    return x.at_least(-(2.0**24)).call("lgamma")
+
+
+def _powf_with_subnormals(x: Lanes, y: Lanes) -> Lanes:
+    """The 950's Power flushes a subnormal base or result. Its Exp and Ln can keep them."""
+    power, size = x.call("powf", y), abs(x.to(F32))
+    is_flushed = power.eq(0) | ((size < _LEAST_NORMAL) & (size > 0) & power.is_number)
+    magnitude = (y.to(F32) * size.apply("log")).apply("exp").to(x.element)
+    return where(is_flushed, with_sign_of(magnitude, power), power)
+
+
 def _powf(x: Lanes, y: Lanes) -> Lanes:
     """A2's Power takes an exponent below 1e-8 for a whole number, and gives 1 for some NaNs."""
+    features = x.builder.target.features
+    if Feature.REGISTER_LIBRARY in features:
+        return _powf_with_subnormals(x, y)
+    if Feature.ALL_CASTS not in features:
+        # The 310P needs the exponent to fit an i32. Any larger one gives what this even one does.
+        limit = 65504 if y.element == F16 else 2.0**31 - 128
+        y = y.at_least(-limit).at_most(limit)
     is_whole = y.to(F32).whole(RoundMode.FLOOR).eq(y.to(F32))
     is_real = (is_whole & x.is_number) | (y.is_number & ((x >= 0) | x.eq(-_INF)))
     return where(is_real | x.eq(1) | y.eq(0), x.call("powf", y), _NAN)
@@ -247,8 +267,12 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     "sinh": _sinh,
     # For a negative input the 950 divides by e^x, which it has flushed to 0.
     "cosh": lambda x: abs(x).call("cosh"),
-    "sin": partial(_itself_near_zero, "sin"),
-    "tan": partial(_itself_near_zero, "tan"),
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
+    "tan": trigonometry.tan,
+    # The 950's Erf flushes subnormals.
+    "erf": lambda x: where(abs(x) < _LEAST_NORMAL, x * (2 / math.sqrt(math.pi)), x.call("erf")),
+    "lgamma": _lgamma,
     "asin": _asin,
     "acos": _acos,
     "atan": _atan,

@@ -13,14 +13,17 @@ from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend.floats import ROUNDING
+from hfusion_py.lowering.ascend.trigonometry import CIRCULAR, LIBRARY_LIMIT
 from hfusion_py.lowering.builder import VecBuilder, constant_of
-from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.numerics.elements import F16, F32, I32, I64
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Form
 
 FITS_I32 = "fits_i32"
 """The attribute of a sum of i64 that 32 bits hold."""
+SMALL_ANGLE = "small_angle"
+"""The attribute of a sin, cos or tan whose angle the chip's library takes as it is."""
 LONGEST_AXIS = 1 << 30
 """Where positions along a dynamic axis are computed in i32, the host holds its size to this."""
 
@@ -77,6 +80,8 @@ class _Narrower:
             new = self.cast(op)
         elif isinstance(op, vec.MapOp) and op.element == I64:
             new = self.in_i32(op) if self.lacks_i64 else None
+        elif isinstance(op, vec.MapOp) and op.function in CIRCULAR:
+            self.mark_angle(op)
         elif isinstance(op, vec.MapOp):
             new = self.bit_field(op)
         elif isinstance(op, vec.IotaOp) and op.tile.element == I64 and fits and self.lacks_i64:
@@ -161,6 +166,14 @@ class _Narrower:
         if not fits:
             return None
         return self.widened(self.builder.apply(op.function, *map(self.saturated, op.ins)))
+
+    def mark_angle(self, op: vec.MapOp) -> None:
+        angle, cast = op.ins[0], op.ins[0].owner
+        is_half = isinstance(cast, vec.CastOp) and tile_of(cast.source).element == F16
+        is_bounded = max(map(abs, self.ranges.of(angle))) < LIBRARY_LIMIT
+        if is_bounded or (is_half and op.element == F32 and op.function != "tan"):
+            op.attributes[SMALL_ANGLE] = UnitAttr()
+            self.demoted |= is_bounded  # The bound may rest on the length of a dynamic axis.
 
     def mark_sum(self, op: vec.ReduceOp | vec.ScanOp) -> None:
         largest = max(map(abs, self.ranges.of(op.source)))

@@ -6,7 +6,7 @@
 
 namespace npu_model::meaning {
 
-// The result outside a documented input range. NaN would too often be the right answer.
+// The result outside a call's input range. It is not NaN, which is too often the right answer.
 constexpr float kOutOfRange = 12345;
 constexpr float kHalfPi = M_PI_2, kLn2 = M_LN2;
 // These sum to pi, and have so few digits that a multiple of each is exact.
@@ -60,7 +60,7 @@ inline float Atan(float x) {
                                      series(second) + 2 * kEighth, longer + kEighth + 2 * kEighth});
 }
 
-// x less `turns` times the parts of pi from `first` to `last`.
+// Cody-Waite reduction: subtracts `turns` times each part of pi, from `first` to `last`.
 inline float Less(float x, float turns, int first, int last) {
   for (int part = first; part <= last; ++part) x -= turns * kPiParts[part];
   return x;
@@ -101,6 +101,7 @@ inline float Erf(float x) {
 // Only the two pieces that lose digits are the vendor's. The others are within 4 ulp.
 inline float Lgamma(float x) {
   int sign;
+  if (current->is310p && x < -0x1p31f) return kOutOfRange;  // It floors by way of int32_t.
   if (x < -1 && x != std::floor(x))
     return 1.14472985f - Ln(std::fabs(x * float(std::sin(M_PI * (x - std::round(x)))))) -
            Lgamma(-x);
@@ -115,6 +116,7 @@ inline double Power(Reals& x) {
   if (x.b == 0 || x.a == 1 || (x.a == -1 && std::isinf(x.b))) return 1;
   if (std::isunordered(x.a, x.b))
     return current->is950 ? NAN : x.Unspecified("had a NaN operand, which it compares with NE");
+  if (current->is310p && std::fabs(x.b) >= 0x1p31) return kOutOfRange;
   // A2 takes an exponent within 1e-8 of a whole number for that number.
   double fraction = std::fabs(x.b - std::rint(x.b));
   if (x.a < 0 && std::isfinite(x.a) && fraction > (current->is950 ? 0 : 1e-8)) return NAN;
