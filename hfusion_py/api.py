@@ -10,11 +10,11 @@ from xdsl.passes import ModulePass
 
 from hfusion_py.backends.registry import backend_for, check_backend
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.asm import adopt, collector_paused, parse_module, print_module
+from hfusion_py.dialect.asm.source import decode_source
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.text import adopt, collector_paused, parse_module, print_module
-from hfusion_py.dialect.text.source import decode_source
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend.legalize import SelectPass

@@ -15,10 +15,10 @@ import atheris
 from xdsl.dialects.builtin import ModuleOp
 
 with atheris.instrument_imports(include=["hfusion_py.dialect", "xdsl.parser"]):
+    from hfusion_py.dialect.asm import parse_module, print_module
+    from hfusion_py.dialect.asm.source import decode_source
     from hfusion_py.dialect.context import DIALECTS, load_dialect
-    from hfusion_py.dialect.func import FuncOp, ReturnOp
-    from hfusion_py.dialect.text import parse_module, print_module
-    from hfusion_py.dialect.text.source import decode_source
+    from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
     from hfusion_py.errors import HFusionError
 
     for name in DIALECTS:

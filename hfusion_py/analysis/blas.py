@@ -2,11 +2,11 @@
 
 from xdsl.ir import Block, Operation
 
-from hfusion_py.dialect import tensor
-from hfusion_py.dialect.contractions import ContractionOp
-from hfusion_py.dialect.func import ReturnOp
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream import tensor
+from hfusion_py.dialect.upstream.func import ReturnOp
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.numerics.reductions import accumulator
 
 RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp)

@@ -8,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.nests import LoopNest, loops_in
 from hfusion_py.analysis.selection import Selection, find_selection
-from hfusion_py.dialect import arith, linalg
-from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
+from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
+from hfusion_py.dialect.upstream import arith, linalg
 from hfusion_py.numerics.reductions import REDUCERS
 
 

@@ -7,8 +7,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size
-from hfusion_py.dialect import linalg, shaped, tensor
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
+from hfusion_py.dialect.upstream import linalg, tensor
+from hfusion_py.dialect.upstream.tensor_and_memref import AliasingOp
 
 Chain = list[tensor.InsertSliceOp]
 
@@ -104,5 +105,5 @@ def is_stored(value: SSAValue) -> bool:
     )
 
 
-def is_reshape(op: Operation | Block) -> TypeGuard[shaped.AliasingOp]:
-    return isinstance(op, shaped.AliasingOp) and op.coordinates is None
+def is_reshape(op: Operation | Block) -> TypeGuard[AliasingOp]:
+    return isinstance(op, AliasingOp) and op.coordinates is None

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import aliased_memref
-from hfusion_py.dialect import memref, tile
-from hfusion_py.dialect.annotation import MarkOp
-from hfusion_py.dialect.debugging import DebuggingOp
-from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect import tile
+from hfusion_py.dialect.hfusion.debugging import DebuggingOp
 from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream import memref
+from hfusion_py.dialect.upstream.annotation import MarkOp
+from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
 
 GRID_ARGUMENTS = 6
 """A kernel's last arguments: the size of the grid along x, y and z, and then the program's id."""

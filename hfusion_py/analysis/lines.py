@@ -7,9 +7,10 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
 from hfusion_py.analysis.sizes import Size, terms_of
-from hfusion_py.dialect import arith, hfusion, linalg, tensor
-from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.dialect.upstream import arith, linalg, tensor
 from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import I64
 

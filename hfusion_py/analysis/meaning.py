@@ -14,24 +14,24 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from hfusion_py.dialect import (
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import V
+from hfusion_py.dialect.types import find_element, is_tensor, scalar_type
+from hfusion_py.dialect.upstream import (
     affine,
     arith,
     arith_casts,
     bufferization,
-    hfusion,
     linalg,
     memref,
-    shaped,
     tensor,
 )
-from hfusion_py.dialect.annotation import MarkOp
-from hfusion_py.dialect.elementwise import V
-from hfusion_py.dialect.types import find_element, is_tensor, scalar_type
+from hfusion_py.dialect.upstream.annotation import MarkOp
+from hfusion_py.dialect.upstream.tensor_and_memref import AliasingOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 
-VIEWS = (shaped.AliasingOp, bufferization.ToTensorOp)
+VIEWS = (AliasingOp, bufferization.ToTensorOp)
 """The result of these is unwritten if their first operand is."""
 
 _NARROWING = (arith_casts.TruncIOp, arith_casts.FPToSIOp, arith_casts.FPToUIOp)
@@ -132,7 +132,7 @@ def affine_value(
 
 
 def affine_result(
-    op: affine.MapOp,
+    op: affine.AffineOp,
     operands: Sequence[V],
     constant: Callable[[int], V],
     apply: Callable[[str, V, V], V],

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
-from hfusion_py.dialect import linalg
 from hfusion_py.dialect.effects import live_ops
 from hfusion_py.dialect.types import shape_of
+from hfusion_py.dialect.upstream import linalg
 
 Map = tuple[AffineExpr, ...]
 """An operand's indices, in terms of the loops."""

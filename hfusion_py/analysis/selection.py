@@ -15,9 +15,9 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.nests import LoopNest, ops_for
-from hfusion_py.dialect.arith import ConstantOp
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream.arith import ConstantOp
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.compare import same_bits
 from hfusion_py.numerics.elements import BY_DTYPE, I1, Array, Element

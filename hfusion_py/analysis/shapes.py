@@ -19,9 +19,10 @@ from hfusion_py.analysis.sizes import (
     substitute,
     terms_of,
 )
-from hfusion_py.dialect import arith, bufferization, shaped, tensor
 from hfusion_py.dialect.interfaces import Mixed, TensorOp
 from hfusion_py.dialect.types import is_shaped, shape_of
+from hfusion_py.dialect.upstream import arith, bufferization, tensor
+from hfusion_py.dialect.upstream.tensor_and_memref import AllocatingOp, SizeOp
 from hfusion_py.dialect.vec.host import RELATIONS
 
 Shape = tuple[Size, ...]
@@ -35,7 +36,7 @@ _ARITHMETIC: dict[str, Callable[..., Size]] = {
 _WITHOUT_DATA = (
     arith.ConstantOp,
     bufferization.ToTensorOp,
-    shaped.AllocatingOp,
+    AllocatingOp,
     tensor.FromElementsOp,
 )
 
@@ -115,7 +116,7 @@ class Shapes:
             self._indices[value] = self._atom(value, None)
         return self._indices[value]
 
-    def is_traced(self, dim: shaped.SizeOp) -> bool:
+    def is_traced(self, dim: SizeOp) -> bool:
         """Whether this size follows from other values, with no need of the tensor itself."""
         atoms = atoms_of(self.index(dim.result))
         return all(atom.value not in (dim.source, dim.result) for atom in atoms)
@@ -197,7 +198,7 @@ class Shapes:
     def _visit(self, op: Operation) -> None:
         self._visited.add(op)
         self._op, dependent = op, not self._data_dependent.isdisjoint(op.operands)
-        if isinstance(op, shaped.SizeOp):
+        if isinstance(op, SizeOp):
             dim, shape = self.index(op.index), self.shape(op.source)
             if isinstance(dim, int) and 0 <= dim < len(shape):
                 self._indices[op.result] = shape[dim]

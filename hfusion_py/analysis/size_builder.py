@@ -6,11 +6,11 @@ from functools import partial, reduce
 from xdsl.ir import Attribute, Block, SSAValue
 
 from hfusion_py.analysis.sizes import Atom, Size
-from hfusion_py.dialect import arith, memref, tensor
-from hfusion_py.dialect.build import SCALAR_OPS
 from hfusion_py.dialect.builder import Builder
 from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.ops_by_function import SCALAR_OPS
 from hfusion_py.dialect.types import INDEX, is_memref, shape_of
+from hfusion_py.dialect.upstream import arith, memref, tensor
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import I64
 from hfusion_py.numerics.functions import evaluate

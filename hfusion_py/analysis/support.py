@@ -6,19 +6,29 @@ from functools import cache
 from xdsl.ir import Attribute, Block, Operation
 
 from hfusion_py.analysis.control import is_imperative_op
-from hfusion_py.dialect import affine, arith, cf, hfusion, linalg, moves, newer, tensor
-from hfusion_py.dialect.arith_base import ArithOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.arith_style import ArithOp
+from hfusion_py.dialect.base.two_results import TwoResultOp
 from hfusion_py.dialect.context import DIALECTS
 from hfusion_py.dialect.effects import callee_name, functions_beside
-from hfusion_py.dialect.func import CallOp, FuncOp
-from hfusion_py.dialect.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.dialect.limits import MAX_CALL_DEPTH
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.pairs import PairOp
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of, shapes_agree
+from hfusion_py.dialect.upstream import affine, arith, cf, linalg, tensor
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp
+from hfusion_py.dialect.upstream.globals import GlobalOp, ReadGlobalOp
+from hfusion_py.dialect.upstream.linalg import ElementwiseKindOp
 from hfusion_py.errors import HFusionError
 
-_ON_SCALARS = (ArithOp, CallOp, affine.MapOp, arith.ConstantOp, linalg.IndexOp, PairOp, cf.AssertOp)
+_ON_SCALARS = (
+    ArithOp,
+    CallOp,
+    affine.AffineOp,
+    arith.ConstantOp,
+    linalg.IndexOp,
+    TwoResultOp,
+    cf.AssertOp,
+)
 _READING_TENSORS = (tensor.DimOp, tensor.ExtractOp)
 
 _WHOLE_BUFFERS = "views run only on the cpu target: work on whole memrefs, or on slices of tensors"
@@ -34,7 +44,7 @@ _HINTS = {
 def is_supported(op_class: type[Operation]) -> bool:
     """Whether we give the op a meaning, and do not just read and print it."""
     dialect = op_class.dialect_name()
-    is_only_read = issubclass(op_class, (FuncOp, GlobalOp, newer.ElementwiseOp))
+    is_only_read = issubclass(op_class, (FuncOp, GlobalOp, ElementwiseKindOp))
     return dialect in DIALECTS and dialect != "vec" and not is_only_read
 
 
@@ -101,7 +111,7 @@ class Checker:
             self.check_function(self._functions[callee_name(op)], op, in_body)
         elif isinstance(op, ReadGlobalOp):
             _ = op.array
-        elif isinstance(op, moves.FlipOp) and op.axis is None:
+        elif isinstance(op, hfusion.FlipOp) and op.axis is None:
             raise error_at(op, f"{op.source.type} has no dimension {op.flip_axis.value.data}")
         elif isinstance(op, hfusion.ScanOp) and not shapes_agree(*map(shape_of, types)):
             raise error_at(op, f"{op.name} cannot make a {types[1]} of a {types[0]}")

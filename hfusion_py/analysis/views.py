@@ -7,10 +7,11 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.analysis.access import Access, Affine, Axis, Digit, Lookup, flatten, over, regroup
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size
-from hfusion_py.dialect import hfusion, linalg, ordering, tensor
+from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.interfaces import Coordinate, TensorOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.types import shape_of
+from hfusion_py.dialect.upstream import linalg, tensor
 
 
 def operand_accesses(op: TensorOp, access: Access, shapes: Shapes) -> list[Access]:
@@ -60,7 +61,7 @@ def reduced_dims(op: Operation) -> Sequence[int]:
     """The dimensions of its first operand along which an op combines or orders elements."""
     if isinstance(op, linalg.ReduceOp):
         return op.dimensions
-    if isinstance(op, ordering.ScanOp | ordering.ArgReduceOp):
+    if isinstance(op, hfusion.ScanOp | hfusion.ArgReduceOp):
         return [op.dim]
     return [len(shape_of(op.operands[0].type)) - 1]
 

@@ -11,12 +11,12 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from hfusion_py.check.rounding import noisy_outputs
 from hfusion_py.check.runs import converted, outputs_of
-from hfusion_py.dialect import bufferization
 from hfusion_py.dialect.effects import captured
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream import bufferization
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.compare import Tolerance, default_tolerance
 from hfusion_py.numerics.elements import BY_DTYPE, Array

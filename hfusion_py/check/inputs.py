@@ -11,8 +11,8 @@ from hfusion_py.analysis.shapes import Requirement, Shapes
 from hfusion_py.analysis.sizes import Atom, Size, atoms_of, product, substitute, terms_of
 from hfusion_py.check.runs import converted
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.vec.host import RELATIONS
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter

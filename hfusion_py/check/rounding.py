@@ -11,12 +11,13 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.combiners import combiner_of
 from hfusion_py.check.runs import fresh_memrefs, memrefs_among
-from hfusion_py.dialect import hfusion, linalg
-from hfusion_py.dialect.contractions import ContractionOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import captured
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream import linalg
+from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.numerics.casts import float_format, round_float
 from hfusion_py.numerics.compare import default_tolerance
 from hfusion_py.numerics.elements import BY_DTYPE, Array

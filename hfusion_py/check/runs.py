@@ -7,9 +7,9 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.names import clone_module, name_argument
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.bufferize import PromotePass
 from hfusion_py.passes.convert import ConvertPass

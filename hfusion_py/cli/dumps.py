@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hfusion_py.cli.terminal import Terminal
-from hfusion_py.dialect.text import print_module
+from hfusion_py.dialect.asm import print_module
 
 
 def print_as_asked(module: ModuleOp, options: Namespace) -> str:

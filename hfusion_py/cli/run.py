@@ -22,7 +22,7 @@ from hfusion_py.cli.command_line import UsageError, blaming_usage
 from hfusion_py.cli.inputs import Arguments
 from hfusion_py.cli.sources import load_module
 from hfusion_py.cli.terminal import Terminal
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.modules import find_entry, keep_only

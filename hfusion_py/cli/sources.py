@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.cli.command_line import blaming_usage
 from hfusion_py.cli.terminal import Terminal
+from hfusion_py.dialect.asm import parse_module
+from hfusion_py.dialect.asm.source import decode_source
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
-from hfusion_py.dialect.text import parse_module
-from hfusion_py.dialect.text.source import decode_source
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.targets import target_named
 

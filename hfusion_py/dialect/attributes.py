@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from hfusion_py.dialect.faults import Invalid, Unreadable
+from hfusion_py.dialect.base.faults import Invalid, Unreadable
 from hfusion_py.errors import did_you_mean
 from hfusion_py.numerics.elements import Element
 

@@ -10,30 +10,30 @@ from xdsl.ir import Attribute, Dialect
 from hfusion_py.dialect.attributes import verbatim_attr
 
 DIALECTS = {
-    "affine": "Affine",
-    "annotation": "Annotation",
-    "arith": "Arith",
-    "bufferization": "Bufferization",
-    "cf": "Cf",
-    "func": "Func",
-    "gpu": "Gpu",
-    "hacc": "Hacc",
-    "hfusion": "HFusion",
-    "iree_linalg_ext": "LinalgExt",
-    "linalg": "Linalg",
-    "llvm": "Llvm",
-    "math": "Math",
-    "memref": "MemRef",
-    "ml_program": "MLProgram",
-    "scf": "Scf",
-    "scope": "Scope",
-    "symbol": "Symbol",
-    "tensor": "Tensor",
-    "tile": "Tile",
-    "tm_tensor": "TMTensor",
-    "vec": "Vec",
+    "affine": "upstream.affine:Affine",
+    "annotation": "upstream.annotation:Annotation",
+    "arith": "upstream.arith:Arith",
+    "bufferization": "upstream.bufferization:Bufferization",
+    "cf": "upstream.cf:Cf",
+    "func": "upstream.func:Func",
+    "gpu": "upstream.gpu:Gpu",
+    "hacc": "upstream.hacc:Hacc",
+    "hfusion": "hfusion:HFusion",
+    "iree_linalg_ext": "upstream.linalg_ext:LinalgExt",
+    "linalg": "upstream.linalg:Linalg",
+    "llvm": "upstream.llvm:Llvm",
+    "math": "upstream.math:Math",
+    "memref": "upstream.memref:MemRef",
+    "ml_program": "upstream.globals:MLProgram",
+    "scf": "upstream.scf:Scf",
+    "scope": "upstream.scope:Scope",
+    "symbol": "upstream.symbol:Symbol",
+    "tensor": "upstream.tensor:Tensor",
+    "tile": "tile:Tile",
+    "tm_tensor": "upstream.linalg_ext:TMTensor",
+    "vec": "vec:Vec",
 }
-"""Each module of this package that holds a dialect, and the dialect's name in it."""
+"""For each dialect, the module of this package that holds it, and its name there."""
 
 # The attributes of these dialects only steer the vendor's compiler, so all are kept as written.
 _VERBATIM_DIALECTS = ("dlti", "gpu", "hacc", "hivm", "hivm_regbaseintrins", "llvm")
@@ -57,7 +57,8 @@ class _Context(Context):
 
 
 def load_dialect(name: str) -> Dialect:
-    dialect: Dialect = getattr(import_module(f"{__package__}.{name}"), DIALECTS[name])
+    module, _, member = DIALECTS[name].partition(":")
+    dialect: Dialect = getattr(import_module(f"{__package__}.{module}"), member)
     return dialect
 
 

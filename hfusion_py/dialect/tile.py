@@ -24,8 +24,8 @@ from xdsl.irdl import (
 )
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
-from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.syntax import FormattedOp, dialect_of
+from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.base.syntax import FormattedOp, dialect_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, scalar_type, shape_of
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS

@@ -18,13 +18,14 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from hfusion_py.dialect import bodies, limits
+from hfusion_py.dialect import limits
+from hfusion_py.dialect.base import bodies
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.cfg import dominator_tree
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, shape_of
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp, ReturnOp
 from hfusion_py.errors import HFusionError, did_you_mean
 
 _BRANCHING = {"func.func": "func.return", "scf.execute_region": "scf.yield"}

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
 from hfusion_py.backends.registry import check_backend
-from hfusion_py.dialect.text import collector_paused, print_module
+from hfusion_py.dialect.asm import collector_paused, print_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.captures.walk import OWN_PACKAGES
 from hfusion_py.frontend.numpy.refusals import TO_TORCH, is_torchs

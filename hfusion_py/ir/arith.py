@@ -1,6 +1,6 @@
 """The public ops of `arith`: constants, the bodies of reductions, and arithmetic on sizes."""
 
-from hfusion_py.dialect.arith import (
+from hfusion_py.dialect.upstream.arith import (
     AddfOp,
     AddiOp,
     AndIOp,

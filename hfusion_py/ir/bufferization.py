@@ -1,5 +1,5 @@
 """The public ops of `bufferization`."""
 
-from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
+from hfusion_py.dialect.upstream.bufferization import MaterializeInDestinationOp, ToTensorOp
 
 __all__ = ["MaterializeInDestinationOp", "ToTensorOp"]

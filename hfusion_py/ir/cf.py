@@ -1,5 +1,5 @@
 """The public ops of `cf`."""
 
-from hfusion_py.dialect.cf import AssertOp
+from hfusion_py.dialect.upstream.cf import AssertOp
 
 __all__ = ["AssertOp"]

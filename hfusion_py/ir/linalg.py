@@ -1,6 +1,6 @@
 """The public ops of `linalg`."""
 
-from hfusion_py.dialect.linalg import (
+from hfusion_py.dialect.upstream.linalg import (
     BatchMatmulOp,
     BroadcastOp,
     ElemwiseBinaryOp,

@@ -8,9 +8,9 @@ from typing import Any, get_args, get_origin
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.dialect import build
-from hfusion_py.dialect.faults import Invalid
-from hfusion_py.dialect.structured import StructuredOp
+from hfusion_py.dialect import ops_by_function
+from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.functions import FUNCTIONS
 
@@ -18,7 +18,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 def function_op(name: str, ins: Sequence[SSAValue], init: SSAValue) -> StructuredOp:
     """The op that applies the function `name` to `ins`, with `init` as its `outs`."""
     try:
-        return build.function_op(name, ins, init)
+        return ops_by_function.function_op(name, ins, init)
     except (KeyError, TypeError):
         near = " or ".join(map(repr, get_close_matches(str(name), FUNCTIONS)))
         hint = (

@@ -1,6 +1,6 @@
 """The public ops of `tensor`."""
 
-from hfusion_py.dialect.tensor import (
+from hfusion_py.dialect.upstream.tensor import (
     CastOp,
     CollapseShapeOp,
     ConcatOp,

@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.rounding import Rounding
-from hfusion_py.dialect import func, vec
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead
+from hfusion_py.dialect.upstream import func
 from hfusion_py.lowering.ascend.steps import DECOMPOSED, LEGAL
 from hfusion_py.lowering.builder import VecBuilder, constant_of
 from hfusion_py.numerics.elements import BF16, F16, F32

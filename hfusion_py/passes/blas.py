@@ -6,10 +6,10 @@ from functools import partial
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import splat_of
-from hfusion_py.dialect import linalg, tensor
-from hfusion_py.dialect.contractions import ContractionOp, Loops
-from hfusion_py.dialect.elementwise import convert
+from hfusion_py.dialect.base.elementwise import convert
 from hfusion_py.dialect.types import element_of, mlir_type, shape_of
+from hfusion_py.dialect.upstream import linalg, tensor
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp, Loops
 from hfusion_py.numerics.reductions import accumulator
 from hfusion_py.passes.rewrite import Rewriter, rewrite
 from hfusion_py.passes.tensorize.emitter import TensorEmitter

@@ -9,12 +9,14 @@ from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import affine_result
-from hfusion_py.dialect import affine, cf, debugging, hfusion, tensor
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.dispatch import look_up as rule_for
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.hfusion.debugging import CHECKED
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.locations import asserting
 from hfusion_py.dialect.types import is_shaped, is_tensor
+from hfusion_py.dialect.upstream import affine, cf, tensor
 from hfusion_py.numerics.elements import I1, I32, I64
 from hfusion_py.numerics.terms import Term
 from hfusion_py.passes.convert.assertions import everywhere
@@ -26,7 +28,7 @@ _DEEPEST = 64
 
 
 def keep_on_device(block: Block) -> None:
-    if any(isinstance(op, tensor.ExtractOp | debugging.AssertOp) for op in block.ops):
+    if any(isinstance(op, tensor.ExtractOp | hfusion.AssertOp) for op in block.ops):
         rewrite(block, partial(_move, set()))
 
 
@@ -65,7 +67,7 @@ class _Scalars(TensorEmitter):
             ins = [v if is_shaped(v.type) else self.lift(v, depth + 1) for v in op.operands]
             if isinstance(op, tensor.ExtractOp):
                 self._lifted[value] = look_up(self, ins[0], ins[1:])
-            elif isinstance(op, affine.MapOp):
+            elif isinstance(op, affine.AffineOp):
                 constant = partial(self.constant, element=I64)
                 self._lifted[value] = affine_result(op, ins, constant, self.apply)
             elif isinstance(op, ElementwiseOp):
@@ -88,7 +90,7 @@ class _Scalars(TensorEmitter):
         return emit, indices
 
 
-def _assert(op: cf.AssertOp | debugging.AssertOp, scalars: _Scalars) -> Sequence[SSAValue] | None:
+def _assert(op: cf.AssertOp | hfusion.AssertOp, scalars: _Scalars) -> Sequence[SSAValue] | None:
     """A kernel stops at a bad index, so a gather makes the check. An assertion keeps it alive."""
     builder, condition = scalars.builder, op.condition
     if is_tensor(condition.type):
@@ -96,7 +98,7 @@ def _assert(op: cf.AssertOp | debugging.AssertOp, scalars: _Scalars) -> Sequence
         holds = everywhere(Term(emit, condition).to(I1).value, emit)
     elif scalars.is_data(condition):
         holds = Term(scalars, scalars.lift(condition)).to(I1).value
-    elif isinstance(op, debugging.AssertOp) and condition.type == i1:
+    elif isinstance(op, hfusion.AssertOp) and condition.type == i1:
         builder.insert(cf.AssertOp(condition, op.msg.data))
         return ()
     else:
@@ -105,8 +107,8 @@ def _assert(op: cf.AssertOp | debugging.AssertOp, scalars: _Scalars) -> Sequence
     ones = TensorEmitter(builder, [2]).whole(scalars.constant(1, I32))
     builder.location = asserting(op.msg.data, op.location)
     checked = look_up(scalars, ones, [index])
-    kept = debugging.AssertOp.build(operands=[checked], properties={"msg": op.msg})
-    builder.insert(kept).attributes[debugging.CHECKED] = UnitAttr()
+    kept = hfusion.AssertOp.build(operands=[checked], properties={"msg": op.msg})
+    builder.insert(kept).attributes[CHECKED] = UnitAttr()
     return ()
 
 
@@ -140,7 +142,7 @@ def _insert_slice(op: tensor.InsertSliceOp, scalars: _Scalars) -> list[SSAValue]
 
 _RULES: dict[type[Operation], Callable[[Any, _Scalars], Sequence[SSAValue] | None]] = {
     cf.AssertOp: _assert,
-    debugging.AssertOp: _assert,
+    hfusion.AssertOp: _assert,
     tensor.ExtractOp: _extract,
     tensor.ExtractSliceOp: _extract_slice,
     tensor.InsertSliceOp: _insert_slice,

@@ -7,11 +7,12 @@ from xdsl.dialects.builtin import FloatAttr, FunctionType, MemRefType, ModuleOp,
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
-from hfusion_py.dialect import arith, hfusion
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.dialect.constants import DenseAttr, constant_array, constant_attr
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.structured import StructuredOp
 from hfusion_py.dialect.types import scalar_type, with_element
+from hfusion_py.dialect.upstream import arith
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.rewrite import replace
 

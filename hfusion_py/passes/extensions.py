@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.dialect import hfusion, math, memref
-from hfusion_py.dialect.structured import FunctionOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.ins_outs import FunctionOp
 from hfusion_py.dialect.types import is_shaped, scalar_type
+from hfusion_py.dialect.upstream import math, memref
 from hfusion_py.numerics.elements import F32, INT_OF_WIDTH
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.passes.base import Pass

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.func import CallOp, FuncOp
-from hfusion_py.dialect.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp
+from hfusion_py.dialect.upstream.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.targets import CPU, Target, target_named
 

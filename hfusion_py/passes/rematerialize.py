@@ -15,10 +15,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under
 from hfusion_py.analysis.meaning import allocates
-from hfusion_py.dialect import arith, linalg
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream import arith, linalg
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import functions_of
 

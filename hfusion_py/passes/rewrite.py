@@ -10,13 +10,13 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from hfusion_py.analysis.control import blocks_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
-from hfusion_py.dialect import arith, linalg, tensor
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, erase_dead
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.shaped import collapsed_shape
-from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
+from hfusion_py.dialect.upstream import arith, linalg, tensor
+from hfusion_py.dialect.upstream.tensor_and_memref import collapsed_shape
 from hfusion_py.passes.modules import functions_of
 
 Rule = Callable[[Operation, "Rewriter"], Sequence[SSAValue] | None]

@@ -19,8 +19,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from hfusion_py.analysis.control import blocks_under, is_kernel
-from hfusion_py.dialect import hfusion, scf, tensor
-from hfusion_py.dialect.elementwise import convert
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import convert
 from hfusion_py.dialect.types import (
     INDEX,
     element_of,
@@ -29,6 +29,7 @@ from hfusion_py.dialect.types import (
     shape_of,
     tensor_type,
 )
+from hfusion_py.dialect.upstream import scf, tensor
 from hfusion_py.numerics.elements import F32, I32, I64
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import functions_of, target_of

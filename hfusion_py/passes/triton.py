@@ -17,15 +17,16 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under, is_imperative, is_kernel, ops_under, root_of
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import arith, debugging, hfusion, linalg, memref, tensor, tile
-from hfusion_py.dialect.bufferization import ToTensorOp
-from hfusion_py.dialect.build import scan_op
+from hfusion_py.dialect import hfusion, tile
+from hfusion_py.dialect.base.elementwise import ElementwiseOp, convert, function_of
 from hfusion_py.dialect.effects import callee_name, functions_beside, is_removable
-from hfusion_py.dialect.elementwise import ElementwiseOp, convert, function_of
-from hfusion_py.dialect.func import CallOp
 from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.dialect.ops_by_function import scan_op
 from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of, tensor_type
+from hfusion_py.dialect.upstream import arith, linalg, memref, tensor
+from hfusion_py.dialect.upstream.bufferization import ToTensorOp
+from hfusion_py.dialect.upstream.func import CallOp
 from hfusion_py.errors import warn_at
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS
@@ -194,12 +195,12 @@ def _debugging(kind: type[Operation], call: CallOp, builder: Rewriter) -> list[S
 
 
 _PROPERTIES: dict[type[Operation], dict[str, type[Attribute]]] = {
-    debugging.AssertOp: {"msg": StringAttr},
-    debugging.PrintOp: {"prefix": StringAttr, "hex": IntegerAttr},
+    hfusion.AssertOp: {"msg": StringAttr},
+    hfusion.PrintOp: {"prefix": StringAttr, "hex": IntegerAttr},
 }
 _ON_TILES: dict[str, Callable[[CallOp, Rewriter], list[SSAValue] | None]] = {
-    "triton_assert": partial(_debugging, debugging.AssertOp),
-    "triton_print": partial(_debugging, debugging.PrintOp),
+    "triton_assert": partial(_debugging, hfusion.AssertOp),
+    "triton_print": partial(_debugging, hfusion.PrintOp),
     "triton_cumprod": partial(_scan, "mul"),
     "triton_cumsum": partial(_scan, "add"),
     "triton_flip": _flip,

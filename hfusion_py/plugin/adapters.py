@@ -12,8 +12,8 @@ from xdsl.utils.exceptions import DiagnosticException
 from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 
-from hfusion_py.dialect.text import adopt, adopt_in_place, parse_module, print_module
-from hfusion_py.dialect.text.source import decode_source
+from hfusion_py.dialect.asm import adopt, adopt_in_place, parse_module, print_module
+from hfusion_py.dialect.asm.source import decode_source
 from hfusion_py.errors import HFusionError
 from hfusion_py.pipeline import PASSES, PIPELINES, apply_passes
 

@@ -7,14 +7,15 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.dialect import memref, tile
+from hfusion_py.dialect import tile
 from hfusion_py.dialect.types import is_shaped, shape_of
+from hfusion_py.dialect.upstream import memref
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import shapes
 from hfusion_py.reference.frame import Frame, Handler
-from hfusion_py.reference.views import Lanes, View
+from hfusion_py.reference.views import Lanes, MemRefView
 
 
 def _sizes(op: memref.SubviewOp | memref.ReinterpretCastOp, frame: Frame) -> list[int]:
@@ -28,18 +29,18 @@ def _address(op: memref.AddressOp, frame: Frame) -> list[Array]:
     return [np.array(view.buffer.ctypes.data + view.origin * view.buffer.itemsize, np.int64)]
 
 
-def _reinterpret(op: memref.ReinterpretCastOp, frame: Frame) -> list[View]:
+def _reinterpret(op: memref.ReinterpretCastOp, frame: Frame) -> list[MemRefView]:
     view, (offset,) = frame.view(op.source), frame.ints(op.offsets)
     return [view.viewed(view.origin + offset, _sizes(op, frame), frame.ints(op.strides))]
 
 
 def _part(
-    whole: View,
+    whole: MemRefView,
     offsets: Sequence[int],
     sizes: Sequence[int],
     strides: Sequence[int],
     dropped: Sequence[int],
-) -> View:
+) -> MemRefView:
     if not whole.is_lenient:
         shapes.require_window(whole.shape, offsets, sizes, strides)
     kept = [axis for axis in range(len(sizes)) if axis not in dropped]
@@ -50,12 +51,12 @@ def _part(
     )
 
 
-def _subview(op: memref.SubviewOp, frame: Frame) -> list[View]:
+def _subview(op: memref.SubviewOp, frame: Frame) -> list[MemRefView]:
     offsets, strides = frame.ints(op.offsets), frame.ints(op.strides)
     return [_part(frame.view(op.source), offsets, _sizes(op, frame), strides, op.dropped_dims)]
 
 
-def _collapse(op: memref.CollapseShapeOp, frame: Frame) -> list[View]:
+def _collapse(op: memref.CollapseShapeOp, frame: Frame) -> list[MemRefView]:
     view, strides = frame.view(op.source), []
     for group in op.groups:
         axes = [axis for axis in group if view.shape[axis] != 1] or group[-1:]
@@ -66,7 +67,7 @@ def _collapse(op: memref.CollapseShapeOp, frame: Frame) -> list[View]:
     return [view.viewed(view.offset, shapes.merged(view.shape, op.groups), strides)]
 
 
-def _expand(op: memref.ExpandShapeOp, frame: Frame) -> list[View]:
+def _expand(op: memref.ExpandShapeOp, frame: Frame) -> list[MemRefView]:
     view, shape = frame.view(op.source), frame.ints(op.sizes)
     shapes.require_valid(shape)
     shapes.require_shape("the input", view.shape, shapes.merged(shape, op.groups))
@@ -78,7 +79,7 @@ def _expand(op: memref.ExpandShapeOp, frame: Frame) -> list[View]:
     return [view.viewed(view.offset, shape, strides or [1] * len(shape))]
 
 
-def _element(memory: SSAValue, indices: Sequence[SSAValue], frame: Frame) -> View:
+def _element(memory: SSAValue, indices: Sequence[SSAValue], frame: Frame) -> MemRefView:
     view, position, ones = frame.view(memory), frame.ints(indices), [1] * len(indices)
     for axis, (index, extent) in enumerate(zip(position, view.shape, strict=True)):
         if not (view.is_lenient or 0 <= index < extent):
@@ -169,7 +170,7 @@ def _atomic(op: tile.AtomicOp, frame: Frame) -> list[Array]:
     return [result]
 
 
-def _same(op: memref.CastOp | memref.MemorySpaceCastOp, frame: Frame) -> list[View]:
+def _same(op: memref.CastOp | memref.MemorySpaceCastOp, frame: Frame) -> list[MemRefView]:
     return [frame.view(op.source)]
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hfusion_py.dialect.contractions import ContractionOp
-from hfusion_py.dialect.elementwise import convert
+from hfusion_py.dialect.base.elementwise import convert
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.numerics.casts import round_float
 from hfusion_py.numerics.contractions import contract
 from hfusion_py.numerics.elements import Array

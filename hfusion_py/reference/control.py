@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation
 
-from hfusion_py.dialect import gpu, llvm, scf
+from hfusion_py.dialect.upstream import gpu, llvm, scf
 from hfusion_py.errors import HFusionError
 from hfusion_py.reference.frame import Frame, Handler, Held
 

@@ -13,17 +13,17 @@ from hfusion_py.analysis.meaning import VIEWS, aliased_memref, allocates
 from hfusion_py.analysis.nests import ops_for, yielded_by
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import captured, functions_beside
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed, destinations
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.shaped import WindowOp
 from hfusion_py.dialect.types import is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.upstream.tensor_and_memref import WindowOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.shapes import require_shape
-from hfusion_py.reference.views import View
+from hfusion_py.reference.views import MemRefView
 
-Held = Array | View
+Held = Array | MemRefView
 """A memref is an array until something takes a view of it."""
 
 Handler = Callable[[Any, "Frame"], Sequence[Held]]
@@ -69,8 +69,8 @@ class Frame:
     def __getitem__(self, value: SSAValue) -> Array:
         return as_array(self.held(value))
 
-    def view(self, memory: SSAValue) -> View:
-        return View.of(self.held(memory), self.run.is_kernel)
+    def view(self, memory: SSAValue) -> MemRefView:
+        return MemRefView.of(self.held(memory), self.run.is_kernel)
 
     def window_sizes(self, op: WindowOp) -> list[int]:
         """In a Triton kernel, a mask that ends before it starts is empty."""
@@ -113,7 +113,7 @@ class Frame:
             raise error_at(op, f"{op.name}: {error.message}", error.hint) from None
         except MemoryError as error:
             raise error_at(op, f"{op.name}: out of memory: {error}") from None
-        if results and isinstance(results[0], View):
+        if results and isinstance(results[0], MemRefView):
             for value in op.operands[:1]:  # What is written through a view goes unnoticed.
                 self.run.unwritten.pop(id(self.held(value)), None)
         elif allocates(op) or (isinstance(op, VIEWS) and self.is_unwritten(op.operands[0])):
@@ -128,7 +128,7 @@ class Frame:
         for buffer in map(self.held, written):
             self.run.unwritten.pop(id(buffer), None)
         for buffer, contents in zip(map(self.held, written), arrays, strict=False):
-            if isinstance(buffer, View):
+            if isinstance(buffer, MemRefView):
                 buffer.write(as_array(contents))
             else:
                 buffer[...] = contents
@@ -140,7 +140,7 @@ class Frame:
 
 
 def as_array(held: Held) -> Array:
-    return held.read() if isinstance(held, View) else held
+    return held.read() if isinstance(held, MemRefView) else held
 
 
 Schedule = list[tuple[Operation, set[SSAValue]]]

@@ -7,36 +7,34 @@ import numpy as np
 from xdsl.ir import Operation
 
 from hfusion_py.analysis.meaning import affine_result, aliased_memref, marked_rule
-from hfusion_py.dialect import (
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp, convert
+from hfusion_py.dialect.base.two_results import TwoResultOp
+from hfusion_py.dialect.effects import callee_name
+from hfusion_py.dialect.hfusion.atomics import AtomicOp
+from hfusion_py.dialect.hfusion.indirect import IndirectOp
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream import (
     affine,
     arith,
     bufferization,
-    debugging,
-    hfusion,
     linalg,
     linalg_ext,
     memref,
-    moves,
-    shaped,
     tensor,
 )
-from hfusion_py.dialect.annotation import MarkOp
-from hfusion_py.dialect.atomics import AtomicOp
-from hfusion_py.dialect.cf import AssertOp
-from hfusion_py.dialect.contractions import ContractionOp
-from hfusion_py.dialect.effects import callee_name
-from hfusion_py.dialect.elementwise import ElementwiseOp, convert
-from hfusion_py.dialect.func import CallOp
-from hfusion_py.dialect.globals import ReadGlobalOp
-from hfusion_py.dialect.indirect import IndirectOp
-from hfusion_py.dialect.pairs import PairOp
-from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream.annotation import MarkOp
+from hfusion_py.dialect.upstream.cf import AssertOp
+from hfusion_py.dialect.upstream.func import CallOp
+from hfusion_py.dialect.upstream.globals import ReadGlobalOp
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
+from hfusion_py.dialect.upstream.tensor_and_memref import AllocatingOp, SizeOp, WindowOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import cast, scalar
 from hfusion_py.numerics.elements import I64, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import evaluate
-from hfusion_py.reference import accesses, control, indexing, memory, moving, shapes
+from hfusion_py.reference import accesses, composite_ops, control, indexing, memory, shapes
 from hfusion_py.reference.contractions import run_contraction
 from hfusion_py.reference.frame import Frame, Handler, Held
 from hfusion_py.reference.linalg_ext import run_scan, run_scatter, run_sort
@@ -69,7 +67,7 @@ def _static_shape(op: Operation) -> list[int]:
     return [size for size in shape_of(op.results[0].type) if size is not None]
 
 
-def _affine(op: affine.MapOp, frame: Frame) -> list[Array]:
+def _affine(op: affine.AffineOp, frame: Frame) -> list[Array]:
     return [affine_result(op, frame.all(op.arguments), partial(scalar, element=I64), evaluate)]
 
 
@@ -81,7 +79,7 @@ def _arange(op: hfusion.ArangeOp, frame: Frame) -> list[Array]:
     return [convert(_EMITTER, total, element_of(op.init.type))]
 
 
-def _allocate(op: shaped.AllocatingOp | bufferization.AllocTensorOp, frame: Frame) -> list[Array]:
+def _allocate(op: AllocatingOp | bufferization.AllocTensorOp, frame: Frame) -> list[Array]:
     shape, type = frame.ints(op.sizes), op.results[0].type
     shapes.require_valid(shape)
     if is_memref(type):
@@ -101,7 +99,7 @@ def _copy(
     return [frame[op.source].view()]
 
 
-def _dim(op: shaped.SizeOp, frame: Frame) -> list[Array]:
+def _dim(op: SizeOp, frame: Frame) -> list[Array]:
     shape, axis = frame.held(op.source).shape, frame[op.index]
     if (outside := axis[(axis < 0) | (axis >= len(shape))]).size:
         raise HFusionError(f"{shapes.show(shape)} has no dimension {outside[0]}")
@@ -134,7 +132,7 @@ def _reshape(op: tensor.ReshapeOp, frame: Frame) -> list[Array]:
     return [shapes.reshape(frame[op.source], [int(size) for size in frame[op.shape]])]
 
 
-def _window(op: shaped.WindowOp, array: Array, frame: Frame) -> Array:
+def _window(op: WindowOp, array: Array, frame: Frame) -> Array:
     offsets, strides = frame.ints(op.offsets), frame.ints(op.strides)
     return shapes.window(array, offsets, frame.window_sizes(op), strides)
 
@@ -194,7 +192,7 @@ def _pad(op: tensor.PadOp, frame: Frame) -> list[Array]:
     return [result]
 
 
-def _pair(op: PairOp, frame: Frame) -> list[Array]:
+def _pair(op: TwoResultOp, frame: Frame) -> list[Array]:
     ins = frame.all(op.operands)
     if is_shaped(op.results[0].type):
         shapes.require_shape("the second input", ins[-1].shape, ins[0].shape)
@@ -219,20 +217,20 @@ HANDLERS: dict[type[Operation], Handler] = {
     AssertOp: memory.check,
     AtomicOp: memory.atomic,
     IndirectOp: memory.indirect,
-    PairOp: _pair,
+    TwoResultOp: _pair,
     ReadGlobalOp: _constant,
     CallOp: _call,
     ContractionOp: run_contraction,
     MarkOp: lambda op, frame: [],
-    affine.MapOp: _affine,
+    affine.AffineOp: _affine,
     arith.ConstantOp: _constant,
     bufferization.AllocTensorOp: _alloc_tensor,
     bufferization.MaterializeInDestinationOp: _copy,
     bufferization.ToTensorOp: lambda op, frame: [frame[op.source].copy()],
     bufferization.ToMemrefOp: _to_memref,
-    debugging.AssertOp: memory.check,
-    debugging.BarrierOp: lambda op, frame: [],
-    debugging.PrintOp: memory.show,
+    hfusion.AssertOp: memory.check,
+    hfusion.BarrierOp: lambda op, frame: [],
+    hfusion.PrintOp: memory.show,
     hfusion.ArangeOp: _arange,
     hfusion.ArgReduceOp: indexing.arg_reduce,
     hfusion.GatherOp: indexing.gather,
@@ -244,7 +242,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     linalg.IndexOp: lambda op, frame: [frame.indices[op.dim]],
     linalg.MapOp: run_nest,
     linalg.ReduceOp: run_nest,
-    linalg.SoftmaxOp: moving.softmax,
+    linalg.SoftmaxOp: composite_ops.softmax,
     linalg.TransposeOp: _transpose,
     linalg_ext.ScanOp: run_scan,
     linalg_ext.ScatterOp: run_scatter,
@@ -253,11 +251,11 @@ HANDLERS: dict[type[Operation], Handler] = {
     memref.CopyOp: _copy,
     memref.DeallocOp: lambda op, frame: [],
     memref.DimOp: _dim,
-    moves.DeinterleaveOp: moving.deinterleave,
-    moves.FlipOp: moving.flip,
-    moves.GatherMaskOp: moving.gather_mask,
-    moves.HistogramOp: moving.histogram,
-    moves.InterleaveOp: moving.interleave,
+    hfusion.DeinterleaveOp: composite_ops.deinterleave,
+    hfusion.FlipOp: composite_ops.flip,
+    hfusion.GatherMaskOp: composite_ops.gather_mask,
+    hfusion.HistogramOp: composite_ops.histogram,
+    hfusion.InterleaveOp: composite_ops.interleave,
     tensor.CastOp: lambda op, frame: [frame[op.source]],
     tensor.CollapseShapeOp: _collapse,
     tensor.ConcatOp: _concat,

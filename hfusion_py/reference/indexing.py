@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hfusion_py.dialect import hfusion
-from hfusion_py.dialect.elementwise import convert
-from hfusion_py.dialect.indexing import AlongAxisOp
+from hfusion_py.dialect.base.elementwise import convert
+from hfusion_py.dialect.hfusion.indexing import AlongAxisOp
 from hfusion_py.dialect.types import element_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics import ordering, reductions

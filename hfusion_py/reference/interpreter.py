@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Held, Observer, Run, as_array
 from hfusion_py.reference.handlers import HANDLERS

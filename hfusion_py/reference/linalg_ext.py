@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hfusion_py.dialect import linalg_ext
+from hfusion_py.dialect.upstream import linalg_ext
 from hfusion_py.numerics import ordering, reductions
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference import shapes

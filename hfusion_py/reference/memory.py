@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
-from hfusion_py.dialect import cf, debugging
-from hfusion_py.dialect.atomics import AtomicOp
-from hfusion_py.dialect.indirect import IndirectOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.hfusion.atomics import AtomicOp
+from hfusion_py.dialect.hfusion.indirect import IndirectOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped
+from hfusion_py.dialect.upstream import cf
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics import reductions
 from hfusion_py.numerics.elements import Array
@@ -63,13 +64,13 @@ def indirect(op: IndirectOp, frame: Frame) -> list[Array]:
     return [flat.reshape(base.shape)]
 
 
-def check(op: cf.AssertOp | debugging.AssertOp, frame: Frame) -> list[Array]:
+def check(op: cf.AssertOp | hfusion.AssertOp, frame: Frame) -> list[Array]:
     if not frame[op.condition].all():
         raise error_at(op, op.msg.data)
     return []
 
 
-def show(op: debugging.PrintOp, frame: Frame) -> list[Array]:
+def show(op: hfusion.PrintOp, frame: Frame) -> list[Array]:
     array = frame[op.value]
     if op.hex.value.data:
         bits = array.view(f"u{array.itemsize}")

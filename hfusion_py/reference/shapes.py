@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from hfusion_py.dialect.limits import MAX_ELEMENTS
-from hfusion_py.dialect.shaped import Groups
 from hfusion_py.dialect.types import shape_text, shapes_agree
+from hfusion_py.dialect.upstream.tensor_and_memref import Groups
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 

@@ -46,7 +46,7 @@ class Lanes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class MemRefView:
     buffer: Array
     offset: int
     shape: tuple[int, ...]
@@ -57,13 +57,13 @@ class View:
     """Where a kernel's pointer points in the buffer. Absolute offsets count from there."""
 
     @staticmethod
-    def of(memory: Array | View, is_lenient: bool = False) -> View:
+    def of(memory: Array | MemRefView, is_lenient: bool = False) -> MemRefView:
         """The buffer of an array is all the memory from its first element to its last."""
-        if isinstance(memory, View):
+        if isinstance(memory, MemRefView):
             return memory
         if memory.flags.c_contiguous:
             dense = strides_at((None,) * memory.ndim, memory.shape)
-            return View(memory.reshape(-1), 0, memory.shape, tuple(dense), is_lenient)
+            return MemRefView(memory.reshape(-1), 0, memory.shape, tuple(dense), is_lenient)
         strides = tuple(stride // memory.itemsize for stride in memory.strides)
         if min(strides) < 0:
             raise HFusionError("a memref with a negative stride has no views")
@@ -71,11 +71,11 @@ class View:
         # Through plain bytes: as_strided does not keep the types that ml_dtypes adds.
         raw = memory.view(f"V{memory.itemsize}")
         flat = np.lib.stride_tricks.as_strided(raw, (span,), (memory.itemsize,))
-        return View(flat.view(memory.dtype), 0, memory.shape, strides, is_lenient)
+        return MemRefView(flat.view(memory.dtype), 0, memory.shape, strides, is_lenient)
 
-    def viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> View:
+    def viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> MemRefView:
         strides = tuple(map(wrapped, strides))
-        return View(
+        return MemRefView(
             self.buffer, wrapped(offset), tuple(shape), strides, self.is_lenient, self.origin
         )
 

@@ -14,9 +14,9 @@ from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
 from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.numpy.steps import Code, Scratch
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import location_of
-from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import Location, printable
 from hfusion_py.lowering.ascend.rounds import rounds_of
 from hfusion_py.lowering.ascend.tiles import tile_of

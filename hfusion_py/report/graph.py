@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from hfusion_py.analysis.combiners import combiner_of
-from hfusion_py.dialect import linalg, vec
-from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.upstream import linalg
+from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
 from hfusion_py.errors import Location
 from hfusion_py.report.traffic import touches_data
 

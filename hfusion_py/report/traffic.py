@@ -8,10 +8,11 @@ from hfusion_py.analysis.concats import is_reshape
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.analysis.stages import moving_axes, varying_axes
-from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
-from hfusion_py.dialect.func import ReturnOp
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.interfaces import Pattern, data_operands, pattern_of
 from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.dialect.upstream import arith, bufferization, memref, tensor
+from hfusion_py.dialect.upstream.func import ReturnOp
 from hfusion_py.dialect.vec.body import buffer_element
 
 _MOVE_NO_DATA = (

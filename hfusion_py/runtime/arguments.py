@@ -10,9 +10,9 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerType, MemRefType, ShapedType, Signedness
 from xdsl.ir import Attribute
 
-from hfusion_py.dialect.func import ANY_RANK, EXTENSIONS
 from hfusion_py.dialect.layouts import overlaps_itself, strided_layout, strides_at
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.dialect.upstream.func import ANY_RANK, EXTENSIONS
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import Array, Element

@@ -7,10 +7,10 @@ import numpy as np
 from xdsl.ir import Operation
 
 from hfusion_py.analysis.blas import RESHAPES, is_blas_call
-from hfusion_py.dialect import bufferization, tensor
-from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream import bufferization, tensor
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.numerics.contractions import contract
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.memory import allocator, require_memory

@@ -10,12 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, i32
 
 from hfusion_py.analysis.control import GRID_ARGUMENTS, is_kernel
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import I8, Array
 from hfusion_py.reference.frame import Held
-from hfusion_py.reference.views import View
+from hfusion_py.reference.views import MemRefView
 from hfusion_py.runtime.arguments import Parameter
 
 Grid = tuple[int, int, int]
@@ -85,7 +85,7 @@ class Launcher:
             arrays[number] = array
             if isinstance(given, Pointer) and given.start:
                 start = given.start
-                arrays[number] = View(array, start, (array.size - start,), (1,), True, start)
+                arrays[number] = MemRefView(array, start, (array.size - start,), (1,), True, start)
             if number in self._written and not array.flags.writeable:
                 raise parameter.error("is read-only, but the program writes it")
         try:

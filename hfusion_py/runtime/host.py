@@ -23,13 +23,15 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.blas import is_blas_call
 from hfusion_py.analysis.control import inner_blocks, ops_under, written_roots
-from hfusion_py.dialect import arith, cf, memref, shaped, vec
-from hfusion_py.dialect.debugging import CHECKED
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import captured, is_pure
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.hfusion.debugging import CHECKED
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream import arith, cf, memref
+from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.upstream.tensor_and_memref import SizeOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Run, as_array
 from hfusion_py.runtime.blas import is_blas_step, plan_step
@@ -124,7 +126,7 @@ class HostFunction(InterpretedFunction):
             when = When.PLANNED
         elif not _can_run_once(op):
             when = When.LATE
-        takes_shapes = when is When.PLANNED or isinstance(op, shaped.SizeOp)
+        takes_shapes = when is When.PLANNED or isinstance(op, SizeOp)
         for value in needed:
             if value not in (
                 self._sized if takes_shapes and is_shaped(value.type) else self._fixed
@@ -310,7 +312,7 @@ def _can_run_once(op: Operation) -> bool:
     """Whether calls may share what the op gives, if they agree on its operands."""
     if isinstance(op, arith.ConstantOp):
         return not is_memref(op.results[0].type)
-    is_plain = isinstance(op, vec.CheckOp | cf.AssertOp | shaped.SizeOp) or is_pure(op)
+    is_plain = isinstance(op, vec.CheckOp | cf.AssertOp | SizeOp) or is_pure(op)
     return is_plain and not any(map(is_shaped, op.result_types))
 
 

@@ -12,11 +12,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.control import ops_under, written_operands, written_roots
-from hfusion_py.dialect import memref, vec
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.types import element_of, is_memref
+from hfusion_py.dialect.upstream import memref
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.handlers import HANDLERS

@@ -6,12 +6,12 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.control import ops_under, written_roots
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Handler, Held, Run, as_array
 from hfusion_py.reference.handlers import HANDLERS
-from hfusion_py.reference.views import View
+from hfusion_py.reference.views import MemRefView
 from hfusion_py.runtime.grid import Grid
 from hfusion_py.runtime.memory import restored_on_error
 from hfusion_py.runtime.program import check_out_shapes
@@ -56,7 +56,7 @@ class InterpretedFunction:
 
     def written_buffers(self, args: Sequence[Held]) -> list[Array]:
         written = (args[number] for number in self.written)
-        return [held.buffer if isinstance(held, View) else held for held in written]
+        return [held.buffer if isinstance(held, MemRefView) else held for held in written]
 
 
 def with_grid(args: Sequence[Held], grid: Grid, id: Sequence[int]) -> list[Held]:

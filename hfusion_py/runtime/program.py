@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.layouts import overlaps_itself
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.analysis.control import is_imperative
 from hfusion_py.analysis.support import check_runnable
 from hfusion_py.backends.registry import BACKENDS
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.bufferize import BufferizePass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.modules import functions_of

@@ -7,10 +7,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.control import is_kernel
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.reference.frame import Frame, Held, Run
-from hfusion_py.reference.views import View
+from hfusion_py.reference.views import MemRefView
 from hfusion_py.runtime.grid import Grid, own_arguments, own_parameters
 from hfusion_py.runtime.interpreted import InterpretedFunction, program_ids, with_grid
 from hfusion_py.runtime.memory import restored_on_error
@@ -70,9 +70,11 @@ class SanitizedFunction(InterpretedFunction):
         return results
 
 
-def _memrefs(function: FuncOp, args: Sequence[Held]) -> dict[int, View]:
+def _memrefs(function: FuncOp, args: Sequence[Held]) -> dict[int, MemRefView]:
     pairs = zip(function.args, args, strict=False)
-    return {a.index: View.of(held, is_kernel(function)) for a, held in pairs if is_memref(a.type)}
+    return {
+        a.index: MemRefView.of(held, is_kernel(function)) for a, held in pairs if is_memref(a.type)
+    }
 
 
 def _program_name(grid: Grid, program: int) -> str:

@@ -13,12 +13,14 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.views import reduced_dims
-from hfusion_py.dialect import hfusion, linalg, shaped, tensor
-from hfusion_py.dialect.contractions import ContractionOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.dispatch import dispatch, look_up
 from hfusion_py.dialect.effects import captured
-from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.types import is_shaped
+from hfusion_py.dialect.upstream import linalg, tensor
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
+from hfusion_py.dialect.upstream.tensor_and_memref import SizeOp
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.emitter import CastRule, Emitter
 from hfusion_py.numerics.evaluator import ArrayEmitter
@@ -180,7 +182,7 @@ _RULES: dict[type[Operation], Callable[[Any, Frame, _Taints], Array]] = {
         -1, keepdims=True, initial=0
     ),
     linalg.ReduceOp: _reduced,
-    shaped.SizeOp: lambda op, frame, taints: CLEAN,
+    SizeOp: lambda op, frame, taints: CLEAN,
     **dict.fromkeys((hfusion.GatherOp, linalg.BroadcastOp, linalg.TransposeOp), _moved),
     **dict.fromkeys((tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp), _moved),
     **dict.fromkeys((tensor.ExtractOp, tensor.ExtractSliceOp, tensor.InsertSliceOp), _moved),

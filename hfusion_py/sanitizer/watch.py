@@ -8,15 +8,16 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.control import root_of, written_operands
-from hfusion_py.dialect import memref, scf, tile
+from hfusion_py.dialect import tile
 from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.dialect.upstream import memref, scf
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.reference.accesses import corner, lanes_of, mask_of, padded
 from hfusion_py.reference.frame import Frame, Handler, Held
 from hfusion_py.reference.handlers import HANDLERS
-from hfusion_py.reference.views import Lanes, View
+from hfusion_py.reference.views import Lanes, MemRefView
 from hfusion_py.sanitizer.history import SEVERAL, History, Record, address_of
 from hfusion_py.sanitizer.taints import CLEAN, Cause, Taints
 
@@ -27,7 +28,7 @@ _RACE = "programs run in any order: give each its own elements, or use an atomic
 
 class Pointer(NamedTuple):
     label: str
-    view: View
+    view: MemRefView
     history: History | None
 
     def element(self, address: int) -> str:
@@ -206,7 +207,7 @@ class Watch:
 
     def _alloc(self, handler: Handler, op: memref.AllocOp, frame: Frame) -> Sequence[Held]:
         results = handler(op, frame)
-        buffer = View.of(results[0]).buffer
+        buffer = MemRefView.of(results[0]).buffer
         cause = Cause(op, lambda lane: f"leaves lane {lane} of a tile undefined", _OTHER)
         taint = self._taints.new(np.ones(buffer.shape, bool), cause)
         self._locals[address_of(buffer)] = np.broadcast_to(taint, buffer.shape).copy()

@@ -11,7 +11,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from hfusion_py import api
 from hfusion_py.backends.registry import backend_for, check_backend
-from hfusion_py.dialect.indexing import AlongAxisOp
+from hfusion_py.dialect.hfusion.indexing import AlongAxisOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.runtime.program import Program

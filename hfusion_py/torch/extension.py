@@ -10,8 +10,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from hfusion_py import api
-from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.text import adopt, print_module
+from hfusion_py.dialect.asm import adopt, print_module
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 
 _OPERATOR = re.compile(r'TORCH_LIBRARY\((\w+), m\) \{ m\.def\("([^"]*)"\)')

@@ -8,7 +8,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
-from hfusion_py.dialect.text import collector_paused
+from hfusion_py.dialect.asm import collector_paused
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.torch.nodes import example_of, root_of, writes
 from hfusion_py.torch.partition import BY_ADDRESS, Group, Partition, is_plain

@@ -13,7 +13,7 @@ from torch.fx.node import map_arg
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.analysis.sizes import Size, product
-from hfusion_py.dialect.text import print_module
+from hfusion_py.dialect.asm import print_module
 from hfusion_py.dialect.types import tensor_type
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.function import FunctionBuilder

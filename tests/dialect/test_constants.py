@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.dialect.arith import ConstantOp
-from hfusion_py.dialect.text import parse_module, print_module
+from hfusion_py.dialect.asm import parse_module, print_module
 from hfusion_py.dialect.types import tensor_type
+from hfusion_py.dialect.upstream.arith import ConstantOp
 from hfusion_py.numerics.elements import ELEMENTS, I8
 
 

@@ -7,9 +7,9 @@ from xdsl.traits import get_effects
 
 import hfusion_py as hf
 from hfusion_py.analysis.support import is_supported
-from hfusion_py.dialect import scf
 from hfusion_py.dialect.context import DIALECTS, load_dialect
 from hfusion_py.dialect.effects import effects_of, is_pure, is_removable
+from hfusion_py.dialect.upstream import scf
 from hfusion_py.passes.desugar import SUGAR
 from hfusion_py.reference import run_function
 from hfusion_py.reference.handlers import HANDLERS

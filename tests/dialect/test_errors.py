@@ -4,9 +4,10 @@ import pytest
 from support.programs_in_text import function, only, structured
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.dialect import limits, linalg
-from hfusion_py.dialect.text import parse_module, print_module
-from hfusion_py.dialect.text.source import decode_source
+from hfusion_py.dialect import limits
+from hfusion_py.dialect.asm import parse_module, print_module
+from hfusion_py.dialect.asm.source import decode_source
+from hfusion_py.dialect.upstream import linalg
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
 

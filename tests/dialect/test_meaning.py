@@ -9,11 +9,12 @@ import pytest
 from support.programs_in_text import function, only, structured
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.dialect import arith, hfusion, tensor
-from hfusion_py.dialect.build import function_op
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.text import parse_module, print_module
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.asm import parse_module, print_module
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.ops_by_function import function_op
 from hfusion_py.dialect.types import element_of, shape_of
+from hfusion_py.dialect.upstream import arith, tensor
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import F32, I1, I8, I32

@@ -1,6 +1,7 @@
 """Reading and printing: the three spellings, locations, and modules built from stock classes."""
 
 import random
+import re
 import warnings
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from xdsl.dialects import builtin, func
 from xdsl.ir import Block, Region
 from xdsl.parser import Parser
 
-from hfusion_py.dialect import arith, hfusion, linalg
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.asm import adopt, parse_module, print_module
+from hfusion_py.dialect.context import load_dialect
 from hfusion_py.dialect.locations import location_of
-from hfusion_py.dialect.text import adopt, parse_module, print_module
+from hfusion_py.dialect.upstream import arith, linalg
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, HFusionWarning, Location
 
@@ -229,3 +232,12 @@ def test_malformed_ops_raise_only_our_error():
                 refused += 1
             wrong.parent.erase_op(wrong)
     assert refused > 500
+
+
+@pytest.mark.parametrize("op", list(load_dialect("hfusion").operations)[:8], ids=lambda op: op.name)
+def test_the_example_of_each_core_op_is_valid(op):
+    example, arguments = op.__doc__.split("\n\n")[-1], []
+    for names, types in re.findall(r"(?:ins|outs)\((.*?) : (.*?)\)", example):
+        arguments += map(": ".join, zip(names.split(", "), types.split(", "), strict=True))
+    module = parse_module(f"func.func @f({', '.join(arguments)}) {{ {example} return }}")
+    assert type(module.ops.first.body.block.first_op) is op

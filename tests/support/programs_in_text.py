@@ -1,6 +1,6 @@
 """Small programs around one or two ops, for tests of the dialect."""
 
-from hfusion_py.dialect.text import parse_module
+from hfusion_py.dialect.asm import parse_module
 
 
 def function(body, arguments="%x: tensor<4xf32>, %y: tensor<4xf32>, %s: f32, %i: index"):

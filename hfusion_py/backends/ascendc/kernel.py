@@ -15,7 +15,7 @@ from hfusion_py.backends.ascendc.stage import StagePrinter
 from hfusion_py.backends.ascendc.statements import Statements
 from hfusion_py.backends.ascendc.text import Lines, place
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.vec import Role
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import Turns, turns_of

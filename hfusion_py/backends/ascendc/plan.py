@@ -18,13 +18,14 @@ from xdsl.ir.affine import (
 from hfusion_py.backends.ascendc import scalar
 from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Launch, Port, Program
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, integer, place
-from hfusion_py.dialect import affine, arith, bufferization, cf, memref, tensor, vec
-from hfusion_py.dialect.debugging import CHECKED
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.syntax import known
+from hfusion_py.dialect.hfusion.debugging import CHECKED
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
-from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.dialect.upstream import affine, arith, bufferization, cf, memref, tensor
 from hfusion_py.lowering.ascend.slots import Memory
 from hfusion_py.lowering.ascend.split import LEAST_SAVING, MOST_PARTS, SPLIT, phases_of
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
@@ -198,7 +199,7 @@ class _PlanPrinter:
             self.shapes[op.results[0]] = list(map(str, shape_of(op.results[0].type)))
         elif isinstance(op, tensor.DimOp | memref.DimOp):
             self.values[op.results[0]] = self.dimension(op.source, self.values[op.index])
-        elif isinstance(op, affine.MapOp):
+        elif isinstance(op, affine.AffineOp):
             self.values[op.result] = self.affine_map(op)
         elif (
             any(map(is_shaped, types))
@@ -223,7 +224,7 @@ class _PlanPrinter:
         choices = "".join(f"{axis} == {number} ? {size} : " for number, size in enumerate(sizes))
         return self.define(f"{choices}0", I64)[0]
 
-    def affine_map(self, op: affine.MapOp) -> str:
+    def affine_map(self, op: affine.AffineOp) -> str:
         arguments = [self.values[value] for value in op.arguments]
         first, *rest = (self.affine(one, arguments, op.map.num_dims) for one in op.map.results)
         for other in rest:

@@ -8,12 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.backends.ascendc.text import Names, camel, field_type, words_of
-from hfusion_py.dialect import arith, bufferization, memref, tensor, vec
-from hfusion_py.dialect.contractions import ContractionOp
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream import arith, bufferization, memref, tensor
+from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.lowering.ascend.rounds import array_behind, rounds_of
 from hfusion_py.lowering.ascend.split import phases_of
 from hfusion_py.lowering.ascend.steps import type_hint

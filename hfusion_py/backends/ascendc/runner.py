@@ -11,7 +11,7 @@ from hfusion_py.backends.ascendc.program import Kind, Port, Program
 from hfusion_py.backends.ascendc.sources import shared_sources
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host import HostFunction

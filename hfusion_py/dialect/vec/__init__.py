@@ -3,7 +3,7 @@
 `docs/internals/architecture.md` has a worked example.
 """
 
-from hfusion_py.dialect.syntax import dialect_of
+from hfusion_py.dialect.base.syntax import dialect_of
 from hfusion_py.dialect.vec.body import (
     BroadcastOp,
     CastOp,

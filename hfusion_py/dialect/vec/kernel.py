@@ -20,7 +20,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 
-from hfusion_py.dialect.syntax import int_array
+from hfusion_py.dialect.base.syntax import int_array
 from hfusion_py.dialect.types import static_sizes
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.body import (

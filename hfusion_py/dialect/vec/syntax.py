@@ -8,7 +8,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from hfusion_py.dialect.syntax import int_array, ints_in, values_in
+from hfusion_py.dialect.base.syntax import int_array, ints_in, values_in
 from hfusion_py.dialect.vec.types import Index
 
 

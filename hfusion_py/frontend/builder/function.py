@@ -17,16 +17,16 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.sizes import Atom, Polynomial, Size, divide, is_nonnegative
-from hfusion_py.dialect import arith, cf
-from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToTensorOp
+from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase_dead, value_number
-from hfusion_py.dialect.func import EXTENSIONS, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import location_attr
 from hfusion_py.dialect.names import name_argument
-from hfusion_py.dialect.structured import StructuredOp
-from hfusion_py.dialect.tensor import EmptyOp
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, static_sizes
+from hfusion_py.dialect.upstream import arith, cf
+from hfusion_py.dialect.upstream.bufferization import MaterializeInDestinationOp, ToTensorOp
+from hfusion_py.dialect.upstream.func import EXTENSIONS, FuncOp, ReturnOp
+from hfusion_py.dialect.upstream.tensor import EmptyOp
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.types import DType, element_for

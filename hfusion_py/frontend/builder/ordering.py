@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.dialect import hfusion
-from hfusion_py.dialect.build import scan_op
+from hfusion_py.dialect.ops_by_function import scan_op
 from hfusion_py.frontend.builder.types import BOOL, INT32, INT64, DType, index_dtype
 from hfusion_py.frontend.builder.values import Value
 

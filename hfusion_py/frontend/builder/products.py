@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from hfusion_py.analysis.sizes import Size, product
-from hfusion_py.dialect import linalg
+from hfusion_py.dialect.upstream import linalg
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import BOOL, FLOAT32, unify
 from hfusion_py.frontend.builder.values import Value

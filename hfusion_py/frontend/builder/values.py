@@ -11,9 +11,10 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size, divide, product
-from hfusion_py.dialect import arith, hfusion, linalg, tensor
-from hfusion_py.dialect.build import SCALAR_OPS, function_op, reduce_op
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.ops_by_function import SCALAR_OPS, function_op, reduce_op
 from hfusion_py.dialect.types import is_shaped, mlir_type, tensor_type
+from hfusion_py.dialect.upstream import arith, linalg, tensor
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.function import FunctionBuilder
 from hfusion_py.frontend.builder.types import BOOL, DType, broadcast_shapes, element_for, static

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size
-from hfusion_py.dialect import tensor
 from hfusion_py.dialect.types import tensor_type
+from hfusion_py.dialect.upstream import tensor
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.function import FunctionBuilder
 from hfusion_py.frontend.builder.types import static, unify

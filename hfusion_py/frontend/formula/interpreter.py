@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.names import name_argument
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError, Location, did_you_mean
 from hfusion_py.frontend import dialect_functions
 from hfusion_py.frontend.formula.parser import Node, read_formula

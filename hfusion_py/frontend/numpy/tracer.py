@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
-from hfusion_py.dialect.cf import AssertOp
+from hfusion_py.dialect.upstream.cf import AssertOp
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.function import FunctionBuilder, stray_value
 from hfusion_py.frontend.builder.types import DType

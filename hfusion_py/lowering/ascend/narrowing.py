@@ -8,9 +8,10 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.ranges import Range, Ranges
-from hfusion_py.dialect import arith, vec
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.upstream import arith
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend.floats import ROUNDING
 from hfusion_py.lowering.ascend.trigonometry import CIRCULAR, LIBRARY_LIMIT

@@ -9,7 +9,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.dialect import bufferization, vec
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.upstream import bufferization
 from hfusion_py.lowering.ascend.sums import is_summed, sums_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature

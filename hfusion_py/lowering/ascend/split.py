@@ -7,7 +7,7 @@ ends, and the next is a launch of its own.
 from math import prod
 
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.lowering.ascend.stages import LOADS, Stage, When, stages_of
 from hfusion_py.lowering.ascend.steps import call_of
 from hfusion_py.lowering.ascend.sums import sums_of

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.lowering.ascend.addresses import is_lone_check
 from hfusion_py.lowering.ascend.steps import SHARED
 from hfusion_py.lowering.buffers import storage_of

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
 from xdsl.ir import Operation
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of

@@ -10,8 +10,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.analysis.control import ops_under, root_of, roots_of, written_roots
 from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.effects import is_pure
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_memref, shape_of
+from hfusion_py.dialect.upstream.func import FuncOp
 
 
 class Placement:

@@ -8,10 +8,11 @@ from hfusion_py.analysis.concats import maskable_chain
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, estimate, product
 from hfusion_py.analysis.views import reduced_dims
-from hfusion_py.dialect import indexing, linalg, tensor
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Pattern, data_operands
 from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.lowering.fusion.graph import Read, result_of
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.numerics.elements import Element
@@ -134,7 +135,7 @@ class Costs:
                 operands, before = op.operands[:2], before - 1
             elif isinstance(op, ElementwiseOp) and not is_atomic(op):
                 op.expand(tally, [element_of(operand.type) for operand in op.ins])
-            elif not isinstance(op, indexing.GatherOp):
+            elif not isinstance(op, hfusion.GatherOp):
                 return False
             tally.cost = max(tally.cost, before + 1)
             producers = {self._viewed.get(operand, operand) for operand in operands}
@@ -152,7 +153,7 @@ class Costs:
 def is_integer_arithmetic(op: Operation) -> bool:
     """Whether a scalar unit can do it as it forms an address."""
     if not isinstance(op, ElementwiseOp):
-        return isinstance(op, indexing.GatherOp | tensor.InsertSliceOp)
+        return isinstance(op, hfusion.GatherOp | tensor.InsertSliceOp)
     return all(element_of(x.type).is_int for x in (*op.ins, *op.results)) and not is_atomic(op)
 
 

@@ -6,9 +6,9 @@ from math import inf
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.access import flatten
-from hfusion_py.dialect import linalg
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.types import element_of, shape_of
+from hfusion_py.dialect.upstream import linalg
 from hfusion_py.lowering.fusion.graph import Instance, Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.lowering.fusion.prepare import prepare

@@ -8,11 +8,11 @@ from itertools import count
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hfusion_py.dialect import tensor
 from hfusion_py.dialect.effects import captured
-from hfusion_py.dialect.func import CallOp, FuncOp, ReturnOp
-from hfusion_py.dialect.hacc import FunctionKindAttr
 from hfusion_py.dialect.names import hint_name
+from hfusion_py.dialect.upstream import tensor
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp, ReturnOp
+from hfusion_py.dialect.upstream.hacc import FunctionKindAttr
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.lowering.fusion.prepare import prepare

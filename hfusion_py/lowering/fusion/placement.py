@@ -20,10 +20,12 @@ from hfusion_py.analysis.access import (
 )
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, is_nonnegative, product
-from hfusion_py.dialect import hfusion, indexing, linalg, ordering, tensor
-from hfusion_py.dialect.arith_casts import ConversionOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.hfusion.ordering import MAY_BE_EMPTY
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream import linalg, tensor
+from hfusion_py.dialect.upstream.arith_casts import ConversionOp
 from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs, is_integer_arithmetic
 from hfusion_py.lowering.fusion.graph import Kernel, Read, Write, result_of
@@ -58,7 +60,7 @@ class Placer:
         if result in self.costs.cuts:
             return merge.STREAMS
         try:
-            if pattern is not Pattern.MAP or isinstance(op, indexing.GatherOp):
+            if pattern is not Pattern.MAP or isinstance(op, hfusion.GatherOp):
                 regroup(read.access, self.shapes.of(result))
             if pattern is Pattern.REDUCE:
                 return _LOOKED_UP if index.lookups else self._reduction_obstacle(op, read)
@@ -67,7 +69,7 @@ class Placer:
         except Unprovable:
             return UNPROVABLE
         is_masked = any(lookup.mode == "keep" for lookup in index.lookups)
-        if is_masked and isinstance(op, indexing.GatherOp) and self.mode_of(op) in _CHECKED:
+        if is_masked and isinstance(op, hfusion.GatherOp) and self.mode_of(op) in _CHECKED:
             return _LOOKED_UP  # What stands in the lanes that are off might fail the check.
         if result not in self.costs.reduced_count:
             used, axes = index.axes, kernel.axes
@@ -83,7 +85,7 @@ class Placer:
         if obstacle := merge.reduction_obstacle(kernel, read.index, count):
             return obstacle
         if rest := kernel.axes_outside(read.index):
-            if isinstance(op, ordering.ArgReduceOp):
+            if isinstance(op, hfusion.ArgReduceOp):
                 return None if _is_row(rest, count, 1) else _ROW
             self._reduced_sources(op, read.access, rest)
         return None
@@ -107,7 +109,7 @@ class Placer:
             return None
         is_plain = not (kernel.checks_indices or axis.direction or axis.collides)
         is_plain = is_plain and kernel.reduced in ([], [axis])
-        is_prefix = isinstance(op, ordering.SortOp) and direction == 1 and axis in kernel.axes
+        is_prefix = isinstance(op, hfusion.SortOp) and direction == 1 and axis in kernel.axes
         return None if self.target.masks and is_prefix and is_plain else _ROW
 
     def _row_axis(self, op: Operation, access: Access) -> tuple[Axis | None, int]:
@@ -117,14 +119,14 @@ class Placer:
         if len(at.terms) != 1:
             return None, 0
         ((axis, stride),) = at.terms
-        if isinstance(axis, Lookup) and axis.window and isinstance(op, ordering.SortOp):
+        if isinstance(axis, Lookup) and axis.window and isinstance(op, hfusion.SortOp):
             walked = axis.window.current().axes  # The first few of a row that is sorted already.
             if len(walked) == 1 and axis.window.current() == _along(walked[0]):
                 axis = walked[0]
-        forward = -1 if isinstance(op, ordering.ScanOp) and op.reverse else 1
+        forward = -1 if isinstance(op, hfusion.ScanOp) and op.reverse else 1
         if (at.offset, stride) == (0, 1):
             return axis, forward
-        is_flipped = (at.offset, stride) == (shape[dim] - 1, -1) and isinstance(op, ordering.ScanOp)
+        is_flipped = (at.offset, stride) == (shape[dim] - 1, -1) and isinstance(op, hfusion.ScanOp)
         return (axis, -forward) if is_flipped else (None, 0)
 
     def keep_rows_whole(self, op: TensorOp, access: Access) -> None:
@@ -144,7 +146,7 @@ class Placer:
         if isinstance(op, tensor.InsertSliceOp):
             inside, windows = views.inserted_from(op, access, shapes)
             return Placement([op.source, op.dest], [inside, access], windows)
-        if isinstance(op, indexing.GatherOp):
+        if isinstance(op, hfusion.GatherOp):
             lookup = self.lookup_of(op, kernel)
             source = views.with_coordinate(access, shapes.of(op.results[0]), op.axis, lookup)
             values = [op.indices, op.source, op.init][: len(op.data_operands)]
@@ -153,29 +155,29 @@ class Placer:
 
     def place_collisions(self, op: TensorOp, write: Write, access: Access, is_piece: bool) -> None:
         """Gives the write of a scatter, or of a reduction in memory, of its source at `access`."""
-        assert isinstance(op, indexing.ScatterOp | linalg.ReduceOp)
+        assert isinstance(op, hfusion.ScatterOp | linalg.ReduceOp)
         shape, kernel = self.shapes.of(op.operands[0]), write.read.kernel
-        dims = [op.axis] if isinstance(op, indexing.ScatterOp) else op.dimensions
+        dims = [op.axis] if isinstance(op, hfusion.ScatterOp) else op.dimensions
         groups = regroup(access, shape)
         axes = [axis for dim in dims for axis in flatten(groups[dim]).axes]
         if is_piece and product(axis.size for axis in axes) != shape[dims[0]]:
             raise Unprovable  # The pieces would have to take turns.
         for axis in axes:
-            axis.collides, axis.direction = True, int(isinstance(op, indexing.ScatterOp))
+            axis.collides, axis.direction = True, int(isinstance(op, hfusion.ScatterOp))
         write.combiner = op.combiner
         write.access = tuple(d for n, group in enumerate(groups) if n not in dims for d in group)
-        if isinstance(op, indexing.ScatterOp):
+        if isinstance(op, hfusion.ScatterOp):
             lookup = self.lookup_of(op, kernel)
             write.access = views.with_coordinate(access, shape, op.axis, lookup)
             write.indices = lookup, Read(op.indices, access, kernel, is_address=True)
 
-    def lookup_of(self, op: indexing.AlongAxisOp, kernel: Kernel) -> Lookup:
+    def lookup_of(self, op: hfusion.AlongAxisOp, kernel: Kernel) -> Lookup:
         mode = self.mode_of(op)
         kernel.checks_indices |= mode in _CHECKED
         extent = self.shapes.of(op.sides[0])[op.axis]
         return Lookup(extent, mode=mode, points=self.shapes.count(op.indices))
 
-    def permutes(self, op: indexing.GatherOp) -> bool:
+    def permutes(self, op: hfusion.GatherOp) -> bool:
         """Whether it takes the elements of each row in the order that a sort found."""
         index, shape = op.indices, self.shapes.of(op.indices)
         while isinstance(index, OpResult) and _keeps_indices(index.op):
@@ -183,22 +185,17 @@ class Placer:
             index = index.op.operands[0]
             if is_moved or self.shapes.of(index)[:-1] != shape[:-1]:
                 return False
-        is_sorted = isinstance(index.owner, ordering.SortOp) and self.mode_of(op) == "never"
+        is_sorted = isinstance(index.owner, hfusion.SortOp) and self.mode_of(op) == "never"
         return is_sorted and op.axis == len(shape) - 1
 
-    def mode_of(self, op: indexing.AlongAxisOp) -> str:
+    def mode_of(self, op: hfusion.AlongAxisOp) -> str:
         """A position that a sort or an arg-reduction found in as long a row needs no check."""
         index = op.indices
         while isinstance(index, OpResult) and _keeps_indices(index.op):
             index = index.op.operands[0]
         finder = index.owner
-        if (
-            isinstance(finder, ordering.SortOp | ordering.ArgReduceOp)
-            and index is finder.results[-1]
-        ):
-            is_position = (
-                len(finder.results) == 2 and ordering.MAY_BE_EMPTY not in finder.attributes
-            )
+        if isinstance(finder, hfusion.SortOp | hfusion.ArgReduceOp) and index is finder.results[-1]:
+            is_position = len(finder.results) == 2 and MAY_BE_EMPTY not in finder.attributes
             if (
                 is_position
                 and self.costs.reduced_count[index] == self.shapes.of(op.sides[0])[op.axis]
@@ -243,10 +240,10 @@ class Placer:
             first.parts = (Lookup(first.size, window=_along(axis)),)
         axis.reduced, axis.direction = True, direction
         kernel.reductions += 1
-        is_sort = isinstance(op, ordering.SortOp)
+        is_sort = isinstance(op, hfusion.SortOp)
         return views.with_coordinate(access, shape, dim, axis) if is_sort else access
 
-    def sorted_count(self, op: ordering.SortOp, reads: Sequence[Read]) -> int | None:
+    def sorted_count(self, op: hfusion.SortOp, reads: Sequence[Read]) -> int | None:
         """How many of the first results of each row are read, or minus how many of the last."""
         shape, firsts, lasts = self.shapes.of(op.source), list[Size](), list[Size]()
         for read in reads:

@@ -19,10 +19,11 @@ from hfusion_py.analysis.access import Access, Affine, Unprovable, flatten, new_
 from hfusion_py.analysis.blas import is_blas_reshape
 from hfusion_py.analysis.concats import Chain, chain_from, concat_behind, is_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
-from hfusion_py.dialect import bufferization, hfusion, indexing, linalg, ordering, tensor, vec
+from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.effects import captured, is_pure
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import is_shaped
+from hfusion_py.dialect.upstream import bufferization, linalg, tensor
 from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs
 from hfusion_py.lowering.fusion.graph import (
@@ -110,7 +111,7 @@ class _Planner:
         """The inserts that fill an empty tensor, each with the position of the first."""
         self.interleaved: dict[int | None, Write] = {}
         self.written_through: set[Operation] = set()
-        scatters = (op for op in self.patterns if isinstance(op, indexing.ScatterOp))
+        scatters = (op for op in self.patterns if isinstance(op, hfusion.ScatterOp))
         self.scattered_into = {_memref_behind(op.init) for op in scatters} - {None}
         for position, op in enumerate(self.patterns):
             if isinstance(op, tensor.InsertSliceOp) and isinstance(op.dest.owner, tensor.EmptyOp):
@@ -183,9 +184,9 @@ class _Planner:
     def visit_compute(self, op: TensorOp) -> None:
         result = result_of(op)
         reads, reason = self.reads[result], None
-        if isinstance(op, ordering.SortOp) and not self.needed_by[result]:
+        if isinstance(op, hfusion.SortOp) and not self.needed_by[result]:
             self.plan.sorted_counts[op] = self.placer.sorted_count(op, reads)
-        if isinstance(op, indexing.GatherOp) and _memref_behind(op.source) in self.scattered_into:
+        if isinstance(op, hfusion.GatherOp) and _memref_behind(op.source) in self.scattered_into:
             self.store(op, reads, [], _OVERWRITTEN)
             return
         willing: Groups = []
@@ -307,7 +308,7 @@ class _Planner:
         operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
         for operand in operands:
             operand.is_address = any(read.is_address for read in group)
-        if isinstance(op, indexing.GatherOp):
+        if isinstance(op, hfusion.GatherOp):
             operands[0].is_address |= not self.placer.permutes(op)
         instance = Instance(op, access, operands, lookups, reduced)
         for read in group:

@@ -14,11 +14,12 @@ from hfusion_py.analysis.concats import chain_from, is_partition
 from hfusion_py.analysis.shapes import Requirement, Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.sizes import atoms_of
-from hfusion_py.dialect import bufferization, hfusion, indexing, tensor, vec
+from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, data_operands, destinations, pattern_of
 from hfusion_py.dialect.types import scalar_type
+from hfusion_py.dialect.upstream import bufferization, tensor
 
 
 def prepare(block: Block, *, add_checks: bool = False) -> Shapes:
@@ -74,7 +75,7 @@ class _Preparer(SizeBuilder):
         elif 0 in self.shapes.shape(op.results[0]) and not self.has_indices(op):
             for result in op.results:
                 self.replace(op, self.empty_like(result), result.index)
-        elif isinstance(op, tensor.InsertSliceOp | indexing.ScatterOp):
+        elif isinstance(op, tensor.InsertSliceOp | hfusion.ScatterOp):
             self.visit_insert(op)
         else:
             inits = destinations(op)
@@ -88,7 +89,7 @@ class _Preparer(SizeBuilder):
 
     def has_indices(self, op: Operation) -> bool:
         """Every index into an empty axis is out of bounds, which may refuse the call."""
-        return isinstance(op, indexing.ScatterOp) and 0 not in self.shapes.shape(op.indices)
+        return isinstance(op, hfusion.ScatterOp) and 0 not in self.shapes.shape(op.indices)
 
     def replace(self, op: Operation, value: SSAValue, result: int = 0) -> None:
         op.results[result].replace_all_uses_with(value)
@@ -114,7 +115,7 @@ class _Preparer(SizeBuilder):
         value = op.operands[number]
         op.operands[number] = self.insert(hfusion.LoadOp(value, self.empty_like(value))).results[0]
 
-    def visit_insert(self, op: tensor.InsertSliceOp | indexing.ScatterOp) -> None:
+    def visit_insert(self, op: tensor.InsertSliceOp | hfusion.ScatterOp) -> None:
         number = 1 if isinstance(op, tensor.InsertSliceOp) else 2
         dest = op.operands[number]
         if 0 in self.shapes.shape(op.source):

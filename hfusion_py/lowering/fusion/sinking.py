@@ -10,10 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.analysis.concats import Chain, chain_to, is_concat, is_reshape
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
-from hfusion_py.dialect import linalg, tensor
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Mixed, Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
+from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.lowering.fusion.prepare import is_atomic
 
 _MOST_PIECES = 8

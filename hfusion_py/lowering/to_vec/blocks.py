@@ -8,8 +8,8 @@ from xdsl.ir import Block
 from hfusion_py.analysis.control import inner_blocks
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import captured
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_tensor
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.lowering.fusion.function import plan_function
 from hfusion_py.lowering.to_vec.host import lower_function
 from hfusion_py.targets import Target

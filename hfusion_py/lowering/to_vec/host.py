@@ -16,11 +16,12 @@ from hfusion_py.analysis.access import (
 )
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.views import addressed
-from hfusion_py.dialect import bufferization, hfusion, vec
+from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.names import hint_name
+from hfusion_py.dialect.upstream import bufferization
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.to_vec.kernel import lower_kernel

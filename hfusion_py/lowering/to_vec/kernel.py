@@ -10,13 +10,14 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from hfusion_py.analysis import views
 from hfusion_py.analysis.access import Affine, Lookup, current_axes, flatten
 from hfusion_py.analysis.sizes import Size, product
-from hfusion_py.dialect import arith, hfusion, linalg, ordering, tensor, vec
+from hfusion_py.dialect import hfusion, vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.indexing import GatherOp
+from hfusion_py.dialect.hfusion.indexing import GatherOp
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.types import element_of, is_shaped
+from hfusion_py.dialect.upstream import arith, linalg, tensor
 from hfusion_py.lowering.builder import VecBuilder, constant_of, value_where_off
 from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, result_of
 from hfusion_py.lowering.fusion.plan import Plan
@@ -86,7 +87,7 @@ class _KernelLowering:
             *((flatten(w.access), 1.5 * element_of(w.target.type).bytes) for w in kernel.writes),
             *((index.current(), 0.0) for index in (*self.counts.values(), *windows)),
         ]
-        sorts = any(isinstance(instance.op, ordering.SortOp) for instance in self.instances)
+        sorts = any(isinstance(instance.op, hfusion.SortOp) for instance in self.instances)
         self.layout = Layout(kernel.axes, weighted, sorts)
         self.block = Block()
         self.builder = VecBuilder(self.block)
@@ -287,7 +288,7 @@ class _KernelLowering:
             return total if count else builder.apply("mul", start, total)
         return builder.apply("select", is_zero(count, [0] * len(dimensions), element), start, total)
 
-    def scan(self, op: ordering.ScanOp, _: Instance, source: SSAValue) -> SSAValue:
+    def scan(self, op: hfusion.ScanOp, _: Instance, source: SSAValue) -> SSAValue:
         builder, element = self.builder, self.builder.element(source)
         if self.is_trivial(op):
             return source
@@ -296,14 +297,14 @@ class _KernelLowering:
         return builder.convert(scanned, element)
 
     def choose(
-        self, op: ordering.SortOp | ordering.ArgReduceOp, _: Instance, source: SSAValue
+        self, op: hfusion.SortOp | hfusion.ArgReduceOp, _: Instance, source: SSAValue
     ) -> SSAValue:
         builder, result = self.builder, result_of(op)
         position = element_of(result.type) if result.index else None
         if self.is_trivial(op):
             return builder.constant(0, position) if position else source
         source = builder.broadcast(source, vec.Shape.FULL)
-        if isinstance(op, ordering.SortOp):
+        if isinstance(op, hfusion.SortOp):
             count = self.plan.sorted_counts.get(op)
             return builder.add(vec.SortOp(source, op.descending, position, count))
         shape = self.reduced_shape
@@ -385,9 +386,9 @@ _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
     arith.ConstantOp: lambda lowering, op, _: lowering.builder.array(op.array),
     hfusion.ArangeOp: _KernelLowering.arange,
     linalg.ReduceOp: _KernelLowering.reduce,
-    ordering.ArgReduceOp: _KernelLowering.choose,
-    ordering.ScanOp: _KernelLowering.scan,
-    ordering.SortOp: _KernelLowering.choose,
+    hfusion.ArgReduceOp: _KernelLowering.choose,
+    hfusion.ScanOp: _KernelLowering.scan,
+    hfusion.SortOp: _KernelLowering.choose,
     tensor.EmptyOp: lambda lowering, op, _: lowering.builder.constant(
         0, element_of(op.result.type)
     ),

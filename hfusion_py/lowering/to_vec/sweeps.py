@@ -7,9 +7,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.stages import moving_axes, varying_axes
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase_dead, is_removable, live_ops
 from hfusion_py.dialect.names import hint_name
-from hfusion_py.dialect.syntax import known
 from hfusion_py.lowering.builder import VecBuilder
 
 

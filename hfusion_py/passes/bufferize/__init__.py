@@ -26,7 +26,7 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.analysis.control import is_imperative, is_kernel
 from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect.effects import erase_dead
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.bufferize.idioms import form_padded_loads, join_atomics, mask_stores
 from hfusion_py.passes.bufferize.lanes import vectorize_loops

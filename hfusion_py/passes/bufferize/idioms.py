@@ -9,10 +9,12 @@ from hfusion_py.analysis.concats import Chain, chain_to, is_partition
 from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size
-from hfusion_py.dialect import arith, memref, scf, shaped, tensor, tile
+from hfusion_py.dialect import tile
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, is_pure, is_removable
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, tensor_type
+from hfusion_py.dialect.upstream import arith, memref, scf, tensor
+from hfusion_py.dialect.upstream.tensor_and_memref import WindowOp
 from hfusion_py.passes.bufferize.memrefs import corner_of, subview
 from hfusion_py.passes.rewrite import replace
 
@@ -129,7 +131,7 @@ class _Place(NamedTuple):
     sizes: tuple[Size, ...]
     strides: tuple[Size, ...]
 
-    def sliced(self, op: shaped.WindowOp, shapes: Shapes) -> "_Place":
+    def sliced(self, op: WindowOp, shapes: Shapes) -> "_Place":
         steps = [
             shapes.index(n) * stride for n, stride in zip(op.strides, self.strides, strict=True)
         ]

@@ -17,11 +17,12 @@ from xdsl.ir.affine import AffineExpr
 
 from hfusion_py.analysis.control import blocks_under
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import arith, memref, scf, tensor, tile
+from hfusion_py.dialect import tile
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import is_pure
-from hfusion_py.dialect.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import is_shaped, shape_of, with_element
+from hfusion_py.dialect.upstream import arith, memref, scf, tensor
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
 from hfusion_py.passes.tensorize.bodies import Inexact
 from hfusion_py.passes.tensorize.spaces import Space

@@ -12,35 +12,30 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from hfusion_py.analysis.control import blocks_under, ops_under, root_of, written_roots
 from hfusion_py.analysis.meaning import aliased_memref
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import (
-    arith,
-    debugging,
-    gpu,
-    hfusion,
-    linalg,
-    llvm,
-    memref,
-    shaped,
-    tensor,
-    tile,
-)
-from hfusion_py.dialect.atomics import AtomicOp
-from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToMemrefOp, ToTensorOp
-from hfusion_py.dialect.cf import AssertOp
+from hfusion_py.dialect import hfusion, tile
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase, erase_dead
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.func import FuncOp, ReturnOp
-from hfusion_py.dialect.indirect import IndirectOp
+from hfusion_py.dialect.hfusion.atomics import AtomicOp
+from hfusion_py.dialect.hfusion.indirect import IndirectOp
 from hfusion_py.dialect.interfaces import Mixed, destinations
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import is_memref, scalar_type, shape_of, static_sizes, tensor_type
+from hfusion_py.dialect.upstream import arith, gpu, linalg, llvm, memref, tensor
+from hfusion_py.dialect.upstream.bufferization import (
+    MaterializeInDestinationOp,
+    ToMemrefOp,
+    ToTensorOp,
+)
+from hfusion_py.dialect.upstream.cf import AssertOp
+from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
+from hfusion_py.dialect.upstream.tensor_and_memref import ViewingOp
 from hfusion_py.passes.bufferize.promotion import promotable_buffers
 from hfusion_py.passes.bufferize.scalars import splat_of
 from hfusion_py.passes.rewrite import Rewriter, constant_index, replace, rewrite
 from hfusion_py.passes.tensorize.addresses import convert_atomic, convert_indirect
 
-_WITHOUT_EFFECT = (gpu.BarrierOp, llvm.AssumeOp, debugging.BarrierOp, memref.DeallocOp)
+_WITHOUT_EFFECT = (gpu.BarrierOp, llvm.AssumeOp, hfusion.BarrierOp, memref.DeallocOp)
 _STRUCTURED = (ElementwiseOp, hfusion.ArangeOp, hfusion.ArgReduceOp, hfusion.GatherOp)
 
 
@@ -221,7 +216,7 @@ def corner_of(value: SSAValue) -> SSAValue | None:
     Triton writes a masked access as a slice of this kind.
     """
     op = value.owner
-    if not isinstance(op, shaped.ViewingOp) or isinstance(op, memref.ReinterpretCastOp):
+    if not isinstance(op, ViewingOp) or isinstance(op, memref.ReinterpretCastOp):
         return None
     starts = {n if isinstance(n, int) else constant_index(n) for n in op.offsets}
     is_corner = starts <= {0} and set(op.strides) <= {1} and not op.dropped_dims

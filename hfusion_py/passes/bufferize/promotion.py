@@ -4,10 +4,14 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.control import is_imperative_op, is_kernel, ops_under
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import arith, memref
-from hfusion_py.dialect.bufferization import MaterializeInDestinationOp, ToMemrefOp, ToTensorOp
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.upstream import arith, memref
+from hfusion_py.dialect.upstream.bufferization import (
+    MaterializeInDestinationOp,
+    ToMemrefOp,
+    ToTensorOp,
+)
+from hfusion_py.dialect.upstream.func import FuncOp
 
 
 def promotable_buffers(function: FuncOp, in_tiles: bool) -> set[SSAValue]:

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under
-from hfusion_py.dialect import linalg, tensor
-from hfusion_py.dialect.arith_base import ArithOp
+from hfusion_py.dialect.base.arith_style import ArithOp
 from hfusion_py.dialect.types import is_tensor, scalar_type, shape_of
+from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
 
 

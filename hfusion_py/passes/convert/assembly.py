@@ -6,10 +6,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import arith, linalg, tensor
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import scalar_type, shape_of
+from hfusion_py.dialect.upstream import arith, linalg, tensor
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.rewrite import Rewriter
 from hfusion_py.passes.tensorize.bodies import Body, Inexact, assertions_in
 from hfusion_py.passes.tensorize.emitter import TensorEmitter

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.dialect import arith, cf, tensor
 from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream import arith, cf, tensor
 from hfusion_py.passes.convert.reduces import Reducer
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
 

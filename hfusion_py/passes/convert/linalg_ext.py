@@ -2,11 +2,12 @@
 
 from xdsl.ir import SSAValue
 
-from hfusion_py.dialect import hfusion, linalg_ext
-from hfusion_py.dialect.build import scan_op
-from hfusion_py.dialect.elementwise import convert
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import convert
+from hfusion_py.dialect.ops_by_function import scan_op
 from hfusion_py.dialect.types import element_of, scalar_type, shape_of
+from hfusion_py.dialect.upstream import linalg_ext
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.rewrite import Rewriter
 from hfusion_py.passes.tensorize.bodies import Body, Inexact
 from hfusion_py.passes.tensorize.emitter import TensorEmitter

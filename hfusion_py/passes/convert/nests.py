@@ -12,11 +12,12 @@ from hfusion_py.analysis.combiners import Combination, Outputs, combiner_of, fin
 from hfusion_py.analysis.meaning import allocates, splat_of, viewed
 from hfusion_py.analysis.nests import LoopNest, NestOp, loops_in, ops_for
 from hfusion_py.analysis.selection import Selection, Track, track_of
-from hfusion_py.dialect import arith, cf, hfusion, linalg, tensor
-from hfusion_py.dialect.elementwise import convert
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import convert
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import element_of, mlir_type, scalar_type, shape_of
+from hfusion_py.dialect.upstream import arith, cf, linalg, tensor
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.passes.convert.assertions import assert_everywhere, restates_bounds
 from hfusion_py.passes.convert.reduces import Reducer, identity_of

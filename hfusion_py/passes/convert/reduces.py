@@ -7,10 +7,10 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.arg_reductions import ArgReduction, NaNs
 from hfusion_py.analysis.selection import Selection
-from hfusion_py.dialect import arith, cf
-from hfusion_py.dialect.build import reduce_op
 from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.ops_by_function import reduce_op
 from hfusion_py.dialect.types import element_of, scalar_type
+from hfusion_py.dialect.upstream import arith, cf
 from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import I32, I64, INT_OF_WIDTH
 from hfusion_py.numerics.reductions import identity

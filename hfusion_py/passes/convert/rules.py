@@ -7,27 +7,26 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.support import Checker
-from hfusion_py.dialect import (
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.two_results import TwoResultOp
+from hfusion_py.dialect.dispatch import look_up
+from hfusion_py.dialect.hfusion.debugging import BarrierOp
+from hfusion_py.dialect.hfusion.indirect import ScatterStoreOp
+from hfusion_py.dialect.scalar_emitter import ScalarEmitter
+from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
+from hfusion_py.dialect.upstream import (
     affine,
     arith,
     bufferization,
-    hfusion,
     linalg,
     linalg_ext,
     math,
-    moves,
     tensor,
 )
-from hfusion_py.dialect.arith_casts import ConversionOp
-from hfusion_py.dialect.debugging import BarrierOp
-from hfusion_py.dialect.dispatch import look_up
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.func import FuncOp
-from hfusion_py.dialect.indirect import ScatterStoreOp
-from hfusion_py.dialect.pairs import PairOp
-from hfusion_py.dialect.scalars import ScalarEmitter
-from hfusion_py.dialect.types import INDEX, is_tensor, scalar_type
-from hfusion_py.passes.convert import assembly, moving
+from hfusion_py.dialect.upstream.arith_casts import ConversionOp
+from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.passes.convert import assembly, composite_ops
 from hfusion_py.passes.convert.linalg_ext import convert_scan, convert_scatter, convert_sort
 from hfusion_py.passes.convert.nests import convert_nest
 from hfusion_py.passes.rewrite import Rewriter, rewrite
@@ -58,25 +57,25 @@ def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) ->
         **dict.fromkeys(_CANONICAL),
         ElementwiseOp: _elementwise,
         ScatterStoreOp: lambda op, builder: convert_indirect(op, builder, {}),
-        PairOp: _pair,
-        affine.MapOp: lambda op, builder: [affine_to_arith(op, op.arguments, builder)],
+        TwoResultOp: _pair,
+        affine.AffineOp: lambda op, builder: [affine_to_arith(op, op.arguments, builder)],
         arith.ConstantOp: _constant,
         bufferization.AllocTensorOp: _alloc_tensor,
         bufferization.MaterializeInDestinationOp: _materialize,
-        hfusion.ArgReduceOp: moving.convert_arg_reduce,
-        hfusion.ScanOp: moving.convert_scan,
+        hfusion.ArgReduceOp: composite_ops.convert_arg_reduce,
+        hfusion.ScanOp: composite_ops.convert_scan,
         linalg.GenericOp: partial(convert_nest, functions=functions),
         linalg.MapOp: partial(convert_nest, functions=functions),
         linalg.ReduceOp: partial(convert_nest, functions=functions),
-        linalg.SoftmaxOp: moving.convert_softmax,
+        linalg.SoftmaxOp: composite_ops.convert_softmax,
         linalg_ext.ScanOp: convert_scan,
         linalg_ext.ScatterOp: convert_scatter,
         linalg_ext.SortOp: partial(convert_sort, functions=functions),
-        moves.DeinterleaveOp: moving.convert_deinterleave,
-        moves.FlipOp: moving.convert_flip,
-        moves.GatherMaskOp: moving.convert_gather_mask,
-        moves.HistogramOp: moving.convert_histogram,
-        moves.InterleaveOp: moving.convert_interleave,
+        hfusion.DeinterleaveOp: composite_ops.convert_deinterleave,
+        hfusion.FlipOp: composite_ops.convert_flip,
+        hfusion.GatherMaskOp: composite_ops.convert_gather_mask,
+        hfusion.HistogramOp: composite_ops.convert_histogram,
+        hfusion.InterleaveOp: composite_ops.convert_interleave,
         tensor.ConcatOp: assembly.convert_concat,
         tensor.FromElementsOp: assembly.convert_from_elements,
         tensor.InsertOp: assembly.convert_insert,
@@ -90,7 +89,7 @@ def convert_ops(block: Block, checker: Checker, functions: dict[str, FuncOp]) ->
         rule = look_up(rules, op)
         if rule is None or not op.results:
             return None
-        if not is_tensor(op.results[0].type) and not isinstance(op, affine.MapOp | PairOp):
+        if not is_tensor(op.results[0].type) and not isinstance(op, affine.AffineOp | TwoResultOp):
             return None
         if _is_only_a_shape(op) or not checker.accepts(op):
             return None
@@ -115,7 +114,7 @@ def _elementwise(op: ElementwiseOp, builder: Rewriter) -> list[SSAValue] | None:
     return [emit.into(op.expand(emit, op.ins), init)]
 
 
-def _pair(op: PairOp, builder: Rewriter) -> list[SSAValue] | None:
+def _pair(op: TwoResultOp, builder: Rewriter) -> list[SSAValue] | None:
     if scalar_type((first := op.operands[0]).type) == INDEX:
         return None
     if not is_tensor(first.type):

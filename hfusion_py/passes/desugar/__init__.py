@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import functions_of
 

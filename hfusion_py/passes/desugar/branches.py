@@ -20,13 +20,13 @@ from typing import Any
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from hfusion_py.dialect import arith, cf, memref, scf, scope, tensor
 from hfusion_py.dialect.cfg import reverse_postorder, successors
 from hfusion_py.dialect.effects import erase_dead
-from hfusion_py.dialect.func import FuncOp, ReturnOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.types import INDEX, is_memref, is_shaped, scalar_type, shape_of
+from hfusion_py.dialect.upstream import arith, cf, memref, scf, scope, tensor
+from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
 from hfusion_py.passes.rewrite import Rewriter, replace
 
 _NEXT = "next"

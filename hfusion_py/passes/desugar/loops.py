@@ -14,9 +14,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hfusion_py.dialect import scf, tensor
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import INDEX
+from hfusion_py.dialect.upstream import scf, tensor
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.rewrite import Rewriter, replace
 
 Values = Sequence[SSAValue]

@@ -23,12 +23,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter as StockRewriter
 
-from hfusion_py.dialect import memref, tensor
 from hfusion_py.dialect.effects import erase_dead
-from hfusion_py.dialect.func import ANY_RANK, FuncOp, ReturnOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of, shapes_agree
+from hfusion_py.dialect.upstream import memref, tensor
+from hfusion_py.dialect.upstream.func import ANY_RANK, FuncOp, ReturnOp
 from hfusion_py.passes.inline.calls import CallGraph
 from hfusion_py.passes.rewrite import Rewriter, replace
 

@@ -19,12 +19,12 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from hfusion_py.dialect import affine, arith, memref, tensor
 from hfusion_py.dialect.effects import erase, erase_dead
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.symbol import BindShapeOp, SymbolicIntOp
 from hfusion_py.dialect.types import is_memref, shape_of
+from hfusion_py.dialect.upstream import affine, arith, memref, tensor
+from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.upstream.symbol import BindShapeOp, SymbolicIntOp
 from hfusion_py.passes.rewrite import Rewriter, replace
 
 _INVERSES = {AffineBinaryOpKind.Add: "sub", AffineBinaryOpKind.Mul: "div"}

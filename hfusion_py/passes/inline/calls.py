@@ -6,12 +6,12 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import inner_blocks, ops_under
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import tensor
-from hfusion_py.dialect.bufferization import ToMemrefOp
 from hfusion_py.dialect.effects import callee_name, erase
-from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.limits import MAX_OPS
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.upstream import tensor
+from hfusion_py.dialect.upstream.bufferization import ToMemrefOp
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp
 from hfusion_py.passes.rewrite import Rewriter, replace
 
 

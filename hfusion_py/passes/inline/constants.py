@@ -3,9 +3,9 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.analysis.support import Checker
-from hfusion_py.dialect import arith
 from hfusion_py.dialect.effects import erase
-from hfusion_py.dialect.globals import GlobalOp, ReadGlobalOp
+from hfusion_py.dialect.upstream import arith
+from hfusion_py.dialect.upstream.globals import GlobalOp, ReadGlobalOp
 from hfusion_py.passes.rewrite import replace
 
 

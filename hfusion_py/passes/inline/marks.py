@@ -9,11 +9,11 @@ from hfusion_py.analysis.control import blocks_under, ops_under
 from hfusion_py.analysis.meaning import marked_rule
 from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect import hfusion
-from hfusion_py.dialect.annotation import MarkOp
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import erase
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.types import element_of, is_memref, scalar_type
+from hfusion_py.dialect.upstream.annotation import MarkOp
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.numerics.casts import int_range
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.emitter import CastRule

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.analysis.meaning import is_marked
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead, is_pure
-from hfusion_py.dialect.func import CallOp
+from hfusion_py.dialect.upstream.func import CallOp
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.modules import functions_of
 from hfusion_py.passes.rewrite import Rewriter, Rule, blocks_in, rewrite

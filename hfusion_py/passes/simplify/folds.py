@@ -8,13 +8,15 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.meaning import VIEWS, allocates, constant_of, is_marked, viewed
-from hfusion_py.dialect import affine, hfusion, linalg, shaped, tensor
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
+from hfusion_py.dialect.base.ins_outs import CopyingOp
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import callee_name, is_pure
-from hfusion_py.dialect.elementwise import ElementwiseOp, function_of
-from hfusion_py.dialect.func import CallOp, FuncOp
-from hfusion_py.dialect.structured import CopyingOp
 from hfusion_py.dialect.types import find_element, is_shaped, scalar_type, shape_of
+from hfusion_py.dialect.upstream import affine, linalg, tensor
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp
+from hfusion_py.dialect.upstream.tensor_and_memref import ExpandingOp, RegroupingOp, SizeOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import BY_DTYPE, Array
@@ -183,7 +185,7 @@ def _on_constants(op: Operation, builder: Rewriter) -> SSAValue | None:
     return builder.constant(result, op.results[0].type)
 
 
-def _dim(op: shaped.SizeOp, builder: Rewriter) -> SSAValue | None:
+def _dim(op: SizeOp, builder: Rewriter) -> SSAValue | None:
     axis, shape = constant_index(op.index), shape_of(op.source.type)
     if axis is None or not 0 <= axis < len(shape):
         return None
@@ -191,13 +193,12 @@ def _dim(op: shaped.SizeOp, builder: Rewriter) -> SSAValue | None:
     return None if size is None else builder.index(size)
 
 
-def _regrouping(op: shaped.RegroupingOp, builder: Rewriter) -> SSAValue | None:
+def _regrouping(op: RegroupingOp, builder: Rewriter) -> SSAValue | None:
     before = op.source.owner
     sizes_are_checked = any(
-        isinstance(reshape, shaped.ExpandingOp) and reshape.dynamic_sizes
-        for reshape in (op, before)
+        isinstance(reshape, ExpandingOp) and reshape.dynamic_sizes for reshape in (op, before)
     )
-    if not isinstance(before, shaped.RegroupingOp) or sizes_are_checked:
+    if not isinstance(before, RegroupingOp) or sizes_are_checked:
         return None
     return None if None in shape_of(op.result.type) else _forward(op, before.source)
 
@@ -221,9 +222,9 @@ def _extract_slice(op: tensor.ExtractSliceOp, builder: Rewriter) -> SSAValue | N
 
 _RULES: dict[type[Operation], Callable[[Any, Rewriter], SSAValue | None]] = {
     ElementwiseOp: _elementwise,
-    affine.MapOp: _on_constants,
+    affine.AffineOp: _on_constants,
     linalg.TransposeOp: _transpose,
-    shaped.SizeOp: _dim,
+    SizeOp: _dim,
     tensor.CastOp: lambda op, builder: _forward(op, op.source),
     tensor.CollapseShapeOp: _regrouping,
     tensor.ExpandShapeOp: _regrouping,

@@ -13,12 +13,14 @@ from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import is_marked
-from hfusion_py.dialect import arith, hfusion, linalg, shaped, tensor
-from hfusion_py.dialect.build import reduce_op
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import is_pure
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.scalars import ScalarEmitter
+from hfusion_py.dialect.ops_by_function import reduce_op
+from hfusion_py.dialect.scalar_emitter import ScalarEmitter
 from hfusion_py.dialect.types import INDEX, find_element, is_shaped, scalar_type, with_element
+from hfusion_py.dialect.upstream import arith, linalg, tensor
+from hfusion_py.dialect.upstream.tensor_and_memref import AliasingOp
 from hfusion_py.numerics.casts import cast, scalar
 from hfusion_py.numerics.compare import same_bits
 from hfusion_py.numerics.elements import F32, F64, Array, Element
@@ -37,7 +39,7 @@ _ROUNDED_ONCE = ("add", "sub", "mul", "div", "sqrt", "square", "rec")
 _ROUNDS_UP = {"vlt": True, "vge": True, "vgt": False, "vle": False}
 """Which way a constant on the right of a compare may be rounded."""
 _MOVING = (
-    *(shaped.AliasingOp, linalg.BroadcastOp, linalg.TransposeOp, hfusion.GatherOp),
+    *(AliasingOp, linalg.BroadcastOp, linalg.TransposeOp, hfusion.GatherOp),
     *(tensor.EmptyOp, tensor.ExtractOp, tensor.InsertSliceOp),
 )
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import hfusion
-from hfusion_py.dialect.atomics import AtomicOp
-from hfusion_py.dialect.indirect import IndirectOp
+from hfusion_py.dialect.hfusion.atomics import AtomicOp
+from hfusion_py.dialect.hfusion.indirect import IndirectOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, scalar_type
 from hfusion_py.numerics.terms import Term

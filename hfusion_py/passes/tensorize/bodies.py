@@ -8,13 +8,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import affine_result
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.dialect import affine, cf, linalg, tensor
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.two_results import TwoResultOp
 from hfusion_py.dialect.effects import callee_name, live_ops
-from hfusion_py.dialect.elementwise import ElementwiseOp
-from hfusion_py.dialect.func import CallOp, FuncOp
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.pairs import PairOp
 from hfusion_py.dialect.types import is_shaped
+from hfusion_py.dialect.upstream import affine, cf, linalg, tensor
+from hfusion_py.dialect.upstream.func import CallOp, FuncOp
 from hfusion_py.numerics.elements import I64
 from hfusion_py.passes.rewrite import Rewriter
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
@@ -37,7 +37,9 @@ def computing(
     return live_ops(ops, wanted, given)
 
 
-def affine_to_arith(op: affine.MapOp, operands: Sequence[SSAValue], builder: Rewriter) -> SSAValue:
+def affine_to_arith(
+    op: affine.AffineOp, operands: Sequence[SSAValue], builder: Rewriter
+) -> SSAValue:
     indices: Sequence[Mixed] = operands
     result: Mixed = affine_result(op, indices, int, builder.compute)
     return builder.index(result)
@@ -74,7 +76,7 @@ class Body:
             is_shaped(new.type) and not is_shaped(old.type)
             for new, old in zip(operands, op.operands, strict=True)
         )
-        if isinstance(op, affine.MapOp):
+        if isinstance(op, affine.AffineOp):
             if not varies:
                 return [affine_to_arith(op, operands, emit.builder)]
             return [affine_result(op, operands, partial(emit.constant, element=I64), emit.apply)]
@@ -82,7 +84,7 @@ class Body:
         in_reduce = isinstance(op.parent_op(), linalg.ReduceOp)
         if isinstance(op, ElementwiseOp) and (varies or (in_reduce and op.element.is_bool)):
             return [op.expand(emit, operands)]
-        if isinstance(op, PairOp) and varies:
+        if isinstance(op, TwoResultOp) and varies:
             return op.expand(emit, operands)
         if isinstance(op, tensor.ExtractOp) and varies:
             outer, emit.builder.location = emit.builder.location, op.location

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.dialect import arith_casts, hfusion, linalg, math
-from hfusion_py.dialect.build import function_op
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.structured import StructuredOp
+from hfusion_py.dialect.ops_by_function import function_op
 from hfusion_py.dialect.types import (
     INDEX,
     element_of,
@@ -16,6 +16,7 @@ from hfusion_py.dialect.types import (
     scalar_type,
     with_element,
 )
+from hfusion_py.dialect.upstream import arith_casts, linalg, math
 from hfusion_py.numerics.casts import scalar
 from hfusion_py.numerics.elements import I1, I64, Element
 from hfusion_py.numerics.emitter import CastRule, Emitter

@@ -6,10 +6,11 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.lines import Line, Lines, copied_by
 from hfusion_py.analysis.sizes import Size
-from hfusion_py.dialect import arith, hfusion, tensor
+from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import element_of, scalar_type, tensor_type
+from hfusion_py.dialect.upstream import arith, tensor
 from hfusion_py.numerics.elements import I32, I64
 from hfusion_py.numerics.terms import Term
 from hfusion_py.passes.tensorize.emitter import TensorEmitter

@@ -8,10 +8,10 @@ from xdsl.ir.affine import AffineConstantExpr
 
 from hfusion_py.analysis.meaning import affine_value
 from hfusion_py.analysis.nests import Map, loops_in
-from hfusion_py.dialect import linalg, tensor
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.syntax import known
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
+from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.numerics.elements import I64
 from hfusion_py.passes.rewrite import Rewriter
 from hfusion_py.passes.tensorize.bodies import Inexact

@@ -21,9 +21,10 @@ from hfusion_py.backends.native.host.writer import (
     static_shape,
 )
 from hfusion_py.backends.native.ir import Value, select
-from hfusion_py.dialect import scf, vec
-from hfusion_py.dialect.cf import AssertOp
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream import scf
+from hfusion_py.dialect.upstream.cf import AssertOp
 
 
 def _if(host: HostWriter, op: scf.IfOp) -> Results:

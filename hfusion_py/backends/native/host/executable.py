@@ -19,14 +19,15 @@ from hfusion_py.backends.native.host.workspace import POLL, Word
 from hfusion_py.backends.native.host.writer import ENTRY, HostWriter, operands_of
 from hfusion_py.backends.native.jit import MachineCode, host_cpu
 from hfusion_py.backends.native.launch import compile_launch
-from hfusion_py.dialect import cf, scf, vec
-from hfusion_py.dialect.debugging import PrintOp
-from hfusion_py.dialect.func import FuncOp, ReturnOp
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.hfusion.debugging import PrintOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream import cf, scf
+from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
 from hfusion_py.numerics.elements import Array
 from hfusion_py.reference.frame import Frame, Held, Run
-from hfusion_py.reference.views import View
+from hfusion_py.reference.views import MemRefView
 from hfusion_py.runtime.grid import Grid
 from hfusion_py.runtime.host_ops import HostOps
 from hfusion_py.runtime.interpreted import InterpretedFunction, with_grid
@@ -189,7 +190,7 @@ def _to_words(type: Attribute, held: Held) -> list[int]:
     if not is_shaped(type):
         assert isinstance(held, np.ndarray)
         return [int.from_bytes(held.tobytes(), "little", signed=True)]
-    view = View.of(held)
+    view = MemRefView.of(held)
     layout = *view.shape, *view.strides
     return [view.buffer.ctypes.data, view.buffer.size, view.origin, view.offset, *layout]
 
@@ -202,5 +203,5 @@ def _from_words(type: Attribute, words: Iterator[int], is_lenient: bool) -> Held
     raw = np.asarray((ctypes.c_uint8 * (length * dtype.itemsize)).from_address(first))
     if is_memref(type):
         shape, strides = tuple(rest[:rank]), tuple(rest[rank:])
-        return View(raw.view(dtype), offset, shape, strides, is_lenient, origin)
+        return MemRefView(raw.view(dtype), offset, shape, strides, is_lenient, origin)
     return raw.view(dtype).reshape(rest[:rank])

@@ -20,8 +20,9 @@ from hfusion_py.backends.native.host.writer import (
     Rules,
 )
 from hfusion_py.backends.native.ir import BIT, INDEX, Value
-from hfusion_py.dialect import memref, tile
+from hfusion_py.dialect import tile
 from hfusion_py.dialect.types import is_shaped, shape_of
+from hfusion_py.dialect.upstream import memref
 from hfusion_py.numerics.elements import I64
 
 _ATOMIC_WORK = 16

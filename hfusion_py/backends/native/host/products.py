@@ -5,8 +5,8 @@ from functools import partial
 from hfusion_py.backends.native import casts, memory
 from hfusion_py.backends.native.host.values import Strided
 from hfusion_py.backends.native.ir import Value
-from hfusion_py.dialect.contractions import ContractionOp
 from hfusion_py.dialect.types import element_of, shape_of
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.numerics.elements import F32, F64, I32, I64
 
 _ROWS, _VECTORS = 4, 2

@@ -20,11 +20,13 @@ from hfusion_py.backends.native.host.writer import (
     static_shape,
 )
 from hfusion_py.backends.native.ir import POINTER, select
-from hfusion_py.dialect import arith, shaped, tensor, vec
-from hfusion_py.dialect.contractions import ContractionOp
-from hfusion_py.dialect.elementwise import ElementwiseOp
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped
+from hfusion_py.dialect.upstream import arith, tensor
+from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
+from hfusion_py.dialect.upstream.tensor_and_memref import AliasingOp, SizeOp
 from hfusion_py.numerics.elements import I64
 from hfusion_py.runtime.memory import aligned_empty, require_memory
 
@@ -54,7 +56,7 @@ def _elementwise(host: HostWriter, op: ElementwiseOp) -> Results:
     return [op.expand(host.emit, [host.scalar(value) for value in op.ins])]
 
 
-def _dim(host: HostWriter, op: shaped.SizeOp) -> Results:
+def _dim(host: HostWriter, op: SizeOp) -> Results:
     axis, sizes = host.index(op.index).known, host.strided(op.source).sizes
     if axis is None or not 0 <= axis < len(sizes):
         raise NotNative
@@ -71,7 +73,7 @@ def _extract(host: HostWriter, op: tensor.ExtractOp) -> Results:
     return host.checked(op, tests, lambda: [host.mover.read(source, point)])
 
 
-def _reshape(host: HostWriter, op: shaped.AliasingOp) -> Results:
+def _reshape(host: HostWriter, op: AliasingOp) -> Results:
     source, shape = host.strided(op.operands[0]), static_shape(op.results[0])
     if source.length.known != prod(shape):
         raise NotNative
@@ -124,7 +126,7 @@ RULES: Rules = {
     ContractionOp: _product,
     ElementwiseOp: _elementwise,
     arith.ConstantOp: _constant,
-    shaped.SizeOp: _dim,
+    SizeOp: _dim,
     tensor.CastOp: _reshape,
     tensor.CollapseShapeOp: _reshape,
     tensor.EmptyOp: _constant,

@@ -10,10 +10,10 @@ from xdsl.ir import Operation
 
 from hfusion_py.backends.native.host.values import Strided, same
 from hfusion_py.backends.native.ir import Value
-from hfusion_py.dialect import memref
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import shape_of
+from hfusion_py.dialect.upstream import memref
 
 Indices = Callable[[Sequence[Mixed]], list[Value]]
 Tested = tuple[Strided, list[Value]]

@@ -25,9 +25,9 @@ from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Valu
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import captured
-from hfusion_py.dialect.func import FuncOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import element_of, is_memref, is_tensor, shape_of
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.lowering.cpu.placement import Placement
 from hfusion_py.numerics.elements import I32, Array
 from hfusion_py.targets.cpu import Cpu

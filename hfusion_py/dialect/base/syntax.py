@@ -1,0 +1,213 @@
+"""Pieces of syntax that several ops share. They work with xDSL's stock parser and printer too."""
+
+import struct
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.types import INDEX, Shape
+from hfusion_py.errors import Location, warn_at
+
+Op = TypeVar("Op", bound=Operation)
+_KEPT_ARRAYS = 1024
+
+
+def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribute]) -> Dialect:
+    """The dialect made of the ops among a module's `members` that are named `name.*`."""
+    classes = [m for m in members.values() if isinstance(m, type) and issubclass(m, Operation)]
+    ops = [op for op in classes if getattr(op, "name", "").startswith(f"{name}.")]
+    return Dialect(name, ops, list(attributes))
+
+
+def declare(base: type[Op], class_name: str, name: str, **members: object) -> type[Op]:
+    """An op that differs from its base only in some class variables."""
+    module = sys._getframe(1).f_globals["__name__"]  # as for `namedtuple`, so that it pickles
+    hints = dict.fromkeys(members, ClassVar[Any])
+    namespace = {"name": name, "__module__": module, "__annotations__": hints, **members}
+    return type(class_name, (base,), namespace)
+
+
+class FormattedOp(IRDLOperation):
+    """Like xDSL's `assembly_format`, but compiled on first use: most programs use few of these."""
+
+    FORMAT: ClassVar[str]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        try:
+            return _format_of(cls).parse(parser, cls)
+        except ValueError as error:  # as for lists that must be equally long
+            parser.raise_error(f"{cls.name}: {error}", start)
+
+    def print(self, printer: Printer) -> None:
+        _format_of(type(self)).print(printer, self)
+
+
+@cache
+def _format_of(op_class: type[FormattedOp]) -> FormatProgram:
+    return FormatProgram.from_str(op_class.FORMAT, op_class.get_irdl_definition())
+
+
+@runtime_checkable
+class _Locating(Protocol):
+    def note_warning(self) -> Location: ...
+
+
+def warn(parser: Parser, message: str, hint: str | None = None) -> None:
+    """Warn about the op being read."""
+    place = parser.note_warning() if isinstance(parser, _Locating) else None
+    warn_at(place, message, hint)
+
+
+def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
+    """`%a, %b : type, type`"""
+    start = parser.pos
+    names = [parser.parse_unresolved_operand()]
+    while parser.parse_optional_punctuation(","):
+        names.append(parser.parse_unresolved_operand())
+    parser.parse_punctuation(":")
+    types = [parser.parse_type()]
+    while parser.parse_optional_punctuation(","):
+        types.append(parser.parse_type())
+    return parser.resolve_operands(names, types, start)
+
+
+def print_typed_operands(printer: Printer, values: Sequence[SSAValue]) -> None:
+    printer.print_list(values, printer.print_ssa_value)
+    printer.print_string(" : ")
+    printer.print_list([value.type for value in values], printer.print_attribute)
+
+
+def parse_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:
+    """`ins(%a : type)`, which may be empty or left out."""
+    if not parser.parse_optional_keyword(keyword):
+        return ()
+    parser.parse_punctuation("(")
+    if parser.parse_optional_punctuation(")"):
+        return ()
+    values = parse_typed_operands(parser)
+    parser.parse_punctuation(")")
+    return values
+
+
+def print_group(printer: Printer, keyword: str, values: Sequence[SSAValue]) -> None:
+    if values:
+        printer.print_string(f" {keyword}(")
+        print_typed_operands(printer, values)
+        printer.print_string(")")
+
+
+def parse_arrow_types(parser: Parser) -> Sequence[Attribute] | None:
+    """`-> type` or `-> (type, type)`, if it is there."""
+    if not parser.parse_optional_punctuation("->"):
+        return None
+    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else types
+
+
+def print_arrow_types(printer: Printer, types: Sequence[Attribute], parens: bool = False) -> None:
+    if types:
+        parens = parens or len(types) > 1
+        printer.print_string(" -> (" if parens else " -> ")
+        printer.print_list(types, printer.print_attribute)
+        printer.print_string(")" if parens else "")
+
+
+def parse_two_types(parser: Parser, word: str) -> tuple[Attribute, Attribute]:
+    """`: type to type`"""
+    parser.parse_punctuation(":")
+    first = parser.parse_type()
+    parser.parse_characters(word)
+    return first, parser.parse_type()
+
+
+def print_two_types(printer: Printer, first: Attribute, word: str, second: Attribute) -> None:
+    printer.print_string(" : ")
+    printer.print_attribute(first)
+    printer.print_string(f" {word} ")
+    printer.print_attribute(second)
+
+
+def parse_indices(parser: Parser, brackets: Parser.Delimiter) -> list[SSAValue]:
+    """`[%i, %j]` or `(%i, %j)`"""
+    return parser.parse_comma_separated_list(brackets, lambda: parser.parse_operand(INDEX))
+
+
+def parse_int(parser: Parser) -> int:
+    start = parser.pos
+    value = parser.parse_integer(allow_boolean=False)
+    if abs(value) >= 1 << 63:
+        parser.raise_error("this integer does not fit in 64 bits", start)
+    return value
+
+
+def parse_ints(parser: Parser) -> list[int]:
+    return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int(parser))
+
+
+def parse_mixed(
+    parser: Parser, brackets: Parser.Delimiter = Parser.Delimiter.SQUARE
+) -> list[Mixed]:
+    """`[%i, 4]`"""
+
+    def entry() -> Mixed:
+        return parser.parse_optional_operand(INDEX) or parse_int(parser)
+
+    return parser.parse_comma_separated_list(brackets, entry)
+
+
+def print_mixed(printer: Printer, entries: Iterable[Mixed], brackets: str = "[]") -> None:
+    printer.print_string(brackets[0])
+    printer.print_list(
+        entries,
+        lambda e: printer.print_ssa_value(e) if isinstance(e, SSAValue) else printer.print_int(e),
+    )
+    printer.print_string(brackets[1])
+
+
+def values_in(entries: Iterable[Mixed]) -> list[SSAValue]:
+    return [e for e in entries if type(e) is not int and isinstance(e, SSAValue)]
+
+
+def known(entries: Iterable[Mixed]) -> Shape:
+    """The entries, with None for each that is known only at run time."""
+    return tuple(e if type(e) is int or not isinstance(e, SSAValue) else None for e in entries)
+
+
+def int_array(entries: Iterable[Mixed]) -> DenseArrayBase[Any]:
+    """`array<i64: ...>`, with MLIR's marker in the place of each value."""
+    return _packed(known(entries))
+
+
+@lru_cache(_KEPT_ARRAYS)
+def _packed(entries: Shape) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(i64, [DYNAMIC_INDEX if e is None else e for e in entries])
+
+
+def ints_in(array: DenseArrayBase[Any]) -> tuple[int, ...]:
+    if array.elt_type is not i64 and array.elt_type != i64:
+        raise Invalid(f"expected an array<i64>, not {array}")
+    packed = array.data.data
+    return struct.unpack(f"<{len(packed) // 8}q", packed)
+
+
+def mix(static: Sequence[int | None], values: Sequence[SSAValue]) -> tuple[Mixed, ...]:
+    """`static` with one of `values` in the place of each dynamic entry."""
+    holes = static.count(None) + static.count(DYNAMIC_INDEX)
+    if holes != len(values):
+        raise Invalid(
+            f"needs one index operand per dynamic entry: {holes}, but it has {len(values)}"
+        )
+    rest = iter(values)
+    return tuple(next(rest) if e is None or e == DYNAMIC_INDEX else e for e in static)

@@ -1,0 +1,99 @@
+"""The `hfusion` dialect. `core.py` has the eight core ops, which are the place to start."""
+
+from xdsl.ir import Dialect
+
+from hfusion_py.dialect.attributes import (
+    ArgKindAttr,
+    AtomicKindAttr,
+    BinaryFnAttr,
+    CacheModifierAttr,
+    CompareFnAttr,
+    EvictionPolicyAttr,
+    FusionKindAttr,
+    RoundModeAttr,
+    TernaryFnAttr,
+    TypeFnAttr,
+    UnaryFnAttr,
+    UnsignedModeAttr,
+)
+from hfusion_py.dialect.hfusion.atomics import AtomicCasOp, AtomicRmwOp, AtomicXchgOp
+from hfusion_py.dialect.hfusion.atomics import AtomicOp as AtomicOp
+from hfusion_py.dialect.hfusion.core import (
+    BitcastOp,
+    CastOp,
+    CompareOp,
+    ElemwiseBinaryOp,
+    ElemwiseUnaryOp,
+    LoadOp,
+    SelectOp,
+    StoreOp,
+)
+from hfusion_py.dialect.hfusion.debugging import AssertOp, BarrierOp, PrintOp
+from hfusion_py.dialect.hfusion.debugging import DebuggingOp as DebuggingOp
+from hfusion_py.dialect.hfusion.indexing import AlongAxisOp as AlongAxisOp
+from hfusion_py.dialect.hfusion.indexing import GatherOp, ScatterOp
+from hfusion_py.dialect.hfusion.indirect import (
+    EmbeddingGatherOp,
+    GatherLoadOp,
+    GatherTOp,
+    IndexPutOp,
+    IndirectLoadOp,
+    IndirectStoreOp,
+    ScatterStoreOp,
+    ScatterTOp,
+    StrideLoadOp,
+    StrideStoreOp,
+)
+from hfusion_py.dialect.hfusion.indirect import IndirectOp as IndirectOp
+from hfusion_py.dialect.hfusion.ordering import (
+    ArgReduceOp,
+    CummaxOp,
+    CumminOp,
+    CumprodOp,
+    CumsumOp,
+    SortOp,
+)
+from hfusion_py.dialect.hfusion.ordering import ScanOp as ScanOp
+from hfusion_py.dialect.hfusion.rearranging import (
+    ArangeOp,
+    DeinterleaveOp,
+    FlipOp,
+    GatherMaskOp,
+    HistogramOp,
+    InterleaveOp,
+)
+from hfusion_py.dialect.hfusion.special_functions import (
+    BesselI0Op,
+    ElemwiseTernaryOp,
+    ErfInvOp,
+    HypotOp,
+    IsFiniteOp,
+    IsInfOp,
+    IsNanOp,
+    MulExtOp,
+    MulExtUIOp,
+    NextAfterOp,
+    SignBitOp,
+)
+
+HFusion = Dialect(
+    "hfusion",
+    [
+        *(LoadOp, StoreOp, ElemwiseUnaryOp, ElemwiseBinaryOp, CompareOp, SelectOp, CastOp),
+        BitcastOp,
+        *(ElemwiseTernaryOp, IsNanOp, IsInfOp, IsFiniteOp, SignBitOp, ErfInvOp, BesselI0Op),
+        *(NextAfterOp, HypotOp, MulExtOp, MulExtUIOp),
+        *(CumsumOp, CumprodOp, CummaxOp, CumminOp, SortOp, ArgReduceOp),
+        *(GatherOp, ScatterOp),
+        *(FlipOp, InterleaveOp, DeinterleaveOp, HistogramOp, GatherMaskOp, ArangeOp),
+        *(GatherLoadOp, IndirectLoadOp, ScatterStoreOp, IndirectStoreOp, StrideLoadOp),
+        *(StrideStoreOp, EmbeddingGatherOp, GatherTOp, ScatterTOp, IndexPutOp),
+        *(AtomicXchgOp, AtomicCasOp, AtomicRmwOp),
+        *(PrintOp, AssertOp, BarrierOp),
+    ],
+    [
+        *(UnaryFnAttr, BinaryFnAttr, TernaryFnAttr, CompareFnAttr, TypeFnAttr, RoundModeAttr),
+        *(UnsignedModeAttr, AtomicKindAttr, ArgKindAttr, FusionKindAttr, CacheModifierAttr),
+        EvictionPolicyAttr,
+    ],
+)

@@ -1,0 +1,442 @@
+"""The `scf` dialect: loops and branches."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import scf as stock
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, TensorType, i1
+from xdsl.dialects.scf import ExecuteRegionOp as ExecuteRegionOp
+from xdsl.dialects.scf import ReduceOp as ReduceOp
+from xdsl.dialects.scf import ReduceReturnOp as ReduceReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoMemoryEffect, NoTerminator
+
+from hfusion_py.dialect import limits
+from hfusion_py.dialect.base import bodies, syntax
+from hfusion_py.dialect.base.checks import INT, verify_type
+from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.effects import OperandEffects
+from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.types import INDEX
+
+
+@irdl_op_definition
+class YieldOp(bodies.TerminatorOp):
+    name = "scf.yield"
+
+
+def _print_region(printer: Printer, region: Region) -> None:
+    last = region.block.last_op
+    printer.print_string(" ")
+    printer.print_region(
+        region,
+        print_entry_block_args=False,
+        print_block_terminators=last is not None and bool(last.operands or last.attributes),
+    )
+
+
+def _parse_assignment(parser: Parser) -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
+    argument = parser.parse_argument(expect_type=False)
+    parser.parse_punctuation("=")
+    return argument, parser.parse_unresolved_operand()
+
+
+def _print_assignments(
+    printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]
+) -> None:
+    printer.print_list(
+        zip(arguments, values, strict=True),
+        lambda pair: printer.print_list(pair, printer.print_ssa_value, " = "),
+    )
+
+
+@irdl_op_definition
+class ForOp(IRDLOperation):
+    name = "scf.for"
+
+    lower = operand_def()
+    upper = operand_def()
+    step = operand_def()
+    inits = var_operand_def()
+    res = var_result_def()
+    body = region_def("single_block")
+
+    traits = traits_def(OperandEffects())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        first, lower = _parse_assignment(parser)
+        arguments, names = [first], [lower]
+        for keyword in ("to", "step"):
+            parser.parse_keyword(keyword)
+            names.append(parser.parse_unresolved_operand())
+        if parser.parse_optional_keyword("iter_args"):
+            for argument, init in parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: _parse_assignment(parser)
+            ):
+                arguments.append(argument)
+                names.append(init)
+        types = syntax.parse_arrow_types(parser) or []
+        counter = parser.parse_type() if parser.parse_optional_punctuation(":") else INDEX
+        operands = parser.resolve_operands(names, [counter] * 3 + list(types), start)
+        body = parser.parse_region(
+            [name.resolve(type) for name, type in zip(arguments, [counter, *types], strict=True)]
+        )
+        return cls.create(
+            operands=operands,
+            result_types=types,
+            regions=[bodies.terminated(body, YieldOp)],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        counter, *carried = self.body.block.args
+        printer.print_string(" ")
+        _print_assignments(printer, [counter], [self.lower])
+        for keyword, value in (("to", self.upper), ("step", self.step)):
+            printer.print_string(f" {keyword} ")
+            printer.print_ssa_value(value)
+        if carried:
+            with printer.delimited(" iter_args(", ")"):
+                _print_assignments(printer, carried, self.inits)
+            syntax.print_arrow_types(printer, self.result_types, parens=True)
+        if counter.type != INDEX:
+            printer.print_string(" : ")
+            printer.print_attribute(counter.type)
+        _print_region(printer, self.body)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        counter, carried = self.lower.type, self.result_types
+        INT.verify(counter)
+        for bound in (self.upper, self.step):
+            verify_type(bound.type, counter)
+        if tuple(carried) != tuple(init.type for init in self.inits):
+            raise Invalid("the results must have the types of iter_args")
+        bodies.verify_body(self.body, [counter, *carried], YieldOp, carried)
+
+
+@irdl_op_definition
+class IfOp(IRDLOperation):
+    name = "scf.if"
+
+    condition = operand_def(i1)
+    res = var_result_def()
+    then_region = region_def("single_block")
+    else_region = region_def()
+
+    traits = traits_def(OperandEffects())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parser.parse_operand(i1)
+        types = syntax.parse_arrow_types(parser) or []
+        then = bodies.terminated(parser.parse_region(), YieldOp)
+        has_else = parser.parse_optional_keyword("else")
+        return cls.create(
+            operands=[condition],
+            result_types=types,
+            regions=[
+                then,
+                bodies.terminated(parser.parse_region(), YieldOp) if has_else else Region(),
+            ],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.condition)
+        syntax.print_arrow_types(printer, self.result_types, parens=True)
+        _print_region(printer, self.then_region)
+        if self.else_region.blocks:
+            printer.print_string(" else")
+            _print_region(printer, self.else_region)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        if self.results and not self.else_region.blocks:
+            raise Invalid("needs an else region to give results")
+        for region in self.regions:
+            if region.blocks:
+                bodies.verify_body(region, [], YieldOp, self.result_types)
+
+
+@irdl_op_definition
+class ConditionOp(IRDLOperation):
+    name = "scf.condition"
+    condition = operand_def(i1)
+    arguments = var_operand_def()
+    traits = traits_def(IsTerminator(), NoMemoryEffect())
+    assembly_format = "`` `(` $condition `)` attr-dict ($arguments^ `:` type($arguments))?"
+
+
+@irdl_op_definition
+class WhileOp(IRDLOperation):
+    """`before` decides whether to go on, and gives its values to `after` or as the results.
+
+    It states no effects, so nothing drops it: a loop that only reads may wait for another program.
+    """
+
+    name = "scf.while"
+    inits = var_operand_def()
+    res = var_result_def()
+    before = region_def("single_block")
+    after = region_def("single_block")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        pairs = (
+            parser.parse_optional_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: _parse_assignment(parser)
+            )
+            or []
+        )
+        parser.parse_punctuation(":")
+        type = parser.parse_function_type()
+        operands = parser.resolve_operands([name for _, name in pairs], type.inputs.data, start)
+        before = parser.parse_region(
+            [name.resolve(value.type) for (name, _), value in zip(pairs, operands, strict=True)]
+        )
+        parser.parse_keyword("do")
+        after, attributes = parser.parse_region(), parser.parse_optional_attr_dict_with_keyword()
+        return cls.create(
+            operands=operands,
+            result_types=type.outputs.data,
+            regions=[before, after],
+            attributes=dict(attributes.data) if attributes else {},
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.inits:
+            with printer.delimited(" (", ")"):
+                _print_assignments(printer, self.before.block.args, self.inits)
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+        printer.print_string(" ")
+        printer.print_region(self.before, print_entry_block_args=False)
+        printer.print_string(" do ")
+        printer.print_region(self.after)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+
+    def verify_(self) -> None:
+        bodies.verify_body(self.before, self.operand_types, ConditionOp, [i1, *self.result_types])
+        bodies.verify_body(self.after, self.result_types, YieldOp, self.operand_types)
+
+
+Range = tuple[Mixed, Mixed, Mixed]
+"""The lower bound, the upper bound and the step of one dimension."""
+
+_BOUNDS = ("=", "to", "step")
+
+
+def _parse_counters(parser: Parser) -> list[Parser.Argument]:
+    return parser.parse_comma_separated_list(
+        parser.Delimiter.PAREN, lambda: parser.parse_argument(expect_type=False).resolve(INDEX)
+    )
+
+
+def _print_ranges(printer: Printer, counters: Sequence[SSAValue], **lists: Sequence[Mixed]) -> None:
+    for word, entries in {"": counters, **lists}.items():
+        printer.print_string(f" {word} " if word else " ")
+        syntax.print_mixed(printer, entries, "()")
+
+
+def _verify_ranges(*lists: Sequence[Mixed]) -> None:
+    if len(set(map(len, lists))) > 1:
+        raise Invalid("needs as many lower bounds as upper bounds and steps")
+    if len(lists[0]) > limits.MAX_RANK:
+        raise Invalid(f"has more dimensions than the limit of {limits.MAX_RANK}")
+
+
+class ParallelOp(stock.ParallelOp):
+    """xDSL's op, which has no custom form there.
+
+    %sum = scf.parallel (%i) = (%c0) to (%n) step (%c1) init (%zero) -> f32 { ... scf.reduce ... }
+    """
+
+    @property
+    def ranges(self) -> list[Range]:
+        return list(zip(self.lowerBound, self.upperBound, self.step, strict=True))
+
+    @property
+    def inits(self) -> Sequence[SSAValue]:
+        return self.initVals
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, counters, lists = parser.pos, _parse_counters(parser), []
+        for word in _BOUNDS:
+            parser.parse_characters(word)
+            lists.append(syntax.parse_indices(parser, parser.Delimiter.PAREN))
+        names = parser.parse_op_args_list() if parser.parse_optional_keyword("init") else []
+        types = syntax.parse_arrow_types(parser) or []
+        return cls.build(
+            operands=[*lists, parser.resolve_operands(names, types, start)],
+            result_types=[types],
+            regions=[bodies.terminated(parser.parse_region(counters), ReduceOp)],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        lists = dict(zip(_BOUNDS, (self.lowerBound, self.upperBound, self.step), strict=True))
+        inits = {"init": self.inits} if self.inits else {}
+        _print_ranges(printer, self.body.block.args, **lists, **inits)
+        syntax.print_arrow_types(printer, self.result_types)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        _verify_ranges(self.lowerBound, self.upperBound, self.step)
+        bodies.verify_body(self.body, [INDEX] * len(self.step), ReduceOp, self.result_types)
+        if tuple(self.result_types) != tuple(init.type for init in self.inits):
+            raise Invalid("the results must have the types of init")
+
+
+@irdl_op_definition
+class InParallelOp(IRDLOperation):
+    """Ends an `scf.forall`, and holds its `tensor.parallel_insert_slice` ops."""
+
+    name = "scf.forall.in_parallel"
+
+    body = region_def("single_block")
+
+    traits = traits_def(IsTerminator(), NoTerminator(), NoMemoryEffect())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        body = parser.parse_region([])
+        return cls.create(regions=[body], attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_region(self.body, print_empty_block=False)
+        printer.print_op_attributes(self.attributes)
+
+    def verify_(self) -> None:
+        if not isinstance(loop := self.parent_op(), ForallOp):
+            raise Invalid("must end the body of an scf.forall")
+        shared = loop.body.block.args[len(loop.ranges) :]
+        for op in self.body.ops:
+            is_insert = op.name == "tensor.parallel_insert_slice" and len(op.operands) > 1
+            if not is_insert or op.operands[1] not in shared:
+                raise Invalid("may hold only tensor.parallel_insert_slice into shared_outs")
+
+
+@irdl_op_definition
+class ForallOp(IRDLOperation):
+    """Independent iterations, each of which may insert slices into the shared tensors.
+
+    %r = scf.forall (%i, %j) in (4, %n) shared_outs(%o = %t) -> (tensor<4x?xf32>) { ... }
+    """
+
+    name = "scf.forall"
+
+    dynamic_lower = var_operand_def(IndexType)
+    dynamic_upper = var_operand_def(IndexType)
+    dynamic_step = var_operand_def(IndexType)
+    inits = var_operand_def(TensorType)
+    res = var_result_def()
+    static_lower = prop_def(DenseArrayBase, prop_name="staticLowerBound")
+    static_upper = prop_def(DenseArrayBase, prop_name="staticUpperBound")
+    static_step = prop_def(DenseArrayBase, prop_name="staticStep")
+    mapping = opt_prop_def(ArrayAttr)
+    body = region_def("single_block")
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(OperandEffects())
+
+    @property
+    def _lists(self) -> list[Sequence[Mixed]]:
+        return [
+            syntax.mix(syntax.ints_in(self.static_lower), self.dynamic_lower),
+            syntax.mix(syntax.ints_in(self.static_upper), self.dynamic_upper),
+            syntax.mix(syntax.ints_in(self.static_step), self.dynamic_step),
+        ]
+
+    @property
+    def ranges(self) -> list[Range]:
+        return list(zip(*self._lists, strict=True))
+
+    @property
+    def inserts(self) -> list[Operation]:
+        assert self.body.block.last_op is not None
+        return list(self.body.block.last_op.regions[0].ops)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, counters, round = parser.pos, _parse_counters(parser), parser.Delimiter.PAREN
+        lists: list[list[Mixed]] = [[0] * len(counters), [], [1] * len(counters)]
+        if parser.parse_optional_keyword("in"):
+            lists[1] = syntax.parse_mixed(parser, round)
+        else:
+            for n, word in enumerate(_BOUNDS):
+                parser.parse_characters(word)
+                lists[n] = syntax.parse_mixed(parser, round)
+        shared = []
+        if parser.parse_optional_keyword("shared_outs"):
+            shared = parser.parse_comma_separated_list(round, lambda: _parse_assignment(parser))
+        types = syntax.parse_arrow_types(parser) or []
+        inits = parser.resolve_operands([name for _, name in shared], types, start)
+        outs = [name.resolve(type) for (name, _), type in zip(shared, types, strict=True)]
+        body = parser.parse_region([*counters, *outs])
+        if not isinstance(body.blocks[-1].last_op, InParallelOp):
+            body.blocks[-1].add_op(InParallelOp.create(regions=[Region(Block())]))
+        keys = ("staticLowerBound", "staticUpperBound", "staticStep")
+        op = cls.build(
+            operands=[*map(syntax.values_in, lists), inits],
+            result_types=[types],
+            properties=dict(zip(keys, map(syntax.int_array, lists), strict=True)),
+            regions=[body],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+        bodies.claim_properties(op, parser)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        arguments, rank = self.body.block.args, len(self.ranges)
+        is_normalized = all((lower, step) == (0, 1) for lower, _, step in self.ranges)
+        lists = (
+            {"in": self._lists[1]}
+            if is_normalized
+            else dict(zip(_BOUNDS, self._lists, strict=True))
+        )
+        _print_ranges(printer, arguments[:rank], **lists)
+        if self.inits:
+            with printer.delimited(" shared_outs(", ")"):
+                _print_assignments(printer, arguments[rank:], self.inits)
+        syntax.print_arrow_types(printer, self.result_types, parens=True)
+        printer.print_string(" ")
+        printer.print_region(
+            self.body, print_entry_block_args=False, print_block_terminators=bool(self.inits)
+        )
+        printer.print_op_attributes(
+            self.attributes | ({"mapping": self.mapping} if self.mapping else {})
+        )
+
+    def verify_(self) -> None:
+        _verify_ranges(*self._lists)
+        if tuple(self.result_types) != tuple(init.type for init in self.inits):
+            raise Invalid("the results must have the types of shared_outs")
+        arguments = [*[INDEX] * len(self.ranges), *self.result_types]
+        bodies.verify_body(self.body, arguments, InParallelOp, [])
+
+
+Scf = syntax.dialect_of("scf", globals())
