@@ -31,15 +31,15 @@ def in_tuned_process(arguments: Sequence[str], tunables: str = TUNABLES) -> list
     if os.environ.get("GLIBC_TUNABLES", "") != tunables:
         os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": tunables})
     if "--avx2" in arguments:
-        from hfusion_py.backends.native import launch
+        from hfusion_py.targets import cpu as cpus
 
         os.environ.update(XLA_FLAGS="--xla_cpu_max_isa=AVX2", ATEN_CPU_CAPABILITY="avx2")
         # Inductor corrupts the heap if it reuses kernels that it cached for another vector width.
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(__file__).parents[1] / "out/inductor-avx2")
         os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"] = "haswell", ""
-        cpu = launch.host_cpu()
+        cpu = cpus.host_cpu()
         kept = frozenset(f for f in cpu.features if not f.startswith(("avx512", "avx10", "evex")))
-        launch.host_cpu = lambda: cpu._replace(features=kept)
+        cpus.host_cpu = lambda: cpus.cpu_named(cpu.triple, cpu.name, kept)  # type: ignore[assignment]
     return [argument for argument in arguments if argument != "--avx2"]
 
 

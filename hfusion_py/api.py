@@ -8,7 +8,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
-from hfusion_py.backends.registry import backend_for, check_backend
+from hfusion_py.backends.registry import Lent, backend_for, check_backend
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.asm import adopt, collector_paused, parse_module, print_module
 from hfusion_py.dialect.asm.source import decode_source
@@ -111,6 +111,7 @@ def compile_own(
     threads: int | None = None,
     fast_math: bool = False,
     sanitize: bool = False,
+    lent: Lent = None,
 ) -> Program:
     """For the front ends: `module` has been verified, and is used up."""
     check_backend(backend)
@@ -118,7 +119,7 @@ def compile_own(
         raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
     function = _narrow_to(module, entry, fast_math)
     own = target_of(module).name if vec.TARGET in module.attributes else None
-    chosen = SANITIZER if sanitize else backend_for(backend, target or own)
+    chosen = SANITIZER if sanitize else backend_for(backend, target or own, lent)
     resolved = chosen.target(target or (own if chosen.takes_vec else None))
     if chosen.takes_vec:
         apply_passes(module, pipeline_for(resolved.name))
@@ -181,16 +182,19 @@ def explain(
     target: str | None = None,
     fast_math: bool = False,
     size: int | None = None,
+    backend: str = "auto",
 ) -> Report:
     """The kernels of the entry function, and why each ends where it does.
 
-    `size` stands for every dynamic size, in the traffic, the cores and the time.
+    `size` stands for every dynamic size, in the traffic, the cores and the time. On a CPU, tiles
+    and scratch are those of `backend`.
     """
     if size is not None and not (isinstance(size, int) and size >= 1):
         raise HFusionError(f"size must be a whole number from 1 up, not {size!r}")
     module, function = _entry_module(module_or_text, entry, fast_math)
     resolved = target_of(module) if target is None else target_named(target)
-    return make_report(module, function, resolved, size)
+    is_native = resolved.name == "cpu" and backend_for(backend, resolved.name).name == "native"
+    return make_report(module, function, resolved, size, is_native=is_native)
 
 
 def profile(

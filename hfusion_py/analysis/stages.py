@@ -50,7 +50,9 @@ def varying_axes(kernel: vec.KernelOp) -> dict[SSAValue, Axes]:
             own = kept
         elif isinstance(op, vec.ViewOp):
             own |= moving_axes(op.view)
-        elif isinstance(op, vec.BroadcastOp | vec.RowOp):
+        elif isinstance(op, vec.TileOp) and (
+            isinstance(op, vec.BroadcastOp | vec.RowOp) or not op.operands
+        ):
             shape = op.tile.shape
             own |= {*[rank - 2] * shape.has_rows, *[rank - 1] * shape.has_columns}
         axes.update(dict.fromkeys(op.results, own))

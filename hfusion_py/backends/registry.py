@@ -22,6 +22,8 @@ from hfusion_py.targets import TARGETS, AscendTarget, Target, target_named
 from hfusion_py.targets.ascend import CHIPS
 
 AUTO = "auto"
+Lent = Callable[..., None] | None
+"""The threads of another library, for native code to run on: a `Share` of `native/pool.py`."""
 
 
 class Backend(NamedTuple):
@@ -63,7 +65,7 @@ def _llvm_fault() -> str | None:
     return None
 
 
-def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+def _native(module: ModuleOp, entry: FuncOp, threads: int, lent: Lent = None) -> Executable:
     if fault := _llvm_fault():
         hint = "install it with: pip install llvmlite"
         raise HFusionError(f"the native backend needs llvmlite ({fault})", hint=hint)
@@ -72,8 +74,8 @@ def _native(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     if is_imperative(entry):
         from hfusion_py.backends.native.host import CompiledFunction
 
-        return CompiledFunction(module, entry, threads)
-    return HostFunction(module, entry, partial(compile_launch, threads=threads))
+        return CompiledFunction(module, entry, threads, lent)
+    return HostFunction(module, entry, partial(compile_launch, threads=threads, lent=lent))
 
 
 def _native_copy(dest: Array, source: Array, threads: int) -> None:
@@ -107,9 +109,11 @@ def check_backend(name: str) -> None:
         raise HFusionError(f"there is no backend '{name}'", hint=hint)
 
 
-def backend_for(name: str, target: str | None) -> Backend:
+def backend_for(name: str, target: str | None, lent: Lent = None) -> Backend:
     """`auto` is native for the cpu target, if llvmlite loads, and otherwise numpy."""
     check_backend(name)
     if name == AUTO:
         name = "native" if target in (None, "cpu") and _llvm_fault() is None else "numpy"
+    if name == "native" and lent:
+        return BACKENDS[name]._replace(build=partial(_native, lent=lent))
     return BACKENDS[name]

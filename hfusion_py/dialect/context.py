@@ -15,6 +15,7 @@ DIALECTS = {
     "arith": "upstream.arith:Arith",
     "bufferization": "upstream.bufferization:Bufferization",
     "cf": "upstream.cf:Cf",
+    "cpu": "cpu:Cpu",
     "func": "upstream.func:Func",
     "gpu": "upstream.gpu:Gpu",
     "hacc": "upstream.hacc:Hacc",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
@@ -57,6 +57,7 @@ class TilePass(Pass):
                 ub_tiles.choose_tile(kernel, target, self.elements)
             elif self.elements is not None:
                 kernel.tile_elements = self.elements
+                kernel.attributes[cpu_tiles.FORCED] = UnitAttr()
             elif kernel.tile_elements is None:
                 kernel.tile_elements = cpu_tiles.tile_elements(kernel, target)
         for launch in [inner for inner in module.walk() if isinstance(inner, vec.LaunchOp)]:

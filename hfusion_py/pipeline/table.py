@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hfusion_py.lowering.ascend.legalize import DecomposePass, LegalizePass, SelectPass
-from hfusion_py.lowering.cpu.variants import VariantPass
+from hfusion_py.lowering.cpu.specialize import NativeVariantPass, SpecializePass
 from hfusion_py.lowering.fast_math import FastMathPass
 from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.fusion.outline import FusePass
@@ -71,7 +71,8 @@ _ALL: tuple[type[Pass], ...] = (
     DowngradeF64Pass,
     ExpandExtensionsPass,
     FusePass,
-    VariantPass,
+    SpecializePass,
+    NativeVariantPass,
 )
 PASSES = {one.name: one for one in _ALL}
 

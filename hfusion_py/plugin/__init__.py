@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.universe import Universe
 
 # Only the names that xDSL lacks: a second `linalg` or `cse` would stop every xDSL tool.
-DIALECTS = ("annotation", "hacc", "hfusion", "scope", "symbol", "vec")
+DIALECTS = ("annotation", "cpu", "hacc", "hfusion", "scope", "symbol", "vec")
 PASSES = (
     "hfusion-set-target",
     "hfusion-desugar",
@@ -21,6 +21,7 @@ PASSES = (
     "vec-legalize",
     "vec-assign-buffers",
     "vec-tile",
+    "vec-specialize",
     "vec-native-variant",
     "hfusion-downgrade-fp64",
     "hfusion-form-accesses",

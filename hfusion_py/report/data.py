@@ -30,6 +30,8 @@ class KernelReport:
     scratch_bytes: int
     """Of one thread on a CPU; of one core's UB on Ascend."""
     buffers: list[Buffer]
+    native_loops: str | None = None
+    """The variant and the tasks, if native code runs it. Its tile is then one task."""
     usable_bytes: int | None = None
     """The UB that a kernel may take. None on a CPU."""
     scalar_loops: int = 0

@@ -12,26 +12,28 @@ from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
 from hfusion_py.backends.ascendc.facts import kernel_facts
-from hfusion_py.backends.numpy.steps import Code, Scratch
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
+from hfusion_py.dialect.cpu import Specialization
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import Location, printable
 from hfusion_py.lowering.ascend.rounds import rounds_of
 from hfusion_py.lowering.ascend.tiles import tile_of
-from hfusion_py.lowering.cpu import tiles as cpu_tiles
+from hfusion_py.lowering.cpu.specialize import specializations
 from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.to_vec.kernel import BOUNDARY
 from hfusion_py.pipeline import apply_passes, pipeline_for
 from hfusion_py.pipeline.manager import instrumented
 from hfusion_py.report import traffic
+from hfusion_py.report.cpu import native_loops, native_tile, numpy_tile
 from hfusion_py.report.data import Boundary, Buffer, KernelReport, Note, ProgramReport, Sample
 from hfusion_py.report.estimate import estimate, fits
 from hfusion_py.report.graph import SourceOps, make_graph
 from hfusion_py.report.report import Report
 from hfusion_py.simulator.timeline import Span
 from hfusion_py.targets import AscendTarget, Target
+from hfusion_py.targets import cpu as cpus
 
 _Values = Callable[[vec.Index], Size]
 _LISTED = (
@@ -40,7 +42,14 @@ _LISTED = (
 )
 
 
-def make_report(module: ModuleOp, entry: FuncOp, target: Target, size: int | None = None) -> Report:
+def make_report(
+    module: ModuleOp,
+    entry: FuncOp,
+    target: Target,
+    size: int | None = None,
+    *,
+    is_native: bool = False,
+) -> Report:
     """Takes `module` to tiled `vec` on the way. `size` stands for every dynamic size."""
     source, unfused = SourceOps(entry), None
 
@@ -64,6 +73,8 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target, size: int | Non
     rounds = [[op] for op in launches]
     if isinstance(target, AscendTarget):
         rounds = rounds_of({op: [kernels[n] for n in op.kernel_names] for op in launches}, target)
+    native = dict(specializations(entry, kernels, guess, cpus.host_cpu())) if is_native else {}
+    launches |= {op: kernels[one.code.kernel.sym_name.data] for op, one in native.items()}
     joining = {op for shared in rounds for op in shared[1:]}
     described, timelines, fused = [], [], _host_traffic(entry, shapes)
     for op, kernel in launches.items():
@@ -72,7 +83,7 @@ def make_report(module: ModuleOp, entry: FuncOp, target: Target, size: int | Non
             kernel, value = _variant(op, kernels, shapes, size)
         moved = traffic.of_kernel(kernel, value)
         fused += traffic.total(moved.values())
-        described.append(_describe(kernel, target, moved, size))
+        described.append(_describe(kernel, target, moved, size, native.get(op)))
         timelines.append(
             _add_estimate(described[-1], kernel, target, value, moved, size, op in joining)
         )
@@ -145,7 +156,11 @@ def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
 
 
 def _describe(
-    kernel: vec.KernelOp, target: Target, moved: Mapping[vec.MemoryOp, Size], size: int | None
+    kernel: vec.KernelOp,
+    target: Target,
+    moved: Mapping[vec.MemoryOp, Size],
+    size: int | None,
+    native: Specialization | None,
 ) -> KernelReport:
     def total(writes: bool) -> int | None:
         count = traffic.total(n for op, n in moved.items() if isinstance(op, vec.WriteOp) == writes)
@@ -158,7 +173,10 @@ def _describe(
         if is_work and (place := location_of(op)):
             lines[printable(place.file)].add(place.line)
     chip = kernel_facts(kernel, target) if isinstance(target, AscendTarget) else None
-    elements, slots = (_ascend_tile(kernel), chip.ub_map) if chip else _cpu_tile(kernel)
+    if chip:
+        elements, slots = _ascend_tile(kernel), chip.ub_map
+    else:
+        elements, slots = native_tile(native) if native else numpy_tile(kernel)
     described = KernelReport(
         name=printable(kernel.sym_name.data),
         lines={file: sorted(numbers) for file, numbers in lines.items()},
@@ -175,6 +193,7 @@ def _describe(
         tile_elements=elements,
         scratch_bytes=sum(size for _, size in slots),
         buffers=[Buffer(name, size) for name, size in slots],
+        native_loops=native_loops(native) if native else None,
     )
     if chip:
         described.usable_bytes = chip.usable_bytes
@@ -194,21 +213,3 @@ def _ascend_tile(kernel: vec.KernelOp) -> int:
     pairs = zip(kernel.sizes[-2:], (tile.rows, tile.columns), strict=True)
     used = (min(size, extent) if isinstance(size, int) else extent for size, extent in pairs)
     return min(tile.elements, prod(used))
-
-
-def _cpu_tile(kernel: vec.KernelOp) -> tuple[int, list[tuple[str, int]]]:
-    """The tile and the scratch of the numpy backend; with a dynamic size, the most they can be."""
-    most = kernel.tile_elements or 1
-    extents = [size if isinstance(size, int) else most for size in kernel.sizes]
-    if all(isinstance(size, int) for size in kernel.sizes):
-        extents = cpu_tiles.extents(kernel, extents, transposing=cpu_tiles.is_transposing(kernel))
-    # A tile that holds whole rows has room for only so many values of one for each row.
-    reduced = {axis: kernel.sizes[axis] for axis in kernel.reduced if kernel.is_resident}
-    whole = {axis: size for axis, size in reduced.items() if isinstance(size, int) and size}
-    slots: dict[tuple[str, int], int] = defaultdict(int)
-    for register in Code(kernel).registers:
-        if isinstance(register, Scratch):
-            across = prod(size for axis, size in whole.items() if axis not in register.axes)
-            elements = min(most // across, prod(extents[axis] for axis in register.axes))
-            slots[register.slot] = max(slots[register.slot], elements * register.dtype.itemsize)
-    return min(most, prod(extents)), [(f"{kind}{n}", size) for (kind, n), size in slots.items()]

@@ -63,7 +63,7 @@ def details(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
     if kernel.bytes_read is not None and kernel.bytes_written is not None:
         read, written = map(readable_bytes, (kernel.bytes_read, kernel.bytes_written))
         rows["traffic"] = f"reads {read}, writes {written}"
-    bound = "up to " if None in kernel.sizes else ""
+    bound = "up to " if None in kernel.sizes and not kernel.native_loops else ""
     rows["tile"] = f"{bound}{_count(kernel.tile_elements, 'element')}"
     scratch = readable_bytes(kernel.scratch_bytes)
     if kernel.usable_bytes is None:
@@ -71,6 +71,8 @@ def details(kernel: KernelReport, source: dict[str, str]) -> dict[str, str]:
     else:
         buffers = _some([f"{b.name} {readable_bytes(b.bytes)}" for b in kernel.buffers])
         rows["UB"] = f"{scratch} of {readable_bytes(kernel.usable_bytes)}: {buffers}"
+    if kernel.native_loops:
+        rows["loops"] = kernel.native_loops
     if kernel.cores is not None:
         rows["cores"] = str(kernel.cores)
     return rows

@@ -11,6 +11,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from hfusion_py import api
 from hfusion_py.backends.registry import backend_for, check_backend
+from hfusion_py.dialect.asm import adopt
 from hfusion_py.dialect.hfusion.indexing import AlongAxisOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import HFusionError, did_you_mean
@@ -19,7 +20,7 @@ from hfusion_py.torch.calls import operator_call, program_call
 from hfusion_py.torch.decompositions import decompositions
 from hfusion_py.torch.graphs import compile_graph
 from hfusion_py.torch.regions import Region
-from hfusion_py.torch.threads import on_torchs_threads
+from hfusion_py.torch.threads import torchs_threads
 
 _OPTIONS = {"backend": "auto", "target": None, "fast_math": False}
 
@@ -45,9 +46,10 @@ def run_program(region: Region, **options: Any) -> Callable[..., Any]:
     key = region.key, checks, threads, *options.items()
     program = _programs.get(key)
     if program is None:
-        compile = partial(api.compile, region.module, threads=threads, **options)
         is_native = backend_for(options["backend"], options.get("target")).name == "native"
-        program = _programs[key] = on_torchs_threads(compile) if is_native else compile()
+        lent = torchs_threads() if is_native else None
+        module = adopt(region.module)
+        program = _programs[key] = api.compile_own(module, threads=threads, lent=lent, **options)
     return program_call(region, program)
 
 

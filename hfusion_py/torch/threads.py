@@ -1,18 +1,15 @@
-"""Has native kernels run on torch's own threads."""
+"""Lends torch's own threads to native kernels."""
 
 import ctypes
-from collections.abc import Callable
-from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
 
 import torch
 
-Result = TypeVar("Result")
+from hfusion_py.backends.registry import Lent
 
 
 @cache
-def _team() -> Any:
+def torchs_threads() -> Lent:
     """None if torch was built without OpenMP."""
     from hfusion_py.backends.native.pool import OpenMP
 
@@ -22,11 +19,3 @@ def _team() -> Any:
         )
     except (OSError, AttributeError):
         return None
-
-
-def on_torchs_threads(compile: Callable[[], Result]) -> Result:
-    from hfusion_py.backends.native.pool import SHARING
-
-    context = copy_context()
-    context.run(SHARING.set, _team() or SHARING.get())
-    return context.run(compile)

@@ -65,14 +65,14 @@ def test_a_tile_is_no_larger_than_its_kernel(target):
 
 
 @pytest.mark.parametrize("type", ["tensor<1000xf16>", "tensor<1000000xf16>", "tensor<?xf16>"])
-def test_cpu_scratch_is_what_a_run_takes(monkeypatch, type):
+def test_numpys_scratch_is_what_a_run_takes(monkeypatch, type):
     taken, carved = [], executor.scratch.carved
     monkeypatch.setattr(
         executor.scratch, "carved", lambda *args: taken.append(args[1]) or carved(*args)
     )
     text = chain(3, type, "math.erf")
     hf.compile(text, backend="numpy")(np.zeros(1000 if "<1000x" in type else 1000000, np.float16))
-    (kernel,) = hf.explain(text).to_dict()["kernels"]
+    (kernel,) = hf.explain(text, backend="numpy").to_dict()["kernels"]
     assert kernel["scratch_bytes"] == pytest.approx(max(taken), rel=0.1 * ("?" in type), abs=1024)
     assert max(taken) > 0
 

@@ -41,7 +41,9 @@ def chain(length):
 
 
 def test_a_long_chain_needs_no_more_scratch_than_a_short_one():
-    (short,), (long,) = (plan(chain(length))["kernels"] for length in (4, 40))
+    (short,), (long,) = (
+        hf.explain(chain(length), backend="numpy").to_dict()["kernels"] for length in (4, 40)
+    )
     assert 0 < long["scratch_bytes"] <= short["scratch_bytes"]
     assert (long["bytes_read"], long["bytes_written"]) == (8 << 20, 4 << 20)
 

@@ -1,4 +1,8 @@
+from dataclasses import replace
+
 import pytest
+
+from hfusion_py.targets import cpu as cpus
 
 AVX2 = {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c"}
 
@@ -6,9 +10,7 @@ AVX2 = {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c"}
 @pytest.fixture(autouse=True)
 def host():
     pytest.importorskip("llvmlite")
-    from hfusion_py.backends.native.jit import host_cpu
-
-    return host_cpu()
+    return cpus.host_cpu()
 
 
 @pytest.fixture(params=["host", "avx2", "baseline"])
@@ -20,6 +22,20 @@ def cpu(request, host, monkeypatch):
             pytest.skip("this CPU cannot run that code")
         if features and not host.has_avx512:
             pytest.skip("the same as the host")
-        lesser = host._replace(name="znver2" if features else "x86-64", features=features)
-        monkeypatch.setattr("hfusion_py.backends.native.launch.host_cpu", lambda: lesser)
+        lesser = cpus.cpu_named(host.triple, "znver2" if features else "x86-64", features)
+        monkeypatch.setattr(cpus, "host_cpu", lambda: lesser)
     return request.param
+
+
+@pytest.fixture
+def tune(request, monkeypatch):
+    """`tune(task_points=16)` changes that threshold for what is compiled next."""
+    if "cpu" in request.fixturenames:
+        request.getfixturevalue("cpu")
+
+    def change(**thresholds):
+        current = cpus.host_cpu()
+        tuned = current._replace(tuning=replace(current.tuning, **thresholds))
+        monkeypatch.setattr(cpus, "host_cpu", lambda: tuned)
+
+    return change

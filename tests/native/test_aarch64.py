@@ -8,9 +8,9 @@ from support.random_programs import RandomProgram
 import hfusion_py as hf
 from hfusion_py.numerics.elements import ELEMENTS
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.cpu import Cpu
+from hfusion_py.targets.cpu import cpu_named
 
-ARM = Cpu("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+ARM = cpu_named("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
 EM_AARCH64 = 183
 
 

@@ -48,16 +48,14 @@ def native(writer, *results, threads=3):
 
 
 @pytest.fixture(autouse=True)
-def always_threaded(host, monkeypatch):
-    monkeypatch.setattr("hfusion_py.backends.native.launch._WORK_PER_THREAD", 1)
+def always_threaded(tune):
+    tune(work_per_thread=1)
 
 
 @pytest.fixture
-def all_large(monkeypatch):
+def all_large(tune):
     """Treats every kernel as one whose data is in main memory."""
-    monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._LARGE", 0)
-    monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._BYPASS_FROM", 0)
-    monkeypatch.setattr("hfusion_py.lowering.cpu.schedule._BITS_PER_COST", 1e-3)
+    tune(large_bytes=0, bypass_bytes=0, bits_per_cost=1e-3)
 
 
 @pytest.mark.parametrize("element", ["i1", "i8", "f16", "f32", "i64"])
@@ -223,11 +221,8 @@ def test_a_kernel_of_thousands_of_ops():
 
 @pytest.mark.parametrize("long_kernel", [0, 10**9])
 @pytest.mark.usefixtures("all_large")
-def test_random_programs_in_the_forms_that_large_sizes_take(cpu, long_kernel, monkeypatch):
-    small = {"_TASK": 16, "_STREAMED_ROW": 9, "_BLOCK_ROWS": 8, "_BLOCK_COLUMNS": 64}
-    for name, number in small.items():
-        monkeypatch.setattr(f"hfusion_py.lowering.cpu.schedule.{name}", number)
-    monkeypatch.setattr("hfusion_py.lowering.cpu.streams._LONG_KERNEL", long_kernel)
+def test_random_programs_in_the_forms_that_large_sizes_take(cpu, long_kernel, tune):
+    tune(task_points=16, streamed_row=9, block_rows=8, block_columns=64, outlined_cost=long_kernel)
     for number in range(10):
         program = RandomProgram(Random(f"{cpu} {long_kernel} {number}"), steps=16)
         expected = program.outcome(hf.compile(program.text, backend="reference"))

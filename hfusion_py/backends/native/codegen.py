@@ -1,7 +1,7 @@
-"""Writes a kernel as one function, in which a thread takes tasks until none is left.
+"""Translates a `cpu.variant` to one LLVM function, which runs a range of tasks.
 
 A task is a box in the iteration space. Every axis is a loop, and the last one is the lanes of a
-vector. Tile values live in registers, so the kernel's slots and tile size play no part.
+vector. Values live in registers, unless the variant spills them.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
 from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.backends.native import casts, fast_math, maps, memory, reductions
 from hfusion_py.backends.native.batches import Batch
@@ -17,25 +18,16 @@ from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.indexed import Indexer
 from hfusion_py.backends.native.ir import Module, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator, State
-from hfusion_py.backends.native.top_k import Leaders
+from hfusion_py.backends.native.top_k import TopK
 from hfusion_py.backends.native.transposes import Transposer
 from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import cpu, vec
+from hfusion_py.dialect.cpu import Path
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.lowering.cpu.schedule import MOST_LANES, Variant, uses_scratch
-from hfusion_py.lowering.cpu.streams import (
-    Access,
-    Stages,
-    cost,
-    element_bytes,
-    needed_ops,
-    state_size,
-)
-from hfusion_py.lowering.cpu.top_k import LeadersOp
 from hfusion_py.numerics.elements import F32, Element
 from hfusion_py.numerics.reductions import identity
-from hfusion_py.targets.cpu import CACHE_LINE, Cpu
+from hfusion_py.targets.cpu import MOST_LANES, Cpu
 
 VectorStep = Callable[[Sequence[Operation], Carried], Carried]
 
@@ -43,63 +35,64 @@ _BLOCK = 64
 """The most ops in one of LLVM's blocks."""
 
 
-def write_kernel(stages: Stages, variant: Variant, cpu: Cpu) -> Module:
-    return write_tasks(CallFrame(Module(cpu), stages, variant), stages, variant)
+def write_kernel(nest: LoopNest, source: cpu.VariantOp, target: Cpu) -> Module:
+    """`nest` is that of the variant's kernel."""
+    return write_tasks(CallFrame(Module(target), nest, source), nest, source)
 
 
-def write_tasks(frame: CallFrame, stages: Stages, variant: Variant) -> Module:
-    frame.take_tasks(_Writer(frame, stages, variant).task)
+def write_tasks(frame: CallFrame, nest: LoopNest, source: cpu.VariantOp) -> Module:
+    writer = _Writer(frame, nest, source)
+    frame.take_tasks(writer.task)
+    if writer.nontemporal:
+        frame.code.do("fence seq_cst")
     return frame.code.module
 
 
 class _Writer:
-    def __init__(self, frame: CallFrame, stages: Stages, variant: Variant) -> None:
-        self.frame, self.code, self.stages, self.variant = frame, frame.code, stages, variant
-        self.lanes, self.last = variant.lanes, len(stages.sizes) - 1
+    def __init__(self, frame: CallFrame, nest: LoopNest, source: cpu.VariantOp) -> None:
+        variant = source.variant
+        self.frame, self.code, self.nest, self.variant = frame, frame.code, nest, variant
+        self.lanes, self.last, self.in_scratch = (
+            variant.lanes,
+            len(nest.sizes) - 1,
+            variant.in_scratch,
+        )
         self.values: dict[SSAValue, Value] = dict(frame.scalars)
-        self.walk = Walk(frame, stages, variant)
-        self.transposer = Transposer(frame, self.walk, stages, variant)
-        # Part of a line that goes past the cache costs far more than a whole one.
-        self.streamed_out = [
-            op
-            for op in stages.write_only
-            if variant.bypasses_cache and variant.lanes * element_bytes(op) >= CACHE_LINE
-        ]
-
-        self.in_scratch = uses_scratch(stages, variant)
-        self.repeats = stages.repeats if variant.keeps else {}
-        aside = stages.shared if self.in_scratch else stages.kept * variant.keeps
-        self.slots = {value: number for number, value in enumerate(aside)}
-        self.shared = set(stages.shared)
+        self.walk = Walk(frame, nest, variant)
+        self.transposer = Transposer(frame, self.walk, nest, source)
+        self.nontemporal: Collection[vec.StoreOp] = source.taking(Path.NONTEMPORAL)
+        self.interleaved: dict[vec.StoreOp, int] = source.taking(Path.INTERLEAVED)
+        ops = list(nest.kernel.body_ops())
+        self.slots = {op.value: op.scratch.value.data for op in ops if isinstance(op, cpu.SpillOp)}
+        self.prefetches = [op for op in ops if isinstance(op, cpu.PrefetchOp)]
         self.totals: Carried = []
-        self.indexer = Indexer(frame, self.walk, stages, variant.lanes, self._value)
-        self.accumulators = {
+        self.indexer = Indexer(frame, self.walk, nest, variant.lanes, self._value)
+        self.accumulators: dict[Operation, Accumulator] = {
             op: self._accumulator(op)
-            for stage in stages.sweeps
-            for op in stage.ops
-            if state_size(op)
+            for op in nest.ops
+            if isinstance(op, vec.ReductionOp | vec.ScanOp)
         }
         self.states: dict[Operation, State] = {}
         """Of the sweep's accumulators, at the current vector."""
 
     def task(self) -> None:
-        outer = [axis for axis in self.stages.parallel if axis != self.last]
+        outer = [axis for axis in self.nest.parallel if axis != self.last]
         if self.variant.batches_rows:
             batches = partial(self.walk.in_parts, -2, self.code.index(self.lanes), self._batch)
             self.walk.nest(outer[:-1], batches, [])
         else:
-            self._nest(outer, self.stages.views, self._stages, [])
+            self._loops(outer, self.nest.views, self._all_stages, [])
 
-    def _nest(
+    def _loops(
         self, axes: list[int], ops: Collection[Operation], inner: LoopBody, carried: Carried
     ) -> Carried:
         if self.last - 1 in axes:
             axes, inner = axes[:-1], partial(self.transposer.rows, ops, inner)
         return self.walk.nest(axes, inner, carried)
 
-    def _stages(self, carried: Carried) -> Carried:
+    def _all_stages(self, carried: Carried) -> Carried:
         previous = None
-        for number, stage in enumerate(self.stages.all):
+        for number, stage in enumerate(self.nest.stages):
             write = (
                 partial(self._sweep, stage)
                 if stage.sweep
@@ -136,10 +129,10 @@ class _Writer:
                 batch.put_row(result, row, self.values[result])
             return carried
 
-        for sweep, ops in self.stages.all:
+        for sweep, ops in self.nest.stages:
             if sweep is None:
-                across_rows([op for op in ops if op not in self.stages.along_columns])
-                ops = [op for op in ops if op in self.stages.along_columns]
+                across_rows([op for op in ops if op not in self.nest.along_columns])
+                ops = [op for op in ops if op in self.nest.along_columns]
             for result in sweep.results if sweep else ():
                 batch.put(result, self.code.constant(self._type(result), 0))
             if ops:
@@ -151,42 +144,27 @@ class _Writer:
     def _row(self, ops: Sequence[Operation], step: VectorStep, carried: Carried) -> Carried:
         """Does the ops that no column changes once, and `step` on the others for each vector."""
         self.walk.start_row()
-        self._run([op for op in ops if op not in self.stages.along_columns])
-        fetched = self._fetched_ahead(ops)
+        self._run([op for op in ops if op not in self.nest.along_columns])
+        fetched = [op for op in self.prefetches if ops and op.parent is ops[0].parent]
 
         def vector(carried: Carried) -> Carried:
             for op in fetched:
                 # A tile's own scratch fills the first level.
-                level = 2 if op.buffer in self.frame.upcoming else 1
+                level = 2 if op.is_for_next_tile else 1
                 memory.prefetch(self._ahead(op), self.lanes * element_bytes(op), level=level)
-            return step([op for op in ops if op in self.stages.along_columns], carried)
+            return step([op for op in ops if op in self.nest.along_columns], carried)
 
         if not self.variant.is_streaming:
             return self.walk.columns(vector, carried)
-        outputs = [op for op in self.streamed_out if op in ops]
+        outputs = [op for op in self.nontemporal if op in ops]
         return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
 
-    def _fetched_ahead(self, ops: Sequence[Operation]) -> list[Access]:
-        streams = [op for op in self.stages.streams if op not in self.streamed_out]
-        if not self.variant.is_large:
-            streams = [op for op in streams if op.buffer in self.frame.upcoming]
-        if not (streams and ops):
-            return []
-        if not self.variant.is_row_cached:
-            return [op for op in streams if op in ops]
-        # The next row arrives while the slowest sweep works on this one.
-        slowest = max(self.stages.sweeps[1:], key=lambda s: sum(map(cost, self._needed(s))))
-        return self.stages.distinct(streams) if ops[0] in slowest.ops else []
-
-    def _ahead(self, op: Access) -> Value:
+    def _ahead(self, op: Access | cpu.PrefetchOp) -> Value:
         if op.buffer in self.frame.upcoming:
             return self.frame.upcoming[op.buffer].offset(self.walk.position(op), element_bytes(op))
         distance = self.walk.step(op, -2) * self.frame.field("rows_ahead")
         distance += self.frame.field("columns_ahead")
         return self.walk.address(op).offset(distance, element_bytes(op))
-
-    def _needed(self, stage: Stage) -> list[Operation]:
-        return needed_ops(stage, self.repeats)
 
     def _between(self, stage: Stage, sweep: Stage | None) -> None:
         def step(carried: Carried) -> Carried:
@@ -195,9 +173,9 @@ class _Writer:
             self._run(stage.ops)
             return carried
 
-        if not self.stages.reduced:
+        if not self.nest.reduced:
             self._row(stage.ops, self._run, [])
-        elif self.stages.reduces_columns:
+        elif self.nest.reduces_columns:
             self.walk.start_row()
             step([])
         else:
@@ -208,36 +186,32 @@ class _Writer:
             return reductions.ArgReduction(op, 64 if self.variant.has_long_rows else 32)
         if isinstance(op, vec.ExpSumOp):
             return reductions.ExpSum(op)
-        if isinstance(op, LeadersOp):
-            return Leaders(op, cast(int, self.stages.sizes[-1]))
+        if isinstance(op, cpu.TopKOp):
+            return TopK(op, cast(int, self.nest.sizes[-1]))
         if isinstance(op, vec.ScanOp):
             scan = reductions.RunningProduct if is_product(op) else reductions.Scan
             return scan(op, is_long=False)
         assert isinstance(op, vec.ReduceOp)
         if is_product(op):
-            kind = reductions.RowProduct if self.stages.reduces_columns else reductions.Reduction
+            kind = reductions.RowProduct if self.nest.reduces_columns else reductions.Total
             return kind(op, is_long=False)
-        return reductions.Reduction(op, self.variant.has_long_sums)
+        return reductions.Total(op, self.variant.has_long_sums)
 
     def _starts(self, stage: Stage) -> dict[Operation, State]:
-        ops = [
-            op
-            for op in self._needed(stage)
-            if op in self.accumulators and op.results[0] not in self.repeats
-        ]
+        ops = [op for op in stage.ops if op in self.accumulators]
         return {op: self.accumulators[op].start(self.code, self.lanes) for op in ops}
 
     def _position(self, bits: int) -> Value:
         """Of each lane along the last reduced axis."""
-        first = self.walk.point[self.stages.reduced[-1]].resize(bits).splat(self.lanes)
+        first = self.walk.point[self.nest.reduced[-1]].resize(bits).splat(self.lanes)
         ramp = self.code.vector(first.type.times(0), range(self.lanes))
-        return first + ramp if self.stages.reduces_columns else first
+        return first + ramp if self.nest.reduces_columns else first
 
     def _sweep(self, stage: Stage) -> None:
-        ops = [op for op in self._needed(stage) if not isinstance(op, vec.ReductionOp)]
+        ops = [op for op in stage.ops if not isinstance(op, vec.ReductionOp)]
         models = self._starts(stage)
         starts = _joined(models)
-        in_registers = self.stages.reduces_columns or self.variant.is_narrow
+        in_registers = self.nest.reduces_columns or self.variant.is_narrow
 
         def put(totals: Carried) -> Carried:
             for number, total in enumerate(totals):
@@ -256,7 +230,7 @@ class _Writer:
                         x = self._padded_with_ones(x, op.tile.element)
                     states[op] = self.accumulators[op].step(states[op], x, self._position)
             new = _joined(states)
-            if not self.stages.reduces_columns or not new:
+            if not self.nest.reduces_columns or not new:
                 return new if in_registers else put(new)
             olds = _parted(totals, models)
             olds |= {op: states[op] for op in states if self.accumulators[op].masks_itself}
@@ -269,8 +243,8 @@ class _Writer:
         if starts and not in_registers:
             self.walk.columns(lambda _: put(starts), [])
         if not self.variant.is_empty:
-            axes = [axis for axis in self.stages.reduced if axis != self.last]
-            self.totals = self._nest(
+            axes = [axis for axis in self.nest.reduced if axis != self.last]
+            self.totals = self._loops(
                 axes, ops, partial(self._row, ops, step), starts * in_registers
             )
         if in_registers and self.in_scratch:
@@ -302,7 +276,7 @@ class _Writer:
         states = _parted(totals, models)
         for result, op in zip(stage.sweep.results, stage.sweep.reductions, strict=True):
             accumulator, state = self.accumulators[op], states[op]
-            if self.stages.reduces_columns:
+            if self.nest.reduces_columns:
                 state = accumulator.across_lanes(state)
             self._define(result, accumulator.result(state))
 
@@ -317,7 +291,7 @@ class _Writer:
 
     def _place(self, slot: Value | int, type: Type) -> Value:
         address = self.frame.slot(slot)
-        if self.in_scratch and self.stages.reduces_columns:
+        if self.in_scratch and self.nest.reduces_columns:
             return address
         position = self.walk.within_box(-1) + MOST_LANES
         if self.variant.batches_rows:
@@ -338,7 +312,7 @@ class _Writer:
     def _value(self, value: SSAValue) -> Value:
         if isinstance(op := value.owner, vec.ConstantOp):
             return casts.constant(self.code, op.array, op.tile.element, self.lanes)
-        if self.in_scratch and value in self.shared:
+        if self.in_scratch and value in self.slots:
             return self._restore(self.slots[value], self._type(value))
         return self.values[value]
 
@@ -360,9 +334,6 @@ class _Writer:
         return list(carried)
 
     def _compute(self, op: Operation) -> Value:
-        result = op.results[0]
-        if result in self.repeats:
-            return self._restore(self.slots[self.repeats[result]], self._type(result))
         return dispatch(_FORMULAS, op, "the native backend")(self, op)
 
     def _iota(self, op: vec.IotaOp) -> Value:
@@ -373,7 +344,7 @@ class _Writer:
     def _scan(self, op: vec.ScanOp) -> Value:
         scan, state, x = self.accumulators[op], self.states[op], self._value(op.source)
         assert isinstance(scan, reductions.Scan)
-        along = self.stages.reduces_columns
+        along = self.nest.reduces_columns
         self.states[op] = (
             scan.along_lanes(state, x) if along else scan.step(state, x, self._position)
         )
@@ -387,7 +358,7 @@ class _Writer:
             message = f"the native backend has no formula for '{op.function}' on {op.element}"
             raise error_at(op, message, "use the numpy backend")
         cheaper = fast_math.CONTRACTING if op.CONTRACT in op.attributes else fast_math.FUNCTIONS
-        if self.stages.fast_math and op.element == F32 and op.function in cheaper:
+        if self.nest.kernel.fast_math and op.element == F32 and op.function in cheaper:
             return self._apply(op, f"fast.{op.function}", cheaper[op.function])
         return self._apply(op, op.function, partial(maps.apply, op.function, op.element))
 
@@ -398,7 +369,7 @@ class _Writer:
 
     def _apply(self, op: Operation, name: str, formula: maps.Formula) -> Value:
         operands, source = map(self._value, op.operands), vec.tile_of(op.operands[-1]).element
-        if self.stages.is_long:
+        if self.variant.is_outlined:
             return self.code.outlined(f"{name}.{source}", formula, *operands)
         return formula(*operands)
 
@@ -422,10 +393,10 @@ class _Writer:
         self.walk.guarded(write)
 
     def _store(self, op: vec.StoreOp) -> None:
-        group = self.stages.interleaved.get(op)
-        if group and op not in self.transposer.blocks:
-            if not any(op.is_before_in_block(other) for other in group):
-                self._store_interleaved(group)
+        if op in self.interleaved:
+            group = [other for other, n in self.interleaved.items() if n == self.interleaved[op]]
+            if op is group[-1]:
+                self._store_interleaved(sorted(group, key=lambda one: cast(int, one.view.offset)))
             return
         (address, step), value = self._reach(op), self._value(op.value)
         if op.combiner is not None:
@@ -433,7 +404,7 @@ class _Writer:
             value = maps.apply(op.combiner, vec.tile_of(op.value).element, old, value)
 
         def write(mask: Value | None) -> Carried:
-            if op in self.streamed_out and mask is None:
+            if op in self.nontemporal and mask is None:
                 memory.store_past_cache(address, value, self._ahead(op))
             else:
                 memory.store(address, value, step, mask)
@@ -452,6 +423,9 @@ def _parted(parts: Carried, models: Mapping[Operation, State]) -> dict[Operation
 
 
 _FORMULAS: dict[type[Operation], Callable[[_Writer, Any], Value]] = {
+    cpu.ReloadOp: lambda writer, op: writer._restore(
+        op.scratch.value.data, writer._type(op.result)
+    ),
     vec.CastOp: _Writer._cast,
     vec.GatherOp: lambda writer, op: writer.indexer.gather(op, writer._type(op.result)),
     vec.IndexOp: lambda writer, op: writer.indexer.check(op),

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
 
+from hfusion_py.analysis.loop_nest import LoopNest
 from hfusion_py.backends.native import casts, memory
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
-from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.schedule import Schedule, Variant
-from hfusion_py.lowering.cpu.streams import Stages
+from hfusion_py.dialect import cpu, vec
+from hfusion_py.dialect.cpu import Path, Specialization
 from hfusion_py.targets.cpu import CACHE_LINE
 
 ENTRY = "run"
@@ -32,20 +32,25 @@ _ARRAY_DATA = object.__basicsize__
 _TUPLE_ITEMS = tuple.__basicsize__
 
 
-def plan(
-    schedule: Schedule, indices: Sequence[int], threads: int, stage: int, shares: int
-) -> bytes:
+def plan(chosen: Specialization, threads: int, stage: int, shares: int) -> bytes:
     """For one stage, in which each tile is `shares` tasks."""
-    words = [stage, shares, schedule.pieces, threads]
-    words += [schedule.slot_bytes, schedule.region_bytes, *schedule.ahead, *schedule.block]
-    words += [*schedule.extents, *schedule.counts, *indices, *schedule.copy_bytes]
-    return array("q", words).tobytes()
+    _, tasks, scratch = chosen
+    words = [stage, shares, tasks.pieces, threads, scratch.slot_bytes]
+    words += [scratch.slots * scratch.slot_bytes, tasks.rows_ahead, tasks.columns_ahead]
+    words += [scratch.blocks, scratch.block_rows, scratch.block_columns, scratch.pitch]
+    words += [scratch.block_bytes, *tasks.extents, *tasks.counts, *tasks.indices]
+    return array("q", [*words, *scratch.copy_bytes]).tobytes()
 
 
-def workspace_bytes(schedule: Schedule, threads: int) -> int:
-    regions = schedule.tiles if schedule.variant.is_split else threads
-    blocks = threads * schedule.block.views * schedule.block.bytes
-    return CACHE_LINE + blocks + regions * schedule.region_bytes
+def runs(nest: LoopNest, chosen: Specialization, threads: int) -> list[tuple[int, int, int]]:
+    """For each run of the function: its stage, its threads, and how many tasks a tile is."""
+    if not chosen.code.variant.is_split:
+        return [(0, threads, 1)]
+    return [
+        (number, threads, chosen.tasks.pieces) if stage.sweep else (number, 1, 1)
+        for number, stage in enumerate(nest.stages)
+        if stage.ops or number
+    ]
 
 
 class CallFrame:
@@ -57,30 +62,31 @@ class CallFrame:
     _blocks: Value
     _region: Value
 
-    def __init__(self, module: Module, stages: Stages, variant: Variant) -> None:
+    def __init__(self, module: Module, nest: LoopNest, source: cpu.VariantOp) -> None:
         self.code = code = Function(module, ENTRY, [*[POINTER] * 3, *[INDEX] * 3])
         arrays, self._unread, workspace, self._thread, *self._tasks = code.arguments
         self._workspace = workspace.offset(_ARRAY_DATA).load(POINTER)
-        self._read_plan(stages, variant)
-        if stages.checks:
-            item = arrays.offset(_TUPLE_ITEMS + 8 * len(stages.kernel.data_args)).load(POINTER)
+        self._read_plan(nest, source)
+        if nest.checks:
+            item = arrays.offset(_TUPLE_ITEMS + 8 * len(nest.kernel.data_args)).load(POINTER)
             self._faults = item.offset(_ARRAY_DATA).load(POINTER)
 
         self.buffers: dict[SSAValue, Value] = {}
         self.scalars: dict[SSAValue, Value] = {}
-        for number, argument in enumerate(stages.kernel.data_args):
+        for number, argument in enumerate(nest.kernel.data_args):
             item = arrays.offset(_TUPLE_ITEMS + 8 * number).load(POINTER)
             data = self.buffers[argument] = item.offset(_ARRAY_DATA).load(POINTER)
             if isinstance(argument.type, vec.TileType):
-                type = casts.held_as(argument.type.element, variant.lanes)
+                type = casts.held_as(argument.type.element, source.variant.lanes)
                 self.scalars[argument] = memory.load(data, type, code.index(0), None)
 
-    def _read_plan(self, stages: Stages, variant: Variant) -> None:
-        self._stages, self._variant = stages, variant
+    def _read_plan(self, nest: LoopNest, source: cpu.VariantOp) -> None:
+        self._nest, self._variant = nest, source.variant
+        self._has_copies = bool(source.taking(Path.PRIVATE))
         self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
-        self._extents, self._counts = self._read(len(stages.sizes)), self._read(len(stages.sizes))
-        self._indices = self._read(len(stages.kernel.index_args))
-        self._copy_bytes = self._read(len(stages.kernel.data_args) * variant.has_copies)
+        self._extents, self._counts = self._read(len(nest.sizes)), self._read(len(nest.sizes))
+        self._indices = self._read(len(nest.kernel.index_args))
+        self._copy_bytes = self._read(len(nest.kernel.data_args) * self._has_copies)
 
     def _read(self, count: int) -> list[Value]:
         words = [self._unread.offset(number, 8).load(INDEX) for number in range(count)]
@@ -117,13 +123,10 @@ class CallFrame:
             write_task()
             return []
 
-        code = self.code
-        code.loop(self._tasks[0], self._tasks[1], task)
-        if self._variant.bypasses_cache:
-            code.do("fence seq_cst")
+        self.code.loop(self._tasks[0], self._tasks[1], task)
 
     def _locate(self, task: Value) -> None:
-        code, variant, stages = self.code, self._variant, self._stages
+        code, variant, nest = self.code, self._variant, self._nest
         tile, self.piece = task, code.index(0)
         if variant.is_split:
             tile, self.piece = task / self.field("shares"), task % self.field("shares")
@@ -135,19 +138,19 @@ class CallFrame:
         self._blocks = aligned.offset(self._thread * blocks_bytes)
         self._region = aligned.offset(threads * blocks_bytes + region * self.field("region_bytes"))
 
-        self.box = [(code.index(0), self.index(size)) for size in stages.sizes]
-        self._cut(stages.parallel, tile)
-        if variant.has_copies:
-            axis = min(stages.colliding)
+        self.box = [(code.index(0), self.index(size)) for size in nest.sizes]
+        self._cut(nest.parallel, tile)
+        if self._has_copies:
+            axis = min(nest.colliding)
             chunk = self.box[axis][0] / self._extents[axis]
-            for argument, size in zip(stages.kernel.data_args, self._copy_bytes, strict=True):
+            for argument, size in zip(nest.kernel.data_args, self._copy_bytes, strict=True):
                 self.buffers[argument] = self.buffers[argument].offset(chunk * size)
         if variant.is_split:
-            self._cut(stages.reduced, self.piece)
+            self._cut(nest.reduced, self.piece)
 
     def _cut(self, axes: Sequence[int], number: Value) -> None:
         """Narrows the box to the one with this number, counting along the last axis first."""
-        sizes = self._stages.sizes
+        sizes = self._nest.sizes
         narrow = len(sizes) - 1 if self._variant.is_narrow else None
         axes = [axis for axis in axes if sizes[axis] != 1 and axis != narrow]
         for axis in reversed(axes):

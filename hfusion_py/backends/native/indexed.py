@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.loop_nest import LoopNest, element_bytes
 from hfusion_py.analysis.stages import colliding_axes
 from hfusion_py.backends.native import maps, memory
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.ir import BIT, INDEX, Type, Value, select
 from hfusion_py.backends.native.walk import Carried, Walk
 from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.streams import Stages, element_bytes
 
 
 class _Reach(NamedTuple):
@@ -30,11 +30,11 @@ class Indexer:
         self,
         frame: CallFrame,
         walk: Walk,
-        stages: Stages,
+        nest: LoopNest,
         lanes: int,
         value: Callable[[SSAValue], Value],
     ) -> None:
-        self._frame, self._walk, self._stages, self._lanes = frame, walk, stages, lanes
+        self._frame, self._walk, self._nest, self._lanes = frame, walk, nest, lanes
         self._code, self._value = frame.code, value
 
     def _reach(self, op: vec.MemoryOp) -> _Reach:
@@ -53,7 +53,7 @@ class Indexer:
                 first, along = walk.position(owner), walk.step(owner)
                 step += along * stride
                 inside = first.below(extent) & (first + along * (lanes - 1)).below(extent)
-            elif lookup.index not in self._stages.by_column:
+            elif lookup.index not in self._nest.by_column:
                 first = number.lane(0).resize(64)
                 inside = first.below(extent)
             else:
@@ -65,7 +65,7 @@ class Indexer:
         address = frame.buffers[op.buffer].offset(position, element_bytes(op))
         if offsets:
             address = address.offset(sum(offsets, memory.ramp(step, lanes)), element_bytes(op))
-        if self._stages.by_column.isdisjoint(lookup.index for lookup in op.lookups):
+        if self._nest.by_column.isdisjoint(lookup.index for lookup in op.lookups):
             return _Reach(address, step, is_whole, None)
         everywhere = code.constant(BIT.times(lanes), 1)
         return _Reach(
@@ -106,7 +106,7 @@ class Indexer:
 
     def scatter(self, op: vec.ScatterOp) -> None:
         value, element, lanes = self._value(op.value), vec.tile_of(op.value).element, self._lanes
-        collides = len(self._stages.sizes) - 1 in colliding_axes(self._stages.kernel, op)
+        collides = len(self._nest.sizes) - 1 in colliding_axes(self._nest.kernel, op)
 
         def update(address: Value, step: Value, mask: Value | None, new: Value) -> Carried:
             if op.combiner is not None:
@@ -149,7 +149,7 @@ class Indexer:
             def write() -> None:
                 each = select(bad, given.resize(64), -(1 << 63))
                 worst = code.call(f"llvm.vector.reduce.smax.{each.type.suffix}", INDEX, each)
-                self._frame.note_fault(self._stages.checks.index(op), worst, extent.lane(0))
+                self._frame.note_fault(self._nest.checks.index(op), worst, extent.lane(0))
 
             return code.choose(~bad.any(), list, write)
 

@@ -28,16 +28,6 @@ def _lock() -> threading.RLock:
 
 
 @cache
-def host_cpu() -> Cpu:
-    with _lock():
-        try:
-            features = [name for name, has in llvm.get_host_cpu_features().items() if has]
-        except RuntimeError:  # LLVM cannot list them on every system.
-            features = []
-        return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), frozenset(features))
-
-
-@cache
 def _machine(cpu: Cpu) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

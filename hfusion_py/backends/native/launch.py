@@ -1,64 +1,58 @@
-"""Compiles a launch, and runs it on the shared threads."""
+"""Compiles the variants of a launch as sizes need them, and runs them on the shared threads."""
 
 from collections.abc import Sequence
-from functools import cache, partial
-from math import prod
+from functools import partial
 
 import numpy as np
 
+from hfusion_py.analysis.loop_nest import LoopNest
 from hfusion_py.backends.native import frame, pool
 from hfusion_py.backends.native.codegen import write_kernel
-from hfusion_py.backends.native.jit import MachineCode, host_cpu
-from hfusion_py.dialect import vec
+from hfusion_py.backends.native.jit import MachineCode
+from hfusion_py.dialect import cpu, vec
 from hfusion_py.lowering.cpu.collisions import Private
-from hfusion_py.lowering.cpu.schedule import Schedule, Variant, is_short, schedule
-from hfusion_py.lowering.cpu.streams import Stages
-from hfusion_py.lowering.cpu.top_k import needs_a_sort
+from hfusion_py.lowering.cpu.specialize import LaunchSite, specialize
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Bind, Run, bad_index
-
-_WORK_PER_THREAD = 1 << 18
-"""Points times the cost of one: with less, waking a thread takes longer than it saves."""
-_MOST_SCRATCH = 24 << 20
-"""For all threads together."""
+from hfusion_py.targets import cpu as cpus
 
 
-def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
-    """Code is built when sizes first need it."""
-    if needs_a_sort(variants[0]):
-        from hfusion_py.backends import numpy  # Its sort is SIMD already.
+def compile_launch(
+    variants: Sequence[vec.KernelOp], threads: int, lent: pool.Share | None = None
+) -> Bind:
+    """`lent` runs tasks on the threads of another library, in place of our own."""
+    launch, target = LaunchSite(variants, in_a_model=lent is not None), cpus.host_cpu()
+    if launch.needs_numpy:
+        from hfusion_py.backends import numpy
 
         return numpy.compile_launch(variants, threads)
-    # Short rows keep their exponentials for the last sweep, so they gain nothing by the online sum.
-    is_online = any(isinstance(op, vec.ExpSumOp) for op in variants[-1].body_ops())
-    staged, target = cache(lambda number: Stages(variants[number])), host_cpu()
-    share = pool.SHARING.get()
-    # A library that lends its threads keeps them awake, and calls a kernel at every step.
-    least, calls = (_WORK_PER_THREAD, 1) if share is pool.share else (_WORK_PER_THREAD // 4, 16)
-    built: dict[tuple[Stages, Variant], MachineCode] = {}
+    built: dict[cpu.VariantOp, _Code] = {}
 
     def bind(indices: tuple[int, ...]) -> Run:
-        stages = staged(0 if is_online and is_short(variants[0], indices) else -1)
-        chosen = schedule(stages, indices, target.vector_bits, calls)
-        if not chosen.tiles:
+        chosen = specialize(launch, indices, target)
+        if not chosen.tasks.tiles:
             return lambda *_: None
-        code = built.get((stages, chosen.variant))
-        if code is None:
-            module = write_kernel(stages, chosen.variant, target)
-            code = built[stages, chosen.variant] = MachineCode(module, frame.ENTRY)
-        useful = prod(chosen.sizes) * stages.cost // least
-        shared = frame.workspace_bytes(chosen, 0)
-        each = max(frame.workspace_bytes(chosen, 1) - shared, 1)
-        useful = min(useful, (_MOST_SCRATCH - shared) // each)
-        workers = max(min(threads, useful, chosen.tiles * chosen.pieces), 1)
-        run: Run = _Launch(code, stages, chosen, indices, workers, share).run
-        if stages.checks:
-            run = partial(_run_checked, run, stages.checks)
-        if chosen.private:
-            run = partial(_run_on_copies, run, chosen.private, chosen.counts[min(stages.colliding)])
+        if (code := built.get(chosen.code)) is None:
+            code = built[chosen.code] = _Code(chosen.code, target)
+        run: Run = _Call(code, chosen, min(threads, chosen.tasks.threads), lent or pool.share).run
+        if code.nest.checks:
+            run = partial(_run_checked, run, code.nest.checks)
+        if code.private:
+            copies = [_private(op, code.nest.kernel, chosen.scratch) for op in code.private]
+            run = partial(
+                _run_on_copies, run, copies, chosen.tasks.counts[min(code.nest.colliding)]
+            )
         return run
 
     return bind
+
+
+class _Code:
+    """A variant as machine code, which depends only on the variant's text and on the CPU."""
+
+    def __init__(self, source: cpu.VariantOp, target: cpus.Cpu) -> None:
+        self.nest, self.private = LoopNest(source.kernel), source.taking(cpu.Path.PRIVATE)
+        self.machine = MachineCode(write_kernel(self.nest, source, target), frame.ENTRY)
 
 
 def _run_checked(run: Run, checks: Sequence[vec.IndexOp], *arrays: Array) -> None:
@@ -67,6 +61,11 @@ def _run_checked(run: Run, checks: Sequence[vec.IndexOp], *arrays: Array) -> Non
     for op, (has_failed, index, extent) in zip(checks, faults.tolist(), strict=True):
         if has_failed:
             raise bad_index(op, index, extent)
+
+
+def _private(op: vec.ScatterOp, kernel: vec.KernelOp, scratch: cpu.Scratch) -> Private:
+    number, element = kernel.data_args.index(op.buffer), vec.tile_of(op.value).element
+    return Private(number, op.combiner or "", element, scratch.copy_bytes[number] // element.bytes)
 
 
 def _run_on_copies(run: Run, private: Sequence[Private], chunks: int, *arrays: Array) -> None:
@@ -78,35 +77,18 @@ def _run_on_copies(run: Run, private: Sequence[Private], chunks: int, *arrays: A
         combine_copies(one, copies[one.argument], arrays[one.argument])
 
 
-def stage_runs(stages: Stages, chosen: Schedule, threads: int) -> list[tuple[int, int, int]]:
-    """For each run of the kernel: its stage, its threads, and how many tasks a tile is."""
-    if not chosen.variant.is_split:
-        return [(0, threads, 1)]
-    return [
-        (number, threads, chosen.pieces) if stage.sweep else (number, 1, 1)
-        for number, stage in enumerate(stages.all)
-        if stage.ops or number
-    ]
-
-
-class _Launch:
+class _Call:
     def __init__(
-        self,
-        code: MachineCode,
-        stages: Stages,
-        chosen: Schedule,
-        indices: Sequence[int],
-        threads: int,
-        share: pool.Share,
+        self, code: _Code, chosen: cpu.Specialization, threads: int, share: pool.Share
     ) -> None:
         self._share = share
-        self._code, self._entry = code, pool.TASKS(code.address)
+        self._code, self._entry = code.machine, pool.TASKS(code.machine.address)
         self._plans = [
-            (frame.plan(chosen, indices, threads, stage, shares), workers, chosen.tiles * shares)
-            for stage, workers, shares in stage_runs(stages, chosen, threads)
+            (frame.plan(chosen, threads, stage, shares), workers, chosen.tasks.tiles * shares)
+            for stage, workers, shares in frame.runs(code.nest, chosen, threads)
         ]
-        self._workspace_bytes = frame.workspace_bytes(chosen, threads)
-        needs_none = not (chosen.region_bytes or chosen.block.views)
+        self._workspace_bytes = chosen.workspace_bytes(threads)
+        needs_none = not (chosen.scratch.slots or chosen.scratch.blocks)
         self._unused = np.empty(0, np.uint8) if needs_none else None
 
     def run(self, *arrays: Array) -> None:

@@ -6,8 +6,7 @@ An address is that of the first lane, or a vector of each lane's own.
 from collections.abc import Sequence
 
 from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
-from hfusion_py.lowering.cpu.streams import NEAR_STRIDE
-from hfusion_py.targets.cpu import CACHE_LINE
+from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE
 
 
 def ramp(step: Value, lanes: int) -> Value:

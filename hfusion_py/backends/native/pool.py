@@ -8,12 +8,12 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Function, Module, Value, select
-from hfusion_py.backends.native.jit import MachineCode, host_cpu
+from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.runtime.pool import MAX_THREADS
+from hfusion_py.targets import cpu as cpus
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
 
 _DATA = ctypes.py_object, ctypes.c_char_p, ctypes.py_object
@@ -219,7 +219,7 @@ class Pool:
         for number, verb in (_ACQUIRE, "acquire"), (_RELEASE, "release"):
             function = getattr(ctypes.pythonapi, f"PyThread_{verb}_lock")
             self._words[number] = ctypes.cast(function, ctypes.c_void_p).value or 0
-        self._code = MachineCode(write_pool(host_cpu()), "share", "serve")
+        self._code = MachineCode(write_pool(cpus.host_cpu()), "share", "serve")
         self._growing, self.threads = threading.Lock(), 0
         self.share = SHARE(self._code.addresses["share"])
 
@@ -254,7 +254,7 @@ class OpenMP:
     def __init__(self, library: ctypes.CDLL) -> None:
         functions = library.GOMP_parallel, library.omp_get_thread_num
         self._functions = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
-        module = Module(host_cpu())
+        module = Module(cpus.host_cpu())
         for write in _write_work, _write_team:
             write(module)
         self._code = MachineCode(module, "team")
@@ -266,5 +266,4 @@ class OpenMP:
 
 
 Share = Callable[[int, tuple[Any, bytes, Any], int, int], None]
-SHARING: ContextVar[Share] = ContextVar("sharing", default=share)
-"""What the programs that are compiled in this context will run their tasks by."""
+"""Runs tasks on some threads: `share`, or an `OpenMP`."""

@@ -110,7 +110,7 @@ class Accumulator(ABC):
         return _across(self.merge, state)
 
 
-class Reduction(Accumulator):
+class Total(Accumulator):
     def __init__(self, op: vec.ReduceOp | vec.ScanOp, is_long: bool) -> None:
         self.combiner = Combiner(op.function, op.tile.element, is_long)
 
@@ -128,7 +128,7 @@ class Reduction(Accumulator):
         return self.combiner.leave(state[0])
 
 
-class Scan(Reduction):
+class Scan(Total):
     """Its state is the result so far."""
 
     def start(self, code: Function, lanes: int) -> State:
@@ -145,7 +145,7 @@ class Scan(Reduction):
         return self.merge([state[0].shuffle([lanes - 1] * lanes)], [total])
 
 
-class RowProduct(Reduction):
+class RowProduct(Total):
     """A product of floats along the lanes, taken one lane at a time. Every lane holds the total."""
 
     masks_itself = True

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from hfusion_py.backends.native import casts
 from hfusion_py.backends.native.ir import BIT, Function, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator, State, rank_of
-from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.top_k import LeadersOp
+from hfusion_py.dialect import cpu, vec
 
 _NOTHING = (1 << 63) - 1
 
@@ -28,7 +27,7 @@ def _descending(state: State) -> State:
     return state
 
 
-class Leaders(Accumulator):
+class TopK(Accumulator):
     """Its state is the least keys so far in ascending order, and perhaps their values.
 
     A key is a rank above a position, so that none tie. For the last k, both are reversed.
@@ -36,7 +35,7 @@ class Leaders(Accumulator):
 
     masks_itself = True
 
-    def __init__(self, op: LeadersOp, columns: int) -> None:
+    def __init__(self, op: cpu.TopKOp, columns: int) -> None:
         self.op, self.element, self.columns = op, vec.tile_of(op.source).element, columns
         self.takes_last = op.count.value.data < 0
         self.reverses = op.how.data.startswith("descending") != self.takes_last

@@ -5,13 +5,14 @@ from functools import partial
 
 from xdsl.ir import Operation
 
+from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
 from hfusion_py.backends.native import memory
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.ir import Type, Value
 from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
-from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.schedule import SQUARE, Variant
-from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
+from hfusion_py.dialect import cpu, vec
+from hfusion_py.dialect.cpu import Path
+from hfusion_py.targets.cpu import SQUARE
 
 
 def _transposed(square: list[Value]) -> list[Value]:
@@ -25,15 +26,15 @@ def _transposed(square: list[Value]) -> list[Value]:
 
 
 class Transposer:
-    def __init__(self, frame: CallFrame, walk: Walk, stages: Stages, variant: Variant) -> None:
-        self._frame, self._walk, self._stages, self._variant = frame, walk, stages, variant
-        self.blocks = stages.transposed if variant.transposes else {}
+    def __init__(self, frame: CallFrame, walk: Walk, nest: LoopNest, code: cpu.VariantOp) -> None:
+        self._frame, self._walk, self._nest, self._variant = frame, walk, nest, code.variant
+        self.blocks: dict[Access, int] = code.taking(Path.TRANSPOSED)
         """The accesses that go through scratch, and which block of it each has."""
 
     def rows(self, ops: Collection[Operation], inner: LoopBody, carried: Carried) -> Carried:
         """The loop over the rows, with the transposed views of `ops` in scratch."""
-        walk, last = self._walk, len(self._stages.sizes) - 1
-        transposed = self._stages.distinct(op for op in self.blocks if op in ops)
+        walk, last = self._walk, len(self._nest.sizes) - 1
+        transposed = self._nest.distinct(op for op in self.blocks if op in ops)
         each_row = partial(walk.nest, [last - 1], inner)
         if not transposed:
             return each_row(carried)
@@ -45,10 +46,10 @@ class Transposer:
             return carried
 
         # Along a parallel axis, a task is one block already.
-        if last - 1 in self._stages.parallel:
+        if last - 1 in self._nest.parallel:
             return block(carried)
         band: LoopBody = block
-        if self._stages.reduces_columns and not self._variant.is_narrow:
+        if self._nest.reduces_columns and not self._variant.is_narrow:
             band = partial(walk.in_parts, last, self._frame.field("block_columns"), block)
         return walk.in_parts(last - 1, self._frame.field("block_rows"), band, carried)
 

@@ -3,25 +3,24 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
 from hfusion_py.backends.native import memory
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.ir import INDEX, Value
-from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.schedule import MOST_LANES, Variant
-from hfusion_py.lowering.cpu.streams import Access, Stages, element_bytes
-from hfusion_py.targets.cpu import CACHE_LINE
+from hfusion_py.dialect import cpu, vec
+from hfusion_py.dialect.cpu import Variant
+from hfusion_py.targets.cpu import CACHE_LINE, MOST_LANES
 
 Carried = list[Value]
 LoopBody = Callable[[Carried], Carried]
 
-_STRETCHES = 4
 _STAGGER = 4 * MOST_LANES
 
 
 class Walk:
-    def __init__(self, frame: CallFrame, stages: Stages, variant: Variant) -> None:
-        self._frame, self._code, self._stages, self._variant = frame, frame.code, stages, variant
-        self.point = [frame.code.index(0)] * len(stages.sizes)
+    def __init__(self, frame: CallFrame, nest: LoopNest, variant: Variant) -> None:
+        self._frame, self._code, self._nest, self._variant = frame, frame.code, nest, variant
+        self.point = [frame.code.index(0)] * len(nest.sizes)
         self._is_whole: Value | bool = True
         """Whether all lanes of the current vector are inside the box."""
         self._early = False
@@ -30,17 +29,17 @@ class Walk:
 
     def step(self, op: vec.ViewOp, axis: int | None = None) -> Value:
         """By default, from one lane to the next."""
-        return self._frame.index(self._stages.views[op].strides[axis or self._lane_axis])
+        return self._frame.index(self._nest.views[op].strides[axis or self._lane_axis])
 
     def position(self, op: vec.ViewOp) -> Value:
-        offset, strides = self._stages.views[op]
+        offset, strides = self._nest.views[op]
         position = self._frame.index(offset)
         for index, stride in zip(self.point, strides, strict=True):
             if stride != 0:
                 position += index * self._frame.index(stride)
         return position
 
-    def address(self, op: Access) -> Value:
+    def address(self, op: Access | cpu.PrefetchOp) -> Value:
         return self._frame.buffers[op.buffer].offset(self.position(op), element_bytes(op))
 
     def within_box(self, axis: int) -> Value:
@@ -97,7 +96,7 @@ class Walk:
     def _vector(self, step: LoopBody, column: Value, carried: Carried) -> Carried:
         (start, stop), size, lanes = (
             self._frame.box[-1],
-            self._stages.sizes[-1],
+            self._nest.sizes[-1],
             self._variant.lanes,
         )
         self.point[-1] = column
@@ -121,18 +120,18 @@ class Walk:
     def stream(self, step: LoopBody, carried: Carried, aligned: Access | None) -> Carried:
         """As `columns`, for data that comes from main memory.
 
-        The columns start early, so that the vectors of one store are aligned. Where the CPU gains
-        by it, they are walked as interleaved stretches.
+        The columns start early, so that the vectors of one store are aligned. They are walked as
+        the variant's number of interleaved stretches.
         """
         code, (first, stop) = self._code, self._frame.box[-1]
         self._early = aligned is not None
         if aligned is not None:
             past_line = self.address(aligned).convert("ptrtoint", INDEX) & CACHE_LINE - 1
             first -= past_line >> element_bytes(aligned).bit_length() - 1
-        if not code.cpu.likes_several_streams:
+        if self._variant.stretches <= 1:
             return code.loop(first, stop, partial(self._vector, step), carried, self._variant.lanes)
         # An odd multiple, since a load stalls behind a recent store to the same place in any page.
-        length = ((stop - first).op("udiv", _STRETCHES * _STAGGER) | 1) * _STAGGER
+        length = ((stop - first).op("udiv", self._variant.stretches * _STAGGER) | 1) * _STAGGER
 
         def turn(column: Value, carried: Carried) -> Carried:
             return code.loop(column, stop, partial(self._vector, step), carried, length)

@@ -35,13 +35,14 @@ from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.runtime.launches import Bind, Run
 from hfusion_py.runtime.pool import run_tasks, share
-from hfusion_py.targets.cpu import CACHE_LINE
+from hfusion_py.targets.cpu import CACHE_LINE, Tuning
 
 _THREADS_PAY_FROM = 1 << 16
 _TASKS_PER_THREAD = 8
 """Few, so that threads seldom fault in the same page of a fresh output; several, for balance."""
 _PARTIAL_RESULTS = 16
 """A sweep's steps are combined in this many fixed runs, whatever the number of threads."""
+_TUNING = Tuning()
 _WHOLE = slice(None)
 
 Window = list[slice]
@@ -91,7 +92,7 @@ class _TiledKernel:
         threads: int,
     ) -> None:
         self.code, self.indices, self.sizes, self.threads = code, indices, sizes, threads
-        self.collisions = collisions_of(code.kernel, indices)
+        self.collisions = collisions_of(code.kernel, indices, _TUNING)
         parallel = [axis for axis in range(code.rank) if axis not in code.reduced]
         # The tiles that must take turns have consecutive numbers.
         parallel.sort(key=self.collisions.axes.__contains__)

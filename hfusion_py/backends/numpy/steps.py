@@ -80,7 +80,7 @@ class Call(NamedTuple):
     operands: Callable[[list[Any]], Sequence[Any]]
 
 
-class Reduction(NamedTuple):
+class SweepTotal(NamedTuple):
     """In a sweep, each step reduces its tile into `part`, and the executor combines the parts."""
 
     function: str
@@ -96,7 +96,7 @@ class StageCode:
 
     is_sweep: bool
     steps: list[Call] = field(default_factory=list)
-    reductions: list[Reduction] = field(default_factory=list)
+    reductions: list[SweepTotal] = field(default_factory=list)
     is_ordered: bool = False
     """Whether each step of the sweep needs the one before."""
     own: range = range(0)
@@ -293,7 +293,7 @@ class Code:
         if (stage := self.stages[-1]).is_sweep:
             part = self._new(Scratch(("part", len(stage.reductions)), element.dtype, kept))
             pairwise = map_routine(op.function, element, (None, None))
-            stage.reductions.append(Reduction(op.function, element, pairwise, part, result))
+            stage.reductions.append(SweepTotal(op.function, element, pairwise, part, result))
             result = part
         self._call(
             Routine(combine, routine.temps), [WINDOW, self._of[op.source], result], self._all

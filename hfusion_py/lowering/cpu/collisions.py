@@ -13,10 +13,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.reductions import is_ordered
-
-_MOST_CHUNKS = 16
-_LEAST_CHUNK = 1 << 15
-_MOST_BYTES = 16 << 20
+from hfusion_py.targets.cpu import Tuning
 
 
 class Private(NamedTuple):
@@ -34,7 +31,7 @@ class Collisions(NamedTuple):
     private: Sequence[Private] = ()
 
 
-def collisions_of(kernel: vec.KernelOp, indices: Sequence[int]) -> Collisions:
+def collisions_of(kernel: vec.KernelOp, indices: Sequence[int], tuning: Tuning) -> Collisions:
     users = [op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)]
     colliding = {op: colliding_axes(kernel, op) for op in users if isinstance(op, vec.ScatterOp)}
     axes, private = Axes().union(*colliding.values()), []
@@ -53,6 +50,6 @@ def collisions_of(kernel: vec.KernelOp, indices: Sequence[int]) -> Collisions:
         return Collisions(axes)
     sizes = [resolve(size, indices) for size in kernel.sizes]
     held = sum(one.length * one.element.bytes for one in private)
-    work = prod(sizes) // max(_LEAST_CHUNK, 2 * held)
-    chunks = min(_MOST_CHUNKS, work, _MOST_BYTES // max(held, 1), sizes[min(axes)])
+    work = prod(sizes) // max(tuning.least_chunk_points, 2 * held)
+    chunks = min(tuning.most_chunks, work, tuning.private_bytes // max(held, 1), sizes[min(axes)])
     return Collisions(axes, chunks, private) if chunks > 1 else Collisions(axes)

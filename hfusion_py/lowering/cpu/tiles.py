@@ -11,6 +11,9 @@ from hfusion_py.dialect import vec
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import Target
 
+FORCED = "tile_is_forced"
+"""The attribute of a kernel whose tile the user chose. Native code takes that for its tasks."""
+
 SMALLEST_TILE = 1 << 15
 """Below this, calling a routine costs too much beside its work."""
 LARGEST_TILE = 1 << 18

@@ -1,35 +1,125 @@
-"""`vec-native-variant`."""
+"""Chooses the loops of a kernel's code for given sizes: the vector width, and the way to memory."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-
-from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import TYPICAL_SIZE, value_at
-from hfusion_py.dialect import vec
-from hfusion_py.lowering.cpu.schedule import schedule
-from hfusion_py.lowering.cpu.streams import Stages
-from hfusion_py.passes.base import Level, Pass
+from hfusion_py.analysis.loop_nest import Access, element_bytes
+from hfusion_py.dialect.cpu import Variant
+from hfusion_py.lowering.cpu.profile import KernelProfile, cost
+from hfusion_py.lowering.cpu.tasks import count_boxes
+from hfusion_py.targets.cpu import Tuning
 
 
-@dataclass(frozen=True)
-class VariantPass(Pass):
-    """Note on each launch the variant of native code that runs if every dynamic size is `size`."""
+class Choices(NamedTuple):
+    """Everything that the code depends on. Sizes that lead to equal choices share their code."""
 
-    name = "vec-native-variant"
-    LEVEL = Level.VEC
+    variant: Variant
+    is_row_cached: bool
+    """The sweeps after the first find their row in cache."""
+    keeps: bool
+    """Costly values wait in scratch for the next sweep."""
+    prefetches: bool
+    bypasses_cache: bool
+    transposes: bool
+    has_copies: bool
+    """Each chunk of the colliding axes combines into buffers of its own."""
 
-    size: int = TYPICAL_SIZE
-    vector_bits: int = 512
 
-    def run(self, module: ModuleOp) -> None:
-        kernels, shapes = vec.kernels_of(module), Shapes()
-        for launch in module.walk():
-            if isinstance(launch, vec.LaunchOp) and (
-                kernel := kernels.get(launch.kernel_names[-1])
-            ):
-                passed = launch.arguments[: len(kernel.index_args)]
-                indices = [value_at(shapes.index(value), self.size) for value in passed]
-                chosen = schedule(Stages(kernel), indices, self.vector_bits)
-                text = f"{chosen.variant}; tasks of {'x'.join(map(str, chosen.extents))}"
-                launch.attributes["native_variant"] = StringAttr(text)
+def choose_variant(
+    kernel: KernelProfile,
+    indices: Sequence[int],
+    sizes: Sequence[int],
+    extents: Sequence[int],
+    tuning: Tuning,
+    *,
+    calls: int,
+    transposes: bool,
+    has_copies: bool,
+) -> Choices:
+    """`calls` is about how often the code will run, which decides what is worth compiling."""
+
+    def bytes_moved(ops: Sequence[Access]) -> int:
+        return prod(sizes) * sum(map(element_bytes, kernel.distinct(ops)))
+
+    columns, terms = sizes[-1], prod(sizes[axis] for axis in kernel.reduced)
+    is_split = count_boxes(sizes, kernel.reduced, extents) > 1
+    is_outlined, streamed = kernel.cost >= tuning.outlined_cost, bytes_moved(kernel.streams)
+    is_large = streamed >= tuning.large_bytes and not is_outlined
+    has_any_order = not (transposes or kernel.is_ordered)
+    is_streaming = is_large and extents[-1] >= tuning.streamed_row and has_any_order
+    is_row_cached = len(kernel.sweeps) > 1 and kernel.reduces_columns and not is_split
+    is_row_cached = is_row_cached and 0 < terms == columns <= tuning.cached_row
+
+    work = prod(sizes) * kernel.cost
+    # The time that the data takes to arrive, over the time of the arithmetic.
+    slack = streamed * tuning.vector_bits / tuning.bits_per_cost / max(1, work)
+    lanes = _lanes(kernel, tuning, columns, extents[-1], work * calls, is_streaming, slack)
+    waits_for_memory = slack >= (tuning.transcendental_margin if kernel.has_transcendentals else 1)
+    has_whole_lines = columns % lanes == 0 and not (transposes or kernel.reduced or is_outlined)
+    is_narrow = columns <= lanes and not is_streaming
+
+    batches_rows = (
+        0 < columns <= tuning.short_row
+        and extents[-2] >= tuning.least_batch
+        and not (transposes or is_split)
+        and (bool(kernel.reduced) or sum(map(cost, kernel.row_ops)) >= tuning.costly_row)
+        and kernel.can_batch_rows
+    )
+    kept_bytes = len(kernel.kept) * columns * 8 * (lanes if batches_rows else 1)
+    totals_in_a_row = min(lanes, columns) if kernel.reduces_columns else 1
+    strides = {view.strides[-1] for view in kernel.views.values()}
+    arguments = kernel.kernel.body.block.args
+    variant = Variant(
+        lanes=lanes,
+        is_narrow=is_narrow,
+        is_streaming=is_streaming,
+        stretches=tuning.stretches * is_streaming,
+        batches_rows=batches_rows,
+        is_split=is_split,
+        in_scratch=is_split or bool(kernel.reduced and not (kernel.reduces_columns or is_narrow)),
+        is_empty=terms == 0,
+        has_long_sums=terms > tuning.short_sum * totals_in_a_row,
+        has_long_rows=terms >= 1 << 31,
+        is_outlined=is_outlined,
+        units=tuple(a.index for a in arguments if a in strides and indices[a.index] == 1),
+    )
+    return Choices(
+        variant,
+        is_row_cached,
+        keeps=is_row_cached and 0 < kept_bytes <= tuning.task_scratch_bytes,
+        prefetches=is_large,
+        bypasses_cache=(is_streaming or has_whole_lines)
+        and waits_for_memory
+        and bytes_moved(kernel.write_only) >= tuning.bypass_bytes,
+        transposes=transposes,
+        has_copies=has_copies,
+    )
+
+
+def _lanes(
+    kernel: KernelProfile,
+    tuning: Tuning,
+    columns: int,
+    extent: int,
+    work: int,
+    is_streaming: bool,
+    slack: float,
+) -> int:
+    """A vector is as wide as a row, or else one to eight registers of f32."""
+    if kernel.top_k:  # A wider network costs more for each element.
+        return max(8, 1 << (kernel.top_k - 1).bit_length())
+    register = tuning.vector_bits // 32
+    is_heavy, is_long = work >= tuning.four_registers_work, extent >= tuning.four_registers_columns
+    is_cheap_map = kernel.cost <= tuning.four_registers_map_cost and not kernel.reduced
+    if is_cheap_map and (is_streaming or (is_heavy and is_long)):
+        least = tuning.eight_registers_work
+        return register * (8 if least is not None and work >= least and slack < 1 else 4)
+    if is_heavy and (is_long or extent % 128 == 0) and kernel.cost <= tuning.four_registers_cost:
+        return register * 4
+    if extent >= tuning.two_registers_columns and work >= tuning.two_registers_work:
+        return register * 2
+    lanes = min(max(register, 8), max(4, 1 << (columns - 1).bit_length()))
+    if columns == 2 * lanes and 4 * work >= tuning.two_registers_work:
+        return columns  # A loop of two steps costs as much as its body.
+    return lanes

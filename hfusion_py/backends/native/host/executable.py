@@ -17,8 +17,9 @@ from hfusion_py.backends.native.host import control, memrefs, tensors, workspace
 from hfusion_py.backends.native.host.values import word_count
 from hfusion_py.backends.native.host.workspace import POLL, Word
 from hfusion_py.backends.native.host.writer import ENTRY, HostWriter, operands_of
-from hfusion_py.backends.native.jit import MachineCode, host_cpu
+from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.backends.native.launch import compile_launch
+from hfusion_py.backends.native.pool import Share
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.hfusion.debugging import PrintOp
 from hfusion_py.dialect.locations import location_of
@@ -33,6 +34,7 @@ from hfusion_py.runtime.host_ops import HostOps
 from hfusion_py.runtime.interpreted import InterpretedFunction, with_grid
 from hfusion_py.runtime.memory import aligned_empty, require_memory, restored_on_error
 from hfusion_py.runtime.pool import run_tasks
+from hfusion_py.targets import cpu as cpus
 
 _RULES = {**control.RULES, **memrefs.RULES, **tensors.RULES}
 _WORK_PER_THREAD = 1 << 19
@@ -47,7 +49,7 @@ class _Stopped(Exception):
 
 class _Code:
     def __init__(self, function: "CompiledFunction", has_grid: bool) -> None:
-        writer = HostWriter(function.function, function.variants, _RULES, host_cpu(), has_grid)
+        writer = HostWriter(function.function, function.variants, _RULES, cpus.host_cpu(), has_grid)
         self.requests, self.size = writer.requests, writer.workspace.size
         self.left_to_python = writer.left_to_python
         self._kept = MachineCode(writer.code.module, ENTRY), writer.constants
@@ -67,10 +69,12 @@ class _Code:
 
 
 class CompiledFunction(InterpretedFunction):
-    def __init__(self, module: ModuleOp, function: FuncOp, threads: int) -> None:
+    def __init__(
+        self, module: ModuleOp, function: FuncOp, threads: int, lent: Share | None = None
+    ) -> None:
         # The programs of a grid have the threads already.
         each = 1 if is_kernel(function) else threads
-        host = HostOps(module, function, partial(compile_launch, threads=each))
+        host = HostOps(module, function, partial(compile_launch, threads=each, lent=lent))
         super().__init__(function, host.handlers, host.written)
         self.variants = {op: launch.variants for op, launch in host.launches.items()}
         self._threads = threads

@@ -3,51 +3,26 @@
 from array import array
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from math import prod
 
-from hfusion_py.analysis.sizes import TYPICAL_SIZE
+from hfusion_py.analysis.loop_nest import LoopNest
 from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.codegen import write_tasks
 from hfusion_py.backends.native.host.values import Held, Strided, every
 from hfusion_py.backends.native.host.workspace import Workspace
 from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Function, Value
-from hfusion_py.backends.native.launch import stage_runs
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.cpu import Specialization
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.errors import HFusionError
-from hfusion_py.lowering.cpu.schedule import Block, Schedule, is_short, schedule
-from hfusion_py.lowering.cpu.streams import Stages
 from hfusion_py.runtime.launches import check_views
-
-_CALLS = 256
-"""A guess: the code is built before any grid is known."""
 
 
 class CalledKernel:
-    """Scheduled for its static sizes. One that reduces nothing may have dynamic sizes too."""
-
-    def __init__(
-        self, variants: Sequence[vec.KernelOp], indices: Sequence[Value], bits: int
-    ) -> None:
-        numbers = [TYPICAL_SIZE if index.known is None else int(index.known) for index in indices]
-        self.is_static = all(isinstance(size, int) for size in variants[0].sizes)
-        self._stages = stages = Stages(variants[0 if is_short(variants[0], numbers) else -1])
-        self._schedule = chosen = schedule(stages, numbers, bits, _CALLS)
-        if not self.is_static:
-            is_narrow = chosen.variant.is_narrow and isinstance(stages.sizes[-1], int)
-            variant = chosen.variant._replace(
-                is_narrow=is_narrow, transposes=False, batches_rows=False
-            )
-            self._schedule = chosen._replace(
-                variant=variant, counts=[1] * len(chosen.counts), tiles=1, block=Block()
-            )
-        self.work = prod(chosen.sizes) * stages.cost
-        self.is_possible = not (stages.checks or chosen.private) and (
-            self.is_static or not stages.reduced
-        )
+    def __init__(self, chosen: Specialization) -> None:
+        self._chosen, self._nest = chosen, LoopNest(chosen.code.kernel)
 
     def stays_inside(self, indices: Sequence[Value], data: Sequence[Held], code: Function) -> Value:
-        kernel = self._stages.kernel
+        kernel = self._nest.kernel
         lengths = [held.length if isinstance(held, Strided) else code.index(1) for held in data]
         known = [int(value.known) for value in (*indices, *lengths) if value.known is not None]
         if len(known) == len(indices) + len(lengths):
@@ -69,7 +44,7 @@ class CalledKernel:
         length_of = dict(zip(kernel.data_args, lengths, strict=True))
         tests = [wide(size) >= 0 for size in kernel.sizes if not isinstance(size, int)]
         walks = every(code, [wide(size) > 0 for size in kernel.sizes if not isinstance(size, int)])
-        for op in self._stages.views:
+        for op in self._nest.views:
             if isinstance(op, vec.MemoryOp):
                 steps = [*zip(kernel.sizes, op.view.strides, strict=True)]
                 steps += [(lookup.extent, lookup.stride) for lookup in op.lookups]
@@ -88,13 +63,13 @@ class CalledKernel:
         workspace: Workspace,
     ) -> None:
         """`upcoming` has, for some of the data by number, the memory to fetch ahead."""
-        stages, chosen = self._stages, self._schedule
-        scratch = workspace.slot(frame.workspace_bytes(chosen, 1))
+        nest, chosen = self._nest, self._chosen
+        scratch = workspace.slot(chosen.workspace_bytes(1))
         passed = [*indices, *(held[0] for held in data), *upcoming.values()]
         code, types = scratch.code, [POINTER, INDEX, INDEX, *(value.type for value in passed)]
         function = Function(code.module, f"kernel{len(code.module.functions)}", types)
-        write_tasks(_Frame(function, stages, chosen, list(upcoming)), stages, chosen.variant)
-        for stage, _, shares in stage_runs(stages, chosen, 1):
+        write_tasks(_Frame(function, nest, chosen, list(upcoming)), nest, chosen.code)
+        for stage, _, shares in frame.runs(nest, chosen, 1):
             code.call_void(function.name, scratch, code.index(stage), code.index(shares), *passed)
 
 
@@ -102,23 +77,23 @@ class _Frame(frame.CallFrame):
     """What a launch reads from its plan is a constant here, or an argument."""
 
     def __init__(
-        self, code: Function, stages: Stages, chosen: Schedule, fetched: Sequence[int]
+        self, code: Function, nest: LoopNest, chosen: Specialization, fetched: Sequence[int]
     ) -> None:
-        self.code, self._thread, count = code, code.index(0), len(stages.kernel.index_args)
+        self.code, self._thread, count = code, code.index(0), len(nest.kernel.index_args)
         self._workspace, stage, shares, *passed = code.arguments
-        self._words = iter(array("q", frame.plan(chosen, [0] * count, 1, 0, 1)))
-        self._read_plan(stages, chosen.variant)
-        self._indices, self._tasks = passed[:count], [code.index(0), code.index(chosen.tiles)]
-        if chosen.variant.is_split:
+        self._words = iter(array("q", frame.plan(chosen, 1, 0, 1)))
+        self._read_plan(nest, chosen.code)
+        self._indices, self._tasks = passed[:count], [code.index(0), code.index(chosen.tasks.tiles)]
+        if chosen.code.variant.is_split:
             self._fields |= {"stage": stage, "shares": shares}
-            self._tasks[1] = shares * chosen.tiles
-        names = stages.kernel.data_args
+            self._tasks[1] = shares * chosen.tasks.tiles
+        names = nest.kernel.data_args
         data = dict(zip(names, passed[count:], strict=False))
         self.upcoming = dict(
             zip((names[n] for n in fetched), passed[count + len(names) :], strict=True)
         )
         self.buffers = {name: value for name, value in data.items() if value.type == POINTER}
-        lanes = chosen.variant.lanes
+        lanes = chosen.code.variant.lanes
         self.scalars = {name: v.splat(lanes) for name, v in data.items() if v.type != POINTER}
 
     def _read(self, count: int) -> list[Value]:

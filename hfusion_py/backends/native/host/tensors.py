@@ -27,11 +27,9 @@ from hfusion_py.dialect.types import element_of, is_memref, is_shaped
 from hfusion_py.dialect.upstream import arith, tensor
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.dialect.upstream.tensor_and_memref import AliasingOp, SizeOp
+from hfusion_py.lowering.cpu.specialize import specialize_inlined
 from hfusion_py.numerics.elements import I64
 from hfusion_py.runtime.memory import aligned_empty, require_memory
-
-_WORTH_THREADS = 1 << 22
-"""Outside a grid, Python launches a kernel with this much work, on all threads."""
 
 
 def _constant(host: HostWriter, op: Operation) -> Results:
@@ -94,14 +92,20 @@ def _launch(host: HostWriter, op: vec.LaunchOp) -> Results:
     variants = host.variants[op]
     count = len(variants[0].index_args)
     indices, values = host.indices(op.arguments[:count]), op.arguments[count:]
-    sorts = any(isinstance(inner, vec.SortOp) for inner in variants[0].body_ops())
-    if sorts or any(is_memref(value.type) for value in values):
+    inlined = specialize_inlined(
+        *(
+            op,
+            variants,
+            [None if x.known is None else int(x.known) for x in indices],
+            host.code.cpu,
+        ),
+        in_grid=host.has_grid,
+        tiled=frozenset(n for n, value in enumerate(values) if value in host.upcoming),
+    )
+    if inlined is None:
         raise NotNative
-    kernel = CalledKernel(variants, indices, host.code.cpu.vector_bits)
-    is_small = kernel.is_static and kernel.work < _WORTH_THREADS
-    if not kernel.is_possible or not (is_small or host.has_grid):
-        raise NotNative
-    host.work += kernel.work
+    kernel = CalledKernel(inlined[0])
+    host.work += inlined[1]
     data = [host.values[value] for value in values]
     upcoming = {n: host.upcoming.pop(v) for n, v in enumerate(values) if v in host.upcoming}
 

@@ -10,8 +10,9 @@ from enum import IntEnum
 from functools import cache
 
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
-from hfusion_py.backends.native.jit import MachineCode, host_cpu
+from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.numerics.counts import round_up
+from hfusion_py.targets import cpu as cpus
 from hfusion_py.targets.cpu import CACHE_LINE
 
 SIGNATURE = ctypes.PYFUNCTYPE(
@@ -63,7 +64,7 @@ def _take_gil(base: Value) -> None:
 @cache
 def _python_caller() -> MachineCode:
     """Takes the workspace and a request. If Python raises, it keeps the GIL and zeroes REQUEST."""
-    code = Function(Module(host_cpu()), "call", [POINTER, INDEX])
+    code = Function(Module(cpus.host_cpu()), "call", [POINTER, INDEX])
     base, request = code.arguments
     base.offset(Word.REQUEST, 8).store(request)
     base.offset(Word.FUEL, 8).store(code.index(_WORK_BETWEEN_POLLS))

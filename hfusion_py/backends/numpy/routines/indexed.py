@@ -15,7 +15,7 @@ from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.reductions import combine_at, is_ordered, product
 
 
-class _Place(NamedTuple):
+class _Addressed(NamedTuple):
     """`memory[numbers]` is the tile's lanes `part`, with the axes in `order`."""
 
     part: tuple[slice, ...]
@@ -42,7 +42,7 @@ class Addressing:
 
     def place(
         self, buffer: Array, tile: Sequence[slice], indices: Sequence[int], numbers: Sequence[Array]
-    ) -> _Place | None:
+    ) -> _Addressed | None:
         """None if every lane is off."""
         rank, offset = len(tile), resolve(self.view.offset, indices)
         strides = [resolve(stride, indices) for stride in self.view.strides]
@@ -78,7 +78,7 @@ class Addressing:
         raw = buffer.reshape(-1).view(np.uint8)
         memory: Array = np.ndarray(shape, buffer.dtype, raw, offset * buffer.itemsize, steps)
         grid = np.indices([len(spans[axis]) for axis in indexed], sparse=True)
-        return _Place(part, order, memory, (*numbers, *grid), is_on)
+        return _Addressed(part, order, memory, (*numbers, *grid), is_on)
 
 
 def _inside(span: range, first: int, step: int, extent: int) -> range:
@@ -102,7 +102,7 @@ def _leading(mask: Array, rank: int) -> Array:
     return mask.reshape(*mask.shape, *[1] * (rank - mask.ndim))
 
 
-def gather(place: _Place | None, out: Array) -> None:
+def gather(place: _Addressed | None, out: Array) -> None:
     if place is None:
         out[...] = 0
         return
@@ -115,7 +115,7 @@ def gather(place: _Place | None, out: Array) -> None:
         np.copyto(part, np.zeros((), out.dtype), where=_leading(~place.is_on, out.ndim))
 
 
-def scatter(place: _Place | None, values: Array, combiner: str | None) -> None:
+def scatter(place: _Addressed | None, values: Array, combiner: str | None) -> None:
     if place is None:
         return
     memory, index = place.memory, place.numbers
@@ -144,7 +144,9 @@ def _is_numpys(function: str, array: Array) -> bool:
     return array.dtype.kind == "i" and not function.endswith("unsigned")
 
 
-def _listed(place: _Place, shape: Sequence[int], values: Array) -> tuple[tuple[Array, ...], Array]:
+def _listed(
+    place: _Addressed, shape: Sequence[int], values: Array
+) -> tuple[tuple[Array, ...], Array]:
     """Only the lanes that are on, one after another."""
     is_on = np.broadcast_to(True if place.is_on is None else place.is_on, shape)
     return tuple(np.broadcast_to(number, shape)[is_on] for number in place.numbers), values[is_on]

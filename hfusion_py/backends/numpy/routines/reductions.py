@@ -15,7 +15,7 @@ from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.reductions import identity, reduce
 
 Axes = tuple[int, ...]
-Reduction = Callable[[Array, Axes, Array, Array], None]
+ReduceCall = Callable[[Array, Axes, Array, Array], None]
 
 # numpy pays for each row that it reduces; below this length it is faster to transpose.
 _LONG_ROW = 80
@@ -48,7 +48,7 @@ def reduce_routine(name: str, element: Element) -> Routine:
     return Routine(_combining(ufunc, start), (element.dtype,))
 
 
-def _combining(ufunc: np.ufunc, start: Array) -> Reduction:
+def _combining(ufunc: np.ufunc, start: Array) -> ReduceCall:
     """Reduces from `start`, reading every array as its type."""
     held = start.dtype
     long_row = _LONG_ROW_TO_SUM if ufunc is np.add else _LONG_ROW
@@ -111,7 +111,7 @@ def _fold(ufunc: np.ufunc, rows: Array, start: Array) -> Array:
     return rows
 
 
-def _float_extreme(name: str, element: Element) -> Reduction:
+def _float_extreme(name: str, element: Element) -> ReduceCall:
     greater, nan_wins = name.startswith("max"), name in ("maxf", "minf")
     by_value = _combining(UFUNCS[name], identity("maxf" if greater else "minf", element))
     # The greatest is negative only if all are; the least, if any is.

@@ -1,129 +1,92 @@
-"""A kernel as stages (each sweep, and the ops before, between and after them), and its traffic."""
+"""What a kernel costs, how it walks memory, and which values its stages share or recompute."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.stages import (
-    Axes,
-    Stage,
-    colliding_axes,
-    is_product,
-    stages_of,
-    varying_axes,
-)
-from hfusion_py.dialect import vec
+from hfusion_py.analysis.loop_nest import Access, LoopNest
+from hfusion_py.analysis.stages import Stage, is_product
+from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.effects import live_ops, value_number
-from hfusion_py.lowering.cpu.top_k import LeadersOp, with_leaders
+from hfusion_py.lowering.cpu.top_k import with_top_k
 from hfusion_py.lowering.to_vec.sweeps import streamed
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets.cpu import NEAR_STRIDE
 
-Access = vec.LoadOp | vec.StoreOp
-
-NEAR_STRIDE = 4
-"""Up to this stride, reading every element and dropping some beats a gather."""
-_TRANSCENDENTAL, _LONG_KERNEL = 8, 400
+_TRANSCENDENTAL = 8
+"""The least cost of one in the function table."""
 _BATCHED = (
     *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp),
     *(vec.MapOp, vec.CastOp, vec.ReinterpretOp),
 )
-
-
-def element_bytes(op: vec.MemoryOp) -> int:
-    assert isinstance(op.buffer.type, vec.BufferType)
-    return op.buffer.type.data.bytes
+_STATE_VECTORS: dict[type[Operation], int] = {
+    vec.ReduceOp: 1,
+    vec.ScanOp: 1,
+    vec.ExpSumOp: 2,
+    cpu.TopKOp: 2,
+    vec.ArgReduceOp: 3,
+}
+"""The most vectors that each op carries from one step of a sweep to the next."""
 
 
 def cost(op: Operation) -> int:
     if isinstance(op, vec.MapOp):
         return FUNCTIONS[op.function].cost
-    if isinstance(op, vec.ExpSumOp | LeadersOp):
-        return 8
+    if isinstance(op, vec.ExpSumOp | cpu.TopKOp):
+        return _TRANSCENDENTAL
     if isinstance(op, vec.ScanOp | vec.ArgReduceOp | vec.GatherOp | vec.ScatterOp):
         return 3
     return 0 if isinstance(op, vec.ConstantOp | vec.BroadcastOp | vec.ReinterpretOp) else 1
 
 
-def state_size(op: Operation) -> int:
-    """The most vectors that the op carries from one step of a sweep to the next."""
-    sizes: dict[type, int] = {
-        vec.ReduceOp: 1,
-        vec.ScanOp: 1,
-        vec.ExpSumOp: 2,
-        LeadersOp: 2,
-        vec.ArgReduceOp: 3,
-    }
-    return sizes.get(type(op), 0)
+class KernelProfile(LoopNest):
+    """The facts that a schedule is chosen by. They hold for any sizes and any CPU."""
 
-
-class Stages:
     def __init__(self, kernel: vec.KernelOp) -> None:
-        self.fast_math = kernel.fast_math
-        if kernel.is_resident:
-            kernel = streamed(with_leaders(kernel), kernel.sym_name.data)
-        self.kernel, self.sizes, self.reduced = kernel, kernel.sizes, sorted(set(kernel.reduced))
-        self.parallel = [axis for axis in range(len(self.sizes)) if axis not in self.reduced]
-        self.reduces_columns = len(self.sizes) - 1 in self.reduced
-        self.all = stages_of(kernel)
-        self.sweeps = self.all[1::2]
-        self.most_totals = max(sum(map(state_size, stage.ops)) for stage in self.all)
-
-        ops = [op for stage in self.all for op in stage.ops]
-        self.views = {op: op.view for op in ops if isinstance(op, vec.ViewOp)}
-        costs = [cost(op) for op in ops]
+        self.source = kernel
+        if kernel.is_resident:  # Registers hold no row, so each round of reductions is a sweep.
+            kernel = streamed(with_top_k(kernel), kernel.sym_name.data)
+        super().__init__(kernel)
+        ops, costs = self.ops, [cost(op) for op in self.ops]
         self.cost = sum(costs)
         self.has_transcendentals = max(costs, default=0) >= _TRANSCENDENTAL
-        self.is_long = self.cost >= _LONG_KERNEL
-        """Then functions and casts are called and not written in place, to keep the code short."""
-        last, axes = len(self.sizes) - 1, varying_axes(kernel)
-        self.by_column = {value for value, along in axes.items() if last in along}
-        self.checks = [op for op in ops if isinstance(op, vec.IndexOp)]
-        scatters = [op for op in ops if isinstance(op, vec.ScatterOp)]
-        self.colliding = Axes().union(*(colliding_axes(kernel, op) for op in scatters))
-        self.leaders = max(
-            (abs(op.count.value.data) for op in ops if isinstance(op, LeadersOp)), default=0
+        self.most_totals = max(
+            sum(_STATE_VECTORS.get(type(op), 0) for op in stage.ops) for stage in self.stages
         )
+        counts = (abs(op.count.value.data) for op in ops if isinstance(op, cpu.TopKOp))
+        self.top_k = max(counts, default=0)
         """The greatest k of a top-k."""
         self.has_product = any(map(is_product, ops))
         self.has_whole_rows = self.has_product or any(
-            isinstance(op, vec.ScanOp | LeadersOp) for op in ops
+            isinstance(op, vec.ScanOp | cpu.TopKOp) for op in ops
         )
         """Whether one task must walk all of a row."""
-        self.is_ordered = (
-            self.has_whole_rows
-            or bool(scatters)
-            or any(isinstance(op, vec.ArgReduceOp) for op in ops)
+        self.is_ordered = self.has_whole_rows or any(
+            isinstance(op, vec.ScatterOp | vec.ArgReduceOp) for op in ops
         )
         """Whether the columns must be walked from first to last."""
-        self.along_columns = {
-            op
-            for op in ops
-            if (isinstance(op, vec.ViewOp) and self.views[op].strides[-1] != 0)
-            or not self.by_column.isdisjoint((*op.operands, *op.results))
-            or (op in scatters and last in self.colliding)
-        }
-        """The ops that change from one column to the next."""
         self.shared = self._shared()
         """The values from outside the sweeps that a later stage uses."""
         self.repeats = self._repeats()
         """For a costly value in a sweep, the equal one that an earlier sweep computes."""
         self.kept = list(dict.fromkeys(self.repeats.values()))
-        self._sort_accesses([op for op in ops if isinstance(op, Access)])
-        self.interleaved = {op: group for group in self._interleaved() for op in group}
-        """For a strided store, all those that fill its gaps, in the order of their addresses."""
-        outside = (op for stage in self.all[::2] for op in stage.ops)
+        self._classify([op for op in ops if isinstance(op, Access)])
+        self.interleaved = list(self._interleaved())
+        """Groups of strided stores that fill each other's gaps."""
+        outside = (op for stage in self.stages[::2] for op in stage.ops)
         self.row_ops = [op for op in outside if op not in self.along_columns]
         """What is computed once for each row."""
+        self.can_batch_rows = self._can_batch_rows()
+        """Whether those can run on a vector of several rows."""
 
-    def can_batch_rows(self) -> bool:
-        """Whether the row ops can run on a vector of several rows."""
-        last, by_row = len(self.sizes) - 1, set(self.row_ops)
+    def _can_batch_rows(self) -> bool:
+        views = (self.views[op] for op in self.row_ops if isinstance(op, vec.ViewOp))
         return (
-            self.reduced in ([], [last])
-            and not (self.colliding or self.leaders)
+            self.reduced in ([], [len(self.sizes) - 1])
+            and not (self.colliding or self.top_k)
             and all(isinstance(op, _BATCHED) for op in self.row_ops)
-            and all(self.views[op].strides[-2] in (0, 1) for op in self.views if op in by_row)
+            and all(view.strides[-2] in (0, 1) for view in views)
         )
 
     def _interleaved(self) -> Iterator[list[vec.StoreOp]]:
@@ -138,14 +101,11 @@ class Stages:
             if fills and 1 < len(stores) == users[first.buffer] <= NEAR_STRIDE:
                 yield [stores[offset] for offset in offsets]
 
-    def distinct(self, accesses: Iterable[Access]) -> list[Access]:
-        return list({(op.buffer, self.views[op]): op for op in accesses}.values())
-
-    def _sort_accesses(self, accesses: list[Access]) -> None:
+    def _classify(self, accesses: list[Access]) -> None:
         strides = {op: self.views[op].strides[-2:] for op in accesses}
         read = {op.buffer for op in accesses if isinstance(op, vec.LoadOp) or op.combiner}
         read |= {op.buffer for op in self.views if isinstance(op, vec.GatherOp | vec.ScatterOp)}
-        summing = {op for s in self.all if s.sweep and s.sweep.results for op in s.ops}
+        summing = {op for s in self.sweeps if s.sweep and s.sweep.results for op in s.ops}
         self.streams = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
         """The accesses that move on through memory, and not over one row again and again."""
         self.write_only = [
@@ -165,12 +125,12 @@ class Stages:
             and not (isinstance(along, int) and abs(along) <= NEAR_STRIDE)
             and op.buffer not in updated
         }
-        """The accesses that are contiguous along the rows. Those of one view have one number."""
+        """The accesses that are contiguous down the rows. Those of one view have one number."""
 
     def _shared(self) -> list[SSAValue]:
         home: dict[SSAValue, int] = {}
         shared: dict[SSAValue, None] = {}
-        for number, stage in enumerate(self.all):
+        for number, stage in enumerate(self.stages):
             for op in stage.ops:
                 shared.update((v, None) for v in op.operands if home.get(v, number) != number)
                 if not isinstance(op, vec.ConstantOp):
@@ -188,9 +148,8 @@ class Stages:
             if isinstance(op, vec.WriteOp | vec.ReductionOp):
                 continue
             (value,) = op.results
-            earlier = original[value] = first.setdefault(
-                value_number(op, original, bare=True), value
-            )
+            number = value_number(op, original, bare=True)
+            earlier = original[value] = first.setdefault(number, value)
             if op in self.along_columns and (cost(op) > 1 or costly.intersection(op.operands)):
                 costly.add(value)
                 if isinstance(earlier.owner, Operation) and earlier.owner.parent is not op.parent:
@@ -201,7 +160,7 @@ class Stages:
         return repeats if all(earlier.owner in needed for earlier in repeats.values()) else {}
 
 
-def needed_ops(stage: Stage, given: dict[SSAValue, SSAValue]) -> list[Operation]:
+def needed_ops(stage: Stage, given: Container[SSAValue]) -> list[Operation]:
     """What a sweep's stores and reductions need, if the `given` values need no operands."""
     totals = [op.result for op in stage.ops if isinstance(op, vec.ReductionOp)]
     live = live_ops(stage.ops, totals, given)
