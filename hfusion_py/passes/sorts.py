@@ -11,7 +11,6 @@ runs natively.
                                     %y = hfusion.gather %x at %order
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +30,7 @@ from hfusion_py.dialect.types import (
 )
 from hfusion_py.dialect.upstream import scf, tensor
 from hfusion_py.numerics.elements import F32, I32, I64
+from hfusion_py.numerics.networks import sort_steps
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import functions_of, target_of
 from hfusion_py.passes.rewrite import Rewriter, rewrite
@@ -56,13 +56,6 @@ class ExpandSortsPass(Pass):
                     rewrite(block, _expand)
 
 
-def _partners(count: int) -> Iterator[int]:
-    """What each step xors a lane with. All comparators ascend, so any count will do."""
-    for stage in range((count - 1).bit_length()):
-        yield (2 << stage) - 1
-        yield from (1 << bit for bit in reversed(range(stage)))
-
-
 def _rank(emit: TensorEmitter, x: SSAValue) -> SSAValue:
     """An i32 in the order of `x`, in which NaN is the greatest and the two zeros tie."""
     if emit.element(x).is_int:
@@ -77,7 +70,7 @@ def _expand(op: Operation, builder: Rewriter) -> list[SSAValue] | None:
     if not isinstance(op, hfusion.SortOp) or op.with_indices:
         return None
     shape, element = shape_of(op.source.type), element_of(op.source.type)
-    steps = list(_partners(shape[-1] or 0)) if all(shape) else []
+    steps = sort_steps(shape[-1] or 0) if all(shape) else []
     if not steps or element.bits > 32 or element.is_bool:
         return None
     emit, axis = TensorEmitter(builder, builder.sizes(op.source)), len(shape) - 1

@@ -10,7 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Function, Module, Value, select
+from hfusion_py.backends.native.dispenser import take_tasks
+from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Function, Module, Value
 from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.runtime.pool import MAX_THREADS
 from hfusion_py.targets import cpu as cpus
@@ -92,30 +93,16 @@ def _wake(pool: Value, thread: Value) -> None:
 
 
 def _write_work(module: Module) -> None:
-    """Each seat has a stretch of the tasks, and helps with the others' when it is done.
-
-    So two threads seldom fault in the same page of a fresh output.
-    """
     code = Function(module, "work", [POINTER, INDEX])
     pool, seat = code.arguments
     entry, *data = (_word(pool, _JOB + number).load(POINTER) for number in range(4))
     threads, tasks = (_word(pool, _JOB + number).load(INDEX) for number in (4, 5))
 
-    def stretch(turn: Value, _: list[Value]) -> list[Value]:
-        owner = select(turn < threads, turn, turn - threads)
-        first, end = tasks * owner / threads, tasks * (owner + 1) / threads
-
-        def claim() -> list[Value]:
-            return [first + _update(_word(_thread(pool, owner), _CLAIMED), "add", 1)]
-
-        def run(state: list[Value]) -> list[Value]:
-            _call(entry, *data, seat, state[0], state[0] + 1)
-            return claim()
-
-        code.repeat(claim(), lambda state: state[0] < end, run)
-        return []
-
-    code.loop(seat, seat + threads, stretch)
+    take_tasks(
+        lambda owner: _word(_thread(pool, owner), _CLAIMED),
+        *(seat, threads, tasks),
+        lambda task: _call(entry, *data, seat, task, task + 1),
+    )
 
 
 def _write_serve(module: Module) -> None:

@@ -6,24 +6,19 @@ from hfusion_py.backends.native import casts
 from hfusion_py.backends.native.ir import BIT, Function, Type, Value, select
 from hfusion_py.backends.native.reductions import Accumulator, State, rank_of
 from hfusion_py.dialect import cpu, vec
+from hfusion_py.numerics.networks import merge_steps, sort_steps
 
 _NOTHING = (1 << 63) - 1
 
 
-def _merged(state: State, span: int, descends: Callable[[int], bool]) -> State:
-    """Orders each bitonic run of `span` lanes by the first part, which is the key."""
+def _ordered(state: State, steps: list[int], *, descending: bool = False) -> State:
+    """Runs steps of the network on the keys, which are the first part. The others follow them."""
     code, lanes = state[0].code, range(state[0].type.lanes)
-    while span := span // 2:
-        partners = [part.shuffle([lane ^ span for lane in lanes]) for part in state]
-        wants_more = code.vector(BIT, [int(bool(lane & span) != descends(lane)) for lane in lanes])
+    for mask in steps:
+        partners = [part.shuffle([lane ^ mask for lane in lanes]) for part in state]
+        wants_more = code.vector(BIT, [int((lane > lane ^ mask) != descending) for lane in lanes])
         swaps = (partners[0] < state[0]) ^ wants_more
         state = [select(swaps, *pair) for pair in zip(partners, state, strict=True)]
-    return state
-
-
-def _descending(state: State) -> State:
-    for power in range(1, state[0].type.lanes.bit_length()):
-        state = _merged(state, 1 << power, lambda lane, power=power: not lane >> power & 1)  # type: ignore[misc]
     return state
 
 
@@ -59,13 +54,15 @@ class TopK(Accumulator):
         new = [keys] if self.gives_position else [keys, x]
         is_better = keys < state[0].shuffle([lanes - 1] * lanes)
         return x.code.choose(
-            ~is_better.any(), lambda: state, lambda: self._best(state, _descending(new))
+            ~is_better.any(),
+            lambda: state,
+            lambda: self._best(state, _ordered(new, sort_steps(lanes), descending=True)),
         )
 
     def _best(self, rising: State, falling: State) -> State:
         takes = falling[0] < rising[0]
         least = [select(takes, *pair) for pair in zip(falling, rising, strict=True)]
-        return _merged(least, takes.type.lanes, lambda _: False)
+        return _ordered(least, merge_steps(takes.type.lanes))
 
     def merge(self, ours: State, theirs: State) -> State:
         return self._best(ours, [part.shuffle(range(part.type.lanes)[::-1]) for part in theirs])

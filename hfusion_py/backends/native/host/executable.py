@@ -41,6 +41,8 @@ _WORK_PER_THREAD = 1 << 19
 _TRIPS = 64
 """A guess at how often a loop runs, which decides only whether to wake other threads."""
 _SHARES_PER_THREAD = 16
+_THREADS, _SEAT = 2, 3
+"""Where a plan has the number of threads, and that of the thread which reads it."""
 
 
 class _Stopped(Exception):
@@ -100,7 +102,9 @@ class CompiledFunction(InterpretedFunction):
         threads = max(min(self._threads, programs, useful), 1)
         require_memory(code.size * threads, "this run", location_of(self.function))
         share = max(programs // (threads * _SHARES_PER_THREAD), 1)
-        call = _Call(self, code, args, array("q", [programs, share, *self._words(args)]).tobytes())
+        call = _Call(
+            self, code, args, array("q", [programs, share, threads, 0, *self._words(args)])
+        )
         try:
             run_tasks(threads, call.work, threads)
         finally:
@@ -129,23 +133,23 @@ class _Call:
     """What the threads of one call share."""
 
     def __init__(
-        self, function: CompiledFunction, code: _Code, args: Sequence[Held], plan: bytes
+        self, function: CompiledFunction, code: _Code, args: Sequence[Held], plan: "array[int]"
     ) -> None:
         self._function, self._code, self._args, self._plan = function, code, args, plan
-        self._counter, self._is_stopped = ctypes.c_int64(), False
+        self._counters, self._is_stopped = (ctypes.c_int64 * plan[_THREADS])(), False
         self._working: list[threading.Lock] = []
         self.results: Sequence[Held] = ()
 
-    def work(self, _: int) -> None:
+    def work(self, seat: int) -> None:
+        plan = self._plan[:]
+        plan[_SEAT] = seat
         memory = aligned_empty((self._code.size // 8,), np.dtype(np.int64))
         with (lock := threading.Lock()):
             self._working.append(lock)
             try:
                 if not self._is_stopped:
                     answer = partial(self._answer, memory, {})
-                    self._code.entry(
-                        self._plan, ctypes.byref(self._counter), memory.ctypes.data, answer
-                    )
+                    self._code.entry(plan.tobytes(), self._counters, memory.ctypes.data, answer)
             except _Stopped:
                 pass
             except BaseException:

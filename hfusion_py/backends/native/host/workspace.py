@@ -18,7 +18,7 @@ from hfusion_py.targets.cpu import CACHE_LINE
 SIGNATURE = ctypes.PYFUNCTYPE(
     None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object
 )
-"""The arguments' words, the counter of programs, the workspace and the callback.
+"""The arguments' words, the counters of `take_tasks`, the workspace and the callback.
 
 It is entered and left with the GIL, so that ctypes raises what the callback has raised.
 """

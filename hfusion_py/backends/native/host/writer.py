@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import GRID_ARGUMENTS, is_kernel, root_of
 from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.backends.native.dispenser import take_tasks
 from hfusion_py.backends.native.host import accesses
 from hfusion_py.backends.native.host.values import (
     Held,
@@ -62,7 +63,7 @@ class HostWriter:
         has_grid: bool,
     ) -> None:
         self.code = code = Function(Module(cpu), ENTRY, [POINTER] * 4)
-        plan, self._counter, base, callback = code.arguments
+        plan, self._counters, base, callback = code.arguments
         self.workspace = Workspace(base, callback)
         self.requests: list[Operation] = []
         """The ops that Python may be asked to run, by their numbers."""
@@ -81,22 +82,22 @@ class HostWriter:
         self._is_alone: dict[SSAValue, Value] = {}
 
         words = (plan.offset(number, 8).load(INDEX) for number in range(1 << 30))
-        total, share = next(words), next(words)
+        total, share, threads, seat = (next(words) for _ in range(4))
         for argument in function.args:
             self.values[argument] = from_words(argument.type, words)
             if is_memref(argument.type):
                 self._is_alone[argument] = next(words).differs(0)
         if has_grid:
-            self._programs(function.body.block, total, share)
+            self._programs(function.body.block, total, share, threads, seat)
         else:
             self._program(function.body.block)
         self.workspace.close()
 
-    def _programs(self, body: Block, total: Value, share: Value) -> None:
+    def _programs(
+        self, body: Block, total: Value, share: Value, threads: Value, seat: Value
+    ) -> None:
+        """A task is `share` programs in a row."""
         code, last = self.code, body.args[-GRID_ARGUMENTS:]
-
-        def claim() -> Value:
-            return code.emit(INDEX, f"atomicrmw add {self._counter}, {share} monotonic")
 
         def program(number: Value, _: list[Value]) -> list[Value]:
             for size, id in zip(last[2:0:-1], last[:3:-1], strict=True):
@@ -107,11 +108,12 @@ class HostWriter:
             self.counted(partial(self._program, body))
             return []
 
-        def stretch(state: list[Value]) -> list[Value]:
-            code.loop(state[0], (state[0] + share).intrinsic("smin", total), program)
-            return [claim()]
+        def task(number: Value) -> None:
+            first = number * share
+            code.loop(first, (first + share).intrinsic("smin", total), program)
 
-        code.repeat([claim()], lambda state: state[0] < total, stretch)
+        tasks = (total + share - 1) / share
+        take_tasks(lambda owner: self._counters.offset(owner, 8), seat, threads, tasks, task)
 
     def _program(self, body: Block) -> None:
         if self.block(body, ()) and body.last_op:
