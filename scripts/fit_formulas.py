@@ -16,7 +16,7 @@ from typing import NamedTuple
 class Fit(NamedTuple):
     center: float
     coefficients: tuple[float, ...]
-    """Of the powers of `x - center`, highest first."""
+    """Of the powers of `x - center`, from the constant term up."""
 '''
 
 
@@ -51,7 +51,7 @@ def main() -> None:
         center = (low + high) / 2
         span = [low - center, high - center]
         fitted = mp.chebyfit(lambda x, f=function, c=center: f(x + c), span, count)
-        rows = "".join(f"        {float(number)!r},\n" for number in fitted)
+        rows = "".join(f"        {float(number)!r},\n" for number in reversed(fitted))
         text += f'\n{name} = Fit(\n    {center},\n    (\n{rows}    ),\n)\n"""{meaning}"""\n'
     OUTPUT.write_text(text)
 

@@ -62,7 +62,7 @@ def outcome(target, elements, build):
     builder = RecipeBuilder(block, target)
     sources = vec.SweepOp.create(result_types=[tile(element) for element in elements])
     try:
-        result = build(builder, *(Lanes(builder, value) for value in sources.results))
+        result = build(*(Lanes(builder, value) for value in sources.results))
     except HFusionError:
         return REFUSED
     block.add_op(vec.YieldOp([result.value]))
@@ -93,7 +93,7 @@ def grouped(pairs):
 def function_outcomes(target, element):
     def one(row):
         operands = [I1, element, element] if row.name == "select" else [element] * row.arity
-        return outcome(target, operands, lambda builder, *xs: builder.apply(row.name, *xs))
+        return outcome(target, operands, lambda x, *others: x.apply(row.name, *others))
 
     return {f"`{row.name}`": one(row) for row in FUNCTIONS.values() if row.accepts(element)}
 
@@ -102,7 +102,7 @@ def cast_outcomes(target, source):
     for to in TYPES:
         for rule in [CastRule(), *[CastRule(saturate=True)] * to.is_int]:
             if not cast_fault(source, to, rule):
-                yield outcome(target, [source], lambda b, x, to=to, r=rule: b.cast(x, to, r)), to
+                yield outcome(target, [source], lambda x, to=to, r=rule: x.cast(to, r)), to
 
 
 def those_with(kind, outcomes):

@@ -1,5 +1,6 @@
 """Builds `vec` ops, folding constants."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
@@ -8,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.builder import Builder
 from hfusion_py.numerics.elements import Array, Element
-from hfusion_py.numerics.emitter import CastRule
+from hfusion_py.numerics.emitter import CastRule, Emitter
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
 
@@ -36,7 +37,47 @@ def value_where_off(value: SSAValue, indices: Sequence[SSAValue], depth: int = 8
     return _FOLDER.apply(op.function, *arrays) if FUNCTIONS[op.function].exact else None
 
 
-class VecBuilder(Builder):
+class FoldingEmitter(Emitter[SSAValue]):
+    """Computes a step at once if its operands are constants. A subclass builds the others."""
+
+    @abstractmethod
+    def array(self, value: Array) -> SSAValue: ...
+
+    @abstractmethod
+    def _apply(self, function: str, operands: Sequence[SSAValue]) -> SSAValue: ...
+
+    @abstractmethod
+    def _cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue: ...
+
+    @abstractmethod
+    def _bitcast(self, value: SSAValue, to: Element) -> SSAValue: ...
+
+    def element(self, value: SSAValue) -> Element:
+        return vec.tile_of(value).element
+
+    def constant(self, number: int | float, element: Element) -> SSAValue:
+        return self.array(_FOLDER.constant(number, element))
+
+    def apply(self, function: str, *operands: SSAValue) -> SSAValue:
+        arrays = [array for array in map(constant_of, operands) if array is not None]
+        if len(arrays) == len(operands):
+            return self.array(_FOLDER.apply(function, *arrays))
+        return self._apply(function, operands)
+
+    def cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue:
+        if (array := constant_of(value)) is not None:
+            return self.array(_FOLDER.cast(array, to, rule))
+        return self._cast(value, to, rule)
+
+    def bitcast(self, value: SSAValue, to: Element) -> SSAValue:
+        if self.element(value) == to:
+            return value
+        if (array := constant_of(value)) is not None:
+            return self.array(_FOLDER.bitcast(array, to))
+        return self._bitcast(value, to)
+
+
+class VecBuilder(Builder, FoldingEmitter):
     """The `Emitter` of a kernel's body."""
 
     @classmethod
@@ -47,25 +88,13 @@ class VecBuilder(Builder):
         builder.before, builder.location = op, op.location
         return builder
 
-    def element(self, value: SSAValue) -> Element:
-        return vec.tile_of(value).element
-
-    def constant(self, number: int | float, element: Element) -> SSAValue:
-        return self.array(_FOLDER.constant(number, element))
-
     def array(self, value: Array) -> SSAValue:
-        element = _FOLDER.element(value)
-        return self.add(vec.ConstantOp(value, element))
+        return self.add(vec.ConstantOp(value, _FOLDER.element(value)))
 
-    def apply(self, function: str, *operands: SSAValue) -> SSAValue:
-        if all(isinstance(value.owner, vec.ConstantOp) for value in operands):
-            arrays = [array for array in map(constant_of, operands) if array is not None]
-            return self.array(_FOLDER.apply(function, *arrays))
+    def _apply(self, function: str, operands: Sequence[SSAValue]) -> SSAValue:
         return self.add(vec.MapOp(function, operands))
 
-    def cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue:
-        if (array := constant_of(value)) is not None:
-            return self.array(_FOLDER.cast(array, to, rule))
+    def _cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue:
         source = self.element(value)
         if source.is_int and to.is_int and not rule.saturate:
             if source == to:
@@ -77,11 +106,7 @@ class VecBuilder(Builder):
     def convert(self, value: SSAValue, to: Element) -> SSAValue:
         return value if self.element(value) == to else self.cast(value, to, CastRule())
 
-    def bitcast(self, value: SSAValue, to: Element) -> SSAValue:
-        if self.element(value) == to:
-            return value
-        if (array := constant_of(value)) is not None:
-            return self.array(_FOLDER.bitcast(array, to))
+    def _bitcast(self, value: SSAValue, to: Element) -> SSAValue:
         return self.add(vec.ReinterpretOp(value, to))
 
     def broadcast(self, value: SSAValue, shape: vec.Shape) -> SSAValue:

@@ -4,13 +4,14 @@ None computes in f64 unless its operands are f64, since no Ascend chip can.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from functools import reduce, wraps
 
 from hfusion_py.numerics import polynomials
 from hfusion_py.numerics.casts import float_format
 from hfusion_py.numerics.elements import F32, F64, I8, I64, INT_OF_WIDTH
-from hfusion_py.numerics.terms import Term
+from hfusion_py.numerics.terms import Term, select
 
 Formula = Callable[..., Term]
 
@@ -56,20 +57,20 @@ def is_normal(x: Term) -> Term:
 
 
 def sign_bit(x: Term) -> Term:
-    return x.bits_as(INT_OF_WIDTH[x.element.bits]) < 0
+    return x.as_ints() < 0
 
 
 def next_after(x: Term, toward: Term) -> Term:
     integer = INT_OF_WIDTH[x.element.bits]
     bits = x.bits_as(integer)
-    stepped = (bits + 1).where((x < toward) ^ (bits < 0), bits - 1)
+    stepped = select((x < toward) ^ (bits < 0), bits + 1, bits - 1)
     least = toward.bits_as(integer) & 1 << integer.bits - 1 | 1
     moved = stepped.unless(x.equals(0), least).bits_as(x.element)
     return moved.unless(x.equals(toward), toward).unless(is_nan(x) | is_nan(toward), math.nan)
 
 
 def clamp(x: Term, low: Term, high: Term) -> Term:
-    return x.apply("minf", high).apply("maxf", low)
+    return x.at_most(high).at_least(low)
 
 
 # Roots and powers
@@ -81,7 +82,7 @@ def cbrt(x: Term) -> Term:
     size = abs(x)
     guess = (size.apply("log") * (1 / 3)).apply("exp")
     root = guess - (guess - size / (guess * guess)) * (1 / 3)
-    return root.unless(x < 0, -root).where((size > 0) & is_finite(x), x)
+    return select((size > 0) & is_finite(x), root.unless(x < 0, -root), x)
 
 
 @_in_f32
@@ -92,7 +93,7 @@ def hypot(*sides: Term) -> Term:
     scale = largest.like(1).unless(largest > 2.0 ** (reach // 2 - 3), 2.0 ** -(reach * 3 // 4))
     scale = scale.unless(largest < 2.0 ** -(reach // 2 - 13), 2.0 ** (reach * 3 // 4))
     squares = [(scaled := side * scale) * scaled for side in sides]
-    return (reduce(Term.__add__, squares).apply("sqrt") / scale).unless(is_inf(largest), math.inf)
+    return (reduce(operator.add, squares).apply("sqrt") / scale).unless(is_inf(largest), math.inf)
 
 
 @_in_f32
@@ -121,14 +122,14 @@ def whole_power(x: Term, exponent: Term | int) -> Term:
 def erfinv(x: Term) -> Term:
     w = -((1 - x) * (1 + x)).apply("log")
     tail = _fitted(polynomials.ERFINV_TAIL, w.apply("sqrt"))
-    ratio = _fitted(polynomials.ERFINV_CENTER, w).where(w < 5, tail)
+    ratio = select(w < 5, _fitted(polynomials.ERFINV_CENTER, w), tail)
     return ratio.unless(abs(x).equals(1), math.inf) * x
 
 
 @_in_f32
 def erfc(x: Term) -> Term:
     fit, end = (polynomials.ERFC_F64, 30) if x.element == F64 else (polynomials.ERFC_F32, 14)
-    bounded = x.apply("minf", end)
+    bounded = x.at_most(end)
     # The square of the head is exact, which the exponential needs.
     head = (bounded * 128).apply("floor") * (1 / 128)
     ratio = _fitted(fit, 1 / (bounded + 1))
@@ -139,16 +140,21 @@ def erfc(x: Term) -> Term:
 
 @_in_f32
 def bessel_i0(x: Term) -> Term:
-    size = abs(x).apply("minf", 100)
-    series = (size * size).polynomial([4**-k / math.factorial(k) ** 2 for k in range(10, -1, -1)])
+    size = abs(x).at_most(100)
+    series = (size * size).polynomial([4**-k / math.factorial(k) ** 2 for k in range(11)])
     # e^x overflows before the result does.
     is_large = size > 64
     growth = size.unless(is_large, size - 17).apply("exp")
     tail = growth * (_fitted(polynomials.I0_TAIL, 1 / size) / size.apply("sqrt"))
-    return series.where(size < 4, tail.unless(is_large, tail * math.exp(17)))
+    return select(size < 4, series, tail.unless(is_large, tail * math.exp(17)))
 
 
 # Integers
+
+
+def _shifted_down(x: Term, places: int) -> Term:
+    """Fills with zeros."""
+    return x.apply("shrui", places)
 
 
 def count_ones(x: Term) -> Term:
@@ -156,13 +162,13 @@ def count_ones(x: Term) -> Term:
     width, bits = 1, x.element.bits
     while width < bits:
         mask = ((1 << bits) - 1) // ((1 << width) + 1)
-        x, width = (x & mask) + (x >> width & mask), 2 * width
+        x, width = (x & mask) + (_shifted_down(x, width) & mask), 2 * width
     return x
 
 
 def count_leading_zeros(x: Term) -> Term:
     for step in range(x.element.bits.bit_length() - 1):
-        x = x | x >> (1 << step)
+        x = x | _shifted_down(x, 1 << step)
     return count_ones(~x)
 
 
@@ -178,9 +184,12 @@ def high_product(x: Term, y: Term, *, unsigned: bool) -> Term:
     if element != I64:
         wide = INT_OF_WIDTH[2 * element.bits]
         product = x.to(wide, unsigned=unsigned) * y.to(wide, unsigned=unsigned)
-        return (product >> element.bits).to(element)
-    mask = (1 << 32) - 1
-    (x_high, x_low), (y_high, y_low) = ((term >> 32, term & mask) for term in (x, y))
-    middle = x_high * y_low + (x_low * y_low >> 32)
-    high = x_high * y_high + (middle >> 32) + (x_low * y_high + (middle & mask) >> 32)
-    return high if unsigned else high - y.where(x < 0, 0) - x.where(y < 0, 0)
+        return _shifted_down(product, element.bits).to(element)
+
+    def halves(term: Term) -> tuple[Term, Term]:
+        return _shifted_down(term, 32), term & (1 << 32) - 1
+
+    (x_high, x_low), (y_high, y_low) = halves(x), halves(y)
+    middle_high, middle_low = halves(x_high * y_low + _shifted_down(x_low * y_low, 32))
+    high = x_high * y_high + middle_high + _shifted_down(x_low * y_high + middle_low, 32)
+    return high if unsigned else high - select(x < 0, y, 0) - select(y < 0, x, 0)

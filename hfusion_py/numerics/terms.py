@@ -1,25 +1,104 @@
-"""Python's operators on the values of an emitter, so that a formula reads as one."""
+"""The language of recipes: Python's operators on values that a compiler is building.
+
+A recipe spells one function out in simpler ones, as in `select(x < 0, -x, x)`. The formulas of
+`numerics`, the Ascend recipes, native's and the front end's all use the operators defined here, so
+each symbol has one meaning. Only what `apply` does differs: it computes with numpy, builds a tensor
+or `vec` op, or prints an LLVM instruction.
+"""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self, TypeVar
 
-from hfusion_py.numerics.elements import Element
-from hfusion_py.numerics.emitter import CastRule, Emitter
+from hfusion_py.numerics.elements import INT_OF_WIDTH, Element
+from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
+
+T = TypeVar("T", bound="Operators")
 
 
-def _operator(function: str, reflected: bool = False) -> Callable[[Term, Term | float], Term]:
-    def method(self: Term, other: Term | float) -> Term:
-        return self.like(other).apply(function, self) if reflected else self.apply(function, other)
+def _operator(function: str) -> Callable[[T, T | float], T]:
+    return lambda x, y: x.apply(function, y)
 
-    return method
+
+def _reflected(function: str) -> Callable[[T, float], T]:
+    return lambda x, y: x.like(y).apply(function, x)
+
+
+class Operators:
+    """Each operator is a row of the function table.
+
+    A Python number takes the type of the value beside it. Integers are signed, so `>>` copies the
+    sign bit, and `/` and `%` round toward zero; for anything else, name the row:
+    `x.apply("shrui", n)`.
+    """
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def is_float(self) -> bool: ...
+
+    @abstractmethod
+    def like(self, other: Self | float) -> Self:
+        """A number as a constant of this value's type. A value is returned as it is."""
+
+    @abstractmethod
+    def apply(self, function: str, *others: Self | float) -> Self:
+        """A row of the function table, with this value as its first operand."""
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("sub"), _reflected("sub")
+    __mul__, __rmul__ = _operator("mul"), _reflected("mul")
+    __truediv__, __rtruediv__, __mod__ = _operator("div"), _reflected("div"), _operator("mod")
+    __and__, __or__, __xor__ = _operator("vand"), _operator("vor"), _operator("vxor")
+    __lshift__, __rlshift__, __rshift__ = _operator("shli"), _reflected("shli"), _operator("shrsi")
+    __lt__, __le__, equals = _operator("vlt"), _operator("vle"), _operator("veq")
+    __gt__, __ge__, differs = _operator("vgt"), _operator("vge"), _operator("vne")
+
+    def __neg__(self) -> Self:
+        return self.apply("negf") if self.is_float else self.like(0).apply("sub", self)
+
+    def __abs__(self) -> Self:
+        return self.apply("abs" if self.is_float else "absi")
+
+    def __invert__(self) -> Self:
+        return self.apply("vnot")
+
+    def at_most(self, limit: Self | float) -> Self:
+        """A NaN stays a NaN, here and in `at_least`."""
+        return self.apply("minf" if self.is_float else "min_signed", limit)
+
+    def at_least(self, limit: Self | float) -> Self:
+        return self.apply("maxf" if self.is_float else "max_signed", limit)
+
+    def unless(self, condition: Self, instead: Self | float) -> Self:
+        """This value, with a special case: `(x / y).unless(y.equals(0), 0)`."""
+        return select(condition, instead, self)
+
+    def multiply_add(self, factor: Self | float, addend: Self | float) -> Self:
+        """A target may round this once or twice."""
+        return self.like(factor).apply("mul", self).apply("add", addend)
+
+    def polynomial(self, coefficients: Sequence[Self | float]) -> Self:
+        """`c[0] + c[1] * x + c[2] * x**2 + ...`, by Horner's rule."""
+        total = self.like(coefficients[-1])
+        for coefficient in reversed(coefficients[:-1]):
+            total = total.multiply_add(self, coefficient)
+        return total
+
+
+def select(condition: T, chosen: T | float, otherwise: T | float) -> T:
+    """At least one of the two alternatives must be a value, to give the type."""
+    typed: Any = chosen if isinstance(chosen, Operators) else otherwise
+    return condition.apply("select", typed.like(chosen), typed.like(otherwise))
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
-    """A number among the operands takes the term's type. `>>` fills with zeros."""
+class Term(Operators):
+    """A value of any `Emitter`."""
 
     emit: Emitter[Any]
     value: Any
@@ -28,53 +107,40 @@ class Term:
     def element(self) -> Element:
         return self.emit.element(self.value)
 
-    def like(self, other: Term | float) -> Term:
+    @property
+    def is_float(self) -> bool:
+        return self.element.is_float
+
+    def _of(self, value: Any) -> Self:
+        return type(self)(self.emit, value)
+
+    def like(self, other: Self | float) -> Self:
         if isinstance(other, Term):
             return other
-        return Term(self.emit, self.emit.constant(other, self.element))
+        return self._of(self.emit.constant(other, self.element))
 
-    def apply(self, function: str, *others: Term | float) -> Term:
+    def apply(self, function: str, *others: Self | float) -> Self:
         operands = [self.like(other).value for other in others]
-        return Term(self.emit, self.emit.apply(function, self.value, *operands))
+        return self._of(self.emit.apply(function, self.value, *operands))
 
-    def where(self, condition: Term, otherwise: Term | float) -> Term:
-        """This term where the condition holds."""
-        return condition.apply("select", self, self.like(otherwise))
+    def cast(self, element: Element, rule: CastRule) -> Self:
+        return self._of(self.emit.cast(self.value, element, rule))
 
-    def unless(self, condition: Term, instead: Term | float) -> Term:
-        return self.like(instead).where(condition, self)
-
-    def to(self, element: Element, *, unsigned: bool = False) -> Term:
+    def to(
+        self,
+        element: Element,
+        mode: RoundMode = RoundMode.RINT,
+        *,
+        saturate: bool = False,
+        unsigned: bool = False,
+    ) -> Self:
+        """A cast, unless the value has that type already. `unsigned` describes the source."""
         if element == self.element:
             return self
-        rule = CastRule(from_unsigned=unsigned and element.bits > self.element.bits)
-        return Term(self.emit, self.emit.cast(self.value, element, rule))
+        return self.cast(element, CastRule(mode, saturate, unsigned))
 
-    def bits_as(self, element: Element) -> Term:
-        return Term(self.emit, self.emit.bitcast(self.value, element))
+    def bits_as(self, element: Element) -> Self:
+        return self._of(self.emit.bitcast(self.value, element))
 
-    def polynomial(self, coefficients: Sequence[float]) -> Term:
-        """The highest power comes first."""
-        total = self.like(coefficients[0])
-        for coefficient in coefficients[1:]:
-            total = total * self + coefficient
-        return total
-
-    def __abs__(self) -> Term:
-        return self.apply("abs")
-
-    def __neg__(self) -> Term:
-        return self.apply("negf")
-
-    def __invert__(self) -> Term:
-        return self.apply("vnot")
-
-    __add__ = __radd__ = _operator("add")
-    __mul__ = __rmul__ = _operator("mul")
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
-    __and__, __or__, __xor__ = _operator("vand"), _operator("vor"), _operator("vxor")
-    __lshift__, __rshift__ = _operator("shli"), _operator("shrui")
-    __lt__, __le__ = _operator("vlt"), _operator("vle")
-    __gt__, __ge__ = _operator("vgt"), _operator("vge")
-    equals, differs = _operator("veq"), _operator("vne")
+    def as_ints(self) -> Self:
+        return self.bits_as(INT_OF_WIDTH[self.element.bits])

@@ -4,17 +4,14 @@ import math
 
 from hfusion_py.backends.native import coefficients
 from hfusion_py.backends.native.floats import (
-    at_most,
     bias,
     clamp,
     copysign,
     fraction_bits,
     is_negative,
     libm,
-    multiply_add,
     nearest_multiple,
     nearest_power,
-    polynomial,
     power_of_two,
     scale,
     split,
@@ -42,28 +39,28 @@ def _reduce(x: Value) -> tuple[Value, Value, Value]:
     """n, 2^n if that is normal, and the small r for which `x` is `n * log(2) + r`."""
     whole, power = nearest_power(x, 1 / _LN2)
     for part in coefficients.LN2[x.type.bits]:
-        x = multiply_add(whole, -part, x)
+        x = whole.multiply_add(-part, x)
     return whole, power, x
 
 
 def _small_expm1(r: Value) -> Value:
-    return multiply_add(r * r, polynomial(r, coefficients.EXP[r.type.bits]), r)
+    return (r * r).multiply_add(r.polynomial(coefficients.EXP[r.type.bits]), r)
 
 
 def _small_exp2(r: Value) -> Value:
-    return polynomial(r, (1, *coefficients.EXP2[r.type.bits]))
+    return r.polynomial((1, *coefficients.EXP2[r.type.bits]))
 
 
 def _modest_expm1(x: Value) -> Value:
     """For `x` whose exponential is a normal number."""
     _, power, r = _reduce(x)
-    return multiply_add(power, _small_expm1(r), power - 1)
+    return power.multiply_add(_small_expm1(r), power - 1)
 
 
 def _exp_parts(x: Value) -> tuple[Value, Value]:
     reach = _exponent_reach(x) * _LN2
     whole, _, r = _reduce(clamp(x, -reach, reach))
-    return polynomial(r, (1, 1, *coefficients.EXP[x.type.bits])), whole
+    return r.polynomial((1, 1, *coefficients.EXP[x.type.bits])), whole
 
 
 def exp(x: Value) -> Value:
@@ -84,7 +81,7 @@ def expm1(x: Value) -> Value:
 
 def tanh(x: Value) -> Value:
     size = abs(x)
-    grown = _modest_expm1(at_most(size + size, _digits_reach(x)))
+    grown = _modest_expm1((size + size).at_most(_digits_reach(x)))
     return copysign(grown / (grown + 2), x)
 
 
@@ -95,7 +92,7 @@ def _half_exp(x: Value) -> Value:
 
 def sinh(x: Value) -> Value:
     size, limit = abs(x), (bias(x) - 1) * _LN2
-    grown = _modest_expm1(at_most(size, limit))
+    grown = _modest_expm1(size.at_most(limit))
     result = (grown + grown / (grown + 1)) * 0.5
     return copysign(x.code.rarely(size > limit, lambda: _half_exp(size), result), x)
 
@@ -109,16 +106,16 @@ def erf(x: Value) -> Value:
     """`1 - e^-(x + x * P(x))`, which keeps its relative accuracy near zero."""
     if x.type.bits == 64:
         return libm("erf", x)
-    size = at_most(abs(x), coefficients.ERF_LIMIT)
-    exponent = multiply_add(size, polynomial(size, coefficients.ERF[32]), size)
+    size = abs(x).at_most(coefficients.ERF_LIMIT)
+    exponent = size.multiply_add(size.polynomial(coefficients.ERF[32]), size)
     # One part of log(2) is enough: what it lacks is scaled down by the power.
     whole, power = nearest_power(exponent, -1 / _LN2)
-    size = multiply_add(-power, _small_expm1(multiply_add(whole, -_LN2, -exponent)), 1 - power)
+    size = (-power).multiply_add(_small_expm1(whole.multiply_add(-_LN2, -exponent)), 1 - power)
     return (size.as_ints() | x.as_ints() & 1 << 31).as_floats()
 
 
 def _small_log1p(f: Value) -> Value:
-    return multiply_add(f * f, polynomial(f, coefficients.LOG[f.type.bits]), f)
+    return (f * f).multiply_add(f.polynomial(coefficients.LOG[f.type.bits]), f)
 
 
 def log(x: Value, base: float = math.e) -> Value:
@@ -127,7 +124,7 @@ def log(x: Value, base: float = math.e) -> Value:
     if base != math.e:
         rest = rest * (math.log2(math.e) if base == 2 else math.log10(math.e))
     per_exponent = math.log10(2) if base == 10 else math.log(2, base)
-    return with_log_limits(x, multiply_add(exponent, per_exponent, rest))
+    return with_log_limits(x, exponent.multiply_add(per_exponent, rest))
 
 
 def log1p(x: Value) -> Value:
@@ -135,8 +132,8 @@ def log1p(x: Value) -> Value:
     exponent, mantissa = split_normal(rounded, _SQRT_HALF)
     # What the sum lost is put back, at the scale of the mantissa.
     shrink = power_of_two(-exponent.intrinsic("smin", 2 * fraction_bits(x)))
-    f = multiply_add(x - (rounded - 1), shrink, mantissa - 1)
-    result = multiply_add(to_float(exponent), _LN2, _small_log1p(f))
+    f = (x - (rounded - 1)).multiply_add(shrink, mantissa - 1)
+    result = to_float(exponent).multiply_add(_LN2, _small_log1p(f))
     return with_log_limits(rounded, copysign(result, x))
 
 
@@ -154,7 +151,7 @@ def asinh(x: Value) -> Value:
 
 def acosh(x: Value) -> Value:
     over = select(x < 1, math.nan, x - 1)
-    return _inverse_hyperbolic(x, over + multiply_add(over, over, over + over).intrinsic("sqrt"))
+    return _inverse_hyperbolic(x, over + over.multiply_add(over, over + over).intrinsic("sqrt"))
 
 
 def atanh(x: Value) -> Value:
@@ -182,7 +179,7 @@ def ldexp(x: Value, y: Value) -> Value:
 def _exp2_of_product(exponent: Value, mantissa: Value, y: Value) -> Value:
     """`(mantissa * 2^exponent)^y` in f32. The logarithm needs the digits of f64."""
     f = (mantissa - 1).resize(64)
-    logarithm = multiply_add(f, polynomial(f, coefficients.POWER_LOG2[64]), exponent.resize(64))
+    logarithm = f.multiply_add(f.polynomial(coefficients.POWER_LOG2[64]), exponent.resize(64))
     product = logarithm * y.resize(64)
     reach = _exponent_reach(y)
     whole, _ = nearest_multiple(clamp(product.resize(32), -reach, reach), 1)

@@ -6,11 +6,8 @@ from functools import partial
 
 from hfusion_py.backends.native import coefficients, exponentials
 from hfusion_py.backends.native.floats import (
-    at_most,
     clamp,
-    multiply_add,
     nearest_multiple,
-    polynomial,
     scale,
 )
 from hfusion_py.backends.native.ir import Value
@@ -23,14 +20,14 @@ def _exp(x: Value) -> Value:
         return exponentials.exp(x)
     x = clamp(x, -_EXP_REACH, _EXP_REACH)
     whole, _ = nearest_multiple(x, 1 / math.log(2))
-    r = multiply_add(whole, -math.log(2), x)
-    return scale(polynomial(r, (1, 1, *coefficients.FAST_EXP[32])), whole)
+    r = whole.multiply_add(-math.log(2), x)
+    return scale(r.polynomial((1, 1, *coefficients.FAST_EXP[32])), whole)
 
 
 def _saturating(limit: float, upper: Sequence[float], lower: Sequence[float], x: Value) -> Value:
     """An odd function that tends to 1. Past the limit the ratio is a line, which soon reaches 1."""
-    square = at_most(x * x, limit * limit)
-    return clamp(x * polynomial(square, upper) / polynomial(square, lower), -1, 1)
+    square = (x * x).at_most(limit * limit)
+    return clamp(x * square.polynomial(upper) / square.polynomial(lower), -1, 1)
 
 
 def _contracting(opcode: str) -> Callable[[Value, Value], Value]:

@@ -1,10 +1,9 @@
 """The parts of f32 and f64 values, and the steps that the functions on them are made of."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
-from hfusion_py.backends.native.ir import INT32, Operand, Type, Value, select
+from hfusion_py.backends.native.ir import INT32, Type, Value, select
 from hfusion_py.numerics.emitter import RoundMode
 
 _ROUNDING_INTRINSICS = {
@@ -14,7 +13,6 @@ _ROUNDING_INTRINSICS = {
     RoundMode.TRUNC: "trunc",
 }
 _CURRENT_ROUNDING = 4
-_LONG_POLYNOMIAL = 8
 
 
 def fraction_bits(x: Value) -> int:
@@ -38,36 +36,8 @@ def copysign(x: Value, sign: Value) -> Value:
     return x.intrinsic("copysign", sign)
 
 
-def at_most(x: Value, limit: Operand) -> Value:
-    """A NaN stays."""
-    return select(x > limit, limit, x)
-
-
 def clamp(x: Value, low: float, high: float) -> Value:
-    """A NaN stays."""
-    return at_most(select(x < low, low, x), high)
-
-
-def multiply_add(x: Value, y: Operand, z: Operand) -> Value:
-    """Rounded once where the CPU can, else twice."""
-    return x.intrinsic("fmuladd", y, z)
-
-
-def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant term comes first."""
-    if len(coefficients) < _LONG_POLYNOMIAL:
-        return _horner(x, coefficients)
-    # Estrin's pairs halve the latency. The first two terms decide the rounding, and stay Horner's.
-    pairs = [_horner(x, coefficients[n : n + 2]) for n in range(2, len(coefficients), 2)]
-    return _horner(x, (*coefficients[:2], _horner(x * x, pairs)))
-
-
-def _horner(x: Value, terms: Sequence[Operand]) -> Value:
-    *lower, highest = terms
-    total = x.like(highest)
-    for term in reversed(lower):
-        total = multiply_add(total, x, term)
-    return total
+    return x.at_least(low).at_most(high)
 
 
 def to_float(whole: Value) -> Value:
@@ -88,14 +58,14 @@ def round_whole(x: Value, mode: RoundMode) -> Value:
 def nearest_multiple(x: Value, factor: float) -> tuple[Value, Value]:
     """The whole number nearest a modest `x * factor`, as a float and as an int's low bits."""
     shifter = 1.5 * 2.0 ** fraction_bits(x)
-    shifted = multiply_add(x, factor, shifter)
+    shifted = x.multiply_add(factor, shifter)
     return shifted - shifter, shifted.as_ints()
 
 
 def nearest_power(x: Value, factor: float) -> tuple[Value, Value]:
     """That number, and 2 to its power, which must be a normal number."""
     shifter = 1.5 * 2.0 ** fraction_bits(x) + bias(x)
-    shifted = multiply_add(x, factor, shifter)
+    shifted = x.multiply_add(factor, shifter)
     return shifted - shifter, (shifted.as_ints() << fraction_bits(x)).as_floats()
 
 

@@ -1,4 +1,4 @@
-"""Writes LLVM IR as text. Values have Python's operators, so that a formula reads as one."""
+"""Writes LLVM IR as text. Its values have the operators of `numerics.terms`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hfusion_py.numerics.terms import Operators
+from hfusion_py.numerics.terms import select as select
 from hfusion_py.targets.cpu import Cpu
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 _SHORT_FORMULA = 5
+_LONG_POLYNOMIAL = 8
+_ARITHMETIC: dict[str, tuple[str, ...]] = {
+    **{name: (name, f"f{name}") for name in ("add", "sub", "mul")},
+    "div": ("sdiv", "fdiv"),
+    "mod": ("srem", "frem"),
+    "vand": ("and",),
+    "vor": ("or",),
+    "vxor": ("xor",),
+    "shli": ("shl",),
+    "shrsi": ("ashr",),
+}
+"""For a row of the function table: its instruction on integers, and then on floats."""
+_COMPARISONS: dict[str, tuple[str, ...]] = {
+    **{f"v{order}": (f"icmp s{order}", f"fcmp o{order}") for order in ("lt", "le", "gt", "ge")},
+    **{f"vu{order}": (f"icmp u{order}",) for order in ("lt", "le")},
+    "veq": ("icmp eq", "fcmp oeq"),
+    "vne": ("icmp ne", "fcmp une"),
+}
 _FOLDS: dict[str, tuple[Callable[[Any, Any], int], int, bool]] = {
     "add": (operator.add, 0, True),
     "sub": (operator.sub, 0, False),
@@ -63,24 +83,12 @@ def _spelled(type: Type) -> str:
 BIT, INT32, INDEX, POINTER = Type("i", 1), Type("i", 32), Type("i", 64), Type("p", 64)
 
 
-def _operator(on_ints: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
-    return lambda x, y: x.op(on_floats if x.is_float else on_ints, y)
+class Value(Operators):
+    """An SSA value or a constant: a scalar, a vector or a pointer.
 
-
-def _reflected(on_ints: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
-    return lambda x, y: x.like(y).op(on_floats if x.is_float else on_ints, x)
-
-
-def _comparison(on_ints: str, on_floats: str = "") -> Callable[[Value, Operand], Value]:
-    def compare(x: Value, y: Operand) -> Value:
-        test = f"fcmp {on_floats}" if x.is_float else f"icmp {on_ints}"
-        return x.code.emit(x.type.ints(1), f"{test} {x}, {x.like(y).name}")
-
-    return compare
-
-
-class Value:
-    """An SSA value or a constant. Integer operators are the signed ones."""
+    An operator is one bare instruction, so a division by zero or a shift by the whole width is
+    undefined. `maps` has the formulas that are right for every operand.
+    """
 
     __slots__ = ("code", "known", "name", "type")
 
@@ -109,27 +117,45 @@ class Value:
                 return other
         return self.code.emit(self.type, f"{opcode} {self}, {other.name}")
 
-    __add__, __radd__ = _operator("add", "fadd"), _reflected("add", "fadd")
-    __sub__, __rsub__ = _operator("sub", "fsub"), _reflected("sub", "fsub")
-    __mul__, __rmul__ = _operator("mul", "fmul"), _reflected("mul", "fmul")
-    __truediv__, __rtruediv__ = _operator("sdiv", "fdiv"), _reflected("sdiv", "fdiv")
-    __mod__ = _operator("srem", "frem")
-    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
-    __lshift__, __rlshift__, __rshift__ = _operator("shl"), _reflected("shl"), _operator("ashr")
-    __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
-    __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
-    equals, differs = _comparison("eq", "oeq"), _comparison("ne", "une")
-    below, at_most = _comparison("ult"), _comparison("ule")
-    """Unsigned."""
+    def apply(self, function: str, *others: Operand) -> Value:
+        if function in _ARITHMETIC:
+            return self.op(_ARITHMETIC[function][self.is_float], *others)
+        if function in _COMPARISONS:
+            test = _COMPARISONS[function][self.is_float]
+            return self.code.emit(self.type.ints(1), f"{test} {self}, {self.like(others[0]).name}")
+        match function, others:
+            case "select", (Value() as chosen, otherwise):
+                return self.code.emit(chosen.type, f"select {self}, {chosen}, {otherwise}")
+            case "negf", ():
+                return self.code.emit(self.type, f"fneg {self}")
+            case "vnot", ():
+                return self ^ -1
+            case "abs", ():
+                return self.intrinsic("fabs")
+            case "absi", ():
+                return select(self < 0, -self, self)
+            case "minf", (int() | float() as limit,) if limit:  # A zero would need its sign.
+                return select(self > limit, limit, self)
+            case "maxf", (int() | float() as limit,) if limit:
+                return select(self < limit, limit, self)
+        raise NotImplementedError(f"{function} on these operands is not one LLVM instruction")
 
-    def __neg__(self) -> Value:
-        return self.code.emit(self.type, f"fneg {self}") if self.is_float else 0 - self
+    def below(self, other: Operand) -> Value:
+        """Unsigned `<`, which for an index also tests that it is not negative."""
+        return self.apply("vult", other)
 
-    def __invert__(self) -> Value:
-        return self ^ -1
+    def multiply_add(self, factor: Operand, addend: Operand) -> Value:
+        """Rounded once where the CPU can, else twice."""
+        return self.intrinsic("fmuladd", factor, addend)
 
-    def __abs__(self) -> Value:
-        return self.intrinsic("fabs") if self.is_float else select(self < 0, -self, self)
+    def polynomial(self, coefficients: Sequence[Operand]) -> Value:
+        """A long one is split into Estrin's pairs, which halves its latency."""
+        horner = Operators.polynomial
+        if len(coefficients) < _LONG_POLYNOMIAL:
+            return horner(self, coefficients)
+        # The first two terms decide the rounding, so they stay out of the pairs.
+        pairs = [horner(self, coefficients[n : n + 2]) for n in range(2, len(coefficients), 2)]
+        return horner(self, (*coefficients[:2], horner(self * self, pairs)))
 
     def intrinsic(self, name: str, *others: Operand) -> Value:
         operands = [self, *map(self.like, others)]
@@ -194,14 +220,6 @@ class Value:
 Operand = Value | float
 Body = Callable[[Value, list[Value]], list[Value]]
 """Takes a loop's counter and the values that it carries, and gives their next values."""
-
-
-def select(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
-    """One of the two must be a `Value`, which gives the type."""
-    model = chosen if isinstance(chosen, Value) else otherwise
-    assert isinstance(model, Value)
-    text = f"select {condition}, {model.like(chosen)}, {model.like(otherwise)}"
-    return model.code.emit(model.type, text)
 
 
 class Module:

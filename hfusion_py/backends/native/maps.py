@@ -119,9 +119,9 @@ ON_INTS: dict[str, Formula] = {
     "shrsi": partial(integers.shift, "ashr"),
     "shrui": partial(integers.shift, "lshr"),
     "vult": Value.below,
-    "vule": Value.at_most,
+    "vule": lambda x, y: x.apply("vule", y),
     "vugt": lambda x, y: y.below(x),
-    "vuge": lambda x, y: y.at_most(x),
+    "vuge": lambda x, y: y.apply("vule", x),
 }
 
 _ON_BOOLS = {"add": "vor", "mul": "vand", "vand": "vand", "vor": "vor", "vxor": "vxor"}

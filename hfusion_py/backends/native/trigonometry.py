@@ -9,16 +9,14 @@ from hfusion_py.backends.native.floats import (
     is_nan,
     is_negative,
     libm,
-    multiply_add,
     nearest_multiple,
-    polynomial,
 )
 from hfusion_py.backends.native.ir import Value, select
 
 
 def _odd_series(r: Value, terms: Sequence[float]) -> Value:
     square = r * r
-    return multiply_add(r * square, polynomial(square, terms), r)
+    return (r * square).multiply_add(square.polynomial(terms), r)
 
 
 def _minus_half_turns(x: Value, count: Value) -> Value:
@@ -29,7 +27,7 @@ def _minus_half_turns(x: Value, count: Value) -> Value:
     else:
         x, count, parts = x.resize(64), count.resize(64), coefficients.PI_IN_SHORT_PARTS
     for part in parts:
-        x = multiply_add(count, -part, x)
+        x = count.multiply_add(-part, x)
     return x.resize(bits)
 
 
@@ -54,7 +52,7 @@ def sin(x: Value) -> Value:
 
 def cos(x: Value) -> Value:
     size = abs(x)
-    count, bits = nearest_multiple(multiply_add(size, 1 / math.pi, 0.5), 1)
+    count, bits = nearest_multiple(size.multiply_add(1 / math.pi, 0.5), 1)
     result = _odd_series(_minus_half_turns(size, count - 0.5), coefficients.SIN[x.type.bits])
     return _with_huge_arguments("cos", x, _flip_if_odd(result, bits))
 
@@ -90,18 +88,18 @@ def _folded_asin(x: Value) -> tuple[Value, Value]:
     """Where `abs(x)` is over a half, half its acos; elsewhere its asin."""
     size = abs(x)
     is_large = size > 0.5
-    square = select(is_large, multiply_add(size, -0.5, 0.5), x * x)
+    square = select(is_large, size.multiply_add(-0.5, 0.5), x * x)
     r = select(is_large, square.intrinsic("sqrt"), size)
-    series = polynomial(square, coefficients.ASIN[x.type.bits])
-    return is_large, multiply_add(r * square, series, r)
+    series = square.polynomial(coefficients.ASIN[x.type.bits])
+    return is_large, (r * square).multiply_add(series, r)
 
 
 def asin(x: Value) -> Value:
     is_large, angle = _folded_asin(x)
-    return copysign(select(is_large, multiply_add(angle, -2, math.pi / 2), angle), x)
+    return copysign(select(is_large, angle.multiply_add(-2, math.pi / 2), angle), x)
 
 
 def acos(x: Value) -> Value:
     is_large, angle = _folded_asin(x)
-    near_axis = select(x < 0, multiply_add(angle, -2, math.pi), angle + angle)
+    near_axis = select(x < 0, angle.multiply_add(-2, math.pi), angle + angle)
     return select(is_large, near_axis, math.pi / 2 - copysign(angle, x))

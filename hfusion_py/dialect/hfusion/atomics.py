@@ -27,7 +27,7 @@ from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.types import is_memref, is_tensor, scalar_type
 from hfusion_py.numerics.elements import I1
-from hfusion_py.numerics.terms import Term
+from hfusion_py.numerics.terms import Term, select
 
 Terms = Mapping[SSAValue, Term]
 """The elements of each operand."""
@@ -83,7 +83,7 @@ class AtomicXchgOp(AtomicOp):
         old, new = terms[self.dest], terms[self.source]
         if self.mask is not None:
             mask = terms[self.mask].to(I1)
-            old, new = old.where(mask, new), new.where(mask, old)
+            old, new = select(mask, old, new), select(mask, new, old)
         return [old, new][-len(self.destinations) :]
 
     def verify_(self) -> None:
@@ -106,7 +106,7 @@ class AtomicCasOp(AtomicOp):
 
     def updated(self, terms: Terms) -> list[Term]:
         old = terms[self.dest]
-        return [terms[self.source].where(old.equals(terms[self.expected]), old)]
+        return [select(old.equals(terms[self.expected]), terms[self.source], old)]
 
     def verify_(self) -> None:
         super().verify_()

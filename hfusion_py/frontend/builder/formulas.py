@@ -21,8 +21,7 @@ class _ValueEmitter:
         return constant(self._builder, scalar(number, element))
 
     def apply(self, function: str, *operands: Value) -> Value:
-        first, *others = operands
-        return first.select(*others) if function == "select" else first.apply(function, *others)
+        return operands[0].apply(function, *operands[1:])
 
     def cast(self, value: Value, to: Element, rule: CastRule) -> Value:
         source = value.bitcast(value.element.unsigned_dtype) if rule.from_unsigned else value

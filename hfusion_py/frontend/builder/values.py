@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ from hfusion_py.numerics import casts, reductions
 from hfusion_py.numerics.elements import F32, I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS, evaluate
+from hfusion_py.numerics.terms import Operators
 
 _GREATER, _LESSER = ("maxf", "maxnumf"), ("minf", "minnumf")
 _VARIANTS = {
@@ -47,12 +48,8 @@ _IN_MATH = ("cosh", "copysign")
 """The vendor's released tools read these only as `math` ops."""
 
 
-def _operator(name: str) -> Callable[..., Value]:
-    return lambda self, *others: self.apply(name, *others)
-
-
 @dataclass(frozen=True, eq=False)
-class Value:
+class Value(Operators):
     builder: FunctionBuilder
     ssa: SSAValue
     """A tensor, or where the shape is () perhaps a scalar. Integers are signless."""
@@ -65,20 +62,16 @@ class Value:
     written: tuple[Value, Any, Value] | None = None
     """If this is another value with a window replaced: that value, the window, and the part."""
 
-    __add__, __sub__, __mul__, __truediv__ = map(_operator, ("add", "sub", "mul", "div"))
-    __and__, __or__, __xor__, __invert__ = map(_operator, ("vand", "vor", "vxor", "vnot"))
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("vlt", "vle", "vgt", "vge"))
-    equals, differs = map(_operator, ("veq", "vne"))
-
-    def __neg__(self) -> Value:
-        return self.apply("negf") if self.element.is_float else self.like(0) - self
-
     def __abs__(self) -> Value:
         return self if self.dtype.kind in "ub" else self.apply("abs")
 
     @property
     def element(self) -> Element:
         return element_for(self.dtype)
+
+    @property
+    def is_float(self) -> bool:
+        return self.element.is_float
 
     @property
     def number(self) -> Any:
@@ -115,6 +108,8 @@ class Value:
 
     def apply(self, name: str, *others: Value | float) -> Value:
         """A row of the function table, or its like for this dtype: `maxf` also takes integers."""
+        if name == "select":
+            return self.select(*others)
         name = self.variant(name)
         dtype = BOOL if FUNCTIONS[name].is_compare else self.dtype
         return self._map(name, [self, *map(self.like, others)], dtype)

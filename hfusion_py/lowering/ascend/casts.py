@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from hfusion_py.dialect import vec
 from hfusion_py.lowering.ascend.floats import with_sign_of
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.casts import float_format, int_range
 from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.numerics.terms import select
 
 _SATURATING = CastRule(saturate=True)
 
@@ -17,10 +18,10 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     source = x.element
     if source.is_bool:
         if to == I8:
-            return x.builder.to_bytes(x).view(I8)
-        return x if to.is_bool else where(x, x.builder.constant(1, to), 0)
+            return x.builder.to_bytes(x).bits_as(I8)
+        return x if to.is_bool else select(x, x.builder.number(1, to), 0)
     if to.is_bool:
-        return ~(x.to(I32, saturate=True) if source == I64 else x).eq(0)
+        return ~(x.to(I32, saturate=True) if source == I64 else x).equals(0)
     rule = CastRule(
         rule.mode if source.is_float or to.is_float else RoundMode.RINT,
         rule.saturate and to.is_int,
@@ -38,7 +39,7 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
 
 
 def _made_odd(truncated: Lanes, is_exact: Lanes) -> Lanes:
-    return where(is_exact, truncated, (truncated.bits | 1).view(truncated.element))
+    return select(is_exact, truncated, (truncated.as_ints() | 1).bits_as(truncated.element))
 
 
 def _float_to_float(x: Lanes, to: Element, mode: RoundMode) -> Lanes:
@@ -49,12 +50,12 @@ def _float_to_float(x: Lanes, to: Element, mode: RoundMode) -> Lanes:
         if mode is not RoundMode.ODD:
             return with_sign_of(wide.whole(mode).to(to), x)
         below = wide.whole(RoundMode.FLOOR)
-        return where(below.eq(wide), wide, (below * 0.5).whole(RoundMode.FLOOR) * 2 + 1).to(to)
+        return select(below.equals(wide), wide, (below * 0.5).whole(RoundMode.FLOOR) * 2 + 1).to(to)
     if x.element != F32:
         return wide.to(to, mode)
     x.builder.require(to == BF16, f"cast to {to} in the mode {mode}")
     truncated = x.to(BF16, RoundMode.TRUNC)
-    return _made_odd(truncated, truncated.to(F32).eq(x))
+    return _made_odd(truncated, truncated.to(F32).equals(x))
 
 
 def _int_to_float(x: Lanes, to: Element, rule: CastRule) -> Lanes:
@@ -75,11 +76,11 @@ def _int_to_float(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         return x.to(F32, first, unsigned=unsigned).to(to, mode)
     if unsigned:
         halved = x.apply("shrui", 1) | (x & 1)
-        return where(x.to(F32) < 0, halved.to(F32, mode) * 2, x.to(F32, mode))
+        return select(x.to(F32) < 0, halved.to(F32, mode) * 2, x.to(F32, mode))
     x.builder.require(
         x.builder.has_cast(source, F32, CastRule(RoundMode.FLOOR)), f"{mode} cast to f32"
     )
-    is_exact = x.to(F32, RoundMode.FLOOR).eq(x.to(F32, RoundMode.CEIL))
+    is_exact = x.to(F32, RoundMode.FLOOR).equals(x.to(F32, RoundMode.CEIL))
     return _made_odd(x.to(F32, RoundMode.TRUNC), is_exact)
 
 
@@ -90,14 +91,14 @@ def _float_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     if rule.saturate and to.bits < 32:
         is_direct = to == I8 and builder.has_cast(F32, I16, _SATURATING)
         whole = x.to(F32).to(I16 if is_direct else I32, mode, saturate=True)
-        return builder.cast(whole, to, replace(rule, mode=RoundMode.RINT))
+        return whole.cast(to, replace(rule, mode=RoundMode.RINT))
     if rule.saturate and not rule.to_unsigned:
         return x.to(F32).to(to, mode, saturate=True)
     whole = x.to(F32).whole(mode)
     if rule.saturate:
-        rest = where(whole < 2.0**to.bits, _low_bits(whole.at_least(0), to), -whole.at_most(1))
+        rest = select(whole < 2.0**to.bits, _low_bits(whole.at_least(0), to), -whole.at_most(1))
     elif rule.to_unsigned:
-        rest = where(abs(whole) < math.inf, _low_bits(whole, to), -whole.at_least(0).at_most(1))
+        rest = select(abs(whole) < math.inf, _low_bits(whole, to), -whole.at_least(0).at_most(1))
     else:
         rest = _low_bits(whole, to)
     return rest.to(to, saturate=True)
@@ -112,7 +113,7 @@ def _low_bits(whole: Lanes, to: Element) -> Lanes:
 
 
 def _int_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
-    builder, source = x.builder, x.element
+    source = x.element
     if not rule.saturate:
         if to.bits >= source.bits:
             return _extended(x, to, unsigned=rule.from_unsigned)
@@ -122,10 +123,10 @@ def _int_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         return (x << dropped >> dropped).to(to, saturate=True)
     if to.bits < source.bits and not rule.from_unsigned:
         if source == I64 and to != I32:
-            return builder.cast(x.to(I32, saturate=True), to, rule)
+            return x.to(I32, saturate=True).cast(to, rule)
         if to == I8:
             whole = x.to(I16, saturate=True).to(F16)
-            return builder.cast(whole, to, replace(rule, mode=RoundMode.TRUNC))
+            return whole.cast(to, replace(rule, mode=RoundMode.TRUNC))
     low, high = int_range(to, rule.to_unsigned)
     least, greatest = int_range(source, rule.from_unsigned)
     if low > least:
@@ -144,4 +145,4 @@ def _extended(x: Lanes, to: Element, *, unsigned: bool) -> Lanes:
     if unsigned and source != I8:
         return x.to(to) & ((1 << source.bits) - 1)
     exact = x.to(F16 if source == I8 else F32, unsigned=unsigned)
-    return x.builder.cast(exact, to, _SATURATING)
+    return exact.cast(to, _SATURATING)

@@ -15,11 +15,12 @@ from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps, trigonometry
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
-from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder, where
+from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
 from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE
 from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
+from hfusion_py.numerics.terms import select
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature
 
@@ -51,11 +52,13 @@ class RecipeBuilder(LanesBuilder):
     def function_recipe(self, function: str, operands: Sequence[Lanes]) -> Lanes:
         element = operands[-1].element
         if function == "select":
-            return masks.select(*operands)
+            return masks.selection(*operands)
         if element.is_bool:
             return masks.logic(function, *operands)
         if (kept := _unchanged(function, operands)) is not None:
             return kept
+        if function == "sub" and element.is_int and operands[0].constant == 0:
+            return operands[1] * -1  # Muls takes a scalar, and Sub would need a tile of zeros.
         call = self.target.call(function, element.name)
         if call and (not call.partial or (call.is_fast and self.fast_math)):
             return self.call(function, *operands)
@@ -137,7 +140,7 @@ class Decomposer:
         x, *others = (self.value(value) for value in op.ins)
         if SMALL_ANGLE in op.attributes and x.constant is None:
             return trigonometry.of_small_angle(op.function, x, fast_math=self.kernel.fast_math)
-        return self.builder.apply(op.function, x, *others)
+        return x.apply(op.function, *others)
 
     def read(self, buffer: SSAValue, view: vec.View) -> Lanes:
         if (key := (self.builder.block, buffer, view)) not in self._loaded:
@@ -178,7 +181,7 @@ class Decomposer:
         index = self.value(op.source)
         if not op.wraps:
             return index
-        return where(index < 0, index + self.value(op.extent).to(index.element), index)
+        return select(index < 0, index + self.value(op.extent).to(index.element), index)
 
     def sort(self, op: vec.SortOp) -> Lanes:
         if (key := (self.value(op.source), op.descending)) not in self._orders:
@@ -222,7 +225,7 @@ class Decomposer:
 
         def number(offset: vec.Index, *strides: vec.Index) -> Lanes:
             if isinstance(offset, int) and all(stride == 0 for stride in strides):
-                return builder.constant(offset, element)
+                return builder.number(offset, element)
             return builder.build(vec.IotaOp(element, vec.View(offset, strides)))
 
         total = number(view.offset, *loops, 0, int(per_column == 1))
@@ -291,8 +294,8 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     # An operand is broadcast where a call needs it.
     vec.BroadcastOp: lambda self, op: self.value(op.source),
     vec.CopyOp: lambda self, op: self.value(op.source),
-    vec.CastOp: lambda self, op: self.builder.cast(self.value(op.source), op.tile.element, op.rule),
-    vec.ConstantOp: lambda self, op: self.builder.array(op.array),
+    vec.CastOp: lambda self, op: self.value(op.source).cast(op.tile.element, op.rule),
+    vec.ConstantOp: lambda self, op: Lanes(self.builder, self.builder.array(op.array)),
     vec.GatherOp: Decomposer.gather,
     vec.IndexOp: Decomposer.index,
     vec.IotaOp: Decomposer.iota,
@@ -302,7 +305,7 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     vec.ArgReduceOp: Decomposer.arg_reduce,
     vec.ExpSumOp: Decomposer.exp_sum,
     vec.ScanOp: Decomposer.scan,
-    vec.ReinterpretOp: lambda self, op: self.value(op.source).view(op.tile.element),
+    vec.ReinterpretOp: lambda self, op: self.value(op.source).bits_as(op.tile.element),
     vec.ScatterOp: Decomposer.scatter,
     vec.SortOp: Decomposer.sort,
     vec.StoreOp: Decomposer.store,

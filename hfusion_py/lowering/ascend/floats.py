@@ -1,15 +1,16 @@
 """Recipes for the float functions that no call gives for every input."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend import trigonometry
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import BF16, F16, F32, I32
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.numerics.terms import select
 from hfusion_py.targets.instructions import Feature
 
 _INF, _NAN, _LN2 = math.inf, math.nan, math.log(2)
@@ -40,62 +41,56 @@ def through_wider(function: str, *operands: Lanes) -> Lanes | None:
 
 def with_sign_of(magnitude: Lanes, signed: Lanes) -> Lanes:
     """`magnitude` is not negative, or has that sign already."""
-    sign = signed.bits & (1 << signed.element.bits - 1)
-    return (magnitude.bits | sign).view(magnitude.element)
+    sign = signed.as_ints() & (1 << signed.element.bits - 1)
+    return (magnitude.as_ints() | sign).bits_as(magnitude.element)
 
 
 def _copysign(x: Lanes, y: Lanes) -> Lanes:
-    magnitude = x.bits & ((1 << x.element.bits - 1) - 1) if x.element == BF16 else abs(x).bits
-    return with_sign_of(magnitude.view(x.element), y)
+    magnitude = (
+        x.as_ints() & ((1 << x.element.bits - 1) - 1) if x.element == BF16 else abs(x).as_ints()
+    )
+    return with_sign_of(magnitude.bits_as(x.element), y)
 
 
 def _rounded(mode: RoundMode, x: Lanes) -> Lanes:
-    return x.builder.cast(x, x.element, CastRule(mode))
+    return x.cast(x.element, CastRule(mode))
 
 
 def _ignoring_nan(function: str, x: Lanes, y: Lanes) -> Lanes:
-    return where(x.is_number, x, y).apply(function, where(y.is_number, y, x))
-
-
-def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
-    """The constant term first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = x * total + coefficient
-    return total
+    return select(x.is_number, x, y).apply(function, select(y.is_number, y, x))
 
 
 def _fma(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
     """FusedMulAdd is not documented to round once. This adds back what the product lost."""
     y_is_finite = abs(y) < _INF
-    keeps_z = abs(z).eq(_INF) & (abs(x) < _INF) & y_is_finite
-    scale = where((abs(x * y) > 2.0**126) & y_is_finite, x.like(0.25), 1)
+    keeps_z = abs(z).equals(_INF) & (abs(x) < _INF) & y_is_finite
+    scale = select((abs(x * y) > 2.0**126) & y_is_finite, x.like(0.25), 1)
     x = x * scale
-    x_high, y_high = ((factor.bits & -(1 << 12)).view(F32) for factor in (x, y))
+    x_high, y_high = ((factor.as_ints() & -(1 << 12)).bits_as(F32) for factor in (x, y))
     x_low, y_low, product = x - x_high, y - y_high, x * y
     lost = x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low
     total = product + z * scale
     counts = (abs(lost) > 0) & (abs(lost) < _INF)
-    return where(keeps_z, z, where(counts, total + lost, total) / scale)
+    return select(keeps_z, z, select(counts, total + lost, total) / scale)
 
 
 def _tanh(x: Lanes) -> Lanes:
     """Tanh subtracts 1 from e^2x, which cancels near 0."""
     square = x * x
-    series = x * _polynomial(square, (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835))
-    return where(square < 1 / 16, series, x.call("tanh"))
+    series = x * square.polynomial((1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835))
+    return select(square < 1 / 16, series, x.call("tanh"))
 
 
 def _expm1(x: Lanes) -> Lanes:
-    series = x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 9)])
-    return where(abs(x) < 0.5, series, x.apply("exp") - 1)
+    series = x * x.polynomial([1 / math.factorial(n) for n in range(1, 9)])
+    return select(abs(x) < 0.5, series, x.apply("exp") - 1)
 
 
 def _log1p(x: Lanes) -> Lanes:
     """log(u) is right for u = 1 + x as rounded; x / (u - 1) puts back what the rounding took."""
     u, finite = x + 1, 2.0**100
     correction = x.at_most(finite) / (u - 1).at_most(finite)
-    return where(u.eq(1), x, u.apply("log") * correction)
+    return select(u.equals(1), x, u.apply("log") * correction)
 
 
 def _atanh(x: Lanes) -> Lanes:
@@ -107,20 +102,20 @@ def _atanh(x: Lanes) -> Lanes:
 def _sinh(x: Lanes) -> Lanes:
     """Sinh subtracts two exponentials, which cancel near 0."""
     size = abs(x)
-    series = size * _polynomial(x * x, [1 / math.factorial(n) for n in range(1, 11, 2)])
-    return with_sign_of(where(size < 1, series, size.call("sinh")), x)
+    series = size * (x * x).polynomial([1 / math.factorial(n) for n in range(1, 11, 2)])
+    return with_sign_of(select(size < 1, series, size.call("sinh")), x)
 
 
 def _asinh(x: Lanes) -> Lanes:
     """Asinh, like Acosh, takes the logarithm of a sum that has lost its digits to a 1."""
     size, square = abs(x), x * x
     near = (size + square / ((square + 1).apply("sqrt") + 1)).apply("log1p")
-    return with_sign_of(where(size < _LARGE, near, size.apply("log") + _LN2), x)
+    return with_sign_of(select(size < _LARGE, near, size.apply("log") + _LN2), x)
 
 
 def _acosh(x: Lanes) -> Lanes:
     near = (x - 1 + ((x - 1).apply("sqrt") * (x + 1).apply("sqrt"))).apply("log1p")
-    return where(x < _LARGE, near, x.apply("log") + _LN2)
+    return select(x < _LARGE, near, x.apply("log") + _LN2)
 
 
 def _reduced_asin(x: Lanes) -> tuple[Lanes, Lanes]:
@@ -130,42 +125,42 @@ def _reduced_asin(x: Lanes) -> tuple[Lanes, Lanes]:
     """
     size = abs(x)
     is_small = size <= 0.5
-    square = where(is_small, x * x, size * -0.5 + 0.5)
+    square = select(is_small, x * x, size * -0.5 + 0.5)
     terms = [math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(10)]
-    return is_small, where(is_small, size, square.apply("sqrt")) * _polynomial(square, terms)
+    return is_small, select(is_small, size, square.apply("sqrt")) * square.polynomial(terms)
 
 
 def _asin(x: Lanes) -> Lanes:
     is_small, angle = _reduced_asin(x)
-    return with_sign_of(where(is_small, angle, angle * -2 + math.pi / 2), x)
+    return with_sign_of(select(is_small, angle, angle * -2 + math.pi / 2), x)
 
 
 def _acos(x: Lanes) -> Lanes:
     is_small, angle = _reduced_asin(x)
-    far = where(x < 0, angle * -2 + math.pi, angle * 2)
-    return where(is_small, -with_sign_of(angle, x) + math.pi / 2, far)
+    far = select(x < 0, angle * -2 + math.pi, angle * 2)
+    return select(is_small, -with_sign_of(angle, x) + math.pi / 2, far)
 
 
 def _atan(x: Lanes) -> Lanes:
     """A series about 0, 1 or infinity. Atan clips at 10000, and is 165 ulp off at 0.414."""
     size = abs(x)
     is_low, is_high = size < math.sqrt(2) - 1, size > math.sqrt(2) + 1
-    rest = where(is_low, size, where(is_high, -1, size - 1) / where(is_high, size, size + 1))
-    angle = rest * _polynomial(rest * rest, [(-1) ** n / (2 * n + 1) for n in range(9)])
-    start = where(is_high, x.like(math.pi / 2), math.pi / 4)
-    return with_sign_of(where(is_low, angle, angle + start), x)
+    rest = select(is_low, size, select(is_high, -1, size - 1) / select(is_high, size, size + 1))
+    angle = rest * (rest * rest).polynomial([(-1) ** n / (2 * n + 1) for n in range(9)])
+    start = select(is_high, x.like(math.pi / 2), math.pi / 4)
+    return with_sign_of(select(is_low, angle, angle + start), x)
 
 
 def _atan2(y: Lanes, x: Lanes) -> Lanes:
     rise, run = abs(y), abs(x)
     # Two zeros give 0, and two infinities an eighth of a turn.
-    slope = where(rise.eq(run), where(rise > 0, rise.like(1), 0), rise / run)
+    slope = select(rise.equals(run), select(rise > 0, rise.like(1), 0), rise / run)
     angle = slope.apply("atan")
-    return with_sign_of(where(x.bits < 0, -angle + math.pi, angle), y)
+    return with_sign_of(select(x.as_ints() < 0, -angle + math.pi, angle), y)
 
 
 def _power_of_two(exponent: Lanes) -> Lanes:
-    return ((exponent + 127) << 23).view(F32)
+    return ((exponent + 127) << 23).bits_as(F32)
 
 
 def _ldexp(x: Lanes, y: Lanes) -> Lanes:
@@ -175,7 +170,7 @@ def _ldexp(x: Lanes, y: Lanes) -> Lanes:
     third = (whole * (1 / 3)).to(I32, RoundMode.TRUNC, saturate=True)
     factor = _power_of_two(third)
     rest = _power_of_two(whole.to(I32, saturate=True) - third * 2)
-    fraction = where(abs(y) < _INF, bounded - whole, y)
+    fraction = select(abs(y) < _INF, bounded - whole, y)
     return x * factor * factor * rest * (fraction * _LN2).apply("exp")
 
 
@@ -191,14 +186,14 @@ def _ilogb(x: Lanes) -> Lanes:
     size = abs(x)
     is_small = size < 1
     # Scaled so that a subnormal has its exponent in the exponent field.
-    field = (where(is_small, size * 2.0**24, size).bits >> 23).to(F32)
-    exponent = field - where(is_small, x.like(127 + 24), 127)
-    return where((size > 0) & (size < _INF), exponent, size.apply("log"))
+    field = (select(is_small, size * 2.0**24, size).as_ints() >> 23).to(F32)
+    exponent = field - select(is_small, x.like(127 + 24), 127)
+    return select((size > 0) & (size < _INF), exponent, size.apply("log"))
 
 
 def _lgamma(x: Lanes) -> Lanes:
     if Feature.REGISTER_LIBRARY in x.builder.target.features:  # It flushes subnormals.
-        return where(abs(x) < _LEAST_NORMAL, -abs(x).apply("log"), x.call("lgamma"))
+        return select(abs(x) < _LEAST_NORMAL, -abs(x).apply("log"), x.call("lgamma"))
     # The 310P's Lgamma floors by way of i32. Every f32 this far down is a pole anyway.
     return x.at_least(-(2.0**24)).call("lgamma")
 
@@ -206,9 +201,9 @@ def _lgamma(x: Lanes) -> Lanes:
 def _powf_with_subnormals(x: Lanes, y: Lanes) -> Lanes:
     """The 950's Power flushes a subnormal base or result. Its Exp and Ln can keep them."""
     power, size = x.call("powf", y), abs(x.to(F32))
-    is_flushed = power.eq(0) | ((size < _LEAST_NORMAL) & (size > 0) & power.is_number)
+    is_flushed = power.equals(0) | ((size < _LEAST_NORMAL) & (size > 0) & power.is_number)
     magnitude = (y.to(F32) * size.apply("log")).apply("exp").to(x.element)
-    return where(is_flushed, with_sign_of(magnitude, power), power)
+    return select(is_flushed, with_sign_of(magnitude, power), power)
 
 
 def _powf(x: Lanes, y: Lanes) -> Lanes:
@@ -220,9 +215,9 @@ def _powf(x: Lanes, y: Lanes) -> Lanes:
         # The 310P needs the exponent to fit an i32. Any larger one gives what this even one does.
         limit = 65504 if y.element == F16 else 2.0**31 - 128
         y = y.at_least(-limit).at_most(limit)
-    is_whole = y.to(F32).whole(RoundMode.FLOOR).eq(y.to(F32))
-    is_real = (is_whole & x.is_number) | (y.is_number & ((x >= 0) | x.eq(-_INF)))
-    return where(is_real | x.eq(1) | y.eq(0), x.call("powf", y), _NAN)
+    is_whole = y.to(F32).whole(RoundMode.FLOOR).equals(y.to(F32))
+    is_real = (is_whole & x.is_number) | (y.is_number & ((x >= 0) | x.equals(-_INF)))
+    return select(is_real | x.equals(1) | y.equals(0), x.call("powf", y), _NAN)
 
 
 def _mod(x: Lanes, y: Lanes) -> Lanes:
@@ -237,19 +232,19 @@ def _mod(x: Lanes, y: Lanes) -> Lanes:
         step = divisor * 2.0**digits
         # No quotient is this close below a whole number, unless Div put it there.
         rest = rest - (rest / step + 2.0**-12).whole(RoundMode.FLOOR) * step
-    kept = divisor.eq(_INF) & (dividend < _INF)
-    return with_sign_of(where(kept, dividend, rest).to(F16), x)
+    kept = divisor.equals(_INF) & (dividend < _INF)
+    return with_sign_of(select(kept, dividend, rest).to(F16), x)
 
 
 RECIPES: dict[str, Callable[..., Lanes]] = {
-    "negf": lambda x: -x,
+    "negf": lambda x: x * -1,
     "square": lambda x: x * x,
     "fma": _fma,
     "divfhp": lambda x, y: x / y,
     # Reciprocal and Rsqrt are estimates.
-    "rec": lambda x: x.like(1) / x,
+    "rec": lambda x: 1 / x,
     "rsqrt": lambda x: x.like(1) / x.apply("sqrt"),
-    "vne": lambda x, y: ~x.eq(y),
+    "vne": lambda x, y: ~x.equals(y),
     "maxnumf": partial(_ignoring_nan, "maxf"),
     "minnumf": partial(_ignoring_nan, "minf"),
     **{function: partial(_rounded, mode) for function, mode in ROUNDING.items()},
@@ -271,7 +266,7 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     "cos": trigonometry.cos,
     "tan": trigonometry.tan,
     # The 950's Erf flushes subnormals.
-    "erf": lambda x: where(abs(x) < _LEAST_NORMAL, x * (2 / math.sqrt(math.pi)), x.call("erf")),
+    "erf": lambda x: select(abs(x) < _LEAST_NORMAL, x * (2 / math.sqrt(math.pi)), x.call("erf")),
     "lgamma": _lgamma,
     "asin": _asin,
     "acos": _acos,

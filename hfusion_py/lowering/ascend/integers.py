@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from hfusion_py.dialect.vec import Shape
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import F16, F32, I8, I16, I32
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.numerics.terms import select
 from hfusion_py.targets.instructions import Form
 
 _SIGNED_COMPARE = {"vult": "vlt", "vule": "vle", "vugt": "vgt", "vuge": "vge"}
@@ -54,14 +55,14 @@ def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
         return _shift_by_arithmetic(function, x, int(count.constant))
     count = count.to(I32, saturate=True)
     if function == "shli":
-        return x * where(count.eq(32), 0, -_minus_two_to(count)).to(x.element)
+        return x * select(count.equals(32), 0, -_minus_two_to(count)).to(x.element)
     if x.element == I16:
         scaled = x.to(I32, unsigned=function == "shrui") * -_minus_two_to(-count + 16)
         return scaled.apply(function, 16).to(I16)
     # Up to 16 places, each half is shifted by a multiplication.
     is_long = count > 16
-    x = where(is_long, x.apply(function, 16), x)
-    factor = -_minus_two_to(where(is_long, count.like(32), 16) - count)
+    x = select(is_long, x.apply(function, 16), x)
+    factor = -_minus_two_to(select(is_long, count.like(32), 16) - count)
     return x.apply(function, 16) * factor + ((x & 0xFFFF) * factor).apply("shrui", 16)
 
 
@@ -83,7 +84,7 @@ def _shift_by_arithmetic(function: str, x: Lanes, count: int) -> Lanes:
 
 def _minus_two_to(count: Lanes) -> Lanes:
     """Up to 31, made in a float's sign and exponent."""
-    return ((count + (256 + 127)) << 23).view(F32).to(I32, saturate=True)
+    return ((count + (256 + 127)) << 23).bits_as(F32).to(I32, saturate=True)
 
 
 def _powi(x: Lanes, y: Lanes) -> Lanes:
@@ -91,8 +92,8 @@ def _powi(x: Lanes, y: Lanes) -> Lanes:
     power = x.like(1)
     for above in range(1, x.element.bits):
         power = power * power
-        power = where(y << above < 0, power * x, power)
-    return where((y < 0) & ~abs(x).eq(1), 0, power)
+        power = select(y << above < 0, power * x, power)
+    return select((y < 0) & ~abs(x).equals(1), 0, power)
 
 
 def _truncated(x: Lanes) -> Lanes:
@@ -117,8 +118,8 @@ def _long_quotient(x: Lanes, y: Lanes) -> Lanes:
 def _quotient(x: Lanes, y: Lanes) -> Lanes:
     """Rounded toward zero; anything where y is 0."""
     if x.builder.has("div", x.element):
-        negates = y.eq(-1)
-        return where(negates, -x, x.call("div", where(negates | y.eq(0), 1, y)))
+        negates = y.equals(-1)
+        return select(negates, -x, x.call("div", select(negates | y.equals(0), 1, y)))
     if x.element == I16:
         return _short_quotient(x, y, unsigned=False)
     return _long_quotient(abs(x), abs(y)) * (((x ^ y) >> 31) * 2 + 1)
@@ -129,36 +130,36 @@ def _unsigned_quotient(x: Lanes, y: Lanes) -> Lanes:
         return _short_quotient(x, y, unsigned=True)
     # Half the dividend is not negative, and twice its quotient is at most one too small.
     of_half = _quotient if x.builder.has("div", x.element) else _long_quotient
-    quotient = where(y < 0, 0, of_half(x.apply("shrui", 1), y) * 2)
-    return where((x - quotient * y).apply("vuge", y), quotient + 1, quotient)
+    quotient = select(y < 0, 0, of_half(x.apply("shrui", 1), y) * 2)
+    return select((x - quotient * y).apply("vuge", y), quotient + 1, quotient)
 
 
 def _floored(x: Lanes, y: Lanes, quotient: Lanes) -> Lanes:
-    return where(~(quotient * y).eq(x) & ((x < 0) ^ (y < 0)), quotient - 1, quotient)
+    return select(~(quotient * y).equals(x) & ((x < 0) ^ (y < 0)), quotient - 1, quotient)
 
 
 def _ceiled(x: Lanes, y: Lanes, quotient: Lanes) -> Lanes:
-    return where((quotient * y).eq(x) | ((x < 0) ^ (y < 0)), quotient, quotient + 1)
+    return select((quotient * y).equals(x) | ((x < 0) ^ (y < 0)), quotient, quotient + 1)
 
 
 def _division(
     divide: Callable[[Lanes, Lanes], Lanes], finish: Callable[[Lanes, Lanes, Lanes], Lanes]
 ) -> Callable[[Lanes, Lanes], Lanes]:
-    return lambda x, y: where(y.eq(0), -1, finish(x, y, divide(x, y)))
+    return lambda x, y: select(y.equals(0), -1, finish(x, y, divide(x, y)))
 
 
 RECIPES: dict[str, Callable[..., Lanes]] = {
     "absi": lambda x: x.at_least(-x),
     "relu": lambda x: x.at_least(0),
     "sign": lambda x: x.at_least(-1).at_most(1),
-    "rec": lambda x: where(x.eq(0), -1, where(abs(x).eq(1), x, 0)),
+    "rec": lambda x: select(x.equals(0), -1, select(abs(x).equals(1), x, 0)),
     "max_unsigned": partial(_unsigned_extreme, "max_signed"),
     "min_unsigned": partial(_unsigned_extreme, "min_signed"),
-    "veq": lambda x, y: (x - y).to(F32).eq(0),
-    "vne": lambda x, y: ~x.eq(y),
+    "veq": lambda x, y: (x - y).to(F32).equals(0),
+    "vne": lambda x, y: ~x.equals(y),
     # A2 compares i32 only for equality.
-    "vle": lambda x, y: x.at_most(y).eq(x),
-    "vge": lambda x, y: x.at_least(y).eq(x),
+    "vle": lambda x, y: x.at_most(y).equals(x),
+    "vge": lambda x, y: x.at_least(y).equals(x),
     "vlt": lambda x, y: ~(x >= y),
     "vgt": lambda x, y: ~(x <= y),
     **{name: partial(_unsigned_compare, signed) for name, signed in _SIGNED_COMPARE.items()},
@@ -170,5 +171,5 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     "ceildivsi": _division(_quotient, _ceiled),
     "div_unsigned": _division(_unsigned_quotient, lambda x, y, quotient: quotient),
     "modui": _division(_unsigned_quotient, lambda x, y, quotient: x - quotient * y),
-    "ceildivui": _division(_unsigned_quotient, lambda x, y, q: where((q * y).eq(x), q, q + 1)),
+    "ceildivui": _division(_unsigned_quotient, lambda x, y, q: select((q * y).equals(x), q, q + 1)),
 }

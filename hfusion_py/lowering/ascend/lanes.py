@@ -1,8 +1,8 @@
-"""The values in which recipes are written, and the ops that a recipe may end in."""
+"""The emitter of Ascend's recipes: each step becomes a call of the chip, or another recipe."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,31 +15,25 @@ from hfusion_py.dialect.locations import place_in
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import steps
-from hfusion_py.lowering.builder import constant_of
-from hfusion_py.numerics.elements import F16, F32, I1, I8, I32, I64, INT_OF_WIDTH, Array, Element
+from hfusion_py.lowering.builder import FoldingEmitter, constant_of
+from hfusion_py.numerics.elements import BY_DTYPE, F16, F32, I1, I8, I32, I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
-from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.numerics.terms import Term, select
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Form
 
-_FOLDER = ArrayEmitter()
-
-
-def _operator(function: str) -> Callable[[Lanes, Operand], Lanes]:
-    return lambda x, y: x.apply(function, y)
-
 
 @dataclass(frozen=True)
-class Lanes:
-    """A tile value; an i1 is a mask or a constant. A number beside one takes its type."""
+class Lanes(Term):
+    """A term that can also ask about the chip. An i1 is a mask or a constant."""
 
-    builder: LanesBuilder
+    emit: LanesBuilder
     value: SSAValue
 
     @property
-    def element(self) -> Element:
-        return vec.tile_of(self.value).element
+    def builder(self) -> LanesBuilder:
+        return self.emit
 
     @property
     def shape(self) -> vec.Shape:
@@ -49,81 +43,23 @@ class Lanes:
     def constant(self) -> Array | None:
         return constant_of(self.value)
 
-    def like(self, other: Operand) -> Lanes:
-        return other if isinstance(other, Lanes) else self.builder.constant(other, self.element)
+    @property
+    def is_number(self) -> Lanes:
+        """One call, where "is NaN" would take two."""
+        return self.equals(self)
 
-    def apply(self, function: str, *others: Operand) -> Lanes:
-        return self.builder.apply(function, self, *map(self.like, others))
-
-    def call(self, function: str, *others: Operand) -> Lanes:
-        """The chip's own call, with whatever limits it has."""
+    def call(self, function: str, *others: Lanes | float) -> Lanes:
+        """The chip's own call, with whatever limits it has. `apply` makes up for those."""
         return self.builder.call(function, self, *map(self.like, others))
-
-    def to(
-        self,
-        element: Element,
-        mode: RoundMode = RoundMode.RINT,
-        *,
-        saturate: bool = False,
-        unsigned: bool = False,
-    ) -> Lanes:
-        """In another type; or as it is, if it has that type. `unsigned` is for the source."""
-        if element == self.element:
-            return self
-        return self.builder.cast(self, element, CastRule(mode, saturate, unsigned))
 
     def whole(self, mode: RoundMode) -> Lanes:
         """An f32 rounded to a whole number. A zero may lose its sign."""
         if self.constant is not None or self.builder.has_cast(F32, F32, CastRule(mode)):
             return self.builder.chip_cast(self, F32, CastRule(mode))
-        return where(abs(self) < 2.0**23, self.to(I32, mode, saturate=True).to(F32), self)
-
-    def view(self, element: Element) -> Lanes:
-        return self.builder.bitcast(self, element)
-
-    @property
-    def bits(self) -> Lanes:
-        return self.view(INT_OF_WIDTH[self.element.bits])
-
-    def eq(self, other: Operand) -> Lanes:
-        return self.apply("veq", other)
-
-    @property
-    def is_number(self) -> Lanes:
-        return self.eq(self)
-
-    def at_most(self, other: Operand) -> Lanes:
-        return self.apply("minf" if self.element.is_float else "min_signed", other)
-
-    def at_least(self, other: Operand) -> Lanes:
-        return self.apply("maxf" if self.element.is_float else "max_signed", other)
-
-    def __abs__(self) -> Lanes:
-        return self.apply("abs" if self.element.is_float else "absi")
-
-    def __neg__(self) -> Lanes:
-        return self * -1
-
-    def __invert__(self) -> Lanes:
-        return self.apply("vnot")
-
-    __add__, __sub__, __mul__, __truediv__ = map(_operator, ("add", "sub", "mul", "div"))
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("vlt", "vle", "vgt", "vge"))
-    __and__, __or__, __xor__ = map(_operator, ("vand", "vor", "vxor"))
-    __lshift__, __rshift__ = map(_operator, ("shli", "shrsi"))
+        return select(abs(self) < 2.0**23, self.to(I32, mode, saturate=True).to(F32), self)
 
 
-Operand = Lanes | int | float
-
-
-def where(condition: Lanes, chosen: Operand, otherwise: Operand) -> Lanes:
-    """One of the two values must be `Lanes`, to give the type."""
-    typed = chosen if isinstance(chosen, Lanes) else otherwise
-    assert isinstance(typed, Lanes)
-    return condition.builder.apply("select", condition, typed.like(chosen), typed.like(otherwise))
-
-
-class LanesBuilder(ABC):
+class LanesBuilder(FoldingEmitter):
     """New ops go to the end of `block`, and get `location` and `origin`."""
 
     def __init__(self, block: Block, target: AscendTarget) -> None:
@@ -145,8 +81,8 @@ class LanesBuilder(ABC):
             message = f"{self.target.name} cannot do this '{self.origin}': it has no {what}"
             raise HFusionError(message, place_in(self.location))
 
-    def _once(self, what: str, operands: Sequence[Lanes], recipe: Callable[[], Lanes]) -> Lanes:
-        """A recipe that needs its own result shows that the chip lacks something."""
+    def _once(self, what: str, operands: Sequence[Lanes], recipe: Callable[[], Lanes]) -> SSAValue:
+        """Builds each step once. A recipe that recurses into itself needs what the chip lacks."""
         key, problem = (
             (what, *operands),
             (what, *((x.value.type, x.constant is None) for x in operands)),
@@ -157,7 +93,7 @@ class LanesBuilder(ABC):
             self._open.add(problem)
             self._built[key] = recipe()
             self._open.remove(problem)
-        return self._built[key]
+        return self._built[key].value
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
@@ -185,21 +121,29 @@ class LanesBuilder(ABC):
     def has_cast(self, source: Element, to: Element, rule: CastRule) -> bool:
         return self.target.call(*steps.cast_step(source, to, rule)) is not None
 
-    def constant(self, number: int | float, element: Element) -> Lanes:
-        return self.array(_FOLDER.constant(number, element))
+    def number(self, number: int | float, element: Element) -> Lanes:
+        return Lanes(self, self.constant(number, element))
 
-    def array(self, value: Array) -> Lanes:
-        element = _FOLDER.element(value)
+    def array(self, value: Array) -> SSAValue:
+        element = BY_DTYPE[value.dtype]
         key = element.name, value.tobytes()
         if key not in self._built:
             self._built[key] = self.build(vec.ConstantOp(value, element))
-        return self._built[key]
+        return self._built[key].value
 
-    def apply(self, function: str, *operands: Lanes) -> Lanes:
-        arrays = [array for x in operands if (array := x.constant) is not None]
-        if len(arrays) == len(operands):
-            return self.array(_FOLDER.apply(function, *arrays))
-        return self._once(function, operands, lambda: self.function_recipe(function, operands))
+    def _apply(self, function: str, operands: Sequence[SSAValue]) -> SSAValue:
+        ins = [Lanes(self, value) for value in operands]
+        return self._once(function, ins, lambda: self.function_recipe(function, ins))
+
+    def _cast(self, value: SSAValue, to: Element, rule: CastRule) -> SSAValue:
+        x = Lanes(self, value)
+        return self._once(f"cast to {to} by {rule}", [x], lambda: self.cast_recipe(x, to, rule))
+
+    def _bitcast(self, value: SSAValue, to: Element) -> SSAValue:
+        if isinstance(value.owner, vec.ReinterpretOp):
+            return self.bitcast(value.owner.source, to)
+        x = Lanes(self, value)
+        return self._once(f"view as {to}", [x], lambda: self.build(vec.ReinterpretOp(value, to)))
 
     def call(self, function: str, *operands: Lanes) -> Lanes:
         first, last, element = operands[0], operands[-1], operands[-1].element
@@ -219,27 +163,10 @@ class LanesBuilder(ABC):
         result = self.build(vec.MapOp(function, [x.value for x in ins]), scalar_loop=True)
         return self.to_mask(result) if result.element.is_bool else result
 
-    def cast(self, value: Lanes, to: Element, rule: CastRule) -> Lanes:
-        if (array := value.constant) is not None:
-            return self.array(_FOLDER.cast(array, to, rule))
-        return self._once(
-            f"cast to {to} by {rule}", [value], lambda: self.cast_recipe(value, to, rule)
-        )
-
     def chip_cast(self, value: Lanes, to: Element, rule: CastRule) -> Lanes:
-        if (array := value.constant) is not None:
-            return self.array(_FOLDER.cast(array, to, rule))
+        if value.constant is not None:
+            return value.cast(to, rule)
         return self.build(vec.CastOp(value.value, to, rule))
-
-    def bitcast(self, value: Lanes, to: Element) -> Lanes:
-        if isinstance(value.value.owner, vec.ReinterpretOp):
-            value = Lanes(self, value.value.owner.source)
-        if value.element == to:
-            return value
-        if (array := value.constant) is not None:
-            return self.array(_FOLDER.bitcast(array, to))
-        op = vec.ReinterpretOp
-        return self._once(f"view as {to}", [value], lambda: self.build(op(value.value, to)))
 
     def broadcast(self, value: Lanes, shape: Shape) -> Lanes:
         value = self.fit(value, shape)
@@ -252,7 +179,7 @@ class LanesBuilder(ABC):
         if tile_of(value.value).packing is Packing.MASK:
             return self.broadcast(value.to(F16), shape) > 0
         if value.element.is_bool:
-            return self.broadcast(value.view(I8), shape).view(I1)
+            return self.broadcast(value.bits_as(I8), shape).bits_as(I1)
         if value.element == I8 and value.shape is Shape.ROW and not self.has("repeat column", I8):
             return self.broadcast(value.to(F16), shape).to(I8, RoundMode.TRUNC, saturate=True)
         if value.element == I64 and value.shape is Shape.ROW and self.has("shli", I64):
@@ -262,14 +189,14 @@ class LanesBuilder(ABC):
 
     def to_mask(self, held: Lanes) -> Lanes:
         """From an i1 in each byte."""
-        mask = held.view(I8).to(F16) > 0
+        mask = held.bits_as(I8).to(F16) > 0
         self._built.setdefault(("bytes", mask), held)
         return mask
 
     def to_bytes(self, mask: Lanes) -> Lanes:
         key = "bytes", mask
         if key not in self._built:
-            self._built[key] = mask.to(F16).to(I8, RoundMode.TRUNC, saturate=True).view(I1)
+            self._built[key] = mask.to(F16).to(I8, RoundMode.TRUNC, saturate=True).bits_as(I1)
         return self._built[key]
 
     def wrap(self, value: SSAValue) -> Lanes:

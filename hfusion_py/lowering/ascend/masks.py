@@ -3,10 +3,11 @@
 import numpy as np
 
 from hfusion_py.dialect import vec
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import F16, I8, I32, I64
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.numerics.functions import evaluate
+from hfusion_py.numerics.terms import select
 from hfusion_py.targets.instructions import Form
 
 _BOTH = np.array([False, True])
@@ -50,7 +51,7 @@ def _not(mask: Lanes) -> Lanes:
     return _negated(mask) or mask.call("vnot")
 
 
-def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+def selection(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     builder, element = condition.builder, chosen.element
     if condition.constant is not None:
         return chosen if condition.constant else otherwise
@@ -60,17 +61,17 @@ def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     scalars = [x.shape is vec.Shape.SCALAR for x in (chosen, otherwise)]
     if scalars[0] != scalars[1] and builder.has("select", element, Form.SCALAR_LAST):
         if scalars[0]:
-            return select(_not(condition), otherwise, chosen)
+            return selection(_not(condition), otherwise, chosen)
     elif opposite := _negated(condition):
-        return select(opposite, otherwise, chosen)
+        return selection(opposite, otherwise, chosen)
     if element.is_bool:
         return (condition & chosen) | (~condition & otherwise)
     if builder.has("select", element):
         return builder.call("select", condition, chosen, otherwise)
     if element == I8:
-        return where(condition, chosen.to(F16), otherwise.to(F16)).to(
+        return select(condition, chosen.to(F16), otherwise.to(F16)).to(
             I8, RoundMode.TRUNC, saturate=True
         )
     if all(x.constant is not None and abs(int(x.constant)) < 2**31 for x in (chosen, otherwise)):
-        return where(condition, chosen.to(I32), otherwise.to(I32)).to(I64)
+        return select(condition, chosen.to(I32), otherwise.to(I32)).to(I64)
     return builder.scalar_loop("select", condition, chosen, otherwise)

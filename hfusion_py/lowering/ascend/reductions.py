@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hfusion_py.lowering.ascend.integers import flip_sign
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64
+from hfusion_py.numerics.terms import select
 
 _WIDER = {F16: F32, I16: I32}
 _ANY = {"add", "vor", "max_signed", "max_unsigned"}
@@ -28,16 +29,16 @@ def reduction(function: str, x: Lanes) -> Reduction:
     element = x.element
     if element.is_bool:
         if function == "vxor":
-            return reduction("add", x.to(I32)).then(lambda count: (count & 1).eq(1))
+            return reduction("add", x.to(I32)).then(lambda count: (count & 1).equals(1))
         extreme = "maxf" if function in _ANY else "minf"
         return reduction(extreme, x.to(F16)).then(lambda total: total > 0)
     if element == BF16 or (element == F16 and function == "mul"):
         return reduction(function, x.to(F32)).then(lambda total: total.to(element))
     if function in ("maxnumf", "minnumf"):
         neutral = -math.inf if function == "maxnumf" else math.inf
-        numbers = (function.replace("num", ""), where(x.is_number, x, neutral))
+        numbers = (function.replace("num", ""), select(x.is_number, x, neutral))
         found = ("maxf", x.is_number.to(F16))
-        return Reduction([numbers, found], lambda total, any: where(any > 0, total, math.nan))
+        return Reduction([numbers, found], lambda total, any: select(any > 0, total, math.nan))
     if function.endswith("_unsigned") and (element != I64 or x.builder.has("add", I64)):
         return reduction(function.replace("unsigned", "signed"), flip_sign(x)).then(flip_sign)
     if element == I8:

@@ -4,8 +4,9 @@ import numpy as np
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Shape
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import F16, F32, I8, I32, I64
+from hfusion_py.numerics.terms import select
 
 _DIGIT_BITS = 22
 """Of a part of an integer, which f32 holds exactly."""
@@ -15,10 +16,10 @@ _GREATEST = float(np.finfo(np.float32).max)
 def _keys(x: Lanes) -> list[Lanes]:
     """The least significant first."""
     if x.element == F32:  # Its values leave no room above infinity.
-        return [where(x.is_number, x, np.inf), where(x.is_number, x.like(0), 1)]
+        return [select(x.is_number, x, np.inf), select(x.is_number, x.like(0), 1)]
     if x.element.is_float:
         wide = x.to(F32)
-        return [where(wide.is_number, wide.at_most(_GREATEST).at_least(-_GREATEST), np.inf)]
+        return [select(wide.is_number, wide.at_most(_GREATEST).at_least(-_GREATEST), np.inf)]
     digits = []
     for _ in range(x.element.bits // _DIGIT_BITS):
         digits.append(x & (1 << _DIGIT_BITS) - 1)

@@ -10,8 +10,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hfusion_py.lowering.ascend.lanes import Lanes, where
+from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import F16, F32, I32
+from hfusion_py.numerics.terms import select
 from hfusion_py.targets.instructions import Feature
 
 CIRCULAR = ("sin", "cos", "tan")
@@ -39,14 +40,14 @@ def of_small_angle(function: str, x: Lanes, *, fast_math: bool = False) -> Lanes
     angle = x if x.builder.has(function, x.element) else x.to(F32)
     result = angle.call(function)
     if function != "cos" and not fast_math:
-        result = where(abs(angle) < 2.0**-12, angle, result)
+        result = select(abs(angle) < 2.0**-12, angle, result)
     return result.to(x.element)
 
 
 def sin(x: Lanes) -> Lanes:
     if x.element == F16 or Feature.REGISTER_LIBRARY in x.builder.target.features:
         return of_small_angle("sin", x)
-    return (_shifted_sine(x, 0).bits + (x.bits & _SIGN_BIT)).view(F32)
+    return (_shifted_sine(x, 0).as_ints() + (x.as_ints() & _SIGN_BIT)).bits_as(F32)
 
 
 def cos(x: Lanes) -> Lanes:
@@ -65,11 +66,10 @@ def _shifted_sine(x: Lanes, quarter_turns: int) -> Lanes:
     # Take off the nearest half turn, which negates the sine. It is also an f32's sign bit.
     half_turn = (whole + _QUARTER_TURN) & _SIGN_BIT
     reduced = ((whole + half_turn).to(F32) + rest) * (math.tau / 2**32)
-    r = where(size < 1, size - math.pi / 2 if quarter_turns else size, reduced)
-    square, series = r * r, r.like(_SINE[-1])
-    for coefficient in _SINE[-2::-1]:
-        series = square * series + coefficient
-    return ((r + r * square * series).bits + half_turn).view(F32)
+    r = select(size < 1, size - math.pi / 2 if quarter_turns else size, reduced)
+    square = r * r
+    series = square.polynomial(_SINE)
+    return ((r + r * square * series).as_ints() + half_turn).bits_as(F32)
 
 
 def _phase(size: Lanes) -> _Phase:
@@ -78,9 +78,9 @@ def _phase(size: Lanes) -> _Phase:
     An f32 can come within 2^-32 turn of a zero of the sine or cosine, so all of that is needed.
     """
     # size = m * 2^shift * 2^(e - 23), where m has 24 bits and e is the start of a window.
-    m = (size.bits & 0x7FFFFF) + 0x800000
+    m = (size.as_ints() & 0x7FFFFF) + 0x800000
     scale = _by_window(size, [size.like(2.0**-e) for e in _WINDOW_EXPONENTS])
-    two_to_shift = (size.bits & 0x7F800000).view(F32) * scale
+    two_to_shift = (size.as_ints() & 0x7F800000).bits_as(F32) * scale
     words, *fractions = zip(*map(_window, _WINDOW_EXPONENTS), strict=True)
     word = _by_window(size, [*map(m.like, words)])
     high, middle, low = (
@@ -114,7 +114,7 @@ def _by_window(size: Lanes, choices: Sequence[Lanes]) -> Lanes:
     """For each lane, the choice that belongs to its window."""
     chosen = choices[0]
     for exponent, choice in zip(_WINDOW_EXPONENTS[1:], choices[1:], strict=True):
-        chosen = where(size < 2.0**exponent, chosen, choice)
+        chosen = select(size < 2.0**exponent, chosen, choice)
     return chosen
 
 

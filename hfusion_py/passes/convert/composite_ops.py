@@ -13,7 +13,7 @@ from hfusion_py.dialect.ops_by_function import scan_op
 from hfusion_py.dialect.types import element_of, is_signless, scalar_type, tensor_type
 from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.numerics.elements import I1, I32
-from hfusion_py.numerics.terms import Term
+from hfusion_py.numerics.terms import Term, select
 from hfusion_py.passes.convert.reduces import Reducer
 from hfusion_py.passes.rewrite import Rewriter
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
@@ -77,7 +77,7 @@ def convert_gather_mask(op: hfusion.GatherMaskOp, builder: Rewriter) -> list[SSA
     flat = TensorEmitter(builder, builder.sizes(mask))
     is_taken = Term(flat, mask).to(I1)
     ones = is_taken.to(I32).value
-    places = (Term(flat, builder.add(scan_op("add", ones, 0))) - 1).where(is_taken, -1).value
+    places = select(is_taken, Term(flat, builder.add(scan_op("add", ones, 0))) - 1, -1).value
     packed = hfusion.ScatterOp(source, places, builder.flattened(op.init), 0, None, "keep")
     count = Reducer(flat, TensorEmitter(builder, []), [0]).total("add", ones)
     return [

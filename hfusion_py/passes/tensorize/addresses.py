@@ -9,7 +9,7 @@ from hfusion_py.dialect.hfusion.atomics import AtomicOp
 from hfusion_py.dialect.hfusion.indirect import IndirectOp
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, scalar_type
-from hfusion_py.numerics.terms import Term
+from hfusion_py.numerics.terms import Term, select
 from hfusion_py.passes.rewrite import Rewriter, constant_index
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
@@ -62,19 +62,19 @@ def convert_indirect(op: IndirectOp, builder: Rewriter, held: Contents) -> list[
     def read(source: SSAValue) -> Term:
         """An address that is skipped is not looked at."""
         safe = builder.flattened(
-            tile.whole((addresses.where(mask, 0) if mask else addresses).value)
+            tile.whole((select(mask, addresses, 0) if mask else addresses).value)
         )
         init = builder.empty(builder.sizes(safe), scalar_type(source.type))
         flat = builder.add(hfusion.GatherOp(source, safe, init, 0, "error"))
         return Term(tile, builder.unflattened(flat, tile.sizes))
 
     if op.IS_LOAD:
-        loaded = read(table).where(mask, tile.term(op.fallback)) if mask else read(table)
+        loaded = select(mask, read(table), tile.term(op.fallback)) if mask else read(table)
         return [tile.copy(loaded.value, tile.contents(op.tile))]
     if mask:
         # The scatter skips what is out of bounds, so this read makes the check.
         every = TensorEmitter(builder, builder.sizes(table)).arange([1], addresses.element)
-        addresses = read(every).where(mask, -1)
+        addresses = select(mask, read(every), -1)
     values, places = builder.flattened(op.tile), builder.flattened(tile.whole(addresses.value))
     stored = hfusion.ScatterOp(values, places, table, 0, None, "keep" if mask else "error")
     return [builder.unflattened(builder.add(stored), builder.sizes(base))]

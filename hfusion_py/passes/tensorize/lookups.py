@@ -12,7 +12,7 @@ from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import element_of, scalar_type, tensor_type
 from hfusion_py.dialect.upstream import arith, tensor
 from hfusion_py.numerics.elements import I32, I64
-from hfusion_py.numerics.terms import Term
+from hfusion_py.numerics.terms import Term, select
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
@@ -77,7 +77,7 @@ def row_major(emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[
     flat, inside = terms[0], terms[0].apply("vult", extents[0])
     for term, extent in zip(terms[1:], extents[1:], strict=True):
         flat, inside = flat * extent + term, inside & term.apply("vult", extent)
-    return emit.whole(flat.where(inside, -1).value)
+    return emit.whole(select(inside, flat, -1).value)
 
 
 def _narrowest(emit: TensorEmitter, index: SSAValue) -> SSAValue:

@@ -22,7 +22,7 @@ _GATHERED_LANES = 16
 
 
 def _holds_run(length: Value, first: Value, count: Value) -> Value:
-    return first.at_most(length) & count.at_most(length - first)
+    return first.apply("vule", length) & count.apply("vule", length - first)
 
 
 def _ends(view: Strided) -> list[Value]:
