@@ -15,7 +15,7 @@ test-install:
 	$(PYTHON) scripts/check_install.py
 
 # In an environment of its own, so that `make test` stays short.
-test-torch: .venv-torch/.torch
+test-torch: .venv-torch/.torch .venv-torch/torch-npu/.headers
 	.venv-torch/bin/pytest -q -n auto tests/torch_compile
 
 test-triton: .venv-triton/.triton
@@ -45,6 +45,11 @@ $(BIN)/python:
 .venv-torch/.torch: pyproject.toml
 	$(PYTHON) -m venv .venv-torch
 	.venv-torch/bin/python -m pip install --quiet torch==2.13.0 --editable '.[test-torch]'
+	@touch $@
+
+# Only to build the printed wrapper against. Importing it needs CANN, so it stays off Python's path.
+.venv-torch/torch-npu/.headers: | .venv-torch/.torch
+	.venv-torch/bin/python -m pip install --quiet --no-deps --no-compile --upgrade --target $(@D) torch-npu==2.13.0
 	@touch $@
 
 # Liger-Kernel depends on upstream Triton, which would replace triton-ascend.

@@ -37,15 +37,17 @@ def print_extension(
     for number, (key, region) in enumerate(regions.items()):
         folder, module = f"region{number}", rename(adopt(region), f"{name}_region{number}")
         project = api.emit_ascendc(module, **options)
-        (source,) = (path for path in project if path.endswith("_torch.asc"))
+        (source,) = (path for path in project if path.endswith("_torch.cpp"))
         ((stem, schema),) = _OPERATOR.findall(project[source])
         project["region.mlir"] = print_module(module, debuginfo=True)
         files |= {f"{folder}/{path}": text for path, text in project.items()}
-        sources.append(f"{folder}/{source}")
+        sources.append(f"{folder}/direct/{stem}")
         rows.append(f'    "{key}": ("{folder}", "{stem}", "{schema}"),')
-    pieces = project["direct/CMakeLists.txt"].split(f" {stem}_torch.asc")
-    listed = "".join(f"\n    {source}" for source in sources)
-    files["CMakeLists.txt"] = listed.join(piece.replace(stem, name) for piece in pieces)
+    files["CMakeLists.txt"] = re.sub(
+        rf" {name}(_torch\.cpp|_device\.asc)",
+        lambda found: "".join(f"\n    {source}{found[1]}" for source in sources),
+        project["direct/CMakeLists.txt"].replace(stem, name),
+    )
     words = {"name": name, "rows": "\n".join(rows), "dynamic": dynamic, "count": len(rows)}
     for path, template in ((f"{name}.py", "swap.py.in"), ("README.md", "README.md.in")):
         text = (resources(__package__) / "templates" / template).read_text(encoding="utf-8")

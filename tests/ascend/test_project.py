@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.programs import Writer
+from support.wrapped_programs import AWKWARD, WRAPPED, write_files
 
 import hfusion_py as hf
 from hfusion_py.errors import HFusionError, HFusionWarning
@@ -20,6 +21,7 @@ from hfusion_py.targets import TARGETS
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 WORKLOADS = sorted((ROOT / "benchmarks" / "workloads").glob("*.mlir"))
+HOST_FLAGS = "-std=c++11", "-pedantic-errors"
 
 
 def one_op(function, element, *operands, shape=(64,)):
@@ -135,67 +137,42 @@ def test_the_operators_entry_waits_between_the_phases_of_a_long_row():
     assert (y == centred(x)).all()
 
 
-AWKWARD = """
-func.func @"1 odd*/name\\0A#error"(%float: tensor<?x3xbf16>, %in: memref<3xi64>, %tiling: f16, %a.b: i1,
-    %a_b: index, %s: tensor<f32>) -> (tensor<f32>, tensor<f16>, index) {
-  %c = arith.constant dense<[1, 2, 3]> : tensor<3xi64>
-  %t = bufferization.to_tensor %in restrict : memref<3xi64>
-  %u = arith.xori %t, %c : tensor<3xi64>
-  bufferization.materialize_in_destination %u in writable %in : (tensor<3xi64>, memref<3xi64>) -> ()
-  %x = arith.extf %float : tensor<?x3xbf16> to tensor<?x3xf32>
-  %e = tensor.empty() : tensor<3xf32>
-  %r = linalg.reduce { arith.addf } ins(%x : tensor<?x3xf32>) outs(%e : tensor<3xf32>) dimensions = [0]
-  %m = linalg.reduce { arith.maximumf } ins(%r : tensor<3xf32>) outs(%s : tensor<f32>) dimensions = [0]
-  %h = tensor.empty() : tensor<f16>
-  %f = linalg.fill ins(%tiling : f16) outs(%h : tensor<f16>) -> tensor<f16>
-  return %m, %f, %a_b : tensor<f32>, tensor<f16>, index
-}"""  # noqa: E501
-NO_ARGUMENTS = """
-func.func @int() -> tensor<4xi1> {
-  %c = arith.constant dense<true> : tensor<4xi1>
-  return %c : tensor<4xi1>
-}"""
-
-STRIDED = """
-!rows = memref<?x?xf32, strided<[96, 1]>>
-func.func @f(%x: !rows, %y: !rows) {
-  linalg.exp ins(%x : !rows) outs(%y : !rows)
-  return
-}"""
+def check_syntax(folder, name, *flags):
+    flags = ["-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", f"-I{HERE / 'mocks'}", *flags]
+    command = [*shlex.split(os.environ.get("CXX", "c++")), *flags, "-xc++", name]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
-WRAPPED = {"awkward": AWKWARD, "no arguments": NO_ARGUMENTS, "strided": STRIDED}
-WRAPPED |= {name: NO_ARGUMENTS.replace("int", name) for name in ("on_tensors", "plan", "launch")}
+@pytest.mark.parametrize("target", ["ascend910b", "ascend310p"])
+def test_the_host_code_is_cpp11(target, tmp_path):
+    """CANN builds op_host/ as that. This program splits long rows and sums columns."""
+
+    def steps(x, scale):
+        return (x - x.max(-1, keepdims=True)) * (scale / 3), x.sum(0), x[1:-1:2].cumsum(-1)
+
+    module = hf.jit(steps).trace("f32[rows, columns]", np.float32(2))
+    write_files(hf.emit_ascendc(module, target=target), tmp_path)
+    check_syntax(tmp_path, "op_host/steps_custom.cpp", *HOST_FLAGS)
 
 
 @pytest.mark.parametrize("text", WRAPPED.values(), ids=WRAPPED)
-def test_the_wrappers_compile_against_mocks(text, tmp_path):
+def test_what_cann_builds_compiles_against_mocks(text, tmp_path):
     files = hf.emit_ascendc(hf.parse(text, filename="odd*/\\\n#error ??/"))
+    write_files(files, tmp_path)
     for name, content in files.items():
         assert re.fullmatch(r"[\w/]+\.\w+", name) and not re.search(r"%\w+%", content)
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(content, encoding="utf-8")
     (description,) = json.loads(next(t for name, t in files.items() if name.endswith(".json")))
     definition = next(t for name, t in files.items() if re.fullmatch(r"op_host/.*\.cpp", name))
     assert f"OP_ADD({description['op']});" in definition
     for side in "Input", "Output":
         named = [operand["name"] for operand in description[f"{side.lower()}_desc"]]
         assert re.findall(rf'this->{side}\("(\w+)"\)', definition) == named
-    flags = [
-        "-std=c++17",
-        "-fsyntax-only",
-        "-Wall",
-        "-Werror",
-        "-Wno-unused",
-        f"-I{HERE / 'mocks'}",
-    ]
-    device = [f"-isystem{INCLUDE_DIR}", "-D__NPU_ARCH__=2201", "-DNPU_MODEL_SEPARATE_CORE"]
-    device += ["-include", "beyond_the_model.h"]
-    for name in (name for name in files if name.endswith((".cpp", ".asc"))):
-        compiler = shlex.split(os.environ.get("CXX", "c++"))
-        command = [*compiler, *flags, *device * ("op_host" not in name), "-xc++", name]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+    device = ["-std=c++17", f"-isystem{INCLUDE_DIR}", "-D__NPU_ARCH__=2201"]
+    device += ["-DNPU_MODEL_SEPARATE_CORE", "-include", "beyond_the_model.h"]
+    for name in files:
+        if name.endswith((".cpp", ".asc")) and not name.endswith("_torch.cpp"):
+            check_syntax(tmp_path, name, *(HOST_FLAGS if "op_host" in name else device))
 
 
 def test_the_wrappers_have_what_cann_and_torch_need():
@@ -206,13 +183,13 @@ def test_the_wrappers_have_what_cann_and_torch_need():
     assert len(inputs) == 4 and all("Contiguous()" in line for line in inputs)
     assert ".AutoContiguous()" in inputs[0]
     assert 'Attr("workspaceSize0")' in by_ending[".cppop_h"]  # aclnn has a `workspaceSize`.
-    assert re.search(r"TORCH_LIBRARY_IMPL\(\w+, Meta, m\)", by_ending["_torch.ascdire"])
+    assert re.search(r"TORCH_LIBRARY_IMPL\(\w+, Meta, m\)", by_ending["_torch.cppdire"])
 
 
 def test_text_from_the_program_is_inert_in_every_file():
     hostile = "<img src=x onerror=a()>`[b](c)`${d}&lt;*e*\\1B www.f.example"
     text = f"""func.func @"{hostile}"(%x: tensor<8xf32>) -> tensor<8xf32> {{
-      %y = math.sin %x : tensor<8xf32> loc("{hostile}":3:1)
+      %y = math.erf %x : tensor<8xf32> loc("{hostile}":3:1)
       return %y : tensor<8xf32>
     }}"""
     files = hf.emit_ascendc(text)

@@ -302,8 +302,10 @@ def test_the_extension_swaps_its_operators_into_a_model(tmp_path):
         tmp_path, name="two_blocks"
     )
     assert "CANN has not built" in (tmp_path / "README.md").read_text()
-    sources = re.findall(r"\S+\.asc", (tmp_path / "CMakeLists.txt").read_text())
-    assert len(sources) > 3
+    build = (tmp_path / "CMakeLists.txt").read_text()
+    sources, kernels = (re.findall(rf"\S+\.{suffix}", build) for suffix in ("cpp", "asc"))
+    assert len(sources) == len(kernels) > 3
+    assert all((tmp_path / kernel).exists() for kernel in kernels)
     assert all("Meta" in (tmp_path / source).read_text() for source in sources)
 
     spec = importlib.util.spec_from_file_location("two_blocks", tmp_path / "two_blocks.py")

@@ -16,9 +16,12 @@ def print_project(program: Program) -> dict[str, str]:
     for path, what, printer in (
         (f"op_kernel/{stem}.cpp", "The operator's entry", print_operator_entry),
         (f"op_host/{stem}.cpp", "The operator's definition", custom_op.print_operator),
-        (f"direct/{stem}_torch.asc", "The torch_npu operator", torch_op.print_torch_op),
+        (f"direct/{stem}_torch.cpp", "The torch_npu operator", torch_op.print_torch_op),
+        (f"direct/{stem}_device.h", "The device's interface", torch_op.print_device_header),
+        (f"direct/{stem}_device.asc", "The device's side", torch_op.print_device_source),
     ):
         files[path] = headed(program, what, printer(program))
+    files["direct/hfusion_torch.h"] = support_file("hfusion_torch.h")
     files[f"{stem}.json"] = custom_op.print_description(program)
     words = {
         "stem": stem,

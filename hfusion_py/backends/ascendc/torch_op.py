@@ -1,4 +1,8 @@
-"""Prints the wrapper that launches a program's kernels as one torch_npu operator."""
+"""Prints the wrapper that launches a program's kernels as one torch_npu operator.
+
+torch's headers need C++20, which CANN's compiler may not take. So the wrapper is an ordinary .cpp
+file, and reaches the device through two plain functions that an .asc file defines.
+"""
 
 from hfusion_py.backends.ascendc.program import Kind, Port, Program
 from hfusion_py.backends.ascendc.text import Lines
@@ -25,7 +29,7 @@ def _schema_type(port: Port) -> str:
 
 
 def _returned(program: Program) -> list[Port]:
-    """The caller has a returned memref argument already."""
+    """The operator's results. A returned memref argument is none: the caller already has it."""
     ports = dict.fromkeys(program.results)
     return [port for port in ports if port.kind in (Kind.OUTPUT, Kind.SCALAR)]
 
@@ -40,13 +44,43 @@ def schema(program: Program) -> str:
     return f"run({', '.join(arguments)}) -> {returned}"
 
 
+_COUNT_CORES = "int64_t CountVectorCores()"
+
+
+def _start_signature(program: Program) -> str:
+    pointers = [f"uint8_t* {port.name}Addr" for port in program.addresses]
+    parameters = [f"const {program.op_type}Data& tiling", "void* stream", *pointers]
+    return f"void StartOnDevice({', '.join(parameters)}, uint8_t* workspace)"
+
+
+def print_device_header(program: Program) -> str:
+    out = Lines()
+    out.add("#pragma once", "", f'#include "../op_kernel/{program.stem}_tiling.h"', "")
+    out.add("#pragma GCC visibility push(default)", f"namespace {program.namespace} {{", "")
+    out.add(f"{_COUNT_CORES};", f"{_start_signature(program)};")
+    out.add("", f"}}  // namespace {program.namespace}", "#pragma GCC visibility pop")
+    return str(out)
+
+
+def print_device_source(program: Program) -> str:
+    out, stem = Lines(), program.stem
+    out.add(f'#include "{stem}_device.h"', "", '#include "tiling/platform/platform_ascendc.h"', "")
+    out.add(f'#include "{stem}_launch.h"', "", f"namespace {program.namespace} {{", "")
+    with out.block(_COUNT_CORES, own_line=True):
+        out.add("return platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv();")
+    out.add("")
+    addresses = [f"{port.name}Addr" for port in program.addresses]
+    with out.block(_start_signature(program), own_line=True):
+        out.add(f"Launch{program.name}({', '.join(['tiling', 'stream', *addresses])}, workspace);")
+    out.add("", f"}}  // namespace {program.namespace}")
+    return str(out)
+
+
 def print_torch_op(program: Program) -> str:
     out, stem = Lines(), program.stem
     tensors = [port for port in program.arguments if port.kind is not Kind.SCALAR]
-    out.add("#include <ATen/ATen.h>", "#include <ATen/MemoryOverlap.h>")
-    out.add("#include <torch/library.h>", "", '#include "tiling/platform/platform_ascendc.h"')
-    out.add('#include "torch_npu/csrc/core/npu/NPUStream.h"', "")
-    out.add(f'#include "../op_host/{stem}_plan.h"', f'#include "{stem}_launch.h"', "")
+    out.add('#include "hfusion_torch.h"', "")
+    out.add(f'#include "../op_host/{stem}_plan.h"', f'#include "{stem}_device.h"', "")
     out.add(f"namespace {program.namespace} {{", "")
     parameters = [
         f"const at::Tensor& {p.name}Given"
@@ -80,7 +114,7 @@ def print_torch_op(program: Program) -> str:
 
 
 def _plan(program: Program, tensors: list[Port], out: Lines) -> None:
-    """Checks the arguments and makes the results, which is all that a meta tensor needs."""
+    """Checks the arguments and allocates the results. A call on meta tensors does only this."""
     owner = f"{tensors[0].name}Given" if tensors else "c10_npu::getCurrentNPUStream()"
     out.add(f"const at::Device device = {owner}.device();", "const c10::DeviceGuard guard(device);")
     for port in program.arguments:
@@ -94,36 +128,35 @@ def _plan(program: Program, tensors: list[Port], out: Lines) -> None:
         out.add(f'TORCH_CHECK({wanted}, "{name} must be {port.declared}, of rank {rank}");')
         sizes = (f"{given}.sym_size({axis}).guard_int(__FILE__, __LINE__)" for axis in range(rank))
         out.add(f"const int64_t {name}Shape[] = {{{', '.join(sizes) or '0'}}};")
-    cores = "platform_ascendc::PlatformAscendCManager::GetInstance()->GetCoreNumAiv()"
-    out.add("", f"const int64_t cores = device.is_meta() ? 1 : {cores};")
+    out.add("", "const int64_t cores = device.is_meta() ? 1 : CountVectorCores();")
     out.add(f"{program.name}Plan plan;", f"const char* fault = {program.planning_call('cores')};")
     out.add("TORCH_CHECK(fault == nullptr, fault);", "")
     out.add("const at::TensorOptions options = at::TensorOptions().device(device);")
     for port in program.of_kind(Kind.OUTPUT):
-        shape = f"at::IntArrayRef(plan.{port.name}Shape, {len(port.shape)})"
+        sizes = ", ".join(f"plan.{port.name}Shape[{axis}]" for axis in range(len(port.shape)))
         typed = f"options.dtype({_DTYPES[port.declared]})"
-        out.add(f"const at::Tensor {port.name}Tensor = at::empty({shape}, {typed});")
+        out.add(f"const at::Tensor {port.name}Tensor = at::empty({{{sizes}}}, {typed});")
 
 
 def _lay_out(port: Port, tensors: list[Port], out: Lines) -> None:
+    """Copies an input into the layout that the kernels address. A written tensor must have it."""
     name, given, rank = port.name, f"{port.name}Given", len(port.shape)
-    fits, copy = f"{given}.is_contiguous()", f"{given}.contiguous()"
     if port.strides:
         out.add(f"const int64_t {name}Strides[] = {{{', '.join(port.strides)}}};")
-        fits = " && ".join(
-            f"({name}Shape[{axis}] <= 1 || {given}.stride({axis}) == {name}Strides[{axis}])"
-            for axis in range(rank)
-        )
-        strides = f"at::IntArrayRef({name}Strides, {rank})"
-        empty = f"at::empty_strided({given}.sizes(), {strides}, {given}.options())"
-        copy = f"{fits} ? {given} : {empty}.copy_({given})"
-    if port.kind is Kind.IN_PLACE:
-        layout = "have the strides of its type" if port.strides else "be dense"
-        out.add(f'TORCH_CHECK({fits}, "{name} is written, so must {layout}");')
-        others = (other.name for other in tensors if other is not port)
-        out.add(*(f"at::assert_no_overlap({given}, {other}Given);" for other in others))
-        copy = given
-    out.add(f"const at::Tensor {name}Tensor = {copy};")
+    strides = f"at::IntArrayRef({name}Strides, {rank})"
+    if port.kind is not Kind.IN_PLACE:
+        plain = f"WithoutBlocking({given})"
+        laid_out = f"WithStrides({plain}, {strides})" if port.strides else f"{plain}.contiguous()"
+        out.add(f"const at::Tensor {name}Tensor = {laid_out};")
+        return
+    fits = f"HasStrides({given}, {strides})" if port.strides else f"{given}.is_contiguous()"
+    layout = "have the strides of its type" if port.strides else "be dense"
+    blocked = f"{name} is written, so must not be in a blocked NPU format such as FRACTAL_NZ"
+    out.add(f'TORCH_CHECK(!IsBlocked({given}), "{blocked}");')
+    out.add(f'TORCH_CHECK({fits}, "{name} is written, so must {layout}");')
+    others = (other.name for other in tensors if other is not port)
+    out.add(*(f"at::assert_no_overlap({given}, {other}Given);" for other in others))
+    out.add(f"const at::Tensor {name}Tensor = {given};")
 
 
 def _launch(program: Program, out: Lines) -> None:
@@ -138,4 +171,4 @@ def _launch(program: Program, out: Lines) -> None:
     out.add("void* stream = c10_npu::getCurrentNPUStream().stream(true);")
     tensors = [*(f"{port.name}Tensor" for port in program.addresses), "workspace"]
     addresses = [f"static_cast<uint8_t*>({tensor}.data_ptr())" for tensor in tensors]
-    out.add(f"Launch{program.name}({', '.join(['plan.tiling', 'stream', *addresses])});")
+    out.add(f"StartOnDevice({', '.join(['plan.tiling', 'stream', *addresses])});")
