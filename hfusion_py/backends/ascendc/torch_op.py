@@ -133,9 +133,9 @@ def _plan(program: Program, tensors: list[Port], out: Lines) -> None:
     out.add("TORCH_CHECK(fault == nullptr, fault);", "")
     out.add("const at::TensorOptions options = at::TensorOptions().device(device);")
     for port in program.of_kind(Kind.OUTPUT):
-        sizes = ", ".join(f"plan.{port.name}Shape[{axis}]" for axis in range(len(port.shape)))
+        shape = ", ".join(f"plan.{port.name}Shape[{axis}]" for axis in range(len(port.shape)))
         typed = f"options.dtype({_DTYPES[port.declared]})"
-        out.add(f"const at::Tensor {port.name}Tensor = at::empty({{{sizes}}}, {typed});")
+        out.add(f"const at::Tensor {port.name}Tensor = at::empty({{{shape}}}, {typed});")
 
 
 def _lay_out(port: Port, tensors: list[Port], out: Lines) -> None:
