@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.meaning import aliased_memref
-from hfusion_py.dialect import tile
+from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.hfusion.debugging import DebuggingOp
 from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.types import is_memref
@@ -106,4 +106,4 @@ def written_roots(
     return set().union(*map(roots_of, written))
 
 
-_READING = (tile.LoadOp, ReturnOp, DebuggingOp, MarkOp)
+_READING = (tile.LoadOp, vec.LayoutOp, ReturnOp, DebuggingOp, MarkOp)

@@ -12,6 +12,7 @@ from hfusion_py.lowering.cpu.specialize import NativeVariantPass, SpecializePass
 from hfusion_py.lowering.fast_math import FastMathPass
 from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.fusion.outline import FusePass
+from hfusion_py.lowering.host import LowerHostPass
 from hfusion_py.lowering.tile import BuffersPass, TilePass
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.bufferize import BufferizePass, PromotePass
@@ -52,6 +53,7 @@ PIPELINE: tuple[type[Pass], ...] = (
     ConvertPass,
     SimplifyPass,
     ToVecPass,
+    LowerHostPass,
     FastMathPass,
     DecomposePass,
     SelectPass,

@@ -25,6 +25,7 @@ _MOVE_NO_DATA = (
     tensor.EmptyOp,
     vec.AllocOp,
     vec.LaunchOp,
+    vec.LayoutOp,
 )
 
 

@@ -26,7 +26,6 @@ from hfusion_py.analysis.control import inner_blocks, ops_under, written_roots
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import captured, is_pure
-from hfusion_py.dialect.hfusion.debugging import CHECKED
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith, cf, memref
@@ -74,7 +73,7 @@ class HostFunction(InterpretedFunction):
             host.binder(launch)
         block = function.body.block
         *ops, end = block.ops
-        self._ops, self._returned = [op for op in ops if CHECKED not in op.attributes], end.operands
+        self._ops, self._returned = ops, end.operands
         values = [*block.args, *(result for op in ops for result in op.results)]
         self._register = {value: number for number, value in enumerate(values)}
         self._results = [self._register[value] for value in self._returned]

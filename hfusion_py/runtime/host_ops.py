@@ -1,6 +1,6 @@
 """The host ops in Python: allocations, size checks and kernel launches.
 
-With these three added to its handlers, the reference interpreter runs a lowered host function.
+With these added to its handlers, the reference interpreter runs a lowered host function.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ KEPT_SIZES = 128
 """How many sets of sizes stay cached."""
 
 
-class Launch:
+class CallSite:
     """A `vec.launch`, with the kernels that it names."""
 
     def __init__(
@@ -60,7 +60,7 @@ class HostOps:
         kernels, block = vec.kernels_of(module), function.body.block
         memrefs: set[SSAValue] = {value for value in function.args if is_memref(value.type)}
         self.launches = {
-            op: Launch(op, variants_of(op, kernels), memrefs)
+            op: CallSite(op, variants_of(op, kernels), memrefs)
             for op in ops_under(block)
             if isinstance(op, vec.LaunchOp)
         }
@@ -69,6 +69,7 @@ class HostOps:
             vec.AllocOp: lambda op, frame: [plan_alloc(op, tuple(frame.ints(op.indices)))()],
             vec.CheckOp: _check,
             vec.LaunchOp: self._launch,
+            vec.LayoutOp: _layout,
         }
         self.written = written_roots(ops_under(block), self.written_by)
         self._compile_launch = compile_launch
@@ -113,6 +114,11 @@ def plan_alloc(op: vec.AllocOp, shape: tuple[int, ...]) -> Callable[[], Array]:
         raise error_at(op, f"there is no array of shape {shape}")
     require_memory(size := prod(shape) * element.bytes, "this tensor", location_of(op))
     return partial(allocator(size), shape, element.dtype)
+
+
+def _layout(op: vec.LayoutOp, frame: Frame) -> Sequence[Array]:
+    view = frame.view(op.source)
+    return [np.array(number, np.int64) for number in (view.offset - view.origin, *view.strides)]
 
 
 def _check(op: vec.CheckOp, frame: Frame) -> Sequence[Array]:

@@ -1,5 +1,8 @@
 """Memrefs: compiled code leaves in them what the reference does, however they overlap."""
 
+from itertools import product
+from math import prod
+
 import numpy as np
 import pytest
 from support.memory_programs import MemoryProgram, outcome
@@ -60,3 +63,30 @@ def test_a_reduction_of_a_view_into_a_new_buffer_starts_from_its_identity(backen
     }"""
     negative = -1 - np.arange(8, dtype="i4").reshape(2, 4)
     assert hf.compile(text, backend=backend)(negative).tolist() == [-1, -5]
+
+
+MERGED = """!any = memref<?x?x?xi32, strided<[?, ?, ?], offset: ?>>
+!flat = memref<?xi32, strided<[?], offset: ?>>
+!pairs = memref<?x2xi32, strided<[?, ?], offset: ?>>
+func.func @f(%m: memref<3x2x4xi32>, %a: index, %b: index, %c: index, %half: index)
+    -> tensor<?x2xi32> {
+  %true = arith.cmpi sge, %half, %c : index
+  %part = memref.subview %m[0, 0, 0] [%a, %b, %c] [1, 1, 1] : memref<3x2x4xi32> to !any
+  %same = scf.if %true -> !any { scf.yield %part : !any } else { scf.yield %part : !any }
+  %flat = memref.collapse_shape %same [[0, 1, 2]] : !any into !flat
+  %pairs = memref.expand_shape %flat [[0, 1]] output_shape [%half, 2] : !flat into !pairs
+  %r = bufferization.to_tensor %pairs : !pairs
+  return %r : tensor<?x2xi32>
+}"""
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_axes_merge_and_split_where_the_reference_lets_them(backend):
+    reference, program = (hf.compile(MERGED, backend=name) for name in ("reference", backend))
+    memory, refusals = np.arange(24, dtype="i4").reshape(3, 2, 4), set()
+    for sizes in product(range(5), range(3), range(-1, 5)):
+        arguments = [memory, *sizes, prod(sizes) // 2]
+        expected = outcome(reference, arguments)
+        assert outcome(program, arguments) == expected, sizes
+        refusals.add(getattr(expected[0], "line", None))
+    assert refusals == {None, 7, 9, 10}

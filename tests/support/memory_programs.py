@@ -177,4 +177,4 @@ def outcome(program, arguments):
         result = program(*arguments).tolist()
     except hf.HFusionError as error:
         result = error.location
-    return result, [array.tolist() for array in arguments[: len(BUFFERS)]]
+    return result, [array.tolist() for array in arguments if isinstance(array, np.ndarray)]

@@ -1,19 +1,10 @@
 """Prints the tiling data, and the host function as the tiling function that fills it in."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-    AffineSymExpr,
-)
 
 from hfusion_py.backends.ascendc import scalar
 from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Launch, Port, Program
@@ -21,11 +12,10 @@ from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, intege
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.syntax import known
-from hfusion_py.dialect.hfusion.debugging import CHECKED
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
-from hfusion_py.dialect.upstream import affine, arith, bufferization, cf, memref, tensor
+from hfusion_py.dialect.upstream import arith, bufferization, cf, memref, tensor
 from hfusion_py.lowering.ascend.slots import Memory
 from hfusion_py.lowering.ascend.split import LEAST_SAVING, MOST_PARTS, SPLIT, phases_of
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
@@ -38,13 +28,6 @@ from hfusion_py.targets.instructions import C_TYPES, Feature
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
 _ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
-_AFFINE = {
-    AffineBinaryOpKind.Add: "({0} + {1})",
-    AffineBinaryOpKind.Mul: "{0} * {1}",
-    AffineBinaryOpKind.FloorDiv: "FloorQuotient({0}, {1})",
-    AffineBinaryOpKind.CeilDiv: "CeilQuotient({0}, {1})",
-    AffineBinaryOpKind.Mod: "({0} - FloorQuotient({0}, {1}) * {1})",
-}
 
 Value = tuple[str, Element]
 
@@ -189,8 +172,6 @@ class _PlanPrinter:
             self.fail(condition, place(location_of(op)) + op.message.data)
         elif isinstance(op, cf.AssertOp):
             self.fail(f"!{self.values[op.condition]}", place(location_of(op)) + op.msg.data)
-        elif CHECKED in op.attributes:
-            return
         elif isinstance(op, ALLOCATIONS):
             self.allocate(op)
         elif isinstance(op, bufferization.ToTensorOp):
@@ -198,9 +179,7 @@ class _PlanPrinter:
         elif isinstance(op, arith.ConstantOp) and is_shaped(op.results[0].type):
             self.shapes[op.results[0]] = list(map(str, shape_of(op.results[0].type)))
         elif isinstance(op, tensor.DimOp | memref.DimOp):
-            self.values[op.results[0]] = self.dimension(op.source, self.values[op.index])
-        elif isinstance(op, affine.AffineOp):
-            self.values[op.result] = self.affine_map(op)
+            self.values[op.result] = self.shapes[op.source][int(self.values[op.index])]
         elif (
             any(map(is_shaped, types))
             or not isinstance(op, arith.ConstantOp | ElementwiseOp)
@@ -215,39 +194,6 @@ class _PlanPrinter:
         else:
             ins = [(self.values[value], element_of(value.type)) for value in op.ins]
             self.values[op.results[0]] = op.expand(self, ins)[0]
-
-    def dimension(self, source: SSAValue, axis: str) -> str:
-        sizes = self.shapes[source]
-        if axis.isdigit() and int(axis) < len(sizes):
-            return sizes[int(axis)]
-        self.fail(f"{axis} < 0 || {axis} >= {len(sizes)}", "a dimension does not exist")
-        choices = "".join(f"{axis} == {number} ? {size} : " for number, size in enumerate(sizes))
-        return self.define(f"{choices}0", I64)[0]
-
-    def affine_map(self, op: affine.AffineOp) -> str:
-        arguments = [self.values[value] for value in op.arguments]
-        first, *rest = (self.affine(one, arguments, op.map.num_dims) for one in op.map.results)
-        for other in rest:
-            first = f"{'Smaller' if isinstance(op, affine.MinOp) else 'Larger'}({first}, {other})"
-        return self.define(first, I64)[0]
-
-    def affine(self, expression: AffineExpr, arguments: Sequence[str], dimensions: int) -> str:
-        if isinstance(expression, AffineConstantExpr):
-            return f"int64_t({integer(expression.value)})"
-        if isinstance(expression, AffineDimExpr | AffineSymExpr):
-            return arguments[
-                expression.position + dimensions * isinstance(expression, AffineSymExpr)
-            ]
-        assert isinstance(expression, AffineBinaryOpExpr)
-        left, right = (
-            self.affine(e, arguments, dimensions) for e in (expression.lhs, expression.rhs)
-        )
-        if expression.kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul):
-            left, right = self.define(left, I64)[0], self.define(right, I64)[0]
-            self.fail(
-                f"{right} == 0", f"{place(location_of(self.op))}{self.op.name} divides by zero"
-            )
-        return _AFFINE[expression.kind].format(left, right)
 
     def allocate(self, op: Operation) -> None:
         (result,), dynamic = op.results, iter(op.operands)

@@ -23,7 +23,7 @@ from hfusion_py.dialect.vec.body import (
     WriteOp,
     YieldOp,
 )
-from hfusion_py.dialect.vec.host import AllocOp, CheckOp, LaunchOp
+from hfusion_py.dialect.vec.host import AllocOp, CheckOp, LaunchOp, LayoutOp
 from hfusion_py.dialect.vec.indexed import ADDRESS, GatherOp, IndexOp, ScatterOp, window_of
 from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
 from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, PermuteOp, RowOp, ScanOp, SortOp
@@ -61,6 +61,7 @@ __all__ = [
     "IotaOp",
     "KernelOp",
     "LaunchOp",
+    "LayoutOp",
     "LoadOp",
     "Lookup",
     "MapOp",

@@ -1,25 +1,49 @@
-"""The ops of a lowered host function. Tensors there are dense buffers, which launches write."""
+"""The ops of a lowered host function. Tensors there are dense buffers, which launches write.
+
+After `vec-lower-host`, this is all that a backend has to translate:
+
+    scalars       `arith` and `math` ops, `dim` of a constant axis, `tensor.extract`, `vec.layout`
+    control flow  `scf.for`, `scf.if`, `scf.while`
+    allocations   `vec.alloc`; `tensor.empty`, `memref.alloc` and constants, which have contents
+    checks        `vec.check`, `cf.assert`
+    launches      `vec.launch`, and matmuls with the reshapes around them
+    memory        `memref.reinterpret_cast`, `memref.copy` and the `tile` ops
+
+Any other op is one that no kernel could take, such as a print. Python runs it on the reference,
+native code calls Python for it, and Ascend C refuses it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    IndexType,
+    MemRefType,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
+    operand_def,
     prop_def,
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect
+from xdsl.traits import MemoryAllocEffect, NoMemoryEffect
 
 from hfusion_py.dialect.interfaces import SizeRules, TensorOp
+from hfusion_py.dialect.types import shape_of
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import Index
@@ -124,6 +148,26 @@ class CheckOp(TensorOp, _IndexedOp):
     def parse(cls, parser: Parser) -> Self:
         relation = parser.parse_identifier()
         return cls(relation, syntax.parse_indices(parser), parser.parse_str_literal())
+
+
+@irdl_op_definition
+class LayoutOp(IRDLOperation):
+    """The offset and the strides of a memref, as `memref.reinterpret_cast` would take them."""
+
+    name = "vec.layout"
+    source = operand_def(MemRefType)
+    numbers = var_result_def(IndexType)
+
+    traits = traits_def(NoMemoryEffect())
+    assembly_format = "$source attr-dict `:` type($source) `->` type($numbers)"
+
+    def __init__(self, source: SSAValue) -> None:
+        count = 1 + len(shape_of(source.type))
+        super().__init__(operands=[source], result_types=[[IndexType()] * count])
+
+    def verify_(self) -> None:
+        count = 1 + len(shape_of(self.source.type))
+        require(len(self.numbers) == count, "it gives an offset, and a stride for each dimension")
 
 
 @irdl_op_definition

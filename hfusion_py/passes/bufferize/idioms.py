@@ -123,7 +123,7 @@ def join_atomics(body: Block) -> None:
             load.result.replace_uses_with_if(joined.results[0], lambda u: u.operation is not joined)  # noqa: B023
 
 
-class _Place(NamedTuple):
+class _Footprint(NamedTuple):
     """The elements of a buffer that a view covers, in symbolic sizes."""
 
     base: SSAValue
@@ -131,7 +131,7 @@ class _Place(NamedTuple):
     sizes: tuple[Size, ...]
     strides: tuple[Size, ...]
 
-    def sliced(self, op: WindowOp, shapes: Shapes) -> "_Place":
+    def sliced(self, op: WindowOp, shapes: Shapes) -> "_Footprint":
         steps = [
             shapes.index(n) * stride for n, stride in zip(op.strides, self.strides, strict=True)
         ]
@@ -139,14 +139,14 @@ class _Place(NamedTuple):
             shapes.index(n) * stride for n, stride in zip(op.offsets, self.strides, strict=True)
         ]
         sizes = tuple(map(shapes.index, op.sizes))
-        return _Place(self.base, sum(starts, self.offset), sizes, tuple(steps))
+        return _Footprint(self.base, sum(starts, self.offset), sizes, tuple(steps))
 
 
-def _place_of(memory: SSAValue, shapes: Shapes) -> _Place | None:
+def _place_of(memory: SSAValue, shapes: Shapes) -> _Footprint | None:
     op = memory.owner
     if isinstance(op, memref.ReinterpretCastOp):
         sizes, strides = (tuple(map(shapes.index, entries)) for entries in (op.sizes, op.strides))
-        return _Place(op.source, shapes.index(op.offsets[0]), sizes, strides)
+        return _Footprint(op.source, shapes.index(op.offsets[0]), sizes, strides)
     if isinstance(op, memref.SubviewOp) and not op.dropped_dims:
         whole = _place_of(op.source, shapes)
         return whole and whole.sliced(op, shapes)
@@ -192,7 +192,7 @@ class _Choice(NamedTuple):
 
 
 def _choice(
-    value: SSAValue, store: tile.StoreOp, place: _Place | None, shapes: Shapes
+    value: SSAValue, store: tile.StoreOp, place: _Footprint | None, shapes: Shapes
 ) -> _Choice | None:
     if isinstance(value.owner, arith.SelectOp) and None not in shape_of(value.type):
         mask, first, second = value.owner.operands
@@ -211,7 +211,7 @@ def _store_masked(choice: _Choice, memory: SSAValue, store: tile.StoreOp) -> Non
 
 
 def _is_in_memory(
-    value: SSAValue, store: tile.StoreOp, stored: _Place | None, shapes: Shapes
+    value: SSAValue, store: tile.StoreOp, stored: _Footprint | None, shapes: Shapes
 ) -> bool:
     """Whether each lane of the store would put back what was loaded from its address."""
     part = value.owner if isinstance(value.owner, tensor.ExtractSliceOp) else None

@@ -1,17 +1,17 @@
 """Loops, branches and checks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
 
 from xdsl.ir import Block, SSAValue
 
 from hfusion_py.analysis.nests import yielded_by
-from hfusion_py.backends.native.host import views
 from hfusion_py.backends.native.host.values import (
     Held,
     Scalar,
     Strided,
+    same,
 )
 from hfusion_py.backends.native.host.writer import (
     HostWriter,
@@ -108,8 +108,20 @@ def _assert(host: HostWriter, op: AssertOp) -> Results:
     return host.checked(op, [host.scalar(op.condition).value], tuple)
 
 
+def _is_inside(offset: Value, size: Value, stride: Value, extent: Value) -> Value:
+    last = offset + (size - 1) * stride
+    return size.equals(0) | ((size > 0) & offset.below(extent) & last.below(extent))
+
+
+_RELATIONS: dict[str, Callable[..., Value]] = {
+    "equal": same,
+    "nonnegative": lambda size: size >= 0,
+    "inside": _is_inside,
+}
+
+
 def _check(host: HostWriter, op: vec.CheckOp) -> Results:
-    test = views.RELATIONS[op.relation.data](*host.indices(op.indices))
+    test = _RELATIONS[op.relation.data](*host.indices(op.indices))
     return host.checked(op, [test], tuple)
 
 

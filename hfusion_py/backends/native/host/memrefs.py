@@ -3,9 +3,9 @@
 from functools import reduce
 from math import prod
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from hfusion_py.backends.native.host import accesses, views
+from hfusion_py.backends.native.host import accesses
 from hfusion_py.backends.native.host.values import (
     Held,
     Scalar,
@@ -20,7 +20,7 @@ from hfusion_py.backends.native.host.writer import (
     Rules,
 )
 from hfusion_py.backends.native.ir import BIT, INDEX, Value
-from hfusion_py.dialect import tile
+from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.dialect.upstream import memref
 from hfusion_py.numerics.elements import I64
@@ -35,9 +35,25 @@ def _new_memref(host: HostWriter, op: memref.AllocOp) -> Results:
     return [own]
 
 
-def _view(host: HostWriter, op: Operation) -> Results:
-    view, tests = views.view_of(op, host.strided(op.operands[0]), host.indices, host.is_kernel)
+def _view(host: HostWriter, op: memref.ReinterpretCastOp) -> Results:
+    """A negative size is an error, but in a Triton kernel it is a mask that is all off."""
+    source, sizes, tests = host.strided(op.source), [], []
+    for size, static in zip(host.indices(op.sizes), shape_of(op.result.type), strict=True):
+        if size.known is None or size.known < 0:
+            tests += [] if host.is_kernel else [size >= 0]
+            size = size.intrinsic("smax", 0)
+        if static is not None:
+            tests.append(same(size, size.like(static)))
+            size = size.like(static)
+        sizes.append(size)
+    offset, strides = source.origin + host.index(op.offsets[0]), host.indices(op.strides)
+    view = source._replace(offset=offset, sizes=sizes, strides=strides)
     return host.checked(op, tests, lambda: [view])
+
+
+def _layout(host: HostWriter, op: vec.LayoutOp) -> Results:
+    view = host.strided(op.source)
+    return [Scalar(number, I64) for number in (view.offset - view.origin, *view.strides)]
 
 
 def _address(host: HostWriter, op: memref.AddressOp) -> Results:
@@ -169,8 +185,9 @@ RULES: Rules = {
     memref.AddressOp: _address,
     memref.AllocOp: _new_memref,
     memref.CopyOp: _copy,
+    memref.ReinterpretCastOp: _view,
     tile.AtomicOp: _atomic,
     tile.LoadOp: _load,
     tile.StoreOp: _store,
-    **dict.fromkeys(views.VIEWS, _view),
+    vec.LayoutOp: _layout,
 }

@@ -55,10 +55,7 @@ def _elementwise(host: HostWriter, op: ElementwiseOp) -> Results:
 
 
 def _dim(host: HostWriter, op: SizeOp) -> Results:
-    axis, sizes = host.index(op.index).known, host.strided(op.source).sizes
-    if axis is None or not 0 <= axis < len(sizes):
-        raise NotNative
-    return [Scalar(sizes[int(axis)], I64)]
+    return [Scalar(host.strided(op.source).sizes[int(host.index(op.index).known or 0)], I64)]
 
 
 def _extract(host: HostWriter, op: tensor.ExtractOp) -> Results:
