@@ -122,7 +122,8 @@ def compile_own(
     chosen = SANITIZER if sanitize else backend_for(backend, target or own, lent)
     resolved = chosen.target(target or (own if chosen.takes_vec else None))
     if chosen.takes_vec:
-        apply_passes(module, pipeline_for(resolved.name))
+        until = TilePass if chosen.name == "numpy" else None  # It runs `vec` for every target.
+        apply_passes(module, pipeline_for(resolved.name, until=until))
     elif is_lowered(module):
         raise error_at(function, "the reference runs tensor IR, and this module is already vec")
     workers = min(threads or core_count(), MAX_THREADS)

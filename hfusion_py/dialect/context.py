@@ -13,6 +13,7 @@ DIALECTS = {
     "affine": "upstream.affine:Affine",
     "annotation": "upstream.annotation:Annotation",
     "arith": "upstream.arith:Arith",
+    "ascend": "ascend:Ascend",
     "bufferization": "upstream.bufferization:Bufferization",
     "cf": "upstream.cf:Cf",
     "cpu": "cpu:Cpu",

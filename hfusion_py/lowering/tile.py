@@ -8,14 +8,12 @@ from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.allocate import assign_ub_slots
-from hfusion_py.lowering.ascend.barriers import mark_barriers
 from hfusion_py.lowering.ascend.legalize import SelectPass
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.modules import detach, target_of
+from hfusion_py.passes.modules import detach, drop_devices, target_of
 from hfusion_py.targets import AscendTarget, Target
-from hfusion_py.targets.instructions import Feature
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,6 @@ class BuffersPass(Pass):
         for kernel in vec.kernels_of(module).values():
             if kernel.slots is None and isinstance(target, AscendTarget):
                 assign_ub_slots(kernel, target)
-                if Feature.ORDERS_CALLS not in target.features:
-                    mark_barriers(kernel, target)
             elif kernel.slots is None:
                 assign_cpu_slots(kernel)
 
@@ -52,6 +48,8 @@ class TilePass(Pass):
 
     def run(self, module: ModuleOp) -> None:
         target, kernels = target_of(module), vec.kernels_of(module)
+        if self.elements is not None:
+            drop_devices(module)
         for kernel in kernels.values():
             if isinstance(target, AscendTarget):
                 ub_tiles.choose_tile(kernel, target, self.elements)

@@ -25,6 +25,10 @@ class Pass(ModulePass):
     """The passes that the manager runs first, if the pipeline has not."""
     UNDOES_NEEDS: ClassVar[bool] = False
 
+    def applies_to(self, module: ModuleOp) -> bool:
+        """The manager skips a pass that is for another target, so dumps do not show it."""
+        return True
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         self.run(op)
 

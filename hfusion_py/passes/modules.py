@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.upstream.func import CallOp, FuncOp
 from hfusion_py.dialect.upstream.globals import GlobalOp, ReadGlobalOp
@@ -38,6 +38,12 @@ def scopes_in(module: ModuleOp) -> Iterator[tuple[ModuleOp, dict[str, FuncOp]]]:
 def detach(op: Operation) -> None:
     if op.parent is not None:
         op.parent.detach_op(op)
+
+
+def drop_devices(module: ModuleOp) -> None:
+    """For a pass that changes `vec` kernels which may have been converted to `ascend` already."""
+    for device in ascend.devices_of(module).values():
+        detach(device)
 
 
 def symbol_names(module: ModuleOp) -> set[str]:
@@ -105,6 +111,7 @@ def keep_only(module: ModuleOp, entry: FuncOp) -> None:
         pending += [op for name in names - needed if isinstance(op := symbols.get(name), FuncOp)]
         needed |= names
     kept: list[Operation] = [op for name, op in symbols.items() if name in needed]
+    kept[:0] = [op for name, op in ascend.devices_of(scope).items() if name in needed]
     if held := [op for op in scope.ops if isinstance(op, GlobalOp)]:
         read = {op.symbol for one in kept for op in one.walk() if isinstance(op, ReadGlobalOp)}
         kept[:0] = [op for op in held if op.sym_name.data in read]

@@ -40,6 +40,8 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         elif one.LEVEL is Level.VEC and not is_lowered(module):
             message = f"{one.name} works on vec kernels, and this module is tensor IR"
             raise error_at(module, message, "run hfusion-to-vec first")
+        elif not one.applies_to(module):
+            return
         else:
             if DesugarPass not in done and not isinstance(one, DesugarPass):
                 done.add(DesugarPass)

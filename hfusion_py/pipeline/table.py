@@ -7,6 +7,9 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from hfusion_py.lowering.ascend.barriers import PlaceBarriersPass
+from hfusion_py.lowering.ascend.convert.kernel import ToAscendPass
+from hfusion_py.lowering.ascend.launches import GroupLaunchesPass
 from hfusion_py.lowering.ascend.legalize import DecomposePass, LegalizePass, SelectPass
 from hfusion_py.lowering.cpu.specialize import NativeVariantPass, SpecializePass
 from hfusion_py.lowering.fast_math import FastMathPass
@@ -59,6 +62,9 @@ PIPELINE: tuple[type[Pass], ...] = (
     SelectPass,
     BuffersPass,
     TilePass,
+    ToAscendPass,
+    GroupLaunchesPass,
+    PlaceBarriersPass,
 )
 """What `compile`, `emit`, `explain` and the `lower-*` pipelines run."""
 
@@ -79,10 +85,11 @@ _ALL: tuple[type[Pass], ...] = (
 PASSES = {one.name: one for one in _ALL}
 
 
-def pipeline_for(target: str, *configured: Pass) -> list[Pass]:
-    """Each of the `configured` passes stands in for the one of its class."""
+def pipeline_for(target: str, *configured: Pass, until: type[Pass] | None = None) -> list[Pass]:
+    """Each of the `configured` passes stands in for the one of its class. `until` is the last."""
+    listed = PIPELINE[: PIPELINE.index(until) + 1] if until else PIPELINE
     chosen = {type(one): one for one in configured}
-    return [SetTargetPass(target), *(chosen.get(one) or one() for one in PIPELINE)]
+    return [SetTargetPass(target), *(chosen.get(one) or one() for one in listed)]
 
 
 class Pipeline(NamedTuple):
@@ -92,7 +99,7 @@ class Pipeline(NamedTuple):
 
 def _pipelines() -> dict[str, Pipeline]:
     whole = tuple(one() for one in PIPELINE)
-    schedule = whole[PIPELINE.index(ToVecPass) :]
+    schedule = whole[PIPELINE.index(ToVecPass) : PIPELINE.index(TilePass) + 1]
     conversions = [f"convert-{name}-to-hfusion" for name in ("arith", "linalg", "math", "tensor")]
     return {
         "lower-hfusion-pipeline": Pipeline("Every step, for the module's target.", whole),

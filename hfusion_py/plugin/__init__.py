@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.universe import Universe
 
 # Only the names that xDSL lacks: a second `linalg` or `cse` would stop every xDSL tool.
-DIALECTS = ("annotation", "cpu", "hacc", "hfusion", "scope", "symbol", "vec")
+DIALECTS = ("annotation", "ascend", "cpu", "hacc", "hfusion", "scope", "symbol", "vec")
 PASSES = (
     "hfusion-set-target",
     "hfusion-desugar",
@@ -22,6 +22,9 @@ PASSES = (
     "vec-assign-buffers",
     "vec-tile",
     "vec-specialize",
+    "vec-to-ascend",
+    "ascend-group-launches",
+    "ascend-place-barriers",
     "vec-native-variant",
     "hfusion-downgrade-fp64",
     "hfusion-form-accesses",

@@ -1,7 +1,7 @@
 """Lowers a function, and reads the report off the result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 
@@ -10,32 +10,41 @@ from xdsl.passes import ModulePass
 
 from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
-from hfusion_py.backends.ascendc.facts import kernel_facts
+from hfusion_py.analysis.sizes import Size
+from hfusion_py.analysis.sizes import TYPICAL_SIZE
+from hfusion_py.analysis.sizes import value_at
+from hfusion_py.dialect import ascend
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.cpu import Specialization
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.upstream.func import FuncOp
-from hfusion_py.errors import Location, printable
-from hfusion_py.lowering.ascend.rounds import rounds_of
-from hfusion_py.lowering.ascend.tiles import tile_of
+from hfusion_py.errors import Location
+from hfusion_py.errors import printable
 from hfusion_py.lowering.cpu.specialize import specializations
 from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.to_vec.kernel import BOUNDARY
-from hfusion_py.pipeline import apply_passes, pipeline_for
+from hfusion_py.pipeline import apply_passes
+from hfusion_py.pipeline import pipeline_for
 from hfusion_py.pipeline.manager import instrumented
 from hfusion_py.report import traffic
-from hfusion_py.report.cpu import native_loops, native_tile, numpy_tile
-from hfusion_py.report.data import Boundary, Buffer, KernelReport, Note, ProgramReport, Sample
-from hfusion_py.report.estimate import estimate, fits
-from hfusion_py.report.graph import SourceOps, make_graph
+from hfusion_py.report.cpu import native_loops
+from hfusion_py.report.cpu import native_tile
+from hfusion_py.report.cpu import numpy_tile
+from hfusion_py.report.data import Boundary
+from hfusion_py.report.data import Buffer
+from hfusion_py.report.data import KernelReport
+from hfusion_py.report.data import Note
+from hfusion_py.report.data import ProgramReport
+from hfusion_py.report.data import Sample
+from hfusion_py.report.estimate import estimate
+from hfusion_py.report.graph import SourceOps
+from hfusion_py.report.graph import make_graph
 from hfusion_py.report.report import Report
 from hfusion_py.simulator.timeline import Span
-from hfusion_py.targets import AscendTarget, Target
+from hfusion_py.targets import Target
 from hfusion_py.targets import cpu as cpus
 
-_Values = Callable[[vec.Index], Size]
 _LISTED = (
     *(vec.MapOp, vec.CastOp, vec.IotaOp, vec.ReductionOp),
     *(vec.RowOp, vec.GatherOp, vec.ScatterOp),
@@ -70,23 +79,21 @@ def make_report(
     )
     launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
     guess = TYPICAL_SIZE if size is None else size
-    rounds = [[op] for op in launches]
-    if isinstance(target, AscendTarget):
-        rounds = rounds_of({op: [kernels[n] for n in op.kernel_names] for op in launches}, target)
+    device = ascend.devices_of(module).get(entry.sym_name.data)
+    on_chip, joining = device.kernels if device else {}, _joining(device)
     native = dict(specializations(entry, kernels, guess, cpus.host_cpu())) if is_native else {}
     launches |= {op: kernels[one.code.kernel.sym_name.data] for op, one in native.items()}
-    joining = {op for shared in rounds for op in shared[1:]}
     described, timelines, fused = [], [], _host_traffic(entry, shapes)
     for op, kernel in launches.items():
         value = traffic.index_values(op, kernel, shapes)
-        if size is not None and isinstance(target, AscendTarget):
-            kernel, value = _variant(op, kernels, shapes, size)
+        if size is not None and device:
+            kernel = kernels[_variant(op, on_chip, shapes, size)]
+            value = traffic.index_values(op, kernel, shapes)
         moved = traffic.of_kernel(kernel, value)
         fused += traffic.total(moved.values())
-        described.append(_describe(kernel, target, moved, size, native.get(op)))
-        timelines.append(
-            _add_estimate(described[-1], kernel, target, value, moved, size, op in joining)
-        )
+        chip = on_chip.get(kernel.sym_name.data)
+        described.append(_describe(kernel, chip, moved, size, native.get(op)))
+        timelines.append(_add_estimate(described[-1], op, chip, shapes, size, op in joining))
     sample = None
     if traffic.static(fused) is None:
         sample = Sample(guess, None if unfused is None else _at(unfused, guess), _at(fused, guess))
@@ -94,7 +101,7 @@ def make_report(
         entry=printable(entry.sym_name.data),
         target=target.name,
         kernels=described,
-        launches=len(rounds),
+        launches=len(launches) - len(joining),
         boundaries=[
             Boundary(str(location_of(op)), reason.data, printable(kernel.sym_name.data))
             for kernel in launches.values()
@@ -113,37 +120,37 @@ def _at(count: Size, size: int) -> int:
     return abs(value_at(count, size))
 
 
+def _joining(device: ascend.DeviceOp | None) -> set[vec.LaunchOp]:
+    """The launches that start no launch of their own on the device."""
+    if device is None:
+        return set()
+    host = device.host_launches
+    return {host[run.launch.data] for run in device.find(ascend.RunOp) if run.prev_op}
+
+
 def _variant(
-    launch: vec.LaunchOp, kernels: Mapping[str, vec.KernelOp], shapes: Shapes, size: int
-) -> tuple[vec.KernelOp, _Values]:
-    """The one that the host chooses at this size."""
-    for name in launch.kernel_names:
-        value = traffic.index_values(launch, kernels[name], shapes)
-        if fits(kernels[name], [_at(value(extent), size) for extent in kernels[name].sizes]):
-            break
-    return kernels[name], value
+    launch: vec.LaunchOp, kernels: Mapping[str, ascend.KernelOp], shapes: Shapes, size: int
+) -> str:
+    """The kernel that the host chooses at this size: the resident one if one step holds a row."""
+    first = kernels[launch.kernel_names[0]]
+    value = traffic.index_values(launch, first, shapes)
+    is_held = first.grid([_at(value(extent), size) for extent in first.sizes]).steps == 1
+    return launch.kernel_names[0 if is_held else -1]
 
 
 def _add_estimate(
     described: KernelReport,
-    kernel: vec.KernelOp,
-    target: Target,
-    value: _Values,
-    moved: Mapping[vec.MemoryOp, Size],
+    launch: vec.LaunchOp,
+    kernel: ascend.KernelOp | None,
+    shapes: Shapes,
     size: int | None,
     shares_launch: bool,
 ) -> list[Span]:
     """Gives the timeline. With dynamic sizes and no `size`, only the bursts are judged."""
-    if not isinstance(target, AscendTarget):
+    if kernel is None:
         return []
-    guess = TYPICAL_SIZE if size is None else size
-    found = estimate(
-        kernel,
-        target,
-        lambda index: _at(value(index), guess),
-        {op: _at(count, guess) for op, count in moved.items()},
-        shares_launch,
-    )
+    value, guess = traffic.index_values(launch, kernel, shapes), size or TYPICAL_SIZE
+    found = estimate(kernel, lambda index: _at(value(index), guess), shares_launch)
     described.tiny_bursts = _notes(found.tiny_bursts)
     if size is None and None in map(traffic.static, map(value, kernel.sizes)):
         return []
@@ -157,7 +164,7 @@ def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
 
 def _describe(
     kernel: vec.KernelOp,
-    target: Target,
+    chip: ascend.KernelOp | None,
     moved: Mapping[vec.MemoryOp, Size],
     size: int | None,
     native: Specialization | None,
@@ -172,9 +179,8 @@ def _describe(
         is_work = isinstance(op, vec.TileOp | vec.WriteOp) and not isinstance(op, vec.ConstantOp)
         if is_work and (place := location_of(op)):
             lines[printable(place.file)].add(place.line)
-    chip = kernel_facts(kernel, target) if isinstance(target, AscendTarget) else None
     if chip:
-        elements, slots = _ascend_tile(kernel), chip.ub_map
+        elements, slots = _ascend_tile(chip), chip.ub_map()
     else:
         elements, slots = native_tile(native) if native else numpy_tile(kernel)
     described = KernelReport(
@@ -196,10 +202,10 @@ def _describe(
         native_loops=native_loops(native) if native else None,
     )
     if chip:
-        described.usable_bytes = chip.usable_bytes
-        described.scalar_loops = len(chip.scalar_loops)
-        described.scalar_loop_notes = _notes(chip.scalar_loops)
-        described.caveats = _notes(chip.caveats)
+        described.usable_bytes = ascend.chip_of(chip).fast_memory
+        described.scalar_loops = len(chip.scalar_loops())
+        described.scalar_loop_notes = _notes(chip.scalar_loops())
+        described.caveats = _notes(chip.caveats())
     return described
 
 
@@ -207,9 +213,9 @@ def _notes(listed: list[tuple[Location | None, str]]) -> list[Note]:
     return [Note(str(place) if place else None, message) for place, message in listed]
 
 
-def _ascend_tile(kernel: vec.KernelOp) -> int:
+def _ascend_tile(kernel: ascend.KernelOp) -> int:
     """The lanes that only pad a tile do not count."""
-    tile = tile_of(kernel)
+    tile = kernel.tile_limits()
     pairs = zip(kernel.sizes[-2:], (tile.rows, tile.columns), strict=True)
     used = (min(size, extent) if isinstance(size, int) else extent for size, extent in pairs)
     return min(tile.elements, prod(used))

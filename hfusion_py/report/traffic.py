@@ -8,7 +8,7 @@ from hfusion_py.analysis.concats import is_reshape
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.analysis.stages import moving_axes, varying_axes
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.interfaces import Pattern, data_operands, pattern_of
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.upstream import arith, bufferization, memref, tensor
@@ -65,10 +65,12 @@ def of_op(op: Operation, shapes: Shapes) -> Size:
 
 
 def index_values(
-    launch: vec.LaunchOp, kernel: vec.KernelOp, shapes: Shapes
+    launch: vec.LaunchOp, kernel: vec.KernelOp | ascend.KernelOp, shapes: Shapes
 ) -> Callable[[vec.Index], Size]:
     """Gives the kernel's sizes and strides in terms of the call's."""
-    passed: dict[vec.Index, SSAValue] = dict(zip(kernel.index_args, launch.arguments, strict=False))
+    passed: dict[vec.Index, SSAValue] = dict(
+        zip(kernel.body.block.args, launch.arguments, strict=False)
+    )
     return lambda index: shapes.solved(passed.get(index, index))
 
 

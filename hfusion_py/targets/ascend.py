@@ -25,6 +25,8 @@ class AscendTarget(Target):
     npu_arch: str
     soc: str
     """One SoC of the family, for `msopgen`."""
+    modelled_as: str
+    """The chip of the CPU model that runs its kernels, and whose timings estimate them."""
     l2_bytes: int | None
     """None if a load cannot bypass it."""
     features: Feature
@@ -62,13 +64,14 @@ _A2 = AscendTarget(
     cores=48,
     npu_arch="dav-2201",
     soc="Ascend910B1",
+    modelled_as="ascend910b",
     l2_bytes=192 << 20,
     features=~_NEW_IN_950,
 )
 
 CHIPS = (
     _A2,
-    replace(_A2, name="ascend910_93", soc="Ascend910_9391"),
+    replace(_A2, name="ascend910_93", soc="Ascend910_9391", modelled_as="ascend910_93"),
     AscendTarget(
         "ascend950",
         fast_memory=(248 << 10) - 512,  # Broadcast takes the rest, unasked.
@@ -80,6 +83,7 @@ CHIPS = (
         cores=64,
         npu_arch="dav-3510",
         soc="Ascend950PR_9589",
+        modelled_as="ascend950",
         l2_bytes=128 << 20,
         features=~_BEFORE_950,
     ),
@@ -90,6 +94,7 @@ CHIPS = (
         cores=8,
         npu_arch="dav-2002",
         soc="Ascend310P3",
+        modelled_as="ascend310p",
         l2_bytes=None,
         features=_BEFORE_950,
         atomics=frozenset({"i16", "f16", "f32"}),

@@ -3,14 +3,17 @@
 Types are element names, `u8` for an i8 read as unsigned, and `mask` for an i1 in each bit.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import Flag, auto
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
 from xdsl.utils.str_enum import StrEnum
 
+from hfusion_py.numerics.elements import F64, Element
 from hfusion_py.numerics.emitter import RoundMode
 
 
@@ -48,6 +51,15 @@ class Form(StrEnum):
     OVER_BOTH = "over_both"
 
 
+class Part(StrEnum):
+    """The texts of an instruction."""
+
+    CALL = "call"
+    START = "start"
+    JOIN = "join"
+    SETUP = "setup"
+
+
 class Temp(NamedTuple):
     """Bytes of the shared temporary buffer that a call takes."""
 
@@ -73,7 +85,7 @@ class Instruction:
     step: str  # its meaning: a row of the function table, a cast, a reduction or a move
     name: str
     types: Types
-    text: str  # its C++, with the fields of `backends/ascendc/fields.py`
+    text: str  # its C++, with the fields of `backends/ascendc/calls.py`
     form: Form = Form.TENSORS
     _: KW_ONLY
     in_place: bool = False  # the result may lie where an operand does
@@ -85,11 +97,27 @@ class Instruction:
     starts: str = ""  # the C++ that gives `{total}` its value before a sweep, if it is no fill
     setup: str = ""  # C++ that runs once, before the first tile
     is_pair: bool = False  # beside each result it keeps a second value, for `joins`
-    joins: str = ""  # in a sweep, the C++ that joins `{out}`, this step's part, to `{total}`
+    joins: str = ""  # in a sweep, the C++ that joins `{out}` to `{total}`, after a barrier
     partial: bool = False  # it is wrong for some inputs, which a recipe must keep from it
     is_fast: bool = False  # `fast_math` takes it as it is, though it is partial
     caveat: str | None = None  # how the result can still differ from the function's
     cycles: int = 1  # for each repeat; of a high-level call, a rough count of its steps
+    header: str = "reduce"  # the `hfusion_*.h` that defines it or includes what does
+
+    def text_of(self, part: Part) -> str:
+        texts = {Part.START: self.starts, Part.JOIN: self.joins, Part.SETUP: self.setup}
+        return texts.get(part, self.text)
+
+    def operands(self, part: Part) -> tuple[str, ...]:
+        """The fields of that text which are values, in the order that `ascend.call` takes them."""
+        return _operands_in(self.text_of(part))
+
+
+@cache
+def _operands_in(text: str) -> tuple[str, ...]:
+    named = re.findall(r"\{(\w+)", text)
+    order = "total", "out", "x", "y", "z", "planes", "identity", "tmp"
+    return tuple(name for name in order if name in named)
 
 
 def on(types: str, needs: Feature = Feature.NONE) -> Types:
@@ -115,6 +143,13 @@ C_TYPES = {
     "bf16": "bfloat16_t",
     "f32": "float",
 }
+
+
+def type_hint(element: Element) -> str:
+    """For the error about a type that is not among those."""
+    narrowing = ", or let the pass hfusion-downgrade-fp64 turn it into f32" * (element == F64)
+    return f"use f32, f16 or bf16{narrowing}"
+
 
 _FLOATS = on("f16 f32")
 _ALL_FLOATS = _FLOATS | on("bf16", Feature.BF16_ARITHMETIC)
@@ -393,9 +428,10 @@ def _sorting() -> Iterator[Instruction]:
         text,
         temp=temp._replace(per_column=24),
         cycles=99,
+        header="index",
     )
     text, temp = text.replace("{x}", "{x}, {y}"), temp._replace(per_lane=4)
-    yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8)
+    yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8, header="index")
 
 
 def _ordered() -> Iterator[Instruction]:
@@ -403,7 +439,7 @@ def _ordered() -> Iterator[Instruction]:
     temp, on_tile = Temp(0, 14, False, per_row=128), "({out}, {x}, {tmp}, {extents}"
     joined = "({total}, {out}, {tmp}, {count});"
     pair = Instruction("exp_sum", "SumExponentials", on("f32"), "{name}" + on_tile + ");")
-    pair = replace(pair, is_pair=True, spoils=True, temp=temp, cycles=6)
+    pair = replace(pair, is_pair=True, spoils=True, temp=temp, cycles=6, header="order")
     starts = "Duplicate({total}, 0.0f, {count});\n"
     starts += "Duplicate({total}[PairStride({count})], LEAST_FLOAT, {count});"
     yield replace(pair, joins="JoinExponentials" + joined, starts=starts)
@@ -426,6 +462,7 @@ def _ordered() -> Iterator[Instruction]:
         op = f"<Op::{function.removeprefix('v')[:3].upper()}>"
         text = f"Scan{op}({{out}}, {{x}}, {{tmp}}, {{identity}}, {{extents}});"
         one = Instruction(f"scan {function}", "Scan", on(types), text, temp=temp, cycles=32)
+        one = replace(one, header="order")
         yield replace(one, temp=temp._replace(per_lane=8))
         text += f"\nCarryScan{op}({{out}}, {{total}}, {{tmp}}, {{extents}});"
         joins = f"CombineInto{op}({{total}}, {{out}}, {{results}});"
@@ -443,6 +480,7 @@ def _products() -> Iterator[Instruction]:
     temp, on_tile = Temp(0, 8, False, per_row=128, per_column=8), "{x}, {tmp}, {extents});"
     text = "{if_first}Duplicate({out}, 1.0f, {count});\n{name}({out}, " + on_tile
     total = Instruction("reduce mul", "MultiplyInto", on("f32"), text, temp=temp, cycles=8)
+    total = replace(total, header="order")
     for form in Form.TENSORS, Form.OVER_ROWS, Form.OVER_BOTH:
         yield replace(total, form=form)
     scan = replace(total, name="RunningProduct", cycles=36)

@@ -76,6 +76,17 @@ def test_a_chip_that_lacks_a_feature_is_right_or_refuses(chip_without, feature, 
             assert got is None or same_bits(got, cast(values, to, CastRule()))
 
 
+def test_a_new_chip_is_explained_printed_and_run_on_the_model(chip_without):
+    target, x = chip_without(Feature.BF16), np.arange(5000, dtype=np.float32)
+    module = hf.jit(lambda x: x * 2).trace(x)
+    new, a2 = (hf.explain(module, target=chip).to_dict() for chip in (target, "ascend910b"))
+    assert new["kernels"] == a2["kernels"] and new["kernels"][0]["estimated_microseconds"] > 0
+    assert (
+        f"for {target}." in hf.emit_ascendc(module, target=target)["op_kernel/function_custom.cpp"]
+    )
+    assert hf.profile(module, x, target=target).to_dict()["bytes_written"] == x.nbytes
+
+
 def one_function(name):
     w = Writer()
     return w.text(w.apply(name, w.arg("f32", (8,))))

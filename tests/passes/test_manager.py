@@ -29,7 +29,9 @@ def passes_run_by(action):
 def test_every_function_runs_the_named_pipeline_once():
     named = passes_run_by(lambda module: hf.run_passes(module, "lower-to-ascend910b"))
     assert len(set(named)) == len(named) and "hfusion-to-vec" in named
-    for function in hf.compile, hf.emit_ascendc, hf.explain:
+    on_numpy = passes_run_by(lambda module: hf.compile(module, target="ascend910b"))
+    assert on_numpy == named[: named.index("vec-to-ascend")]
+    for function in hf.emit_ascendc, hf.explain:
         assert passes_run_by(lambda module, f=function: f(module, target="ascend910b")) == named
 
 

@@ -5,7 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 
 from hfusion_py.backends.ascendc.program import Kind, Launch, Port, Program
-from hfusion_py.backends.ascendc.text import Lines
+from hfusion_py.backends.ascendc.statements import PIPES
+from hfusion_py.backends.ascendc.text import Lines, fill
+from hfusion_py.dialect import ascend
 
 
 def _ports(launches: list[Launch]) -> list[Port]:
@@ -19,10 +21,6 @@ def _passed(ports: list[Port], workspace: str) -> list[str]:
         else f"{port.name}Addr"
         for port in ports
     ]
-
-
-def _declared(addresses: list[str]) -> list[str]:
-    return [f"GM_ADDR {address}" for address in addresses]
 
 
 def _most(launches: list[Launch], count: str) -> str:
@@ -40,78 +38,85 @@ def _is_phased(launches: list[Launch]) -> bool:
 
 
 def _run(
-    out: Lines, scope: str, launches: list[Launch], data: str, passed: Callable[[Launch], list[str]]
+    out: Lines,
+    program: Program,
+    op: ascend.LaunchOp,
+    data: str,
+    passed: Callable[[Launch], list[str]],
 ) -> None:
-    """One round. `data` leads to the tiling data of each launch, and `scratch` is the workspace."""
-    for launch in launches:
-        tiling = data + launch.field
-        own = [f"scratch + {tiling}.grid.recordsOffset", tiling, "phase"]
-        arguments = ["pipe", *passed(launch), *(own if launch.has_phases else [tiling])]
-        may_be_done = _is_phased(launches) and len(launches) > 1
-        if launch is not launches[0]:
-            # Reset does not wait for stores, and the next kernel's loads reuse their UB.
-            out.add("AscendC::PipeBarrier<PIPE_ALL>();", "pipe.Reset();")
-        with out.block(f"if (phase < {tiling}.grid.phases)") if may_be_done else nullcontext():
-            out.add(f"{scope}::Run{launch.name}({', '.join(arguments)});")
+    """`data` leads to the tiling data of each kernel, and `scratch` is the workspace."""
+    launches = program.rounds[program.device.launches.index(op)]
+    may_be_done = _is_phased(launches) and len(launches) > 1
+    for inner in op.body.ops:
+        if isinstance(inner, ascend.BarrierOp):
+            out.add(f"AscendC::PipeBarrier<PIPE_{PIPES[inner.pipe.data]}>();")
+        elif isinstance(inner, ascend.RunOp):
+            launch = program.launches[inner.launch.data]
+            tiling = data + launch.field
+            own = [f"scratch + {tiling}.grid.recordsOffset", tiling, "phase"]
+            arguments = ["pipe", *passed(launch), *(own if launch.has_phases else [tiling])]
+            with out.block(f"if (phase < {tiling}.grid.phases)") if may_be_done else nullcontext():
+                out.add(f"{program.namespace}::Run{launch.name}({', '.join(arguments)});")
+        else:
+            out.add("pipe.Reset();")
 
 
 def print_direct_launch(program: Program) -> str:
-    out, stem, scope = Lines(), program.stem, program.namespace
-    out.add("#pragma once", "", f'#include "../op_kernel/{stem}_kernel.h"', "")
-    out.add("#ifndef HFUSION_LAUNCH")
-    out.add("#define HFUSION_LAUNCH(kernel, cores, stream, ...) \\")
-    out.add("    kernel<<<cores, 0, stream>>>(__VA_ARGS__)")
-    out.add("#endif", "")
-    for launches in program.rounds:
-        addresses = [f"{port.name}Addr" for port in _ports(launches)]
-        tilings = [f"{launch.name}Launch {launch.field}" for launch in launches]
-        phase = ["GM_ADDR scratch", "int64_t phase"] * _is_phased(launches)
-        parameters = ", ".join([*_declared(addresses), *tilings, *phase])
+    entries, starts = Lines(), Lines()
+    for op, launches in zip(program.device.launches, program.rounds, strict=True):
+        name, ports = f"{program.stem}_{launches[0].field}", _ports(launches)
+        parameters = [f"GM_ADDR {port.name}Addr" for port in ports]
+        parameters += [f"{launch.name}Launch {launch.field}" for launch in launches]
+        parameters += ["GM_ADDR scratch", "int64_t phase"] * _is_phased(launches)
         unit = "__vector__" if program.has_vector_cores else "__aicore__"
-        head = f"__global__ {unit} void {stem}_{launches[0].field}({parameters})"
-        with out.block(head, own_line=True):
-            out.add("AscendC::TPipe pipe;")
-            _run(out, scope, launches, "", lambda one: [f"{port.name}Addr" for port in one.buffers])
-        out.add("")
-    pointers = [f"uint8_t* {port.name}Addr" for port in program.addresses]
-    parameters = ", ".join(
-        [f"const {program.op_type}Data& tiling", "void* stream", *pointers, "uint8_t* workspace"]
+        with entries.block(
+            f"__global__ {unit} void {name}({', '.join(parameters)})", own_line=True
+        ):
+            entries.add("AscendC::TPipe pipe;")
+            _run(entries, program, op, "", lambda one: [f"{x.name}Addr" for x in one.buffers])
+        entries.add("")
+        cores = _most(launches, "cores")
+        arguments = [name, cores, "stream", *_passed(ports, "workspace")]
+        arguments += [f"tiling.{launch.field}" for launch in launches]
+        arguments += ["workspace", "phase"] * _is_phased(launches)
+        with starts.block(f"if ({cores} > 0)"), _each_phase(starts, launches):
+            starts.add(f"HFUSION_LAUNCH({', '.join(arguments)});")
+    lines = fill(
+        "launch.h.in",
+        stem=program.stem,
+        name=program.name,
+        op_type=program.op_type,
+        entries=entries.lines,
+        addresses="".join(f", uint8_t* {port.name}Addr" for port in program.addresses),
+        launches=starts.lines,
     )
-    out.add("// Arrays are dense, and the workspace has tiling.workspaceBytes.")
-    with out.block(f"inline void Launch{program.name}({parameters})", own_line=True):
-        for launches in program.rounds:
-            data = [f"tiling.{launch.field}" for launch in launches]
-            cores = _most(launches, "cores")
-            data += ["workspace", "phase"] * _is_phased(launches)
-            addresses_passed = _passed(_ports(launches), "workspace")
-            arguments = [f"{stem}_{launches[0].field}", cores, "stream", *addresses_passed, *data]
-            with out.block(f"if ({cores} > 0)"), _each_phase(out, launches):
-                out.add(f"HFUSION_LAUNCH({', '.join(arguments)});")
-    return str(out)
+    return str(Lines(lines))
 
 
 def print_operator_entry(program: Program) -> str:
-    """An operator is one launch, so its kernels follow each other with every core in step."""
-    out, stem, scope = Lines(), program.stem, program.namespace
-    inputs = [f"{p.name}Addr" for p in program.addresses if p.kind is not Kind.OUTPUT]
-    outputs = [f"{p.name}Addr" for p in program.of_kind(Kind.OUTPUT)]
-    outputs += [f"{p.name}Again" for p in program.of_kind(Kind.IN_PLACE)]
-    parameters = ", ".join(_declared([*inputs, *outputs, "workspace", "tilingAddr"]))
-    out.add(f'#include "{stem}_kernel.h"', "")
-    with out.block(f'extern "C" __global__ __aicore__ void {stem}({parameters})', own_line=True):
-        # Only the mixed task type lets vector cores wait for each other.
-        task = "MIX_AIV_1_0" if program.has_phases else "AIV_ONLY"
-        out.add(*[f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});"] * program.has_vector_cores)
-        out.add(f"REGISTER_TILING_DEFAULT({program.op_type}Data);")
-        out.add("GET_TILING_DATA(tiling, tilingAddr);", "AscendC::TPipe pipe;")
-        if program.has_phases or program.of_kind(Kind.WORKSPACE):
-            out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")
-        for launches in program.rounds:
-            is_first = launches is program.rounds[0]
-            with _each_phase(out, launches):
-                if _is_phased(launches) or not is_first:
-                    with out.block("if (phase > 0)") if is_first else nullcontext():
-                        wait = "SyncAll" if program.has_vector_cores else "PipeBarrier<PIPE_ALL>"
-                        out.add(f"AscendC::{wait}();", "pipe.Reset();")
-                _run(out, scope, launches, "tiling.", lambda one: _passed(one.buffers, "scratch"))
-    return str(out)
+    """An operator is one launch, so where the IR starts another, its cores wait for each other."""
+    out = Lines()
+    if program.has_phases or program.of_kind(Kind.WORKSPACE):
+        out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")
+    for op, launches in zip(program.device.launches, program.rounds, strict=True):
+        is_first = launches is program.rounds[0]
+        with _each_phase(out, launches):
+            if _is_phased(launches) or not is_first:
+                with out.block("if (phase > 0)") if is_first else nullcontext():
+                    wait = "SyncAll" if program.has_vector_cores else "PipeBarrier<PIPE_ALL>"
+                    out.add(f"AscendC::{wait}();", "pipe.Reset();")
+            _run(out, program, op, "tiling.", lambda one: _passed(one.buffers, "scratch"))
+    addresses = [f"{p.name}Addr" for p in program.addresses if p.kind is not Kind.OUTPUT]
+    addresses += [f"{p.name}Addr" for p in program.of_kind(Kind.OUTPUT)]
+    addresses += [f"{p.name}Again" for p in program.of_kind(Kind.IN_PLACE)]
+    # Only the mixed task type lets vector cores wait for each other.
+    task = "MIX_AIV_1_0" if program.has_phases else "AIV_ONLY"
+    lines = fill(
+        "entry.cpp.in",
+        stem=program.stem,
+        op_type=program.op_type,
+        addresses="".join(f"GM_ADDR {address}, " for address in addresses),
+        task_type=[f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});"] * program.has_vector_cores,
+        body=out.lines,
+    )
+    return str(Lines(lines))

@@ -7,51 +7,25 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.backends.ascendc import scalar
-from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Launch, Port, Program
+from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Port, Program
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, integer, place
+from hfusion_py.backends.ascendc.tiling import plan_launch
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
-from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.layouts import strided_layout, strides_at
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith, bufferization, cf, memref, tensor
-from hfusion_py.lowering.ascend.slots import Memory
-from hfusion_py.lowering.ascend.split import LEAST_SAVING, MOST_PARTS, SPLIT, phases_of
-from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
-from hfusion_py.lowering.ascend.tiles import Geometry, tile_of
 from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import F32, I64, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.instructions import C_TYPES, Feature
+from hfusion_py.targets.instructions import C_TYPES
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
 _ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
 
 Value = tuple[str, Element]
-
-
-def print_tiling_data(program: Program) -> str:
-    out = Lines()
-    out.add("#pragma once", "", '#include "hfusion_grid.h"', "")
-    for launch in program.launches:
-        with out.block(f"struct {launch.name}Launch", "};"):
-            out.add("hfusion::TileGrid grid;")
-            for parameter, name in zip(launch.forms[0].body.block.args, launch.names, strict=True):
-                if isinstance(parameter.type, vec.TileType):
-                    out.add(f"{field_type(parameter.type.element)} {name};")
-                elif isinstance(parameter.type, IndexType):
-                    out.add(f"int64_t {name};")
-            if len(launch.forms) > 1:
-                out.add("int64_t isResident;  // Whether one tile holds the reduced axes.")
-        out.add("")
-    with out.block(f"struct {program.op_type}Data", "};"):
-        out.add(*(f"{launch.name}Launch {launch.field};" for launch in program.launches))
-        for port in program.of_kind(Kind.WORKSPACE):
-            out.add(f"int64_t {port.name}Offset;  // In the workspace.")
-        out.add("int64_t workspaceBytes;")
-    return str(out)
 
 
 def plan_parameter(port: Port) -> str:
@@ -166,7 +140,7 @@ class _PlanPrinter:
     def translate(self, op: Operation) -> None:
         types = (*op.operand_types, *op.result_types)
         if isinstance(op, vec.LaunchOp):
-            self.launch(self.launches[op])
+            plan_launch(self.out, self.launches[op], self.index)
         elif isinstance(op, vec.CheckOp):
             condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
             self.fail(condition, place(location_of(op)) + op.message.data)
@@ -213,78 +187,6 @@ class _PlanPrinter:
             self.out.add(
                 f"plan.tiling.{port.name}Offset = Reserve(plan.tiling.workspaceBytes, {size});"
             )
-
-    def launch(self, launch: Launch) -> None:
-        data, first = f"plan.tiling.{launch.field}", launch.forms[0]
-        passed = dict(zip(first.body.block.args, launch.op.arguments, strict=True))
-        for (parameter, value), name in zip(passed.items(), launch.names, strict=True):
-            if not isinstance(parameter.type, vec.BufferType):
-                self.out.add(f"{data}.{name} = {self.values[value]};")
-        *loops, rows, columns = (
-            self.index(size if isinstance(size, int) else passed[size])  # type: ignore[index]
-            for size in first.sizes
-        )
-        geometry = Geometry(first, self.program.target)
-        products = [
-            " * ".join(
-                f"int64_t({size})"
-                for a, size in enumerate(loops)
-                if (a in first.reduced) == reduced
-            )
-            for reduced in (False, True)
-        ]
-        flags = [str(flag).lower() for flag in (geometry.reduces_rows, geometry.reduces_columns)]
-        space = ", ".join([rows, columns, *(product or "1" for product in products), *flags])
-        self.out.add(
-            "// Rows, columns, parallel and reduced loops; whether rows and columns reduce."
-        )
-        self.out.add(f"const Space {launch.field}Space{{{space}}};")
-        self.split(launch, first)
-        if len(launch.forms) > 1:
-            self.out.add(f"{data}.isResident = {data}.grid.steps == 1;")
-            with self.out.block(f"if (!{data}.isResident)"):
-                self.split(launch, launch.forms[1])
-        elif first.reduced and first.is_resident and None in known(first.sizes[-1:]):
-            most = tile_of(first).columns
-            self.fail(f"{columns} > {most}", f"{place(location_of(first))}UB holds rows of {most}")
-        if len(launch.forms) == 1 and first.is_resident:
-            self.skip_empty_rows(data, first)
-
-    def skip_empty_rows(self, data: str, kernel: vec.KernelOp) -> None:
-        """A resident kernel with no streamed variant cannot run on them."""
-        if all(known(kernel.sizes)[axis] for axis in kernel.reduced):
-            return
-        if any(isinstance(op, vec.ReductionOp) for op in kernel.body_ops()):
-            message = (
-                f"{place(location_of(kernel))}rows that are sorted and reduced cannot be empty"
-            )
-            self.fail(f"{data}.grid.steps == 0 && {data}.grid.tiles > 0", message)
-        with self.out.block(f"if ({data}.grid.steps == 0)"):
-            self.out.add(f"{data}.grid.tiles = {data}.grid.cores = 0;")
-
-    def split(self, launch: Launch, kernel: vec.KernelOp) -> None:
-        geometry, tile = Geometry(kernel, self.program.target), tile_of(kernel)
-        whole = kernel.is_resident and not geometry.reduces_columns
-        numbers: tuple[object, ...] = (
-            *tile[:3],
-            geometry.row_alignment,
-            geometry.alignment,
-            str(whole).lower(),
-        )
-        numbers = (*numbers, geometry.least_elements)
-        arguments = f"{launch.field}Space, TileLimits{{{', '.join(map(str, numbers))}}}"
-        self.out.add("// A tile's most elements, rows and columns; alignments; least elements.")
-        call = f"SplitIntoTiles({arguments}, cores)"
-        if SPLIT in kernel.attributes:
-            record = Memory(kernel, self.program.target).record(tile)[1]
-            parts = f"PartLimits{{{MOST_PARTS}, {LEAST_SAVING}, {phases_of(kernel)}, {record}}}"
-            call = f"SplitIntoParts({arguments}, {parts}, cores, plan.tiling.workspaceBytes)"
-        elif record := sum_bytes(kernel) * len(sums_of(kernel)):
-            call = f"SplitWithSums({arguments}, {MOST_PARTS}, {record}, plan.tiling.workspaceBytes)"
-        self.out.add(f"plan.tiling.{launch.field}.grid = {call};")
-        if Feature.PADDED_DMA not in self.program.target.features:
-            least = ", ".join(map(str, geometry.least_stored()))
-            self.out.add(f"KeepStoresWhole(plan.tiling.{launch.field}.grid, {arguments}, {least});")
 
     def element(self, value: Value) -> Element:
         return value[1]

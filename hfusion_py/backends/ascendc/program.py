@@ -8,21 +8,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.backends.ascendc.text import Names, camel, field_type, words_of
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith, bufferization, memref, tensor
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
-from hfusion_py.lowering.ascend.rounds import array_behind, rounds_of
-from hfusion_py.lowering.ascend.split import phases_of
-from hfusion_py.lowering.ascend.steps import type_hint
 from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import variants_of
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import C_TYPES, Feature
+from hfusion_py.targets.instructions import C_TYPES, Feature, type_hint
 
 ALLOCATIONS = (vec.AllocOp, memref.AllocOp, tensor.EmptyOp)
 
@@ -77,7 +74,7 @@ class Port:
 @dataclass(frozen=True, eq=False)
 class Launch:
     op: vec.LaunchOp
-    forms: list[vec.KernelOp]
+    forms: list[ascend.KernelOp]
     name: str
     """In CamelCase."""
     field: str
@@ -88,7 +85,7 @@ class Launch:
 
     @property
     def has_phases(self) -> bool:
-        return any(phases_of(form) > 1 for form in self.forms)
+        return any(form.tiling.phases.data > 1 for form in self.forms)
 
 
 class Program:
@@ -107,13 +104,17 @@ class Program:
         self.namespace = f"hfusion_{self.stem.removesuffix('_custom')}"
         self._names, self._ports = Names(), dict[SSAValue, Port]()
 
-        kernels = vec.kernels_of(module)
-        forms = {op: variants_of(op, kernels) for op in self.ops if isinstance(op, vec.LaunchOp)}
+        self.device = ascend.devices_of(module)[function.sym_name.data]
+        sources, kernels = vec.kernels_of(module), self.device.kernels
+        forms = {
+            op: [kernels[source.sym_name.data] for source in variants_of(op, sources)]
+            for op in self.device.host_launches
+        }
         written = {
-            array_behind(launch.arguments[kernel.body.block.args.index(buffer)])
+            ascend.array_behind(launch.arguments[array.index])
             for launch, launched in forms.items()
             for kernel in launched
-            for buffer in kernel.written()
+            for array in kernel.written()
         }
         self.arguments = []
         for argument in function.args:
@@ -126,10 +127,11 @@ class Program:
         for op in self.ops:
             self._visit(op)
         self.launches = [self._launch(n, *pair, len(forms)) for n, pair in enumerate(forms.items())]
-        by_op = {launch.op: launch for launch in self.launches}
-        rounds = rounds_of(forms, target)
-        self.rounds = [[by_op[op] for op in ops] for ops in rounds]
-        """The kernels of each start on the device together."""
+        self.rounds = [
+            [self.launches[run.launch.data] for run in launch.find(ascend.RunOp)]
+            for launch in self.device.launches
+        ]
+        """The kernels of each `ascend.launch`."""
 
     def _add(self, name: str, kind: Kind, value: SSAValue) -> Port:
         port = Port(self._names.new(name), kind, value)
@@ -165,7 +167,7 @@ class Program:
             self.refuse(op)
 
     def _launch(
-        self, number: int, op: vec.LaunchOp, forms: list[vec.KernelOp], count: int
+        self, number: int, op: vec.LaunchOp, forms: list[ascend.KernelOp], count: int
     ) -> Launch:
         names, buffers, local = [], [], Names()
         sizes = {size: axis for axis, size in enumerate(forms[0].sizes)}

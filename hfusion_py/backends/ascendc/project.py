@@ -3,11 +3,10 @@
 import re
 
 from hfusion_py.backends.ascendc import custom_op, torch_op
-from hfusion_py.backends.ascendc.facts import kernel_facts
 from hfusion_py.backends.ascendc.launches import print_operator_entry
 from hfusion_py.backends.ascendc.program import Kind, Program
-from hfusion_py.backends.ascendc.sources import headed, shared_sources, support_file
-from hfusion_py.backends.ascendc.text import harmless, place
+from hfusion_py.backends.ascendc.sources import headed, shared_sources
+from hfusion_py.backends.ascendc.text import harmless, place, support_file
 
 
 def print_project(program: Program) -> dict[str, str]:
@@ -66,10 +65,9 @@ def _notes(program: Program) -> list[str]:
         notes.append(f"The host computes the scalar `{port.name}`, so only torch returns it")
     for launch in program.launches:
         for kernel in launch.forms:
-            facts = kernel_facts(kernel, program.target)
             notes += [
                 f"{place(at, '`')}{what} is a scalar loop, and slow"
-                for at, what in facts.scalar_loops
+                for at, what in kernel.scalar_loops()
             ]
-            notes += [f"{place(at, '`')}{what}" for at, what in facts.caveats]
+            notes += [f"{place(at, '`')}{what}" for at, what in kernel.caveats()]
     return list(dict.fromkeys(notes))

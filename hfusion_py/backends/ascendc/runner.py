@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.backends.ascendc.indexed import BAD_INDEX, blame
 from hfusion_py.backends.ascendc.program import Kind, Port, Program
 from hfusion_py.backends.ascendc.sources import shared_sources
+from hfusion_py.backends.ascendc.statements import BAD_INDEX, blame
 from hfusion_py.backends.ascendc.text import Lines
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.upstream.func import FuncOp
@@ -32,7 +32,7 @@ class SimulatedFunction:
         sources = {**self._sources(), _MAIN: print_harness(program)}
         # With launches that do nothing, the runtime checks a call and makes room for its results.
         self._dry_run = HostFunction(module, function, lambda _: lambda _: lambda *_: None)
-        self._library = build(sources, _MAIN, target.name)
+        self._library = build(sources, _MAIN, target.modelled_as)
         self.written = self._dry_run.written
         self._checks = {blame(op): op for op in module.walk() if isinstance(op, vec.IndexOp)}
         self.cores, self.division_error = target.cores, 0

@@ -1,20 +1,16 @@
 """The files that every way of running a program shares."""
 
-from importlib.resources import files
 from pathlib import PurePosixPath
 
 from hfusion_py.backends.ascendc.kernel import print_kernels
 from hfusion_py.backends.ascendc.launches import print_direct_launch
-from hfusion_py.backends.ascendc.plan import print_plan, print_tiling_data
+from hfusion_py.backends.ascendc.plan import print_plan
 from hfusion_py.backends.ascendc.program import Program
-from hfusion_py.backends.ascendc.text import harmless
+from hfusion_py.backends.ascendc.text import harmless, support_file
+from hfusion_py.backends.ascendc.tiling import print_tiling_data
 
 _HELPERS = ("grid", "tile", "tails", "broadcast", "reduce", "index", "order", "parts")
 _SUPPORT = (*(f"op_kernel/hfusion_{name}.h" for name in _HELPERS), "op_host/hfusion_split.h")
-
-
-def support_file(name: str) -> str:
-    return (files("hfusion_py.backends.ascendc") / "support" / name).read_text(encoding="utf-8")
 
 
 def headed(program: Program, what: str, body: str) -> str:

@@ -4,6 +4,8 @@ import keyword
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
 from pathlib import PurePath
 
 import numpy as np
@@ -108,14 +110,33 @@ def lanes_of(shape: vec.Shape, rows: str, columns: str, full: str) -> str:
     return columns if shape.has_columns else "1"
 
 
+@cache
+def support_file(name: str) -> str:
+    return (files("hfusion_py.backends.ascendc") / "support" / name).read_text(encoding="utf-8")
+
+
+def fill(template: str, /, **fields: object) -> list[str]:
+    """The lines of a file in `support/`, with each `%field%` replaced.
+
+    A field that is a list stands on a line of its own, and gives any number of lines.
+    """
+    lines = []
+    for line in support_file(template).splitlines():
+        alone = re.fullmatch(r"( *)%(\w+)%", line)
+        if alone and isinstance(listed := fields[alone[2]], list):
+            lines += [one and alone[1] + one for one in listed]
+        else:
+            lines.append(re.sub(r"%(\w+)%", lambda found: str(fields[found[1]]), line))
+    return lines
+
+
 class Lines:
-    def __init__(self) -> None:
-        self.lines: list[str] = []
+    def __init__(self, lines: Iterable[str] = ()) -> None:
+        self.lines = list(lines)
         self._depth = 0
 
     def add(self, *lines: str) -> None:
-        for line in lines:
-            self.lines += _wrapped("    " * self._depth + line) if line else [""]
+        self.lines += [line and "    " * self._depth + line for line in lines]
 
     @contextmanager
     def block(self, head: str, end: str = "}", *, own_line: bool = False) -> Iterator[None]:
@@ -130,7 +151,7 @@ class Lines:
         self.lines.append("    " * (self._depth - 1) + text)
 
     def __str__(self) -> str:
-        return "\n".join(self.lines) + "\n"
+        return "".join(f"{piece}\n" for line in self.lines for piece in _wrapped(line))
 
 
 def _wrapped(line: str) -> list[str]:

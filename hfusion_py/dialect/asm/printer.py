@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove
 
 from hfusion_py.dialect.asm.implied_regions import IMPLIES_REGION, implied_region
 from hfusion_py.dialect.base.ins_outs import StructuredOp
@@ -88,7 +89,7 @@ class ModulePrinter(Printer):
 
     def print_op(self, op: Operation) -> None:
         self._print_results(op)
-        isolated = type(op) in (FuncOp, ModuleOp)
+        isolated = op.regions and op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
         if isolated:
             self.enter_scope()
         if self.print_generic_format or type(op).print is Operation.print:

@@ -72,13 +72,7 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
             printer.print_identifier_or_string_literal(label)
         syntax.print_operands(printer, self.data_operands)
         if isinstance(self, ViewOp):
-            printer.print_string(" at ")
-            syntax.print_index(printer, self.view.offset)
-            printer.print_string(" strides ")
-            syntax.print_indices(printer, self.view.strides)
-            if lookups := self.lookups:
-                printer.print_string(" lookups ")
-                syntax.print_indices(printer, (n for lookup in lookups for n in lookup[1:]))
+            self.print_view(printer)
         syntax.print_tail(printer, self)
 
     @classmethod
@@ -88,13 +82,7 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
             properties[cls.LABEL] = StringAttr(label)
         operands = syntax.parse_operands(parser)
         if issubclass(cls, ViewOp):
-            parser.parse_keyword("at")
-            offset = syntax.parse_index(parser)
-            parser.parse_keyword("strides")
-            indices = [offset, *syntax.parse_indices(parser)]
-            if parser.parse_optional_keyword("lookups"):
-                indices += syntax.parse_indices(parser)
-            properties["layout"], dynamic = syntax.split_indices(indices)
+            properties["layout"], dynamic = cls.parse_view(parser)
             operands += dynamic
         attributes = parser.parse_optional_attr_dict()
         types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
@@ -161,10 +149,34 @@ class ViewOp(BodyOp):
         results: list[TileType],
         lookups: Sequence[Lookup] = (),
     ) -> None:
+        layout, rest = self.layout_of(view, lookups)
+        self._make([*data, *rest], results, layout=layout)
+
+    @staticmethod
+    def layout_of(view: View, lookups: Sequence[Lookup]) -> tuple[DenseArrayBase, list[SSAValue]]:
+        """The `layout` property, and the operands that go with it."""
         bounds = [n for lookup in lookups for n in (lookup.stride, lookup.extent)]
         layout, dynamic = syntax.split_indices([view.offset, *view.strides, *bounds])
-        rest = [*(lookup.index for lookup in lookups), *dynamic]
-        self._make([*data, *rest], results, layout=layout)
+        return layout, [*(lookup.index for lookup in lookups), *dynamic]
+
+    def print_view(self, printer: Printer) -> None:
+        printer.print_string(" at ")
+        syntax.print_index(printer, self.view.offset)
+        printer.print_string(" strides ")
+        syntax.print_indices(printer, self.view.strides)
+        if lookups := self.lookups:
+            printer.print_string(" lookups ")
+            syntax.print_indices(printer, (n for lookup in lookups for n in lookup[1:]))
+
+    @staticmethod
+    def parse_view(parser: Parser) -> tuple[DenseArrayBase, list[SSAValue]]:
+        parser.parse_keyword("at")
+        offset = syntax.parse_index(parser)
+        parser.parse_keyword("strides")
+        indices = [offset, *syntax.parse_indices(parser)]
+        if parser.parse_optional_keyword("lookups"):
+            indices += syntax.parse_indices(parser)
+        return syntax.split_indices(indices)
 
 
 class MemoryOp(ViewOp):

@@ -11,7 +11,7 @@ from hfusion_py.lowering.ascend.narrowing import narrow
 from hfusion_py.lowering.ascend.select import select
 from hfusion_py.lowering.ascend.steps import DECOMPOSED, HIGH_PRECISION, LEGAL, scalar_loops
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.modules import target_of
+from hfusion_py.passes.modules import drop_devices, target_of
 from hfusion_py.targets import AscendTarget
 
 
@@ -50,6 +50,8 @@ class SelectPass(Pass):
             raise HFusionError(message, hint="only ascend950 has")
         if not isinstance(target, AscendTarget):
             return
+        if self.high_precision_power:
+            drop_devices(module)
         slow = {}
         for kernel in vec.kernels_of(module).values():
             for inner in kernel.body_ops() if self.high_precision_power else ():

@@ -1,7 +1,6 @@
 """Sizes the buffers in UB behind the slots of a kernel."""
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
@@ -161,12 +160,8 @@ class Memory:
         }
         return buffers + [Buffer(name, Role.TEMP, n, 1, {}) for name, n in extras.items() if n]
 
-    def ub_map(
-        self, tile: Tile, renamed: Callable[[list[Buffer]], list[Buffer]] = list
-    ) -> list[tuple[str, int]]:
-        listed = [
-            (buffer.name, buffer.bytes * buffer.depth) for buffer in renamed(self.buffers(tile))
-        ]
+    def ub_map(self, tile: Tile) -> list[tuple[str, int]]:
+        listed = [(buffer.name, buffer.bytes * buffer.depth) for buffer in self.buffers(tile)]
         return listed + list((self.exchange(tile) | self.sums).items())
 
     def total(self, tile: Tile) -> int:

@@ -11,11 +11,11 @@ from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.lowering.ascend.halos import rows_below
 from hfusion_py.lowering.ascend.interleaving import access_of, stride_of
-from hfusion_py.numerics.elements import BF16, F32, F64, I64, Element
+from hfusion_py.numerics.elements import BF16, F32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import C_TYPES, Feature, Form, Instruction
+from hfusion_py.targets.instructions import C_TYPES, Feature, Form, Instruction, type_hint
 
 DECOMPOSED, LEGAL = "decomposed", "legal"
 """The attributes of a kernel after `vec-decompose`, and after `vec-select`."""
@@ -67,10 +67,6 @@ def origin_of(op: Operation) -> str:
 
 def type_name(tile: vec.TileType) -> str:
     return "mask" if tile.packing is Packing.MASK else tile.element.name
-
-
-def c_type(element: Element, *, unsigned: bool = False) -> str:
-    return "u" * (unsigned and element.is_int and not element.is_bool) + C_TYPES[element.name]
 
 
 def cast_step(source: Element, to: Element, rule: CastRule) -> Step:
@@ -159,10 +155,12 @@ def _consumes(op: vec.ReduceOp) -> bool:
 
 def call_of(op: Operation, target: AscendTarget) -> Instruction | None:
     """What `vec-select` chose. None for a scalar loop, and for what is no vector call."""
+    return target.instructions.get(mnemonic_of(op))
+
+
+def mnemonic_of(op: Operation) -> str:
     chosen = op.attributes.get(CALL)
-    return (
-        target.instructions[chosen.data.split(": ")[1]] if isinstance(chosen, StringAttr) else None
-    )
+    return chosen.data.partition(": ")[2] if isinstance(chosen, StringAttr) else ""
 
 
 def is_pair(op: Operation, target: AscendTarget) -> bool:
@@ -173,7 +171,7 @@ def is_pair(op: Operation, target: AscendTarget) -> bool:
 def scalar_loops(kernel: vec.KernelOp) -> list[tuple[Location | None, str]]:
     """The steps of the program that need any, each with its place."""
     looping = (op for op in vector_ops(kernel) if SCALAR_LOOP in op.attributes or _by_element(op))
-    return list(dict.fromkeys((location_of(op), _describe_loop(op)) for op in looping))
+    return list(dict.fromkeys((location_of(op), describe_loop(op)) for op in looping))
 
 
 def _by_element(op: Operation) -> bool:
@@ -184,7 +182,7 @@ def _by_element(op: Operation) -> bool:
     return tile.packing is Packing.BLOCKS and tile.shape is Shape.FULL
 
 
-def _describe_loop(op: Operation) -> str:
+def describe_loop(op: Operation) -> str:
     tiles = [
         type for type in (*op.result_types, *op.operand_types) if isinstance(type, vec.TileType)
     ]
@@ -209,11 +207,6 @@ def check_types(kernel: vec.KernelOp, target: AscendTarget) -> None:
             is_bf16 = isinstance(type, vec.TileType) and type.element == BF16
             if is_bf16 and Feature.BF16 not in target.features:
                 raise error_at(op, f"{target.name} cannot compute with bf16", "use f32 or f16")
-
-
-def type_hint(element: Element) -> str:
-    narrowing = ", or let the pass hfusion-downgrade-fp64 turn it into f32" * (element == F64)
-    return f"use f32, f16 or bf16{narrowing}"
 
 
 def refusal(op: Operation, target: AscendTarget, why: str) -> HFusionError:

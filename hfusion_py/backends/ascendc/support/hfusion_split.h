@@ -5,22 +5,6 @@
 
 namespace hfusion {
 
-constexpr int64_t LINE_BLOCKS = 16;  // Cores that touch one line of global memory wait for each other.
-
-struct Space {
-    int64_t rows, columns;
-    int64_t parallelLoops, reducedLoops;  // Products of the sizes of the other axes.
-    bool reducesRows, reducesColumns;
-};
-
-// What a kernel's buffers hold. Extents are padded to the alignments.
-struct TileLimits {
-    int64_t elements, rows, columns;
-    int64_t rowAlignment, columnAlignment;
-    bool keepsRowsWhole;
-    int64_t leastElements;  // Fewer are not worth starting a core for.
-};
-
 inline int64_t Smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 inline int64_t Larger(int64_t a, int64_t b) { return a < b ? b : a; }
 inline int64_t CeilQuotient(int64_t a, int64_t b) { return a / b + (a % b != 0 && (a < 0) == (b < 0)); }
@@ -42,6 +26,38 @@ inline int64_t Reserve(int64_t& workspaceBytes, int64_t bytes)
     return offset;
 }
 
+// Cutting a call into tiles. The rest is translated from hfusion-py's tiling.py.
+
+constexpr int64_t LINE_BLOCKS = 16;  // Cores that touch one line of global memory wait for each other.
+
+// The two tiled axes, and the products of the sizes of the others.
+struct Space {
+    int64_t rows;
+    int64_t columns;
+    int64_t parallelLoops;
+    int64_t reducedLoops;
+    bool reducesRows;
+    bool reducesColumns;
+};
+
+// What a kernel's buffers hold. Extents are padded to the alignments.
+struct TileLimits {
+    int64_t elements;
+    int64_t rows;
+    int64_t columns;
+    int64_t rowAlignment;
+    int64_t columnAlignment;
+    bool keepsRowsWhole;
+    int64_t leastElements;  // Fewer are not worth starting a core for.
+};
+
+// For a kernel that can share its sweeps among the cores.
+struct PartLimits {
+    int64_t most;  // Of all the tiles together.
+    int64_t leastSaving;  // For each core, in tiles of the least elements.
+    int64_t phases;
+};
+
 // The most lanes along one axis that fit beside `other` lanes along the other.
 inline int64_t RoomBeside(int64_t other, int64_t otherAlignment, int64_t alignment, int64_t elements)
 {
@@ -57,8 +73,16 @@ inline TileGrid GridOf(const Space& space, int64_t rows, int64_t columns)
     grid.parts = grid.phases = 1;
     grid.tiles = space.parallelLoops;
     grid.steps = space.reducedLoops;
-    (space.reducesRows ? grid.steps : grid.tiles) *= grid.rowTiles;
-    (space.reducesColumns ? grid.steps : grid.tiles) *= grid.columnTiles;
+    if (space.reducesRows) {
+        grid.steps *= grid.rowTiles;
+    } else {
+        grid.tiles *= grid.rowTiles;
+    }
+    if (space.reducesColumns) {
+        grid.steps *= grid.columnTiles;
+    } else {
+        grid.tiles *= grid.columnTiles;
+    }
     return grid;
 }
 
@@ -68,95 +92,102 @@ inline int64_t Shortened(int64_t extent, int64_t size, int64_t pieces, int64_t u
     return Smaller(extent, CeilQuotient(CeilQuotient(size, Larger(pieces, 1)), unit) * unit);
 }
 
-// Cuts the parallel axes, or the reduced ones, finer: into up to `wanted` tiles or steps in all.
-inline void Refine(TileGrid& grid, const Space& space, const TileLimits& most, bool reduced, int64_t wanted)
+inline int64_t CountOf(const TileGrid& grid, bool reduced)
 {
-    const int64_t& count = reduced ? grid.steps : grid.tiles;
-    if (space.reducesRows == reduced) {
-        const int64_t pieces = wanted / (count / grid.rowTiles);
-        grid = GridOf(space, Shortened(grid.tileRows, space.rows, pieces, most.rowAlignment), grid.tileColumns);
+    if (reduced) {
+        return grid.steps;
     }
-    if (space.reducesColumns == reduced) {
-        const int64_t pieces = wanted / (count / grid.columnTiles);
-        const int64_t line = LINE_BLOCKS * most.columnAlignment;
-        grid = GridOf(space, grid.tileRows, Shortened(grid.tileColumns, space.columns, pieces, line));
-    }
+    return grid.tiles;
 }
 
-// Takes the largest tiles that fit, and shrinks them until every core has as many as the others.
+// Cuts the parallel axes, or the reduced ones, finer: into up to `wanted` tiles or steps.
+inline TileGrid Refined(const TileGrid& coarse, const Space& space, const TileLimits& most, bool reduced, int64_t wanted)
+{
+    int64_t rows = coarse.tileRows;
+    if (space.reducesRows == reduced) {
+        int64_t rowPieces = wanted / (CountOf(coarse, reduced) / coarse.rowTiles);
+        rows = Shortened(rows, space.rows, rowPieces, most.rowAlignment);
+    }
+    TileGrid grid = GridOf(space, rows, coarse.tileColumns);
+    if (space.reducesColumns == reduced) {
+        int64_t pieces = wanted / (CountOf(grid, reduced) / grid.columnTiles);
+        int64_t line = LINE_BLOCKS * most.columnAlignment;
+        return GridOf(space, rows, Shortened(grid.tileColumns, space.columns, pieces, line));
+    }
+    return grid;
+}
+
+// Takes the largest tiles that fit, and shrinks them until each core has as many as any.
 inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64_t cores)
 {
     int64_t rows = Larger(Smaller(space.rows, most.rows), 1);
     int64_t columns = Larger(Smaller(space.columns, most.columns), 1);
     if (most.keepsRowsWhole) {
-        columns = Smaller(columns, RoomBeside(rows, most.rowAlignment, most.columnAlignment, most.elements));
+        int64_t widest = RoomBeside(rows, most.rowAlignment, most.columnAlignment, most.elements);
+        columns = Smaller(columns, widest);
     } else {
-        rows = Smaller(rows, RoomBeside(columns, most.columnAlignment, most.rowAlignment, most.elements));
+        int64_t tallest = RoomBeside(columns, most.columnAlignment, most.rowAlignment, most.elements);
+        rows = Smaller(rows, tallest);
     }
     TileGrid grid = GridOf(space, rows, columns);
     if (grid.elements > 0) {
-        const int64_t rounds = CeilQuotient(grid.tiles, cores);
-        Refine(grid, space, most, false, Smaller(rounds * cores, grid.elements / most.leastElements));
+        int64_t even = CeilQuotient(grid.tiles, cores) * cores;
+        grid = Refined(grid, space, most, false, Smaller(even, grid.elements / most.leastElements));
     }
     grid.cores = Smaller(grid.tiles, cores);
     return grid;
 }
 
-// For a kernel that sums columns. As above, the order does not depend on the device's cores.
-inline TileGrid SplitWithSums(const Space& space, const TileLimits& most, int64_t cores, int64_t recordBytes,
-                              int64_t& workspaceBytes)
+// For a kernel that sums columns: a second phase adds the cores' sums.
+inline TileGrid SplitWithSums(const Space& space, const TileLimits& most, int64_t cores)
 {
     TileGrid grid = SplitIntoTiles(space, most, cores);
-    grid.phases = grid.cores > 0 ? 2 : 1;
-    grid.recordsOffset = Reserve(workspaceBytes, grid.cores * recordBytes);
+    grid.phases = 1 + Smaller(grid.cores, 1);
     return grid;
 }
 
-// For a DMA of whole blocks. Cores can work side by side only if every piece that they store fills
-// a block, so tiles shrink until the last one does too. Failing that, one core takes them all.
-inline void KeepStoresWhole(TileGrid& grid, const Space& space, const TileLimits& most, int64_t leastRows,
-                            int64_t leastColumns)
-{
-    const auto fit = [](int64_t& extent, int64_t size, int64_t unit, int64_t least) {
-        for (int64_t shorter = extent; shorter >= Larger(least, 1); shorter -= unit) {
-            if ((size - 1) % shorter + 1 >= least) {
-                extent = shorter;
-                return true;
-            }
-        }
-        return least == 0;
-    };
-    int64_t rows = grid.tileRows, columns = grid.tileColumns, cores = Smaller(grid.cores, 1);
-    if (grid.elements > 0 && fit(rows, space.rows, most.rowAlignment, leastRows) &&
-        fit(columns, space.columns, most.columnAlignment, leastColumns)) {
-        cores = grid.cores;
-        grid = GridOf(space, rows, columns);
-    }
-    grid.cores = cores;
-}
-
-// What a kernel that can share its sweeps among the cores needs for that.
-struct PartLimits {
-    int64_t most;         // Of all the tiles together.
-    int64_t leastSaving;  // For each core, in tiles of the least elements.
-    int64_t phases, recordBytes;
-};
-
-// Neither the parts nor their steps depend on the number of cores, so the order of a sum does not.
-inline TileGrid SplitIntoParts(const Space& space, const TileLimits& most, const PartLimits& limits, int64_t cores,
-                               int64_t& workspaceBytes)
+// The parts and their steps do not depend on `cores`, so the order of a sum does not.
+inline TileGrid SplitIntoParts(const Space& space, const TileLimits& most, const PartLimits& limits, int64_t cores)
 {
     TileGrid grid = SplitIntoTiles(space, most, limits.most);
-    const int64_t work = grid.elements / Larger(grid.tiles, 1) / most.leastElements;
-    const int64_t parts = Smaller(limits.most / Larger(grid.tiles, 1), work);
+    int64_t work = grid.elements / Larger(grid.tiles, 1) / most.leastElements;
+    int64_t parts = Smaller(limits.most / Larger(grid.tiles, 1), work);
     if (parts < 2 || (limits.phases > 1 && work - work / parts < limits.leastSaving)) {
         return SplitIntoTiles(space, most, cores);
     }
-    Refine(grid, space, most, true, CeilQuotient(grid.steps, parts) * parts);
+    grid = Refined(grid, space, most, true, CeilQuotient(grid.steps, parts) * parts);
     grid.parts = Smaller(parts, grid.steps);
-    grid.phases = grid.parts > 1 ? limits.phases : 1;
-    grid.recordsOffset = Reserve(workspaceBytes, grid.tiles * grid.parts * limits.recordBytes);
+    if (grid.parts > 1) {
+        grid.phases = limits.phases;
+    }
     grid.cores = Smaller(grid.tiles * grid.parts, cores);
+    return grid;
+}
+
+// The longest extent up to this one whose last tile has `least` lanes, or 0 if none has.
+inline int64_t WithLongTail(int64_t extent, int64_t size, int64_t unit, int64_t least)
+{
+    while (extent >= Larger(least, 1)) {
+        if ((size - 1) % extent + 1 >= least) {
+            return extent;
+        }
+        extent -= unit;
+    }
+    return 0;
+}
+
+// For a DMA of whole blocks. Cores can work side by side only if each piece that they store
+// fills a block, so tiles shrink until the last one does too. Failing that, one core takes all.
+inline TileGrid WithWholeStores(const TileGrid& first, const Space& space, const TileLimits& most, int64_t leastRows, int64_t leastColumns)
+{
+    int64_t rows = WithLongTail(first.tileRows, space.rows, most.rowAlignment, leastRows);
+    int64_t columns = WithLongTail(first.tileColumns, space.columns, most.columnAlignment, leastColumns);
+    TileGrid grid = GridOf(space, first.tileRows, first.tileColumns);
+    grid.cores = Smaller(first.cores, 1);
+    if (first.elements > 0 && rows > 0 && (columns > 0)) {
+        grid = GridOf(space, rows, columns);
+        grid.cores = first.cores;
+    }
     return grid;
 }
 

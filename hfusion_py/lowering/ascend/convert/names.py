@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from itertools import chain, count
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from hfusion_py.backends.ascendc.text import camel
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import arith, vec
+from hfusion_py.dialect.func import ReturnOp
 from hfusion_py.dialect.vec import Packing, Role, tile_of
 from hfusion_py.lowering.ascend.interleaving import has_transfer, mover_of
 from hfusion_py.lowering.ascend.slots import Buffer, slot_of
-from hfusion_py.lowering.ascend.steps import origin_of, vector_ops
+from hfusion_py.lowering.ascend.steps import SHARED, origin_of, vector_ops
 from hfusion_py.lowering.buffers import storage_of
 
 _ADDED = re.compile(r"(?:[FI]\d+|Bf16|Repeated|Blocks|Tile)[_\d]*$")
@@ -29,23 +29,37 @@ _NOUNS = {
 
 
 def holder_of(value: SSAValue) -> SSAValue:
-    """The value under whose name this one is printed."""
+    """The value whose tensor holds this one."""
     op = storage_of(value).owner
     return mover_of(op).results[0] if isinstance(op, Operation) else value
 
 
-class TileNames:
-    """`arguments` names the kernel's own. Each local tensor is a stem with `Local` after it."""
+def _array_name(array: SSAValue) -> str:
+    """Of a value of the host function."""
+    if isinstance(array, BlockArgument):
+        return array.name_hint or f"arg{array.index}"
+    if returns := [use.index for use in array.uses if isinstance(use.operation, ReturnOp)]:
+        return array.name_hint or f"out{min(returns)}"
+    return "const" if isinstance(array.owner, arith.ConstantOp) else "temp"
 
-    def __init__(self, kernel: vec.KernelOp, arguments: Mapping[SSAValue, str]) -> None:
+
+class TileNames:
+    """Each tensor is a stem with `Local` after it. `arguments` has what the host passes."""
+
+    def __init__(self, kernel: vec.KernelOp, arguments: Mapping[SSAValue, SSAValue]) -> None:
         self._stems: dict[SSAValue, str] = {}
         self._given: dict[tuple[str, int, str], str] = {}
         ops = vector_ops(kernel)
-        self._taken = {"sharedTmp", "part", *(f"carry{n}" for n in range(len(ops)))}
+        self._taken = {"sharedTmp", "tmp", "part", "step", "inTiles", "outTiles"}
+        self._taken.update(f"carry{n}" for n in range(len(ops)))
+        self._moved: list[tuple[int, SSAValue]] = []
+        """What each transfer moves, after a number that is lower the more often it runs."""
         for op in ops:
             if isinstance(op, vec.MemoryOp) and has_transfer(op):
                 tile = op.value if isinstance(op, vec.WriteOp) else op.results[0]
-                self._give(storage_of(tile), arguments[op.buffer])
+                self._give(storage_of(tile), _array_name(arguments[op.buffer]))
+                rarity = (op.parent_op() is kernel) + (SHARED in op.attributes)
+                self._moved.append((rarity, storage_of(tile)))
         for op in ops:
             if (
                 isinstance(op, vec.TileOp)
@@ -58,8 +72,9 @@ class TileNames:
         return f"{self._stems[holder_of(value)]}Local"
 
     def renamed(self, buffers: list[Buffer]) -> list[Buffer]:
-        """A buffer with one slot takes the name of the first value in it."""
-        first = {slot_of(value): stem for value, stem in reversed(self._stems.items())}
+        """A queue is named after what it carries most often, and a buffer after its first value."""
+        moved = [value for _, value in sorted(self._moved, key=lambda pair: pair[0])]
+        first = {slot_of(value): self._stems[value] for value in reversed([*moved, *self._stems])}
         return [
             one._replace(
                 name=first[min(one.offsets)] + ("Buffer" if one.role is Role.TEMP else "Queue")
@@ -78,7 +93,12 @@ class TileNames:
 
     def _unique(self, wanted: str) -> str:
         first, *rest = re.findall(r"[A-Za-z0-9]+", wanted[:_LONGEST]) or ["value"]
-        stem = "value" * first[0].isdigit() + first[0].lower() + first[1:] + camel(rest)
+        stem = (
+            "value" * first[0].isdigit()
+            + first[0].lower()
+            + first[1:]
+            + "".join(word[0].upper() + word[1:] for word in rest)
+        )
         numbered = (f"{stem}{'_' * stem[-1].isdigit()}{n}" for n in count(2))
         name = next(one for one in chain([stem], numbered) if one not in self._taken)
         self._taken.add(name)
