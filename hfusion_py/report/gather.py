@@ -10,36 +10,23 @@ from xdsl.passes import ModulePass
 
 from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import Size
-from hfusion_py.analysis.sizes import TYPICAL_SIZE
-from hfusion_py.analysis.sizes import value_at
-from hfusion_py.dialect import ascend
-from hfusion_py.dialect import vec
+from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
+from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.cpu import Specialization
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.upstream.func import FuncOp
-from hfusion_py.errors import Location
-from hfusion_py.errors import printable
+from hfusion_py.errors import Location, printable
 from hfusion_py.lowering.cpu.specialize import specializations
 from hfusion_py.lowering.fusion.fuse import ToVecPass
 from hfusion_py.lowering.to_vec.kernel import BOUNDARY
-from hfusion_py.pipeline import apply_passes
-from hfusion_py.pipeline import pipeline_for
+from hfusion_py.pipeline import apply_passes, pipeline_for
 from hfusion_py.pipeline.manager import instrumented
 from hfusion_py.report import traffic
-from hfusion_py.report.cpu import native_loops
-from hfusion_py.report.cpu import native_tile
-from hfusion_py.report.cpu import numpy_tile
-from hfusion_py.report.data import Boundary
-from hfusion_py.report.data import Buffer
-from hfusion_py.report.data import KernelReport
-from hfusion_py.report.data import Note
-from hfusion_py.report.data import ProgramReport
-from hfusion_py.report.data import Sample
+from hfusion_py.report.cpu import native_loops, native_tile, numpy_tile
+from hfusion_py.report.data import Boundary, Buffer, KernelReport, Note, ProgramReport, Sample
 from hfusion_py.report.estimate import estimate
-from hfusion_py.report.graph import SourceOps
-from hfusion_py.report.graph import make_graph
+from hfusion_py.report.graph import SourceOps, make_graph
 from hfusion_py.report.report import Report
 from hfusion_py.simulator.timeline import Span
 from hfusion_py.targets import Target

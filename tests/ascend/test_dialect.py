@@ -73,7 +73,7 @@ def test_those_programs_have_every_op():
     ("old", "new", "message"),
     [
         ("ascend.barrier vector", "ascend.barier vector", "unknown or unsupported op"),
-        ("ascend.barrier vector", "ascend.barrier vectr", "Expected `scalar`"),
+        ("ascend.barrier vector", "ascend.barrier vectr", "expected `scalar`"),
         ("ascend.barrier vector", "ascend.barrier vector {barier}", "has no 'barier'"),
         ('"exp f32"', '"exp2 f32"', "ascend910b has no instruction 'exp2 f32'"),
         (r'("exp f32"\(%\w+), %\w+', r"\1", "takes out, x"),
@@ -81,7 +81,7 @@ def test_those_programs_have_every_op():
         (r"(ascend.load.*)(\n.*enqueue.*)", r"\2\n\1", "must be its one ascend.enqueue"),
         (r"queue in bytes \d+", "queue in bytes 999936", "bytes of UB"),
         (r"queue in bytes \d+", "queue in", "bytes"),
-        (r" depth 2", " depth 3", "depth 1 or 2"),
+        (r" depth 2", " depth 0", "depth 1 or 2"),
         (r"tiles \[0\]", "tiles [2]", "an axis does not exist"),
         (r"until_phase given \[0\]", "until_phase", "wrong numbers"),
         (r"launch 0", "launch 1", "each vec.launch of its function once"),

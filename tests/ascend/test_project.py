@@ -202,9 +202,9 @@ def test_text_from_the_program_is_inert_in_every_file():
 @pytest.mark.parametrize(
     ("operands", "call"),
     [
-        ((None, None), r"Power\(\w+, \w+, arg1Local, tmp, columns\)"),
-        ((None, 2.5), r"Power\(\w+, \w+, 2.5f, tmp, columns\)"),
-        ((2.5, None), r"Power\(\w+, 2.5f, arg0Local, tmp, columns\)"),
+        ((None, None), r"Power\(\w+, \w+, arg1Local, tmpLocal, columns\)"),
+        ((None, 2.5), r"Power\(\w+, \w+, 2.5f, tmpLocal, columns\)"),
+        ((2.5, None), r"Power\(\w+, 2.5f, arg0Local, tmpLocal, columns\)"),
     ],
 )
 def test_the_three_forms_of_power(operands, call):

@@ -8,8 +8,8 @@ from hfusion_py.backends.ascendc.program import Kind, Launch, Program
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, place
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import number, numbers
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import location_of
-from hfusion_py.dialect.syntax import known
 
 
 def print_tiling_data(program: Program) -> str:

@@ -24,8 +24,8 @@ from xdsl.traits import NoTerminator
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.types import Pipe
+from hfusion_py.dialect.base.syntax import int_array, parse_int
 from hfusion_py.dialect.interfaces import ByAncestry
-from hfusion_py.dialect.syntax import int_array, parse_int
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
 

@@ -19,7 +19,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, opt_prop_def, prop_def,
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from hfusion_py.dialect import bufferization, vec
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.base import AscendOp, RegionOp, number, numbers
 from hfusion_py.dialect.ascend.compute import CallOp, chip_of
 from hfusion_py.dialect.ascend.control import BarrierOp, IfOp, LanesOp, StageOp, StepsOp, TilesOp
@@ -27,6 +27,7 @@ from hfusion_py.dialect.ascend.memory import PartsOp, QueueOp, ReserveOp, SumsOp
 from hfusion_py.dialect.ascend.transfers import AddressOp, BypassOp, InvalidateOp, StoreOp
 from hfusion_py.dialect.ascend.types import Condition
 from hfusion_py.dialect.locations import error_at, location_of
+from hfusion_py.dialect.upstream import bufferization
 from hfusion_py.dialect.vec.syntax import join_indices, require
 from hfusion_py.errors import Location
 from hfusion_py.targets import tiling

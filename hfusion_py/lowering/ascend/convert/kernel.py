@@ -11,9 +11,9 @@ from xdsl.ir import SSAValue
 from hfusion_py.analysis.stages import Axes, varying_axes
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition, array_behind
-from hfusion_py.dialect.func import FuncOp
+from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.syntax import known
+from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.lowering.ascend import split, steps
 from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.base import AscendPass

@@ -6,8 +6,9 @@ from itertools import chain, count
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from hfusion_py.dialect import arith, vec
-from hfusion_py.dialect.func import ReturnOp
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.upstream import arith
+from hfusion_py.dialect.upstream.func import ReturnOp
 from hfusion_py.dialect.vec import Packing, Role, tile_of
 from hfusion_py.lowering.ascend.interleaving import has_transfer, mover_of
 from hfusion_py.lowering.ascend.slots import Buffer, slot_of
