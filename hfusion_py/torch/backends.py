@@ -7,18 +7,23 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import list_mode_options
 
 from hfusion_py import api
 from hfusion_py.backends.registry import backend_for, check_backend
 from hfusion_py.dialect.asm import adopt
 from hfusion_py.dialect.hfusion.indexing import AlongAxisOp
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.upstream.cf import AssertOp
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.runtime.program import Program
 from hfusion_py.torch.calls import operator_call, program_call
+from hfusion_py.torch.copies import drop_idle_dropouts
 from hfusion_py.torch.decompositions import decompositions
 from hfusion_py.torch.graphs import compile_graph
+from hfusion_py.torch.overlaps import guarded, merges_inputs, written_inputs
 from hfusion_py.torch.regions import Region
 from hfusion_py.torch.threads import torchs_threads
 
@@ -28,20 +33,36 @@ _programs: WeakValueDictionary[object, Program] = WeakValueDictionary()
 
 
 def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
-    """`compiler` is given what kind of graph it is, and the graph."""
-    return aot_autograd(
-        inference_compiler=lambda graph, _: compiler("inference", graph),
-        fw_compiler=lambda graph, _: compiler("forward", graph),
+    """Compiles dynamo's graph. `compiler` is given the kind of each ATen graph, and the graph.
+
+    A call in which a written input overlaps another runs dynamo's graph as it is.
+    """
+    written: set[int] = set()
+    is_merged = False
+
+    def forward(kind: str, graph: Any, _: Any) -> Any:
+        nonlocal is_merged
+        is_merged = merges_inputs(graph)
+        written.update(written_inputs(len(inputs)))
+        return make_boxed_func(graph) if is_merged else compiler(kind, graph)
+
+    drop_idle_dropouts(module)
+    compiled = aot_autograd(
+        inference_compiler=partial(forward, "inference"),
+        fw_compiler=partial(forward, "forward"),
         bw_compiler=lambda graph, _: compiler("backward", graph),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
+    return module.forward if is_merged else guarded(compiled, module.forward, inputs, written)
 
 
 def run_program(region: Region, **options: Any) -> Callable[..., Any]:
     """Equal regions share a program, unless a bad index would be reported at the wrong line."""
-    checks = tuple(location_of(op) for op in region.module.walk() if isinstance(op, AlongAxisOp))
+    checks = tuple(
+        location_of(op) for op in region.module.walk() if isinstance(op, AlongAxisOp | AssertOp)
+    )
     threads = torch.get_num_threads()
     key = region.key, checks, threads, *options.items()
     program = _programs.get(key)
@@ -56,18 +77,22 @@ def run_program(region: Region, **options: Any) -> Callable[..., Any]:
 def backend(
     module: Any, inputs: Any, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Any:
-    """What `backend="hfusion"` names. The options are `backend`, `target` and `fast_math`."""
-    if mode is not None:
-        raise HFusionError(f"there is no mode '{mode}'", hint="modes are inductor's; leave it out")
+    """What `backend="hfusion"` names. The options are `backend`, `target` and `fast_math`.
+
+    Any of torch's modes is accepted. They tune inductor, and change nothing here.
+    """
+    if mode is not None and mode not in (modes := list_mode_options()):
+        hint = did_you_mean(mode, modes) or f"the modes are {', '.join(modes)}"
+        raise HFusionError(f"there is no mode '{mode}'", hint=hint)
     chosen: dict[str, Any] = {**_OPTIONS, **(options or {})}
     for name in chosen.keys() - _OPTIONS.keys():
         hint = did_you_mean(name, _OPTIONS) or f"the options are {', '.join(_OPTIONS)}"
         raise HFusionError(f"there is no option '{name}'", hint=hint)
     check_backend(chosen["backend"])
     target = backend_for(chosen["backend"], chosen["target"]).target(chosen["target"])
-    runner, joins = partial(run_program, **chosen), target.name == "cpu"
+    runner, for_cpu = partial(run_program, **chosen), target.name == "cpu"
     return through_aot(
-        lambda _, graph: compile_graph(graph, runner, {"cpu"}, joins), module, inputs
+        lambda _, graph: compile_graph(graph, runner, {"cpu"}, for_cpu), module, inputs
     )
 
 

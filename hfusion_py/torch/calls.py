@@ -13,6 +13,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import element_for
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.program import Fresh, Program
+from hfusion_py.torch.checks import as_eager
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.layouts import Layout
 from hfusion_py.torch.regions import Region
@@ -116,6 +117,7 @@ def _write_back(written: Sequence[int], given: Sequence[Any], used: Sequence[Any
 def program_call(region: Region, program: Program) -> Callable[..., Any]:
     bind = _binder(region, lambda size: np.array(size, np.int64))
     (count, written, numbers), run = _places(region), program.run_into
+    convert = as_eager(region.nodes)
     if any(layout.declared for layout in region.outputs.values()):
         run = lambda arrays, outs: program(*arrays, out=outs)  # noqa: E731
 
@@ -134,7 +136,10 @@ def program_call(region: Region, program: Program) -> Callable[..., Any]:
         for shape, strides, dtype, _, array_at in outputs:
             results.append(result := _empty(shape, strides, dtype))
             outs.append(array_at(result.data_ptr()))
-        run(arrays, outs)
+        try:
+            run(arrays, outs)
+        except HFusionError as error:
+            raise convert(error) from None
         if written:
             _write_back(written, args, tensors)
         return results

@@ -1,22 +1,38 @@
 """What torch rewrites while it traces, so that few ops need a rule."""
 
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._prims_common import suggest_memory_format
 
-from hfusion_py.torch.support import kind_left_to_torch
+from hfusion_py.torch.checks import check_divisor, require
+from hfusion_py.torch.support import has_unfit_number, kind_left_to_torch
 
 aten = torch.ops.aten
 
-_BEYOND_CORE = """
-    _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training native_batch_norm native_group_norm
-    elu hardtanh linalg_vector_norm var_mean
+Decomposition = Callable[..., Any]
+"""Takes an op's arguments. If it returns NotImplemented, the op itself is traced."""
+
+_BATCH_NORMS = """
+    native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training _batch_norm_with_update _batch_norm_with_update_functional
+    _batch_norm_no_update
 """
-_KEPT_WHOLE = (aten.silu.default, aten.select_scatter.default)
+_BEYOND_CORE = (
+    f"{_BATCH_NORMS} batch_norm_backward native_group_norm elu hardtanh linalg_vector_norm"
+)
+_KEPT_WHOLE = """
+    silu select_scatter var_mean index_add index_add_ index_copy index_copy_ index_fill index_fill_
+"""
+"""These have rules. The decompositions of the `index` ops would accept any negative index."""
+_DIVISIONS = (
+    *(aten.div.Tensor_mode, aten.div.Scalar_mode, aten.fmod.Tensor, aten.fmod.Scalar),
+    *(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor),
+)
 
 _SAME_NAME = "abs add copy div exp lerp mul neg pow reciprocal rsqrt sign sqrt sub"
 _FOR_EACH: dict[str, Callable[..., Any]] = {
@@ -36,10 +52,64 @@ def _for_each(function: Callable[..., Any], *args: Any, **options: Any) -> list[
     return [function(*row, **options) for row in zip(*columns, strict=True)]
 
 
+def _checking_divisor(x: Any, y: Any, rounding_mode: str | None = "trunc") -> Any:
+    if rounding_mode is not None:
+        check_divisor(x, y)
+    return NotImplemented
+
+
+def _checking_probabilities(decompose: Decomposition, /, *args: Any, **options: Any) -> Any:
+    for name, tensor in zip(("input", "target"), args, strict=False):
+        require((tensor >= 0) & (tensor <= 1), f"all elements of {name} should be between 0 and 1")
+    return decompose(*args, **options)
+
+
+def _checking_places(decompose: Decomposition, x: Any, indices: Any, size: Any, *rest: Any) -> Any:
+    """Without the check, an index of `max_unpool` could reach into another channel."""
+    require((indices >= 0) & (indices < math.prod(size)), "Found an invalid max index")
+    return decompose(x, indices, size, *rest)
+
+
+def _laid_out(
+    format_for: Callable[[Any], Any], decompose: Decomposition, x: Any, *args: Any, **options: Any
+) -> Any:
+    """Gives the first result the memory format that eager's kernel chooses for the input `x`."""
+    results = decompose(x, *args, **options)
+    first, *others = results if isinstance(results, tuple) else [results]
+    first = first.contiguous(memory_format=format_for(x))
+    return (first, *others) if others else first
+
+
+def _unless_16_bit(decompose: Decomposition, x: Any, *args: Any, **options: Any) -> Any:
+    """Eager's 16-bit `logit` rounds `1 - eps`, often to 1, and torch's formula does not."""
+    return NotImplemented if x.element_size() == 2 else decompose(x, *args, **options)
+
+
+_CORRECTIONS: dict[str, Callable[..., Any]] = {
+    "binary_cross_entropy": _checking_probabilities,
+    "max_unpool2d max_unpool3d": _checking_places,
+    f"max_unpool2d channel_shuffle {_BATCH_NORMS}": partial(_laid_out, suggest_memory_format),
+    "log_sigmoid_forward": partial(_laid_out, lambda _: torch.contiguous_format),
+    "logit": _unless_16_bit,
+}
+"""Wrappers for those of torch's decompositions that depart from eager."""
+
+
+def _unless_unfit(op: Any, decompose: Decomposition, /, *args: Any, **options: Any) -> Any:
+    """Keeps the op whole if eager may refuse one of its numbers, so that torch decides."""
+    dtypes = (one.dtype for one in args if isinstance(one, torch.Tensor))
+    if has_unfit_number(op, args, options, options.get("dtype") or next(dtypes, None)):
+        return NotImplemented
+    return decompose(*args, **options)
+
+
+def _packets(names: str) -> list[Any]:
+    return [getattr(aten, name) for name in names.split()]
+
+
 @cache
-def decompositions() -> dict[Any, Any]:
-    extra = [getattr(aten, name) for name in _BEYOND_CORE.split()]
-    table = {**core_aten_decompositions(), **get_decompositions(extra)}
+def decompositions() -> dict[Any, Decomposition]:
+    table = {**core_aten_decompositions(), **get_decompositions(_packets(_BEYOND_CORE))}
     table[aten.true_divide.Tensor] = aten.div.Tensor
     for name, function in _FOR_EACH.items():
         packet = getattr(aten, f"_foreach_{name}")
@@ -47,4 +117,13 @@ def decompositions() -> dict[Any, Any]:
             has_packed_scalars = name.startswith("addc") and overload == "Tensor"
             if not (overload.endswith("out") or has_packed_scalars):
                 table[getattr(packet, overload)] = partial(_for_each, function)
-    return {op: f for op, f in table.items() if not (kind_left_to_torch(op) or op in _KEPT_WHOLE)}
+    for names, correct in _CORRECTIONS.items():
+        for op in get_decompositions(_packets(names)).keys() & table.keys():
+            table[op] = partial(correct, table[op])
+    table |= dict.fromkeys(_DIVISIONS, _checking_divisor)
+    kept = set(_packets(_KEPT_WHOLE))
+    return {
+        op: partial(_unless_unfit, op, function)
+        for op, function in table.items()
+        if not (kind_left_to_torch(op) or op.overloadpacket in kept)
+    }

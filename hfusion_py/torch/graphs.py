@@ -10,15 +10,15 @@ from torch.fx.graph import _BoxedCodeGen
 
 from hfusion_py.dialect.asm import collector_paused
 from hfusion_py.errors import HFusionError, warn_at
-from hfusion_py.torch.nodes import example_of, root_of, writes
-from hfusion_py.torch.partition import BY_ADDRESS, Group, Partition, is_plain
+from hfusion_py.torch.copies import drop_needless_copies
+from hfusion_py.torch.nodes import example_of, is_plain, root_of
+from hfusion_py.torch.partition import Group, Partition
 from hfusion_py.torch.regions import Region, Translator
 from hfusion_py.torch.support import ON_NUMBERS, python_arithmetic, why_left
 from hfusion_py.torch.symbols import Symbols, evaluator, exact, symbols_in
 
 aten = torch.ops.aten
 
-_COPIES = (aten.clone.default, aten._to_copy.default, torch.ops.prims.convert_element_type.default)
 _MATMULS = (aten.mm.default, aten.bmm.default, aten.addmm.default)
 _reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 _QUICKER = {
@@ -44,18 +44,23 @@ def plan(
     graph: Graph,
     devices: set[str] | None,
     refused: dict[Node, str] | None = None,
-    joins: bool = False,
+    for_cpu: bool = False,
 ) -> Plan:
-    """Changes `graph`, but not what it does."""
-    _drop_needless_copies(graph)
+    """Cuts `graph` into regions, after removing its needless copies.
+
+    Unless they are `for_cpu`, the regions suit Ascend too: they add no f64, and are not joined.
+    """
+    drop_needless_copies(graph)
     symbols, returned = Symbols(graph), set(map(root_of, graph.output_node().all_input_nodes))
     calls = (node for node in graph.nodes if node.op == "call_function")
     left = {node: why for node in calls if (why := why_left(node, symbols, devices))}
     left |= dict.fromkeys(python_arithmetic(graph), ON_NUMBERS) | (refused or {})
     while True:
-        partition, refusals = Partition(graph, symbols, left, joins), dict[Node, str]()
+        partition, refusals = Partition(graph, symbols, left, joins=for_cpu), dict[Node, str]()
         steps = [
-            Translator(partition, step, refusals).region(returned) if type(step) is Group else step
+            Translator(partition, step, refusals, has_f64=for_cpu).region(returned)
+            if type(step) is Group
+            else step
             for step in partition.steps
         ]
         if not refusals:
@@ -63,36 +68,13 @@ def plan(
         left |= refusals
 
 
-def _drop_needless_copies(graph: Graph) -> None:
-    """Such as the one that a dropout of 0 leaves."""
-    returned = set(map(root_of, graph.output_node().all_input_nodes))
-    written = {root_of(one) for node in graph.nodes if writes(node) for one in node.all_input_nodes}
-    by_address = {root_of(node.args[0]) for node in graph.nodes if node.target in BY_ADDRESS}
-    for node in [node for node in graph.nodes if node.target in _COPIES]:
-        source, root = node.args[0], root_of(node.args[0])
-        is_shared = root in returned or root.op != "call_function"
-        if root in written or node in written | by_address or (node in returned and is_shared):
-            continue
-        if _described(example_of(node)) == _described(example_of(source)):
-            returned |= {root} if node in returned else set()
-            node.replace_all_uses_with(source)
-            graph.erase_node(node)
-
-
-def _described(example: Any) -> object:
-    if not isinstance(example, torch.Tensor) or example.layout is not torch.strided:
-        return object()
-    strides = None if example.is_nested else str(example.stride())
-    return example.dtype, example.device, strides or object(), example.is_neg(), example.is_conj()
-
-
 def compile_graph(
-    module: GraphModule, runner: Runner, devices: set[str] | None, joins: bool = False
+    module: GraphModule, runner: Runner, devices: set[str] | None, for_cpu: bool = False
 ) -> Any:
     """A function of one list of inputs. A region that `runner` refuses stays with torch."""
     refused: dict[Node, str] = {}
     while True:
-        found, calls = plan(module.graph, devices, refused, joins), {}
+        found, calls = plan(module.graph, devices, refused, for_cpu), {}
         regions = [step for step in found.steps if isinstance(step, Region)]
         for region in regions:
             try:
@@ -153,7 +135,7 @@ class _Stitcher:
                 and is_plain(example_of(base))
                 and isinstance(example_of(node), torch.Tensor)
             ):
-                return self._view(base, example_of(node))
+                return self._view(base, node)
             return self._copy(node)
         expr = example_of(node).node.expr
         if expr not in self._new:
@@ -162,18 +144,21 @@ class _Stitcher:
             self._new[expr] = self._graph.call_function(evaluator(symbols, expr), values)
         return self._new[expr]
 
-    def _view(self, base: Node, example: Any) -> Node:
+    def _view(self, base: Node, node: Node) -> Node:
         """Where the layout of the base is certain, a whole chain of views is one cheap call."""
+        example = example_of(node)
         shape, strides = (tuple(map(exact, n)) for n in (example.shape, example.stride()))
-        key = base, shape, strides, exact(example.storage_offset())
+        geometry = shape, strides, exact(example.storage_offset())
+        # Equal views are made once, but each one that is returned is a tensor of its own.
+        key = node if any(user.op == "output" for user in node.users) else (base, geometry)
         if key not in self._new:
-            symbols = symbols_in([*shape, *strides, key[3]])
-            geometry = evaluator(symbols, key[1:])
+            symbols = symbols_in([*shape, *strides, geometry[2]])
+            evaluate = evaluator(symbols, geometry)
 
             def view(tensor: Any, *values: int) -> Any:
-                return _reinterpret(tensor, *geometry(*values))
+                return _reinterpret(tensor, *evaluate(*values))
 
-            args = (self._new[base], *(map(self._new.get, symbols) if symbols else key[1:]))
+            args = (self._new[base], *(map(self._new.get, symbols) if symbols else geometry))
             self._new[key] = self._graph.call_function(view if symbols else _reinterpret, args)
         return self._new[key]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hfusion_py.errors import Location
 
@@ -46,6 +47,18 @@ def root_of(node: Node) -> Node:
     return node
 
 
+def is_plain(example: Any) -> bool:
+    """Whether the tensor is dense and starts its storage, as a region's result does."""
+    is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(example)
+    return bool(is_dense and statically_known_true(example.storage_offset() == 0))
+
+
+def fills_its_storage(example: Any) -> bool:
+    """Whether it is plain, and its storage also ends where it ends."""
+    size = example.numel() * example.element_size()
+    return is_plain(example) and statically_known_true(example.untyped_storage().nbytes() == size)
+
+
 def is_python_float(node: Node) -> bool:
     """Under `dynamic=True`, torch hands over a float such as `self.eps` as a 0-d f64 tensor."""
     example = example_of(node)
@@ -58,8 +71,12 @@ def op_name(node: Node) -> str:
     return str(node.target if is_op else getattr(node.target, "__name__", node.target))
 
 
+def is_torchs_file(path: str) -> bool:
+    return path.startswith((_TORCH, "<eval_with_key>"))
+
+
 def place_of(node: Node) -> Location | None:
     """The innermost line that is not torch's own. A backward node has that of its forward one."""
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith(_TORCH)] or frames
+    own = [frame for frame in frames if not is_torchs_file(frame[0])] or frames
     return Location(own[-1][0], int(own[-1][1]), 1) if own else None

@@ -13,14 +13,31 @@ import torch
 from networkx.utils import UnionFind
 from torch.fx import Graph, Node
 
+from hfusion_py.torch.checks import ASSERT
 from hfusion_py.torch.layouts import Layout
-from hfusion_py.torch.nodes import example_of, is_alias, is_item, root_of, tensors_of, writes
+from hfusion_py.torch.nodes import (
+    example_of,
+    fills_its_storage,
+    is_alias,
+    is_item,
+    root_of,
+    tensors_of,
+    writes,
+)
 from hfusion_py.torch.rules import Kind, rule_for
 from hfusion_py.torch.symbols import Symbols
 
-BY_ADDRESS = (torch.ops.aten.as_strided.default, torch.ops.aten.as_strided_scatter.default)
+aten = torch.ops.aten
+
+_BY_ADDRESS = (aten.as_strided.default, aten.as_strided_scatter.default)
+_KEEP_STORAGE = (
+    *(aten.slice_scatter.default, aten.select_scatter.default, aten.diagonal_scatter.default),
+    *(aten.as_strided_scatter.default, aten.copy.default),
+)
+"""Each copies the whole storage of its first argument, and gives a tensor at the same place."""
+_SEE_STORAGE = {*_BY_ADDRESS, *_KEEP_STORAGE, aten.view.dtype, aten.view_as_complex.default}
 _MOST_JOINED = 4
-"""A few parts of a level that share nothing are one call. Many, as in an optimizer's step, stay
+"""Up to this many unrelated parts of a level become one call. More, as in an optimizer's step, stay
 apart, so that equal ones compile once."""
 
 
@@ -43,6 +60,11 @@ def producer_of(node: Node) -> Node:
     return node
 
 
+def inspected_roots(graph: Graph) -> set[Node]:
+    """The tensors for which it matters where they lie in their storage, or what else is there."""
+    return {root_of(node.args[0]) for node in graph.nodes if node.target in _SEE_STORAGE}
+
+
 class Partition:
     def __init__(
         self, graph: Graph, symbols: Symbols, left: Mapping[Node, str], joins: bool
@@ -63,6 +85,7 @@ class Partition:
                 self._views.add(node)
             elif node.op == "call_function" and not (is_item(node) or symbols.give(node)):
                 self.ops.append(node)
+        self.inspected = inspected_roots(graph)
         self._leave_what_memory_forbids()
         written = {root_of(node) for node in self.ops if writes(node)}
         self._generators = {
@@ -90,15 +113,16 @@ class Partition:
         return node
 
     def _leave_what_memory_forbids(self) -> None:
-        later: set[Node] = set()
+        """Leaves to torch the ops whose effect on memory a region could not reproduce."""
+        later, addressed = set[Node](), set[Node]()
         aliased = {root_of(node) for node in self.ops if is_alias(node)}
         for node in reversed(self.ops):
             if kind_of(node) is Kind.VIEW:
                 self.left.setdefault(node, "a size depends on data")
-            if node.target in BY_ADDRESS and not is_plain(
-                example_of(root := root_of(node.args[0]))
-            ):
-                self.left.setdefault(producer_of(root), "as_strided needs its layout")
+            if node.target in _BY_ADDRESS or (node in addressed and node.target in _KEEP_STORAGE):
+                addressed.add(root := root_of(node.args[0]))
+                if not fills_its_storage(example_of(root)):
+                    self.left.setdefault(producer_of(root), "as_strided needs its layout")
             if writes(node) and node not in self.left:
                 target = node.args[0]
                 if target.op != "placeholder" or target in later or target in aliased:
@@ -118,13 +142,14 @@ class Partition:
         return [base for base in map(self.base_of, given) if base not in self._generators]
 
     def _dependencies(self, ops: list[Node]) -> dict[Node, list[Node]]:
-        """Beside data, effects keep their order, and so do the reads and writes of one memory."""
+        """What each op must follow.
+
+        Beside its operands: effects keep their order, as do the reads and writes of one storage,
+        and a write waits for the assertions before it.
+        """
         needs: dict[Node, list[Node]] = {}
-        readers, writer, last_effect = (
-            defaultdict[Node, list[Node]](list),
-            dict[Node, Node](),
-            list[Node](),
-        )
+        readers, writer = defaultdict[Node, list[Node]](list), dict[Node, Node]()
+        last_effect, last_assertion = list[Node](), list[Node]()
         for node in ops:
             needs[node] = [p for p in map(producer_of, self._reads[node]) if p in needs]
             for root in map(root_of, self._reads[node]):
@@ -140,6 +165,10 @@ class Partition:
             if node in self.left and node.is_impure():
                 needs[node] += last_effect
                 last_effect = [node]
+            if node.target is ASSERT:
+                last_assertion = [node]
+            elif writes(node):
+                needs[node] += last_assertion
         return needs
 
     def _levels(self, needs: dict[Node, list[Node]]) -> dict[Node, int]:
@@ -188,11 +217,3 @@ class Partition:
 
 def _has_axes(node: Node) -> bool:
     return any(tensor.dim() for tensor in tensors_of(node))
-
-
-def is_plain(example: torch.Tensor) -> bool:
-    """Whether a region's result would have just this layout."""
-    is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(example)
-    return bool(
-        is_dense and isinstance(example.storage_offset(), int) and not example.storage_offset()
-    )

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
@@ -15,28 +14,34 @@ from xdsl.dialects.builtin import ModuleOp
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect.asm import print_module
 from hfusion_py.dialect.types import tensor_type
+from hfusion_py.dialect.upstream.cf import AssertOp
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.function import FunctionBuilder
 from hfusion_py.frontend.builder.types import BOOL, FLOAT32, INT64, DType, element_for, static
-from hfusion_py.frontend.builder.values import Value, argument
-from hfusion_py.torch.dtypes import FROM_TORCH, is_float
+from hfusion_py.frontend.builder.values import Value, argument, size_value
+from hfusion_py.torch.dtypes import FLOAT64, FROM_TORCH, is_float
 from hfusion_py.torch.layouts import Layout
 from hfusion_py.torch.nodes import (
     example_of,
     is_item,
     is_python_float,
+    op_name,
     place_of,
     tensors_of,
     writes,
 )
-from hfusion_py.torch.partition import Group, Partition
+from hfusion_py.torch.partition import Group, Partition, kind_of
 from hfusion_py.torch.rules import Call, Kind, Number, rule_for
-from hfusion_py.torch.symbols import Expr, expr_of, symbols_in
+from hfusion_py.torch.symbols import Expr, exact, expr_of, symbols_in
 
 _IN_THE_RESULT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _IN_THE_RESULT |= {"requires_grad"}
 """Arguments that a rule is not given, since torch's example of the result reflects them."""
-_FLOAT64 = np.dtype(np.float64)
+_SKIPPING = (
+    *("aten.slice", "aten.select", "aten.split", "aten.constant_pad_nd"),
+    *("aten.embedding", "aten.index", "aten.gather", "aten.scatter"),
+)
+"""How the names begin of the ops that may read only part of an operand."""
 
 
 class Scalar(NamedTuple):
@@ -78,9 +83,12 @@ class Region:
 
 
 class Translator:
-    def __init__(self, partition: Partition, group: Group, refusals: dict[Node, str]) -> None:
+    def __init__(
+        self, partition: Partition, group: Group, refusals: dict[Node, str], *, has_f64: bool
+    ) -> None:
         """A node that its rule refuses goes into `refusals`, and the region is then of no use."""
         self._partition, self._group, self._refusals = partition, group, refusals
+        self._has_f64 = has_f64
         self._place = next(filter(None, map(place_of, group.nodes)), Location("<torch>", 1, 1))
         self._builder = FunctionBuilder(lambda: self._place)
         self._values: dict[Node, Any] = {}
@@ -104,8 +112,13 @@ class Translator:
             if write := updates.get(target):
                 builder.update(memories[target], self._stored(write, layout), layout.declared)
                 found_in[write] = target
-                if (new := write.args[1]) in group.outputs and new not in returned:
-                    found_in |= {new: target} if Layout.of(example_of(new)) == layout else {}
+                new = write.args[1]
+                if (
+                    new in group.outputs
+                    and new not in returned
+                    and self._may_stand_for(target, new)
+                ):
+                    found_in[new] = target
             elif layout.declared:
                 builder.update(memories[target], None, layout.declared)
         outputs = {
@@ -117,6 +130,14 @@ class Translator:
         module = builder.finish("region", results)
         scalars = list(self._scalars)
         return Region(group.nodes, module, tensors, scalars, outputs, [*updates], found_in)
+
+    def _may_stand_for(self, target: Node, new: Node) -> bool:
+        """Whether later ops can read `new` from the input that it was copied into."""
+        ours, theirs = (
+            (one.dtype, [*map(exact, (*one.shape, *one.stride()))])
+            for one in map(example_of, (target, new))
+        )
+        return ours == theirs and new not in self._partition.inspected
 
     def _declare(self, tensors: dict[Node, Layout]) -> dict[Node, Any]:
         """Sizes are read off the tensors where they can be, and are arguments otherwise."""
@@ -164,7 +185,7 @@ class Translator:
     def _number(self, node: Node, wanted: DType) -> Value:
         """A float arrives as f32 where that serves, since Ascend has no f64."""
         example = example_of(node)
-        dtype: DType = FLOAT32 if is_float(wanted) and wanted != _FLOAT64 else _FLOAT64
+        dtype: DType = FLOAT32 if is_float(wanted) and wanted != FLOAT64 else FLOAT64
         if isinstance(example, int | torch.SymInt | torch.SymBool):
             dtype = BOOL if isinstance(example, bool | torch.SymBool) else INT64
         key = Scalar(node, dtype)
@@ -184,7 +205,7 @@ class Translator:
         return self._values.setdefault(node, value)
 
     def _build(self, node: Node) -> Any:
-        call = Call(node, self._builder, self._size)
+        call = Call(node, self._builder, self._size, self._has_f64)
         try:
             made = self._apply(call)
         except HFusionError as error:
@@ -209,7 +230,26 @@ class Translator:
         if all(0 in map(expr_of, result.shape) for result in call.results):
             return self._typed([call.cast(0)] * len(call.results), call)
         made = found.build(call, *args, **options)
+        if call.lookups and self._is_partly_read(node):
+            for index, low, high in call.lookups:
+                self._require_between(index.convert(INT64), low, high)
         return self._typed([made] if isinstance(made, Value) else made, call)
+
+    def _is_partly_read(self, node: Node) -> bool:
+        """Whether the region may skip some elements of the result, as `table[ids][:, 0]` does."""
+        reached, waiting, members = {node}, [node], set(self._group.nodes)
+        while waiting:
+            for user in waiting.pop().users.keys() - reached:
+                if user in members or is_item(user) or kind_of(user) is Kind.VIEW:
+                    reached.add(user)
+                    waiting.append(user)
+        return any(op_name(one).startswith(_SKIPPING) for one in reached - {node})
+
+    def _require_between(self, index: Value, low: Size, high: Size) -> None:
+        """A kernel checks only the indices that it uses, but eager checks them all."""
+        first, end = (size_value(self._builder, bound) for bound in (low, high))
+        inside = ((index >= first) & (index < end)).reduce("vand", range(len(index.shape)))
+        self._builder.insert(AssertOp(inside.scalar, "an index is out of bounds"))
 
     def _typed(self, values: Any, call: Call) -> list[Value]:
         return [

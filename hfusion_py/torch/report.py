@@ -1,25 +1,30 @@
 """`capture`: the regions of a model, and an account of what was fused and what was left."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 import torch
 from torch._functorch import config
-from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.torch.backends import through_aot
 from hfusion_py.torch.extension import print_extension, rename
-from hfusion_py.torch.graphs import plan
-from hfusion_py.torch.nodes import is_alias, op_name, place_of, tensors_of
+from hfusion_py.torch.graphs import boxed, plan
+from hfusion_py.torch.nodes import is_alias, is_torchs_file, op_name, place_of, tensors_of
 from hfusion_py.torch.regions import Region
 from hfusion_py.torch.support import ON_NUMBERS
+
+_OUTSIDE = "it runs outside the compiled graphs, as at a graph break"
 
 
 @dataclass
@@ -60,7 +65,12 @@ class Capture:
             if isinstance(region, Region):
                 self._fused.setdefault(region.key, self._named(region)).calls[kind] += 1
         module.recompile()
-        return make_boxed_func(module.forward)
+
+        def run(inputs: list[Any]) -> Any:
+            with _disable_current_modes():  # These ops have been counted; `_EagerOps` must not.
+                return module.forward(*inputs)
+
+        return boxed(run)
 
     def _named(self, region: Region) -> _Fused:
         name = f"region{len(self._fused)}"
@@ -120,6 +130,31 @@ class Capture:
                 raise HFusionError(f"cannot write {file}: {error.strerror}") from None
 
 
+class _EagerOps(TorchDispatchMode):  # type: ignore[misc]
+    """Records the ATen ops that run outside the compiled graphs."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, found: Capture) -> None:
+        super().__init__()
+        self._found = found
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Otherwise dynamo compiles nothing while the mode is active."""
+        return True
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        has_tensors = any(map(torch.is_tensor, tree_leaves((args, result))))
+        if has_tensors and not getattr(op, "is_view", False):
+            frames = walk_stack(sys._getframe(1))
+            places = (Location(frame.f_code.co_filename, line, 1) for frame, line in frames)
+            place = next((one for one in places if not is_torchs_file(one.file)), None)
+            self._found._left.setdefault((str(op), _OUTSIDE), []).append(place)
+        return result
+
+
 def _is_counted(node: Any) -> bool:
     return not is_alias(node) and any(map(tensors_of, (node, *node.all_input_nodes)))
 
@@ -148,6 +183,10 @@ def capture(
     found = Capture(dynamic)
     compiler = partial(through_aot, found._add)
     compiled = torch.compile(function, backend=compiler, dynamic=dynamic, isolate_recompiles=True)
-    with torch.set_grad_enabled(backward), config.patch(force_non_lazy_backward_lowering=True):
+    with (
+        torch.set_grad_enabled(backward),
+        config.patch(force_non_lazy_backward_lowering=True),
+        _EagerOps(found),
+    ):
         compiled(*args, **(kwargs or {}))
     return found

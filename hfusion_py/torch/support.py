@@ -1,5 +1,6 @@
 """Which nodes a region can take, and why the others stay with torch."""
 
+import math
 import re
 from typing import Any
 
@@ -16,15 +17,35 @@ _TORCHS_OWN = {
     "attention": r".*attention.*",
     "matmul": r"\w*mm(_\w+)?|(add)?mv|v?dot|.*matmul.*|linear(_backward)?",
     "convolution": r"_?convolution.*",
+    "a range with rounded values": r"linspace|logspace",
 }
 
 
 def kind_left_to_torch(op: Any) -> str | None:
-    """What torch's libraries do better, and what must follow torch's generator."""
+    """Why an op always stays: torch's libraries are faster, or only torch has its exact values."""
     if torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()):
         return "attention" if "attention" in str(op) else "random numbers"
     name = getattr(op, "__name__", "").partition(".")[0]
     return next((kind for kind, names in _TORCHS_OWN.items() if re.fullmatch(names, name)), None)
+
+
+def has_unfit_number(op: Any, args: Any, options: Any, dtype: Any) -> bool:
+    """Whether a `Scalar` argument is outside the range of `dtype`, as -1e9 is for float16.
+
+    Some of eager's kernels refuse such a number, and others wrap it or make it infinite.
+    """
+    if dtype not in FROM_TORCH or dtype is torch.bool:
+        return False
+    limits = (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype)
+    parameters = op._schema.arguments
+    given = {one.name: value for one, value in zip(parameters, args, strict=False)} | dict(options)
+    numbers = [given.get(one.name) for one in parameters if "number" in str(one.type)]
+    return any(
+        not limits.min <= number <= limits.max
+        and (math.isfinite(number) or not dtype.is_floating_point)
+        for number in numbers
+        if isinstance(number, int | float)
+    )
 
 
 def python_arithmetic(graph: Graph) -> set[Node]:
@@ -59,6 +80,8 @@ def why_left(node: Node, symbols: Symbols, devices: set[str] | None) -> str | No
             return "its tensors are on several devices"
         if devices is not None and tensor.device.type not in devices:
             return f"a tensor is on the device '{tensor.device.type}'"
+    if has_unfit_number(node.target, node.args, node.kwargs, tensors[0].dtype):
+        return f"a number does not fit {tensors[0].dtype}"
     if any(example_of(one) is None for one in node.all_input_nodes) or node.kwargs.get(
         "pin_memory"
     ):

@@ -32,7 +32,8 @@ _AS_NUMPYS = {
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "abs": "absolute",
     "neg": "negative",
-    "mul": "multiply",
+    "fmod": "fmod",
+    "remainder": "remainder",
     "bitwise_not": "invert",
     "bitwise_left_shift __lshift__": "left_shift",
     "bitwise_right_shift __rshift__": "right_shift",
@@ -56,15 +57,8 @@ def _formula(formula: Callable[..., Any], call: Call, /, *operands: Any) -> Any:
     return formula(*map(call.wide, operands))
 
 
-def _rounded_first(formula: Callable[..., Any], call: Call, /, *operands: Any) -> Any:
-    """Where the result jumps, it matters that torch rounds a number to the tensor's type."""
-    return formula(*(call.wide(call.cast(operand)) for operand in operands))
-
-
 for _names, _function in _FORMULAS.items():
     rule(_names)(partial(_formula, _function))
-for _names in ("fmod", "remainder"):
-    rule(_names)(partial(_rounded_first, RECIPES[_names]))
 
 
 def _scaled(combine: Callable[..., Any], call: Call, x: Any, y: Any, alpha: Any = 1) -> Any:
@@ -76,14 +70,30 @@ rule("add")(partial(_scaled, operator.add))
 rule("sub")(partial(_scaled, operator.sub))
 
 
+def _is_single(operand: Any) -> bool:
+    return not isinstance(operand, Value) or all(size == 1 for size in operand.shape)
+
+
+def _factor(call: Call, y: Any) -> Value:
+    """The second operand of `mul` or `div`. Only there does eager keep a number's precision."""
+    return call.unrounded(y) if _is_single(y) else call.wide(y)
+
+
+@rule("mul")
+def _mul(call: Call, x: Any, y: Any) -> Any:
+    return call.wide(x) * _factor(call, y)
+
+
 @rule("div")
 def _div(call: Call, x: Any, y: Any, rounding_mode: str | None = None) -> Any:
-    x, y = call.wide(x), call.wide(y)
-    if rounding_mode == "floor":
-        return RECIPES["floor_divide"](x, y)
-    if x.dtype.kind == "u":
-        return x.apply("floordivsi", y)
-    return x / y if rounding_mode is None else _whole(RoundMode.TRUNC, call.cast(x / y))
+    dividend, divisor = call.wide(x), _factor(call, y)
+    if rounding_mode == "floor" or dividend.dtype.kind == "u":
+        return RECIPES["floor_divide"](dividend, divisor)
+    quotient = dividend / divisor
+    if rounding_mode is None:
+        return quotient
+    # Eager rounds a quotient of two 16-bit tensors before it truncates, but not one by a number.
+    return _whole(RoundMode.TRUNC, quotient if _is_single(y) else call.cast(quotient))
 
 
 _POWERS: dict[float, Callable[[Value], Value]] = {
@@ -99,9 +109,11 @@ _POWERS: dict[float, Callable[[Value], Value]] = {
 def _pow(call: Call, x: Any, exponent: Any) -> Any:
     if call.dtype == BOOL:
         return call.cast(x) | ~call.cast(exponent)
+    if isinstance(exponent, int) and exponent < 0 and not is_float(call.dtype):
+        raise HFusionError("torch refuses a negative power of integers")
     if isinstance(exponent, int | float) and exponent in _POWERS and is_float(call.dtype):
         return _POWERS[exponent](call.wide(x))
-    return _rounded_first(RECIPES["power"], call, x, exponent)
+    return _formula(RECIPES["power"], call, x, exponent)
 
 
 @rule("gelu")

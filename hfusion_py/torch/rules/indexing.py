@@ -8,21 +8,56 @@ from hfusion_py.frontend.builder.indexing import Lookup, gather, scatter
 from hfusion_py.frontend.builder.types import BOOL, INT32
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, all_of, read, write
-from hfusion_py.torch.dtypes import is_float
-from hfusion_py.torch.rules.table import Call, rule
+from hfusion_py.torch.dtypes import is_float, widened
+from hfusion_py.torch.rules.table import Call, is_exactly, rule
 
 _COMBINERS = {None: None, "add": "add", "sum": "add", "amax": "maxf", "amin": "minf"}
 
 
+def _read(call: Call, x: Value, lookup: Lookup) -> Value:
+    for axis, index in lookup.indices.items():
+        extent = x.shape[axis]
+        call.lookups.append((index, 0 - extent if lookup.mode == "wrap" else 0, extent))
+    return lookup.read(x)
+
+
 @rule("embedding")
 def _embedding(call: Call, weight: Value, indices: Value, *for_backward: Any) -> Value:
-    return Lookup(all_of(weight), {0: indices}, "error").read(weight)
+    return _read(call, weight, Lookup(all_of(weight), {0: indices}, "error"))
 
 
 @rule("index_select")
 def _index_select(call: Call, x: Any, dim: int, index: Value) -> Value:
     x = call.tensor(x)
-    return Lookup(all_of(x), {dim % len(x.shape): index}, "error").read(x).reshape(call.shape)
+    lookup = Lookup(all_of(x), {dim % len(x.shape): index}, "error")
+    return _read(call, x, lookup).reshape(call.shape)
+
+
+def _put_slices(
+    call: Call, x: Any, dim: int, index: Any, slices: Value, mode: str, combiner: str | None = None
+) -> Value:
+    x, index = call.tensor(x), index.reshape(index.shape or (1,))
+    if 0 not in index.shape:
+        lookup = Lookup(all_of(x), {dim % len(x.shape): index}, mode)
+        x = lookup.write(x, slices, combiner)
+    return Value.reshape(x, call.shape)
+
+
+@rule("index_copy.default")
+def _index_copy(call: Call, x: Any, dim: int, index: Value, source: Any) -> Value:
+    return _put_slices(call, x, dim, index, call.cast(source), "error")
+
+
+@rule("index_add.default")
+def _index_add(call: Call, x: Any, dim: int, index: Value, source: Any, alpha: Any = 1) -> Value:
+    source = call.cast(source) if is_exactly(alpha, 1) else call.wide(source) * call.wide(alpha)
+    return _put_slices(call, x, dim, index, call.cast(source), "error", "add")
+
+
+@rule("index_fill.int_Scalar index_fill.int_Tensor")
+def _index_fill(call: Call, x: Any, dim: int, index: Value, value: Any) -> Value:
+    """Unlike the two above, it takes negative indices."""
+    return _put_slices(call, x, dim, index, call.cast(value), "wrap")
 
 
 def _lookup(x: Value, indices: list[Value | None]) -> Lookup:
@@ -34,7 +69,7 @@ def _lookup(x: Value, indices: list[Value | None]) -> Lookup:
 
 @rule("index.Tensor")
 def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
-    return _lookup(x, indices).read(x)
+    return _read(call, x, _lookup(x, indices))
 
 
 @rule("index_put.default")
@@ -59,6 +94,7 @@ def _reached(x: Value, index: Value, axis: int | None) -> list[Run]:
 def _gather(call: Call, x: Any, dim: int, index: Value, sparse_grad: bool = False) -> Value:
     x, index = call.tensor(x), index.reshape(index.shape or (1,))
     axis = dim % len(x.shape)
+    call.lookups.append((index, 0, x.shape[axis]))
     return gather(read(x, _reached(x, index, axis)), index, axis, "error").reshape(call.shape)
 
 
@@ -93,7 +129,7 @@ rule("scatter_add")(lambda call, x, dim, index, src: _scatter(call, x, dim, inde
 @rule("histc")
 def _histc(call: Call, x: Any, bins: int = 100, min: Any = 0, max: Any = 0) -> Value:
     is_fixed = isinstance(min, int | float) and isinstance(max, int | float) and min < max
-    if not (is_fixed and call.wide(0).dtype == call.dtype and is_float(call.dtype)):
+    if not (is_fixed and widened(call.dtype) == call.dtype and is_float(call.dtype)):
         raise HFusionError("only f32 and f64 are counted here, in a given range")
     x = call.tensor(x)
     x = x.reshape((product(x.shape),))

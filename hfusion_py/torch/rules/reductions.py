@@ -1,14 +1,15 @@
 """The rules of reductions, normalizations, scans and sorts."""
 
+import math
 from functools import partial
 from typing import Any
 
 from hfusion_py.analysis.sizes import product
 from hfusion_py.frontend.builder import ordering
-from hfusion_py.frontend.builder.types import BOOL
+from hfusion_py.frontend.builder.types import BOOL, FLOAT32
 from hfusion_py.frontend.builder.values import Value, size_value
 from hfusion_py.frontend.builder.windows import Run, all_of, read
-from hfusion_py.torch.dtypes import widened
+from hfusion_py.torch.dtypes import FLOAT64, widened
 from hfusion_py.torch.rules.table import Call, is_exactly, rule
 
 
@@ -53,24 +54,39 @@ def _mean(call: Call, x: Any, dim: Any = None, keepdim: bool = False) -> Value:
     return _mean_of(x, _axes(x, dim)).reshape(call.shape)
 
 
-@rule("var.correction")
+def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
+    """The mean, and the sum of squared deviations from it, by the corrected two-pass algorithm.
+
+    The second pass also measures the rounding error of the first mean. A constant row then has
+    exactly its value as the mean, as in eager; otherwise a norm would scale that error up to 1.
+    """
+    rough = _mean_of(x, axes)
+    gaps = x - rough
+    excess, squares = (one.reduce("add", axes, keepdims=True) for one in (gaps, gaps * gaps))
+    error = excess / _count(x, axes)
+    # Where the squares overflow, subtracting would turn their infinity into a NaN.
+    spread = (squares < math.inf).select((squares - excess * error).apply("maxf", 0), squares)
+    return (abs(rough) < math.inf).select(rough + error, rough), spread
+
+
+@rule("var.correction var_mean.correction")
 def _var(call: Call, x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
     x = _wide(call, x)
     axes = _axes(x, dim)
-    gaps, count = x - _mean_of(x, axes), _count(x, axes)
+    (mean, spread), count = _moments(x, axes), _count(x, axes)
     if not is_exactly(correction, 0):
-        count = (count - call.wide(1 if correction is None else correction)).apply("maxf", 0)
-    return ((gaps * gaps).reduce("add", axes) / count).reshape(call.shape)
+        count = (count - call.unrounded(1 if correction is None else correction)).apply("maxf", 0)
+    return [value.reshape(call.shape) for value in (spread / count, mean)[: len(call.results)]]
 
 
 @rule("native_layer_norm")
 def _layer_norm(call: Call, x: Any, shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
     x = _wide(call, x)
     axes = _axes(x, range(-len(shape), 0))
-    mean = _mean_of(x, axes)
-    gaps = x - mean
-    scale = (_mean_of(gaps * gaps, axes) + call.wide(eps)).apply("rsqrt")
-    y = gaps * scale if weight is None else gaps * scale * weight.convert(x.dtype)
+    mean, spread = _moments(x, axes)
+    scale = (spread / _count(x, axes) + call.unrounded(eps)).apply("rsqrt")
+    y = (x - mean) * scale
+    y = y if weight is None else y * weight.convert(x.dtype)
     return y if bias is None else y + bias.convert(x.dtype), mean, scale
 
 
@@ -106,7 +122,9 @@ rule("argmin min.dim")(partial(_extreme, "minf"))
 
 
 def _scan(name: str, call: Call, x: Any, dim: int) -> Value:
+    """On the CPU eager scans f32 in f64, so that a long scan does not drift."""
     x = _wide(call, x)
+    x = x.convert(FLOAT64) if call.dtype == FLOAT32 and call.has_f64 else x
     return ordering.scan(x, name, dim % len(x.shape)).reshape(call.shape)
 
 

@@ -1,5 +1,6 @@
 """The rules of views, of ops that assemble tensors, and of ops that make them from nothing."""
 
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import INT64, index_dtype
 from hfusion_py.frontend.builder.values import Value, iota
 from hfusion_py.frontend.builder.windows import Run, Window, all_of, concat, pad, read, tiled, write
-from hfusion_py.torch.dtypes import is_float
+from hfusion_py.torch.dtypes import is_float, widened
 from hfusion_py.torch.rules.table import Call, Kind, is_exactly, rule
 from hfusion_py.torch.symbols import hint
 
@@ -130,15 +131,34 @@ rule("empty.memory_format empty_permuted empty_strided", Kind.GENERATOR)(
 )
 
 
+def _is_exact(call: Call, start: Any, step: Any) -> bool:
+    """Whether no value of a float `arange` is rounded, given fewer than 2^24 of them.
+
+    How eager rounds the others depends on the CPU's vector width, so they stay with torch.
+    """
+    (count,) = call.shape
+    if not all(isinstance(number, int | float) for number in (start, step, count)):
+        is_whole = all(
+            isinstance(n, int | torch.SymInt) or (isinstance(n, float) and n.is_integer())
+            for n in (start, step)
+        )
+        return is_whole and call.dtype.itemsize >= 4
+    unit = Fraction(1, max(Fraction(number).denominator for number in (start, step)))
+    largest = abs(start) + abs(step) * (count - 1)
+    return bool(largest / unit <= 2 / Fraction(torch.finfo(call.results[0].dtype).eps))
+
+
 def _counting(call: Call, start: Any, step: Any) -> Value:
     (count,) = call.shape
     if not is_float(call.dtype) and float in (type(start), type(step)):
         raise HFusionError("it counts integers in steps of a float")
-    counted = call.wide(0).dtype
+    if is_float(call.dtype) and not _is_exact(call, start, step):
+        raise HFusionError("a range with rounded values")
+    counted = widened(call.dtype)
     value = iota(call.builder, count, INT64 if counted == INT64 else index_dtype(count))
     value = value.convert(counted)
-    value = value if is_exactly(step, 1) else value * call.wide(step)
-    return value if is_exactly(start, 0) else value + call.wide(start)
+    value = value if is_exactly(step, 1) else value * call.unrounded(step)
+    return value if is_exactly(start, 0) else value + call.unrounded(start)
 
 
 _generator = partial(rule, kind=Kind.GENERATOR)

@@ -71,9 +71,13 @@ class Number(NamedTuple):
 class Call:
     """The node being translated. Its types are those that torch worked out."""
 
-    def __init__(self, node: Node, builder: FunctionBuilder, size: Callable[[Any], Size]) -> None:
-        self.node, self.builder, self.size = node, builder, size
+    def __init__(
+        self, node: Node, builder: FunctionBuilder, size: Callable[[Any], Size], has_f64: bool
+    ) -> None:
+        self.node, self.builder, self.size, self.has_f64 = node, builder, size, has_f64
         self.results = tensors_of(node)
+        self.lookups: list[tuple[Value, Size, Size]] = []
+        """The rule lists the indices that it reads by, each with its half-open range."""
 
     @property
     def dtype(self) -> DType:
@@ -110,9 +114,12 @@ class Call:
         return constant(self.builder, scalar(operand, element_for(dtype)).view(dtype))
 
     def wide(self, operand: Any) -> Value:
-        """In the type that torch computes in. A lone number is not rounded to 16 bits first."""
-        is_array = isinstance(operand, Value) and operand.shape
-        return self.cast(self.cast(operand) if is_array else operand, widened(self.dtype))
+        """Rounded to the dtype of the result, then widened to the one that torch computes in."""
+        return self.cast(operand).convert(widened(self.dtype))
+
+    def unrounded(self, operand: Any) -> Value:
+        """Straight in the dtype that torch computes in, with no rounding to 16 bits on the way."""
+        return self.cast(operand, widened(self.dtype))
 
     def tensor(self, operand: Any) -> Value:
         """With at least one axis, since torch lets a 0-d tensor have a dimension 0."""
