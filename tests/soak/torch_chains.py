@@ -1,0 +1,232 @@
+"""Random torch functions under `torch.compile`, with eager torch as the oracle.
+
+A function chains slices, views, copies, writes and ops that stay with torch. It is called twice:
+the second time its arguments have another size, lie elsewhere in their storage, or overlap. Each
+call must give eager's values, gradients, strides, storage offsets, storage sizes and aliasing, or
+eager's type of error. What torch's own `aot_eager` backend also gets wrong is counted apart.
+
+    python tests/soak/torch_chains.py --count 1500
+"""
+
+import logging
+import sys
+import warnings
+from functools import partial
+
+import driver
+import torch
+from driver import Skipped
+
+import hfusion_py as hf
+from hfusion_py.torch import backend
+
+# In a template: x and y are tensors, d and e axes of x, k a small number, and i indices.
+VIEWS = [
+    *("{x}[{k}:]", "{x}[:-{k}]", "{x}[{k}]", "{x}[-1]", "{x}[..., {k}:]", "{x}[..., ::2]"),
+    *("{x}[:, {k}]", "{x}[1:, :-1]", "{x}[{k}::2]", "{x}.narrow({d}, 1, {k})", "{x}[:0]"),
+    *("{x}.transpose({d}, {e})", "{x}.mT", "{x}.movedim({d}, 0)", "{x}.unsqueeze({d})"),
+    *("{x}.view(-1)", "{x}.view(2, -1)", "{x}.reshape(-1, 2)", "{x}.flatten()", "{x}.squeeze()"),
+    *("{x}.view({x}.shape)", "{x}.unflatten(-1, (2, -1))", "{x}.expand(2, *{x}.shape)"),
+    *("{x}.chunk(2, {d})[1]", "{x}.unbind({d})[1]", "{x}.detach()"),
+]
+COPIES = [
+    *("{x}.clone()", "{x}.clone()", "{x}.contiguous()", "{x}.to({x}.dtype, copy=True)"),
+    *("{x}.clone(memory_format=torch.contiguous_format)", "{x}.double()", "{x}.float()"),
+    *("F.dropout({x}, 0.5, training=False)", "{x}.bfloat16()"),
+]
+FUSED = [
+    *("{x} + {k}", "{x} + {k}", "{x} * 2", "{x} - {y}", "{x} * {y}", "{x}.relu()", "{x}.flip({d})"),
+    *("{x}.sum({d})", "{x}.amax({d}, keepdim=True)", "{x}.cumsum({d})", "{x}.roll({k}, {d})"),
+    *("torch.cat([{x}, {y}], {d})", "torch.where({x} > 0, {x}, {y})", "torch.zeros_like({x})"),
+    *("{x}[{i}]", "{x}.index_select({d}, {i})", "F.pad({x}, (1, {k}))", "{x} - 0.1 > 0"),
+    *("{x}.long() // {y}.long()", "{x}.long() % {k}", "({x} * 0).var({d})"),
+]
+WITH_TORCH = [
+    *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.cummax({d})[0]", "{x}.median({d})[0]"),
+    *("{x}.diagonal()", "{x}.unfold({d}, 2, 2)", "{x}.view(torch.int16).view({x}.dtype)"),
+    *("{x}.as_strided((2, 2), (1, 2))", "{x}.as_strided((2,), (1,), {k})"),
+]
+WRITES = [
+    *("{x}.add_({k})", "{x}.mul_({y})", "{x}.copy_({y})", "{x}.copy_({y} * 2)", "{x}.relu_()"),
+    *("{x}[{k}] = {k}", "{x}[0] = {x}[1]", "{x}[:, 0] = {x}[:, 1]", "{x}[..., ::2] *= 2"),
+    *("{x}[1:] = {x}[:-1].clone()", "{x}[{k}:].zero_()", "{x}.masked_fill_({y} > 0, {k})"),
+    *("{x}[{i}] = {k}", "{x}.index_fill_({d}, {i}, 7)", "{x}.index_add_(0, {i}, {y}[:2] + 1)"),
+    "{x}.index_copy_(0, {i}, {y}[:2] + 1)",
+]
+KINDS = {"view": VIEWS, "copy": COPIES, "fused": FUSED, "torch": WITH_TORCH, "write": WRITES}
+FOLLOWERS = {
+    "view": "view copy copy copy fused torch write write",
+    "copy": "view view view fused torch write",
+    "fused": "view view view copy fused torch write",
+    "torch": "view view copy fused write",
+    "write": "view copy fused torch write",
+}
+"""What may come after each kind of step. The faults sit where views, copies and writes meet."""
+
+# Each has the shape (n, m). `at` is 0 in the first call, and may be more in the second.
+ARGUMENTS = [
+    *["numbers(n, m)"] * 4,
+    *("numbers(m, n).T", "numbers(n + 3, m)[at : at + n]", "numbers(n + 3, m)[1 + at :][:n]"),
+    *("numbers(n, m + 3)[:, at : at + m]", "numbers(n, 2 * m)[:, ::2]", "numbers(m).expand(n, m)"),
+]
+SHARED = ["pool[:n], pool[n - at : 2 * n - at]", "pool[1 : n + 1], pool[at : n + at]"]
+
+
+def numbers(*shape):
+    """Small whole numbers, so that the order of a sum does not matter."""
+    return torch.randint(-4, 5, shape).float()
+
+
+def draw(random):
+    while True:
+        lines = _draw(random)
+        if lines[-2].startswith("    results.append"):
+            return lines
+
+
+def _draw(random):
+    is_dynamic, has_gradients = random.random() < 0.3, random.random() < 0.3
+    n, m = random.choice([(4, 4), (6, 4), (4, 6), (5, 8), (4, 34)])
+    later = n + 2 * is_dynamic, random.choice([0, 1, 2])
+    lines = [f"dynamic = {is_dynamic}", f"calls = [({n}, 0), {later}]"]
+    lines += [f"def arguments(n, at, m={m}):"]
+    if random.random() < 0.2:
+        lines += ["    pool = numbers(2 * n, m)", f"    a, b = {random.choice(SHARED)}"]
+    else:
+        lines += [f"    {name} = {random.choice(ARGUMENTS)}" for name in "ab"]
+    lines += ["    a.requires_grad_()"] * has_gradients
+    last = random.choice(["0", "0", "0", "-at", "at * 50"])
+    lines += [f"    return a, b, torch.tensor([1, {last}])", "def f(a, b, i):", "    results = []"]
+
+    scope = _defined([*lines, "    return results"])
+    scope |= zip("abi", scope["arguments"](n, 0), strict=True)
+    names, kind = ["b", "a"], "copy" if random.random() < 0.5 else "write"
+    for _ in range(random.randint(4, 10)):
+        kind = random.choice(FOLLOWERS[kind].split())
+        for _ in range(4):
+            line = _step(random, kind, names, scope)
+            try:
+                exec(line, scope)
+            except (RuntimeError, IndexError, ValueError):
+                continue
+            lines.append(f"    {line}")
+            names += [f"v{len(names)}"] * (kind != "write")
+            break
+    returned = [name for name in names[2:] if name == names[-1] or random.random() < 0.25]
+    return [*lines, *(f"    results.append({name})" for name in returned), "    return results"]
+
+
+def _step(random, kind, names, scope):
+    x = names[-1] if random.random() < 0.75 else random.choice(names)
+    alike = [name for name in names if scope[name].shape == scope[x].shape]
+    d, e = (random.randrange(max(scope[x].dim(), 1)) for _ in range(2))
+    words = {"x": x, "y": random.choice(alike), "d": d, "e": e, "k": random.randint(1, 2), "i": "i"}
+    text = random.choice(KINDS[kind]).format(**words)
+    return text if kind == "write" else f"v{len(names)} = {text}"
+
+
+def _defined(lines):
+    scope = {"torch": torch, "F": torch.nn.functional, "numbers": numbers, "__name__": "chain"}
+    exec("\n".join(lines), scope)
+    return scope
+
+
+def observe(function, arguments, call):
+    """All that a caller can tell of one call, by name."""
+    torch.manual_seed(call[0])
+    given = arguments(*call)
+    try:
+        results = function(*given)
+    except Exception as error:
+        return {"error": error}
+    tensors = dict(zip("abi", given, strict=True))
+    tensors |= {f"result {number}": result for number, result in enumerate(results)}
+    seen, owners = {"error": None}, {}
+    for name, tensor in tensors.items():
+        seen[f"values of {name}"] = tensor.detach().clone()
+        seen[f"requires_grad of {name}"] = tensor.requires_grad
+        if tensor.numel():
+            storage, axes = (
+                tensor.untyped_storage(),
+                zip(tensor.shape, tensor.stride(), strict=True),
+            )
+            seen[f"strides of {name}"] = [stride for size, stride in axes if size > 1]
+            seen[f"storage offset of {name}"] = tensor.storage_offset()
+            seen[f"storage size of {name}"] = storage.nbytes()
+            seen[f"first alias of {name}"] = owners.setdefault(storage.data_ptr(), name)
+    if given[0].requires_grad and (roots := [one for one in results if one.requires_grad]):
+        weights = [numbers(*root.shape).to(root.dtype) if root.dim() else None for root in roots]
+        try:
+            seen["gradient"] = torch.autograd.grad(
+                roots, given[0], weights, materialize_grads=True
+            )[0]
+        except RuntimeError as error:
+            seen["gradient"] = error
+    return seen
+
+
+def differences(got, wanted, tolerance):
+    """The names of what differs. If either call raised, there is nothing else to compare."""
+
+    def agree(ours, theirs):
+        if isinstance(theirs, Exception):
+            return isinstance(ours, type(theirs))
+        if not (torch.is_tensor(ours) and torch.is_tensor(theirs)):
+            return type(ours) is type(theirs) and ours == theirs
+        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+            return False
+        scale = theirs.double().nan_to_num(0, 0, 0).abs().max().item() if theirs.numel() else 0
+        return torch.allclose(ours.double(), theirs.double(), 0, tolerance * scale, equal_nan=True)
+
+    if got["error"] or wanted["error"]:
+        return [] if agree(got["error"], wanted["error"]) else ["error"]
+    return [name for name in wanted if not agree(got.get(name), wanted[name])]
+
+
+def check(lines, **options):
+    try:
+        scope = _defined(lines)
+        function, arguments, calls = scope["f"], scope["arguments"], scope["calls"]
+        expected = [observe(function, arguments, call) for call in calls]
+    except Exception:
+        raise Skipped("eager rejects it") from None
+    if expected[0]["error"] or any(isinstance(one.get("gradient"), Exception) for one in expected):
+        raise Skipped("eager rejects it")
+
+    def compiled(backend):
+        torch.compiler.reset()
+        return torch.compile(function, backend=backend, dynamic=scope.get("dynamic", False))
+
+    tolerance = 2e-2 if any("bfloat16" in line for line in lines) else 1e-5
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        ours = compiled(partial(backend, options=options))
+        found = [observe(ours, arguments, call) for call in calls]
+    is_torchs_fault = False
+    for call, got, wanted in zip(calls, found, expected, strict=True):
+        if wrong := differences(got, wanted, tolerance):
+            # Compiled anew for each call, so that it knows whether the arguments overlap.
+            baseline = observe(compiled("aot_eager"), arguments, call)
+            excused = differences(baseline, wanted, tolerance)
+            if "error" not in excused and (
+                wrong := [name for name in wrong if name not in excused]
+            ):
+                name = wrong[0]
+                message = (
+                    f"call {call}, {name}: got {got.get(name)!r}, but eager has {wanted[name]!r}"
+                )
+                raise AssertionError(message) from got["error"]
+            is_torchs_fault = True
+    if is_torchs_fault:
+        raise Skipped("torch's aot_eager also differs from eager")
+    if any(issubclass(one.category, hf.HFusionWarning) for one in caught):
+        raise Skipped("agreed, but a region was refused")
+
+
+if __name__ == "__main__":
+    parser = driver.command_line(__doc__.splitlines()[0])
+    parser.add_argument("--backend", default="auto")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.ERROR)
+    sys.exit(driver.main(draw, partial(check, backend=given.backend), given))
