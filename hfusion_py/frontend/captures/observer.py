@@ -65,6 +65,7 @@ class Observer:
     @contextmanager
     def observing(self) -> Iterator[None]:
         previous = sys.gettrace()
+        sys._getframe().f_trace_opcodes = True  # Python 3.12 needs this once, before settrace.
         sys.settrace(hook := self._on_call)
         try:
             yield
@@ -127,6 +128,7 @@ class Observer:
             self._on_entropy(frame)
         if not self._sites_in(code):
             return None
+        frame.f_trace = self._on_step  # Python 3.13 ignores the next line without this.
         frame.f_trace_opcodes = True
         return self._on_step
 
