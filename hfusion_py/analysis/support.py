@@ -45,7 +45,7 @@ def is_supported(op_class: type[Operation]) -> bool:
     """Whether we give the op a meaning, and do not just read and print it."""
     dialect = op_class.dialect_name()
     is_only_read = issubclass(op_class, (FuncOp, GlobalOp, ElementwiseKindOp))
-    return dialect in DIALECTS and dialect != "vec" and not is_only_read
+    return dialect in DIALECTS and dialect not in ("vec", "cpu", "ascend") and not is_only_read
 
 
 def check_runnable(func: FuncOp, *, imperative: bool = False) -> None:

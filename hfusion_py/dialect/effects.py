@@ -5,7 +5,13 @@ from functools import cache
 
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import EffectInstance, IsTerminator, MemoryEffect, MemoryEffectKind
+from xdsl.traits import (
+    EffectInstance,
+    IsTerminator,
+    MemoryEffect,
+    MemoryEffectKind,
+    RecursiveMemoryEffect,
+)
 
 from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.types import is_memref
@@ -43,7 +49,9 @@ def _ends(op: Operation) -> bool:
 
 @cache
 def _traits(op_class: type[Operation]) -> Sequence[MemoryEffect]:
-    return [trait for trait in op_class.traits if isinstance(trait, MemoryEffect)]
+    """xDSL's recursive trait gives way to ours, which follows calls."""
+    traits = [trait for trait in op_class.traits if isinstance(trait, MemoryEffect)]
+    return [OperandEffects() if type(t) is RecursiveMemoryEffect else t for t in traits]
 
 
 def effects_of(op: Operation) -> Effects:

@@ -3,9 +3,11 @@
 from abc import ABCMeta
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.dialect.base.misuse import explained
 
 Mixed = int | SSAValue
 """A size, offset or stride: known now, or an `index` value."""
@@ -64,7 +66,19 @@ class ByAncestry(ABCMeta):
     __instancecheck__ = type.__instancecheck__
 
 
-class TensorOp(Operation, metaclass=ByAncestry):
+class OpClass(ByAncestry):
+    """Users build these ops too, so a constructor that fails says which argument is wrong."""
+
+    if not TYPE_CHECKING:  # Each class keeps the signature of its own `__init__`.
+
+        def __call__(cls, /, *args, **options):
+            try:
+                return type.__call__(cls, *args, **options)
+            except Exception as error:
+                raise explained(error, cls, args, options) from None
+
+
+class TensorOp(Operation, metaclass=OpClass):
     """An op of tensor IR. By default it runs on the host, and writes only its destinations."""
 
     @property

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, StringAttr, TensorType, i1, i32, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
@@ -25,7 +25,7 @@ from xdsl.irdl import (
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from hfusion_py.dialect.base.faults import Invalid
-from hfusion_py.dialect.base.syntax import FormattedOp, dialect_of
+from hfusion_py.dialect.base.syntax import FormattedOp
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, scalar_type, shape_of
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS
@@ -177,4 +177,4 @@ class AtomicOp(WriteOp):
             raise Invalid("has a result if it has an 'over' operand, and of that type")
 
 
-Tile = dialect_of("tile", globals())
+Tile = Dialect("tile", [AtomicOp, LoadOp, StoreOp])

@@ -11,27 +11,27 @@ from hfusion_py.reference.frame import Frame, Handler, Held
 
 
 def _for(op: scf.ForOp, frame: Frame) -> Sequence[Held]:
-    lower, upper, step = frame.ints((op.lower, op.upper, op.step))
+    lower, upper, step = frame.ints((op.lb, op.ub, op.step))
     if step <= 0 and lower < upper:
         raise HFusionError(f"the step must be positive, not {step}")
-    carried, dtype = [frame.held(value) for value in op.inits], frame[op.lower].dtype
+    carried, dtype = [frame.held(value) for value in op.iter_args], frame[op.lb].dtype
     for counter in range(lower, upper, max(step, 1)):
         carried = frame.enter(op.body.block, [np.array(counter, dtype), *carried])
     return carried
 
 
 def _if(op: scf.IfOp, frame: Frame) -> Sequence[Held]:
-    region = op.then_region if frame[op.condition] else op.else_region
+    region = op.true_region if frame[op.cond] else op.false_region
     return frame.enter(region.block, []) if region.blocks else []
 
 
 def _while(op: scf.WhileOp, frame: Frame) -> Sequence[Held]:
-    carried = [frame.held(value) for value in op.inits]
+    carried = [frame.held(value) for value in op.arguments]
     while True:
-        goes_on, *passed = frame.enter(op.before.block, carried)
+        goes_on, *passed = frame.enter(op.before_region.block, carried)
         if not goes_on:
             return passed
-        carried = frame.enter(op.after.block, passed)
+        carried = frame.enter(op.after_region.block, passed)
 
 
 HANDLERS: dict[type[Operation], Handler] = {

@@ -1,13 +1,16 @@
 """One account of effects serves the reference, the passes and xDSL's own queries."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
+from xdsl.ir import Operation
 from xdsl.traits import get_effects
+from xdsl.transforms.convert_scf_to_cf import ConvertScfToCf
 
 import hfusion_py as hf
 from hfusion_py.analysis.support import is_supported
-from hfusion_py.dialect.context import DIALECTS, load_dialect
+from hfusion_py.dialect.context import DIALECTS, load_dialect, make_context
 from hfusion_py.dialect.effects import effects_of, is_pure, is_removable
 from hfusion_py.dialect.upstream import scf
 from hfusion_py.passes.desugar import SUGAR
@@ -52,3 +55,26 @@ def test_the_reference_has_a_handler_for_every_supported_op():
     for op in (op for name in DIALECTS for op in load_dialect(name).operations):
         if is_supported(op) and not op.name.endswith(("yield", "return", "condition")):
             assert op.name in SUGAR or HANDLERS.keys() & set(op.__mro__), op.name
+
+
+def test_every_op_is_listed_in_its_dialect():
+    listed = {op for name in DIALECTS for op in load_dialect(name).operations}
+    modules = [m for name, m in sys.modules.items() if name.startswith("hfusion_py.dialect.")]
+    for member in (member for module in modules for member in vars(module).values()):
+        if isinstance(member, type) and issubclass(member, Operation) and hasattr(member, "name"):
+            assert member in listed or member.__module__.startswith("xdsl."), member.name
+
+
+def test_a_pass_of_xdsl_knows_our_loops():
+    text = """func.func @f(%n: index, %x: f32) -> f32 {
+      %c1 = arith.constant 1 : index
+      %r = scf.for %i = %c1 to %n step %c1 iter_args(%y = %x) -> f32 {
+        %z = arith.addf %y, %y : f32
+        scf.yield %z : f32
+      }
+      return %r : f32
+    }"""
+    module = hf.parse(text)
+    ConvertScfToCf().apply(make_context(), module)
+    assert "cf.cond_br" in hf.to_text(module)
+    assert hf.compile(module, backend="reference")(4, 1.0) == 8

@@ -74,6 +74,9 @@ def _read(text: str, filename: str, allow_unregistered: bool, first_line: int) -
     except ParseError as error:
         place = lines.locate(error.span.start)
         raise HFusionError(_sentence(error.msg), place, getattr(error, "hint", None)) from None
+    except HFusionError as error:
+        place = error.location or lines.locate(parser.pos if parser else 0)
+        raise HFusionError(error.message, place, error.hint) from None
     except (VerifyException, RecursionError, *_BAD_LITERAL) as error:
         place = lines.locate(parser.pos if parser else 0)
         message = "this is nested too deeply" if isinstance(error, RecursionError) else str(error)

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import ForwardDeclaredValue, Parser, UnresolvedOperand
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
@@ -238,6 +238,17 @@ class ModuleParser(AttributeParser):
         if value.type is not type and value.type != type:
             raise Unreadable(operand.span, f"{name} has the type {value.type}, not {type}")
         return value
+
+    def resolve_operands(
+        self, args: Sequence[UnresolvedOperand], input_types: Sequence[Attribute], error_pos: int
+    ) -> Sequence[SSAValue]:
+        """A format resolves its operands last, when `error_pos` is already on the next line."""
+        if args and not input_types and self.token.kind is Kind.BARE_IDENT:
+            raise self._expected_type()
+        if len(args) != len(input_types):
+            message = f"expected a type for each of {len(args)} values, not {len(input_types)}"
+            self.raise_error(message, args[0].span if args else error_pos)
+        return [self.resolve_operand(*pair) for pair in zip(args, input_types, strict=True)]
 
     def parse_optional_argument(self, expect_type: bool = True) -> Any:
         argument = super().parse_optional_argument(cast(Any, expect_type))

@@ -13,10 +13,11 @@ from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.arith_style import ArithOp
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.interfaces import OpClass
 from hfusion_py.dialect.types import scalar_type
 
 
-class TerminatorOp(IRDLOperation):
+class TerminatorOp(IRDLOperation, metaclass=OpClass):
     """`name %a, %b : type, type`"""
 
     arguments = var_operand_def()

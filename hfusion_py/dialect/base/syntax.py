@@ -2,31 +2,34 @@
 
 import struct
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IntegerAttr, i64
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    FormatProgram,
+    ParsingState,
+    PrintingState,
+    TypeDirective,
+    VariadicOperandVariable,
+    irdl_custom_directive,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.types import INDEX, Shape
+from hfusion_py.dialect.types import INDEX, Shape, scalar_type
 from hfusion_py.errors import Location, warn_at
 
 Op = TypeVar("Op", bound=Operation)
 _KEPT_ARRAYS = 1024
-
-
-def dialect_of(name: str, members: Mapping[str, Any], *attributes: type[Attribute]) -> Dialect:
-    """The dialect made of the ops among a module's `members` that are named `name.*`."""
-    classes = [m for m in members.values() if isinstance(m, type) and issubclass(m, Operation)]
-    ops = [op for op in classes if getattr(op, "name", "").startswith(f"{name}.")]
-    return Dialect(name, ops, list(attributes))
 
 
 def declare(base: type[Op], class_name: str, name: str, **members: object) -> type[Op]:
@@ -37,17 +40,76 @@ def declare(base: type[Op], class_name: str, name: str, **members: object) -> ty
     return type(class_name, (base,), namespace)
 
 
+@irdl_custom_directive
+class MixedList(CustomDirective):
+    """`[%i, 4]`. xDSL's `DynamicIndexList` is slower, and wraps a number past 63 bits."""
+
+    dynamic_position: VariadicOperandVariable
+    static_position: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        entries = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE,
+            lambda: parser.parse_optional_unresolved_operand() or parse_int(parser),
+        )
+        self.dynamic_position.set(state, [e for e in entries if not isinstance(e, int)])
+        static = tuple(e if isinstance(e, int) else None for e in entries)
+        self.static_position.set(state, _packed(static))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        state.print_whitespace(printer)
+        static: Any = self.static_position.get(op)
+        print_mixed(printer, mix(ints_in(static), self.dynamic_position.get(op)))
+
+
+@irdl_custom_directive
+class IntLists(CustomDirective):
+    """`[[0, 1], [2]]`. xDSL would print each number's type."""
+
+    lists: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        square = parser.Delimiter.SQUARE
+        lists = parser.parse_comma_separated_list(square, lambda: parse_ints(parser))
+        self.lists.set(state, int_lists(lists))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        state.print_whitespace(printer)
+        lists: Any = self.lists.get(op)
+        printer.print_string(str([[n.value.data for n in numbers] for numbers in lists]))
+
+
+@irdl_custom_directive
+class Holding(CustomDirective):
+    """The type of a tensor or memref, which also gives that of the elements read or written."""
+
+    shaped: TypeDirective
+    elements: TypeDirective
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        type, inner = parser.parse_type(), self.elements.inner
+        is_list = isinstance(inner, VariadicOperandVariable)
+        count = len(state.operands[inner.index] or ()) if is_list else 1  # type: ignore[attr-defined]
+        self.shaped.set(state, [type])
+        self.elements.set(state, [scalar_type(type)] * count)
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        self.shaped.print(printer, state, op)
+
+
 class FormattedOp(IRDLOperation):
-    """Like xDSL's `assembly_format`, but compiled on first use: most programs use few of these."""
+    """`FORMAT` is xDSL's `assembly_format`, compiled on first use so that importing stays quick."""
 
     FORMAT: ClassVar[str]
+
+    custom_directives = (MixedList, IntLists, Holding)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
         try:
             return _format_of(cls).parse(parser, cls)
-        except ValueError as error:  # as for lists that must be equally long
+        except (ValueError, VerifyException) as error:  # By now the parser is on the next line.
             parser.raise_error(f"{cls.name}: {error}", start)
 
     def print(self, printer: Printer) -> None:
@@ -156,15 +218,11 @@ def parse_ints(parser: Parser) -> list[int]:
     return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int(parser))
 
 
-def parse_mixed(
-    parser: Parser, brackets: Parser.Delimiter = Parser.Delimiter.SQUARE
-) -> list[Mixed]:
-    """`[%i, 4]`"""
-
-    def entry() -> Mixed:
-        return parser.parse_optional_operand(INDEX) or parse_int(parser)
-
-    return parser.parse_comma_separated_list(brackets, entry)
+def parse_mixed(parser: Parser, brackets: Parser.Delimiter) -> list[Mixed]:
+    """`(%i, 4)`"""
+    return parser.parse_comma_separated_list(
+        brackets, lambda: parser.parse_optional_operand(INDEX) or parse_int(parser)
+    )
 
 
 def print_mixed(printer: Printer, entries: Iterable[Mixed], brackets: str = "[]") -> None:
@@ -193,6 +251,10 @@ def int_array(entries: Iterable[Mixed]) -> DenseArrayBase[Any]:
 @lru_cache(_KEPT_ARRAYS)
 def _packed(entries: Shape) -> DenseArrayBase[Any]:
     return DenseArrayBase.from_list(i64, [DYNAMIC_INDEX if e is None else e for e in entries])
+
+
+def int_lists(lists: Iterable[Iterable[int]]) -> Attribute:
+    return ArrayAttr(ArrayAttr(IntegerAttr(n, i64) for n in numbers) for numbers in lists)
 
 
 def ints_in(array: DenseArrayBase[Any]) -> tuple[int, ...]:

@@ -1,10 +1,10 @@
-"""The `affine` ops that compute an index."""
+"""The `affine` ops that compute an index. xDSL lacks `max`, and the three share one class."""
 
 from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
-from xdsl.ir import SSAValue
+from xdsl.ir import Dialect, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
     IRDLOperation,
@@ -108,4 +108,4 @@ class MaxOp(AffineOp):
         return max(results)
 
 
-Affine = syntax.dialect_of("affine", globals())
+Affine = Dialect("affine", [ApplyOp, MaxOp, MinOp])

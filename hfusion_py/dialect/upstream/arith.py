@@ -1,11 +1,15 @@
-"""The `arith` dialect, on scalars and on tensors."""
+"""The `arith` dialect, on scalars and on tensors.
+
+These are not xDSL's classes. Each is an `ElementwiseOp`, which states its meaning through `expand`
+and is several times quicker to import, build and verify. Our constants also keep a NaN's bits.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, i1, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
@@ -16,24 +20,26 @@ from hfusion_py.dialect.base.arith_style import EXACT, FASTMATH, OVERFLOW, Arith
 from hfusion_py.dialect.base.checks import FLOAT, INT, TypeFamily, verify_signless, verify_type
 from hfusion_py.dialect.base.elementwise import V
 from hfusion_py.dialect.base.faults import Invalid, Unreadable
-from hfusion_py.dialect.base.syntax import declare, dialect_of
+from hfusion_py.dialect.base.syntax import declare
 from hfusion_py.dialect.base.two_results import TwoResultOp, WideProductOp
 from hfusion_py.dialect.constants import DenseAttr, constant_array, constant_attr, from_stock_dense
 from hfusion_py.dialect.effects import Effects
 from hfusion_py.dialect.interfaces import Pattern, TensorOp
 from hfusion_py.dialect.types import as_type, is_memref, is_shaped, with_element
-from hfusion_py.dialect.upstream.arith_casts import BitcastOp as BitcastOp
-from hfusion_py.dialect.upstream.arith_casts import ExtFOp as ExtFOp
-from hfusion_py.dialect.upstream.arith_casts import ExtSIOp as ExtSIOp
-from hfusion_py.dialect.upstream.arith_casts import ExtUIOp as ExtUIOp
-from hfusion_py.dialect.upstream.arith_casts import FPToSIOp as FPToSIOp
-from hfusion_py.dialect.upstream.arith_casts import FPToUIOp as FPToUIOp
-from hfusion_py.dialect.upstream.arith_casts import IndexCastOp as IndexCastOp
-from hfusion_py.dialect.upstream.arith_casts import IndexCastUIOp as IndexCastUIOp
-from hfusion_py.dialect.upstream.arith_casts import SIToFPOp as SIToFPOp
-from hfusion_py.dialect.upstream.arith_casts import TruncFOp as TruncFOp
-from hfusion_py.dialect.upstream.arith_casts import TruncIOp as TruncIOp
-from hfusion_py.dialect.upstream.arith_casts import UIToFPOp as UIToFPOp
+from hfusion_py.dialect.upstream.arith_casts import (
+    BitcastOp,
+    ExtFOp,
+    ExtSIOp,
+    ExtUIOp,
+    FPToSIOp,
+    FPToUIOp,
+    IndexCastOp,
+    IndexCastUIOp,
+    SIToFPOp,
+    TruncFOp,
+    TruncIOp,
+    UIToFPOp,
+)
 from hfusion_py.errors import did_you_mean
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.numerics.emitter import Emitter
@@ -311,4 +317,15 @@ class SelectOp(ArithOp):
             verify_type(ins[0], i1 if is_memref(result) else with_element(result, i1))
 
 
-Arith = dialect_of("arith", globals(), FastMathAttr, OverflowAttr)
+Arith = Dialect(
+    "arith",
+    [
+        *(AddUIExtendedOp, AddfOp, AddiOp, AndIOp, BitcastOp, CeilDivSIOp, CeilDivUIOp, CmpfOp),
+        *(CmpiOp, ConstantOp, DivSIOp, DivUIOp, DivfOp, ExtFOp, ExtSIOp, ExtUIOp, FPToSIOp),
+        *(FPToUIOp, FloorDivSIOp, IndexCastOp, IndexCastUIOp, MaxSIOp, MaxUIOp, MaximumfOp),
+        *(MaxnumfOp, MinSIOp, MinUIOp, MinimumfOp, MinnumfOp, MulSIExtendedOp, MulUIExtendedOp),
+        *(MulfOp, MuliOp, NegfOp, OrIOp, RemSIOp, RemUIOp, RemfOp, SIToFPOp, SelectOp, ShLIOp),
+        *(ShRSIOp, ShRUIOp, SubfOp, SubiOp, TruncFOp, TruncIOp, UIToFPOp, XOrIOp),
+    ],
+    [FastMathAttr, OverflowAttr],
+)

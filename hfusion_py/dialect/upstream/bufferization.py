@@ -1,12 +1,19 @@
-"""The `bufferization` dialect: between tensors and memrefs, in the syntax of MLIR 19."""
+"""The `bufferization` dialect: between tensors and memrefs.
+
+xDSL's follows a later MLIR than the vendor's 19: it has no `to_memref`, wants two types on
+`to_tensor`, and has no `memory_space` on `alloc_tensor`.
+"""
 
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import IndexType, MemRefType, TensorType, UnitAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    ParsePropInAttrDict,
+    VarConstraint,
+    base,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -20,14 +27,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, NoMemoryEffect
 
-from hfusion_py.dialect.base import bodies, syntax
+from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.checks import results_for, verify_type
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.ins_outs import DestinationOp
 from hfusion_py.dialect.interfaces import Mixed, Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.types import (
-    INDEX,
     is_memref,
     is_shaped,
     scalar_type,
@@ -133,21 +139,20 @@ class ToMemrefOp(_BridgeOp):
 
 
 @irdl_op_definition
-class MaterializeInDestinationOp(DestinationOp):
+class MaterializeInDestinationOp(DestinationOp, syntax.FormattedOp):
     """Writes a tensor into a memref; into a tensor, it gives the value of `source`."""
 
     name = "bufferization.materialize_in_destination"
+    FORMAT: ClassVar[str] = (
+        "$source `in` (`restrict` $restrict^)? (`writable` $writable^)? $dest attr-dict "
+        "`:` functional-type(operands, results)"
+    )
 
     source = operand_def(TensorType)
     dest = operand_def()
     result = opt_result_def(TensorType)
     restrict = opt_prop_def(UnitAttr)
     writable = opt_prop_def(UnitAttr)
-
-    assembly_format = (
-        "$source `in` (`restrict` $restrict^)? (`writable` $writable^)? $dest attr-dict "
-        "`:` functional-type(operands, results)"
-    )
 
     def __init__(self, source: SSAValue, dest: SSAValue) -> None:
         super().__init__(
@@ -176,66 +181,37 @@ class MaterializeInDestinationOp(DestinationOp):
 
 
 @irdl_op_definition
-class AllocTensorOp(IRDLOperation):
+class AllocTensorOp(syntax.FormattedOp):
     """A new tensor: a copy of `copy`, or else as undefined as `tensor.empty`."""
 
     name = "bufferization.alloc_tensor"
+    FORMAT: ClassVar[str] = (
+        "`` `(` $dynamic_sizes `)` (`copy` `(` $copy^ `)`)? (`size_hint` `=` $size_hint^)? "
+        "attr-dict `:` type($result)"
+    )
+    T: ClassVar = VarConstraint("the result's type", base(TensorType))
 
     dynamic_sizes = var_operand_def(IndexType)
-    copy = opt_operand_def(TensorType)
+    copy = opt_operand_def(T)
     size_hint = opt_operand_def(IndexType)
     memory_space = opt_prop_def(Attribute)
-    result = result_def(TensorType)
+    result = result_def(T)
 
     traits = traits_def(NoMemoryEffect())
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
 
     @property
     def sizes(self) -> tuple[Mixed, ...]:
         """Only where there is no `copy`."""
         return syntax.mix(shape_of(self.result.type), self.dynamic_sizes)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        sizes = syntax.parse_indices(parser, parser.Delimiter.PAREN)
-        name = size_hint = None
-        if parser.parse_optional_keyword("copy"):
-            with parser.in_parens():
-                name = parser.parse_unresolved_operand()
-        if parser.parse_optional_keyword("size_hint"):
-            parser.parse_punctuation("=")
-            size_hint = parser.parse_operand(INDEX)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        type = parser.parse_type()
-        copy = None if name is None else parser.resolve_operand(name, type)
-        op = cls.build(
-            operands=[sizes, copy, size_hint], result_types=[type], attributes=attributes
-        )
-        bodies.claim_properties(op, parser)
-        return op
-
-    def print(self, printer: Printer) -> None:
-        syntax.print_mixed(printer, self.dynamic_sizes, "()")
-        if self.copy:
-            printer.print_string(" copy")
-            syntax.print_mixed(printer, [self.copy], "()")
-        if self.size_hint:
-            printer.print_string(" size_hint = ")
-            printer.print_ssa_value(self.size_hint)
-        printer.print_op_attributes(
-            self.attributes | self.properties, reserved_attr_names=["operandSegmentSizes"]
-        )
-        printer.print_string(" : ")
-        printer.print_attribute(self.result.type)
-
     def verify_(self) -> None:
         if self.copy is None:
             _ = self.sizes
         elif self.dynamic_sizes:
             raise Invalid("takes sizes or a tensor to copy, not both")
-        else:
-            verify_type(self.copy.type, self.result.type)
 
 
-Bufferization = syntax.dialect_of("bufferization", globals())
+Bufferization = Dialect(
+    "bufferization", [AllocTensorOp, MaterializeInDestinationOp, ToMemrefOp, ToTensorOp]
+)

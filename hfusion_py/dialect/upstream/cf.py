@@ -1,27 +1,21 @@
-"""The `cf` dialect. The branches are xDSL's own; `hfusion-desugar` rewrites them as `scf`."""
+"""xDSL's `cf` ops. `hfusion-desugar` rewrites the branches as `scf`."""
 
-from xdsl.dialects.builtin import StringAttr, i1
-from xdsl.dialects.cf import BranchOp as BranchOp
-from xdsl.dialects.cf import ConditionalBranchOp as ConditionalBranchOp
-from xdsl.ir import SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def
+from xdsl.dialects import cf as stock
+from xdsl.dialects.cf import BranchOp, ConditionalBranchOp
+from xdsl.ir import Dialect, SSAValue
 
-from hfusion_py.dialect.base.syntax import dialect_of
+from hfusion_py.dialect.interfaces import OpClass
 
 
-@irdl_op_definition
-class AssertOp(IRDLOperation):
-    """Refuses the call with `msg` unless the condition holds."""
-
-    name = "cf.assert"
-
-    condition = operand_def(i1)
-    msg = prop_def(StringAttr)
-
-    assembly_format = "$condition `,` $msg attr-dict"
+class AssertOp(stock.AssertOp, metaclass=OpClass):
+    """Refuses the call with `msg` unless the condition holds, as `hfusion.assert` does."""
 
     def __init__(self, condition: SSAValue, message: str) -> None:
-        super().__init__(operands=[condition], properties={"msg": StringAttr(message)})
+        super().__init__(condition, message)
+
+    @property
+    def condition(self) -> SSAValue:
+        return self.arg
 
 
-Cf = dialect_of("cf", globals())
+Cf = Dialect("cf", [AssertOp, BranchOp, ConditionalBranchOp])

@@ -1,4 +1,7 @@
-"""Globals, of the `ml_program` and `memref` dialects. Those that never change can be read."""
+"""Globals, of the `ml_program` and `memref` dialects. Only a constant one can be read.
+
+xDSL lacks `ml_program.global_load`, and the custom form of `memref.global`.
+"""
 
 from typing import Any, ClassVar, Self, cast
 
@@ -17,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect
 
 from hfusion_py.dialect.base import bodies
+from hfusion_py.dialect.base.syntax import FormattedOp
 from hfusion_py.dialect.constants import DenseAttr
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
@@ -132,10 +136,10 @@ def _parse_elements(parser: Parser, type: TensorType[Any]) -> Attribute:
     return parser.parse_dense_int_or_fp_elements_attr(type)
 
 
-class ReadGlobalOp(IRDLOperation):
-    """`name @global : type`"""
+class ReadGlobalOp(FormattedOp):
+    """Reads the global that `reference` names."""
 
-    KEY: ClassVar[str] = "global"
+    FORMAT: ClassVar[str] = "$global `:` type($result) attr-dict"
 
     result = result_def()
 
@@ -144,7 +148,7 @@ class ReadGlobalOp(IRDLOperation):
 
     @property
     def symbol(self) -> str:
-        reference = self.properties[self.KEY]
+        (reference,) = self.properties.values()
         assert isinstance(reference, SymbolRefAttr)
         return reference.root_reference.data
 
@@ -164,20 +168,6 @@ class ReadGlobalOp(IRDLOperation):
             raise error_at(self, f"@{self.symbol} holds a {value.type}, not {self.result.type}")
         return value.array
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        properties: dict[str, Attribute] = {cls.KEY: SymbolRefAttr(parser.parse_symbol_name())}
-        parser.parse_punctuation(":")
-        types, attributes = [parser.parse_type()], parser.parse_optional_attr_dict()
-        return cls.create(result_types=types, properties=properties, attributes=attributes)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_attribute(self.properties[self.KEY])
-        printer.print_string(" : ")
-        printer.print_attribute(self.result.type)
-        printer.print_op_attributes(self.attributes)
-
 
 @irdl_op_definition
 class GlobalLoadOp(ReadGlobalOp):
@@ -196,7 +186,7 @@ class GlobalLoadConstOp(ReadGlobalOp):
 @irdl_op_definition
 class GetGlobalOp(ReadGlobalOp):
     name = "memref.get_global"
-    KEY: ClassVar[str] = "name"
+    FORMAT: ClassVar[str] = "$name `:` type($result) attr-dict"
 
     reference = prop_def(SymbolRefAttr, prop_name="name")
 

@@ -1,16 +1,19 @@
-"""Of the `gpu` dialect, the one op that Triton leaves behind."""
+"""Of the `gpu` dialect, the one op that Triton leaves behind. xDSL's has no custom form."""
 
-from xdsl.irdl import IRDLOperation, irdl_op_definition
+from typing import ClassVar
 
-from hfusion_py.dialect.base.syntax import dialect_of
+from xdsl.ir import Dialect
+from xdsl.irdl import irdl_op_definition
+
+from hfusion_py.dialect.base.syntax import FormattedOp
 
 
 @irdl_op_definition
-class BarrierOp(IRDLOperation):
+class BarrierOp(FormattedOp):
     """Orders the accesses of one program, which a CPU runs in order anyway."""
 
     name = "gpu.barrier"
-    assembly_format = "attr-dict"
+    FORMAT: ClassVar[str] = "attr-dict"
 
 
-Gpu = dialect_of("gpu", globals())
+Gpu = Dialect("gpu", [BarrierOp])

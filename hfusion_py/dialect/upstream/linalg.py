@@ -1,9 +1,13 @@
-"""The `linalg` dialect: its element-wise ops, and those of `linalg_loops` and `linalg_matmuls`."""
+"""The `linalg` dialect: its element-wise ops, and those of `linalg_loops` and `linalg_matmuls`.
+
+xDSL's follows a later MLIR than the vendor's 19, so it lacks `elemwise_unary` and
+`elemwise_binary`. Its named ops also hold a scalar region, which ours only imply.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition
 from xdsl.parser import Parser
 
@@ -18,17 +22,19 @@ from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.checks import results_for, verify_same_elements
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.ins_outs import CopyingOp, FunctionOp, SelectingOp, StructuredOp
-from hfusion_py.dialect.base.syntax import declare, dialect_of
+from hfusion_py.dialect.base.syntax import declare
 from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.types import element_of, is_shaped
-from hfusion_py.dialect.upstream.linalg_loops import BroadcastOp as BroadcastOp
-from hfusion_py.dialect.upstream.linalg_loops import GenericOp as GenericOp
-from hfusion_py.dialect.upstream.linalg_loops import IndexOp as IndexOp
-from hfusion_py.dialect.upstream.linalg_loops import MapOp as MapOp
-from hfusion_py.dialect.upstream.linalg_loops import ReduceOp as ReduceOp
-from hfusion_py.dialect.upstream.linalg_loops import SoftmaxOp as SoftmaxOp
-from hfusion_py.dialect.upstream.linalg_loops import TransposeOp as TransposeOp
-from hfusion_py.dialect.upstream.linalg_loops import YieldOp as YieldOp
+from hfusion_py.dialect.upstream.linalg_loops import (
+    BroadcastOp,
+    GenericOp,
+    IndexOp,
+    MapOp,
+    ReduceOp,
+    SoftmaxOp,
+    TransposeOp,
+    YieldOp,
+)
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 
 _ON_FLOATS = {
@@ -188,12 +194,19 @@ BatchVecmatOp = _contraction("batch_vecmat", "bk,bkn->bn")
 DotOp = _contraction("dot", "k,k->")
 ContractOp = _contraction("contract", None)
 
-Linalg = dialect_of(
+Linalg = Dialect(
     "linalg",
-    globals(),
-    LinalgUnaryFnAttr,
-    LinalgBinaryFnAttr,
-    LinalgTypeFnAttr,
-    IteratorTypeAttr,
-    ElementwiseKindAttr,
+    [
+        *(AbsOp, AddOp, BatchMatmulOp, BatchMatmulTransposeAOp, BatchMatmulTransposeBOp),
+        *(BatchMatvecOp, BatchReduceMatmulOp, BatchVecmatOp, BroadcastOp, CeilOp, ContractOp),
+        *(CopyOp, DivOp, DivUnsignedOp, DotOp, ElementwiseKindOp, ElemwiseBinaryOp),
+        *(ElemwiseUnaryOp, ErfOp, ExpOp, FillOp, FloorOp, GenericOp, IndexOp, LogOp, MapOp),
+        *(MatmulOp, MatmulTransposeAOp, MatmulTransposeBOp, MatvecOp, MaxOp, MinOp, MulOp),
+        *(NegFOp, PowFOp, ReciprocalOp, ReduceOp, RoundOp, RsqrtOp, SelectOp, SoftmaxOp, SqrtOp),
+        *(SquareOp, SubOp, TanhOp, TransposeOp, VecmatOp, YieldOp),
+    ],
+    [
+        *(LinalgUnaryFnAttr, LinalgBinaryFnAttr, LinalgTypeFnAttr, IteratorTypeAttr),
+        ElementwiseKindAttr,
+    ],
 )

@@ -476,12 +476,13 @@ class GenericOp(TensorOp, IRDLOperation):
 
 
 @irdl_op_definition
-class IndexOp(IRDLOperation):
+class IndexOp(syntax.FormattedOp):
     """The index of one loop of the op around it."""
 
     name = "linalg.index"
+    FORMAT: ClassVar[str] = "$dim attr-dict `:` type($result)"
 
-    loop = prop_def(IntegerAttr, prop_name="dim")
+    loop = prop_def(IntegerAttr[I64], prop_name="dim")
     result = result_def(IndexType)
 
     traits = traits_def(NoMemoryEffect())
@@ -492,19 +493,6 @@ class IndexOp(IRDLOperation):
     @property
     def dim(self) -> int:
         return self.loop.value.data
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        op = cls(syntax.parse_int(parser))
-        op.attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        parser.parse_keyword("index")
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.dim}")
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : index")
 
     def verify_(self) -> None:
         match parent := self.parent_op():

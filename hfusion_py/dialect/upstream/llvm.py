@@ -1,9 +1,8 @@
-"""Of the `llvm` dialect, the one op that Triton leaves behind."""
+"""Of the `llvm` dialect, the one op that Triton leaves behind. xDSL lacks it."""
 
 from xdsl.dialects.builtin import i1
+from xdsl.ir import Dialect
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def
-
-from hfusion_py.dialect.base.syntax import dialect_of
 
 
 @irdl_op_definition
@@ -14,4 +13,4 @@ class AssumeOp(IRDLOperation):
     condition = operand_def(i1)
 
 
-Llvm = dialect_of("llvm", globals())
+Llvm = Dialect("llvm", [AssumeOp])

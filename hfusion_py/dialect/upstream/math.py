@@ -1,17 +1,20 @@
-"""The `math` dialect, on scalars and on tensors."""
+"""The `math` dialect, on scalars and on tensors.
+
+As in `arith`, these are not xDSL's classes: each states its meaning through `expand`.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Dialect
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from hfusion_py.dialect.base.arith_style import FASTMATH, FloatOp, FormulaOp, IntOp
 from hfusion_py.dialect.base.checks import FLOAT, INT, verify_type
 from hfusion_py.dialect.base.elementwise import V
-from hfusion_py.dialect.base.syntax import declare, dialect_of, parse_two_types, print_mixed
+from hfusion_py.dialect.base.syntax import declare, parse_two_types, print_mixed
 from hfusion_py.dialect.base.two_results import TwoResultOp
 from hfusion_py.dialect.types import scalar_type, with_element
 from hfusion_py.dialect.upstream.arith import ConstantOp
@@ -147,4 +150,13 @@ class SinCosOp(TwoResultOp):
         return ins[0].apply("sin"), ins[0].apply("cos")
 
 
-Math = dialect_of("math", globals())
+Math = Dialect(
+    "math",
+    [
+        *(AbsFOp, AbsIOp, AcosOp, AcoshOp, AsinOp, AsinhOp, Atan2Op, AtanOp, AtanhOp, CbrtOp),
+        *(CeilOp, ClampFOp, CopySignOp, CosOp, CoshOp, CountLeadingZerosOp, CountTrailingZerosOp),
+        *(CtPopOp, ErfOp, ErfcOp, Exp2Op, ExpM1Op, ExpOp, FPowIOp, FloorOp, FmaOp, IPowIOp),
+        *(IsFiniteOp, IsInfOp, IsNanOp, IsNormalOp, Log10Op, Log1pOp, Log2Op, LogOp, PowFOp),
+        *(RoundEvenOp, RoundOp, RsqrtOp, SinCosOp, SinOp, SinhOp, SqrtOp, TanOp, TanhOp, TruncOp),
+    ],
+)

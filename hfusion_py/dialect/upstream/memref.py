@@ -1,10 +1,15 @@
-"""The `memref` dialect."""
+"""The `memref` dialect.
+
+xDSL has no custom form for `cast`, `copy`, `global`, `rank`, `memory_space_cast` or
+`extract_aligned_pointer_as_index`, and its `reinterpret_cast` refuses an unranked memref. The other
+ops derive from the same classes as `tensor`'s, so that one rule or handler serves both.
+"""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     ParsePropInAttrDict,
@@ -15,25 +20,25 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, MemoryFreeEffect, MemoryReadEffect, NoMemoryEffect
 
-from hfusion_py.dialect.base import bodies, syntax
+from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import Coordinate, Mixed, SizeRules, Sizes
 from hfusion_py.dialect.types import (
     as_type,
-    scalar_type,
     shape_of,
     shape_text,
     shapes_agree,
     static_sizes,
 )
-from hfusion_py.dialect.upstream.globals import GetGlobalOp as GetGlobalOp
-from hfusion_py.dialect.upstream.globals import MemRefGlobalOp as MemRefGlobalOp
+from hfusion_py.dialect.upstream.globals import GetGlobalOp, MemRefGlobalOp
 from hfusion_py.dialect.upstream.tensor_and_memref import (
+    OFFSETS,
+    SIZES,
+    STRIDES,
+    TO,
     AllocatingOp,
     CastingOp,
     CollapsingOp,
@@ -42,8 +47,6 @@ from hfusion_py.dialect.upstream.tensor_and_memref import (
     ShapedOp,
     SizeOp,
     ViewingOp,
-    parse_element,
-    print_element,
 )
 from hfusion_py.numerics.elements import Element
 
@@ -51,6 +54,9 @@ from hfusion_py.numerics.elements import Element
 @irdl_op_definition
 class AllocOp(AllocatingOp):
     name = "memref.alloc"
+    FORMAT: ClassVar[str] = (
+        "`` `(` $dynamic_sizes `)` (`` `[` $symbols^ `]`)? attr-dict `:` type($result)"
+    )
 
     dynamic_sizes = var_operand_def(IndexType)
     symbols = var_operand_def(IndexType)
@@ -58,10 +64,6 @@ class AllocOp(AllocatingOp):
 
     irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
     traits = traits_def(MemoryAllocEffect())
-
-    assembly_format = (
-        "`` `(` $dynamic_sizes `)` (`` `[` $symbols^ `]`)? attr-dict `:` type($result)"
-    )
 
     def __init__(self, sizes: Sequence[Mixed], element: Element | Attribute) -> None:
         type = MemRefType(as_type(element), static_sizes(syntax.known(sizes)))
@@ -75,11 +77,11 @@ class AllocaOp(AllocOp):
 @irdl_op_definition
 class DeallocOp(ShapedOp):
     name = "memref.dealloc"
+    FORMAT: ClassVar[str] = "$source attr-dict `:` type($source)"
 
     source = operand_def(MemRefType)
 
     traits = traits_def(MemoryFreeEffect())
-    assembly_format = "$source attr-dict `:` type($source)"
 
     def __init__(self, source: SSAValue) -> None:
         super().__init__(operands=[source])
@@ -93,12 +95,12 @@ class DimOp(SizeOp):
 @irdl_op_definition
 class RankOp(ShapedOp):
     name = "memref.rank"
+    FORMAT: ClassVar[str] = "$source attr-dict `:` type($source)"
 
     source = operand_def()
     result = result_def(IndexType)
 
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$source attr-dict `:` type($source)"
 
     def verify_(self) -> None:
         self.verify_kind(self.source, ranked=False)
@@ -119,22 +121,21 @@ class AddressOp(ShapedOp):
     """Where the underlying buffer starts."""
 
     name = "memref.extract_aligned_pointer_as_index"
+    FORMAT: ClassVar[str] = "$source `:` type($source) `->` type($result) attr-dict"
     source = operand_def(MemRefType)
     result = result_def(IndexType)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "$source `:` type($source) `->` type($result) attr-dict"
 
 
 @irdl_op_definition
 class CopyOp(ShapedOp):
     name = "memref.copy"
+    FORMAT: ClassVar[str] = "$source `,` $dest attr-dict `:` type($source) `to` type($dest)"
 
     source = operand_def()
     dest = operand_def()
 
     traits = traits_def(OperandEffects())
-
-    assembly_format = "$source `,` $dest attr-dict `:` type($source) `to` type($dest)"
 
     def __init__(self, source: SSAValue, dest: SSAValue) -> None:
         super().__init__(operands=[source, dest])
@@ -171,7 +172,10 @@ class ReinterpretCastOp(ViewingOp):
     """The same memory under one new offset, and new sizes and strides, counted in elements."""
 
     name = "memref.reinterpret_cast"
-    LABELS: ClassVar[tuple[str, ...]] = (" to offset: ", ", sizes: ", ", strides: ")
+    FORMAT: ClassVar[str] = (
+        f"$source `to` `offset` `` `:` {OFFSETS} `,` `sizes` `` `:` {SIZES} `,` "
+        f"`strides` `` `:` {STRIDES} {TO}"
+    )
 
     @property
     def coordinates(self) -> Sequence[Coordinate]:
@@ -197,24 +201,24 @@ class LoadOp(ReadingOp):
 
     nontemporal = opt_prop_def(IntegerAttr)
 
+    irdl_options = (ParsePropInAttrDict(),)
     traits = traits_def(MemoryReadEffect())
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        op = super().parse(parser)
-        bodies.claim_properties(op, parser)
-        return op
 
 
 @irdl_op_definition
 class StoreOp(ShapedOp):
     name = "memref.store"
+    FORMAT: ClassVar[str] = (
+        "$scalar `,` $dest `[` $indices `]` attr-dict `:` "
+        "custom<Holding>(type($dest), type($scalar))"
+    )
 
     scalar = operand_def()
     dest = operand_def()
     indices = var_operand_def(IndexType)
     nontemporal = opt_prop_def(IntegerAttr)
 
+    irdl_options = (ParsePropInAttrDict(),)
     traits = traits_def(OperandEffects())
 
     def __init__(self, scalar: SSAValue, dest: SSAValue, indices: Sequence[SSAValue]) -> None:
@@ -224,24 +228,15 @@ class StoreOp(ShapedOp):
     def destinations(self) -> Sequence[SSAValue]:
         return (self.dest,)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        dest, indices, attributes = parse_element(parser)
-        op = cls(parser.resolve_operand(name, scalar_type(dest.type)), dest, indices)
-        op.attributes = attributes
-        bodies.claim_properties(op, parser)
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.scalar)
-        printer.print_string(",")
-        print_element(printer, self, self.dest, self.indices)
-
     def verify_(self) -> None:
         self.verify_access(self.dest, self.indices, self.scalar)
 
 
-MemRef = syntax.dialect_of("memref", globals())
+MemRef = Dialect(
+    "memref",
+    [
+        *(AddressOp, AllocOp, AllocaOp, CastOp, CollapseShapeOp, CopyOp, DeallocOp, DimOp),
+        *(ExpandShapeOp, GetGlobalOp, LoadOp, MemRefGlobalOp, MemorySpaceCastOp, RankOp),
+        *(ReinterpretCastOp, StoreOp, SubviewOp),
+    ],
+)

@@ -1,19 +1,21 @@
-"""The `scf` dialect: loops and branches."""
+"""xDSL's `scf` ops, with the forms and the checks that they lack there.
+
+xDSL needs parentheses that MLIR lets the text leave out, as in `scf.if %c -> f32`. It has no custom
+form for `parallel`, and no `forall`. Its verifiers miss some wrong types, or name no op.
+"""
 
 from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects import scf as stock
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, TensorType, i1
-from xdsl.dialects.scf import ExecuteRegionOp as ExecuteRegionOp
-from xdsl.dialects.scf import ReduceOp as ReduceOp
-from xdsl.dialects.scf import ReduceReturnOp as ReduceReturnOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.scf import ConditionOp, ExecuteRegionOp, ReduceOp, ReduceReturnOp, YieldOp
+from xdsl.dialects.utils import parse_assignment, print_assignment
+from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
-    operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -21,73 +23,30 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoMemoryEffect, NoTerminator
 
 from hfusion_py.dialect import limits
 from hfusion_py.dialect.base import bodies, syntax
-from hfusion_py.dialect.base.checks import INT, verify_type
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import INDEX
 
 
-@irdl_op_definition
-class YieldOp(bodies.TerminatorOp):
-    name = "scf.yield"
-
-
-def _print_region(printer: Printer, region: Region) -> None:
-    last = region.block.last_op
-    printer.print_string(" ")
-    printer.print_region(
-        region,
-        print_entry_block_args=False,
-        print_block_terminators=last is not None and bool(last.operands or last.attributes),
-    )
-
-
-def _parse_assignment(parser: Parser) -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
-    argument = parser.parse_argument(expect_type=False)
-    parser.parse_punctuation("=")
-    return argument, parser.parse_unresolved_operand()
-
-
-def _print_assignments(
-    printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]
-) -> None:
-    printer.print_list(
-        zip(arguments, values, strict=True),
-        lambda pair: printer.print_list(pair, printer.print_ssa_value, " = "),
-    )
-
-
-@irdl_op_definition
-class ForOp(IRDLOperation):
-    name = "scf.for"
-
-    lower = operand_def()
-    upper = operand_def()
-    step = operand_def()
-    inits = var_operand_def()
-    res = var_result_def()
-    body = region_def("single_block")
-
-    traits = traits_def(OperandEffects())
-
+class ForOp(stock.ForOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        first, lower = _parse_assignment(parser)
+        first, lower = parse_assignment(parser)
         arguments, names = [first], [lower]
         for keyword in ("to", "step"):
             parser.parse_keyword(keyword)
             names.append(parser.parse_unresolved_operand())
         if parser.parse_optional_keyword("iter_args"):
             for argument, init in parser.parse_comma_separated_list(
-                parser.Delimiter.PAREN, lambda: _parse_assignment(parser)
+                parser.Delimiter.PAREN, lambda: parse_assignment(parser)
             ):
                 arguments.append(argument)
                 names.append(init)
@@ -104,44 +63,15 @@ class ForOp(IRDLOperation):
             attributes=parser.parse_optional_attr_dict(),
         )
 
-    def print(self, printer: Printer) -> None:
-        counter, *carried = self.body.block.args
-        printer.print_string(" ")
-        _print_assignments(printer, [counter], [self.lower])
-        for keyword, value in (("to", self.upper), ("step", self.step)):
-            printer.print_string(f" {keyword} ")
-            printer.print_ssa_value(value)
-        if carried:
-            with printer.delimited(" iter_args(", ")"):
-                _print_assignments(printer, carried, self.inits)
-            syntax.print_arrow_types(printer, self.result_types, parens=True)
-        if counter.type != INDEX:
-            printer.print_string(" : ")
-            printer.print_attribute(counter.type)
-        _print_region(printer, self.body)
-        printer.print_op_attributes(self.attributes)
-
     def verify_(self) -> None:
-        counter, carried = self.lower.type, self.result_types
-        INT.verify(counter)
-        for bound in (self.upper, self.step):
-            verify_type(bound.type, counter)
-        if tuple(carried) != tuple(init.type for init in self.inits):
+        self.get_irdl_definition().verify(self)
+        counter, carried = self.lb.type, self.result_types
+        if carried != self.iter_args.types:
             raise Invalid("the results must have the types of iter_args")
         bodies.verify_body(self.body, [counter, *carried], YieldOp, carried)
 
 
-@irdl_op_definition
-class IfOp(IRDLOperation):
-    name = "scf.if"
-
-    condition = operand_def(i1)
-    res = var_result_def()
-    then_region = region_def("single_block")
-    else_region = region_def()
-
-    traits = traits_def(OperandEffects())
-
+class IfOp(stock.IfOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         condition = parser.parse_operand(i1)
@@ -159,51 +89,35 @@ class IfOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
+        """xDSL would leave no space before the attributes."""
         printer.print_string(" ")
-        printer.print_ssa_value(self.condition)
+        printer.print_ssa_value(self.cond)
         syntax.print_arrow_types(printer, self.result_types, parens=True)
-        _print_region(printer, self.then_region)
-        if self.else_region.blocks:
-            printer.print_string(" else")
-            _print_region(printer, self.else_region)
+        for word, region in zip((" ", " else "), self.regions, strict=True):
+            if region.blocks:
+                printer.print_string(word)
+                printer.print_region(region, print_block_terminators=bool(self.results))
         printer.print_op_attributes(self.attributes)
 
     def verify_(self) -> None:
-        if self.results and not self.else_region.blocks:
+        self.get_irdl_definition().verify(self)
+        if self.results and not self.false_region.blocks:
             raise Invalid("needs an else region to give results")
         for region in self.regions:
             if region.blocks:
                 bodies.verify_body(region, [], YieldOp, self.result_types)
 
 
-@irdl_op_definition
-class ConditionOp(IRDLOperation):
-    name = "scf.condition"
-    condition = operand_def(i1)
-    arguments = var_operand_def()
-    traits = traits_def(IsTerminator(), NoMemoryEffect())
-    assembly_format = "`` `(` $condition `)` attr-dict ($arguments^ `:` type($arguments))?"
-
-
-@irdl_op_definition
-class WhileOp(IRDLOperation):
-    """`before` decides whether to go on, and gives its values to `after` or as the results.
-
-    It states no effects, so nothing drops it: a loop that only reads may wait for another program.
-    """
-
-    name = "scf.while"
-    inits = var_operand_def()
-    res = var_result_def()
-    before = region_def("single_block")
-    after = region_def("single_block")
+class WhileOp(stock.WhileOp):
+    # With no effects stated, nothing drops it: a loop that only reads may wait for a writer.
+    traits = traits_def()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
         pairs = (
             parser.parse_optional_comma_separated_list(
-                parser.Delimiter.PAREN, lambda: _parse_assignment(parser)
+                parser.Delimiter.PAREN, lambda: parse_assignment(parser)
             )
             or []
         )
@@ -222,21 +136,12 @@ class WhileOp(IRDLOperation):
             attributes=dict(attributes.data) if attributes else {},
         )
 
-    def print(self, printer: Printer) -> None:
-        if self.inits:
-            with printer.delimited(" (", ")"):
-                _print_assignments(printer, self.before.block.args, self.inits)
-        printer.print_string(" : ")
-        printer.print_function_type(self.operand_types, self.result_types)
-        printer.print_string(" ")
-        printer.print_region(self.before, print_entry_block_args=False)
-        printer.print_string(" do ")
-        printer.print_region(self.after)
-        printer.print_op_attributes(self.attributes, print_keyword=True)
-
     def verify_(self) -> None:
-        bodies.verify_body(self.before, self.operand_types, ConditionOp, [i1, *self.result_types])
-        bodies.verify_body(self.after, self.result_types, YieldOp, self.operand_types)
+        self.get_irdl_definition().verify(self)
+        bodies.verify_body(
+            self.before_region, self.operand_types, ConditionOp, [i1, *self.result_types]
+        )
+        bodies.verify_body(self.after_region, self.result_types, YieldOp, self.operand_types)
 
 
 Range = tuple[Mixed, Mixed, Mixed]
@@ -392,7 +297,7 @@ class ForallOp(IRDLOperation):
                 lists[n] = syntax.parse_mixed(parser, round)
         shared = []
         if parser.parse_optional_keyword("shared_outs"):
-            shared = parser.parse_comma_separated_list(round, lambda: _parse_assignment(parser))
+            shared = parser.parse_comma_separated_list(round, lambda: parse_assignment(parser))
         types = syntax.parse_arrow_types(parser) or []
         inits = parser.resolve_operands([name for _, name in shared], types, start)
         outs = [name.resolve(type) for (name, _), type in zip(shared, types, strict=True)]
@@ -421,7 +326,8 @@ class ForallOp(IRDLOperation):
         _print_ranges(printer, arguments[:rank], **lists)
         if self.inits:
             with printer.delimited(" shared_outs(", ")"):
-                _print_assignments(printer, arguments[rank:], self.inits)
+                pairs = zip(arguments[rank:], self.inits, strict=True)
+                printer.print_list(pairs, lambda pair: print_assignment(printer, *pair))
         syntax.print_arrow_types(printer, self.result_types, parens=True)
         printer.print_string(" ")
         printer.print_region(
@@ -439,4 +345,10 @@ class ForallOp(IRDLOperation):
         bodies.verify_body(self.body, arguments, InParallelOp, [])
 
 
-Scf = syntax.dialect_of("scf", globals())
+Scf = Dialect(
+    "scf",
+    [
+        *(ConditionOp, ExecuteRegionOp, ForOp, ForallOp, IfOp, InParallelOp, ParallelOp),
+        *(ReduceOp, ReduceReturnOp, WhileOp, YieldOp),
+    ],
+)

@@ -1,14 +1,20 @@
-"""The `tensor` dialect."""
+"""The `tensor` dialect.
+
+These are not xDSL's classes, because each also states its sizes and how it fuses (`TensorOp`), in
+code that it shares with `memref`. xDSL also lacks `parallel_insert_slice`.
+"""
 
 from collections.abc import Sequence
 from math import prod
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i64
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import I64, DenseArrayBase, IndexType, IntegerAttr, UnitAttr, i64
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
+    AnyAttr,
     AttrSizedOperandSegments,
+    VarConstraint,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -38,6 +44,10 @@ from hfusion_py.dialect.types import (
 )
 from hfusion_py.dialect.upstream import arith
 from hfusion_py.dialect.upstream.tensor_and_memref import (
+    OFFSETS,
+    SIZES,
+    STRIDES,
+    TO,
     AliasingOp,
     AllocatingOp,
     CastingOp,
@@ -50,11 +60,11 @@ from hfusion_py.dialect.upstream.tensor_and_memref import (
     ViewingOp,
     WindowOp,
     collapsed_shape,
-    parse_element,
-    print_element,
     verify_holds,
 )
 from hfusion_py.numerics.elements import Element
+
+_DEST = VarConstraint("the destination's type", AnyAttr())
 
 
 def _like(source: SSAValue, shape: Shape) -> Attribute:
@@ -108,6 +118,10 @@ class EmptyOp(AllocatingOp):
 @irdl_op_definition
 class SplatOp(AllocatingOp):
     name = "tensor.splat"
+    FORMAT: ClassVar[str] = (
+        "$scalar (`` `[` $dynamic_sizes^ `]`)? attr-dict `:` "
+        "custom<Holding>(type($result), type($scalar))"
+    )
 
     scalar = operand_def()
 
@@ -118,26 +132,6 @@ class SplatOp(AllocatingOp):
             operands=[scalar, syntax.values_in(sizes)],
             result_types=[tensor_type(syntax.known(sizes), scalar.type)],
         )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        sized = parser._current_token.text == "["
-        sizes = syntax.parse_indices(parser, parser.Delimiter.SQUARE) if sized else []
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        type = parser.parse_type()
-        scalar = parser.resolve_operand(name, scalar_type(type))
-        return cls.create(operands=[scalar, *sizes], result_types=[type], attributes=attributes)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.scalar)
-        if self.dynamic_sizes:
-            syntax.print_mixed(printer, self.dynamic_sizes)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.result.type)
 
     def verify_(self) -> None:
         super().verify_()
@@ -182,11 +176,12 @@ class ReshapeOp(_ValueOp, AliasingOp):
     """`shape` is a tensor that holds the sizes of the result."""
 
     name = "tensor.reshape"
+    FORMAT: ClassVar[str] = (
+        "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
+    )
 
     source = operand_def()
     shape = operand_def()
-
-    assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
 
     def __init__(self, source: SSAValue, shape: SSAValue, type: Attribute) -> None:
         super().__init__(operands=[source, shape], result_types=[type])
@@ -241,10 +236,15 @@ class ExtractSliceOp(ViewingOp):
 
 
 class _InsertingOp(WindowOp):
-    """`name %source into %dest[offsets] [sizes] [strides] : type into type`"""
+    """Puts `source` in the place of a window of `dest`."""
+
+    FORMAT: ClassVar[str] = (
+        f"$source `into` $dest `` {OFFSETS} {SIZES} {STRIDES} attr-dict "
+        "`:` type($source) `into` type($dest)"
+    )
 
     source = operand_def()
-    dest = operand_def()
+    dest = operand_def(_DEST)
 
     def __init__(
         self,
@@ -261,32 +261,12 @@ class _InsertingOp(WindowOp):
     def dropped_dims(self) -> tuple[int, ...]:
         return self.dims_missing_from(self.source)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        start = parser.pos
-        names = [parser.parse_unresolved_operand()]
-        parser.parse_keyword("into")
-        names.append(parser.parse_unresolved_operand())
-        offsets, sizes, strides = cls.parse_window(parser)
-        attributes = parser.parse_optional_attr_dict()
-        source, dest = parser.resolve_operands(names, syntax.parse_two_types(parser, "into"), start)
-        op = cls(source, dest, offsets, sizes, strides)
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.source)
-        printer.print_string(" into")
-        self.print_window(printer, self.dest)
-        syntax.print_two_types(printer, self.source.type, "into", self.dest.type)
-
 
 @irdl_op_definition
 class InsertSliceOp(_InsertingOp):
     name = "tensor.insert_slice"
 
-    result = result_def()
+    result = result_def(_DEST)
 
     @property
     def pattern(self) -> Pattern:
@@ -299,7 +279,6 @@ class InsertSliceOp(_InsertingOp):
 
     def verify_(self) -> None:
         self.verify_slice(self.dest, self.source)
-        verify_type(self.result.type, self.dest.type)
 
 
 @irdl_op_definition
@@ -328,62 +307,35 @@ class ExtractOp(ReadingOp):
 @irdl_op_definition
 class InsertOp(_ValueOp):
     name = "tensor.insert"
+    FORMAT: ClassVar[str] = (
+        "$scalar `into` $dest `[` $indices `]` attr-dict `:` "
+        "custom<Holding>(type($dest), type($scalar))"
+    )
 
     scalar = operand_def()
-    dest = operand_def()
+    dest = operand_def(_DEST)
     indices = var_operand_def(IndexType)
+    result = result_def(_DEST)
 
     def __init__(self, scalar: SSAValue, dest: SSAValue, indices: Sequence[SSAValue]) -> None:
         super().__init__(operands=[scalar, dest, indices], result_types=[dest.type])
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        parser.parse_keyword("into")
-        dest, indices, attributes = parse_element(parser)
-        op = cls(parser.resolve_operand(name, scalar_type(dest.type)), dest, indices)
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.scalar)
-        printer.print_string(" into")
-        print_element(printer, self, self.dest, self.indices)
-
     def verify_(self) -> None:
         self.verify_access(self.dest, self.indices, self.scalar)
-        verify_type(self.result.type, self.dest.type)
 
 
 @irdl_op_definition
 class FromElementsOp(_ValueOp):
     name = "tensor.from_elements"
+    FORMAT: ClassVar[str] = (
+        "$elements attr-dict `:` custom<Holding>(type($result), type($elements))"
+    )
 
     elements = var_operand_def()
 
     def __init__(self, elements: Sequence[SSAValue], type: Attribute | None = None) -> None:
         type = type or _like(elements[0], (len(elements),))
         super().__init__(operands=[elements], result_types=[type])
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        names = parser.parse_optional_undelimited_comma_separated_list(
-            parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
-        )
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        type = parser.parse_type()
-        op = cls([parser.resolve_operand(name, scalar_type(type)) for name in names or ()], type)
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_list(self.elements, printer.print_ssa_value)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.result.type)
 
     def verify_(self) -> None:
         self.verify_kind(self.result)
@@ -414,9 +366,12 @@ def _joined_shape(inputs: Sequence[SSAValue], dim: int) -> Shape:
 @irdl_op_definition
 class ConcatOp(_ValueOp):
     name = "tensor.concat"
+    FORMAT: ClassVar[str] = (
+        "`dim` `(` $dim `)` $inputs attr-dict `:` functional-type(operands, results)"
+    )
 
     inputs = var_operand_def()
-    axis = prop_def(IntegerAttr, prop_name="dim")
+    axis = prop_def(IntegerAttr[I64], prop_name="dim")
 
     def __init__(self, inputs: Sequence[SSAValue], dim: int, type: Attribute | None = None) -> None:
         super().__init__(
@@ -428,31 +383,6 @@ class ConcatOp(_ValueOp):
     @property
     def dim(self) -> int:
         return self.axis.value.data
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        parser.parse_keyword("dim")
-        with parser.in_parens():
-            dim = syntax.parse_int(parser)
-        names = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
-        )
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        start, signature = parser.pos, parser.parse_function_type()
-        if len(signature.outputs) != 1:
-            parser.raise_error("expected one result type", start)
-        inputs = parser.resolve_operands(names, signature.inputs.data, start)
-        op = cls(inputs, dim, signature.outputs.data[0])
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" dim({self.dim}) ")
-        printer.print_list(self.inputs, printer.print_ssa_value)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_function_type(self.operand_types, self.result_types)
 
     def verify_(self) -> None:
         self.verify_alike(self.result, *self.inputs)
@@ -476,6 +406,10 @@ class PadOp(_ValueOp):
     """The body takes the indices of an element of the padding and gives its value."""
 
     name = "tensor.pad"
+    FORMAT: ClassVar[str] = (
+        "$source (`nofold` $nofold^)? `low` `` custom<MixedList>($dynamic_low, $static_low) "
+        f"`high` `` custom<MixedList>($dynamic_high, $static_high) $body {TO}"
+    )
 
     source = operand_def()
     dynamic_low = var_operand_def(IndexType)
@@ -513,34 +447,6 @@ class PadOp(_ValueOp):
     def high(self) -> tuple[Mixed, ...]:
         return syntax.mix(syntax.ints_in(self.static_high), self.dynamic_high)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        nofold = parser.parse_optional_keyword("nofold")
-        parser.parse_keyword("low")
-        low = syntax.parse_mixed(parser)
-        parser.parse_keyword("high")
-        high, body = syntax.parse_mixed(parser), parser.parse_region()
-        attributes = parser.parse_optional_attr_dict()
-        before, after = syntax.parse_two_types(parser, "to")
-        op = cls(parser.resolve_operand(name, before), low, high, body, after)
-        op.attributes = attributes
-        if nofold:
-            op.nofold = UnitAttr()
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.source)
-        printer.print_string(" nofold low" if self.nofold else " low")
-        syntax.print_mixed(printer, self.low)
-        printer.print_string(" high")
-        syntax.print_mixed(printer, self.high)
-        printer.print_string(" ")
-        printer.print_region(self.body)
-        printer.print_op_attributes(self.attributes)
-        syntax.print_two_types(printer, self.source.type, "to", self.result.type)
-
     def verify_(self) -> None:
         self.verify_alike(self.source, self.result)
         padded = _padded_shape(self.source, self.low, self.high)
@@ -550,4 +456,11 @@ class PadOp(_ValueOp):
         )
 
 
-Tensor = syntax.dialect_of("tensor", globals())
+Tensor = Dialect(
+    "tensor",
+    [
+        *(CastOp, CollapseShapeOp, ConcatOp, DimOp, EmptyOp, ExpandShapeOp, ExtractOp),
+        *(ExtractSliceOp, FromElementsOp, InsertOp, InsertSliceOp, PadOp, ParallelInsertSliceOp),
+        *(ReshapeOp, SplatOp, YieldOp),
+    ],
+)

@@ -4,21 +4,18 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import count
 from math import prod
-from typing import ClassVar, Self
+from typing import ClassVar
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntegerAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, IntegerAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     operand_def,
     prop_def,
     result_def,
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
 
 from hfusion_py.dialect.base import syntax
@@ -38,8 +35,15 @@ from hfusion_py.dialect.types import (
 
 Groups = Sequence[Sequence[int]]
 
+OFFSETS, SIZES, STRIDES = (
+    f"custom<MixedList>($dynamic_{name}, $static_{name})"
+    for name in ("offsets", "sizes", "strides")
+)
+TO = "attr-dict `:` type($source) `to` type($result)"
+_INTO = "attr-dict `:` type($source) `into` type($result)"
 
-class ShapedOp(TensorOp, IRDLOperation):
+
+class ShapedOp(TensorOp, syntax.FormattedOp):
     """An op whose shaped values are all of its own dialect's kind: tensors, or memrefs."""
 
     def verify_kind(self, *values: SSAValue, ranked: bool = True) -> None:
@@ -87,26 +91,6 @@ def verify_holds(shaped: SSAValue, scalar: SSAValue) -> None:
         raise Invalid(f"{shaped.type} does not hold elements of {scalar.type}")
 
 
-def parse_element(parser: Parser) -> tuple[SSAValue, list[SSAValue], dict[str, Attribute]]:
-    """`%shaped[%i, %j] {attributes} : type`"""
-    name = parser.parse_unresolved_operand()
-    indices = syntax.parse_indices(parser, parser.Delimiter.SQUARE)
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    return parser.resolve_operand(name, parser.parse_type()), indices, attributes
-
-
-def print_element(
-    printer: Printer, op: IRDLOperation, shaped: SSAValue, indices: Sequence[SSAValue]
-) -> None:
-    printer.print_string(" ")
-    printer.print_ssa_value(shaped)
-    syntax.print_mixed(printer, indices)
-    printer.print_op_attributes(op.attributes | op.properties)
-    printer.print_string(" : ")
-    printer.print_attribute(shaped.type)
-
-
 class AllocatingOp(ShapedOp):
     """`name(%size) : type`, with one operand for each `?` of the type."""
 
@@ -132,6 +116,8 @@ class AllocatingOp(ShapedOp):
 class SizeOp(ShapedOp):
     """The size of dimension `index` of `source`."""
 
+    FORMAT: ClassVar[str] = "attr-dict $source `,` $index `:` type($source)"
+
     source = operand_def()
     index = operand_def(IndexType)
     result = result_def(IndexType)
@@ -140,23 +126,6 @@ class SizeOp(ShapedOp):
 
     def __init__(self, source: SSAValue, index: SSAValue) -> None:
         super().__init__(operands=[source, index], result_types=[INDEX])
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        attributes = parser.parse_optional_attr_dict()
-        name = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        index = parser.parse_operand(INDEX)
-        parser.parse_punctuation(":")
-        source = parser.resolve_operand(name, parser.parse_type())
-        return cls.create(operands=[source, index], result_types=[INDEX], attributes=attributes)
-
-    def print(self, printer: Printer) -> None:
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_ssa_value)
-        printer.print_string(" : ")
-        printer.print_attribute(self.source.type)
 
     def verify_(self) -> None:
         self.verify_kind(self.source, ranked=False)
@@ -170,7 +139,7 @@ class CastingOp(AliasingOp):
     source = operand_def()
     result = result_def()
 
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+    FORMAT: ClassVar[str] = f"$source {TO}"
 
     def __init__(self, source: SSAValue, type: Attribute) -> None:
         super().__init__(operands=[source], result_types=[type])
@@ -184,6 +153,10 @@ class CastingOp(AliasingOp):
 
 class ReadingOp(ShapedOp):
     """The element of `source` at `indices`."""
+
+    FORMAT: ClassVar[str] = (
+        "$source `[` $indices `]` attr-dict `:` custom<Holding>(type($source), type($result))"
+    )
 
     source = operand_def()
     indices = var_operand_def(IndexType)
@@ -202,16 +175,6 @@ class ReadingOp(ShapedOp):
             rules.require_inside((rules.index(index), 1, 1, n), what)
         return ()
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source, indices, attributes = parse_element(parser)
-        op = cls(source, indices)
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        print_element(printer, self, self.source, self.indices)
-
     def verify_(self) -> None:
         self.verify_access(self.source, self.indices, self.result)
 
@@ -219,10 +182,6 @@ class ReadingOp(ShapedOp):
 def collapsed_shape(shape: Shape, groups: Groups) -> Shape:
     members = [[shape[axis] for axis in group] for group in groups]
     return tuple(None if None in sizes else prod(s or 0 for s in sizes) for sizes in members)
-
-
-def _groups_attr(groups: Groups) -> Attribute:
-    return ArrayAttr(ArrayAttr(IntegerAttr(axis, i64) for axis in group) for group in groups)
 
 
 class RegroupingOp(AliasingOp):
@@ -238,22 +197,6 @@ class RegroupingOp(AliasingOp):
 
     def joined(self, expanded: Sizes) -> Sizes:
         return [prod(expanded[dim] for dim in group) for group in self.groups]
-
-    @staticmethod
-    def parse_groups(parser: Parser) -> Groups:
-        return parser.parse_comma_separated_list(
-            parser.Delimiter.SQUARE, lambda: syntax.parse_ints(parser)
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.source)
-        printer.print_string(f" {[list(group) for group in self.groups]}")
-        if isinstance(self, ExpandingOp):
-            printer.print_string(" output_shape ")
-            syntax.print_mixed(printer, self.sizes)
-        printer.print_op_attributes(self.attributes)
-        syntax.print_two_types(printer, self.source.type, "into", self.result.type)
 
     def verify_groups(self, expanded: SSAValue, collapsed: SSAValue) -> None:
         self.verify_alike(expanded, collapsed)
@@ -272,21 +215,14 @@ class RegroupingOp(AliasingOp):
 
 
 class CollapsingOp(RegroupingOp):
+    FORMAT: ClassVar[str] = f"$source custom<IntLists>($reassociation) {_INTO}"
+
     def __init__(self, source: SSAValue, groups: Groups, type: Attribute) -> None:
         super().__init__(
             operands=[source],
             result_types=[type],
-            properties={"reassociation": _groups_attr(groups)},
+            properties={"reassociation": syntax.int_lists(groups)},
         )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name, groups = parser.parse_unresolved_operand(), cls.parse_groups(parser)
-        attributes = parser.parse_optional_attr_dict()
-        before, after = syntax.parse_two_types(parser, "into")
-        op = cls(parser.resolve_operand(name, before), groups, after)
-        op.attributes = attributes
-        return op
 
     def result_shape(self, rules: SizeRules) -> Sizes:
         source = rules.shape(self.source)
@@ -299,6 +235,11 @@ class CollapsingOp(RegroupingOp):
 
 
 class ExpandingOp(RegroupingOp):
+    FORMAT: ClassVar[str] = (
+        "$source custom<IntLists>($reassociation) `output_shape` "
+        f"custom<MixedList>($dynamic_sizes, $static_output_shape) {_INTO}"
+    )
+
     # IRDL puts a subclass's operands first, so `source` is declared again.
     source = operand_def()
     dynamic_sizes = var_operand_def(IndexType)
@@ -311,7 +252,7 @@ class ExpandingOp(RegroupingOp):
             operands=[source, syntax.values_in(sizes)],
             result_types=[type],
             properties={
-                "reassociation": _groups_attr(groups),
+                "reassociation": syntax.int_lists(groups),
                 "static_output_shape": syntax.int_array(sizes),
             },
         )
@@ -319,17 +260,6 @@ class ExpandingOp(RegroupingOp):
     @property
     def sizes(self) -> tuple[Mixed, ...]:
         return syntax.mix(syntax.ints_in(self.static_output_shape), self.dynamic_sizes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name, groups = parser.parse_unresolved_operand(), cls.parse_groups(parser)
-        parser.parse_keyword("output_shape")
-        sizes = syntax.parse_mixed(parser)
-        attributes = parser.parse_optional_attr_dict()
-        before, after = syntax.parse_two_types(parser, "into")
-        op = cls(parser.resolve_operand(name, before), groups, sizes, after)
-        op.attributes = attributes
-        return op
 
     def result_shape(self, rules: SizeRules) -> Sizes:
         shape, pair = rules.sizes(self.sizes), "the input and its expansion"
@@ -351,9 +281,6 @@ def verify_sizes(sizes: Shape) -> None:
 
 class WindowOp(ShapedOp):
     """An op with offsets, sizes and strides. Subclasses declare the operands that come first."""
-
-    LABELS: ClassVar[tuple[str, ...]] = ("", " ", " ")
-    """What is written before each of the three lists."""
 
     dynamic_offsets = var_operand_def(IndexType)
     dynamic_sizes = var_operand_def(IndexType)
@@ -406,25 +333,6 @@ class WindowOp(ShapedOp):
             rules.require_inside(window, f"the slice is out of bounds in dimension {dim}")
         return [size for dim, size in enumerate(sizes) if dim not in dropped]
 
-    @classmethod
-    def parse_window(cls, parser: Parser) -> list[list[Mixed]]:
-        window = []
-        for label in cls.LABELS:
-            for token in label.replace(":", " :").split():
-                parser.parse_characters(token)
-            window.append(syntax.parse_mixed(parser))
-        return window
-
-    def print_window(self, printer: Printer, whole: SSAValue) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(whole)
-        for label, entries in zip(
-            self.LABELS, (self.offsets, self.sizes, self.strides), strict=True
-        ):
-            printer.print_string(label)
-            syntax.print_mixed(printer, entries)
-        printer.print_op_attributes(self.attributes)
-
     def verify_slice(self, whole: SSAValue, part: SSAValue) -> None:
         self.verify_alike(whole, part)
         rank = len(shape_of(whole.type))
@@ -449,7 +357,9 @@ class WindowOp(ShapedOp):
 
 
 class ViewingOp(WindowOp, AliasingOp):
-    """`name %source[offsets] [sizes] [strides] : type to type`"""
+    """The window of `source` that the offsets, sizes and strides pick."""
+
+    FORMAT: ClassVar[str] = f"$source `` {OFFSETS} {SIZES} {STRIDES} {TO}"
 
     source = operand_def()
     result = result_def()
@@ -470,20 +380,6 @@ class ViewingOp(WindowOp, AliasingOp):
 
     def result_shape(self, rules: SizeRules) -> Sizes:
         return self.part_shape(rules, self.source)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        offsets, sizes, strides = cls.parse_window(parser)
-        attributes = parser.parse_optional_attr_dict()
-        before, after = syntax.parse_two_types(parser, "to")
-        op = cls(parser.resolve_operand(name, before), offsets, sizes, strides, after)
-        op.attributes = attributes
-        return op
-
-    def print(self, printer: Printer) -> None:
-        self.print_window(printer, self.source)
-        syntax.print_two_types(printer, self.source.type, "to", self.result.type)
 
     def verify_(self) -> None:
         self.verify_slice(self.source, self.result)

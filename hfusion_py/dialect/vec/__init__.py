@@ -3,7 +3,8 @@
 `docs/internals/architecture.md` has a worked example.
 """
 
-from hfusion_py.dialect.base.syntax import dialect_of
+from xdsl.ir import Dialect
+
 from hfusion_py.dialect.vec.body import (
     BroadcastOp,
     CastOp,
@@ -41,7 +42,15 @@ from hfusion_py.dialect.vec.types import (
     tile_of,
 )
 
-Vec = dialect_of("vec", globals(), BufferType, SlotAttr, TileType)
+Vec = Dialect(
+    "vec",
+    [
+        *(AllocOp, ArgReduceOp, BroadcastOp, CastOp, CheckOp, ConstantOp, CopyOp, ExpSumOp),
+        *(GatherOp, IndexOp, IotaOp, KernelOp, LaunchOp, LoadOp, MapOp, PermuteOp, ReduceOp),
+        *(LayoutOp, ReinterpretOp, ScanOp, ScatterOp, SortOp, StoreOp, SweepOp, YieldOp),
+    ],
+    [BufferType, SlotAttr, TileType],
+)
 
 __all__ = [
     "ADDRESS",

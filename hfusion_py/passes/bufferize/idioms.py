@@ -93,8 +93,8 @@ def _is_padding(op: Operation, block: Block | None) -> bool:
         isinstance(guard, scf.IfOp)
         and guard.parent is block
         and "hivm.unlikely_condition" in guard.attributes
-        and not guard.else_region.blocks
-        and len(guard.then_region.ops) == 2
+        and not guard.false_region.blocks
+        and len(guard.true_region.ops) == 2
     )
 
 

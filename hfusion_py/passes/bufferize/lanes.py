@@ -40,7 +40,7 @@ def vectorize_loops(body: Block) -> None:
 def _trip_count(op: Operation) -> int | None:
     if not isinstance(op, scf.ForOp) or _MARK not in op.attributes or len(op.results) > 1:
         return None
-    lower, upper, step = map(constant_index, (op.lower, op.upper, op.step))
+    lower, upper, step = map(constant_index, (op.lb, op.ub, op.step))
     return upper if (lower, step) == (0, 1) and upper and upper > 0 else None
 
 
@@ -106,11 +106,11 @@ class _Lanes:
         space = self.space
         match op:
             case scf.ForOp() if op in self.loops:
-                self._require_carried(op, op.inits)
+                self._require_carried(op, op.iter_args)
                 self._block(op.body.block, mask)
-            case scf.IfOp() if not op.else_region.blocks:
-                on = self._value(op.condition)
-                self._block(op.then_region.block, space.apply("vand", mask, on) if mask else on)
+            case scf.IfOp() if not op.false_region.blocks:
+                on = self._value(op.cond)
+                self._block(op.true_region.block, space.apply("vand", mask, on) if mask else on)
             case memref.ReinterpretCastOp():
                 pass
             case ElementwiseOp() if not is_shaped(op.results[0].type):

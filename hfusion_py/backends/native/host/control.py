@@ -29,10 +29,10 @@ from hfusion_py.dialect.upstream.cf import AssertOp
 
 def _if(host: HostWriter, op: scf.IfOp) -> Results:
     def otherwise() -> Results:
-        return host.block(op.else_region.block, ()) if op.else_region.blocks else ()
+        return host.block(op.false_region.block, ()) if op.false_region.blocks else ()
 
-    then = partial(host.block, op.then_region.block, ())
-    return host.either(op, host.scalar(op.condition).value, then, otherwise)
+    then = partial(host.block, op.true_region.block, ())
+    return host.either(op, host.scalar(op.cond).value, then, otherwise)
 
 
 def _carry(host: HostWriter, inits: Sequence[SSAValue]) -> list[Value]:
@@ -72,18 +72,18 @@ def _iterate(
 
 
 def _for(host: HostWriter, op: scf.ForOp) -> Results:
-    inits, element = _carry(host, op.inits), element_of(op.lower.type)
-    lower, upper, step = host.indices((op.lower, op.upper, op.step))
+    inits, element = _carry(host, op.iter_args), element_of(op.lb.type)
+    lower, upper, step = host.indices((op.lb, op.ub, op.step))
 
     def body(counter: Value, state: list[Value]) -> list[Value]:
         arguments = (
             Scalar(counter.resize(element.bits), element),
-            *_carried(host, op.inits, state),
+            *_carried(host, op.iter_args, state),
         )
         return _iterate(host, op.body.block, arguments, state)
 
     def loop() -> Results:
-        return _carried(host, op.inits, host.code.loop(lower, upper, body, inits, step))
+        return _carried(host, op.iter_args, host.code.loop(lower, upper, body, inits, step))
 
     is_positive = (host.scalar(op.step).value.known or 0) > 0
     return host.checked(op, [] if is_positive else [step > 0], loop)
@@ -94,12 +94,12 @@ def _while(host: HostWriter, op: scf.WhileOp) -> Results:
 
     def goes_on(state: list[Value]) -> Value:
         condition, *passed[:] = host.counted(
-            partial(host.block, op.before.block, _carried(host, op.inits, state))
+            partial(host.block, op.before_region.block, _carried(host, op.arguments, state))
         )
         return cast(Scalar, condition).value
 
     host.code.repeat(
-        _carry(host, op.inits), goes_on, partial(_iterate, host, op.after.block, passed)
+        _carry(host, op.arguments), goes_on, partial(_iterate, host, op.after_region.block, passed)
     )
     return passed
 

@@ -1,49 +1,25 @@
-"""Says what is wrong with the arguments of a public constructor that has failed."""
+"""Says what is wrong with the arguments of an op's constructor, once it has failed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from difflib import get_close_matches
-from functools import wraps
 from inspect import signature
 from typing import Any, get_args, get_origin
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.dialect import ops_by_function
 from hfusion_py.dialect.base.faults import Invalid
-from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.errors import HFusionError
-from hfusion_py.numerics.functions import FUNCTIONS
 
 
-def function_op(name: str, ins: Sequence[SSAValue], init: SSAValue) -> StructuredOp:
-    """The op that applies the function `name` to `ins`, with `init` as its `outs`."""
-    try:
-        return ops_by_function.function_op(name, ins, init)
-    except (KeyError, TypeError):
-        near = " or ".join(map(repr, get_close_matches(str(name), FUNCTIONS)))
-        hint = (
-            f"did you mean {near}?" if near else "docs/reference/functions.md lists the functions"
-        )
-        raise HFusionError(f"there is no function {name!r}", hint=hint) from None
-
-
-def explain_misuse(op_class: type[Operation]) -> None:
-    """The classes are the compiler's own, so nothing is checked until a constructor fails."""
-    construct = op_class.__init__
-
-    @wraps(construct)
-    def explained(op: Operation, /, *args: Any, **options: Any) -> None:
-        try:
-            construct(op, *args, **options)
-        except Exception as error:
-            if isinstance(error, Invalid) and isinstance(op, StructuredOp):
-                raise HFusionError(f"{op.name}: {error}", hint=error.hint) from None
-            for name, wrong, wanted in _wrong_operands(construct, (op, *args), options):
-                message = f"{op.name} takes {wanted} as '{name}', not {_described(wrong)}"
-                raise HFusionError(message, hint=_hint(wrong, wanted)) from None
-            raise
-
-    op_class.__init__ = explained  # type: ignore[assignment, method-assign]
+def explained(
+    error: Exception, op_class: Any, args: Sequence[Any], options: dict[str, Any]
+) -> Exception:
+    """An error that names the wrong argument; or `error` itself, if none is to blame."""
+    if isinstance(error, Invalid):
+        return HFusionError(f"{op_class.name}: {error}", hint=error.hint)
+    for name, wrong, wanted in _wrong_operands(op_class.__init__, (None, *args), options):
+        message = f"{op_class.name} takes {wanted} as '{name}', not {_described(wrong)}"
+        return HFusionError(message, hint=_hint(wrong, wanted))
+    return error
 
 
 def _wrong_operands(
