@@ -25,7 +25,7 @@ _IMPERATIVE_DIALECTS = ("scf", "tile", "gpu", "llvm")
 
 
 def is_imperative_op(op_class: type[Operation]) -> bool:
-    """Whether only a CPU runs the op, since no data flow of whole tensors can say what it does."""
+    """Whether the op is control flow, a view or an access, which only the CPU backends run."""
     return op_class.dialect_name() in _IMPERATIVE_DIALECTS or issubclass(op_class, _IMPERATIVE_OPS)
 
 
@@ -42,7 +42,7 @@ def is_imperative(function: FuncOp) -> bool:
 
 
 def inner_blocks(op: Operation) -> list[Block]:
-    """Those of control flow, and not the scalar bodies of other ops."""
+    """The blocks of an `scf` op. The scalar bodies of other ops do not count."""
     if not op.regions or op.dialect_name() != "scf":
         return []
     return [block for region in op.regions for block in region.blocks]

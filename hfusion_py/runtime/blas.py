@@ -17,7 +17,7 @@ from hfusion_py.runtime.memory import allocator, require_memory
 
 
 def is_blas_step(op: Operation) -> bool:
-    """Also the `outs` of a call, of which only the shape counts, and a memref that it reads."""
+    """A BLAS call, or an op that only presents its operands: a reshape, its `outs`, a memref."""
     if isinstance(op, tensor.EmptyOp):
         return all(is_blas_call(use.operation) and use.index == 2 for use in op.result.uses)
     if isinstance(op, bufferization.ToTensorOp):
@@ -28,8 +28,9 @@ def is_blas_step(op: Operation) -> bool:
 def plan_step(
     op: Operation, operands: Sequence[Array]
 ) -> tuple[tuple[int, ...], Callable[..., Array]]:
-    """The shape of the result, and a function to it from the caller's array for it, if there is
-    one, and the operands. Tensors among `operands` need only have their shapes.
+    """Gives the result's shape, and a function `compute(out, *operands)`, where `out` may be None.
+
+    Of the tensors among `operands`, only the shapes are read.
     """
     if isinstance(op, tensor.EmptyOp | tensor.ExpandShapeOp):
         given = dict(zip(op.operands, operands, strict=True))

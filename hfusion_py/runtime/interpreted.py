@@ -18,7 +18,7 @@ from hfusion_py.runtime.program import check_out_shapes
 
 
 class InterpretedFunction:
-    """It cannot tell whether a run will be refused, so it keeps a copy of all that is written."""
+    """Any op may refuse the call, so a run starts by copying the arguments that it may write."""
 
     def __init__(
         self,

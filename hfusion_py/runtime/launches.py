@@ -44,7 +44,7 @@ def _is_passable(argument: SSAValue, parameter: SSAValue) -> bool:
 
 
 def check_views(kernel: vec.KernelOp, indices: Sequence[int], lengths: Sequence[int]) -> None:
-    """The lowering's own kernels always pass, but `vec` is text, which people edit."""
+    """Refuses a kernel whose loads or stores leave their buffers, as edited `vec` text may."""
     sizes = [resolve(size, indices) for size in kernel.sizes]
     if min(sizes) < 0:
         raise error_at(kernel, f"a kernel cannot have the sizes {sizes}")

@@ -21,7 +21,7 @@ _OVERLAP_EFFORT = 10_000
 
 
 class Fresh(list[Array]):
-    """`outs` of the right shapes, which the caller has just made, and drops if a run is refused."""
+    """New `outs` of the right shapes. The caller drops them if the run is refused."""
 
 
 class Executable(Protocol):
@@ -116,7 +116,7 @@ class Program:
             if dense and out is None and not self._executable.written:
                 results = self._executable.run(arrays, None)
             else:
-                results = self._run_with_care(arrays, out)
+                results = self._run_staged(arrays, out)
         except MemoryError as error:
             raise HFusionError(f"@{self._name} ran out of memory: {error}") from None
         if out is not None:
@@ -128,13 +128,13 @@ class Program:
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def run_into(self, arrays: list[Array], outs: Fresh) -> None:
-        """For a caller that has made sure of all that `Executable.run` takes for granted."""
+        """Skips the checks: the caller guarantees the preconditions of `Executable.run`."""
         for out, result in zip(outs, self._executable.run(arrays, outs), strict=True):
             if result is not out:
                 self._copy(out, result)
 
-    def _run_with_care(self, arrays: list[Array], out: Any) -> list[Array]:
-        """Works on stand-ins for the arrays that are not dense, or overlap one that is written."""
+    def _run_staged(self, arrays: list[Array], out: Any) -> list[Array]:
+        """Runs on dense copies of the arrays that are not dense, or that overlap a written one."""
         outs = self._accept_outs(out)
         written = [(self._inputs[n], arrays[n]) for n in self._executable.written]
         written += zip(self._results, outs, strict=False)
@@ -156,7 +156,7 @@ class Program:
         pairs = zip(self._results, outs, strict=False)
         direct = [out if is_usable(p, out, staged) and not p.strides else None for p, out in pairs]
         if any(stand_in is not array for stand_in, array in zip(direct, outs, strict=True)):
-            # The shapes of these are checked only afterwards, so all else must wait too.
+            # The shapes of `outs` are then checked only after the run, so stage every write.
             direct = [None] * len(outs)
             for number in self._executable.written:
                 if staged[number] is arrays[number]:

@@ -17,11 +17,17 @@ from hfusion_py.pipeline import apply_passes
 from hfusion_py.runtime.program import Executable
 
 
+class _KeepingAllocs(BufferizePass):
+    """A promoted buffer would hide a read of what was never written."""
+
+    KEEPS_ALLOCS = True
+
+
 def _build(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     from hfusion_py.sanitizer.function import SanitizedFunction
 
     if any(map(is_imperative, functions_of(module))):
-        apply_passes(module, [BufferizePass(), ConvertPass()])
+        apply_passes(module, [_KeepingAllocs(), ConvertPass()])
     check_runnable(entry, imperative=True)
     return SanitizedFunction(entry)
 

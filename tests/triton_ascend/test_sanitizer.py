@@ -151,3 +151,17 @@ def test_an_ordinary_function():
       linalg.fill ins(%v : f32) outs(%p : memref<3xf32>)"""
     with pytest.raises(hf.HFusionError, match=r"@f leaves lane 3 .* reaches element 3 of a result"):
         hf.compile(text.replace("FILL", part), sanitize=True)(floats(4), 2)
+
+
+def test_an_unwritten_buffer_in_an_ordinary_function():
+    text = """func.func @f(%m: memref<4xi32>, %copies: i1) {
+      scf.if %copies {
+        %new = memref.alloc() : memref<4xi32>
+        memref.copy %new, %m : memref<4xi32> to memref<4xi32>
+      }
+      return
+    }"""
+    program, memory = hf.compile(text, sanitize=True), np.ones(4, np.int32)
+    program(memory, False)
+    with pytest.raises(hf.HFusionError, match=r":3:.*undefined, and that reaches element 0"):
+        program(memory, True)

@@ -47,6 +47,8 @@ class PromotePass(Pass):
     LEVEL = Level.TENSOR
     NEEDS: ClassVar[tuple[type[Pass], ...]] = (InlinePass,)
     USES_TILES: ClassVar[bool] = False
+    KEEPS_ALLOCS: ClassVar[bool] = False
+    """Whether a function with `tile` ops keeps even the allocations that could be promoted."""
 
     def run(self, module: ModuleOp) -> None:
         uses_tiles = self.USES_TILES and not isinstance(target_of(module), AscendTarget)
@@ -56,7 +58,7 @@ class PromotePass(Pass):
                 in_tiles = uses_tiles and is_imperative(function)
                 # A function that the checker does not accept is refused when it is lowered.
                 if (in_tiles or has_memref_ops(function)) and checker.accepts(function):
-                    _bufferize(function, in_tiles)
+                    _bufferize(function, in_tiles, self.KEEPS_ALLOCS)
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,14 @@ class BufferizePass(PromotePass):
     USES_TILES = True
 
 
-def _bufferize(function: FuncOp, in_tiles: bool) -> None:
+def _bufferize(function: FuncOp, in_tiles: bool, keeps_allocs: bool) -> None:
     body = function.body.block
     if in_tiles:
         scalarize(body)
         erase_dead(body)
-    remove_memrefs(function, in_tiles)
+    # A kernel keeps them too, since its masked loads are spelled with them.
+    promotes = not (in_tiles and (keeps_allocs or is_kernel(function)))
+    remove_memrefs(function, in_tiles, promotes)
     idioms = [form_padded_loads]
     if in_tiles and is_kernel(function):
         idioms += [join_atomics, vectorize_loops, mask_stores]

@@ -39,14 +39,14 @@ _WITHOUT_EFFECT = (gpu.BarrierOp, llvm.AssumeOp, hfusion.BarrierOp, memref.Deall
 _STRUCTURED = (ElementwiseOp, hfusion.ArangeOp, hfusion.ArgReduceOp, hfusion.GatherOp)
 
 
-def remove_memrefs(function: FuncOp, in_tiles: bool) -> None:
+def remove_memrefs(function: FuncOp, in_tiles: bool, promotes: bool) -> None:
     """Without `in_tiles`, the function has neither views nor control flow."""
     body = function.body.block
     conversions = [op for op in ops_under(body) if isinstance(op, ToMemrefOp)]
     for op in conversions:
         if memory := aliased_memref(op):
             _replace_conversion(op, memory, in_tiles)
-    promoted = promotable_buffers(function, in_tiles)
+    promoted = promotable_buffers(function, in_tiles) if promotes else set()
     rule = _Memory(function, promoted).rewrite
     for block in blocks_under(body):
         rewrite(block, rule)

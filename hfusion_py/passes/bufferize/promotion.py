@@ -2,7 +2,7 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.control import is_imperative_op, is_kernel, ops_under
+from hfusion_py.analysis.control import is_imperative_op, ops_under
 from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect.types import is_memref
 from hfusion_py.dialect.upstream import arith, memref
@@ -17,15 +17,14 @@ from hfusion_py.dialect.upstream.func import FuncOp
 def promotable_buffers(function: FuncOp, in_tiles: bool) -> set[SSAValue]:
     """The function has no calls left, so a buffer with no views has just one name.
 
-    Among `tile` ops, what the caller can see stays in memory. So does all of a Triton kernel's:
-    its arguments may overlap, and `idioms.py` looks for its allocations.
+    In a function with `tile` ops, the arguments and the returned buffers stay in memory.
     """
     body = function.body.block
     made = [op for op in ops_under(body) if _makes_buffer(op)]
     if not in_tiles:
         return {*(op.results[0] for op in made), *(v for v in body.args if is_memref(v.type))}
     whole: set[SSAValue] = {op.results[0] for op in made if _is_used_whole(op)}
-    return set() if is_kernel(function) else whole.difference(yielded_by(body))
+    return whole.difference(yielded_by(body))
 
 
 def _makes_buffer(op: Operation) -> bool:

@@ -26,7 +26,7 @@ def _holds_run(length: Value, first: Value, count: Value) -> Value:
 
 
 def _ends(view: Strided) -> list[Value]:
-    """Its lowest and highest position. Safety never rests on these, since a product may wrap."""
+    """The lowest and the highest position. They may overflow, so each access is still checked."""
     spans = [(size - 1) * stride for size, stride in zip(view.sizes, view.strides, strict=True)]
     return [
         sum((span.intrinsic(extreme, 0) for span in spans), view.offset)
@@ -140,7 +140,7 @@ class Mover:
         self._code.do(call_at(mover.address, self._code, "void", *sides, count))
 
     def copy(self, dest: Strided, source: Held) -> None:
-        """The sizes are those of `dest`."""
+        """Copies as many elements as `dest` has. A scalar fills it."""
         if all(size.known == 1 for size in dest.sizes):
             self._address(dest, dest.offset, Word.SINK, None).store(self.read(source, []).bits)
             return
@@ -273,7 +273,7 @@ def within(sizes: Sequence[Value], tile: Held | None) -> Sequence[Value]:
 
 
 def _merged(dest: Strided, source: Strided) -> tuple[Strided, Strided]:
-    """With rows as long as both layouts are known to allow."""
+    """Merges the axes that are contiguous in both views, so that rows get longer."""
     sizes, strides = list(dest.sizes), [list(dest.strides), list(source.strides)]
     for axis in reversed(range(1, len(sizes))):
         if sizes[axis].known == 1:

@@ -50,6 +50,8 @@ class _Stopped(Exception):
 
 
 class _Code:
+    """The machine code of a function, for a plain call or for a grid."""
+
     def __init__(self, function: "CompiledFunction", has_grid: bool) -> None:
         writer = HostWriter(function.function, function.variants, _RULES, cpus.host_cpu(), has_grid)
         self.requests, self.size = writer.requests, writer.workspace.size
@@ -169,7 +171,7 @@ class _Call:
         return frame[value].copy()
 
     def _answer(self, memory: Array, kept: dict[Operation, Sequence[Held]]) -> None:
-        """`kept` holds each op's results until it runs again."""
+        """Runs the op that the compiled code asks for. `kept` keeps its results alive."""
         if self._is_stopped:
             raise _Stopped
         if (request := int(memory[Word.REQUEST])) == POLL:

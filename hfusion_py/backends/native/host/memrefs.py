@@ -62,7 +62,7 @@ def _address(host: HostWriter, op: memref.AddressOp) -> Results:
 
 
 def _base(host: HostWriter, memory: SSAValue) -> Strided:
-    """Its offset is where indices count from."""
+    """The memref, moved to the element that indices count from."""
     view = host.strided(memory)
     return view._replace(offset=view.origin)
 
@@ -72,7 +72,7 @@ def _accessed(host: HostWriter, op: tile.AccessOp) -> Strided:
 
 
 def _tests(host: HostWriter, op: tile.AccessOp, *tiles: Held | None) -> list[Value]:
-    """What makes an access an error, outside a Triton kernel."""
+    """The bounds checks of an access. A Triton kernel has none: its stray lanes are skipped."""
     view = host.strided(op.memory)
     if host.is_kernel:
         return []
@@ -84,7 +84,7 @@ def _tests(host: HostWriter, op: tile.AccessOp, *tiles: Held | None) -> list[Val
 
 
 def _is_brief(host: HostWriter, view: Strided) -> Value:
-    """For a move that no tile bounds."""
+    """Whether a copy whose size no tile bounds is short enough to run natively."""
     if all(size.known is not None for size in view.sizes):
         count = prod(int(size.known or 0) for size in view.sizes)
         host.work += count
@@ -106,7 +106,7 @@ def _load(host: HostWriter, op: tile.LoadOp) -> Results:
     own = host.slot_for(op.result)
     tests = _tests(host, op, own)
     if not op.indices:
-        host.foresee(op.result, view, own)
+        host.prefetch(op.result, view, own)
 
     def load() -> Results:
         if op.indices:

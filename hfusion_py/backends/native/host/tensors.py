@@ -33,7 +33,7 @@ from hfusion_py.runtime.memory import aligned_empty, require_memory
 
 
 def _constant(host: HostWriter, op: Operation) -> Results:
-    """An unwritten tensor is one too."""
+    """Also translates `tensor.empty`, as zeros."""
     type, element = op.results[0].type, element_of(op.results[0].type)
     array = op.array if isinstance(op, arith.ConstantOp) else np.zeros((), element.dtype)
     if not is_shaped(type):
@@ -80,7 +80,7 @@ def _alloc(host: HostWriter, op: vec.AllocOp) -> Results:
     if store is None or store.memory not in host.values:
         return [own]
     view = host.strided(store.memory)
-    host.foresee(op.result, view, own)
+    host.prefetch(op.result, view, own)
     is_direct = host.can_stand_for(store.memory, own)
     return [own._replace(pointer=select(is_direct, view.address(view.offset), own.pointer))]
 
@@ -114,7 +114,7 @@ def _launch(host: HostWriter, op: vec.LaunchOp) -> Results:
 
 
 def _product(host: HostWriter, op: ContractionOp) -> Results:
-    """Outside a grid, BLAS does better."""
+    """A matmul of tiles. Outside a grid Python calls BLAS, which is faster."""
     if not (host.has_grid and isinstance(op.init.owner, tensor.EmptyOp) and products.is_plain(op)):
         raise NotNative
     out = host.slot_for(op.results[0])

@@ -36,7 +36,7 @@ class Scalar(NamedTuple):
 
     @property
     def bits(self) -> Value:
-        """As memory holds it."""
+        """The value as the integer that memory holds."""
         return self.value.as_ints().resize(8 * self.element.bytes, unsigned=True)
 
     @staticmethod
@@ -108,7 +108,7 @@ _ON_ONE_FLOAT = ("add", "sub", "mul", "div", "negf", "select")
 
 
 def _in_a_vector(formula: Callable[..., Value], *operands: Value) -> Value:
-    """Most formulas are written for vectors alone."""
+    """Most formulas are written only for vectors, so a scalar goes through one lane."""
     return formula(*(operand.splat(4) for operand in operands)).lane(0)
 
 

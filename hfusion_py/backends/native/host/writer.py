@@ -1,4 +1,4 @@
-"""Writes a host function. An op that has no native form is left to Python, where it stands."""
+"""Translates a host function op by op. An op with no rule becomes a call back into Python."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -35,16 +35,16 @@ from hfusion_py.targets.cpu import Cpu
 
 ENTRY = "run"
 _FETCHED_ROW = 1 << 11
-"""In bytes."""
+"""The bytes from which a tile's row is worth prefetching."""
 LONGEST_MOVE = 1 << 30
-"""Nothing interrupts a move, so one of more elements is left to Python."""
+"""A native copy cannot see Ctrl-C, so Python does those of more elements than this."""
 
 Results = Sequence[Held]
 Rules = Mapping[type[Operation], Callable[["HostWriter", Any], Results]]
 
 
 class NotNative(Exception):
-    """Raised before any code is written for the op."""
+    """A rule raises this, before it has emitted any code, to leave its op to Python."""
 
 
 class HostWriter:
@@ -70,7 +70,7 @@ class HostWriter:
         self.left_to_python: list[Operation] = []
         self.constants: list[Array] = []
         self.work = 0
-        """Of one program, if each loop runs once."""
+        """The elements that one program handles, counting each loop's body once."""
         self._rules = rules
         self.variants, self.has_grid, self.is_kernel = variants, has_grid, is_kernel(function)
         self.mover, self.emit = accesses.Mover(code, self.workspace), ScalarEmitter(code)
@@ -120,7 +120,7 @@ class HostWriter:
             self._ask(body.last_op)
 
     def counted(self, write: Callable[[], Any]) -> Any:
-        """For what runs again and again."""
+        """Emits a loop's body, and charges its work against the next poll for Ctrl-C."""
         before, result = self.work, write()
         self.workspace.spend(min(self.work - before + 16, LONGEST_MOVE))
         return result
@@ -187,8 +187,8 @@ class HostWriter:
         """If a test fails, Python runs the op, and so raises the reference's error."""
         return self.either(op, every(self.code, tests), write, partial(self._ask, op))
 
-    def foresee(self, value: SSAValue, view: Strided, tile: Strided) -> None:
-        """A long row is fetched ahead by its first kernel, as if it moved on as it last did."""
+    def prefetch(self, value: SSAValue, view: Strided, tile: Strided) -> None:
+        """Has the first kernel that uses a long row prefetch the next, assuming a constant step."""
         count = tile.length.known or 0
         if count * tile.element.bytes >= _FETCHED_ROW and tile.sizes[-1].known == count:
             last = self.workspace.slot(8)
@@ -196,6 +196,7 @@ class HostWriter:
             last.store(view.offset)
 
     def can_stand_for(self, memory: SSAValue, tile: Strided) -> Value:
+        """The run-time test of whether kernels may use the view in place of a copy of it."""
         is_alone = self._is_alone[root_of(memory)]
         return every(self.code, [is_alone, accesses.is_like(self.strided(memory), tile)])
 
@@ -204,7 +205,7 @@ class HostWriter:
 
 
 def operands_of(op: Operation) -> list[SSAValue]:
-    """What Python is given when it is asked to run the op."""
+    """The values that go to Python with a request to run the op."""
     return list(dict.fromkeys(captured(op)))
 
 
