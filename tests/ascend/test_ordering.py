@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import hfusion_py as hf
+from hfusion_py.lowering.tile import TilePass
+from hfusion_py.pipeline import pipeline_for
 
 A2, P310 = "ascend910b", "ascend310p"
 pytestmark = pytest.mark.filterwarnings("ignore::hfusion_py.errors.HFusionWarning")
@@ -66,4 +68,8 @@ def test_windows_of_one_array_do_not_share_a_launch_on_the_310p():
     "function", [lambda x, y: x * y, lambda x, y: np.where(x > 0, x, y)], ids=["strided", "spread"]
 )
 def test_halves_are_broadcast_along_rows_on_the_310p(function):
-    check(function, numbers(2048, 32, dtype="f2"), numbers(2048, 1, dtype="f2"), target=P310)
+    """Every tile is full, so Brcb's overrun needs room of its own."""
+    x, y = numbers(2048, 16, dtype="f2"), numbers(2048, 1, dtype="f2")
+    module = hf.run_passes(hf.jit(function).trace(x, y), pipeline_for(P310, TilePass(2048)))
+    run = hf.compile(module, backend="ascendc-sim", target=P310)
+    np.testing.assert_equal(run(x, y), function(x, y))

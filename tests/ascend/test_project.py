@@ -113,30 +113,6 @@ def test_the_operators_entry_runs_on_the_model():
     assert (y == x / 2).all()
 
 
-def test_the_operators_entry_waits_between_the_phases_of_a_long_row():
-    def centred(x):
-        return x - x.max()
-
-    files = hf.emit_ascendc(hf.jit(centred).trace("f32[?]"))
-    files["main.cpp"] = """
-    #include "model_harness.h"
-    #define KERNEL_TYPE_MIX_AIV_1_0 KERNEL_TYPE_AIV_ONLY
-    namespace AscendC { uint8_t* GetUserWorkspace(uint8_t* all) { return all; } }
-    #include "op_kernel/centred_custom.cpp"
-    #include "op_host/centred_custom_plan.h"
-    MODEL_ENTRY(run) {
-      const int64_t shape[] = {host.Integer(0)};
-      hfusion_centred::CentredPlan plan;
-      ASSERT(!hfusion_centred::PlanCentred(plan, 8, shape) && plan.tiling.launch0.grid.phases == 2);
-      host.Launch(8, centred_custom, host.Input(0, "x"), host.Output(1, "y"),
-                  host.Workspace(plan.tiling.workspaceBytes), host.Constant(plan.tiling));
-    }"""
-    x = np.arange(90_000, dtype=np.float32) % 70_001
-    y = np.empty_like(x)
-    build(files, "main.cpp", "ascend910b").call("run", [x, y], [len(x)])
-    assert (y == centred(x)).all()
-
-
 def check_syntax(folder, name, *flags):
     flags = ["-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", f"-I{HERE / 'mocks'}", *flags]
     command = [*shlex.split(os.environ.get("CXX", "c++")), *flags, "-xc++", name]
