@@ -2,8 +2,8 @@
 
 The library's Sin, Cos and Tan give garbage beyond ±65504, except for the 950's Sin and Cos. Where
 range analysis shows that the angle is smaller than that, `of_small_angle` calls them. Elsewhere
-the angle is reduced exactly (Payne-Hanek), which takes about 80 basic calls. The sine and the
-cosine of one angle share that work.
+the angle is reduced exactly (Payne-Hanek), which about triples the work. The sine and the
+cosine of one angle share the reduction.
 """
 
 import math
@@ -25,7 +25,9 @@ _WINDOW_EXPONENTS = range(0, 128, 26)
 """Angles from one of these binary exponents to the next use the same digits of 1 / 2π."""
 _SINE = (-0.1666666, 0.0083330665, -0.00019809588, 2.6057464e-06)
 """A minimax fit of (sin r - r) / r³ in powers of r², for |r| <= π/2."""
-_SIGN_BIT, _QUARTER_TURN, _FINE = 1 << 31, 1 << 30, 1 << 29
+_SIGN_BIT, _QUARTER_TURN = 1 << 31, 1 << 30
+_FINE = 1 << 29
+"""The fine units in one unit of phase. An error of up to 4 units then fits an i32."""
 
 
 class _Phase(NamedTuple):

@@ -6,7 +6,7 @@
 
 namespace npu_model {
 
-// Channels, beside kAllCores.
+// Each kind of wait posts on channels of its own. SyncAll's is kAllCores.
 constexpr int64_t PairChannel(int64_t core, int64_t event) { return core << 16 | event << 2; }
 constexpr int64_t ChainChannel(int64_t core) { return core << 16 | 1; }
 constexpr int64_t FlagChannel(int64_t flag) { return flag << 2 | 2; }

@@ -42,7 +42,7 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
       Doubt(call, "bytes %ld to %ld reach into the padding after '%s', which has %ld", long(offset),
             long(offset + bytes), region.name.c_str(), long(region.bytes - region.slack));
     if (inside && !(writes && region.role == Role::Input)) return {region, offset, bytes};
-    // A base at the very end of one region may be the start of the next, which is then meant.
+    // If the base is both the end of one region and the start of the next, blame the next.
     if (missed && missedAt - global.offset < missed->bytes) continue;
     missed = &region;
     missedAt = offset;
@@ -54,8 +54,8 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
        long(missedAt + bytes), missed->name.c_str(), long(missed->bytes - missed->slack));
 }
 
-// A user's kernel may write through raw pointers, unseen. So there only a span of zeros of which
-// no byte was seen to be written counts as uninitialised.
+// The model cannot see a user's kernel write through a raw pointer. So its memory starts zeroed,
+// and a span counts as uninitialised only if it is still all zeros and no write to it was seen.
 inline void RequireInitialised(Call call, GlobalSpan span) {
   for (uint64_t i = 0; span.region.role == Role::Zeroed && i < span.bytes; ++i)
     if (!span.region.tracked || span.Initialised(i) || span.Data()[i]) return;
@@ -65,7 +65,8 @@ inline void RequireInitialised(Call call, GlobalSpan span) {
                    span.region.name.c_str());
 }
 
-// Whether a launch, or a wait between cores, puts `earlier` before what follows `after` here.
+// Whether `earlier` happens before an operation on this core whose vector clock is `after`, because
+// an earlier launch made it or because this core has waited for it.
 inline bool IsPublished(const GlobalAccess& earlier, const Ticks& after) {
   if (earlier.launch != current->exchange.launches) return true;
   const Progress& progress = AcquiredBy(after);
@@ -158,7 +159,7 @@ class GlobalTraffic {
       const GlobalAccess& earlier = current->accesses[checked = latest[at]];
       if (!Concurrent(earlier) || (earlier.core != self_.core && Signals(earlier))) continue;
       bool commutes = self_.atomic && earlier.atomic;
-      // Kernels that ship have races whose order cannot matter.
+      // Shipped kernels have benign races, so those that may be benign are only warnings.
       bool mayBeHarmless = changesNothing_ || earlier.atomic || self_.atomic;
       if (earlier.core != self_.core && (!commutes || earlier.followsPlainStore))
         (mayBeHarmless ? Doubt : Fail)(

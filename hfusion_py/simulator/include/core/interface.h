@@ -12,7 +12,7 @@
 #define NPU_MODEL_CORE inline
 #endif
 
-// The last parameter of every call, which the kernel leaves out.
+// A defaulted last parameter of every API call, which records the caller's file and line.
 #define NPU_MODEL_SITE ::npu_model::Site site = ::npu_model::Site::Here()
 
 namespace AscendC {
@@ -33,7 +33,7 @@ enum class ReduceType { SUM, MAX, MIN };
 enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };
 enum class SaturationMode { FLOAT, CAST };
 
-// Four times the pipe that sets the flag, plus the pipe that waits.
+// Each value is 4 * (the pipe that sets the flag) + (the pipe that waits for it).
 // clang-format off
 enum class HardEvent {
   S_V = 1, S_MTE2, S_MTE3,
@@ -186,7 +186,7 @@ NPU_MODEL_CORE void SetMaskMode(bool counts);
 NPU_MODEL_CORE void SetMaskBits(uint64_t high, uint64_t low);
 NPU_MODEL_CORE void SetMaskLength(int64_t length);
 
-// counting.h; a profile tells later calls apart by the mark
+// counting.h; the profile groups the calls that follow under this mark
 NPU_MODEL_CORE void Mark(int mark);
 
 // ordering.h

@@ -1,4 +1,4 @@
-// Entries and launches.
+// The host's side: runs a MODEL_ENTRY, gives it global memory, and launches its kernels.
 #pragma once
 
 #include <exception>

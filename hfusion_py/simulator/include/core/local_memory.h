@@ -112,7 +112,7 @@ inline void Write(Call call, const Operand& to, uint64_t first, const Lane* lane
   WriteAt(Access(call, PIPE_V, to.local, first * size, count * size, true), to.type, lanes, count);
 }
 
-// Marks bytes that a call may use as it likes.
+// A call uses these bytes as scratch space, which leaves them undefined.
 inline void Clobber(Call call, Local local, uint64_t offset, uint64_t bytes) {
   uint32_t address = Access(call, PIPE_V, local, offset, bytes, true);
   Poison(address, uint32_t(bytes), OriginOf(call, "used it as scratch space"));

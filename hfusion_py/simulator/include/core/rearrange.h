@@ -58,7 +58,7 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
     Doubt(call, "the mask must be positive with reduceMode, and 0 without");
   Require(call, lanes <= UsableBytes(), "the mask reaches outside any tensor");
   uint64_t total = repeats * lanes;
-  if (counted && current->is310p) {  // It counts the lanes of all repeats, and finds those itself.
+  if (counted && current->is310p) {  // Its count is the total, and it ignores `repeats`.
     lanes = kRepeat / size;
     repeats = int(CeilDiv(total = count, lanes));
   }
@@ -91,7 +91,7 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
 
 inline uint64_t ElementAt(Call call, Lane offset, uint32_t base, uint32_t size) {
   if (offset.unknown) Fail(call, "an offset is uninitialised: %s", Explain(offset.origin).c_str());
-  // The 950 numbers narrow elements in 16 bits.
+  // For 8- and 16-bit types, the 950 keeps only 16 bits of the element's index.
   uint64_t at = (current->is950 && size < 4 ? offset.bits % (size << 16) : offset.bits) + base;
   if (at % size) Fail(call, "byte offset %ld is not aligned to the element size", long(at));
   return at / size;
@@ -179,7 +179,7 @@ NPU_MODEL_CORE void TransposeBlocks(Call call, Type type, const Local* dst, cons
   Charge(Instruction(2 * p.repeats));
   uint64_t perBlock = kBlock / SizeOf(type), width = std::min<uint64_t>(perBlock, 16);
   auto at = [&](uint32_t stride, uint32_t repeat, bool highHalf) {
-    // A single repeat starts one stride in.
+    // As on the chip, a call with one repeat applies the repeat stride to that repeat too.
     return (p.repeats == 1 ? 1 : repeat) * stride * perBlock + (highHalf && perBlock == 32) * 16;
   };
   for (uint32_t repeat = 0; repeat < p.repeats; ++repeat) {

@@ -62,7 +62,7 @@ struct MaskRegister {
   std::array<uint64_t, 2> bits = {~uint64_t{0}, ~uint64_t{0}};
 };
 
-// An element, with a set bit of `unknown` for each of its bits that has no defined value.
+// One element. `unknown` is a mask of its undefined bits, and `origin` says why they are.
 struct Lane {
   uint64_t bits, unknown;
   uint16_t origin;
@@ -72,7 +72,8 @@ using Lanes = std::vector<Lane>;
 // For each core, how many operations of each of its pipes are known to be complete.
 using Progress = std::vector<Ticks>;
 
-// What a core learnt by waiting for others. It holds for operations ordered after scalar `tick`.
+// The other cores' progress, as learnt from one wait. Only operations that are ordered after that
+// wait, which took the scalar pipe's `tick`, may rely on it.
 struct Acquired {
   uint64_t tick;
   Progress progress;
@@ -101,7 +102,7 @@ struct Core {
   std::vector<Buffer> buffers;
   std::vector<Queue> queues;
   Ticks issued{};
-  std::array<Ticks, kPipes> complete{};  // What each pipe's next operation is sure to come after.
+  std::array<Ticks, kPipes> complete{};  // Each pipe's vector clock.
   Ticks issuedAtReset{};
   Flag flags[kEventKinds][kEventIds]{};
   Atomic atomic = Atomic::None;
@@ -126,7 +127,7 @@ struct Core {
 struct UnifiedBuffer {
   struct History {
     Ticks read, written;
-    uint64_t readBefore;  // The vector call that read it before the latest one to do so.
+    uint64_t readBefore;  // The tick of the last vector read but one.
   };
   std::vector<uint8_t> data, unknown;  // A set bit of `unknown` marks a bit with no defined value.
   std::vector<uint16_t> origin;
@@ -157,14 +158,14 @@ struct Region {
   Role role;
   std::vector<uint32_t> writer = {}, reader = {};  // Each byte's last: an index into `accesses`.
   std::vector<uint64_t> owned = {};
-  uint64_t slack = 0;   // The bytes at its end that were not asked for.
+  uint64_t slack = 0;   // The padding that aclrtMalloc added at its end.
   bool tracked = true;  // Checked for races and initialisation, at a cost of 8 bytes per byte.
 };
 
 struct Fault {
   Site site;
   std::string message;
-  std::vector<void*> frames = {};  // Where a call has no site.
+  std::vector<void*> frames = {};  // The call stack, if the call has no source line.
 };
 
 constexpr int kMostFrames = 32;
@@ -205,7 +206,7 @@ struct Machine {
 inline thread_local Machine* current = nullptr;
 
 inline uint32_t UsableBytes() { return (current->is950 || current->is310p ? 248 : 184) * 1024; }
-// With the 8 KiB at the top, which some calls take for themselves.
+// Includes the top 8 KiB, which Select and some other calls use as scratch space.
 inline uint32_t TotalBytes() { return UsableBytes() + 8 * 1024; }
 inline const char* ChipName() {
   return current->is950 ? "the 950" : current->is310p ? "the 310P" : "A2/A3";
@@ -232,7 +233,7 @@ inline std::string Describe(Call call) {
 inline Fault FaultAt(Call call, const char* format, va_list arguments) {
   char text[768];
   std::vsnprintf(text, sizeof(text), format, arguments);
-  // A program's faults are shown at their sites, and need not name them.
+  // For a user's program, Python prints the source line, so the message leaves it out.
   std::string place = current->hostsProgram ? call.name : Describe(call);
   if (current->core.index >= 0) place += " on core " + std::to_string(current->core.index);
   std::vector<void*> frames(kMostFrames);
@@ -240,7 +241,7 @@ inline Fault FaultAt(Call call, const char* format, va_list arguments) {
   return {call.site, place + ": " + text, frames};
 }
 
-// Integers are formatted as `long`.
+// Stops the kernel. `format` is printf's.
 [[noreturn]] __attribute__((format(printf, 2, 3), cold)) inline void Fail(Call call,
                                                                           const char* format, ...) {
   va_list arguments;
@@ -288,7 +289,7 @@ inline std::string Explain(uint16_t origin) {
   return Describe(current->origins[origin].call) + " " + current->origins[origin].reason;
 }
 
-// A float result as the vector unit and the atomic unit give it.
+// Rounds a result to its type. 16-bit floats saturate unless the kernel has turned that off.
 inline uint64_t FloatResult(double value, Type type, RoundMode mode = RoundMode::CAST_RINT) {
   uint64_t bits = FromReal(value, type, mode);
   return type != Type::F32 && current->core.floatsSaturate ? Saturated(bits, type) : bits;

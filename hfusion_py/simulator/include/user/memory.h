@@ -59,7 +59,7 @@ class TBufPool : public npu_model::Pool {
   }
 };
 
-// Gives a class what it needs to be a pool of its own design.
+// Makes a user's class a TBufPool with its own allocation policy.
 #define EXTERN_IMPL_BUFPOOL(Class, position, handles)                   \
  public:                                                                \
   ::npu_model::Pool npuModelPool;                                       \
