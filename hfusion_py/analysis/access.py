@@ -1,8 +1,9 @@
-"""The view analysis: which element of a tensor each point of an iteration space touches.
+"""The access analysis: which element of a tensor each point of an iteration space touches.
 
-An access is a number in mixed radix, and says nothing of the tensor's own dimensions, so a
-reshape leaves it as it is. Only an op that needs coordinates regroups the digits, splitting axes
-of the iteration space where that helps. What cannot be regrouped raises `Unprovable`.
+An access is a number in mixed radix. Point (i, j) of a 4 x 6 space reads `6 * i + j`, whether the
+tensor is [4, 6], [24] or [2, 12], so a reshape leaves an access unchanged. An op that needs
+coordinates, such as a slice, regroups the digits to fit its shape. That may split an axis: to read
+[2, 12], `i` becomes `2 * i0 + i1`. What cannot be regrouped raises `Unprovable`.
 """
 
 from __future__ import annotations
@@ -30,25 +31,25 @@ class Axis:
     """Whether a write puts several of its points at one address. It cannot be reduced then."""
 
     def split(self, outer: Size, inner: Size) -> tuple[Axis, Axis]:
-        if self.direction or isinstance(self, Lookup):
+        if self.direction or isinstance(self, IndirectAxis):
             raise Unprovable
         slow, fast = self.parts = replace(self, size=outer), replace(self, size=inner)
         return slow, fast
 
 
 @dataclass(eq=False)
-class Lookup(Axis):
-    """Stands in an index for a number that is computed at each point, and is no axis of the space.
+class IndirectAxis(Axis):
+    """A coordinate that is computed at each point, as a gather's is. No loop runs over it.
 
-    A point at which that number is not in `range(size)` touches no memory.
+    A point at which the coordinate is outside `range(size)` touches no memory.
     """
 
     window: Affine | None = None
-    """The number, if it is affine; otherwise a tensor gives it."""
+    """The coordinate, if it is affine, as for a pad. With None a tensor of indices gives it."""
     mode: str = "keep"
-    """What becomes of such a point: as for `hfusion.gather`, or "never" if there is none."""
+    """What an out-of-range point does, as for `hfusion.gather`; "never" if there can be none."""
     points: Size = 0
-    """For how many elements a tensor gives the number."""
+    """How many elements the tensor of indices has."""
 
 
 Term = tuple[Axis, Size]
@@ -98,8 +99,8 @@ class Affine(NamedTuple):
         return [axis for axis, _ in self.terms]
 
     @property
-    def lookups(self) -> list[Lookup]:
-        return [axis for axis, _ in self.terms if isinstance(axis, Lookup)]
+    def lookups(self) -> list[IndirectAxis]:
+        return [axis for axis, _ in self.terms if isinstance(axis, IndirectAxis)]
 
 
 class Digit(NamedTuple):
@@ -216,7 +217,7 @@ def pair_axes(left: Affine, right: Affine) -> list[tuple[Axis, Axis]]:
 
 
 def are_disjoint(left: Affine, right: Affine) -> bool:
-    """Whether the two never meet, since they keep to different parts of some period."""
+    """Whether the two provably never meet, because their residues modulo some stride differ."""
     for period in {stride for _, stride in (*left.terms, *right.terms) if isinstance(stride, int)}:
         ours, theirs = _residues(left, period), _residues(right, period)
         if ours and theirs and (ours.stop <= theirs.start or theirs.stop <= ours.start):

@@ -1,8 +1,8 @@
-"""Recognises the reduction bodies that `hfusion.reduce_with_index` can run for.
+"""Recognises the reduction bodies that `hfusion.reduce_with_index` can replace.
 
-Say that taking in two elements in turn leaves what taking in only the better of them would. Then a
-whole row leaves what its best element alone would, and one last step of the body gives the result.
-As in `selection`, a few samples of each order show whether that is so.
+A body is an arg-reduction if `step(step(s, a), b) == step(s, best(a, b))`. A whole row then leaves
+the state that its best element alone would, so one last step of the body gives the result.
+As in `selection.py`, a few samples of each ordering show whether that holds.
 """
 
 from collections.abc import Callable, Sequence

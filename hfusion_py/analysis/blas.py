@@ -1,4 +1,4 @@
-"""The ops that the host runs with no copy: calls of BLAS, and the reshapes around them."""
+"""Recognises calls of BLAS, and the reshapes around them that the host can do with no copy."""
 
 from xdsl.ir import Block, Operation
 

@@ -55,11 +55,11 @@ def _is_wide(value: SSAValue) -> bool:
 
 
 class Shapes:
-    """Sizes come *as written* (`shape`, `index`), which is what a call checks, or *solved* (`of`,
-    `solved`): with the equalities that those checks guarantee put in, so that sizes which must be
-    equal compare equal.
+    """The size of every value as a polynomial, in two forms.
 
-    Without a block, it looks at an op only once asked about it, and solves nothing.
+    `shape` and `index` give sizes as the program writes them, which is what a call checks. `of` and
+    `solved` substitute the equalities that those checks guarantee: after `x + y` with `x: [n]` and
+    `y: [m]`, both are `[n]`. Without a block, ops are visited on demand and nothing is solved.
     """
 
     def __init__(self, block: Block | None = None) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from xdsl.ir import Attribute, Block, Operation
 
 from hfusion_py.analysis.control import is_imperative_op
-from hfusion_py.dialect import hfusion
+from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.arith_style import ArithOp
 from hfusion_py.dialect.base.two_results import TwoResultOp
 from hfusion_py.dialect.context import DIALECTS
@@ -45,7 +45,8 @@ def is_supported(op_class: type[Operation]) -> bool:
     """Whether we give the op a meaning, and do not just read and print it."""
     dialect = op_class.dialect_name()
     is_only_read = issubclass(op_class, (FuncOp, GlobalOp, ElementwiseKindOp))
-    return dialect in DIALECTS and dialect not in ("vec", "cpu", "ascend") and not is_only_read
+    is_lowered = dialect in ("vec", "cpu", "ascend") and op_class is not vec.CheckOp
+    return dialect in DIALECTS and not (is_lowered or is_only_read)
 
 
 def check_runnable(func: FuncOp, *, imperative: bool = False) -> None:

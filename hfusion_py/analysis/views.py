@@ -1,10 +1,19 @@
-"""Where an op reads its operands, given where its result is read. Raises `Unprovable`."""
+"""Maps an access to an op's result back to accesses to its operands, or raises `Unprovable`."""
 
 from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.access import Access, Affine, Axis, Digit, Lookup, flatten, over, regroup
+from hfusion_py.analysis.access import (
+    Access,
+    Affine,
+    Axis,
+    Digit,
+    IndirectAxis,
+    flatten,
+    over,
+    regroup,
+)
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size
 from hfusion_py.dialect import hfusion
@@ -35,7 +44,7 @@ def _through(
     whole: SSAValue,
     shapes: Shapes,
 ) -> Access:
-    """The elements of `whole` that these of `part` stand for."""
+    """Maps an access to `part`, a slice, transpose or broadcast of `whole`, to one to `whole`."""
     if shapes.count(whole) == 1:
         return ()
     sizes = shapes.of(part)
@@ -89,16 +98,16 @@ def with_coordinate(access: Access, shape: Sequence[Size], dim: int, axis: Axis)
 
 def inserted_from(
     op: tensor.InsertSliceOp, access: Access, shapes: Shapes
-) -> tuple[Access, list[Lookup]]:
+) -> tuple[Access, list[IndirectAxis]]:
     """Where the result's elements lie in the source, and the windows outside which none does."""
     whole, part = shapes.of(op.dest), shapes.of(op.source)
-    digits, windows = list[Digit](), list[Lookup]()
+    digits, windows = list[Digit](), list[IndirectAxis]()
     for (dim, offset, _), own, extent in zip(
         op.coordinates, regroup(access, whole), whole, strict=True
     ):
         start, size = shapes.solved(offset), 1 if dim is None else part[dim]
         if (start, size) != (0, extent):
-            windows.append(Lookup(size, window=flatten(own).scaled(1, plus=0 - start)))
+            windows.append(IndirectAxis(size, window=flatten(own).scaled(1, plus=0 - start)))
             own = over(windows[-1:])
         digits += own
     return tuple(digit for digit in digits if digit.extent != 1), windows

@@ -1,1 +1,1 @@
-"""From tensor IR to the vector IR."""
+"""The passes from tensor IR to a target: fusion, and then what a CPU or an Ascend chip needs."""

@@ -1,1 +1,1 @@
-"""The passes, each usable alone."""
+"""The passes from tensor IR to tensor IR, and what all passes are written with."""

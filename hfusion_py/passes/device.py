@@ -1,12 +1,20 @@
-"""Moves into kernels what the host would need the elements of a tensor for. Ascend's has none."""
+"""`hfusion-move-to-device`: moves data-dependent scalars, slices and asserts into kernels.
+
+Ascend's host code cannot read tensor data. So a scalar that comes from a tensor becomes a tensor of
+rank 0, a slice at such an offset becomes a gather, and an insert there a scatter.
+
+    %i = tensor.extract %at[]                   %is = elemwise_binary add ins(arange(8), %at)
+    %0 = tensor.extract_slice %x[%i][8][1]  ==> %0 = hfusion.gather ins(%x, %is)
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from xdsl.dialects.builtin import UnitAttr, i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, i1
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.meaning import affine_result
 from hfusion_py.dialect import hfusion
@@ -19,21 +27,37 @@ from hfusion_py.dialect.types import is_shaped, is_tensor
 from hfusion_py.dialect.upstream import affine, cf, tensor
 from hfusion_py.numerics.elements import I1, I32, I64
 from hfusion_py.numerics.terms import Term
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.checks import CheckSupportPass
 from hfusion_py.passes.convert.assertions import everywhere
+from hfusion_py.passes.modules import functions_of, target_of
 from hfusion_py.passes.rewrite import Rewriter, rewrite
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
 from hfusion_py.passes.tensorize.lookups import look_up
+from hfusion_py.targets import AscendTarget
 
 _DEEPEST = 64
 
 
-def keep_on_device(block: Block) -> None:
-    if any(isinstance(op, tensor.ExtractOp | hfusion.AssertOp) for op in block.ops):
-        rewrite(block, partial(_move, set()))
+@dataclass(frozen=True)
+class MoveToDevicePass(Pass):
+    """Move data-dependent scalars, slices and asserts into kernels, for Ascend."""
+
+    name = "hfusion-move-to-device"
+    LEVEL, NEEDS = Level.TENSOR, (CheckSupportPass,)
+
+    def applies_to(self, module: ModuleOp) -> bool:
+        return isinstance(target_of(module), AscendTarget)
+
+    def run(self, module: ModuleOp) -> None:
+        for function in functions_of(module):
+            block = function.body.block
+            if any(isinstance(op, tensor.ExtractOp | hfusion.AssertOp) for op in block.ops):
+                rewrite(block, partial(_move, set()))
 
 
 class _OnlyOnHost(Exception):
-    pass
+    """The op has no form on tensors. It stays, and printing it as Ascend C is refused later."""
 
 
 def _move(data: set[SSAValue], op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
@@ -79,7 +103,7 @@ class _Scalars(TensorEmitter):
     def positions(
         self, op: tensor.ExtractSliceOp | tensor.InsertSliceOp
     ) -> tuple[TensorEmitter, list[SSAValue]]:
-        """The indices into the whole, for each element of the part."""
+        """For each element of the slice, its index along each axis of the whole tensor."""
         if not self.is_data(*op.offsets) or self.is_data(*op.sizes, *op.strides):
             raise _OnlyOnHost
         sizes = [size for axis, size in enumerate(op.sizes) if axis not in op.dropped_dims]
@@ -91,7 +115,12 @@ class _Scalars(TensorEmitter):
 
 
 def _assert(op: cf.AssertOp | hfusion.AssertOp, scalars: _Scalars) -> Sequence[SSAValue] | None:
-    """A kernel stops at a bad index, so a gather makes the check. An assertion keeps it alive."""
+    """A kernel can stop only at a bad index, so a failed assert becomes a gather at index -1.
+
+    What is left of the assert is marked `CHECKED`, and only keeps that gather alive.
+    """
+    if CHECKED in op.attributes:
+        return None
     builder, condition = scalars.builder, op.condition
     if is_tensor(condition.type):
         emit = TensorEmitter(builder, builder.sizes(condition))
@@ -124,7 +153,7 @@ def _extract_slice(op: tensor.ExtractSliceOp, scalars: _Scalars) -> list[SSAValu
 
 
 def _insert_slice(op: tensor.InsertSliceOp, scalars: _Scalars) -> list[SSAValue] | None:
-    """Of whole slices along one axis, as into a cache."""
+    """An insert becomes a scatter if it moves along only one axis, as a KV cache update does."""
     emit, indices = scalars.positions(op)
     whole = scalars.builder.sizes(op.dest)
     windows = enumerate(zip(op.offsets, op.sizes, op.strides, strict=True))

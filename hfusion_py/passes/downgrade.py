@@ -1,4 +1,10 @@
-"""`hfusion-downgrade-fp64`."""
+"""`hfusion-downgrade-fp64`: turns every f64 into f32, since no Ascend chip computes in f64.
+
+It changes values and signatures, so only a user adds it to a pipeline.
+
+    %0 = arith.extf %x : f32 to f64
+    %1 = arith.mulf %0, %0 : f64       ==>   %1 = arith.mulf %x, %x : f32
+"""
 
 from dataclasses import dataclass
 

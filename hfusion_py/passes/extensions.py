@@ -1,4 +1,7 @@
-"""`hfusion-expand-extensions`: rewrites the functions that the vendor's released tools lack."""
+"""`hfusion-expand-extensions`: rewrites the functions that the vendor's released tools lack.
+
+%0 = elemwise_unary nearbyint ins(%x)   ==>   %0 = hfusion.cast {round_mode = rint} ins(%x)
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The one driver of rewrites. Every op that a rule makes takes the place of the op it replaces."""
+"""The rewrite driver. An op that a rule builds inherits the location of the op it replaces."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise

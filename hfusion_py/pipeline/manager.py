@@ -39,8 +39,9 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
             return
         elif one.LEVEL is Level.VEC and not is_lowered(module):
             message = f"{one.name} works on vec kernels, and this module is tensor IR"
-            raise error_at(module, message, "run hfusion-to-vec first")
+            raise error_at(module, message, "run hfusion-fuse first")
         elif not one.applies_to(module):
+            done.add(type(one))
             return
         else:
             if DesugarPass not in done and not isinstance(one, DesugarPass):

@@ -13,17 +13,21 @@ from hfusion_py.lowering.ascend.launches import GroupLaunchesPass
 from hfusion_py.lowering.ascend.legalize import DecomposePass, LegalizePass, SelectPass
 from hfusion_py.lowering.cpu.specialize import NativeVariantPass, SpecializePass
 from hfusion_py.lowering.fast_math import FastMathPass
-from hfusion_py.lowering.fusion.fuse import ToVecPass
-from hfusion_py.lowering.fusion.outline import FusePass
+from hfusion_py.lowering.fusion.fuse import FusePass
+from hfusion_py.lowering.fusion.outline import OutlinePass
+from hfusion_py.lowering.fusion.sink import SinkPass
 from hfusion_py.lowering.host import LowerHostPass
 from hfusion_py.lowering.tile import BuffersPass, TilePass
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.bufferize import BufferizePass, PromotePass
+from hfusion_py.passes.checks import CheckSizesPass, CheckSupportPass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.desugar import DesugarPass
+from hfusion_py.passes.device import MoveToDevicePass
 from hfusion_py.passes.downgrade import DowngradeF64Pass
 from hfusion_py.passes.extensions import ExpandExtensionsPass
 from hfusion_py.passes.inline import InlinePass
+from hfusion_py.passes.matmuls import SplitMatmulsPass
 from hfusion_py.passes.modules import set_target
 from hfusion_py.passes.rematerialize import RematerializePass
 from hfusion_py.passes.simplify import CanonicalizePass, CsePass, SimplifyPass
@@ -55,7 +59,12 @@ PIPELINE: tuple[type[Pass], ...] = (
     RematerializePass,
     ConvertPass,
     SimplifyPass,
-    ToVecPass,
+    CheckSupportPass,
+    SplitMatmulsPass,
+    MoveToDevicePass,
+    CheckSizesPass,
+    SinkPass,
+    FusePass,
     LowerHostPass,
     FastMathPass,
     DecomposePass,
@@ -78,7 +87,7 @@ _ALL: tuple[type[Pass], ...] = (
     CanonicalizePass,
     DowngradeF64Pass,
     ExpandExtensionsPass,
-    FusePass,
+    OutlinePass,
     SpecializePass,
     NativeVariantPass,
 )
@@ -99,7 +108,7 @@ class Pipeline(NamedTuple):
 
 def _pipelines() -> dict[str, Pipeline]:
     whole = tuple(one() for one in PIPELINE)
-    schedule = whole[PIPELINE.index(ToVecPass) : PIPELINE.index(TilePass) + 1]
+    schedule = whole[PIPELINE.index(CheckSupportPass) : PIPELINE.index(TilePass) + 1]
     conversions = [f"convert-{name}-to-hfusion" for name in ("arith", "linalg", "math", "tensor")]
     return {
         "lower-hfusion-pipeline": Pipeline("Every step, for the module's target.", whole),
@@ -107,9 +116,10 @@ def _pipelines() -> dict[str, Pipeline]:
             f"lower-to-{name}": Pipeline(f"Every step, for {name}.", pipeline_for(name))
             for name in TARGETS
         },
+        "hfusion-to-vec": Pipeline("hfusion-fuse, and the passes that it needs.", (FusePass(),)),
         "hfusion-auto-schedule": Pipeline("From tensor IR to tiled kernels.", schedule),
         "hfusion-normalize-ops": Pipeline(
-            "Lower to vec, and rewrite what the target lacks.", (ToVecPass(), SelectPass())
+            "Lower to vec, and rewrite what the target lacks.", (FusePass(), SelectPass())
         ),
         "hfusion-form-accesses": Pipeline(
             "Another name for hfusion-bufferize.", (BufferizePass(),)

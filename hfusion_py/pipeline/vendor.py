@@ -36,8 +36,8 @@ FAMILIES = tuple(
 """How the names of its other passes begin."""
 
 INSTEAD = {
-    "hfusion-flatten-ops": "hfusion-to-vec collapses contiguous axes",
-    "hfusion-inline-brc": "hfusion-to-vec reads a broadcast through a stride of 0",
+    "hfusion-flatten-ops": "hfusion-fuse collapses contiguous axes",
+    "hfusion-inline-brc": "hfusion-fuse reads a broadcast through a stride of 0",
     "hfusion-legalize-bf16": "vec-legalize computes bf16 in f32 where the target needs it",
     "hfusion-infer-func-fusion-kind": "hfusion-fuse-ops needs no fusion kind",
 }

@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from hfusion_py.analysis.meaning import affine_result, aliased_memref, marked_rule
-from hfusion_py.dialect import hfusion
+from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp, convert
 from hfusion_py.dialect.base.two_results import TwoResultOp
 from hfusion_py.dialect.effects import callee_name
@@ -215,6 +215,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     **accesses.HANDLERS,
     ElementwiseOp: _elementwise,
     AssertOp: memory.check,
+    vec.CheckOp: memory.check_sizes,
     AtomicOp: memory.atomic,
     IndirectOp: memory.indirect,
     TwoResultOp: _pair,

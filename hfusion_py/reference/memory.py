@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
-from hfusion_py.dialect import hfusion
+from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.hfusion.atomics import AtomicOp
 from hfusion_py.dialect.hfusion.indirect import IndirectOp
 from hfusion_py.dialect.locations import error_at
@@ -67,6 +67,12 @@ def indirect(op: IndirectOp, frame: Frame) -> list[Array]:
 def check(op: cf.AssertOp | hfusion.AssertOp, frame: Frame) -> list[Array]:
     if not frame[op.condition].all():
         raise error_at(op, op.msg.data)
+    return []
+
+
+def check_sizes(op: vec.CheckOp, frame: Frame) -> list[Array]:
+    if fault := op.fault(frame.ints(op.indices)):
+        raise error_at(op, fault)
     return []
 
 

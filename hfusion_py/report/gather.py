@@ -18,8 +18,8 @@ from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import Location, printable
 from hfusion_py.lowering.cpu.specialize import specializations
-from hfusion_py.lowering.fusion.fuse import ToVecPass
-from hfusion_py.lowering.to_vec.kernel import BOUNDARY
+from hfusion_py.lowering.fusion.to_vec.kernel import BOUNDARY
+from hfusion_py.passes.checks import CheckSupportPass
 from hfusion_py.pipeline import apply_passes, pipeline_for
 from hfusion_py.pipeline.manager import instrumented
 from hfusion_py.report import traffic
@@ -52,7 +52,7 @@ def make_report(
     @contextmanager
     def before_fusion(one: ModulePass, _: ModuleOp) -> Iterator[None]:
         nonlocal source, unfused
-        if isinstance(one, ToVecPass):
+        if isinstance(one, CheckSupportPass):
             source, unfused = SourceOps(entry), _host_traffic(entry, Shapes(entry.body.block))
         yield
 

@@ -67,7 +67,6 @@ class HostOps:
         self.handlers: dict[type[Operation], Handler] = {
             **HANDLERS,
             vec.AllocOp: lambda op, frame: [plan_alloc(op, tuple(frame.ints(op.indices)))()],
-            vec.CheckOp: _check,
             vec.LaunchOp: self._launch,
             vec.LayoutOp: _layout,
         }
@@ -119,9 +118,3 @@ def plan_alloc(op: vec.AllocOp, shape: tuple[int, ...]) -> Callable[[], Array]:
 def _layout(op: vec.LayoutOp, frame: Frame) -> Sequence[Array]:
     view = frame.view(op.source)
     return [np.array(number, np.int64) for number in (view.offset - view.origin, *view.strides)]
-
-
-def _check(op: vec.CheckOp, frame: Frame) -> Sequence[Array]:
-    if fault := op.fault(frame.ints(op.indices)):
-        raise error_at(op, fault)
-    return ()

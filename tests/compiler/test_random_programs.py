@@ -13,6 +13,9 @@ TENSOR_PASSES = (
     "hfusion-simplify",
     "hfusion-expand-extensions",
     "hfusion-fuse-ops",
+    "hfusion-split-matmuls",
+    "hfusion-check-sizes",
+    "hfusion-sink-into-concats",
 )
 VEC_PASSES = ("hfusion-to-vec", "vec-decompose", "vec-select", "vec-assign-buffers")
 

@@ -28,7 +28,7 @@ def passes_run_by(action):
 
 def test_every_function_runs_the_named_pipeline_once():
     named = passes_run_by(lambda module: hf.run_passes(module, "lower-to-ascend910b"))
-    assert len(set(named)) == len(named) and "hfusion-to-vec" in named
+    assert len(set(named)) == len(named) and "hfusion-fuse" in named
     on_numpy = passes_run_by(lambda module: hf.compile(module, target="ascend910b"))
     assert on_numpy == named[: named.index("vec-to-ascend")]
     for function in hf.emit_ascendc, hf.explain:
@@ -47,7 +47,7 @@ def test_what_a_pass_needs_runs_first():
     names = passes_run_by(lambda m: hf.run_passes(m, "hfusion-fuse-ops,hfusion-to-vec,vec-tile"))
     needed = ["hfusion-inline", "hfusion-promote-memrefs", "hfusion-convert"]
     assert names[:4] == [*needed, "hfusion-fuse-ops"]
-    again = names[4 : names.index("hfusion-to-vec")]
+    again = names[4 : names.index("hfusion-fuse")]
     assert {"hfusion-inline", "hfusion-bufferize", "hfusion-convert"} <= set(again)
     assert names[-2:] == ["vec-assign-buffers", "vec-tile"]
 
@@ -56,4 +56,4 @@ def test_what_a_pass_needs_runs_first():
 def test_a_pass_that_comes_too_early_is_refused(name):
     with pytest.raises(hf.HFusionError, match=f"{name} works on vec") as caught:
         hf.run_passes(hf.load(GELU), name)
-    assert "hfusion-to-vec" in caught.value.hint
+    assert "hfusion-fuse" in caught.value.hint

@@ -55,7 +55,7 @@ def scatter(
     return table.derive(op, table.shape)
 
 
-class Lookup(NamedTuple):
+class AdvancedIndex(NamedTuple):
     """Indexing of a window by tensors on some of its axes, as numpy and torch mean it."""
 
     window: Window

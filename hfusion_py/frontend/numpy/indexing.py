@@ -8,7 +8,7 @@ import numpy as np
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.builder.indexing import Lookup
+from hfusion_py.frontend.builder.indexing import AdvancedIndex
 from hfusion_py.frontend.builder.types import BOOL, unify
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, Window, read, sliced, write
@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
     window: Window
     shape: Shape
-    lookup: Lookup | None = None
+    lookup: AdvancedIndex | None = None
     mask: Mask | None = None
     """`read` and `write` leave this to the caller."""
 
@@ -83,7 +83,7 @@ def place_of(whole: Value, entries: list[Any], constant: Callable[[Array], Value
         return place._replace(mask=_mask(place.shape, *masks.popitem()))
     if not indices:
         return place
-    lookup, at = Lookup(window, indices, leads=leads), 0 if leads else picked[0]
+    lookup, at = AdvancedIndex(window, indices, leads=leads), 0 if leads else picked[0]
     rest = [size for axis, size in enumerate(shape) if axis not in picked]
     return Place(window, (*rest[:at], *lookup.index_shape, *rest[at:]), lookup)
 

@@ -168,7 +168,7 @@ def _refusal(what: str) -> Any:
     return refuse
 
 
-class View(NamedTuple):
+class Alias(NamedTuple):
     """How an array's elements follow from those of the array whose memory it shares."""
 
     parent: Tracer
@@ -194,7 +194,7 @@ class Tracer(NDArrayOperatorsMixin):
         trace.count_values(1)
         self.owner, self._value = trace, value
         self.is_scalar, self.is_dense, self.number = is_scalar, is_dense, number
-        self._view: View | None = None
+        self._view: Alias | None = None
         self._base: Tracer | None = None
         """The array at the end of the chain of views."""
         self._version = 0
@@ -236,7 +236,7 @@ class Tracer(NDArrayOperatorsMixin):
         """A tracer that in numpy would, or might, share this one's memory."""
         view = Tracer(self.owner, read(self._current()))
         if not self.is_scalar:
-            view._view = View(self, read, write) if is_certain else View(self, None, None)
+            view._view = Alias(self, read, write) if is_certain else Alias(self, None, None)
             view._base, view._version = self._root, self._root._version
         return view
 

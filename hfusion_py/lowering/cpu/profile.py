@@ -10,7 +10,7 @@ from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.effects import live_ops, value_number
 from hfusion_py.lowering.cpu.top_k import with_top_k
-from hfusion_py.lowering.to_vec.sweeps import streamed
+from hfusion_py.lowering.fusion.to_vec.sweeps import streamed
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets.cpu import NEAR_STRIDE
 

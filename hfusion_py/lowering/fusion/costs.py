@@ -1,4 +1,7 @@
-"""What fusing a value would cost: streams of memory, and work done more than once."""
+"""The cost model of fusion: when a value is recomputed in each kernel that reads it, or stored.
+
+Costs are in additions for each element. `numerics/functions.py` has the cost of each function.
+"""
 
 from collections.abc import Sequence
 
@@ -59,9 +62,9 @@ class Costs:
         self._viewed: dict[SSAValue, SSAValue] = {}
         self._streams: dict[SSAValue, frozenset[SSAValue]] = {}
         self.cuts: set[SSAValue] = set()
-        """Values to store, so that no kernel reads more arrays than the target likes."""
+        """The values that must be stored to keep each kernel within the target's array limit."""
         self.reduced_count: dict[SSAValue, Size] = {}
-        """For a value made from a reduction, how many elements went into each of its own."""
+        """For a value that derives from a reduction, the length of the reduced rows."""
         for op, pattern in patterns.items():
             if pattern not in (Pattern.HOST, Pattern.INSERT):
                 self._visit(op, pattern, target.max_streams - 1)
@@ -69,7 +72,7 @@ class Costs:
                 self._mask_if_cheap(chain, target.max_streams - 1)
 
     def _mask_if_cheap(self, chain: list[tensor.InsertSliceOp], limit: int) -> None:
-        """A kernel that reads such inserts computes every piece everywhere, and selects."""
+        """Treats a pad or a concat of cheap pieces as element-wise: compute all, then select."""
         if all(self.is_cheap(op.source) for op in chain):
             for op in chain:
                 self._patterns[op] = Pattern.MAP
@@ -83,7 +86,7 @@ class Costs:
         return frozenset([value]) if is_shaped(value.type) else _NOTHING
 
     def own_streams(self, value: SSAValue) -> frozenset[SSAValue]:
-        """The same, for the kernel that stores `value`."""
+        """The arrays that the kernel which stores `value` reads."""
         return self._streams[value] if value in self._streams else self.streams(value)
 
     def _visit(self, op: Operation, pattern: Pattern, limit: int) -> None:

@@ -1,52 +1,71 @@
-"""`hfusion-to-vec`: plans the kernels of each function, and builds them and their launches."""
+"""`hfusion-fuse`: groups tensor ops into kernels, so that their intermediates stay out of memory.
+
+                                            vec.kernel @f_0(%x, %y) sizes [1, 4096] {
+    func.func @f(%x) {                        %0 = vec.load(%x)
+      %0 = elemwise_unary exp ins(%x)         %1 = vec.map exp(%0)
+      %1 = elemwise_binary mul          ==>   %2 = vec.map mul(%1, %0)
+             ins(%0, %x)                      vec.store(%2, %y)
+      return %1                             }
+    }                                       func.func @f(%x) {
+                                              %y = vec.alloc [4096]
+                                              vec.launch @f_0(%x, %y)
+                                              return %y
+                                            }
+
+Each block goes through three steps: `prepare` makes its copies explicit, `plan` decides which ops
+share a kernel, and `to_vec` builds those kernels and the host code that launches them.
+"""
 
 from dataclasses import dataclass
 from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Block
 
-from hfusion_py.analysis.control import blocks_under, is_kernel
-from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect import vec
-from hfusion_py.lowering.to_vec.blocks import lower_blocks
+from hfusion_py.lowering.fusion.column_sums import plan_with_column_sums
+from hfusion_py.lowering.fusion.plan import Plan, make_plan
+from hfusion_py.lowering.fusion.prepare import prepare
+from hfusion_py.lowering.fusion.sink import SinkPass
+from hfusion_py.lowering.fusion.to_vec.host import lower_function
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.blas import fit_to_blas
+from hfusion_py.passes.blocks import isolated_blocks
 from hfusion_py.passes.bufferize import BufferizePass
+from hfusion_py.passes.checks import CheckSizesPass, CheckSupportPass
 from hfusion_py.passes.convert import ConvertPass
-from hfusion_py.passes.device import keep_on_device
-from hfusion_py.passes.modules import (
-    LOWERED,
-    functions_of,
-    symbol_names,
-    target_of,
-)
+from hfusion_py.passes.device import MoveToDevicePass
+from hfusion_py.passes.matmuls import SplitMatmulsPass
+from hfusion_py.passes.modules import LOWERED, functions_of, symbol_names, target_of
 from hfusion_py.passes.rematerialize import RematerializePass
 from hfusion_py.passes.sorts import ExpandSortsPass
-from hfusion_py.targets import AscendTarget
+from hfusion_py.targets import Target
 
 
 @dataclass(frozen=True)
-class ToVecPass(Pass):
-    """Fuse ops into kernels of the vector IR."""
+class FusePass(Pass):
+    """Fuse tensor ops into kernels of the vector IR."""
 
-    name = "hfusion-to-vec"
+    name = "hfusion-fuse"
     LEVEL = Level.TENSOR
-    NEEDS = (BufferizePass, ExpandSortsPass, RematerializePass, ConvertPass)
+    NEEDS = (
+        *(BufferizePass, ExpandSortsPass, RematerializePass, ConvertPass),
+        *(CheckSupportPass, SplitMatmulsPass, MoveToDevicePass, CheckSizesPass, SinkPass),
+    )
 
     def run(self, module: ModuleOp) -> None:
         target, taken = target_of(module), symbol_names(module)
         for function in functions_of(module):
-            check_runnable(function, imperative=not isinstance(target, AscendTarget))
-            block = function.body.block
-            for inner in blocks_under(block):
-                fit_to_blas(inner, through_views=not is_kernel(function))
-            if isinstance(target, AscendTarget):
-                keep_on_device(block)
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if not taken & {name, f"{name}_streamed"})
-            kernels = lower_blocks(block, target, free.__next__)
+            kernels = []
+            for block in isolated_blocks(function.body.block):
+                kernels += lower_function(block, _plan(block, target), free.__next__)
             taken.update(kernel.sym_name.data for kernel in kernels)
             assert function.parent is not None
             function.parent.insert_ops_before(kernels, function)
         module.attributes[vec.TARGET] = StringAttr(target.name)
         module.attributes[LOWERED] = UnitAttr()
+
+
+def _plan(block: Block, target: Target) -> Plan:
+    return plan_with_column_sums(block, make_plan(block, prepare(block), target))

@@ -1,4 +1,4 @@
-"""Kernels and host ops, and the order that they must keep. Merging never makes a cycle."""
+"""The graph that the planner builds: kernels and host ops, and the dependences between them."""
 
 from __future__ import annotations
 
@@ -9,17 +9,19 @@ from typing import Self
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from hfusion_py.analysis.access import Access, Affine, Axis, Lookup, current_axes, flatten
+from hfusion_py.analysis.access import Access, Affine, Axis, IndirectAxis, current_axes, flatten
 
 
 @dataclass(eq=False, kw_only=True)
 class Unit:
+    """A node of the graph. Merging is a union-find: `current` is its representative."""
+
     position: int
-    """Where in the function it came from, to keep the user's order where nothing else decides."""
+    """Its place in the function, which breaks ties in the final order."""
     depth: int = 0
-    """Greater than the depth of every unit that must come later."""
+    """Greater than the depth of each successor, which prunes the search for cycles."""
     later: dict[Unit, bool] = field(default_factory=dict)
-    """The units that wait for this one, and whether each needs it to be a launch of its own."""
+    """The successors. True marks one that may not be merged with this unit."""
     earlier: list[Unit] = field(default_factory=list)
     merged_into: Self | None = None
 
@@ -83,15 +85,15 @@ class HostOp(Unit):
 
 @dataclass(eq=False, slots=True)
 class Read:
-    """A kernel's need for a value's elements."""
+    """A use of a value by a kernel, at an access."""
 
     value: SSAValue
     access: Access
     kernel: Kernel
     source: Instance | None = None
-    """What computes them in the kernel; with None they come from memory or from the host."""
+    """The op that computes the value in the kernel; None if it is loaded or passed in."""
     is_address: bool = False
-    """Whether they go into the address of a load or a store."""
+    """Whether the value feeds the address of a gather or a scatter."""
 
     @property
     def index(self) -> Affine:
@@ -105,28 +107,28 @@ class Instance:
     op: Operation
     access: Access
     operands: list[Read]
-    lookups: Sequence[Lookup] = ()
-    """A gather's one, whose number is the first operand; or the windows of an insert."""
+    lookups: Sequence[IndirectAxis] = ()
+    """For a gather, the axis that its indices walk. For an insert, the windows that mask it."""
     reduced: Sequence[Axis] = ()
-    """A reduction's axes. A top-k may since have made one a window of a longer axis."""
+    """The axes that a reduction reduces. A top-k may later turn one into a masked prefix."""
 
 
 @dataclass(eq=False)
 class Write:
-    """Puts what `read` gives into the buffer of `target`, on behalf of `op`."""
+    """A store of the value of `read` into the buffer of `target`, which comes from `op`."""
 
     op: Operation
     target: SSAValue
     access: Access
     read: Read
     combiner: str | None = None
-    """What combines it with the old contents, and with the other points of that address."""
-    indices: tuple[Lookup, Read] | None = None
-    """For a scatter."""
+    """The function that combines it with the old contents; None overwrites them."""
+    indices: tuple[IndirectAxis, Read] | None = None
+    """For a scatter, the indexed axis and the read of the indices."""
     collides: bool = False
-    """Whether points share an address although no index says so. The last wins."""
+    """Whether a stride of 0 sends several points to one address. The last one wins."""
     partition: int | None = None
-    """Writes with one number here never touch the same element."""
+    """Writes with the same number are pieces of one concat, and so are disjoint."""
 
     @property
     def reads(self) -> list[Read]:
@@ -137,6 +139,7 @@ class Write:
 class Kernel(Unit):
     space: list[Axis]
     streams: frozenset[SSAValue]
+    """The arrays that it reads."""
     writes: list[Write] = field(default_factory=list)
     reductions: int = 0
     checks_indices: bool = False

@@ -1,4 +1,8 @@
-"""When two kernels, or a kernel and a reduction, can share one iteration space."""
+"""Merges two kernels into one iteration space, or says why they must stay apart.
+
+Both kernels touch some value. Their axes are paired so that they touch the same element of it at
+each point, and an axis is split in two where that helps: [4096] pairs with [64, 64].
+"""
 
 from hfusion_py.analysis.access import Affine, Axis, Unprovable, flatten, over, pair_axes
 from hfusion_py.analysis.sizes import Size, divide, estimate, product
@@ -24,7 +28,7 @@ def merge(
     reduced_count: Size | None,
     max_streams: int,
 ) -> str | None:
-    """Makes one kernel of two, in which the two indices are the same; or says why not.
+    """Merges the kernels so that the two indices coincide. Gives the reason if it cannot.
 
     `reduced_count` is set where the indexed value comes from a reduction of that many elements.
     """
@@ -42,7 +46,7 @@ def merge(
     except Unprovable:
         return SPACES
     if bool(our_rest) != bool(their_rest):
-        # The smaller kernel can be only the larger one's work for each row.
+        # One kernel has extra axes. The other can join it only as work done once for each row.
         rest = our_rest or their_rest
         if their_rest:
             ours, theirs, pairs = theirs, ours, [(b, a) for a, b in pairs]
@@ -77,7 +81,7 @@ def _can_reduce(kernel: Kernel, axes: list[Axis], count: Size | None) -> bool:
 
 
 def _is_short_row(kernel: Kernel, axes: list[Axis]) -> bool:
-    """Whether the kernel may as well walk these axes as a row, though it reduces nothing."""
+    """Whether these axes are short enough to treat as reduced, though nothing reduces them."""
     is_short = estimate(product(axis.size for axis in axes)) <= _SHORT_ROW
     is_free = not kernel.reduced and not any(axis.collides for axis in axes)
     return is_short and is_free and kernel.axes[-len(axes) :] == axes

@@ -1,4 +1,13 @@
-"""`hfusion-fuse-ops`: moves each planned kernel into a function of its own, and leaves a call."""
+"""`hfusion-fuse-ops`: the vendor's form of fusion, in which each kernel is outlined as a function.
+
+It uses the plan of `hfusion-fuse`, but leaves tensor IR that the vendor's tools can take on.
+
+    func.func @f(%x) {                   func.func private @f_0(%x) attributes {hacc.entry} {
+      %0 = elemwise_unary ins(%x)          ...the two ops...
+      %1 = elemwise_binary ins(%0)  ==>  }
+      return %1                          func.func @f(%x) { %1 = call @f_0(%x); return %1 }
+    }
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +25,7 @@ from hfusion_py.dialect.upstream.hacc import FunctionKindAttr
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.lowering.fusion.prepare import prepare
-from hfusion_py.lowering.to_vec.kernel import BOUNDARY
+from hfusion_py.lowering.fusion.to_vec.kernel import BOUNDARY
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.modules import functions_of, symbol_names, target_of
@@ -26,8 +35,8 @@ FUSED = "hfusion.fused"
 
 
 @dataclass(frozen=True)
-class FusePass(Pass):
-    """Export the kernels for the vendor's tools, each as a function that its caller calls."""
+class OutlinePass(Pass):
+    """Outline each kernel as a function, for the vendor's tools."""
 
     name = "hfusion-fuse-ops"
     LEVEL, NEEDS = Level.TENSOR, (ConvertPass,)

@@ -1,4 +1,8 @@
-"""Whether a kernel can compute an op at an access, and where it then reads the op's operands."""
+"""The legality of fusion: whether a kernel can compute an op where it reads the result.
+
+`Placer.obstacle` gives the reason why not, which `explain` shows. If there is none, `Placer.place`
+extends the kernel's iteration space as the op needs, and says where its operands are read.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +15,7 @@ from hfusion_py.analysis.access import (
     Affine,
     Axis,
     Digit,
-    Lookup,
+    IndirectAxis,
     Unprovable,
     flatten,
     new_axes,
@@ -40,9 +44,11 @@ _ROW = "its user does not walk its rows whole and in order"
 
 
 class Placement(NamedTuple):
+    """The operands that an op reads inside a kernel, and the access for each."""
+
     values: Sequence[SSAValue]
     accesses: Sequence[Access]
-    lookups: Sequence[Lookup] = ()
+    lookups: Sequence[IndirectAxis] = ()
     reduced: Sequence[Axis] = ()
 
 
@@ -51,7 +57,7 @@ class Placer:
         self.shapes, self.costs, self.target = shapes, costs, target
 
     def obstacle(self, op: Operation, group: Sequence[Read]) -> str | None:
-        """Why the kernel behind these equal reads cannot compute `op` itself."""
+        """Why the kernel that makes these reads cannot compute `op` itself; None if it can."""
         read, is_address = group[0], any(read.is_address for read in group)
         if is_address and self.target.scalar_addresses and not is_integer_arithmetic(op):
             return _ADDRESS
@@ -70,7 +76,7 @@ class Placer:
             return UNPROVABLE
         is_masked = any(lookup.mode == "keep" for lookup in index.lookups)
         if is_masked and isinstance(op, hfusion.GatherOp) and self.mode_of(op) in _CHECKED:
-            return _LOOKED_UP  # What stands in the lanes that are off might fail the check.
+            return _LOOKED_UP  # The index in a masked-off lane might fail the bounds check.
         if result not in self.costs.reduced_count:
             used, axes = index.axes, kernel.axes
             repeats = len(used) < len(axes) and axes[-1] in used
@@ -91,6 +97,7 @@ class Placer:
         return None
 
     def _row_obstacle(self, op: Operation, read: Read) -> str | None:
+        """A scan or a sort needs one axis that walks each row in order; a top-k only a prefix."""
         kernel, count = read.kernel.current, self.costs.reduced_count[result_of(op)]
         if count == 1:
             return None
@@ -119,8 +126,8 @@ class Placer:
         if len(at.terms) != 1:
             return None, 0
         ((axis, stride),) = at.terms
-        if isinstance(axis, Lookup) and axis.window and isinstance(op, hfusion.SortOp):
-            walked = axis.window.current().axes  # The first few of a row that is sorted already.
+        if isinstance(axis, IndirectAxis) and axis.window and isinstance(op, hfusion.SortOp):
+            walked = axis.window.current().axes  # The kernel holds a top-k of this row already.
             if len(walked) == 1 and axis.window.current() == _along(walked[0]):
                 axis = walked[0]
         forward = -1 if isinstance(op, hfusion.ScanOp) and op.reverse else 1
@@ -137,7 +144,7 @@ class Placer:
                 axis.direction = direction
 
     def place(self, op: TensorOp, access: Access, kernel: Kernel) -> Placement:
-        """Makes room in the kernel's space for `op`, to which there is no obstacle."""
+        """Adds the axes that `op` needs to the kernel. `obstacle` must have allowed it."""
         shapes = self.shapes
         if op.pattern is Pattern.REDUCE:
             return self._place_reduction(op, access, kernel)
@@ -154,14 +161,14 @@ class Placer:
         return Placement(op.data_operands, views.operand_accesses(op, access, shapes))
 
     def place_collisions(self, op: TensorOp, write: Write, access: Access, is_piece: bool) -> None:
-        """Gives the write of a scatter, or of a reduction in memory, of its source at `access`."""
+        """Fills in the write of a scatter or an accumulated reduction, whose points may collide."""
         assert isinstance(op, hfusion.ScatterOp | linalg.ReduceOp)
         shape, kernel = self.shapes.of(op.operands[0]), write.read.kernel
         dims = [op.axis] if isinstance(op, hfusion.ScatterOp) else op.dimensions
         groups = regroup(access, shape)
         axes = [axis for dim in dims for axis in flatten(groups[dim]).axes]
         if is_piece and product(axis.size for axis in axes) != shape[dims[0]]:
-            raise Unprovable  # The pieces would have to take turns.
+            raise Unprovable  # Pieces that collide with each other could not run in any order.
         for axis in axes:
             axis.collides, axis.direction = True, int(isinstance(op, hfusion.ScatterOp))
         write.combiner = op.combiner
@@ -171,14 +178,14 @@ class Placer:
             write.access = views.with_coordinate(access, shape, op.axis, lookup)
             write.indices = lookup, Read(op.indices, access, kernel, is_address=True)
 
-    def lookup_of(self, op: hfusion.AlongAxisOp, kernel: Kernel) -> Lookup:
+    def lookup_of(self, op: hfusion.AlongAxisOp, kernel: Kernel) -> IndirectAxis:
         mode = self.mode_of(op)
         kernel.checks_indices |= mode in _CHECKED
         extent = self.shapes.of(op.sides[0])[op.axis]
-        return Lookup(extent, mode=mode, points=self.shapes.count(op.indices))
+        return IndirectAxis(extent, mode=mode, points=self.shapes.count(op.indices))
 
     def permutes(self, op: hfusion.GatherOp) -> bool:
-        """Whether it takes the elements of each row in the order that a sort found."""
+        """Whether the gather only permutes each row by an argsort, which Ascend does inside UB."""
         index, shape = op.indices, self.shapes.of(op.indices)
         while isinstance(index, OpResult) and _keeps_indices(index.op):
             is_moved = isinstance(index.op, linalg.TransposeOp | linalg.BroadcastOp)
@@ -189,7 +196,8 @@ class Placer:
         return is_sorted and op.axis == len(shape) - 1
 
     def mode_of(self, op: hfusion.AlongAxisOp) -> str:
-        """A position that a sort or an arg-reduction found in as long a row needs no check."""
+        """What an out-of-range index does. It is "never" if the indices are positions that a sort
+        or an arg-reduction found in a row of the same length, so that they need no check."""
         index = op.indices
         while isinstance(index, OpResult) and _keeps_indices(index.op):
             index = index.op.operands[0]
@@ -222,7 +230,8 @@ class Placer:
         return Placement(op.data_operands, sources)
 
     def _reduced_sources(self, op: Operation, access: Access, axes: list[Axis]) -> list[Access]:
-        """One for each share of the row, if the axes walk only a half or a quarter of it."""
+        """Where a reduction reads its input. If `axes` cover only 1/n of a row, as when a kernel
+        works on its two halves, there are n accesses."""
         shares = merge.shares_of(axes, self.costs.reduced_count[result_of(op)]) or 1
         walks = [
             (Digit(shares, Affine(number)),) * (shares > 1) + over(axes) for number in range(shares)
@@ -234,17 +243,17 @@ class Placer:
         axis, direction = self._row_axis(op, access)
         assert axis is not None
         if axis.size != shape[dim]:
-            # A top-k: the kernel walks whole rows, and all that it did so far under a mask.
+            # A top-k. The kernel now walks whole rows, and masks its other work to the first k.
             first, axis = axis, Axis(shape[dim])
             kernel.space = [axis if other is first else other for other in kernel.axes]
-            first.parts = (Lookup(first.size, window=_along(axis)),)
+            first.parts = (IndirectAxis(first.size, window=_along(axis)),)
         axis.reduced, axis.direction = True, direction
         kernel.reductions += 1
         is_sort = isinstance(op, hfusion.SortOp)
         return views.with_coordinate(access, shape, dim, axis) if is_sort else access
 
     def sorted_count(self, op: hfusion.SortOp, reads: Sequence[Read]) -> int | None:
-        """How many of the first results of each row are read, or minus how many of the last."""
+        """k if only the first k of each sorted row are read, -k if only the last k; else None."""
         shape, firsts, lasts = self.shapes.of(op.source), list[Size](), list[Size]()
         for read in reads:
             try:
@@ -281,7 +290,10 @@ def _walked_axes(index: Affine) -> list[Axis]:
 def _is_row(axes: list[Axis], count: Size, direction: int) -> bool:
     """Whether one axis of the space can walk rows of `count` elements that way."""
     axis = axes[0]
-    is_free = not (axis.collides or isinstance(axis, Lookup)) and axis.direction in (0, direction)
+    is_free = not (axis.collides or isinstance(axis, IndirectAxis)) and axis.direction in (
+        0,
+        direction,
+    )
     return len(axes) == 1 and axis.size == count and is_free
 
 

@@ -1,8 +1,12 @@
-"""Decides the kernels of a function. The lowering turns them to `vec`, or `fuse` outlines them.
+"""Decides which ops share a kernel, and which values go through memory.
 
-The ops are visited from last to first. By then every use of an op's result is known: as a read by
-some kernel at some access, or as a need of the host's. The op joins the kernels that read it, or
-its result is stored by a new kernel, which merges with a reader where it can.
+The planner visits ops from last to first, so on reaching an op it knows every use of the result:
+each is a `Read` by some kernel, or a need of the host's. It then does one of two things.
+
+- `compute`: every reading kernel can compute the op itself (`placement.py`), and doing so is no
+  dearer than a store (`costs.py`). The op joins them all, and its operands become their reads.
+- `store`: a new kernel writes the result to memory. It merges with a reader where it can
+  (`merge.py`), and the reason for the store is kept for `explain`.
 """
 
 from __future__ import annotations
@@ -37,7 +41,7 @@ from hfusion_py.lowering.fusion.graph import (
     result_of,
 )
 from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placer
-from hfusion_py.lowering.fusion.prepare import tail_of
+from hfusion_py.passes.blocks import tail_of
 from hfusion_py.targets import Target
 
 _CANDIDATES = 4
@@ -56,16 +60,17 @@ class Plan:
     shapes: Shapes
     target: Target
     units: list[Unit]
-    """Kernels and host ops in an order that runs; `tail` follows them."""
+    """The kernels and host ops, in execution order. `tail` follows them."""
     tail: list[Operation]
     """The final writes of memrefs, and the return."""
     boundaries: dict[Operation, str]
     """Why the op's result goes through memory on its way to another op."""
     aliases: set[Operation]
-    """Reshapes that the host does by renaming a buffer."""
+    """The reshapes that need no kernel, because their result shares its operand's buffer."""
     in_place: dict[SSAValue, SSAValue] = field(default_factory=dict)
     """For the destination of an insert or a scatter, the result that takes over its buffer."""
     sorted_counts: dict[Operation, int | None] = field(default_factory=dict)
+    """For a sort that is only a top-k, its k. See `Placer.sorted_count`."""
 
 
 def make_plan(
@@ -76,10 +81,11 @@ def make_plan(
     *,
     whole_ops: bool = False,
 ) -> Plan:
-    """`block` has been through `prepare`. With `whole_ops`, one kernel does all of an insert.
+    """Plans a block that has been through `prepare`.
 
-    The `accumulated` reductions are added into their results from a kernel that does not reduce
-    their axes, and so is free to reduce others.
+    The `accumulated` reductions are planned as scatter-adds, which leaves their kernel free to
+    reduce other axes. With `whole_ops` no insert is split into the pieces of its source, so that
+    each op can be outlined as it stands.
     """
     return _Planner(block, shapes, target, accumulated, whole_ops).run()
 
@@ -102,13 +108,13 @@ class _Planner:
         self.placer = Placer(shapes, self.costs, target)
         self.reads: dict[SSAValue, list[Read]] = defaultdict(list)
         self.needed_by: dict[SSAValue, list[Unit]] = defaultdict(list)
-        """The units that need the value to exist in the host function."""
+        """For each value, the units that need it materialised in the host function."""
         self.units: list[Unit] = []
         self.plan = Plan(shapes, target, [], tail_of(block), {}, set())
         self.position = len(self.patterns)
         self.next_effect: Unit | None = None
         self.partitions: dict[Operation, int] = {}
-        """The inserts that fill an empty tensor, each with the position of the first."""
+        """Each insert of a concat, with the position of the concat's first insert as its id."""
         self.interleaved: dict[int | None, Write] = {}
         self.written_through: set[Operation] = set()
         scatters = (op for op in self.patterns if isinstance(op, hfusion.ScatterOp))
@@ -245,7 +251,7 @@ class _Planner:
             self.plan.boundaries[op] = _ASSEMBLED
 
     def merge_interleaved(self, op: tensor.InsertSliceOp, write: Write) -> None:
-        """Pieces whose elements alternate are stored together, and so as whole vectors."""
+        """Puts the pieces of an interleave in one kernel, which can then store whole vectors."""
         terms = flatten(write.access).terms
         if terms and terms[-1][1] != 1 and op in self.partitions:
             other = self.interleaved.setdefault(write.partition, write).read
@@ -256,7 +262,10 @@ class _Planner:
     def pieces_of(
         self, op: TensorOp, value: SSAValue, inserts: Chain, splits: bool
     ) -> list[tuple[Write, Chain]]:
-        """Each piece of a concat goes straight to where `op` would put that part of the whole."""
+        """The writes with which `op` stores `value`, each with the inserts that it stands for.
+
+        If `value` is a concat, it is never assembled: each piece goes straight to its final place.
+        """
         if splits and (chain := concat_behind(value, self.shapes)):
             return [
                 piece
@@ -286,13 +295,14 @@ class _Planner:
             self.reads[write.indices[1].value].append(write.indices[1])
 
     def start_from(self, op: Operation, init: SSAValue) -> Kernel:
+        """The kernel that copies `init` into the result of an accumulated reduction."""
         kernel = self.new_kernel(op, init)
         read = self.read(init, over(kernel.space), kernel)
         kernel.writes.append(Write(op, op.results[0], read.access, read))
         return kernel
 
     def is_alias(self, op: Operation) -> bool:
-        """A reshape of what is assembled in memory anyway needs no kernel."""
+        """Whether `op` reshapes a tensor that is assembled in memory, and so needs no kernel."""
         if not is_reshape(op) or not self.needed_by[op.results[0]]:
             return False
         source: Operation | Block = op
@@ -302,7 +312,7 @@ class _Planner:
         return early and isinstance(source, Operation) and self.patterns[source] is Pattern.INSERT
 
     def compute(self, op: TensorOp, group: Sequence[Read]) -> None:
-        """Makes `op` a part of the kernel that these reads share."""
+        """Fuses `op` into the kernel that makes these reads, which are all at one index."""
         kernel, access = group[0].kernel.current, group[0].access
         values, accesses, lookups, reduced = self.placer.place(op, access, kernel)
         operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
@@ -316,7 +326,7 @@ class _Planner:
         self.need_others(op, kernel, values)
 
     def store(self, op: TensorOp, reads: list[Read], willing: Groups, reason: str | None) -> None:
-        """Puts `op`'s result in memory, from one of the `willing` readers if that can be."""
+        """Stores `op`'s result, from the kernel of a `willing` reader if one can be merged."""
         result = result_of(op)
         kernel = self.new_kernel(op, result)
         own = Read(result, over(kernel.space), kernel)
@@ -351,18 +361,18 @@ class _Planner:
         return unit.op is not self.plan.tail[-1] and unit.op not in self.plan.aliases
 
     def publish(self, unit: Unit, value: SSAValue, loading: list[Read]) -> None:
-        """`unit` leaves `value` in memory, for the host and for these reads."""
+        """Orders `unit`, which puts `value` in memory, before all that use it there."""
         for user in {*self.needed_by[value], *(read.kernel for read in loading)}:
             unit.precede(user)
         self.merge_readers(value, loading)
 
     def merge_readers(self, value: SSAValue, reads: list[Read]) -> None:
-        """Siblings that load the same elements become one kernel."""
+        """Horizontal fusion: kernels that load the same elements become one."""
         if len(reads) > 1 and is_shaped(value.type):
             self.merge_groups(value, [group for group in _grouped(reads) if group[0].index.terms])
 
     def merge_groups(self, value: SSAValue, groups: Groups) -> str | None:
-        """Merges the readers that can be, and says why some could not."""
+        """Merges as many of the readers as it can. Gives the reason if some stay apart."""
         reason = None
         leaders: list[Read] = []
         for read in sorted((g[0] for g in groups), key=lambda read: read.kernel.current.depth):
@@ -397,7 +407,7 @@ class _Planner:
         return read
 
     def need_others(self, op: Operation, kernel: Kernel, data: Sequence[SSAValue]) -> None:
-        """The operands that are not data (sizes, positions, destinations) come from the host."""
+        """Has the host supply the operands that are not `data`: sizes, offsets, destinations."""
         others = captured(op)
         for value in data:
             if value in others:
@@ -409,7 +419,7 @@ class _Planner:
 
 
 def _memref_behind(value: SSAValue) -> SSAValue | None:
-    """The memref whose contents `value` is a copy, a reshape or a window of."""
+    """The memref from which `value` is loaded, looking through copies, reshapes and slices."""
     while is_reshape(op := value.owner) or isinstance(op, hfusion.LoadOp | tensor.ExtractSliceOp):
         value = op.operands[0]
     return op.source if isinstance(op, bufferization.ToTensorOp) else None

@@ -1,39 +1,33 @@
-"""Makes the data flow of a converted function plain, before its kernels are planned.
+"""Normalises a block for the planner, which may then assume three things.
 
-Afterwards no op depends on a computed tensor for its shape alone, and each result and each
-destination of an `insert_slice` is a buffer of its own.
+- No op uses a computed tensor only for its shape. Such uses become sizes or a `tensor.empty`.
+- Each result has a buffer of its own, and so has each tensor that is updated in place by an
+  `insert_slice` or a scatter. Where that is not so already, a copy (`hfusion.load`) is inserted.
+- No kernel computes a tensor with a static size of 0.
 """
 
-from collections import defaultdict
-
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.blas import is_blas_call
 from hfusion_py.analysis.concats import chain_from, is_partition
-from hfusion_py.analysis.shapes import Requirement, Shapes
+from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
-from hfusion_py.analysis.sizes import atoms_of
-from hfusion_py.dialect import hfusion, vec
+from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, data_operands, destinations, pattern_of
 from hfusion_py.dialect.types import scalar_type
 from hfusion_py.dialect.upstream import bufferization, tensor
+from hfusion_py.passes.blocks import tail_of
 
 
-def prepare(block: Block, *, add_checks: bool = False) -> Shapes:
-    """With `add_checks`, what each op requires of its sizes becomes a `vec.check` before it."""
+def prepare(block: Block) -> Shapes:
+    """Rewrites `block`, and gives the shapes of what it then holds."""
     erase_dead(block)
     preparer, tail = _Preparer(block), tail_of(block)
-    required: dict[Operation, list[Requirement]] = defaultdict(list)
-    for requirement in preparer.shapes.requirements if add_checks else ():
-        if not isinstance(requirement.op, vec.CheckOp):
-            required[requirement.op].append(requirement)
     for op in list(block.ops):
         preparer.before, preparer.location = tail[0] if op in tail else op, op.location
-        for requirement in required.get(op, ()):
-            preparer.check(requirement)
         preparer.visit(op)
     if not preparer.changed:
         return preparer.shapes
@@ -51,15 +45,6 @@ class _Preparer(SizeBuilder):
     def insert(self, op: Op) -> Op:
         self.changed = True
         return super().insert(op)
-
-    def check(self, requirement: Requirement) -> None:
-        op, relation, sizes, what = requirement
-        values = {atom.value for size in sizes for atom in atoms_of(size)}
-        numbers = sorted(value.index for value in values if isinstance(value, BlockArgument))
-        message = f"in '{op.name}', {what}"
-        if numbers:
-            message += f" (from {' and '.join(f'argument {n}' for n in numbers)})"
-        self.insert(vec.CheckOp(relation, [self.mixed(size) for size in sizes], message))
 
     def visit(self, op: Operation) -> None:
         if isinstance(op, tensor.DimOp):
@@ -88,7 +73,7 @@ class _Preparer(SizeBuilder):
                     self.replace(op, self.insert(op.clone()).results[result.index], result.index)
 
     def has_indices(self, op: Operation) -> bool:
-        """Every index into an empty axis is out of bounds, which may refuse the call."""
+        """A scatter into an empty tensor must stay: each of its indices is out of bounds."""
         return isinstance(op, hfusion.ScatterOp) and 0 not in self.shapes.shape(op.indices)
 
     def replace(self, op: Operation, value: SSAValue, result: int = 0) -> None:
@@ -100,7 +85,7 @@ class _Preparer(SizeBuilder):
         return self.insert(tensor.EmptyOp(sizes, scalar_type(value.type))).result
 
     def own(self, op: Operation, number: int) -> None:
-        """Copies operand `number` unless a kernel writes it for this use alone."""
+        """Gives operand `number` a buffer of its own, by a copy unless a kernel just made it."""
         value = op.operands[number]
         if not isinstance(value.type, TensorType):
             return
@@ -129,19 +114,10 @@ class _Preparer(SizeBuilder):
 
 
 def _is_computed(value: SSAValue) -> bool:
-    """Whether a kernel makes it."""
+    """Whether a kernel produces the value, and not the host or the caller."""
     op = value.owner
     return isinstance(op, Operation) and pattern_of(op) not in (Pattern.HOST, Pattern.SCALAR)
 
 
 def is_atomic(op: Operation) -> bool:
     return isinstance(op, hfusion.StoreOp) and op.combiner is not None
-
-
-def tail_of(block: Block) -> list[Operation]:
-    """The final writes of memrefs, and the return."""
-    assert block.last_op is not None
-    tail = [block.last_op]
-    while isinstance(op := tail[-1].prev_op, bufferization.MaterializeInDestinationOp):
-        tail.append(op)
-    return tail[::-1]

@@ -1,6 +1,11 @@
 """`hfusion-simplify`, and its halves `canonicalize` and `cse`. Each keeps every value to the bit.
 
-The bodies of linalg ops are left alone: what a reduction means depends on the form of its body.
+    %0 = elemwise_binary mul ins(%x, %one)
+    %1 = elemwise_unary exp ins(%0)          ==>   %1 = elemwise_unary exp ins(%x)
+    %2 = elemwise_unary exp ins(%x)                return %1, %1
+    return %1, %2
+
+The bodies of linalg ops are left alone, because a reduction is recognised by the form of its body.
 """
 
 from collections.abc import Sequence

@@ -55,7 +55,7 @@ class Folder:
         return [value]
 
     def _may_be_unwritten(self, value: SSAValue) -> bool:
-        """A reduction tells an unwritten tensor from a copy of it."""
+        """A copy of `tensor.empty` must stay: a reduction into it starts at 0, not its identity."""
         if not is_shaped(value.type):
             return False
         owner = viewed(value).owner

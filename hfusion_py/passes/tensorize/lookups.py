@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from hfusion_py.analysis.lines import Line, Lines, copied_by
+from hfusion_py.analysis.linear_indices import LinearIndex, LinearIndices, copied_by
 from hfusion_py.analysis.sizes import Size
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.syntax import known
@@ -16,7 +16,7 @@ from hfusion_py.numerics.terms import Term, select
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
-def line_of(emit: TensorEmitter, value: SSAValue) -> Line | None:
+def line_of(emit: TensorEmitter, value: SSAValue) -> LinearIndex | None:
     builder = emit.builder
 
     def choose(condition: SSAValue, first: Size, second: Size) -> Size:
@@ -25,7 +25,7 @@ def line_of(emit: TensorEmitter, value: SSAValue) -> Line | None:
 
     if builder.sizes(value) not in ([], emit.sizes):
         return None
-    return Lines(builder.shapes, choose).of(value)
+    return LinearIndices(builder.shapes, choose).of(value)
 
 
 def look_up(

@@ -4,7 +4,7 @@ from typing import Any
 
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.builder.indexing import Lookup, gather, scatter
+from hfusion_py.frontend.builder.indexing import AdvancedIndex, gather, scatter
 from hfusion_py.frontend.builder.types import BOOL, INT32
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, all_of, read, write
@@ -14,7 +14,7 @@ from hfusion_py.torch.rules.table import Call, is_exactly, rule
 _COMBINERS = {None: None, "add": "add", "sum": "add", "amax": "maxf", "amin": "minf"}
 
 
-def _read(call: Call, x: Value, lookup: Lookup) -> Value:
+def _read(call: Call, x: Value, lookup: AdvancedIndex) -> Value:
     for axis, index in lookup.indices.items():
         extent = x.shape[axis]
         call.lookups.append((index, 0 - extent if lookup.mode == "wrap" else 0, extent))
@@ -23,13 +23,13 @@ def _read(call: Call, x: Value, lookup: Lookup) -> Value:
 
 @rule("embedding")
 def _embedding(call: Call, weight: Value, indices: Value, *for_backward: Any) -> Value:
-    return _read(call, weight, Lookup(all_of(weight), {0: indices}, "error"))
+    return _read(call, weight, AdvancedIndex(all_of(weight), {0: indices}, "error"))
 
 
 @rule("index_select")
 def _index_select(call: Call, x: Any, dim: int, index: Value) -> Value:
     x = call.tensor(x)
-    lookup = Lookup(all_of(x), {dim % len(x.shape): index}, "error")
+    lookup = AdvancedIndex(all_of(x), {dim % len(x.shape): index}, "error")
     return _read(call, x, lookup).reshape(call.shape)
 
 
@@ -38,7 +38,7 @@ def _put_slices(
 ) -> Value:
     x, index = call.tensor(x), index.reshape(index.shape or (1,))
     if 0 not in index.shape:
-        lookup = Lookup(all_of(x), {dim % len(x.shape): index}, mode)
+        lookup = AdvancedIndex(all_of(x), {dim % len(x.shape): index}, mode)
         x = lookup.write(x, slices, combiner)
     return Value.reshape(x, call.shape)
 
@@ -60,11 +60,11 @@ def _index_fill(call: Call, x: Any, dim: int, index: Value, value: Any) -> Value
     return _put_slices(call, x, dim, index, call.cast(value), "wrap")
 
 
-def _lookup(x: Value, indices: list[Value | None]) -> Lookup:
+def _lookup(x: Value, indices: list[Value | None]) -> AdvancedIndex:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if not given or any(index.dtype.kind in "bu" for index in given.values()):
         raise HFusionError("what a mask selects has a size that depends on data")
-    return Lookup(all_of(x), given, leads=max(given) - min(given) >= len(given))
+    return AdvancedIndex(all_of(x), given, leads=max(given) - min(given) >= len(given))
 
 
 @rule("index.Tensor")

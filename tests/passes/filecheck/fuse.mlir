@@ -1,54 +1,46 @@
-// RUN: hfusion-opt %s -p hfusion-fuse-ops | filecheck %s
+// RUN: hfusion-opt %s -p hfusion-fuse-ops,hfusion-to-vec | filecheck %s
+// RUN: hfusion-opt %s -p hfusion-fuse | filecheck %s
 
-!v = tensor<64xf32>
-!m = tensor<64x64xf32>
-
-// Producers, siblings and several outputs, in a function that has no tag.
-// CHECK-LABEL: func.func private @siblings_0
-// CHECK-SAME:    #hacc.function_kind<DEVICE>
-// CHECK:         %e = linalg.elemwise_unary {fun = #linalg.unary_fn<exp>}
-// CHECK-NEXT:    %sum = linalg.elemwise_binary
-// CHECK-NEXT:    %abs = linalg.elemwise_unary
-// CHECK-NEXT:    return %e, %sum, %abs
-// CHECK-LABEL: func.func @siblings(
-// CHECK-NEXT:    tensor.empty
-// CHECK-NEXT:    call @siblings_0
-// CHECK-NEXT:    return
-func.func @siblings(%x: !v) -> (!v, !v, !v) {
-  %init = tensor.empty() : !v
-  %e = linalg.exp ins(%x : !v) outs(%init : !v) -> !v
-  %sum = linalg.add ins(%e, %x : !v, !v) outs(%init : !v) -> !v
-  %abs = linalg.abs ins(%x : !v) outs(%init : !v) -> !v
-  return %e, %sum, %abs : !v, !v, !v
+// Contiguous axes collapse, a broadcast is stride 0, and a slice is an offset.
+// CHECK-LABEL: vec.kernel @views_0
+// CHECK-SAME:    sizes [6, 8] {
+// CHECK-NEXT:    vec.load(%x) at 4 strides [16, 1] : !vec.tile<f32, full>
+// CHECK-NEXT:    vec.load(%bias) at 0 strides [0, 1] : !vec.tile<f32, column>
+// CHECK-NEXT:    vec.map add
+// CHECK-NEXT:    vec.store({{.*}}) at 0 strides [8, 1]
+!out = tensor<2x3x8xf32>
+func.func @views(%x: tensor<2x3x16xf32>, %bias: tensor<8xf32>) -> !out {
+  %init = tensor.empty() : !out
+  %part = tensor.extract_slice %x[0, 0, 4] [2, 3, 8] [1, 1, 1] : tensor<2x3x16xf32> to !out
+  %spread = linalg.broadcast ins(%bias : tensor<8xf32>) outs(%init : !out) dimensions = [0, 1]
+  %y = linalg.add ins(%part, %spread : !out, !out) outs(%init : !out) -> !out
+  return %y : !out
 }
 
-// The sum of sums needs the row sums first, and the boundary says why.
-// CHECK-LABEL: func.func private @total_0
-// CHECK:         linalg.reduce
-// CHECK-SAME:    hfusion.boundary = "its user reduces over other axes"
-// CHECK-LABEL: func.func private @total_1
-// CHECK-LABEL: func.func @total(
-// CHECK-SAME:    #hacc.function_kind<HOST>
-// CHECK:         %rows = call @total_0
-// CHECK-NEXT:    call @total_1({{.*}}%rows
-func.func @total(%x: !m) -> tensor<f32> attributes {hacc.function_kind = #hacc.function_kind<HOST>} {
-  %row = tensor.empty() : !v
-  %one = tensor.empty() : tensor<f32>
-  %rows = linalg.reduce { arith.addf } ins(%x : !m) outs(%row : !v) dimensions = [1]
-  %all = linalg.reduce { arith.addf } ins(%rows : !v) outs(%one : tensor<f32>) dimensions = [0]
-  return %all : tensor<f32>
+// Dynamic sizes are checked before anything is allocated. An atomic store follows a plain one.
+// CHECK-LABEL: vec.kernel @atomic_0
+// CHECK:         vec.store(
+// CHECK-NEXT:    vec.store minf(
+// CHECK-LABEL: func.func @atomic(
+// CHECK:         vec.check equal {{.*}} (from argument 0 and argument 1)
+// CHECK:         vec.alloc
+// CHECK:         vec.launch @atomic_0
+func.func @atomic(%a: tensor<?xf16>, %b: tensor<?xf16>) -> tensor<?xf16> {
+  %least = hfusion.store {atomic_kind = #hfusion.atomic_kind<min>}
+      ins(%a : tensor<?xf16>) outs(%b : tensor<?xf16>) -> tensor<?xf16>
+  return %least : tensor<?xf16>
 }
 
-// A call with no body stays between the ops that it separates: one kernel would be a cycle.
-// CHECK-LABEL: func.func @around(
-// CHECK:         call @around_0
-// CHECK-NEXT:    call @outside
-// CHECK-NEXT:    call @around_1
-func.func private @outside(!v) -> !v
-func.func @around(%x: !v) -> !v {
-  %init = tensor.empty() : !v
-  %e = linalg.exp ins(%x : !v) outs(%init : !v) -> !v
-  %other = call @outside(%e) : (!v) -> !v
-  %sum = linalg.add ins(%e, %other : !v, !v) outs(%init : !v) -> !v
-  return %sum : !v
+// An f16 sum is made in f32, in one sweep down the columns.
+// CHECK-LABEL: vec.kernel @columns_0
+// CHECK-SAME:    sizes [100, 8] reduced [0]
+// CHECK-NEXT:    vec.sweep
+// CHECK-NEXT:      vec.load
+// CHECK-NEXT:      vec.cast rint
+// CHECK-NEXT:      vec.reduce add({{.*}}) : !vec.tile<f32, column>
+// CHECK:         vec.cast rint({{.*}}) : !vec.tile<f16, column>
+func.func @columns(%m: tensor<100x8xf16>) -> tensor<8xf16> {
+  %init = tensor.empty() : tensor<8xf16>
+  %sum = linalg.reduce { arith.addf } ins(%m : tensor<100x8xf16>) outs(%init : tensor<8xf16>) dimensions = [0]
+  return %sum : tensor<8xf16>
 }

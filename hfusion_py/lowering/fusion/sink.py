@@ -1,10 +1,15 @@
-"""Moves element-wise ops from after a concat into its pieces, so that it is assembled last.
+"""`hfusion-sink-into-concats`: moves element-wise ops from after a concat into its pieces.
 
-`f(concat(a, b), y)` becomes `concat(f(a, y[:n]), f(b, y[n:]))`. The sizes have been checked.
+    f(concat(a, b), y)   ==>   concat(f(a, y[:n]), f(b, y[n:]))
+
+A concat is assembled in memory, which ends a kernel. Once it comes last, each piece is one kernel
+that stores straight into its window of the result.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.concats import Chain, chain_to, is_concat, is_reshape
@@ -14,15 +19,34 @@ from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Mixed, Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
 from hfusion_py.dialect.upstream import linalg, tensor
-from hfusion_py.lowering.fusion.prepare import is_atomic
+from hfusion_py.lowering.fusion.prepare import is_atomic, prepare
+from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.blocks import isolated_blocks
+from hfusion_py.passes.checks import CheckSizesPass
+from hfusion_py.passes.modules import functions_of
 
 _MOST_PIECES = 8
 _MOST_OPS = 256
 _TO_MEMORY = (Pattern.HOST, Pattern.INSERT)
 
 
-def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
-    """Tells whether anything changed."""
+@dataclass(frozen=True)
+class SinkPass(Pass):
+    """Move element-wise ops from after a concat into its pieces."""
+
+    name = "hfusion-sink-into-concats"
+    LEVEL, NEEDS = Level.TENSOR, (CheckSizesPass,)
+
+    def run(self, module: ModuleOp) -> None:
+        for function in functions_of(module):
+            for block in isolated_blocks(function.body.block):
+                has_concat = any(len(chain_to(op)) > 1 for op in block.ops)
+                while has_concat and _sink_once(block, prepare(block)):
+                    pass
+
+
+def _sink_once(block: Block, shapes: Shapes) -> bool:
+    """Whether anything changed. A concat of concats takes a round for each level."""
     changed, rewritten = False, set[Operation]()
     place = {op: number for number, op in enumerate(block.ops)}
     for last in place:
@@ -39,7 +63,7 @@ def sink_into_pieces(block: Block, shapes: Shapes) -> bool:
 
 
 def _region(chain: Chain, shapes: Shapes) -> set[Operation]:
-    """The ops that the concat goes through, if all of them lead only to memory."""
+    """The ops to sink: all users of the concat, transitively. None unless they end in memory."""
     found, pending = set[Operation](), list[SSAValue]([chain[-1].result])
     for value in pending:
         for use in value.uses:
@@ -59,7 +83,7 @@ def _region(chain: Chain, shapes: Shapes) -> set[Operation]:
 
 
 def _is_last_transpose(op: Operation, chain: Chain, shapes: Shapes) -> bool:
-    """Whether it only gives memory another order, in which the pieces still have windows."""
+    """Whether `op` transposes the whole just before it is stored. The windows then permute too."""
     return (
         isinstance(op, linalg.TransposeOp)
         and shapes.of(op.source) == shapes.of(chain[-1].result)

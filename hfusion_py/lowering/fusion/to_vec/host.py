@@ -1,4 +1,4 @@
-"""Rewrites a planned function as allocations and launches."""
+"""Rewrites a planned block as allocations and launches, and decides which writes are in place."""
 
 from collections.abc import Callable
 
@@ -24,7 +24,7 @@ from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.upstream import bufferization
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.fusion.plan import Plan
-from hfusion_py.lowering.to_vec.kernel import lower_kernel
+from hfusion_py.lowering.fusion.to_vec.kernel import lower_kernel
 
 
 def lower_function(block: Block, plan: Plan, new_name: Callable[[], str]) -> list[vec.KernelOp]:
@@ -38,7 +38,7 @@ class _HostLowering(SizeBuilder):
         self.plan, self.shapes, self.new_name = plan, plan.shapes, new_name
         self.kernels: list[vec.KernelOp] = []
         self.homes: dict[SSAValue, SSAValue] = {}
-        """For a tensor that lives in another value's buffer, that value."""
+        """For a tensor that shares another value's buffer, that value."""
         self.buffers: dict[SSAValue, SSAValue] = {}
         self.old_ops = list(block.ops)
         taken_over = {result: dest for dest, result in plan.in_place.items()}
@@ -100,7 +100,7 @@ class _HostLowering(SizeBuilder):
             )
 
     def place_memref_writes(self, units: list[Unit]) -> list[Kernel]:
-        """Lets kernels write memrefs directly where that is safe, and gives copies for the rest."""
+        """Redirects stores into the memrefs where that is safe. Gives copy kernels for the rest."""
         kernels = [unit for unit in units if isinstance(unit, Kernel)]
         # A host op among the kernels can still refuse the call, and nothing may be written then.
         direct = len(kernels) == len(units)
@@ -122,7 +122,7 @@ class _HostLowering(SizeBuilder):
     def overwrite(
         self, memory: SSAValue, value: SSAValue, kernels: list[Kernel], loads: list[list[Read]]
     ) -> bool:
-        """Has `value` stored in `memory`, unless a kernel would read an old element too late."""
+        """Stores `value` straight into `memory`, unless that clobbers an element not yet read."""
         places: dict[Write, Access] = {}
         changed: list[Affine] = []
         for kernel, reads in zip(kernels, loads, strict=True):
@@ -132,7 +132,7 @@ class _HostLowering(SizeBuilder):
             except Unprovable:
                 return False
             if any(flatten(at).lookups != flatten(w.access).lookups for w, at in own.items()):
-                return False  # A dimension of 1 has taken its mask with it.
+                return False  # Dropping a dimension of size 1 has lost its bounds mask.
             # A copy of the memref onto itself is left out, and changes nothing.
             stores = [flatten(at) for w, at in own.items() if not self.copies(w.read, memory, at)]
             for read in reads:
@@ -151,6 +151,7 @@ class _HostLowering(SizeBuilder):
         return True
 
     def copies(self, read: Read, memory: SSAValue, place: Access) -> bool:
+        """Whether `read` gives just what `memory` already holds at `place`."""
         while read.source and isinstance(read.source.op, hfusion.LoadOp | bufferization.ToTensorOp):
             (read,) = read.source.operands
         return not read.source and self.home(read.value) is memory and read.index == flatten(place)

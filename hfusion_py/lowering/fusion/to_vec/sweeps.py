@@ -1,4 +1,11 @@
-"""The streamed variant of a kernel, for when its reduced axes do not fit one tile."""
+"""The streamed form of a kernel, for rows that do not fit one tile.
+
+It makes one `vec.sweep` over the row for each round of reductions, and recomputes the rest:
+
+    %x = vec.load              %max = vec.sweep { load; reduce maxf }
+    %max = reduce maxf(%x) ==> vec.sweep { load; store(sub(%x, %max)) }
+    store(sub(%x, %max))
+"""
 
 from collections.abc import Sequence
 
@@ -88,7 +95,7 @@ def _exp_sum_of(op: Operation) -> vec.ReduceOp | None:
 
 
 def online(kernel: vec.KernelOp) -> vec.KernelOp:
-    """The kernel in which a sum of `exp(x - max(x))` can share the sweep of its maximum."""
+    """Online softmax: a sum of `exp(x - max(x))` is rescaled as it goes, which saves a sweep."""
     if not any(map(_exp_sum_of, kernel.body.block.ops)):
         return kernel
     kernel = kernel.clone()
@@ -97,7 +104,7 @@ def online(kernel: vec.KernelOp) -> vec.KernelOp:
         if top := _exp_sum_of(op):
             builder.before, builder.location = op, op.location
             total = builder.add(vec.ExpSumOp(top.source, top.tile.shape))
-            # An infinite maximum makes the terms NaN, and so this zero.
+            # An infinite maximum makes the true sum NaN. `max - max` is NaN just then, else 0.
             zero = builder.apply("sub", top.result, top.result)
             op.results[0].replace_all_uses_with(builder.apply("add", total, zero))
     erase_dead(kernel.body.block)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from hfusion_py.analysis.access import Affine, Axis, Lookup
+from hfusion_py.analysis.access import Affine, Axis, IndirectAxis
 from hfusion_py.analysis.sizes import Size, estimate, product
 
 _USEFUL_TILE = 512
@@ -111,7 +111,7 @@ def _oriented(index: Affine) -> Affine:
     for axis, stride in index.terms:
         if axis.direction < 0:
             offset, stride = offset + stride * (axis.size - 1), stride * -1
-        if not isinstance(axis, Lookup):
+        if not isinstance(axis, IndirectAxis):
             steps[axis] = steps.get(axis, 0) + stride
     return Affine(offset, tuple(steps.items()))
 
@@ -119,7 +119,7 @@ def _oriented(index: Affine) -> Affine:
 def _spread_windows(index: Affine) -> Affine:
     """How memory is really walked, where a lookup only masks."""
     for axis, stride in index.terms:
-        if isinstance(axis, Lookup) and axis.window:
+        if isinstance(axis, IndirectAxis) and axis.window:
             index = index.plus(_spread_windows(axis.window.current()).scaled(stride))
     return index
 

@@ -1,4 +1,9 @@
-"""From a converted function to the plan of its kernels, with the rewrites that let more fuse."""
+"""Saves a pass over memory where one input is reduced both along its rows and down its columns.
+
+LayerNorm's backward pass is the usual case. A kernel reduces over only one set of axes, so the
+first plan reads the input twice. In the second, the row kernel also adds each row into the column
+sums in memory.
+"""
 
 from collections import Counter
 from math import inf
@@ -11,22 +16,16 @@ from hfusion_py.dialect.types import element_of, shape_of
 from hfusion_py.dialect.upstream import linalg
 from hfusion_py.lowering.fusion.graph import Instance, Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
-from hfusion_py.lowering.fusion.prepare import prepare
-from hfusion_py.lowering.fusion.sinking import sink_into_pieces
 from hfusion_py.numerics.elements import F32
 from hfusion_py.numerics.reductions import accumulator, is_ordered
-from hfusion_py.targets import Target
 
 
-def plan_function(block: Block, target: Target) -> Plan:
-    shapes = prepare(block, add_checks=True)
-    while sink_into_pieces(block, shapes):
-        shapes = prepare(block)
-    plan = make_plan(block, shapes, target)
+def plan_with_column_sums(block: Block, plan: Plan) -> Plan:
+    """The second plan, if it makes fewer passes over memory than `plan`."""
+    shapes, target = plan.shapes, plan.target
     reducing = [unit for unit in plan.units if isinstance(unit, Kernel) and unit.reduced]
     if len(reducing) < 2 or not target.accumulates:
         return plan
-    # Where rows and columns of one input are reduced, the columns can be summed along the way.
     readers = Counter(value for kernel in reducing for value in _streams(kernel))
     sharing = (kernel for kernel in reducing if any(readers[v] > 1 for v in _streams(kernel)))
     accumulated = {op for kernel in sharing for op in _column_reductions(kernel)}
@@ -36,7 +35,7 @@ def plan_function(block: Block, target: Target) -> Plan:
 
 
 def _held(reductions: set[Operation]) -> float:
-    """How many sums they keep; infinity unless each is of f32, into one static row."""
+    """How many running sums a core would hold; infinity unless each is one static row of f32."""
     total = 0.0
     for op in reductions:
         assert isinstance(op, linalg.ReduceOp)
@@ -47,12 +46,13 @@ def _held(reductions: set[Operation]) -> float:
 
 
 def _streams(kernel: Kernel) -> set[SSAValue]:
-    """What the kernel loads a new element of at every point."""
+    """The arrays of which the kernel loads a new element at every point."""
     reads, rank = kernel.inputs(kernel.instances()), len(kernel.axes)
     return {read.value for read in reads if len(read.index.terms) >= rank > 1}
 
 
 def _passes(plan: Plan) -> int:
+    """How many whole arrays the plan loads or stores."""
     kernels = [unit for unit in plan.units if isinstance(unit, Kernel)]
     stores = [len(flatten(w.access).terms) >= len(k.axes) > 1 for k in kernels for w in k.writes]
     return sum(stores) + sum(len(_streams(kernel)) for kernel in kernels)

@@ -1,4 +1,4 @@
-"""Turns one planned kernel into `vec`."""
+"""Builds one planned kernel as `vec`: its loads, the ops fused into it, and its stores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Affine, Lookup, current_axes, flatten
+from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatten
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
@@ -22,8 +22,8 @@ from hfusion_py.lowering.builder import VecBuilder, constant_of, value_where_off
 from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, result_of
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
-from hfusion_py.lowering.to_vec.layout import Layout
-from hfusion_py.lowering.to_vec.sweeps import online, streamed
+from hfusion_py.lowering.fusion.to_vec.layout import Layout
+from hfusion_py.lowering.fusion.to_vec.sweeps import online, streamed
 from hfusion_py.numerics.elements import F32, I32, I64, Element
 from hfusion_py.numerics.reductions import accumulator, identity, is_ordered, neutral
 
@@ -34,7 +34,7 @@ BOUNDARY = "hfusion.boundary"
 @dataclass
 class Lowered:
     variants: list[vec.KernelOp]
-    """As `vec.launch` names them; none if the kernel would change nothing."""
+    """The kernel, then its streamed form if it needs both. Empty if it would change nothing."""
     indices: list[Size]
     data: list[SSAValue]
 
@@ -65,7 +65,7 @@ class _KernelLowering:
             for instance in self.instances
             if isinstance(instance.op, hfusion.ArangeOp)
         }
-        self.given: dict[Lookup, tuple[Read, Operation]] = {
+        self.given: dict[IndirectAxis, tuple[Read, Operation]] = {
             **{
                 i.lookups[0]: (i.operands[0], i.op)
                 for i in self.instances
@@ -73,14 +73,16 @@ class _KernelLowering:
             },
             **{w.indices[0]: (w.indices[1], w.op) for w in kernel.writes if w.indices},
         }
-        """For each lookup that is no window, the read of its indices and the op that has them."""
-        self.numbers: dict[Lookup, SSAValue] = {}
+        """For each axis that a tensor indexes, the read of that tensor and its user."""
+        self.numbers: dict[IndirectAxis, SSAValue] = {}
         self.checks: dict[tuple[SSAValue, SSAValue, str], vec.IndexOp] = {}
         inputs = kernel.inputs(self.instances)
         loads = dict.fromkeys((home(r.value), r.index) for r in inputs if is_shaped(r.value.type))
         windows = [lookup.window for i in self.instances for lookup in i.lookups if lookup.window]
         reduced = current_axes(axis for instance in self.instances for axis in instance.reduced)
-        windows += [axis.window for axis in reduced if isinstance(axis, Lookup) and axis.window]
+        windows += [
+            axis.window for axis in reduced if isinstance(axis, IndirectAxis) and axis.window
+        ]
         weighted = [
             *((index, float(element_of(value.type).bytes)) for value, index in loads),
             # A scattered store costs more than a scattered load.
@@ -137,23 +139,23 @@ class _KernelLowering:
         return self.builder.iota(I64, self.view(Affine(size)))
 
     def counted(self, index: Affine) -> SSAValue:
-        """The index itself, as a tile."""
+        """The value of the index at each point, as a tile."""
         builder, index = self.builder, index.current()
         total = builder.iota(I64, self.view(index))
         for axis, stride in index.terms:
-            if isinstance(axis, Lookup):
+            if isinstance(axis, IndirectAxis):
                 number = builder.convert(self.number(axis), I64)
                 total = builder.apply("add", total, builder.apply("mul", number, self.size(stride)))
         return total
 
-    def number(self, lookup: Lookup) -> SSAValue:
+    def number(self, lookup: IndirectAxis) -> SSAValue:
         if lookup not in self.numbers:
             self.numbers[lookup] = (
                 self.counted(lookup.window) if lookup.window else self.given_number(lookup)
             )
         return self.numbers[lookup]
 
-    def given_number(self, lookup: Lookup) -> SSAValue:
+    def given_number(self, lookup: IndirectAxis) -> SSAValue:
         builder, (read, op) = self.builder, self.given[lookup]
         index = self.value(read)
         may_overflow = lookup.mode == "wrap" and not _fits_i32(lookup.size)
@@ -171,10 +173,13 @@ class _KernelLowering:
         return [
             vec.Lookup(self.number(axis), self.index(stride), self.index(axis.size))
             for axis, stride in index.terms
-            if isinstance(axis, Lookup)
+            if isinstance(axis, IndirectAxis)
         ]
 
-    def where_on(self, lookups: Sequence[Lookup], value: SSAValue, otherwise: SSAValue) -> SSAValue:
+    def where_on(
+        self, lookups: Sequence[IndirectAxis], value: SSAValue, otherwise: SSAValue
+    ) -> SSAValue:
+        """`value` in the lanes where every one of these axes is in range; else `otherwise`."""
         builder, numbers = self.builder, [self.number(lookup) for lookup in lookups]
         wanted, given = constant_of(otherwise), value_where_off(value, numbers)
         if wanted is not None and given is not None and wanted.tobytes() == given.tobytes():
@@ -252,7 +257,9 @@ class _KernelLowering:
         assert function is not None
         wide = accumulator(function, element)
         *shares, init = (builder.convert(value, wide) for value in operands)
-        windows = [axis for axis in current_axes(instance.reduced) if isinstance(axis, Lookup)]
+        windows = [
+            axis for axis in current_axes(instance.reduced) if isinstance(axis, IndirectAxis)
+        ]
         if is_ordered(function, wide) and not self.is_trivial(op):
             for share in shares:
                 init = self.product(init, self.where_on(windows, share, builder.constant(1, wide)))
@@ -398,6 +405,7 @@ _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
 
 
 def _variants(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
+    """The resident kernel, its streamed form, or both if only the sizes can say which is better."""
     if not whole.reduced or any(isinstance(op, vec.SortOp) for op in whole.body_ops()):
         return [whole]
     swept = streamed(online(whole), name)

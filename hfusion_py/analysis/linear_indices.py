@@ -1,4 +1,4 @@
-"""Integer tensors whose elements are a linear function of their position."""
+"""Finds integer tensors that are linear in their position, so that a gather by one is a slice."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,7 +20,7 @@ Choose = Callable[[SSAValue, Size, Size], Size]
 """The size that is the first where a scalar condition holds, and else the second."""
 
 
-class Line(NamedTuple):
+class LinearIndex(NamedTuple):
     """`offset + sum(stride * position)`, known before any kernel runs."""
 
     offset: Size
@@ -28,10 +28,12 @@ class Line(NamedTuple):
     """By axis; none is 0."""
 
 
-def _combined(a: Line, b: Line, function: Callable[[Size, Size], Size]) -> Line:
+def _combined(
+    a: LinearIndex, b: LinearIndex, function: Callable[[Size, Size], Size]
+) -> LinearIndex:
     axes = {**a.strides, **b.strides}
     strides = {axis: function(a.strides.get(axis, 0), b.strides.get(axis, 0)) for axis in axes}
-    return Line(function(a.offset, b.offset), {k: n for k, n in strides.items() if n != 0})
+    return LinearIndex(function(a.offset, b.offset), {k: n for k, n in strides.items() if n != 0})
 
 
 def copied_by(op: object) -> SSAValue | None:
@@ -45,12 +47,12 @@ def copied_by(op: object) -> SSAValue | None:
     return op.ins[0] if isinstance(op, linalg.FillOp) else None
 
 
-class Lines:
+class LinearIndices:
     def __init__(self, shapes: Shapes, choose: Choose) -> None:
         self._shapes, self._choose = shapes, choose
-        self._found: dict[SSAValue, Line | None] = {}
+        self._found: dict[SSAValue, LinearIndex | None] = {}
 
-    def of(self, value: SSAValue, depth: int = 0) -> Line | None:
+    def of(self, value: SSAValue, depth: int = 0) -> LinearIndex | None:
         if value not in self._found:
             element = element_of(value.type)
             usable = element.is_int and not element.is_bool and depth < _DEEPEST
@@ -58,7 +60,7 @@ class Lines:
             self._found[value] = line if line and self._fits(line, value) else None
         return self._found[value]
 
-    def _fits(self, line: Line, value: SSAValue) -> bool:
+    def _fits(self, line: LinearIndex, value: SSAValue) -> bool:
         """Whether no element wraps around."""
         sizes = [line.offset, *line.strides.values()]
         factors = (factor for size in sizes for _, factor in terms_of(size))
@@ -71,15 +73,15 @@ class Lines:
         numbers = [abs(part) for part in parts if isinstance(part, int)]
         return len(numbers) == len(parts) and sum(numbers) <= int_range(element, False)[1]
 
-    def _find(self, value: SSAValue, depth: int) -> Line | None:
+    def _find(self, value: SSAValue, depth: int) -> LinearIndex | None:
         op, shapes = value.owner, self._shapes
         if isinstance(op, arith.ConstantOp):
-            return None if op.array.ndim else Line(int(op.array), {})
+            return None if op.array.ndim else LinearIndex(int(op.array), {})
         if not is_shaped(value.type):
-            return Line(shapes.index(value), {}) if element_of(value.type) == I64 else None
+            return LinearIndex(shapes.index(value), {}) if element_of(value.type) == I64 else None
         if isinstance(op, hfusion.ArangeOp):
             strides = enumerate(map(shapes.index, op.strides))
-            return Line(shapes.index(op.offset or 0), {k: n for k, n in strides if n != 0})
+            return LinearIndex(shapes.index(op.offset or 0), {k: n for k, n in strides if n != 0})
         if not isinstance(op, Operation):
             return None
         # An op that has sizes to check must stay in use.
@@ -89,14 +91,14 @@ class Lines:
             if shapes.shape(op.source) != tuple(shape[dim] for dim in dims):
                 return None
             line = self.of(op.source, depth)
-            return line and Line(line.offset, {dims[k]: n for k, n in line.strides.items()})
+            return line and LinearIndex(line.offset, {dims[k]: n for k, n in line.strides.items()})
         if any(shapes.shape(operand) not in ((), shape) for operand in op.operands):
             return None
         if (source := copied_by(op)) is not None:
             return self.of(source, depth)
         return self._arithmetic(op, depth) if isinstance(op, ElementwiseOp) else None
 
-    def _arithmetic(self, op: ElementwiseOp, depth: int) -> Line | None:
+    def _arithmetic(self, op: ElementwiseOp, depth: int) -> LinearIndex | None:
         function = function_of(op)
         if function not in ("add", "sub", "mul", "select"):
             return None

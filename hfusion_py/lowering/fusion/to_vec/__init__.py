@@ -1,0 +1,1 @@
+"""Builds the planned kernels as `vec`, and the host code that launches them."""

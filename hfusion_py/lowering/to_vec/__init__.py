@@ -1,1 +1,0 @@
-"""Builds the planned kernels, and the host function that launches them."""
