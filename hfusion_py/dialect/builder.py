@@ -1,4 +1,4 @@
-"""What every builder of IR starts from: a place, a location, and no value built twice."""
+"""The base of every IR builder: an insertion point, a source location, and CSE as it builds."""
 
 from collections.abc import Hashable
 from typing import TypeVar
@@ -12,7 +12,7 @@ Op = TypeVar("Op", bound=Operation)
 
 
 class Builder:
-    """Inserts ops ahead of `before`, or at the block's end. That place may only move on."""
+    """Inserts ops ahead of `before`, or at the block's end. That point may only move forward."""
 
     def __init__(self, block: Block) -> None:
         self.block = block
@@ -21,7 +21,7 @@ class Builder:
         self._numbered: dict[Hashable, Operation] = {}
 
     def insert(self, op: Op) -> Op:
-        """The op itself, which the caller may still change."""
+        """Inserts the op without CSE, so the caller may still change it."""
         op.location = self.location
         for region in op.regions:
             for inner in region.walk():
@@ -53,5 +53,5 @@ class Builder:
         return self._numbered.setdefault(value_number(op), op)
 
     def forget(self) -> None:
-        """What was built so far serves no later op."""
+        """Stops reusing the ops that were built so far."""
         self._numbered.clear()

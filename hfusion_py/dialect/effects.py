@@ -1,4 +1,4 @@
-"""What ops do beside giving results, by xDSL's traits, and what may be dropped or merged for it."""
+"""Memory effects, from xDSL's traits; and on top of them, dead-code removal and value numbering."""
 
 from collections.abc import Container, Hashable, Iterable, Sequence, Set
 from functools import cache
@@ -23,7 +23,7 @@ _HARMLESS = (MemoryEffectKind.READ, MemoryEffectKind.ALLOC)
 
 
 class OperandEffects(MemoryEffect):
-    """Writes the memrefs among its destinations, reads the others, and does what its bodies do."""
+    """The op reads its memrefs, writes those that are destinations, and has its bodies' effects."""
 
     @classmethod
     def get_effects(cls, op: Operation) -> Effects:
@@ -72,7 +72,7 @@ def is_pure(op: Operation) -> bool:
 
 
 def is_removable(op: Operation) -> bool:
-    """Whether the op may go once its results are unused. Its sizes then refuse no call."""
+    """Whether the op is dead once its results are unused. Its size checks are dropped with it."""
     effects = effects_of(op)
     return effects is not None and all(effect.kind in _HARMLESS for effect in effects)
 
@@ -102,7 +102,7 @@ def captured(op: Operation) -> list[SSAValue]:
 def live_ops(
     ops: Iterable[Operation], wanted: Iterable[SSAValue] = (), given: Container[SSAValue] = ()
 ) -> list[Operation]:
-    """Those that have an effect, or lead to one or to `wanted` but not through `given`."""
+    """The ops that an effect or a `wanted` value depends on. `given` values count as inputs."""
     needed, live = set(wanted), []
     for op in reversed(list(ops)):
         if any(v in needed and v not in given for v in op.results) or not is_removable(op):
@@ -112,7 +112,7 @@ def live_ops(
 
 
 def erase_dead(block: Block, among: Sequence[Operation] | None = None) -> None:
-    """Leaves the live ops, in the block and in the control flow inside it."""
+    """Erases the dead ops of the block, and of the control flow inside it."""
     for op in reversed(list(block.ops) if among is None else among):
         if all(v.first_use is None for v in op.results) and is_removable(op) and not _ends(op):
             erase(op)
@@ -122,7 +122,7 @@ def erase_dead(block: Block, among: Sequence[Operation] | None = None) -> None:
 
 
 def erase(op: Operation) -> None:
-    """For an op with no users. xDSL's own `erase_op` spends most of its time on making sure."""
+    """Erases an op that has no users. xDSL's `erase_op` spends most of its time checking that."""
     assert op.parent is not None
     op.parent.detach_op(op)
     op.drop_all_references()
@@ -131,7 +131,7 @@ def erase(op: Operation) -> None:
 def value_number(
     op: Operation, names: dict[SSAValue, Hashable] | None = None, *, bare: bool = False
 ) -> Hashable:
-    """Equal for pure ops that give equal results.
+    """A key for CSE: two pure ops with equal keys give equal results.
 
     `names` stand in for some of the values. If `bare`, the op's attributes do not count.
     """

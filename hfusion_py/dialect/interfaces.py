@@ -20,7 +20,7 @@ class Pattern(Enum):
     """The part that an op of converted tensor IR can play in a kernel."""
 
     HOST = auto()
-    """No kernel holds it."""
+    """It runs on the host, outside any kernel."""
     SCALAR = auto()
     """One value. Each kernel computes it for itself, and so does the host if it needs it."""
     VIEW = auto()
@@ -42,7 +42,7 @@ class Coordinate(NamedTuple):
 
 
 class SizeRules(Protocol):
-    """What an op states its sizes with. Each requirement is checked when the program is called."""
+    """What `result_shape` computes with. Each requirement becomes a check when the program runs."""
 
     def shape(self, value: SSAValue) -> Sizes: ...
 
@@ -57,7 +57,7 @@ class SizeRules(Protocol):
     def require_equal(self, left: Sizes, right: Sizes, pair: str) -> None: ...
 
     def require_inside(self, window: Sizes, what: str) -> None:
-        """Of an offset, a size, a stride and the extent of a dimension."""
+        """That a slice fits: `window` is its offset, size and stride, and the axis's extent."""
 
 
 class ByAncestry(ABCMeta):
@@ -97,11 +97,11 @@ class TensorOp(Operation, metaclass=OpClass):
 
     @property
     def coordinates(self) -> Sequence[Coordinate] | None:
-        """For a view or an insert. None if the elements keep their row-major order."""
+        """How a view or an insert indexes each axis; None if it keeps the row-major order."""
         return None
 
     def result_shape(self, rules: SizeRules) -> Sizes | None:
-        """That of every result, if it follows from the operands."""
+        """The shape of every result, if it follows from the operands."""
         return rules.shape(self.destinations[0]) if len(self.destinations) == 1 else None
 
 

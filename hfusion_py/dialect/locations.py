@@ -60,7 +60,7 @@ _ASSERTION = "assertion: "
 
 
 def asserting(message: str, location: LocationAttr) -> LocationAttr:
-    """For the ops whose bad index stands for a failed assertion."""
+    """Marks an op whose index check implements an assertion, so that its error has this message."""
     return NameLoc(StringAttr(_ASSERTION + message), location)
 
 

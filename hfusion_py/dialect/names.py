@@ -10,7 +10,7 @@ def name_argument(argument: SSAValue, name: str | None) -> None:
 
 
 def hint_name(value: SSAValue, name: str | None) -> None:
-    """For any other value. What xDSL leaves of `_1` is empty, and it would not copy that."""
+    """Names any other value. xDSL reduces `_1` to an empty hint, which it then fails to clone."""
     value._name = (name and SSAValue.extract_valid_name(name)) or None
 
 

@@ -100,7 +100,7 @@ def lanes_of(op: tile.AccessOp, frame: Frame) -> Lanes:
 
 
 def corner(array: Array, shape: Sequence[int]) -> Array:
-    """What the lanes of an access take from a tensor or a scalar."""
+    """The leading corner of a tensor that has this shape; or a scalar, broadcast to it."""
     if not array.ndim:
         return np.broadcast_to(array, shape)
     if any(size > extent for size, extent in zip(shape, array.shape, strict=True)):

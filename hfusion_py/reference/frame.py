@@ -1,4 +1,4 @@
-"""The values of one running block, and the running of an op among them."""
+"""The interpreter's state: a frame holds the values of one block, and executes its ops."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class Run:
     root: Operation
     handlers: Mapping[type[Operation], Handler]
     unwritten: WeakValueDictionary[int, Held] = field(default_factory=WeakValueDictionary)
-    """By `id`, so that it follows an array through calls and under all its names."""
+    """The uninitialized arrays. They are keyed by `id`, so the mark survives calls and aliases."""
     schedules: dict[Block, "Schedule"] = field(default_factory=dict)
 
     @cached_property
@@ -61,7 +61,7 @@ class Frame:
     outer: Callable[[SSAValue], Held] | None = None
     observe: Observer | None = None
     indices: Sequence[Array] = ()
-    """Of the loops around this body."""
+    """The indices of the loops around this body."""
 
     def held(self, value: SSAValue) -> Held:
         return self.values[value] if value in self.values or not self.outer else self.outer(value)

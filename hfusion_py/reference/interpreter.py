@@ -32,7 +32,7 @@ def run_op(op: Operation, value_of: Callable[[SSAValue], Array]) -> list[Array]:
 
 
 def _owned(op: Operation, types: Sequence[Attribute], arrays: Sequence[Held]) -> list[Array]:
-    """Inside, tensors share memory freely; each one that leaves is dense and its own."""
+    """Copies each tensor result, since inside the interpreter tensors share memory freely."""
     try:
         return [
             as_array(array) if is_memref(type) else np.array(array, order="C")

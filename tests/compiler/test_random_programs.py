@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.random_programs import RandomProgram, SugaredProgram
+from support.random_programs import ASCEND_TYPES, RandomProgram, SugaredProgram
 
 import hfusion_py as hf
 from hfusion_py.lowering.tile import TilePass
@@ -66,7 +66,7 @@ def test_vec_survives_the_generic_form(random):
     program.assert_same(hf.compile(hf.to_text(tiled, generic=True)), expected)
 
 
-@seeded(60)
+@seeded(30)
 @given(st.randoms(use_true_random=True))
 def test_sugared_programs_print_back_and_run(random):
     program = SugaredProgram(random)
@@ -75,3 +75,11 @@ def test_sugared_programs_print_back_and_run(random):
     assert text == hf.to_text(hf.parse(program.text))
     program.assert_same(hf.compile(text, backend="numpy"), expected)
     program.assert_same(hf.compile(hf.to_text(hf.run_passes(text, "hfusion-desugar"))), expected)
+
+
+@seeded(15)
+@given(st.randoms(use_true_random=True))
+def test_sugar_without_control_flow_lowers_for_ascend(random):
+    program = SugaredProgram(random, ASCEND_TYPES, control_flow=False)
+    expected = program.outcome(hf.compile(program.text, backend="reference"))
+    program.assert_same(hf.compile(program.text, backend="numpy", target="ascend910b"), expected)

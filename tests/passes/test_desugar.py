@@ -211,6 +211,15 @@ def test_unranked_arguments_are_pointers_or_take_the_type_of_their_cast():
             program(np.zeros((2, 2), np.float32), out)
 
 
+def test_a_copy_between_unranked_arguments():
+    any = "memref<*xi8>"
+    text = f"func.func @f(%a: {any}, %b: {any}) {{ memref.copy %a, %b : {any} to {any} return }}"
+    for program in programs(text):
+        program(np.eye(2, dtype=np.int8), out := np.zeros((2, 2), np.int8))
+        assert out.tolist() == [[1, 0], [0, 1]]
+    assert hf.emit_ascendc(text)
+
+
 def test_a_rank_that_nothing_gives_is_refused():
     with pytest.raises(hf.HFusionError, match="this use of the unranked") as caught:
         hf.compile(UNRANKED, entry="rank")

@@ -1,4 +1,4 @@
-"""Element-wise ops written `%a, %b : type`: the part that arith and math share."""
+"""Element-wise ops written `name %a, %b : type`, as those of `arith` and `math` are."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
@@ -43,7 +43,7 @@ class ArithOp(ElementwiseOp):
     traits = traits_def(Pure())
 
     PROMISES: ClassVar[Mapping[str, str]] = {}
-    """The flags of later MLIR, and their properties. They change no value, and are dropped."""
+    """Flags of later MLIR, such as `exact`, and their property names. Parsing drops them."""
 
     def claim_properties(self, parser: Parser) -> None:
         for key in self.PROMISES.values():

@@ -72,7 +72,7 @@ def listed(types: Sequence[Attribute]) -> str:
 
 
 def claim_properties(op: Operation, parser: Parser) -> None:
-    """Move into an op's properties those that the text gave among its attributes."""
+    """Moves the properties that the text wrote in the attribute dictionary to where they belong."""
     if isinstance(op, ElementwiseOp):
         op.claim_properties(parser)
         return

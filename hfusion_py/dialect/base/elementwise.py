@@ -1,4 +1,4 @@
-"""What all element-wise ops have in common: one way to state their meaning."""
+"""The base of all element-wise ops. Each states its meaning once, in `expand`."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence

@@ -10,11 +10,11 @@ from hfusion_py.dialect.base.syntax import FormattedOp
 from hfusion_py.dialect.types import element_of
 
 CHECKED = "hfusion.checked"
-"""On an assertion that the kernel which computes its condition has already made."""
+"""Marks an assertion that is already checked by the kernel that computes its condition."""
 
 
 class DebuggingOp(FormattedOp):
-    """Acts anew in every call, in the order of the program."""
+    """Runs in every call, in program order."""
 
 
 @irdl_op_definition

@@ -43,7 +43,7 @@ from hfusion_py.numerics.terms import Term
 
 
 class Tile(Protocol):
-    """Terms that have an element for each of the tile's."""
+    """Gives an op's operands as terms of the tile's shape: arrays, or values of the IR."""
 
     def position(self, axis: int) -> Term: ...
 
@@ -92,7 +92,7 @@ class IndirectOp(TensorOp, FormattedOp):
 
     @abstractmethod
     def addresses(self, tile: Tile) -> tuple[Term, Term | None]:
-        """The addresses; and where they count, if not everywhere."""
+        """Each element's address, and a mask of those to access; None if all are."""
 
     def verify_(self) -> None:
         for value in (self.base, self.tile):
@@ -208,7 +208,7 @@ class IndirectStoreOp(_MaskedOp):
 
 
 class _WindowedOp(_IndexedOp):
-    """The tile lies at `starts` in a space that stops at `ends`; what is past them is skipped.
+    """The tile is a window at `starts` in an index space of shape `ends`, and is clipped to it.
 
     A negative index counts back from `bound`, and one that is still outside is skipped too.
     """

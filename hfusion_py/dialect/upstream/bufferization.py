@@ -202,7 +202,7 @@ class AllocTensorOp(syntax.FormattedOp):
 
     @property
     def sizes(self) -> tuple[Mixed, ...]:
-        """Only where there is no `copy`."""
+        """The result's sizes. An op with `copy` does not state them."""
         return syntax.mix(shape_of(self.result.type), self.dynamic_sizes)
 
     def verify_(self) -> None:

@@ -42,7 +42,7 @@ _END = "$body `->` type(results)"
 
 
 class _ExtensionOp(TensorOp, syntax.FormattedOp):
-    """Its verifier refuses the bodies and the layouts that we give no meaning."""
+    """The verifiers accept only the forms that `hfusion-convert` can rewrite."""
 
     body = region_def("single_block")
 
@@ -104,7 +104,7 @@ class ScanOp(_ExtensionOp):
 
 
 class Key(NamedTuple):
-    """What a sort goes by: a value of its body that one argument gives."""
+    """A sort key: `value` is computed in the body from `argument` alone."""
 
     argument: SSAValue
     value: SSAValue

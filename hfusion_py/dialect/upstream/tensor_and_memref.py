@@ -44,7 +44,7 @@ _INTO = "attr-dict `:` type($source) `into` type($result)"
 
 
 class ShapedOp(TensorOp, syntax.FormattedOp):
-    """An op whose shaped values are all of its own dialect's kind: tensors, or memrefs."""
+    """An op of `tensor`, which takes only tensors; or of `memref`, which takes only memrefs."""
 
     def verify_kind(self, *values: SSAValue, ranked: bool = True) -> None:
         kind = self.dialect_name()
@@ -54,7 +54,7 @@ class ShapedOp(TensorOp, syntax.FormattedOp):
                 raise Invalid(f"expected a {'ranked ' * ranked}{kind}, not {value.type}")
 
     def verify_alike(self, first: SSAValue, *others: SSAValue) -> None:
-        """That the values are ranked, and of one element type."""
+        """Checks that the values are ranked, and of one element type."""
         self.verify_kind(first, *others)
         for other in others:
             if scalar_type(first.type) != scalar_type(other.type):

@@ -15,7 +15,7 @@ _EXTREMES = ("maxf", "minf", "max_signed", "min_signed", "max_unsigned", "min_un
 
 
 def _verify_choice(words: list[str], source: SSAValue, result: TileType) -> None:
-    """Of an op that gives either the elements that it chooses, or where they were."""
+    """Checks an op that gives either the elements that it selects, or their positions."""
     require(words[-1:] in (["value"], ["position"]), "it gives a value or a position")
     allowed = (I32, I64) if words[-1] == "position" else (tile_of(source).element,)
     require(result.element in allowed, f"the result is not {result.element}")

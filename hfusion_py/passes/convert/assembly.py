@@ -1,4 +1,11 @@
-"""Rewrites the ops that assemble a tensor from parts as chains of `tensor.insert_slice`."""
+"""Rewrites the ops that assemble a tensor from parts as chains of `tensor.insert_slice`.
+
+Fusion then has one op to know, and each part can be computed straight into its place.
+
+    %r = tensor.concat dim(0) %a, %b         %e = tensor.empty() : tensor<5xf32>
+        : (tensor<2xf32>, tensor<3xf32>)     %0 = tensor.insert_slice %a into %e[0] [2] [1]
+        -> tensor<5xf32>                     %r = tensor.insert_slice %b into %0[2] [3] [1]
+"""
 
 from collections.abc import Sequence
 

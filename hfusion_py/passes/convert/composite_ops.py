@@ -1,4 +1,7 @@
-"""Rewrites the ops that move, count or order elements as views, gathers, scatters and scans."""
+"""Decomposes the ops that move, count or order elements, and softmax, into ops that fuse.
+
+%r = hfusion.flip %x : tensor<4xf32> flip_axis = 0     %r = tensor.extract_slice %x[3] [4] [-1]
+"""
 
 from collections.abc import Sequence
 
@@ -87,7 +90,7 @@ def convert_gather_mask(op: hfusion.GatherMaskOp, builder: Rewriter) -> list[SSA
 
 
 def convert_scan(op: hfusion.ScanOp, builder: Rewriter) -> list[SSAValue] | None:
-    """One that widens its elements does so first."""
+    """A scan that widens its elements becomes a cast and a plain scan."""
     emit = TensorEmitter(builder, builder.sizes(op.source))
     if (wide := convert(emit, op.source, element_of(op.result.type))) is op.source:
         return None
@@ -95,7 +98,7 @@ def convert_scan(op: hfusion.ScanOp, builder: Rewriter) -> list[SSAValue] | None
 
 
 def convert_arg_reduce(op: hfusion.ArgReduceOp, builder: Rewriter) -> Sequence[SSAValue] | None:
-    """Given indices are read at the position, unless they are the positions."""
+    """An explicit index tensor is gathered at the winning position, unless it is an arange."""
     if op.given_indices is None:
         return None
     full = TensorEmitter(builder, builder.sizes(op.source))

@@ -23,7 +23,7 @@ def convert_scan(op: linalg_ext.ScanOp, builder: Rewriter) -> list[SSAValue]:
 def convert_sort(
     op: linalg_ext.SortOp, builder: Rewriter, functions: dict[str, FuncOp]
 ) -> list[SSAValue] | None:
-    """The positions that the keys' sort gives put the other tensors in order."""
+    """Sorts the keys, then gathers every tensor by the resulting permutation."""
     key, rank = op.key, len(shape_of(op.inits[0].type))
     order = [*range(op.dim), *range(op.dim + 1, rank), op.dim]
     emit = TensorEmitter(builder, builder.sizes(builder.transposed(op.inits[0], order)))

@@ -1,4 +1,13 @@
-"""Rewrites `linalg.generic`, `reduce` and `map` as views, element-wise ops and plain reduces."""
+"""Rewrites `linalg.generic`, `reduce` and `map` as views, element-wise ops and plain reduces.
+
+Each indexing map becomes a view of its operand, and each scalar op of the body an op on tensors.
+
+    %r = linalg.generic ins(%x) outs(%init) {      %s = linalg.elemwise_binary {mul} ins(%x, %x)
+    ^bb0(%a: f32, %sum: f32):                      %r = linalg.reduce { arith.addf } ins(%s)
+      %s = arith.mulf %a, %a : f32                          outs(%init) dimensions = [1]
+      %t = arith.addf %sum, %s : f32
+      linalg.yield %t : f32 }
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -94,7 +103,7 @@ class _Converter:
         return [results.get(n, out) for n, out in enumerate(self.original_outs)]
 
     def _assertions(self, wanted: Sequence[int]) -> list[tuple[cf.AssertOp, SSAValue]]:
-        """Those that the reads of the body do not make anyway, and their conditions."""
+        """The assertions that no bounds check of the body implies, and their conditions."""
         nest, ops = self.nest, assertions_in(self.nest.body)
         if not ops:
             return []

@@ -127,7 +127,7 @@ class _Field:
         )
 
     def narrow(self, function: str, keys: SSAValue, init: SSAValue) -> SSAValue:
-        """Keeps those with the best key, and gives that key."""
+        """Keeps the candidates that have the best key, and gives that key."""
         best = self._best(function, keys, init)
         equal, init_equal = self.reducer.equal(keys, init, best)
         self.is_in = self.reducer.full.apply("vand", self.is_in, equal)
@@ -135,7 +135,7 @@ class _Field:
         return best
 
     def pick(self, values: SSAValue, init: SSAValue) -> SSAValue:
-        """The value, to the bit, of the only one left."""
+        """The exact bits of the one candidate that is left."""
         full, kept, element = self.reducer.full, self.reducer.kept, element_of(init.type)
         if element.is_int:
             return self._best("vor", values, init)

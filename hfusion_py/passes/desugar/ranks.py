@@ -1,8 +1,8 @@
 """Gives a rank to each `memref<*xf32>` and `tensor<*xf32>`.
 
 A value that is cast from a ranked one is that value. An argument takes the type that the function
-casts it to. One that is only reinterpreted is a pointer: a flat buffer, for which the caller may
-pass an array of any rank. What is still unranked after this is refused when it is compiled.
+casts it to. One that is only reinterpreted or copied whole is a flat buffer, for which the caller
+may pass an array of any rank. What is still unranked after this is refused when it is compiled.
 
     func.func @f(%p: memref<*xf32>) {         func.func @f(%p: memref<?xf32> {hfusion.any_rank}) {
       memref.reinterpret_cast %p to ...         memref.reinterpret_cast %p to ...
@@ -34,8 +34,8 @@ from hfusion_py.passes.rewrite import Rewriter, replace
 
 _UNRANKED = (UnrankedMemRefType, UnrankedTensorType)
 _CASTS = (memref.CastOp, tensor.CastOp)
-_POINTER_USERS = (memref.ReinterpretCastOp, memref.AddressOp)
-_RANKED_USERS = (*_POINTER_USERS, memref.CopyOp, memref.DeallocOp, memref.DimOp, tensor.DimOp)
+_POINTER_USERS = (memref.ReinterpretCastOp, memref.AddressOp, memref.CopyOp)
+_RANKED_USERS = (*_POINTER_USERS, memref.DeallocOp, memref.DimOp, tensor.DimOp)
 
 
 def infer(module: ModuleOp) -> None:
@@ -109,7 +109,7 @@ def _rank_argument(function: FuncOp, number: int) -> None:
             DYNAMIC_INDEX if len({*n}) > 1 or n[0] is None else n[0]
             for n in zip(*stated, strict=True)
         ]
-    elif all(isinstance(user, _POINTER_USERS) for user in users):
+    elif not stated and all(isinstance(user, _POINTER_USERS) for user in users):
         shape = [DYNAMIC_INDEX]
         dictionaries = list(function.arg_attrs or [DictionaryAttr({})] * len(function.args))
         dictionaries[number] = DictionaryAttr({**dictionaries[number].data, ANY_RANK: UnitAttr()})
