@@ -77,3 +77,34 @@ def test_a_missing_row_is_refused_even_if_no_element_of_it_is_read(function):
     assert_same(program(x), function(x))
     with pytest.raises(hf.HFusionError, match="out of bounds"):
         program(x[:0])
+
+
+def assigned(x, y):
+    copy = np.zeros_like(x)
+    copy[:] = y
+    return copy
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        assigned,
+        lambda x, y: np.broadcast_to(y, x.shape).sum(keepdims=True),
+        lambda x, y: np.broadcast_to(y, (3, *x.shape)),
+        lambda x, y: np.zeros_like(y + x),
+        lambda x, y: np.where(True, y, x),
+        lambda x, y: y.reshape(x.shape),
+        lambda x, y: np.zeros_like(np.stack([y, x])),
+    ],
+)
+def test_sizes_that_no_op_compares_are_still_checked(function):
+    program = hf.compile(hf.jit(function).trace("f32[?]", "f32[?]"))
+    x = np.ones(4, np.float32)
+    assert_same(program(x, x), function(x, x))
+    for length in 1, 2:
+        with pytest.raises(hf.HFusionError, match="must be equal"):
+            program(x, x[:length])
+
+
+def test_sizes_that_an_op_compares_need_no_assertion():
+    assert "cf.assert" not in hf.to_text(hf.jit(np.add).trace("f32[?]", "f32[?]"))

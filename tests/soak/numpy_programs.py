@@ -149,7 +149,7 @@ _REFUSALS = [
     "is written and reshaped",
     "numpy may have copied",
     "may be a view of an array that has since been written",
-    r"(: 1 against|against 1$)",  # A dynamic size of 1 does not broadcast.
+    r": 1 against|against 1$|must be equal here",  # A dynamic size of 1 does not broadcast.
     r"^ascend\w+ (cannot (do this|compute with)|sorts a row in UB)",
 ]
 

@@ -14,12 +14,12 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
-from hfusion_py.analysis.shapes import Shape
+from hfusion_py.analysis.shapes import Shape, Shapes
 from hfusion_py.analysis.size_builder import SizeBuilder
 from hfusion_py.analysis.sizes import Atom, Polynomial, Size, divide, is_nonnegative
 from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.dialect.builder import Op
-from hfusion_py.dialect.effects import erase_dead, value_number
+from hfusion_py.dialect.effects import erase, erase_dead, value_number
 from hfusion_py.dialect.locations import location_attr
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, static_sizes
@@ -44,6 +44,7 @@ class FunctionBuilder(SizeBuilder):
         self._empties: dict[Hashable, SSAValue] = {}
         self._marks: list[dict[str, Attribute]] = []
         self._updates: list[tuple[SSAValue, SSAValue | None, Strides]] = []
+        self._assumed: dict[tuple[Size, Size], cf.AssertOp] = {}
         self._classes: dict[SSAValue, Hashable] = {}
         self._class_of: dict[Hashable, SSAValue] = {}
 
@@ -126,6 +127,26 @@ class FunctionBuilder(SizeBuilder):
             holds = self.add(arith.CmpiOp(self.index(low), self.index(high), "sle"))
             self.insert(cf.AssertOp(holds, message))
 
+    def require_equal(self, first: Shape, second: Shape) -> None:
+        """Refuses a call unless the shapes, which the builder now takes for one, are equal.
+
+        An op that combines two tensors checks that itself. But there is none when a `?` is
+        broadcast to another size, and none is left when only the shape of its result is used.
+        """
+        for a, b in zip(first, second, strict=True):
+            if a != b and (a, b) not in self._assumed:
+                holds = self.add(arith.CmpiOp(self.index(a), self.index(b), "eq"))
+                message = f"the shapes {first} and {second} must be equal here"
+                self._assumed[a, b] = self.insert(cf.AssertOp(holds, message))
+
+    def _drop_implied_assertions(self) -> None:
+        """Where a live op checks the same sizes, its message says more."""
+        shapes = Shapes(self.block)
+        for pair, assertion in self._assumed.items():
+            if len({shapes.solved(self.index(size)) for size in pair}) == 1:
+                erase(assertion)
+        erase_dead(self.block)
+
     def update(self, argument: SSAValue, value: SSAValue | None, strides: Strides = None) -> None:
         """Makes a tensor argument a memref, which holds `value`, if any, when the function ends."""
         self._updates.append((argument, value, strides))
@@ -155,6 +176,8 @@ class FunctionBuilder(SizeBuilder):
             if value is not None:
                 self.insert(MaterializeInDestinationOp(contents.get(value, value), memory))
         erase_dead(self.block)
+        if self._assumed:
+            self._drop_implied_assertions()
         symbol = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
         symbol = symbol if symbol[:1].isalpha() and symbol != "lambda" else "function"
         marks = ArrayAttr(map(DictionaryAttr, self._marks)) if any(self._marks) else None

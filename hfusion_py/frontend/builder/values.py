@@ -119,7 +119,8 @@ class Value(Operators):
         assert isinstance(typed, Value)
         pair = typed.like(chosen), typed.like(other)
         if self.known is not None:
-            return pair[not self.known].broadcast_to(broadcast_shapes(one.shape for one in pair))
+            shape = broadcast_shapes(one.shape for one in pair)
+            return [one.broadcast_to(shape) for one in pair][not self.known]
         return self._map("select", [self, *pair], typed.dtype)
 
     def _map(self, name: str, operands: Sequence[Value], dtype: DType) -> Value:
@@ -212,10 +213,11 @@ class Value(Operators):
             return self.builder.add(linalg.FillOp(self.ssa, self.builder.empty(shape, self.dtype)))
         own = dict(enumerate(self.shape, len(shape) - len(self.shape)))
         kept = {axis: size for axis, size in own.items() if size != 1 or shape[axis] == 1}
+        full = tuple(kept.get(axis, size) for axis, size in enumerate(shape))
+        self.builder.require_equal(full, shape)
         if len(kept) == len(shape):
             return self.ssa
         source = self.reshape(tuple(kept.values())).tensor
-        full = tuple(kept.get(axis, size) for axis, size in enumerate(shape))
         added = [axis for axis in range(len(shape)) if axis not in kept]
         init = self.builder.empty(full, self.dtype)
         return self.builder.add(linalg.BroadcastOp(source, init, added))

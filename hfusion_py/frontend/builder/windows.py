@@ -138,6 +138,10 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
         if len(part.shape) != len(shape) or None in sizes:
             raise HFusionError(f"cannot join {first.shape} and {part.shape} along axis {axis}")
         shape = sizes
+    for part in parts:
+        first.builder.require_equal(
+            part.shape, (*shape[:axis], part.shape[axis], *shape[axis + 1 :])
+        )
     type = tensor_type(static(shape), first.element)
     return first.derive(tensor.ConcatOp([part.ssa for part in parts], axis, type), shape)
 

@@ -53,6 +53,7 @@ def _reshape(a: Tracer, shape: Any, order: Any = "C") -> Any:
         sizes = tuple(a.owner.builder.floor_divide(count, known) if n == -1 else n for n in sizes)
     if -1 in sizes or (None not in static((count, product(sizes))) and count != product(sizes)):
         raise HFusionError(f"cannot reshape {a.value.shape} to {given}")
+    a.owner.builder.require_equal((count,), (product(sizes),))
     return a if a.is_scalar and not sizes else a.reshaped(sizes)
 
 
