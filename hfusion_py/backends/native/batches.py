@@ -1,4 +1,4 @@
-"""Values of which each row of a batch has one. They wait on the stack, a lane for each row."""
+"""Spills per-row scalars to the stack, so that row ops vectorize across a batch of rows."""
 
 from collections.abc import Iterable
 
@@ -19,11 +19,11 @@ class Batch:
         memory.store(address, rows, self._code.index(1), None)
 
     def put_row(self, name: SSAValue, row: Value, value: Value) -> None:
-        """After `put`, which gives the lanes past the last row a value."""
+        """Sets one row's value. `put` must come first, to define the lanes past the last row."""
         memory.store(self._address(name, row), value, self._code.index(0), None)
 
     def take(self, names: Iterable[SSAValue], row: Value | None = None) -> dict[SSAValue, Value]:
-        """Those of these that it holds: one row's in every lane, or a lane for each row."""
+        """Reloads the spilled ones among `names`: one row's as a splat, or a lane for each row."""
         step = self._code.index(row is None)
         return {
             name: memory.load(self._address(name, row or 0), self._places[name][1], step, None)

@@ -1,4 +1,4 @@
-"""Views that are contiguous along the rows pass through scratch, a square of vectors at a time."""
+"""Transposes column-major views through a block of scratch, 8 x 8 elements at a time."""
 
 from collections.abc import Collection
 from functools import partial

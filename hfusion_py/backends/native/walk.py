@@ -1,4 +1,4 @@
-"""The loops over a task's box, and the point that they have reached."""
+"""Writes the loops over a task's box, and tracks their counters for addresses and masks."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

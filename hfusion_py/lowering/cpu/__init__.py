@@ -1,5 +1,6 @@
 """How a CPU walks a kernel.
 
-For the numpy backend, `tiles` sizes its tiles. For native code, `specialize` is the way in: it has
-`tasks` cut the space, `variants` choose the loops, and `rewrite` put the choices into the IR.
+The numpy backend has `tiles`. For native code, start at `specialize`: `profile`
+measures the kernel, `tasks` cuts its space, `variants` chooses its loops, and `rewrite` puts those
+choices in the IR.
 """

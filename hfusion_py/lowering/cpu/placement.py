@@ -1,6 +1,7 @@
-"""Which tiles need no copy, if their view turns out to be whole, dense and inside its buffer.
+"""Finds the tiles that a kernel may read or write in place, with no copy to or from scratch.
 
-Either answer also needs that no other argument overlaps that buffer, which only a call can tell.
+The caller must still check at run time that the view is whole, dense and in bounds, and that no
+other argument overlaps its buffer.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,7 +33,7 @@ class Placement:
         return are_arguments or not ours.isdisjoint(theirs)
 
     def stored_by(self, alloc: Operation | Block) -> tile.StoreOp | None:
-        """The store to whose memory a kernel may write the buffer in the first place."""
+        """The store that is this buffer's only reader, if its kernel may write there directly."""
         if not isinstance(alloc, vec.AllocOp) or None in shape_of(alloc.result.type):
             return None
         users = {type(use.operation): use for use in alloc.result.uses}

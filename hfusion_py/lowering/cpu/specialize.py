@@ -52,11 +52,11 @@ class LaunchSite:
     def __post_init__(self) -> None:
         self.needs_numpy = needs_a_sort(self.kernels[0])
         """The numpy backend runs it, whose sort is vectorized already."""
+        self._row = [self.kernels[0].sizes[axis] for axis in self.kernels[0].reduced]
 
     def profile(self, indices: Sequence[int], tuning: Tuning) -> KernelProfile:
         """Of the kernel that runs: the resident one, if a row stays in cache between sweeps."""
-        first = self.kernels[0]
-        terms = prod(resolve(first.sizes[axis], indices) for axis in first.reduced)
+        terms = prod(resolve(size, indices) for size in self._row)
         number = 0 if terms <= tuning.cached_row else len(self.kernels) - 1
         return self._profiles.get(number) or self._profiles.setdefault(
             number, KernelProfile(self.kernels[number])
