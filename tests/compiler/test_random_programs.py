@@ -77,6 +77,7 @@ def test_sugared_programs_print_back_and_run(random):
     program.assert_same(hf.compile(hf.to_text(hf.run_passes(text, "hfusion-desugar"))), expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*scalar loop")
 @seeded(15)
 @given(st.randoms(use_true_random=True))
 def test_sugar_without_control_flow_lowers_for_ascend(random):
