@@ -261,6 +261,7 @@ def _opt(prog: str = "") -> _Parser:
         "--allow-unregistered-dialect": "read unknown ops in the generic form",
         "--mlir-print-op-generic": "print the generic form",
         "--mlir-print-debuginfo": "print each op's location",
+        "--print-llvm": "print the LLVM IR of each variant that vec-specialize made",
         "--mlir-timing": "report the time of each pass",
         "--mlir-disable-threading": "passes always run on one thread",
         "--list-passes": "list the passes and pipelines",

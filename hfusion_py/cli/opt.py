@@ -18,6 +18,8 @@ from hfusion_py.cli.outputs import write_text
 from hfusion_py.cli.sources import parse_source, read_source
 from hfusion_py.cli.terminal import Terminal
 from hfusion_py.cli.verify_diagnostics import mismatches
+from hfusion_py.dialect import cpu
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError, HFusionWarning, Location
 
@@ -93,6 +95,8 @@ class _Job:
             with self._step("verify"):
                 verify_module(module)
         with self._step("print"):
+            if self.options.print_llvm:
+                return _llvm_of(module)
             return print_as_asked(module, self.options)
 
     @contextmanager
@@ -109,6 +113,21 @@ class _Job:
         if self.options.verify_each:
             with self._step("verify"):
                 verify_module(module)
+
+
+def _llvm_of(module: ModuleOp) -> str:
+    from hfusion_py.analysis.loop_nest import LoopNest
+    from hfusion_py.backends.native.codegen import write_kernel
+    from hfusion_py.targets.cpu import host_cpu
+
+    variants = [op for op in module.ops if isinstance(op, cpu.VariantOp)]
+    if not variants:
+        hint = "add --lower-to-cpu --vec-specialize"
+        raise error_at(module, "this module has no native variant to print", hint)
+    return "".join(
+        f"; {op.kernel.sym_name.data}\n{write_kernel(LoopNest(op.kernel), op, host_cpu())}\n"
+        for op in variants
+    )
 
 
 def _timings(seconds: dict[str, float]) -> str:
