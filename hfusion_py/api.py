@@ -17,7 +17,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
-from hfusion_py.lowering.ascend.legalize import SelectPass
+from hfusion_py.lowering.ascend.select import SelectPass
 from hfusion_py.lowering.tile import TilePass
 from hfusion_py.passes.modules import (
     FAST_MATH,

@@ -1,7 +1,7 @@
 """Gives tile values their slots, reusing a slot once its value is dead."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from bisect import bisect, insort
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
@@ -10,14 +10,14 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 
 
-class Need(NamedTuple):
-    slot: vec.Slot
-    may_overlap: bool
-    """Whether the op may write where an operand that it reads for the last time lies."""
+class Lifetime(NamedTuple):
+    """Op n reads at time 2n and writes at 2n + 1. Both ends count."""
 
-
-Policy = Callable[[vec.TileOp], Need | None]
-"""What room an op's result takes on one target, if any."""
+    start: int
+    end: int
+    needs: vec.Slot
+    ops: tuple[vec.TileOp, ...]
+    """Those whose results take turns in the slot. Mostly there is one."""
 
 
 def storage_of(value: SSAValue) -> SSAValue:
@@ -32,41 +32,61 @@ def storage_of(value: SSAValue) -> SSAValue:
             return value
 
 
-def assign_slots(kernel: vec.KernelOp, policy: Policy) -> None:
-    ops = list(kernel.body_ops())
-    dying: dict[Operation, list[SSAValue]] = defaultdict(list)
-    for value, op in last_uses(ops).items():
-        dying[op].append(value)
-    slots: list[vec.Slot] = []
-    free: dict[vec.Slot, list[int]] = defaultdict(list)
-    held: dict[SSAValue, int] = {}
-
-    def take(op: vec.TileOp, slot: vec.Slot) -> None:
-        if not free[slot]:
-            free[slot].append(len(slots))
-            slots.append(slot)
-        op.slot = held[op.results[0]] = free[slot].pop()
-
-    def release(op: Operation) -> None:
-        for value in dying.pop(op, ()):
-            if (number := held.pop(value, None)) is not None:
-                free[slots[number]].append(number)
-
+def lifetimes(
+    ops: list[Operation],
+    needs: Callable[[vec.TileOp], vec.Slot | None],
+    may_overwrite: Callable[[Operation, SSAValue], bool],
+) -> dict[SSAValue, Lifetime]:
+    """Of each value that `needs` room. One that its last user `may_overwrite` dies earlier."""
+    time, last = {op: 2 * number for number, op in enumerate(ops)}, _last_uses(ops)
+    lives: dict[SSAValue, Lifetime] = {}
     for op in ops:
-        # An accumulator lives from the start of its sweep.
-        defined = op.reductions if isinstance(op, vec.SweepOp) else [op]
-        for new in defined:
-            if isinstance(new, vec.TileOp) and new.results[0] not in held:
-                new.attributes.pop("slot", None)
-                if need := policy(new):
-                    if need.may_overlap and new is op:
-                        release(op)
-                    take(new, need.slot)
-        release(op)
-    kernel.slots = slots
+        op.attributes.pop("slot", None)
+        if not isinstance(op, vec.TileOp) or isinstance(op, vec.ConstantOp | vec.ReinterpretOp):
+            continue
+        if slot := needs(op):
+            value, sweep, start = op.results[0], op.parent_op(), time[op] + 1
+            user = last.get(value, op)
+            end = max(start, time[user] + (not may_overwrite(user, value)))
+            if isinstance(op, vec.ReductionOp) and isinstance(sweep, vec.SweepOp):
+                start = time[sweep]  # An accumulator lives from the start of its sweep.
+            lives[value] = Lifetime(start, end, slot, (op,))
+    return lives
 
 
-def last_uses(ops: list[Operation]) -> dict[SSAValue, Operation]:
+def assign_slots(
+    kernel: vec.KernelOp,
+    lives: Iterable[Lifetime],
+    fits: Callable[[Lifetime, list[Lifetime]], bool],
+) -> None:
+    """First fit, in the order given. An operand's slot is tried first, to compute in place.
+
+    `fits` says whether a value may join those in a slot, the first of which set its size.
+    """
+    tenants: list[list[Lifetime]] = []
+    spans: list[list[tuple[int, int]]] = []
+    placed: dict[SSAValue, int] = {}
+
+    def takes(number: int, life: Lifetime) -> bool:
+        after = bisect(spans[number], (life.start, life.end))
+        near = spans[number][max(after - 1, 0) : after + 1]
+        is_free = all(end < life.start or life.end < start for start, end in near)
+        return is_free and fits(life, tenants[number])
+
+    for life in lives:
+        operands = [placed[x] for x in map(storage_of, life.ops[0].operands) if x in placed]
+        fitting = (n for n in (*operands, *range(len(tenants))) if takes(n, life))
+        if (number := next(fitting, len(tenants))) == len(tenants):
+            tenants.append([])
+            spans.append([])
+        tenants[number].append(life)
+        insort(spans[number], (life.start, life.end))
+        for op in life.ops:
+            op.slot = placed[op.results[0]] = number
+    kernel.slots = [first.needs for first, *_ in tenants]
+
+
+def _last_uses(ops: list[Operation]) -> dict[SSAValue, Operation]:
     last: dict[SSAValue, Operation] = {}
     for op in ops:
         block = op.parent
@@ -84,16 +104,19 @@ def assign_cpu_slots(kernel: vec.KernelOp) -> None:
     """A CPU reads and writes main memory in place, so only the values in between take room."""
     written, direct = kernel.written(), _mark_direct_stores(kernel)
 
-    def need(op: vec.TileOp) -> Need | None:
-        in_place = isinstance(op, vec.LoadOp) and op.buffer not in written
-        if in_place or op in direct or isinstance(op, vec.ConstantOp | vec.ReinterpretOp):
-            return None
-        rivals = [value for value in op.operands if _is_room(value, op)]
-        same_type = all(storage_of(value).type == value.type == op.tile for value in rivals)
-        slot = vec.Slot(vec.Role.TEMP, op.tile.shape, op.tile.element.bytes)
-        return Need(slot, may_overlap=isinstance(op, vec.MapOp) and same_type)
+    def needs(op: vec.TileOp) -> vec.Slot | None:
+        in_place = op in direct or (isinstance(op, vec.LoadOp) and op.buffer not in written)
+        return None if in_place else vec.Slot(vec.Role.TEMP, op.tile.shape, op.tile.element.bytes)
 
-    assign_slots(kernel, need)
+    def may_overwrite(op: Operation, _: SSAValue) -> bool:
+        if not isinstance(op, vec.MapOp):
+            return False
+        rivals = (value for value in op.operands if _is_room(value, op))
+        return all(storage_of(value).type == value.type == op.tile for value in rivals)
+
+    lives = lifetimes(list(kernel.body_ops()), needs, may_overwrite).values()
+    by_start = sorted(lives, key=lambda life: life.start)
+    assign_slots(kernel, by_start, lambda life, tenants: life.needs == tenants[0].needs)
 
 
 def _mark_direct_stores(kernel: vec.KernelOp) -> set[Operation]:

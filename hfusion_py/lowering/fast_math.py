@@ -11,7 +11,6 @@ from hfusion_py.analysis.rounding import Rounding
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.upstream import func
-from hfusion_py.lowering.ascend.steps import DECOMPOSED, LEGAL
 from hfusion_py.lowering.builder import VecBuilder, constant_of
 from hfusion_py.numerics.elements import BF16, F16, F32
 from hfusion_py.numerics.functions import FUNCTIONS
@@ -54,7 +53,7 @@ class FastMathPass(Pass):
             for name in launch.kernel_names
         }
         for name, kernel in vec.kernels_of(module).items():
-            if not {"fast_math", "slots", DECOMPOSED, LEGAL} & kernel.attributes.keys():
+            if not {"fast_math", "slots", "progress"} & kernel.attributes.keys():
                 buffers = [arg for arg in kernel.body.block.args if (name, arg.index) in passed_on]
                 _Relaxer(kernel, buffers, target_of(module)).run()
                 kernel.attributes["fast_math"] = UnitAttr()

@@ -8,7 +8,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.allocate import assign_ub_slots
-from hfusion_py.lowering.ascend.legalize import SelectPass
+from hfusion_py.lowering.ascend.select import SelectPass
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.passes.base import Level, Pass
@@ -18,7 +18,13 @@ from hfusion_py.targets import AscendTarget, Target
 
 @dataclass(frozen=True)
 class BuffersPass(Pass):
-    """Give tile values their slots, by liveness."""
+    """Give tile values their slots in fast memory, by liveness.
+
+    A value takes the slot of one that is dead, and if it can, that of its own operand.
+
+        %e = vec.map exp(%x)       ->   %e = vec.map exp(%x) {slot = 0}
+        %y = vec.map mul(%e, %e)        %y = vec.map mul(%e, %e) {slot = 0}
+    """
 
     name = "vec-assign-buffers"
     LEVEL, NEEDS = Level.VEC, (SelectPass,)
@@ -34,7 +40,12 @@ class BuffersPass(Pass):
 
 @dataclass(frozen=True)
 class TilePass(Pass):
-    """Choose the largest tile whose slots fit the target's fast memory."""
+    """Choose the largest tile whose slots fit the target's fast memory.
+
+    If the sizes then decide between a resident kernel and its streamed twin, the other is dropped.
+
+        vec.kernel @f_0(...) sizes [1, ?]   ->   ... attributes {tile_elements = 11776}
+    """
 
     name = "vec-tile"
     LEVEL, NEEDS = Level.VEC, (BuffersPass,)

@@ -8,9 +8,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from hfusion_py.lowering.ascend.barriers import PlaceBarriersPass
+from hfusion_py.lowering.ascend.contraction import ContractPass
 from hfusion_py.lowering.ascend.convert.kernel import ToAscendPass
+from hfusion_py.lowering.ascend.decompose import DecomposePass
+from hfusion_py.lowering.ascend.halos import MergeHalosPass
 from hfusion_py.lowering.ascend.launches import GroupLaunchesPass
-from hfusion_py.lowering.ascend.legalize import DecomposePass, LegalizePass, SelectPass
+from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
+from hfusion_py.lowering.ascend.select import LegalizePass, SelectPass
+from hfusion_py.lowering.ascend.stages import FormStagesPass
+from hfusion_py.lowering.ascend.sums import SumColumnsPass
 from hfusion_py.lowering.cpu.specialize import NativeVariantPass, SpecializePass
 from hfusion_py.lowering.fast_math import FastMathPass
 from hfusion_py.lowering.fusion.fuse import FusePass
@@ -68,6 +74,11 @@ PIPELINE: tuple[type[Pass], ...] = (
     LowerHostPass,
     FastMathPass,
     DecomposePass,
+    SumColumnsPass,
+    ContractPass,
+    PlaceOperandsPass,
+    FormStagesPass,
+    MergeHalosPass,
     SelectPass,
     BuffersPass,
     TilePass,

@@ -11,6 +11,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py.dialect.ascend import Ascend
+from hfusion_py.pipeline import pipeline_for
 
 A2 = "ascend910b"
 ROOT = Path(__file__).parents[2]
@@ -92,6 +93,29 @@ def test_a_wrong_edit_is_a_located_error(old, new, message):
     with pytest.raises(hf.HFusionError, match=message) as caught:
         hf.parse(text)
     assert count and caught.value.location.line > text[: text.index("ascend.")].count("\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("slot = ", "slott = ", "has no attribute 'slott'"),
+        (", split,", ", splitt,", "has no attribute 'splitt'"),
+        (", split,", ", split = 1,", "'split' must be a unit"),
+    ],
+)
+def test_the_marks_on_legal_vec_are_checked_too(old, new, message):
+    with pytest.raises(hf.HFusionError, match=message):
+        hf.parse(lowered("softmax").replace(old, new, 1))
+
+
+def test_the_pipeline_resumes_after_each_pass():
+    names = [one.name for one in pipeline_for(A2)]
+    function, *specs = PROGRAMS["views"]
+    start = names.index("vec-decompose")
+    text = hf.run_passes(hf.jit(function).trace(*specs), pipeline_for(A2)[:start])
+    for name in names[start:]:
+        text = hf.to_text(hf.run_passes(text, name))
+    assert text == lowered("views")
 
 
 def test_the_printer_and_explain_follow_an_edit():

@@ -31,6 +31,7 @@ from hfusion_py.dialect.vec.body import (
     ViewOp,
     WriteOp,
 )
+from hfusion_py.dialect.vec.marks import ON_KERNELS, ON_OPS, Progress, ProgressAttr, verify_marks
 from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, ScanOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Index, Shape, Slot, SlotAttr, TileType
@@ -108,6 +109,16 @@ class KernelOp(IRDLOperation):
         """Whether a backend may contract, and take its cheaper functions."""
         return "fast_math" in self.attributes
 
+    @property
+    def progress(self) -> Progress | None:
+        """How far it has been legalized for Ascend."""
+        reached = self.attributes.get("progress")
+        return reached.data if isinstance(reached, ProgressAttr) else None
+
+    @progress.setter
+    def progress(self, reached: Progress) -> None:
+        self.attributes["progress"] = ProgressAttr(reached)
+
     def body_ops(self) -> Iterator[Operation]:
         """Every op in program order, a sweep before its contents."""
         return self.body.walk()
@@ -150,6 +161,10 @@ class KernelOp(IRDLOperation):
         for arg in self.data_args:
             is_scalar = isinstance(arg.type, TileType) and arg.type.shape is Shape.SCALAR
             require(is_scalar or isinstance(arg.type, BufferType), f"cannot pass a {arg.type}")
+        if "progress" in self.attributes:
+            verify_marks(self, ON_KERNELS)
+            for op in self.body_ops():
+                verify_marks(op, ON_OPS)
         streamed, slots = self.is_streamed, len(self.slots or ())
         for op in self.body_ops():
             require(isinstance(op, BodyOp | SweepOp), f"'{op.name}' cannot be in a kernel")

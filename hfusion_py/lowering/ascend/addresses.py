@@ -13,7 +13,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from hfusion_py.analysis.stages import Axes, colliding_axes, varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
-from hfusion_py.lowering.ascend.sums import is_summed
+from hfusion_py.lowering.ascend.shared_transfers import is_summed
 
 _SCALAR = (
     *(vec.BroadcastOp, vec.CastOp, vec.ConstantOp, vec.GatherOp, vec.IndexOp),
@@ -76,11 +76,6 @@ def _is_scalar_work(value: SSAValue) -> bool:
         return False
     types = (*op.operand_types, value.type)
     return all(type.element.is_int for type in types if isinstance(type, vec.TileType))
-
-
-def is_lone_check(op: Operation) -> bool:
-    """An index that addresses nothing is still checked, in a loop of its own."""
-    return isinstance(op, vec.IndexOp) and op.result.first_use is None
 
 
 class Reach(NamedTuple):

@@ -1,7 +1,6 @@
-"""Under `fast_math`, a product and the sum that takes it are one instruction.
+"""Fused multiply-adds."""
 
-Both must have the mark of `vec-fast-math`. Recipes have none, since they count on each rounding.
-"""
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
@@ -9,28 +8,47 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.vec import Shape, tile_of
+from hfusion_py.lowering.ascend.base import KernelPass
 from hfusion_py.lowering.ascend.steps import CONTRACTED
+from hfusion_py.lowering.ascend.sums import SumColumnsPass
 from hfusion_py.lowering.builder import VecBuilder, constant_of
 from hfusion_py.targets import AscendTarget
 
 
-def contract(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    """Such an instruction adds to its destination, so nothing else may need the addend."""
-    for op in list(kernel.body_ops()):
-        if not isinstance(op, vec.MapOp) or op.function not in ("add", "sub"):
-            continue
-        if op.attributes.pop(op.CONTRACT, None) is None:
-            continue
-        orders = [op.ins, op.ins[::-1]] if op.function == "add" else [op.ins]
-        for addend, product in orders if target.call("contracted fma", op.element.name) else ():
-            if _is_own(addend, op) and _is_own(product, op) and (factors := _factors(product, op)):
-                builder = VecBuilder.at(op)
-                new = builder.insert(vec.MapOp("fma", [*factors, addend]))
-                new.attributes = {**op.attributes, CONTRACTED: UnitAttr()}
-                new.result.name_hint = op.result.name_hint
-                op.result.replace_all_uses_with(new.result)
-                erase_dead(builder.block, [product.owner, op])  # type: ignore[list-item]
-                break
+@dataclass(frozen=True)
+class ContractPass(KernelPass):
+    """Under `fast_math`, make a product and the sum that takes it one instruction.
+
+    Both must have the mark of `vec-fast-math`. Recipes have none, since they count on each
+    rounding. The instruction adds to its destination, so nothing else may need the addend.
+
+        %p = vec.map mul(%a, %b) {contract}   ->   %s = vec.map fma(%a, %b, %c) {contracted}
+        %s = vec.map add(%p, %c) {contract}
+    """
+
+    name = "vec-contract"
+    REACHES, NEEDS = vec.Progress.CONTRACTED, (SumColumnsPass,)
+
+    def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
+        for op in list(kernel.body_ops()) if kernel.fast_math else ():
+            if not isinstance(op, vec.MapOp) or op.function not in ("add", "sub"):
+                continue
+            if op.attributes.pop(op.CONTRACT, None) is None:
+                continue
+            orders = [op.ins, op.ins[::-1]] if op.function == "add" else [op.ins]
+            for addend, product in orders if target.call("contracted fma", op.element.name) else ():
+                if (
+                    _is_own(addend, op)
+                    and _is_own(product, op)
+                    and (factors := _factors(product, op))
+                ):
+                    builder = VecBuilder.at(op)
+                    new = builder.insert(vec.MapOp("fma", [*factors, addend]))
+                    new.attributes = {**op.attributes, CONTRACTED: UnitAttr()}
+                    new.result.name_hint = op.result.name_hint
+                    op.result.replace_all_uses_with(new.result)
+                    erase_dead(builder.block, [product.owner, op])  # type: ignore[list-item]
+                    break
 
 
 def _is_own(value: SSAValue, user: Operation) -> bool:

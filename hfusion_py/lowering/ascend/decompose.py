@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.ranges import Range, Ranges
@@ -15,8 +16,9 @@ from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps, trigonometry
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
+from hfusion_py.lowering.ascend.base import KernelPass
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
-from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE
+from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE, narrow
 from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
@@ -28,19 +30,41 @@ _FOR_FLOATS = floats.through_wider, floats.RECIPES
 _FOR_INTEGERS = integers.through_wider, integers.RECIPES
 
 
-def decompose(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    steps.check_types(kernel, target)
-    old = kernel.body.block
-    block = Block(arg_types=old.arg_types)
-    for before, after in zip(old.args, block.args, strict=True):
-        after.name_hint = before.name_hint
-    Decomposer(kernel, block, target).run(old)
-    erase_dead(block)
-    kernel.body.detach_block(old)
-    kernel.body.add_block(block)
-    for name in "slots", "tile_elements":
-        kernel.attributes.pop(name, None)
-    kernel.attributes[steps.DECOMPOSED] = UnitAttr()
+@dataclass(frozen=True)
+class DecomposePass(KernelPass):
+    """Rewrite kernels as the functions and casts that an Ascend chip has.
+
+    A recipe replaces each op that the chip lacks, or gets wrong for some inputs. Recipes ask the
+    chip's table for instructions, so they serve any chip. A2 has no bf16 arithmetic:
+
+        %2 = vec.map mul(%0, %1) : bf16   ->   %a = vec.cast rint(%0) : f32
+                                               %b = vec.cast rint(%1) : f32
+                                               %p = vec.map mul(%a, %b) : f32
+                                               %2 = vec.cast rint(%p) : bf16
+    """
+
+    name = "vec-decompose"
+    REACHES = vec.Progress.DECOMPOSED
+
+    def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
+        launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
+        for name, kernel in vec.kernels_of(module).items():
+            if kernel.progress is None:
+                narrow(kernel, [op for op in launches if name in op.kernel_names], target)
+        super().run_for(module, target)
+
+    def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
+        steps.check_types(kernel, target)
+        old = kernel.body.block
+        block = Block(arg_types=old.arg_types)
+        for before, after in zip(old.args, block.args, strict=True):
+            after.name_hint = before.name_hint
+        Decomposer(kernel, block, target).run(old)
+        erase_dead(block)
+        kernel.body.detach_block(old)
+        kernel.body.add_block(block)
+        for name in "slots", "tile_elements":
+            kernel.attributes.pop(name, None)
 
 
 class RecipeBuilder(LanesBuilder):

@@ -1,52 +1,78 @@
-"""Gives each op of a decomposed kernel its instruction, and operands in the form that it takes."""
+"""Chooses each op's instruction."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import StringAttr, UnitAttr
-from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Operation
 
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.vec import Packing, Shape, tile_of
+from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend import steps
-from hfusion_py.lowering.ascend.addresses import reach_of
-from hfusion_py.lowering.ascend.contraction import contract
-from hfusion_py.lowering.ascend.halos import mark_halos
-from hfusion_py.lowering.ascend.interleaving import (
-    filling_stores,
-    group_of,
-    is_interleaved,
-    stride_of,
-)
-from hfusion_py.lowering.ascend.stages import arrange
-from hfusion_py.lowering.ascend.sums import is_summed, mark_sums
-from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.lowering.ascend.base import AscendPass
+from hfusion_py.lowering.ascend.halos import MergeHalosPass
+from hfusion_py.lowering.ascend.operands import Placer
+from hfusion_py.passes.modules import drop_devices, target_of
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import Form, mnemonic
-
-_COMPUTING = vec.MapOp, vec.CastOp, vec.BroadcastOp
-_LONG_ROW = 2048
-_MIRRORED = {"vlt": "vgt", "vgt": "vlt", "vle": "vge", "vge": "vle"}
+from hfusion_py.targets.instructions import mnemonic
 
 
-def select(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    """A kernel that is legal already keeps its ops, and is checked."""
-    selector = Selector(target, kernel, may_insert=steps.LEGAL not in kernel.attributes)
-    if selector.may_insert:
-        mark_sums(kernel, target)
-    if selector.may_insert and kernel.fast_math:
-        contract(kernel, target)
-    for op in steps.vector_ops(kernel):
-        selector.place_operands(op)
-    if selector.may_insert:
-        arrange(kernel)
-        mark_halos(kernel)
-        kernel.attributes[steps.LEGAL] = kernel.attributes.pop(steps.DECOMPOSED)
-    steps.check_types(kernel, target)
-    for op in steps.vector_ops(kernel):
-        choose(op, target)
-        if fault := steps.fault_of(op, target):
-            raise steps.refusal(op, target, fault)
+@dataclass(frozen=True)
+class SelectPass(AscendPass):
+    """Choose the Ascend instruction for each op.
+
+    The op's function, type and operand shapes are the key to a record of `targets/instructions.py`.
+    An op that has none becomes a scalar loop, with a warning, or is refused at its line.
+
+        %1 = vec.map mul(%0, %two)   ->   %1 = vec.map mul(%0, %two) {call = "Muls: mul f32 ..."}
+
+    A kernel that is legal already may have been edited, so it is checked again.
+    """
+
+    name = "vec-select"
+    NEEDS = (MergeHalosPass,)
+
+    high_precision_power: bool = False
+    """Has the 950 compute every `powf` with `DOUBLE_FLOAT_TECH`, as it must for bf16."""
+
+    def applies_to(self, module: ModuleOp) -> bool:
+        return self.high_precision_power or super().applies_to(module)
+
+    def run(self, module: ModuleOp) -> None:
+        target = target_of(module)
+        if self.high_precision_power:
+            if not (isinstance(target, AscendTarget) and target.call("precise powf", "f32")):
+                message = f"{target.name} has no high-precision Power"
+                raise HFusionError(message, hint="only ascend950 has")
+            drop_devices(module)
+            for op in module.walk():
+                if isinstance(op, vec.MapOp) and op.function == "powf":
+                    op.attributes[steps.HIGH_PRECISION] = UnitAttr()
+        super().run(module)
+
+    def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
+        slow = {}
+        for kernel in vec.kernels_of(module).values():
+            is_new, ops = kernel.progress is not vec.Progress.LEGAL, steps.vector_ops(kernel)
+            checker = Placer(target, kernel, may_insert=False)
+            for op in () if is_new else ops:
+                checker.place_operands(op)
+            steps.check_types(kernel, target)
+            for op in ops:
+                choose(op, target)
+                if fault := steps.fault_of(op, target):
+                    raise steps.refusal(op, target, fault)
+            kernel.progress = vec.Progress.LEGAL
+            slow.update(dict.fromkeys(steps.scalar_loops(kernel) if is_new else ()))
+        for location, what in slow:
+            message = f"{what} runs as a scalar loop on {target.name}, which is very slow"
+            warn_at(location, message)
+
+
+@dataclass(frozen=True)
+class LegalizePass(SelectPass):
+    """Another name for vec-select, which first runs every pass from vec-decompose on."""
+
+    name = "vec-legalize"
 
 
 def choose(op: Operation, target: AscendTarget) -> None:
@@ -57,149 +83,3 @@ def choose(op: Operation, target: AscendTarget) -> None:
             op.attributes[steps.CALL] = StringAttr(f"{instruction.name}: {mnemonic(*step)}")
         elif not isinstance(op, vec.MapOp | vec.CastOp):
             op.attributes[steps.SCALAR_LOOP] = UnitAttr()
-
-
-@dataclass
-class Selector:
-    target: AscendTarget
-    kernel: vec.KernelOp
-    may_insert: bool = True
-    _blocks: dict[object, SSAValue] = field(default_factory=dict)
-
-    def place_operands(self, op: Operation) -> None:
-        match op:
-            case vec.CastOp() | vec.ReinterpretOp():
-                self.in_ub(op, 0, op.tile.shape)
-            case vec.MapOp() if steps.CONTRACTED not in op.attributes:
-                self.map(op)
-            case vec.LoadOp() | vec.GatherOp() if self.packing(op) is not op.tile.packing:
-                packed = op.clone()
-                tile = vec.TileType.of(op.tile.element, op.tile.shape, self.packing(op))
-                Rewriter.replace_value_with_new_type(packed.results[0], tile)
-                op.result.replace_all_uses_with(
-                    self.insert(vec.CopyOp(self.insert(packed, op)), op)
-                )
-                Rewriter.erase_op(op)
-            case vec.StoreOp() if stores := self.interleaved(op):
-                if not is_interleaved(op) and not any(op.is_before_in_block(one) for one in stores):
-                    self.interleave(stores, op)
-            case vec.ScatterOp() if is_summed(op):  # It folds its rows in place.
-                if not (
-                    isinstance(op.value.owner, (*_COMPUTING, vec.CopyOp)) and op.value.has_one_use()
-                ):
-                    op.operands[0] = self.insert(vec.CopyOp(op.value), op)
-            case vec.WriteOp():
-                is_indexed = isinstance(op, vec.ScatterOp)
-                self.in_ub(op, 0, reach_of(self.kernel, op).shape if is_indexed else op.view.shape)
-                if (packing := self.packing(op)) is not tile_of(op.value).packing:
-                    op.operands[0] = self.insert(vec.CopyOp(op.value, packing), op)
-
-    def packing(self, op: vec.MemoryOp) -> Packing:
-        """How the DMA, which moves rows of adjacent elements, can bring the tile to UB."""
-        if isinstance(op, vec.GatherOp | vec.ScatterOp):
-            return reach_of(self.kernel, op).packing
-        shape, strides, sizes = op.view.shape, op.view.strides, self.kernel.sizes
-        along = -1 if shape.has_columns else -2
-        if shape is Shape.SCALAR or 1 in (strides[along], sizes[along]):
-            return Packing.DENSE
-        if shape is Shape.FULL and strides[-2] == 1 and sizes[-2] != 1:
-            return Packing.TRANSPOSED
-        if isinstance(op, vec.LoadOp) and stride_of(op):
-            gathers = self.target.call("from interleaved", op.tile.element.name)
-            # What lies between may be another core's to write.
-            is_own = not any(isinstance(use.operation, vec.WriteOp) for use in op.buffer.uses)
-            if gathers and (
-                is_own or {lane for _, lane in group_of(op)} == {*range(stride_of(op) or 0)}
-            ):
-                return Packing.INTERLEAVED
-        return Packing.BLOCKS
-
-    def interleaved(self, op: vec.StoreOp) -> list[vec.StoreOp]:
-        has_call = self.target.call("to interleaved", tile_of(op.value).element.name)
-        return filling_stores(op) if has_call and self.packing(op) is Packing.BLOCKS else []
-
-    def interleave(self, stores: list[vec.StoreOp], last: vec.StoreOp) -> None:
-        """Each value gets a slot of its own, and the first store takes them all."""
-        block = last.parent
-        assert block is not None
-        for store in stores:
-            if store is not last:
-                block.insert_op_before(block.detach_op(store), last)
-            self.in_ub(store, 0, Shape.FULL)
-            source = store.value.owner
-            is_new = isinstance(source, _COMPUTING) and steps.CONTRACTED not in source.attributes
-            if not (is_new and store.value.has_one_use()):
-                store.operands[0] = self.insert(vec.CopyOp(store.value), store)
-        first = stores[0]
-        copy = vec.CopyOp(first.value, Packing.INTERLEAVED)
-        first.operands[0] = self.insert(copy, last)
-        block.insert_op_after(block.detach_op(first), copy)
-
-    def insert(self, new: vec.TileOp, before: Operation) -> SSAValue:
-        if not self.may_insert:
-            raise steps.refusal(before, self.target, f"it needs a {new.name} first")
-        new.location = before.location
-        if not isinstance(new, vec.MemoryOp):
-            new.attributes[steps.ORIGIN] = StringAttr(steps.origin_of(before))
-        Rewriter.insert_op(new, InsertPoint.before(before))
-        return new.results[0]
-
-    def in_ub(self, op: Operation, number: int, shape: Shape) -> None:
-        """A broadcast is made anew for each use, since keeping one would hold a slot."""
-        value = op.operands[number]
-        if tile_of(value).shape is not shape:
-            op.operands[number] = self.insert(vec.BroadcastOp(value, shape), op)
-        elif steps.is_register(value):
-            op.operands[number] = self.insert(vec.CopyOp(value), op)
-
-    def map(self, op: vec.MapOp) -> None:
-        function, last = op.function, len(op.ins) - 1
-        mirrored = function if FUNCTIONS[function].commutative else _MIRRORED.get(function)
-
-        def takes_scalar(number: int, form: Form) -> bool:
-            tile = tile_of(op.ins[number])
-            is_scalar = tile.shape is Shape.SCALAR and tile.packing is Packing.DENSE
-            is_scalar = is_scalar and last > 0 and not op.element.is_bool
-            return is_scalar and self.target.call(function, op.element.name, form) is not None
-
-        kept = []
-        if steps.SCALAR_LOOP in op.attributes:
-            kept = [n for n, x in enumerate(op.ins) if tile_of(x).shape is Shape.SCALAR]
-        elif takes_scalar(last, Form.SCALAR_LAST):
-            kept = [last]
-        elif takes_scalar(0, Form.SCALAR_FIRST):
-            kept = [0]
-        elif mirrored and takes_scalar(0, Form.SCALAR_LAST):
-            op.operands, op.fun, kept = op.ins[::-1], StringAttr(mirrored), [last]
-        elif self.scales_long_rows(op) or (
-            not self.may_insert and steps.form_of(op) is Form.SCALAR_EACH_ROW
-        ):
-            op.operands, kept = sorted(op.ins, key=lambda x: tile_of(x).shape is Shape.ROW), [1]
-        elif self.strides_serve(op):
-            op.operands, kept = [self.in_blocks(x, op) for x in op.ins], [0, 1]
-        for number in range(last + 1):
-            if number not in kept:
-                self.in_ub(op, number, op.tile.shape)
-
-    def scales_long_rows(self, op: vec.MapOp) -> bool:
-        """For a computed factor, the wait for the scalar unit would cost more than `Brcb`."""
-        by_shape = {tile_of(x).shape: x for x in op.ins}
-        if by_shape.keys() != {Shape.FULL, Shape.ROW}:
-            return False
-        is_long = isinstance(columns := self.kernel.sizes[-1], int) and columns >= _LONG_ROW
-        has_form = self.target.call(op.function, op.element.name, Form.SCALAR_EACH_ROW) is not None
-        return is_long and has_form and isinstance(by_shape[Shape.ROW].owner, vec.LoadOp)
-
-    def strides_serve(self, op: vec.MapOp) -> bool:
-        """A zero stride costs nothing, where a broadcast takes as many repeats as the op."""
-        is_mixed = any(tile_of(x).shape is not Shape.FULL for x in op.ins)
-        has_form = self.target.call(op.function, op.element.name, Form.STRIDED) is not None
-        return op.tile.shape is Shape.FULL and is_mixed and has_form
-
-    def in_blocks(self, value: SSAValue, op: Operation) -> SSAValue:
-        """Strides count blocks, so a value that repeats along a row must fill one."""
-        if tile_of(value).shape.has_columns or tile_of(value).packing is Packing.BLOCKS:
-            return value
-        if (value, op.parent) not in self._blocks:
-            self._blocks[value, op.parent] = self.insert(vec.CopyOp(value, Packing.BLOCKS), op)
-        return self._blocks[value, op.parent]

@@ -9,11 +9,9 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
-from hfusion_py.lowering.ascend.halos import halo_of
-from hfusion_py.lowering.ascend.interleaving import mover_of, planes_of
+from hfusion_py.lowering.ascend.shared_transfers import halo_of, mover_of, planes_of
 from hfusion_py.lowering.ascend.split import SPLIT, totals_of
-from hfusion_py.lowering.ascend.stages import stages_of
-from hfusion_py.lowering.ascend.steps import call_of
+from hfusion_py.lowering.ascend.steps import call_of, queued_stages
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.numerics.counts import round_up
@@ -82,7 +80,7 @@ class Memory:
         self._temps: set[tuple[Temp, Shape]] = set()
         self._planes = [list(map(slot_of, p)) for op in kernel.body_ops() if (p := planes_of(op))]
         self.totals = {
-            op: self._total(op, kernel) for s in stages_of(kernel) for op in totals_of(s)
+            op: self._total(op, kernel) for s in queued_stages(kernel) for op in totals_of(s)
         }
         """What each op carries from step to step of its sweep."""
         self._halos, self._overruns = Counter[int](), Counter[int]()

@@ -6,10 +6,11 @@ ends, and the next is a launch of its own.
 
 from math import prod
 
+from hfusion_py.analysis.stages import Stage
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
-from hfusion_py.lowering.ascend.stages import LOADS, Stage, When, stages_of
-from hfusion_py.lowering.ascend.steps import call_of
+from hfusion_py.lowering.ascend.stages import LOADS
+from hfusion_py.lowering.ascend.steps import call_of, queued_stages
 from hfusion_py.lowering.ascend.sums import sums_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature
@@ -25,12 +26,12 @@ LEAST_SAVING = 16
 def totals_of(stage: Stage) -> list[vec.TileOp]:
     """The ops that carry a value from each step of a sweep to the next."""
     carrying = [op for op in stage.ops if isinstance(op, vec.ReductionOp | vec.ScanOp)]
-    return list(carrying) if stage.when is When.EACH_STEP else []
+    return list(carrying) if stage.sweep else []
 
 
 def phases_of(kernel: vec.KernelOp) -> int:
     is_split = SPLIT in kernel.attributes
-    ends = sum(bool(totals_of(stage)) for stage in stages_of(kernel) if is_split)
+    ends = sum(bool(totals_of(stage)) for stage in queued_stages(kernel) if is_split)
     return 1 + ends + bool(sums_of(kernel))
 
 
@@ -57,9 +58,9 @@ def _may_pay(kernel: vec.KernelOp, least_elements: int) -> bool:
 
 def _is_safe(kernel: vec.KernelOp, target: AscendTarget) -> bool:
     """Every phase runs again all that lies outside the sweeps, up to where it ends."""
-    stages, written = stages_of(kernel), kernel.written()
+    stages, written = queued_stages(kernel), kernel.written()
     for number, stage in enumerate(stages):
-        totals, is_sweep = totals_of(stage), stage.when is When.EACH_STEP
+        totals, is_sweep = totals_of(stage), stage.sweep is not None
         if not all((call := call_of(op, target)) and call.joins for op in totals):
             return False
         # A scan's part is swept twice, for its total first. So it must not start from another's.

@@ -1,13 +1,7 @@
-"""The stages of a legal kernel. Each is one round of CopyIn, Compute and CopyOut.
+"""Orders a kernel's ops into stages, each one round of CopyIn, Compute and CopyOut."""
 
-A stage holds its queue buffers only while it runs. So what it loads is copied if a later stage
-needs it, and it computes everything that it stores.
-"""
-
-from collections.abc import Iterable
-from enum import Enum, auto
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import pairwise
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,74 +9,60 @@ from xdsl.ir import Block, Operation, SSAValue
 from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
-from hfusion_py.lowering.ascend.addresses import is_lone_check
-from hfusion_py.lowering.ascend.steps import SHARED
+from hfusion_py.lowering.ascend.base import KernelPass
+from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
+from hfusion_py.lowering.ascend.steps import SHARED, queued_stages
 from hfusion_py.lowering.buffers import storage_of
+from hfusion_py.targets import AscendTarget
 
 LOADS = vec.LoadOp, vec.GatherOp
 _SMALL_TILE = 8192
 """So many elements fit the tile of nearly any kernel."""
 
 
-class When(Enum):
-    SHARED = auto()
-    EACH_TILE = auto()
-    EACH_STEP = auto()
-    """Of a sweep."""
+@dataclass(frozen=True)
+class FormStagesPass(KernelPass):
+    """Order each stage as loads, calls and stores, and hoist what many tiles share.
 
+    A stage holds its queue buffers only while it runs. So what it loads is copied if a later stage
+    needs it, and it computes everything that it stores. A bias is loaded once for a run of tiles:
 
-class Stage(NamedTuple):
-    when: When
-    ops: list[Operation]
+        %x = vec.load(%xs)                  %l = vec.load(%bias) {shared}
+        %b = vec.load(%bias)          ->    %b = vec.copy(%l) {shared}
+        %y = vec.map add(%x, %b)            %x = vec.load(%xs)
+                                            %y = vec.map add(%x, %b)
+    """
 
+    name = "vec-form-stages"
+    REACHES, NEEDS = vec.Progress.STAGED, (PlaceOperandsPass,)
 
-def stages_of(kernel: vec.KernelOp) -> list[Stage]:
-    """Constants and yields are in none, and an address is formed by each op that uses it."""
-
-    def when(op: Operation) -> When:
-        if isinstance(op, vec.SweepOp):
-            return When.EACH_STEP
-        return When.SHARED if SHARED in op.attributes else When.EACH_TILE
-
-    def running(ops: Iterable[Operation]) -> list[Operation]:
-        formed = (op for op in ops if vec.ADDRESS not in op.attributes or is_lone_check(op))
-        return [op for op in formed if not isinstance(op, vec.ConstantOp | vec.YieldOp)]
-
-    stages = []
-    for kind, ops in groupby(running(kernel.body.block.ops), when):
-        if kind is When.EACH_STEP:
-            stages += [Stage(kind, running(sweep.regions[0].block.ops)) for sweep in ops]
-        else:
-            stages.append(Stage(kind, list(ops)))
-    return stages
-
-
-def arrange(kernel: vec.KernelOp) -> None:
-    """Forms the stages, with their loads first and their stores last."""
-    if not kernel.is_streamed:
-        _share(kernel)
-    stages = stages_of(kernel)
-    stage_of = {op: number for number, stage in enumerate(stages) for op in stage.ops}
-    for number, stage in enumerate(stages):
-        for op in stage.ops:
-            if isinstance(op, LOADS) and _outlives(op.result, stage_of, number):
-                copy = _copy(op.result, op)
-                op.result.replace_all_uses_with(copy.result)
-                copy.operands[0] = op.result
-                _block_of(op).insert_op_after(copy, op)
-                stage_of[copy] = number
-    for number, stage in enumerate(stages):
-        for op in stage.ops:
-            if isinstance(op, vec.WriteOp):
-                held = storage_of(op.value)
-                is_own = isinstance(held.owner, Operation) and stage_of.get(held.owner) == number
-                is_computed = is_own and not isinstance(held.owner, LOADS)
-                if not is_computed or _outlives(held, stage_of, number):
-                    copy = _copy(op.value, op)
-                    _block_of(op).insert_op_before(copy, op)
-                    op.operands[0] = copy.result
-    for stage in stages_of(kernel):
-        _order(stage.ops)
+    def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
+        if not kernel.is_streamed:
+            _share(kernel)
+        stages = queued_stages(kernel)
+        stage_of = {op: number for number, stage in enumerate(stages) for op in stage.ops}
+        for number, stage in enumerate(stages):
+            for op in stage.ops:
+                if isinstance(op, LOADS) and _outlives(op.result, stage_of, number):
+                    copy = _copy(op.result, op)
+                    op.result.replace_all_uses_with(copy.result)
+                    copy.operands[0] = op.result
+                    _block_of(op).insert_op_after(copy, op)
+                    stage_of[copy] = number
+        for number, stage in enumerate(stages):
+            for op in stage.ops:
+                if isinstance(op, vec.WriteOp):
+                    held = storage_of(op.value)
+                    is_own = (
+                        isinstance(held.owner, Operation) and stage_of.get(held.owner) == number
+                    )
+                    is_computed = is_own and not isinstance(held.owner, LOADS)
+                    if not is_computed or _outlives(held, stage_of, number):
+                        copy = _copy(op.value, op)
+                        _block_of(op).insert_op_before(copy, op)
+                        op.operands[0] = copy.result
+        for stage in queued_stages(kernel):
+            _order(stage.ops)
 
 
 def _block_of(op: Operation) -> Block:

@@ -1,24 +1,23 @@
 """Legal `vec`: each op is one call of the target's table, or is marked as a scalar loop."""
 
+from itertools import groupby
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from hfusion_py.analysis.stages import Stage, stages_of
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.lowering.ascend.halos import rows_below
-from hfusion_py.lowering.ascend.interleaving import access_of, stride_of
+from hfusion_py.lowering.ascend.shared_transfers import access_of, rows_below, stride_of
 from hfusion_py.numerics.elements import BF16, F32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import C_TYPES, Feature, Form, Instruction, type_hint
 
-DECOMPOSED, LEGAL = "decomposed", "legal"
-"""The attributes of a kernel after `vec-decompose`, and after `vec-select`."""
 CALL = "call"
 """The attribute that makes an op an instruction: its name, a colon, and its mnemonic."""
 SCALAR_LOOP = "scalar_loop"
@@ -58,6 +57,25 @@ def is_register(value: SSAValue) -> bool:
 def vector_ops(kernel: vec.KernelOp) -> list[Operation]:
     """All but what the scalar unit does to form addresses."""
     return [op for op in kernel.body_ops() if vec.ADDRESS not in op.attributes]
+
+
+def queued_stages(kernel: vec.KernelOp) -> list[Stage]:
+    """The stages that each become a CopyIn, a Compute and a CopyOut. What is shared is one too.
+
+    Constants are in none, and an address is formed by each op that uses it.
+    """
+    stages = []
+    for sweep, ops in stages_of(kernel):
+        formed = (op for op in ops if vec.ADDRESS not in op.attributes or is_lone_check(op))
+        running = (op for op in formed if not isinstance(op, vec.ConstantOp))
+        runs = groupby(running, lambda op: SHARED in op.attributes)
+        stages += [Stage(sweep, list(run)) for _, run in runs] or [Stage(sweep, [])] * bool(sweep)
+    return stages
+
+
+def is_lone_check(op: Operation) -> bool:
+    """An index that addresses nothing is still checked, in a loop of its own."""
+    return isinstance(op, vec.IndexOp) and op.result.first_use is None
 
 
 def origin_of(op: Operation) -> str:

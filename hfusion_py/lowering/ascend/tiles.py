@@ -14,8 +14,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of
-from hfusion_py.lowering.ascend.halos import rows_below
-from hfusion_py.lowering.ascend.interleaving import has_transfer
+from hfusion_py.lowering.ascend.shared_transfers import has_transfer, rows_below
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
 from hfusion_py.lowering.ascend.steps import vector_ops

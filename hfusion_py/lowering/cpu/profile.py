@@ -5,6 +5,7 @@ from collections.abc import Container, Hashable, Iterator
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.interleaving import filling_stores
 from hfusion_py.analysis.loop_nest import Access, LoopNest
 from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.dialect import cpu, vec
@@ -90,16 +91,11 @@ class KernelProfile(LoopNest):
         )
 
     def _interleaved(self) -> Iterator[list[vec.StoreOp]]:
-        found: dict[Hashable, dict[int, vec.StoreOp]] = {}
         users = Counter(op.buffer for op in self.views if isinstance(op, vec.MemoryOp))
-        for op, (offset, strides) in self.views.items():
-            if isinstance(op, vec.StoreOp) and not op.combiner and isinstance(offset, int):
-                found.setdefault((op.parent, op.buffer, strides), {})[offset] = op
-        for stores in found.values():
-            offsets, first = sorted(stores), stores[min(stores)]
-            fills = offsets[-1] - offsets[0] + 1 == len(stores) == first.view.strides[-1]
-            if fills and 1 < len(stores) == users[first.buffer] <= NEAR_STRIDE:
-                yield [stores[offset] for offset in offsets]
+        for op in self.views:
+            stores = filling_stores(op) if isinstance(op, vec.StoreOp) else []
+            if stores and op is stores[0] and len(stores) == users[stores[0].buffer]:
+                yield stores
 
     def _classify(self, accesses: list[Access]) -> None:
         strides = {op: self.views[op].strides[-2:] for op in accesses}

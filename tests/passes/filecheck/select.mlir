@@ -1,5 +1,5 @@
 // RUN: hfusion-opt %s --target ascend910b -p hfusion-to-vec,vec-decompose | filecheck %s --check-prefix RECIPE
-// RUN: hfusion-opt %s --target ascend910b -p hfusion-to-vec,vec-select | filecheck %s
+// RUN: hfusion-opt %s --target ascend910b -p hfusion-to-vec,vec-select,vec-legalize | filecheck %s
 
 // The recipe leaves its constant as it is.
 // RECIPE:      %[[ONE:.*]] = vec.constant "1.0"

@@ -11,7 +11,7 @@ from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Role, tile_of
 from hfusion_py.lowering.ascend.convert.names import TileNames, holder_of
-from hfusion_py.lowering.ascend.halos import rows_below
+from hfusion_py.lowering.ascend.shared_transfers import rows_below
 from hfusion_py.lowering.ascend.slots import Memory, slot_of
 from hfusion_py.lowering.ascend.tiles import tile_of as chosen_tile
 from hfusion_py.lowering.buffers import storage_of

@@ -8,7 +8,12 @@ from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.convert.builder import Builder, scalar_type
 from hfusion_py.lowering.ascend.convert.transfers import on_scalars
-from hfusion_py.lowering.ascend.interleaving import is_interleaved, lane_of, planes_of, stride_of
+from hfusion_py.lowering.ascend.shared_transfers import (
+    is_interleaved,
+    lane_of,
+    planes_of,
+    stride_of,
+)
 from hfusion_py.lowering.ascend.slots import PART_BUFFER, TEMP_BUFFER, slot_of
 from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import I64

@@ -8,7 +8,7 @@ from math import prod
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from hfusion_py.analysis.stages import Axes, varying_axes
+from hfusion_py.analysis.stages import Axes, Stage, varying_axes
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition, array_behind
 from hfusion_py.dialect.base.syntax import known
@@ -21,9 +21,9 @@ from hfusion_py.lowering.ascend.convert.builder import Builder
 from hfusion_py.lowering.ascend.convert.calls import Calls
 from hfusion_py.lowering.ascend.convert.names import TileNames
 from hfusion_py.lowering.ascend.convert.transfers import Transfers
-from hfusion_py.lowering.ascend.interleaving import has_transfer
-from hfusion_py.lowering.ascend.stages import LOADS, Stage, When, is_read_once, stages_of
-from hfusion_py.lowering.ascend.sums import is_summed, sum_bytes, sums_of
+from hfusion_py.lowering.ascend.shared_transfers import has_transfer, is_summed
+from hfusion_py.lowering.ascend.stages import LOADS, is_read_once
+from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 from hfusion_py.lowering.ascend.tiles import Geometry
 from hfusion_py.lowering.tile import TilePass
 from hfusion_py.targets import AscendTarget
@@ -99,7 +99,7 @@ def _device_of(
 class _Converter:
     def __init__(self, builder: Builder) -> None:
         self.builder, self.kernel, self.target = builder, builder.source, builder.target
-        self.calls, self.stages = Calls(builder), stages_of(self.kernel)
+        self.calls, self.stages = Calls(builder), steps.queued_stages(self.kernel)
         self.geometry = Geometry(self.kernel, self.target)
         self.is_split = split.SPLIT in self.kernel.attributes
         self.may_be_empty = not all(known(self.kernel.sizes)[axis] for axis in self.kernel.reduced)
@@ -184,7 +184,8 @@ class _Converter:
     def tile_loop(self) -> None:
         builder, kernel, turns = self.builder, self.kernel, turns_of(self.kernel)
         stages = dict(enumerate(self.stages))
-        shared = stages.pop(0) if self.stages and self.stages[0].when is When.SHARED else None
+        has_shared = any(steps.SHARED in op.attributes for one in self.stages[:1] for op in one.ops)
+        shared = stages.pop(0) if has_shared else None
         varying = varying_axes(kernel) if shared else {}
         values = [value for op in shared.ops for value in op.results] if shared else []
         slow = Axes().union(*(varying[value] for value in values))
@@ -208,7 +209,7 @@ class _Converter:
                 with builder.inside(ascend.IfOp(owner, condition=Condition.FOREIGN)):
                     builder.add(ascend.NextTileOp())
             for number, stage in stages.items():
-                if stage.when is When.EACH_STEP:
+                if stage.sweep:
                     self.sweep(number, stage)
                     continue
                 # Every part computes what is outside the sweeps, and one of them stores it.
@@ -241,7 +242,7 @@ class _Converter:
                     self.steps(number, stage, stores=False)
                 self.save(number, totals)
                 builder.add(ascend.NextTileOp())
-            if not scans and all(s.when is not When.EACH_STEP for s in self.stages[number + 1 :]):
+            if not scans and not any(later.sweep for later in self.stages[number + 1 :]):
                 with self.when(Condition.LATER_PART):
                     builder.add(ascend.NextTileOp())
             self.join(number, totals, earlier=scans)

@@ -10,7 +10,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.upstream import arith
 from hfusion_py.dialect.upstream.func import ReturnOp
 from hfusion_py.dialect.vec import Packing, Role, tile_of
-from hfusion_py.lowering.ascend.interleaving import has_transfer, mover_of
+from hfusion_py.lowering.ascend.shared_transfers import has_transfer, mover_of
 from hfusion_py.lowering.ascend.slots import Buffer, slot_of
 from hfusion_py.lowering.ascend.steps import SHARED, origin_of, vector_ops
 from hfusion_py.lowering.buffers import storage_of

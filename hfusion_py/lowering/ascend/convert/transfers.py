@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.interleaving import span_of
 from hfusion_py.analysis.stages import colliding_axes
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.addresses import operands_first, reach_of
 from hfusion_py.lowering.ascend.convert.builder import Builder, scalar_type
-from hfusion_py.lowering.ascend.halos import halo_of
-from hfusion_py.lowering.ascend.interleaving import group_of, stride_of
+from hfusion_py.lowering.ascend.shared_transfers import halo_of, stride_of
 from hfusion_py.numerics.elements import I64
 
 
@@ -79,7 +79,7 @@ class Transfers:
                 tensor, array, result=None, arguments=(), collides=collides, **more
             )
         if isinstance(op, vec.LoadOp) and op.tile.packing is Packing.INTERLEAVED:
-            more["short"] = (stride_of(op) or 1) - 1 - group_of(op)[-1][1] or None
+            more["short"] = (stride_of(op) or 1) - 1 - span_of(op)[-1][1] or None
         return ascend.LoadOp(
             tensor, array, result=None, arguments=(), halo=halo_of(op) or None, **more
         )

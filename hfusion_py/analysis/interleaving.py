@@ -1,0 +1,44 @@
+"""Strided loads and stores that share a span of memory, as `x[0::2]` and `x[1::2]` do.
+
+A target can move the whole span at once, and shuffle its elements in registers or fast memory.
+"""
+
+from typing import TypeVar
+
+from hfusion_py.dialect import vec
+
+Access = TypeVar("Access", vec.LoadOp, vec.StoreOp)
+WIDEST_STORE = 4
+"""The most stores that are interleaved into one."""
+
+
+def span_of(op: Access) -> list[tuple[Access, int]]:
+    """It and the accesses of its block within one stride of it, each with its lane, in order."""
+    (offset, strides), group = op.view, list[tuple[Access, int]]()
+    if not isinstance(stride := strides[-1], int) or stride < 2 or not isinstance(offset, int):
+        return [(op, 0)]
+    alike = [
+        (other.view.offset, other)
+        for other in (op.parent.ops if op.parent else ())
+        if isinstance(other, type(op))
+        and vec.ADDRESS not in other.attributes
+        and (other.buffer, other.view.strides) == (op.buffer, strides)
+    ]
+    start = None
+    for at, other in sorted(((n, x) for n, x in alike if isinstance(n, int)), key=lambda p: p[0]):
+        if start is None or at >= start + stride:
+            if any(member is op for member, _ in group):
+                break
+            start, group = at, []
+        group.append((other, at - start))
+    return group
+
+
+def filling_stores(op: vec.StoreOp) -> list[vec.StoreOp]:
+    """The stores of its span, if together they write every element of it once. Otherwise none."""
+    stride = op.view.strides[-1]
+    if not isinstance(stride, int) or not 1 < stride <= WIDEST_STORE:
+        return []
+    stores, lanes = zip(*span_of(op), strict=True)
+    is_filled = list(lanes) == list(range(stride)) and not any(one.combiner for one in stores)
+    return list(stores) if is_filled else []
