@@ -12,7 +12,7 @@ from hfusion_py.lowering.ascend.select import SelectPass
 from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.modules import detach, drop_devices, target_of
+from hfusion_py.passes.modules import detach, target_of
 from hfusion_py.targets import AscendTarget, Target
 
 
@@ -59,8 +59,6 @@ class TilePass(Pass):
 
     def run(self, module: ModuleOp) -> None:
         target, kernels = target_of(module), vec.kernels_of(module)
-        if self.elements is not None:
-            drop_devices(module)
         for kernel in kernels.values():
             if isinstance(target, AscendTarget):
                 ub_tiles.choose_tile(kernel, target, self.elements)

@@ -40,12 +40,6 @@ def detach(op: Operation) -> None:
         op.parent.detach_op(op)
 
 
-def drop_devices(module: ModuleOp) -> None:
-    """For a pass that changes `vec` kernels which may have been converted to `ascend` already."""
-    for device in ascend.devices_of(module).values():
-        detach(device)
-
-
 def symbol_names(module: ModuleOp) -> set[str]:
     return {op.sym_name.data for op in module.walk() if isinstance(op, FuncOp | vec.KernelOp)}
 

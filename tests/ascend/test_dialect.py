@@ -131,10 +131,8 @@ def test_a_barrier_that_is_missing_is_put_back():
     assert bare != text == hf.to_text(hf.run_passes(bare, "ascend-place-barriers"))
 
 
-def test_a_forced_tile_converts_the_kernels_again():
-    assert "ascend.device" not in hf.to_text(
-        hf.run_passes(lowered("sums"), "vec-tile{elements=208}")
-    )
+def test_vec_kernels_that_have_changed_are_converted_again():
+    assert " Ln(" in kernel_header(lowered("softmax").replace("vec.map exp", "vec.map log"))
     files = hf.emit_ascendc(lowered("sums"), tile_elements=208)
     assert "TILE_ELEMENTS = 208;" in files["op_kernel/sums_custom_kernel.h"]
 

@@ -256,7 +256,6 @@ def test_refusals(text, target, message):
     ],
 )
 def test_edited_vec_is_checked_again(old, new, message):
-    passes = "hfusion-auto-schedule"
-    text = hf.to_text(hf.run_passes(one_op("exp", "f32", None), passes, target="ascend910b"))
+    text = hf.to_text(hf.run_passes(one_op("exp", "f32", None), "lower-to-ascend910b"))
     with pytest.raises(HFusionError, match=message):
         hf.emit_ascendc(text.replace(old, new))

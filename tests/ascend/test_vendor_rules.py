@@ -85,7 +85,7 @@ def test_the_950_broadcasts_an_i64_along_a_row_as_two_words(edit_printed):
 def test_the_950_gathers_narrow_elements_in_batches(element, dtype, edit_printed):
     text, x = every_fortieth(element, dtype, 10_000)
     # One buffer in each queue leaves room for a tile that reaches past 16-bit indices.
-    lowered = hf.to_text(hf.run_passes(text, "hfusion-auto-schedule", target=A5))
+    lowered = hf.to_text(hf.run_passes(text, "lower-to-ascend950"))
     lowered = re.sub(r"(tile_elements|tile_columns) = \d+", r"\1 = 5120", lowered)
     lowered = lowered.replace("queue_depth = 2", "queue_depth = 1")
     assert is_right(text, A5, x, lowered=lowered)

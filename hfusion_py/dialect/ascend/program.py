@@ -246,11 +246,15 @@ class LaunchOp(RegionOp):
 
 @irdl_op_definition
 class DeviceOp(RegionOp):
-    """The kernels of one host function, and its launches in order."""
+    """The kernels of one host function, and its launches in order.
+
+    `source` is a checksum of the `vec` kernels that they were converted from.
+    """
 
     name = "ascend.device"
     LABEL: ClassVar[str] = "function"
     function = prop_def(SymbolRefAttr)
+    source = prop_def(IntAttr)
     traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolTable())
 
     @property

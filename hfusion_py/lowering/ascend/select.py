@@ -11,7 +11,7 @@ from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.base import AscendPass
 from hfusion_py.lowering.ascend.halos import MergeHalosPass
 from hfusion_py.lowering.ascend.operands import Placer
-from hfusion_py.passes.modules import drop_devices, target_of
+from hfusion_py.passes.modules import target_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import mnemonic
 
@@ -43,7 +43,6 @@ class SelectPass(AscendPass):
             if not (isinstance(target, AscendTarget) and target.call("precise powf", "f32")):
                 message = f"{target.name} has no high-precision Power"
                 raise HFusionError(message, hint="only ascend950 has")
-            drop_devices(module)
             for op in module.walk():
                 if isinstance(op, vec.MapOp) and op.function == "powf":
                     op.attributes[steps.HIGH_PRECISION] = UnitAttr()

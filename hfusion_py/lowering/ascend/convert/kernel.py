@@ -1,9 +1,11 @@
 """Chooses a kernel's loop order, phases and use of the caches, and lays its stages out in them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
+from zlib import crc32
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -26,6 +28,7 @@ from hfusion_py.lowering.ascend.stages import LOADS, is_read_once
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 from hfusion_py.lowering.ascend.tiles import Geometry
 from hfusion_py.lowering.tile import TilePass
+from hfusion_py.passes.modules import detach
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature, Part
 
@@ -54,25 +57,57 @@ class ToAscendPass(AscendPass):
 
     The result is an `ascend.device` for each function, with a launch for each kernel. The `vec`
     kernels stay beside it: the numpy backend runs them, and calls are checked against them.
+    If they have changed since they were converted, they are converted again.
     """
 
     name = "vec-to-ascend"
     NEEDS = (TilePass,)
 
     def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
-        done = ascend.devices_of(module)
+        devices, kernels = ascend.devices_of(module), vec.kernels_of(module)
         for function in [op for op in module.ops if isinstance(op, FuncOp)]:
-            if not function.is_declaration and function.sym_name.data not in done:
-                device = _device_of(function, vec.kernels_of(module), target)
-                module.body.block.insert_op_before(device, function)
+            launches = [op for op in function.walk() if isinstance(op, vec.LaunchOp)]
+            names = (name for launch in launches for name in launch.kernel_names)
+            source = _checksum(kernels[name] for name in names if name in kernels)
+            old = devices.get(function.sym_name.data)
+            if function.is_declaration or (old and old.source.data == source):
+                continue
+            if old:
+                detach(old)
+            device = ascend.DeviceOp(function=function.sym_name.data, source=source)
+            device.location = function.location
+            module.body.block.insert_op_before(device, function)
+            _convert(device, launches, kernels, target)
 
 
-def _device_of(
-    function: FuncOp, kernels: dict[str, vec.KernelOp], target: AscendTarget
-) -> ascend.DeviceOp:
-    device = ascend.DeviceOp(function=function.sym_name.data)
-    device.location = function.location
-    launches = [op for op in function.walk() if isinstance(op, vec.LaunchOp)]
+_text_of = lru_cache(4096)(str)
+
+
+def _checksum(kernels: Iterable[vec.KernelOp]) -> int:
+    """Of all that their text says, but for the names of values."""
+    numbers: dict[SSAValue, int] = {}
+    words: list[object] = []
+    for op in (op for kernel in kernels for op in kernel.walk()):
+        for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
+            numbers[value] = len(numbers)
+        settings = sorted(
+            (name, _text_of(x)) for name, x in (op.properties | op.attributes).items()
+        )
+        words += (
+            op.name,
+            [numbers[x] for x in op.operands],
+            settings,
+            *map(_text_of, op.result_types),
+        )
+    return crc32(repr(words).encode())
+
+
+def _convert(
+    device: ascend.DeviceOp,
+    launches: list[vec.LaunchOp],
+    kernels: dict[str, vec.KernelOp],
+    target: AscendTarget,
+) -> None:
     passed: dict[vec.KernelOp, list[tuple[SSAValue, SSAValue]]] = {}
     for launch in launches:
         for name in launch.kernel_names:
@@ -93,7 +128,6 @@ def _device_of(
         alone.location = run.location = launch.location
         alone.body.block.add_op(run)
         device.body.block.add_op(alone)
-    return device
 
 
 class _Converter:
