@@ -94,6 +94,7 @@ class HostFunction(InterpretedFunction):
             if isinstance(value.owner, Operation) and is_shaped(value.type):
                 self._dying.setdefault(op, []).append(self._register[value])
 
+        self._writes = {op: self._written_by(op) for op in ops}
         self._buffers = {
             number: value
             for number, value in enumerate(self._returned)
@@ -138,13 +139,14 @@ class HostFunction(InterpretedFunction):
 
     def _written_by(self, op: Operation) -> set[SSAValue]:
         """The buffers that it fills or changes."""
+        if self._when[op] is When.ONCE or op in self._blas_steps:
+            return set[SSAValue](op.results) - self._fixed
         inner = (other for block in inner_blocks(op) for other in ops_under(block))
-        written = written_roots([op, *inner], self._host.written_by)
-        return written.union(op.results if op in self._blas_steps else ())
+        return written_roots([op, *inner], self._host.written_by)
 
     def _from_write(self, *buffers: SSAValue) -> list[Operation]:
         """The ops from the first one that writes any of `buffers`."""
-        return list(dropwhile(lambda op: self._written_by(op).isdisjoint(buffers), self._ops))
+        return list(dropwhile(lambda op: self._writes[op].isdisjoint(buffers), self._ops))
 
     def _may_refuse(self, op: Operation) -> bool:
         """Whether it can refuse a call that has a schedule."""
@@ -166,7 +168,7 @@ class HostFunction(InterpretedFunction):
                 if (bind := compile_precheck(kernel, late, compile_launch)) is None:
                     return None
                 prechecks[op] = bind
-            unready |= self._written_by(op).union(set(op.results) - self._fixed)
+            unready |= self._writes[op].union(set(op.results) - self._fixed)
         return prechecks
 
     # A call
