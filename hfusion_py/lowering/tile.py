@@ -1,16 +1,20 @@
-"""The passes from `vec` to tiled `vec`. Each reads the module's target."""
+"""`vec-assign-buffers` and `vec-tile`, which fit a kernel to the target's fast memory.
+
+Each hands a kernel to its target's algorithm: `cpu/slots.py` and `cpu/tiles.py` for the numpy
+backend, or those in `ascend/`. Native code has its own pass, in `cpu/specialize.py`.
+"""
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.allocate import assign_ub_slots
 from hfusion_py.lowering.ascend.select import SelectPass
-from hfusion_py.lowering.buffers import assign_cpu_slots
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
+from hfusion_py.lowering.cpu.slots import assign_cpu_slots
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import detach, target_of
 from hfusion_py.targets import AscendTarget, Target
@@ -51,7 +55,7 @@ class TilePass(Pass):
     LEVEL, NEEDS = Level.VEC, (BuffersPass,)
 
     elements: int | None = None
-    """Forces the number of elements in a tile."""
+    """Forces the number of elements in a tile, and in a task of native code."""
 
     def __post_init__(self) -> None:
         if self.elements is not None and not (isinstance(self.elements, int) and self.elements > 0):
@@ -62,11 +66,8 @@ class TilePass(Pass):
         for kernel in kernels.values():
             if isinstance(target, AscendTarget):
                 ub_tiles.choose_tile(kernel, target, self.elements)
-            elif self.elements is not None:
-                kernel.tile_elements = self.elements
-                kernel.attributes[cpu_tiles.FORCED] = UnitAttr()
-            elif kernel.tile_elements is None:
-                kernel.tile_elements = cpu_tiles.tile_elements(kernel, target)
+            else:
+                cpu_tiles.choose_tile(kernel, target, self.elements)
         for launch in [inner for inner in module.walk() if isinstance(inner, vec.LaunchOp)]:
             _keep_needed_variant(launch, kernels, target)
 
@@ -75,10 +76,7 @@ def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) ->
     """Whether the tile holds the reduced axes at any dynamic sizes, or if not `always`, at some."""
     if isinstance(target, AscendTarget):
         return ub_tiles.Geometry(resident, target).holds(ub_tiles.tile_of(resident), always=always)
-    unknown = 1 << 62 if always else 1
-    sizes = [size if isinstance(size, int) else unknown for size in resident.sizes]
-    holds = cpu_tiles.fits if always else cpu_tiles.is_worth_holding
-    return holds(sizes, resident.reduced, resident.tile_elements or 0)
+    return cpu_tiles.holds_reduction(resident, always=always)
 
 
 def _keep_needed_variant(

@@ -13,7 +13,7 @@ from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import live_ops
 from hfusion_py.dialect.vec.types import resolve
-from hfusion_py.lowering.buffers import assign_cpu_slots
+from hfusion_py.lowering.cpu.slots import assign_cpu_slots
 from hfusion_py.runtime.launches import Bind, CompileLaunch, Run
 
 

@@ -1,10 +1,12 @@
-"""Tiles on a CPU: how many elements the cache holds, and their extents once sizes are known.
+"""The numpy backend's tiles: how many elements the cache holds, and their extents at a call.
 
 Nothing here depends on the number of threads, so neither does the order of a reduction.
 """
 
 from collections.abc import Sequence
 from math import isqrt, prod
+
+from xdsl.dialects.builtin import UnitAttr
 
 from hfusion_py.analysis.stages import colliding_axes, is_product
 from hfusion_py.dialect import vec
@@ -26,7 +28,21 @@ _MIN_COLUMNS = 256
 _MIN_ROWS = 8
 
 
-def tile_elements(kernel: vec.KernelOp, target: Target) -> int:
+def choose_tile(kernel: vec.KernelOp, target: Target, forced: int | None) -> None:
+    if forced is not None:
+        kernel.tile_elements, kernel.attributes[FORCED] = forced, UnitAttr()
+    elif kernel.tile_elements is None:
+        kernel.tile_elements = _tile_elements(kernel, target)
+
+
+def holds_reduction(resident: vec.KernelOp, *, always: bool) -> bool:
+    unknown = 1 << 62 if always else 1
+    sizes = [size if isinstance(size, int) else unknown for size in resident.sizes]
+    holds = fits if always else is_worth_holding
+    return holds(sizes, resident.reduced, resident.tile_elements or 0)
+
+
+def _tile_elements(kernel: vec.KernelOp, target: Target) -> int:
     """The largest tile whose slots, inputs and outputs fit the cache."""
     if _only_reduces(kernel):
         return _UNCACHED_TILE
