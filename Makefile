@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install test-torch test-triton lint bench clean
+.PHONY: demo test test-install test-torch test-triton lint soak bench clean
 
 demo: .venv/.base
 	$(BIN)/hfusion run examples/swiglu.mlir --check
@@ -27,6 +27,14 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/check_imports.py
+
+# The random generators at length, on fresh seeds. It takes about two hours of one core.
+soak: .venv/.test .venv-torch/.torch
+	$(BIN)/python tests/soak/numpy_programs.py --backend native --count 30000
+	$(BIN)/python tests/soak/numpy_programs.py --backend numpy --count 10000
+	$(BIN)/python tests/soak/numpy_programs.py --backend ascendc-sim --count 600
+	$(BIN)/python tests/soak/capturing_programs.py --count 1000
+	.venv-torch/bin/python tests/soak/torch_chains.py --count 1500
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/native.py tuned

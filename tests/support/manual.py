@@ -144,5 +144,5 @@ def _check_install(requirements):
 def _check_make(targets):
     """`make test` cannot run itself. This checks that `.ci/run` runs each target."""
     in_ci = re.findall(r"^make (\S+)$", (ROOT / ".ci/run").read_text("utf-8"), re.MULTILINE)
-    assert {*targets} <= {*in_ci, "bench"}, f"unknown to .ci/run: {targets}"
+    assert {*targets} <= {*in_ci, "bench", "soak"}, f"unknown to .ci/run: {targets}"
     return _spawn("make", "--dry-run", *targets, cwd=ROOT)

@@ -37,7 +37,8 @@ def copysign(x: Value, sign: Value) -> Value:
 
 
 def clamp(x: Value, low: float, high: float) -> Value:
-    return x.at_least(low).at_most(high)
+    """A NaN stays. Unlike `at_least`, it does not tell -0.0 from a `low` of 0."""
+    return select(x < low, low, x).at_most(high)
 
 
 def to_float(whole: Value) -> Value:
