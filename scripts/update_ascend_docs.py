@@ -10,7 +10,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.decompose import RecipeBuilder
 from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.lowering.ascend.operands import Placer
+from hfusion_py.lowering.ascend.operands import OperandPlacer
 from hfusion_py.lowering.ascend.select import choose
 from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import ELEMENTS, I1
@@ -69,7 +69,7 @@ def outcome(target, elements, build):
     block.add_op(vec.YieldOp([result.value]))
     erase_dead(block)
     for op in list(block.ops):
-        Placer(target, vec.KernelOp("cell", [1, None], [], Block())).place_operands(op)
+        OperandPlacer(target, vec.KernelOp("cell", [1, None], [], Block())).place_operands(op)
     for op in block.ops:
         choose(op, target)
     if any(steps.SCALAR_LOOP in op.attributes for op in block.ops):

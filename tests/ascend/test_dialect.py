@@ -83,6 +83,7 @@ def test_those_programs_have_every_op():
         (r"queue in bytes \d+", "queue in bytes 999936", "bytes of UB"),
         (r"queue in bytes \d+", "queue in", "bytes"),
         (r" depth 2", " depth 0", "depth 1 or 2"),
+        (r"alignment 8", "alignment 999", "do not fit its elements"),
         (r"tiles \[0\]", "tiles [2]", "an axis does not exist"),
         (r"until_phase given \[0\]", "until_phase", "wrong numbers"),
         (r"launch 0", "launch 1", "each vec.launch of its function once"),

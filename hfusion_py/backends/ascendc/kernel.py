@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from hfusion_py.backends.ascendc.calls import config_name
 from hfusion_py.backends.ascendc.frame import Frame, c_type
-from hfusion_py.backends.ascendc.program import Launch, Program
+from hfusion_py.backends.ascendc.program import KernelCall, Program
 from hfusion_py.backends.ascendc.statements import Statements, sum_records
 from hfusion_py.backends.ascendc.text import Lines, fill, place
 from hfusion_py.dialect import ascend, vec
@@ -54,12 +54,12 @@ def _header_of(op: Operation) -> str:
     return "index" if isinstance(op, vec.IndexOp | ascend.ReadOp) else "reduce"
 
 
-def _addresses(launch: Launch) -> list[str]:
+def _addresses(launch: KernelCall) -> list[str]:
     arrays = [f"{launch.names[array.index]}Addr" for array in launch.forms[0].arrays]
     return arrays + ["records"] * launch.has_phases
 
 
-def _class(frame: Frame, launch: Launch, name: str) -> list[str]:
+def _class(frame: Frame, launch: KernelCall, name: str) -> list[str]:
     kernel, statements = frame.kernel, Statements(frame)
     ops = list(kernel.body.ops)
     setup = list(takewhile(lambda op: not isinstance(op, ascend.TilesOp), ops))
@@ -104,7 +104,7 @@ def _class(frame: Frame, launch: Launch, name: str) -> list[str]:
     )
 
 
-def _runner(launch: Launch, classes: list[str]) -> list[str]:
+def _runner(launch: KernelCall, classes: list[str]) -> list[str]:
     out, addresses = Lines(), _addresses(launch)
 
     def run(number: int) -> None:
@@ -131,7 +131,7 @@ def _runner(launch: Launch, classes: list[str]) -> list[str]:
     )
 
 
-def _add_sums(launch: Launch, kernel: ascend.KernelOp) -> Iterator[str]:
+def _add_sums(launch: KernelCall, kernel: ascend.KernelOp) -> Iterator[str]:
     for op in kernel.find(ascend.SumsOp):
         result = f"{launch.names[kernel.body.block.args.index(op.array)]}Addr"
         result += f" + {op.start.data} * sizeof(float)" * bool(op.start.data)

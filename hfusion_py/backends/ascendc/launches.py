@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 
-from hfusion_py.backends.ascendc.program import Kind, Launch, Port, Program
+from hfusion_py.backends.ascendc.program import KernelCall, Kind, Port, Program
 from hfusion_py.backends.ascendc.statements import PIPES
 from hfusion_py.backends.ascendc.text import Lines, fill
 from hfusion_py.dialect import ascend
 
 
-def _ports(launches: list[Launch]) -> list[Port]:
+def _ports(launches: list[KernelCall]) -> list[Port]:
     return list(dict.fromkeys(port for launch in launches for port in launch.buffers))
 
 
@@ -23,17 +23,17 @@ def _passed(ports: list[Port], workspace: str) -> list[str]:
     ]
 
 
-def _most(launches: list[Launch], count: str) -> str:
+def _most(launches: list[KernelCall], count: str) -> str:
     counts = (f"tiling.{launch.field}.grid.{count}" for launch in launches)
     return reduce("hfusion::MostOf({}, {})".format, counts)
 
 
-def _each_phase(out: Lines, launches: list[Launch]) -> AbstractContextManager[None]:
+def _each_phase(out: Lines, launches: list[KernelCall]) -> AbstractContextManager[None]:
     head = f"for (int64_t phase = 0; phase < {_most(launches, 'phases')}; ++phase)"
     return out.block(head) if _is_phased(launches) else nullcontext()
 
 
-def _is_phased(launches: list[Launch]) -> bool:
+def _is_phased(launches: list[KernelCall]) -> bool:
     return any(launch.has_phases for launch in launches)
 
 
@@ -42,7 +42,7 @@ def _run(
     program: Program,
     op: ascend.LaunchOp,
     data: str,
-    passed: Callable[[Launch], list[str]],
+    passed: Callable[[KernelCall], list[str]],
 ) -> None:
     """`data` leads to the tiling data of each kernel, and `scratch` is the workspace."""
     launches = program.rounds[program.device.launches.index(op)]

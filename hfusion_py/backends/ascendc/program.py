@@ -72,9 +72,12 @@ class Port:
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
+class KernelCall:
+    """A `vec.launch` of the host function, with the names that the printers give its parts."""
+
     op: vec.LaunchOp
     forms: list[ascend.KernelOp]
+    """The kernel, or its resident and streamed variants."""
     name: str
     """In CamelCase."""
     field: str
@@ -168,7 +171,7 @@ class Program:
 
     def _launch(
         self, number: int, op: vec.LaunchOp, forms: list[ascend.KernelOp], count: int
-    ) -> Launch:
+    ) -> KernelCall:
         names, buffers, local = [], [], Names()
         sizes = {size: axis for axis, size in enumerate(forms[0].sizes)}
         for index, (parameter, value) in enumerate(
@@ -183,7 +186,7 @@ class Program:
             else:
                 names.append(f"size{sizes[parameter]}" if parameter in sizes else f"index{index}")
         name = self.name if count == 1 else f"{self.name}Part{number}"
-        return Launch(op, forms, name, f"launch{number}", names, buffers)
+        return KernelCall(op, forms, name, f"launch{number}", names, buffers)
 
     def refuse(self, op: Operation) -> NoReturn:
         raise error_at(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from xdsl.dialects.builtin import IndexType
 
-from hfusion_py.backends.ascendc.program import Kind, Launch, Program
+from hfusion_py.backends.ascendc.program import KernelCall, Kind, Program
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, place
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import number, numbers
@@ -34,7 +34,7 @@ def print_tiling_data(program: Program) -> str:
     return str(out)
 
 
-def plan_launch(out: Lines, launch: Launch, host: Callable[[vec.Index], str]) -> None:
+def plan_launch(out: Lines, launch: KernelCall, host: Callable[[vec.Index], str]) -> None:
     """`host` gives the C++ for a number, or for a value of the host function."""
     data, first = f"plan.tiling.{launch.field}", launch.forms[0]
 
@@ -73,7 +73,7 @@ def plan_launch(out: Lines, launch: Launch, host: Callable[[vec.Index], str]) ->
                 out.add(f"{data}.grid.tiles = {data}.grid.cores = 0;")
 
 
-def _split(out: Lines, launch: Launch, kernel: ascend.KernelOp) -> None:
+def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
     tiling, grid = kernel.tiling, f"plan.tiling.{launch.field}.grid"
     limits = ", ".join(str(limit).lower() for limit in kernel.tile_limits())
     arguments = f"{launch.field}Space, TileLimits{{{limits}}}"

@@ -30,6 +30,7 @@ from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.upstream import bufferization
 from hfusion_py.dialect.vec.syntax import join_indices, require
 from hfusion_py.errors import Location
+from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import tiling
 from hfusion_py.targets.tiling import PartLimits, Space, TileGrid, TileLimits
 
@@ -77,6 +78,12 @@ class TilingOp(AscendOp):
     def check(self) -> None:
         sizes = (one.data for one in self.properties.values() if isinstance(one, IntAttr))
         require(all(sizes) and self.depth.data <= 2, "its numbers are positive, and depth 1 or 2")
+        rows, columns = self.row_alignment.data, self.alignment.data
+        padded = (
+            round_up(self.rows.data, rows) * columns,
+            round_up(self.columns.data, columns) * rows,
+        )
+        require(self.elements.data >= max(padded), "its rows or columns do not fit its elements")
         require(len(numbers(self.least_stored)) in (0, 2), "least_stored is rows and columns")
 
 

@@ -128,16 +128,16 @@ def _window_axis(kernel: vec.KernelOp, lookup: vec.Lookup, from_start: bool) -> 
 
 
 class Turns(NamedTuple):
-    """How cores keep the order of a kernel's stores to one address."""
+    """How a scatter's stores to one address stay in order: one core makes them all."""
 
     axes: Axes = Axes()
-    """One core takes all the tiles along these, in order."""
+    """Either one core takes all the tiles along these axes."""
     owner: SSAValue | None = None
-    """Or each tile is one row, which the core takes that this index picks."""
+    """Or each tile is one row, and the value of this index picks the core that stores it."""
 
 
 def turns_of(kernel: vec.KernelOp) -> Turns:
-    """Sums of floats keep their order too, and with it numpy's very result."""
+    """Atomic adds of floats are ordered too, so that the sum is numpy's to the last bit."""
     ordered = {
         op: axes
         for op in kernel.body_ops()

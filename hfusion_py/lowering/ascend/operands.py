@@ -44,13 +44,13 @@ class PlaceOperandsPass(KernelPass):
     REACHES, NEEDS = vec.Progress.PLACED, (ContractPass,)
 
     def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
-        placer = Placer(target, kernel)
+        placer = OperandPlacer(target, kernel)
         for op in steps.vector_ops(kernel):
             placer.place_operands(op)
 
 
 @dataclass
-class Placer:
+class OperandPlacer:
     """Unless it `may_insert`, it only checks that the operands are in place."""
 
     target: AscendTarget

@@ -10,7 +10,7 @@ from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.base import AscendPass
 from hfusion_py.lowering.ascend.halos import MergeHalosPass
-from hfusion_py.lowering.ascend.operands import Placer
+from hfusion_py.lowering.ascend.operands import OperandPlacer
 from hfusion_py.passes.modules import target_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import mnemonic
@@ -52,7 +52,7 @@ class SelectPass(AscendPass):
         slow = {}
         for kernel in vec.kernels_of(module).values():
             is_new, ops = kernel.progress is not vec.Progress.LEGAL, steps.vector_ops(kernel)
-            checker = Placer(target, kernel, may_insert=False)
+            checker = OperandPlacer(target, kernel, may_insert=False)
             for op in () if is_new else ops:
                 checker.place_operands(op)
             steps.check_types(kernel, target)

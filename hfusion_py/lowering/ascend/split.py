@@ -46,6 +46,7 @@ def may_split(kernel: vec.KernelOp, target: AscendTarget, least_elements: int) -
 
 
 def _may_pay(kernel: vec.KernelOp, least_elements: int) -> bool:
+    """Whether the rows may be few enough to leave cores idle, and long enough to share."""
     sizes, last = known(kernel.sizes), len(kernel.sizes) - 1
     reduced = [sizes[axis] for axis in kernel.reduced]
     rows = [size or 1 for axis, size in enumerate(sizes[:-1]) if axis not in kernel.reduced]
@@ -57,7 +58,7 @@ def _may_pay(kernel: vec.KernelOp, least_elements: int) -> bool:
 
 
 def _is_safe(kernel: vec.KernelOp, target: AscendTarget) -> bool:
-    """Every phase runs again all that lies outside the sweeps, up to where it ends."""
+    """Each phase reruns the kernel from its top, so no store may run twice or be read again."""
     stages, written = queued_stages(kernel), kernel.written()
     for number, stage in enumerate(stages):
         totals, is_sweep = totals_of(stage), stage.sweep is not None

@@ -1,4 +1,7 @@
-"""Legal `vec`: each op is one call of the target's table, or is marked as a scalar loop."""
+"""What makes `vec` legal for a chip: each op is one instruction of its table, or a scalar loop.
+
+An op's *step* is the key that it looks up in that table: a function, a type and an operand form.
+"""
 
 from itertools import groupby
 from typing import NamedTuple

@@ -21,7 +21,7 @@ from hfusion_py.targets import AscendTarget
 Op = TypeVar("Op", bound=Operation)
 
 
-class Builder:
+class AscendBuilder:
     def __init__(self, source: vec.KernelOp, names: TileNames, target: AscendTarget) -> None:
         self.source, self.names, self.target = source, names, target
         self.tile, self.memory = chosen_tile(source), Memory(source, target)

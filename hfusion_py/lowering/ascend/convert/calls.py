@@ -6,7 +6,7 @@ from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend import steps
-from hfusion_py.lowering.ascend.convert.builder import Builder, scalar_type
+from hfusion_py.lowering.ascend.convert.builder import AscendBuilder, scalar_type
 from hfusion_py.lowering.ascend.convert.transfers import on_scalars
 from hfusion_py.lowering.ascend.shared_transfers import (
     is_interleaved,
@@ -23,7 +23,7 @@ from hfusion_py.targets.instructions import Part, mnemonic
 
 
 class Calls:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: AscendBuilder) -> None:
         self.builder, self.kernel, self.target = builder, builder.source, builder.target
 
     def compute(self, op: vec.TileOp) -> None:

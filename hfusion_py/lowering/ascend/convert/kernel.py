@@ -19,7 +19,7 @@ from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.lowering.ascend import split, steps
 from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.base import AscendPass
-from hfusion_py.lowering.ascend.convert.builder import Builder
+from hfusion_py.lowering.ascend.convert.builder import AscendBuilder
 from hfusion_py.lowering.ascend.convert.calls import Calls
 from hfusion_py.lowering.ascend.convert.names import TileNames
 from hfusion_py.lowering.ascend.convert.transfers import Transfers
@@ -120,7 +120,7 @@ def _convert(
     stored = set[SSAValue]().union(*(kernel.written() for kernel in passed))
     written = {array for pairs in passed.values() for own, array in pairs if own in stored}
     for kernel, pairs in passed.items():
-        builder = Builder(kernel, TileNames(kernel, dict(pairs)), target)
+        builder = AscendBuilder(kernel, TileNames(kernel, dict(pairs)), target)
         _Converter(builder).run({own for own, array in pairs if array in written})
         device.body.block.add_op(builder.kernel)
     for number, launch in enumerate(launches):
@@ -131,7 +131,7 @@ def _convert(
 
 
 class _Converter:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: AscendBuilder) -> None:
         self.builder, self.kernel, self.target = builder, builder.source, builder.target
         self.calls, self.stages = Calls(builder), steps.queued_stages(self.kernel)
         self.geometry = Geometry(self.kernel, self.target)

@@ -12,7 +12,7 @@ from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.addresses import operands_first, reach_of
-from hfusion_py.lowering.ascend.convert.builder import Builder, scalar_type
+from hfusion_py.lowering.ascend.convert.builder import AscendBuilder, scalar_type
 from hfusion_py.lowering.ascend.shared_transfers import halo_of, stride_of
 from hfusion_py.numerics.elements import I64
 
@@ -20,7 +20,7 @@ from hfusion_py.numerics.elements import I64
 class Transfers:
     """For one stage, which forms every index that it needs again, from global memory."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: AscendBuilder) -> None:
         self.builder, self.kernel = builder, builder.source
         self._formed: dict[SSAValue, SSAValue] = {}
 
