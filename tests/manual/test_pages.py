@@ -78,3 +78,12 @@ def test_example(script, tmp_path):
     if script.stem.startswith("dask"):
         pytest.importorskip("distributed")
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/internals/*.md"))], ids=manual.name
+)
+def test_the_source_files_that_a_page_names_exist(page):
+    for path in re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", manual.prose(page)):
+        folders = (ROOT, *(init.parent for init in (ROOT / "hfusion_py").rglob("__init__.py")))
+        assert any((folder / path).exists() for folder in folders), path

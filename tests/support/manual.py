@@ -16,7 +16,8 @@ import hfusion_py as hf
 from hfusion_py.cli import main, opt_main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+_AT_THE_ROOT = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"]
+PAGES = [*(ROOT / name for name in _AT_THE_ROOT), *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(.*)\n((?s:.*?))^```$", re.MULTILINE)
 INPUTS = ("examples", "benchmarks/workloads")
 IN_PROCESS = {"hfusion": main, "hfusion-opt": opt_main}
@@ -61,7 +62,7 @@ def run_page(page, folder, monkeypatch):
             hf.parse(in_place, filename=str(page))
         elif kind == "cpp":
             _check_excerpt(code)
-        else:
+        elif kind != "text":
             assert kind in ("sh", "console"), f"unknown kind of block: {kind!r}"
             for command, shown in _commands(kind, code):
                 _run_command(command, shown)
