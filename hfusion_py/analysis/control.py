@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.meaning import aliased_memref
+from hfusion_py.analysis.producers import aliased_memref
 from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.hfusion.debugging import DebuggingOp
 from hfusion_py.dialect.interfaces import TensorOp

@@ -16,7 +16,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i1
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.meaning import affine_result
+from hfusion_py.analysis.affine_maps import affine_result
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.dispatch import look_up as rule_for

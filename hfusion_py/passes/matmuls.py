@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under, is_kernel
-from hfusion_py.analysis.meaning import splat_of
+from hfusion_py.analysis.producers import splat_of
 from hfusion_py.dialect.base.elementwise import convert
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.types import element_of, mlir_type, shape_of

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under
-from hfusion_py.analysis.meaning import allocates
+from hfusion_py.analysis.producers import allocates
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.types import is_memref

@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import is_kernel
-from hfusion_py.analysis.meaning import VIEWS, aliased_memref, allocates
 from hfusion_py.analysis.nests import ops_for, yielded_by
+from hfusion_py.analysis.producers import VIEWS, aliased_memref, allocates
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import captured, functions_beside
 from hfusion_py.dialect.interfaces import Mixed, destinations

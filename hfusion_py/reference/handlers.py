@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 from xdsl.ir import Operation
 
-from hfusion_py.analysis.meaning import affine_result, aliased_memref, marked_rule
+from hfusion_py.analysis.affine_maps import affine_result
+from hfusion_py.analysis.marks import marked_rule
+from hfusion_py.analysis.producers import aliased_memref
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp, convert
 from hfusion_py.dialect.base.two_results import TwoResultOp

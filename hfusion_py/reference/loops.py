@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.affine_maps import affine_value
 from hfusion_py.analysis.combiners import Combination, Outputs
-from hfusion_py.analysis.meaning import affine_value
 from hfusion_py.analysis.nests import LoopNest, Map, NestOp, loops_in, ops_for
 from hfusion_py.numerics import reductions
 from hfusion_py.numerics.casts import cast, scalar

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under, ops_under, root_of, written_roots
-from hfusion_py.analysis.meaning import aliased_memref
 from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.analysis.producers import aliased_memref
 from hfusion_py.dialect import hfusion, tile
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.syntax import known

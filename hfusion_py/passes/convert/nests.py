@@ -18,8 +18,8 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.arg_reductions import ArgReduction, find_arg_reduction
 from hfusion_py.analysis.combiners import Combination, Outputs, combiner_of, find_search
-from hfusion_py.analysis.meaning import allocates, splat_of, viewed
 from hfusion_py.analysis.nests import LoopNest, NestOp, loops_in, ops_for
+from hfusion_py.analysis.producers import allocates, splat_of, viewed
 from hfusion_py.analysis.selection import Selection, Track, track_of
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.elementwise import convert

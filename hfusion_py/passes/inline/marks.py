@@ -6,7 +6,7 @@ from dataclasses import replace
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.control import blocks_under, ops_under
-from hfusion_py.analysis.meaning import marked_rule
+from hfusion_py.analysis.marks import marked_rule
 from hfusion_py.analysis.support import Checker
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.elementwise import ElementwiseOp

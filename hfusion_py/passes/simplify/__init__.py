@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.meaning import is_marked
+from hfusion_py.analysis.marks import is_marked
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead, is_pure
 from hfusion_py.dialect.upstream.func import CallOp

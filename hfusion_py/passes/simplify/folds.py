@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.meaning import VIEWS, allocates, constant_of, is_marked, viewed
+from hfusion_py.analysis.marks import is_marked
+from hfusion_py.analysis.producers import VIEWS, allocates, constant_of, viewed
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.base.ins_outs import CopyingOp

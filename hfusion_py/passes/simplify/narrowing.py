@@ -12,7 +12,7 @@ import numpy as np
 from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.meaning import is_marked
+from hfusion_py.analysis.marks import is_marked
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import is_pure

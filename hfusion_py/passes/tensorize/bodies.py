@@ -6,7 +6,7 @@ from functools import partial
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.meaning import affine_result
+from hfusion_py.analysis.affine_maps import affine_result
 from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.two_results import TwoResultOp

@@ -6,7 +6,7 @@ from functools import partial
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 
-from hfusion_py.analysis.meaning import affine_value
+from hfusion_py.analysis.affine_maps import affine_value
 from hfusion_py.analysis.nests import Map, loops_in
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.interfaces import Mixed
