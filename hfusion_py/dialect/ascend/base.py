@@ -28,6 +28,7 @@ from hfusion_py.dialect.base.syntax import int_array, parse_int
 from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
+from hfusion_py.dialect.walk import walk
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -150,7 +151,7 @@ class RegionOp(AscendOp):
 
     def find(self, kind: type[Op]) -> Iterator[Op]:
         """The ops of that class inside this one, at any depth."""
-        return (op for op in self.body.walk() if isinstance(op, kind))
+        return (op for op in walk(self.body.block) if isinstance(op, kind))
 
 
 def number(attribute: IntAttr | None) -> int:

@@ -35,6 +35,7 @@ from hfusion_py.dialect.vec.marks import ON_KERNELS, ON_OPS, Progress, ProgressA
 from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, ScanOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Index, Shape, Slot, SlotAttr, TileType
+from hfusion_py.dialect.walk import walk
 
 TARGET = "vec.target"
 """The module attribute that names the target."""
@@ -121,7 +122,7 @@ class KernelOp(IRDLOperation):
 
     def body_ops(self) -> Iterator[Operation]:
         """Every op in program order, a sweep before its contents."""
-        return self.body.walk()
+        return walk(self.body.block)
 
     def written(self) -> set[SSAValue]:
         return {op.buffer for op in self.body_ops() if isinstance(op, WriteOp)}

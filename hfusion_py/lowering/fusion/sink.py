@@ -40,7 +40,7 @@ class SinkPass(Pass):
     def run(self, module: ModuleOp) -> None:
         for function in functions_of(module):
             for block in isolated_blocks(function.body.block):
-                has_concat = any(len(chain_to(op)) > 1 for op in block.ops)
+                has_concat = [type(op) for op in block.ops].count(tensor.InsertSliceOp) > 1
                 while has_concat and _sink_once(block, prepare(block)):
                     pass
 
