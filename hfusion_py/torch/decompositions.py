@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
-from torch._prims_common import suggest_memory_format
+from torch._prims_common import get_computation_dtype, suggest_memory_format
 
 from hfusion_py.torch.checks import check_divisor, require
 from hfusion_py.torch.support import has_unfit_number, kind_left_to_torch
@@ -70,6 +70,15 @@ def _checking_places(decompose: Decomposition, x: Any, indices: Any, size: Any, 
     return decompose(x, indices, size, *rest)
 
 
+def _centred_first(decompose: Decomposition, x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
+    """torch folds a group norm into `x * a + b`, whose terms cancel badly in a flat group."""
+    y, *statistics = decompose(x.to(get_computation_dtype(x.dtype)), None, None, *rest)
+    channels = -1, *[1] * (x.dim() - 2)
+    y = y if weight is None else y * weight.reshape(channels)
+    y = y if bias is None else y + bias.reshape(channels)
+    return tuple(one.to(x.dtype) for one in (y, *statistics))
+
+
 def _laid_out(
     format_for: Callable[[Any], Any], decompose: Decomposition, x: Any, *args: Any, **options: Any
 ) -> Any:
@@ -88,7 +97,9 @@ def _unless_16_bit(decompose: Decomposition, x: Any, *args: Any, **options: Any)
 _CORRECTIONS: dict[str, Callable[..., Any]] = {
     "binary_cross_entropy": _checking_probabilities,
     "max_unpool2d max_unpool3d": _checking_places,
-    f"max_unpool2d channel_shuffle {_BATCH_NORMS}": partial(_laid_out, suggest_memory_format),
+    "native_group_norm": _centred_first,
+    "native_group_norm max_unpool2d channel_shuffle": partial(_laid_out, suggest_memory_format),
+    _BATCH_NORMS: partial(_laid_out, suggest_memory_format),
     "log_sigmoid_forward": partial(_laid_out, lambda _: torch.contiguous_format),
     "logit": _unless_16_bit,
 }

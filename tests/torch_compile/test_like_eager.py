@@ -139,6 +139,7 @@ def test_a_misaligned_input_is_updated():
         lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
         lambda x: F.channel_shuffle(x, 2),
         lambda x: F.logsigmoid(x),
+        lambda x: F.group_norm(x, 2, x[0, :, 0, 0], x[1, :, 0, 0]),
         lambda x: F.batch_norm(x.flatten(2), None, None, training=True),
     ],
 )
@@ -174,11 +175,24 @@ def test_long_scans_do_not_drift(name):
     assert all(hf.emit_ascendc(region) for region in capture(scans, (x,)).regions)
 
 
+@pytest.mark.parametrize(("dim", "alpha"), [(0, 1), (1, 1), (2, 1), (0, 2)])
+def test_a_16_bit_index_add_sums_as_eager_does(dim, alpha):
+    def add(x, index, source):
+        return x.index_add(dim, index, source, alpha=alpha)
+
+    source = torch.rand(2000, 3, 3).movedim(0, dim).contiguous().bfloat16()
+    args = torch.zeros(3, 3, 3).bfloat16(), torch.randint(3, (2000,)), source
+    assert_close(compiled(add)(*args), add(*args))
+
+
 def test_norms_of_constant_rows():
     def norms(x):
-        rows = x[:, None]
+        rows, one = x[:, None], x[0, :1] ** 0
         return [
-            *(F.layer_norm(x, x.shape[1:], eps=1e-12), F.group_norm(rows, 1, eps=1e-12)),
+            *(
+                F.layer_norm(x, x.shape[1:], eps=1e-12),
+                F.group_norm(rows, 1, one * 3, one * 0, 1e-12),
+            ),
             *(
                 F.instance_norm(rows, eps=1e-12),
                 F.batch_norm(x.T, None, None, training=True, eps=1e-12),

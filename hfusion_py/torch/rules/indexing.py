@@ -5,7 +5,7 @@ from typing import Any
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.indexing import AdvancedIndex, gather, scatter
-from hfusion_py.frontend.builder.types import BOOL, INT32
+from hfusion_py.frontend.builder.types import BOOL, INT32, INT64
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, all_of, read, write
 from hfusion_py.torch.dtypes import is_float, widened
@@ -34,30 +34,42 @@ def _index_select(call: Call, x: Any, dim: int, index: Value) -> Value:
 
 
 def _put_slices(
-    call: Call, x: Any, dim: int, index: Any, slices: Value, mode: str, combiner: str | None = None
+    call: Call,
+    x: Value,
+    dim: int,
+    index: Value,
+    slices: Value,
+    mode: str,
+    combiner: str | None = None,
 ) -> Value:
-    x, index = call.tensor(x), index.reshape(index.shape or (1,))
+    index = index.reshape(index.shape or (1,))
     if 0 not in index.shape:
         lookup = AdvancedIndex(all_of(x), {dim % len(x.shape): index}, mode)
         x = lookup.write(x, slices, combiner)
-    return Value.reshape(x, call.shape)
+    return x.reshape(call.shape)
 
 
 @rule("index_copy.default")
 def _index_copy(call: Call, x: Any, dim: int, index: Value, source: Any) -> Value:
-    return _put_slices(call, x, dim, index, call.cast(source), "error")
+    return _put_slices(call, call.tensor(x), dim, index, call.cast(source), "error")
 
 
 @rule("index_add.default")
 def _index_add(call: Call, x: Any, dim: int, index: Value, source: Any, alpha: Any = 1) -> Value:
-    source = call.cast(source) if is_exactly(alpha, 1) else call.wide(source) * call.wide(alpha)
-    return _put_slices(call, x, dim, index, call.cast(source), "error", "add")
+    x, source = call.tensor(x), call.cast(source)
+    rank = len(x.shape)
+    if not is_exactly(alpha, 1):
+        source = call.cast(call.wide(source) * call.wide(alpha))
+    elif rank > 1 and dim % rank in (0, rank - 1) and index.dtype == INT64:
+        # Here eager calls `scatter_add`, which sums 16-bit floats in f32. Otherwise it rounds.
+        x, source = call.wide(x), call.wide(source)
+    return _put_slices(call, x, dim, index, source, "error", "add")
 
 
 @rule("index_fill.int_Scalar index_fill.int_Tensor")
 def _index_fill(call: Call, x: Any, dim: int, index: Value, value: Any) -> Value:
     """Unlike the two above, it takes negative indices."""
-    return _put_slices(call, x, dim, index, call.cast(value), "wrap")
+    return _put_slices(call, call.tensor(x), dim, index, call.cast(value), "wrap")
 
 
 def _lookup(x: Value, indices: list[Value | None]) -> AdvancedIndex:
