@@ -21,13 +21,16 @@ import hfusion_py as hf
 from hfusion_py.torch import backend
 
 # In a template: x and y are tensors, d and e axes of x, k a small number, and i indices.
+SLICES = [
+    *("{x}[{k}:]", "{x}[{k}:]", "{x}[:-{k}]", "{x}[{k}]", "{x}[-1]", "{x}.chunk(2, {d})[1]"),
+    *("{x}.unbind({d})[1]", "{x}.narrow({d}, 1, {k})", "{x}[..., {k}:]", "{x}[..., ::2]"),
+    *("{x}[:, {k}]", "{x}[1:, :-1]", "{x}[{k}::2]"),
+]
 VIEWS = [
-    *("{x}[{k}:]", "{x}[:-{k}]", "{x}[{k}]", "{x}[-1]", "{x}[..., {k}:]", "{x}[..., ::2]"),
-    *("{x}[:, {k}]", "{x}[1:, :-1]", "{x}[{k}::2]", "{x}.narrow({d}, 1, {k})", "{x}[:0]"),
     *("{x}.transpose({d}, {e})", "{x}.mT", "{x}.movedim({d}, 0)", "{x}.unsqueeze({d})"),
     *("{x}.view(-1)", "{x}.view(2, -1)", "{x}.reshape(-1, 2)", "{x}.flatten()", "{x}.squeeze()"),
     *("{x}.view({x}.shape)", "{x}.unflatten(-1, (2, -1))", "{x}.expand(2, *{x}.shape)"),
-    *("{x}.chunk(2, {d})[1]", "{x}.unbind({d})[1]", "{x}.detach()"),
+    *("{x}.detach()", "{x}[:0]"),
 ]
 COPIES = [
     *("{x}.clone()", "{x}.clone()", "{x}.contiguous()", "{x}.to({x}.dtype, copy=True)"),
@@ -53,15 +56,25 @@ WRITES = [
     *("{x}[{i}] = {k}", "{x}.index_fill_({d}, {i}, 7)", "{x}.index_add_(0, {i}, {y}[:2] + 1)"),
     "{x}.index_copy_(0, {i}, {y}[:2] + 1)",
 ]
-KINDS = {"view": VIEWS, "copy": COPIES, "fused": FUSED, "torch": WITH_TORCH, "write": WRITES}
-FOLLOWERS = {
-    "view": "view copy copy copy fused torch write write",
-    "copy": "view view view fused torch write",
-    "fused": "view view view copy fused torch write",
-    "torch": "view view copy fused write",
-    "write": "view copy fused torch write",
+KINDS = {
+    "slice": SLICES,
+    "view": VIEWS,
+    "copy": COPIES,
+    "fused": FUSED,
+    "torch": WITH_TORCH,
+    "write": WRITES,
 }
-"""What may come after each kind of step. The faults sit where views, copies and writes meet."""
+PHRASES = [
+    *(
+        "fused slice copy view",
+        "fused slice copy view",
+        "torch slice copy view",
+        "slice copy torch",
+    ),
+    *("slice write", "view write", "copy slice write", "fused write torch", "view copy fused"),
+    *("fused view torch", "slice view fused", *KINDS),
+]
+"""A function is a few of these. Within one, each step works on the result of the step before."""
 
 # Each has the shape (n, m). `at` is 0 in the first call, and may be more in the second.
 ARGUMENTS = [
@@ -78,13 +91,6 @@ def numbers(*shape):
 
 
 def draw(random):
-    while True:
-        lines = _draw(random)
-        if lines[-2].startswith("    results.append"):
-            return lines
-
-
-def _draw(random):
     is_dynamic, has_gradients = random.random() < 0.3, random.random() < 0.3
     n, m = random.choice([(4, 4), (6, 4), (4, 6), (5, 8), (4, 34)])
     later = n + 2 * is_dynamic, random.choice([0, 1, 2])
@@ -100,24 +106,26 @@ def _draw(random):
 
     scope = _defined([*lines, "    return results"])
     scope |= zip("abi", scope["arguments"](n, 0), strict=True)
-    names, kind = ["b", "a"], "copy" if random.random() < 0.5 else "write"
-    for _ in range(random.randint(4, 10)):
-        kind = random.choice(FOLLOWERS[kind].split())
-        for _ in range(4):
-            line = _step(random, kind, names, scope)
-            try:
-                exec(line, scope)
-            except (RuntimeError, IndexError, ValueError):
-                continue
-            lines.append(f"    {line}")
-            names += [f"v{len(names)}"] * (kind != "write")
-            break
-    returned = [name for name in names[2:] if name == names[-1] or random.random() < 0.25]
+    names, returned = ["b", "a"], {}
+    for phrase in random.choices(PHRASES, k=random.randint(2, 3)):
+        x = random.choice([names[-1], *names])
+        for kind in phrase.split():
+            for _ in range(4):
+                line = _step(random, kind, x, names, scope)
+                try:
+                    exec(line, scope)
+                except (RuntimeError, IndexError, ValueError):
+                    continue
+                lines.append(f"    {line}")
+                if kind != "write":
+                    names.append(x := f"v{len(names)}")
+                break
+        returned[x] = None
+    returned |= {name: None for name in names if random.random() < 0.1}
     return [*lines, *(f"    results.append({name})" for name in returned), "    return results"]
 
 
-def _step(random, kind, names, scope):
-    x = names[-1] if random.random() < 0.75 else random.choice(names)
+def _step(random, kind, x, names, scope):
     alike = [name for name in names if scope[name].shape == scope[x].shape]
     d, e = (random.randrange(max(scope[x].dim(), 1)) for _ in range(2))
     words = {"x": x, "y": random.choice(alike), "d": d, "e": e, "k": random.randint(1, 2), "i": "i"}
