@@ -10,6 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import list_mode_options
+from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from hfusion_py import api
 from hfusion_py.backends.registry import backend_for, check_backend
@@ -46,6 +47,11 @@ def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
         written.update(written_inputs(len(inputs)))
         return make_boxed_func(graph) if is_merged else compiler(kind, graph)
 
+    def eager(*args: Any) -> Any:
+        # A lazy module's first call prints the whole graph if an op raises.
+        _LazyGraphModule.force_recompile(module)
+        return module.forward(*args)
+
     drop_idle_dropouts(module)
     compiled = aot_autograd(
         inference_compiler=partial(forward, "inference"),
@@ -55,7 +61,7 @@ def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return module.forward if is_merged else guarded(compiled, module.forward, inputs, written)
+    return eager if is_merged else guarded(compiled, eager, inputs, written)
 
 
 def run_program(region: Region, **options: Any) -> Callable[..., Any]:

@@ -20,6 +20,7 @@ from hfusion_py.torch.nodes import (
     fills_its_storage,
     is_alias,
     is_item,
+    is_plain,
     root_of,
     tensors_of,
     writes,
@@ -114,15 +115,19 @@ class Partition:
 
     def _leave_what_memory_forbids(self) -> None:
         """Leaves to torch the ops whose effect on memory a region could not reproduce."""
-        later, addressed = set[Node](), set[Node]()
+        later: set[Node] = set()
         aliased = {root_of(node) for node in self.ops if is_alias(node)}
+        # AOTAutograd rebuilds a returned view of an input with `as_strided`, from what it gets.
+        returned = map(root_of, self._end.all_input_nodes)
+        addressed = {node for node in returned if node.target in _KEEP_STORAGE}
+        addressed = {node for node in addressed if not is_plain(example_of(node))}
         for node in reversed(self.ops):
             if kind_of(node) is Kind.VIEW:
                 self.left.setdefault(node, "a size depends on data")
+            if node in addressed and not all(map(fills_its_storage, tensors_of(node))):
+                self.left.setdefault(node, "as_strided needs its layout")
             if node.target in _BY_ADDRESS or (node in addressed and node.target in _KEEP_STORAGE):
-                addressed.add(root := root_of(node.args[0]))
-                if not fills_its_storage(example_of(root)):
-                    self.left.setdefault(producer_of(root), "as_strided needs its layout")
+                addressed.add(root_of(node.args[0]))
             if writes(node) and node not in self.left:
                 target = node.args[0]
                 if target.op != "placeholder" or target in later or target in aliased:

@@ -37,6 +37,8 @@ from hfusion_py.torch.symbols import Expr, exact, expr_of, symbols_in
 _IN_THE_RESULT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _IN_THE_RESULT |= {"requires_grad"}
 """Arguments that a rule is not given, since torch's example of the result reflects them."""
+_BLIND = (Kind.GENERATOR, Kind.OVERWRITE)
+"""These do not read their first argument."""
 _SKIPPING = (
     *("aten.slice", "aten.select", "aten.split", "aten.constant_pad_nd"),
     *("aten.embedding", "aten.index", "aten.gather", "aten.scatter"),
@@ -217,7 +219,7 @@ class Translator:
     def _apply(self, call: Call) -> list[Value]:
         node, found = call.node, rule_for(call.node)
         assert found is not None
-        is_blind = found.kind in (Kind.GENERATOR, Kind.OVERWRITE)
+        is_blind = found.kind in _BLIND
         is_unread = is_blind and isinstance(node.args[0], Node) and tensors_of(node.args[0])
         args = (None, *node.args[1:]) if is_unread else node.args
         options = {key: one for key, one in node.kwargs.items() if key not in _IN_THE_RESULT}
@@ -237,13 +239,19 @@ class Translator:
 
     def _is_partly_read(self, node: Node) -> bool:
         """Whether the region may skip some elements of the result, as `table[ids][:, 0]` does."""
+        if node in self._group.outputs or any(map(writes, node.users)):
+            return False
         reached, waiting, members = {node}, [node], set(self._group.nodes)
         while waiting:
             for user in waiting.pop().users.keys() - reached:
                 if user in members or is_item(user) or kind_of(user) is Kind.VIEW:
                     reached.add(user)
                     waiting.append(user)
-        return any(op_name(one).startswith(_SKIPPING) for one in reached - {node})
+        return any(
+            op_name(one).startswith(_SKIPPING)
+            or (kind_of(one) in _BLIND and one.all_input_nodes[0] in reached)
+            for one in reached - {node}
+        )
 
     def _require_between(self, index: Value, low: Size, high: Size) -> None:
         """A kernel checks only the indices that it uses, but eager checks them all."""

@@ -210,23 +210,18 @@ def check(lines, **options):
         warnings.simplefilter("always")
         ours = compiled(partial(backend, options=options))
         found = [observe(ours, arguments, call) for call in calls]
-    is_torchs_fault = False
-    for call, got, wanted in zip(calls, found, expected, strict=True):
-        if wrong := differences(got, wanted, tolerance):
-            # Compiled anew for each call, so that it knows whether the arguments overlap.
-            baseline = observe(compiled("aot_eager"), arguments, call)
-            excused = differences(baseline, wanted, tolerance)
-            if "error" not in excused and (
-                wrong := [name for name in wrong if name not in excused]
-            ):
-                name = wrong[0]
-                message = (
-                    f"call {call}, {name}: got {got.get(name)!r}, but eager has {wanted[name]!r}"
-                )
+    wrong = [*map(differences, found, expected, [tolerance] * len(calls))]
+    if any(wrong):
+        theirs = compiled("aot_eager")
+        for call, names, got, wanted in zip(calls, wrong, found, expected, strict=True):
+            # torch looks for overlap only in the first call, which is no excuse.
+            theirs = compiled("aot_eager") if any("pool" in line for line in lines) else theirs
+            excused = differences(observe(theirs, arguments, call), wanted, tolerance)
+            for name in (name for name in names if name not in excused and "error" not in excused):
+                message = f"call {call}, {name}: got {got.get(name)!r}, eager {wanted[name]!r}"
                 raise AssertionError(message) from got["error"]
-            is_torchs_fault = True
-    if is_torchs_fault:
-        raise Skipped("torch's aot_eager also differs from eager")
+        what = next(filter(None, wrong))[0].partition(" of ")[0]
+        raise Skipped(f"torch's aot_eager also differs from eager: {what}")
     if any(issubclass(one.category, hf.HFusionWarning) for one in caught):
         raise Skipped("agreed, but a region was refused")
 

@@ -32,9 +32,9 @@ def reasons(function, *args):
     return {why for whys in capture(function, args).to_dict()["reasons"].values() for why in whys}
 
 
-def same_memory(function, arguments, calls=((0,),)):
+def same_memory(function, arguments, calls, **options):
     """Values, strides, offsets, storage sizes and aliasing, with one compiled function."""
-    ours = compiled(function)
+    ours = compiled(function, **options)
     for call in calls:
         got, wanted = (torch_chains.observe(one, arguments, call) for one in (ours, function))
         assert not wanted["error"]
@@ -87,6 +87,19 @@ def test_copies_and_views(name):
         return a, torch_chains.numbers(4, 4), torch.zeros(1)
 
     same_memory(lambda a, b, _: MEMORY[name](a, b), arguments, [(0,), (3,)])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_returned_view_of_a_written_input_with_gaps(dynamic):
+    def function(a, *_):
+        half = a.chunk(2)[1]
+        half[:, ::2] *= 2
+        return [half]
+
+    def arguments(n):
+        return torch_chains.numbers(n + 1, 9)[1:, 2:8], torch.zeros(1), torch.zeros(1)
+
+    same_memory(function, arguments, [(4,)], dynamic=dynamic)
 
 
 def test_a_copy_between_torchs_ops_is_no_region():
@@ -242,6 +255,7 @@ INDEXING = {
     "index_add": lambda x, i: x.index_add_(0, i, x[:2] * 2),
     "index_copy": lambda x, i: x.index_copy_(1, i, x[:, :2] * 2),
     "index_fill": lambda x, i: x.index_fill_(0, i, 5),
+    "index_add, overwritten": lambda x, i: x.index_add_(0, i, x[:2] * 2).copy_(i[0]),
     "gather": lambda x, i: x.gather(1, i[None]),
     "scatter": lambda x, i: x.scatter_(1, i[None], 5),
     "scatter_add": lambda x, i: x.scatter_add(1, i[None], x),
@@ -263,9 +277,9 @@ def test_indices_out_of_range(name):
             assert_close(got, wanted)
             continue
         assert isinstance(got, type(wanted)), (index, got)
-        assert name in ("index_select", "index_add") or isinstance(got, IndexError) == isinstance(
-            wanted, IndexError
-        )
+        assert name.startswith(("index_select", "index_add")) or isinstance(
+            got, IndexError
+        ) == isinstance(wanted, IndexError)
         assert torch.equal(x, before)
 
 

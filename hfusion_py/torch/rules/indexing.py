@@ -14,23 +14,23 @@ from hfusion_py.torch.rules.table import Call, is_exactly, rule
 _COMBINERS = {None: None, "add": "add", "sum": "add", "amax": "maxf", "amin": "minf"}
 
 
-def _read(call: Call, x: Value, lookup: AdvancedIndex) -> Value:
+def _listed(call: Call, x: Value, lookup: AdvancedIndex) -> AdvancedIndex:
     for axis, index in lookup.indices.items():
         extent = x.shape[axis]
         call.lookups.append((index, 0 - extent if lookup.mode == "wrap" else 0, extent))
-    return lookup.read(x)
+    return lookup
 
 
 @rule("embedding")
 def _embedding(call: Call, weight: Value, indices: Value, *for_backward: Any) -> Value:
-    return _read(call, weight, AdvancedIndex(all_of(weight), {0: indices}, "error"))
+    return _listed(call, weight, AdvancedIndex(all_of(weight), {0: indices}, "error")).read(weight)
 
 
 @rule("index_select")
 def _index_select(call: Call, x: Any, dim: int, index: Value) -> Value:
     x = call.tensor(x)
     lookup = AdvancedIndex(all_of(x), {dim % len(x.shape): index}, "error")
-    return _read(call, x, lookup).reshape(call.shape)
+    return _listed(call, x, lookup).read(x).reshape(call.shape)
 
 
 def _put_slices(
@@ -45,7 +45,7 @@ def _put_slices(
     index = index.reshape(index.shape or (1,))
     if 0 not in index.shape:
         lookup = AdvancedIndex(all_of(x), {dim % len(x.shape): index}, mode)
-        x = lookup.write(x, slices, combiner)
+        x = _listed(call, x, lookup).write(x, slices, combiner)
     return x.reshape(call.shape)
 
 
@@ -81,7 +81,7 @@ def _lookup(x: Value, indices: list[Value | None]) -> AdvancedIndex:
 
 @rule("index.Tensor")
 def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
-    return _read(call, x, _lookup(x, indices))
+    return _listed(call, x, _lookup(x, indices)).read(x)
 
 
 @rule("index_put.default")
@@ -92,7 +92,7 @@ def _index_put(call: Call, x: Value, indices: Any, values: Any, accumulate: bool
         mask = mask.reshape(mask.shape + (1,) * (len(x.shape) - len(skipped) - len(mask.shape)))
         values = values.reshape(())
         return Value.select(mask, x + values if accumulate else values, x)
-    lookup = _lookup(x, indices)
+    lookup = _listed(call, x, _lookup(x, indices))
     values = values.reshape(values.shape[max(len(values.shape) - len(lookup.shape), 0) :])
     return lookup.write(x, values, "add" if accumulate else None)
 
@@ -126,6 +126,7 @@ def _scatter(
     if 0 in index.shape:
         return Value.reshape(x, call.shape)
     axis, combiner = dim % len(x.shape), _COMBINERS[reduce]
+    call.lookups.append((index, 0, x.shape[axis]))
     src = read(src, _reached(src, index, None)) if src.shape else src
     if combiner == "add":  # torch sums 16-bit floats in f32.
         x, src = call.wide(x), call.wide(src)

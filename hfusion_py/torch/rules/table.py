@@ -77,7 +77,7 @@ class Call:
         self.node, self.builder, self.size, self.has_f64 = node, builder, size, has_f64
         self.results = tensors_of(node)
         self.lookups: list[tuple[Value, Size, Size]] = []
-        """The rule lists the indices that it reads by, each with its half-open range."""
+        """The rule lists the indices that it uses, each with its half-open range."""
 
     @property
     def dtype(self) -> DType:
