@@ -43,7 +43,9 @@ def check_output_is_no_input(options: Namespace) -> None:
 def _regular_file(path: str | int) -> tuple[int, int] | None:
     """The device and inode of a regular file. None for a pipe, a device or a missing file."""
     with suppress(OSError, ValueError):
-        if stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
+        # `f.mlir/` and `missing/../f.mlir` do not exist, but are written as `f.mlir`.
+        status = os.fstat(path) if isinstance(path, int) else Path(os.path.realpath(path)).stat()
+        if stat.S_ISREG(status.st_mode):
             return status.st_dev, status.st_ino
     return None
 

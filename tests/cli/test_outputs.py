@@ -108,7 +108,7 @@ def test_an_output_keeps_its_mode_its_link_or_its_device(shell):
     os.close(reader)
 
 
-@pytest.mark.parametrize("output", ["{}", "examples/../{}", "soft", "hard"])
+@pytest.mark.parametrize("output", ["{}", "examples/../{}", "missing/../{}", "{}/", "soft", "hard"])
 @pytest.mark.parametrize(
     ("line", "name"),
     [
