@@ -155,6 +155,10 @@ class Tape:
             return astype(self._reference(np.asarray(given)), dtype)
         with np.errstate(all="ignore"):
             array = np.asarray(given, dtype)
+        if not array.ndim:  # An unrolled loop asks for the same number in every iteration.
+            if (bits := (array.tobytes(), array.dtype)) not in self._fed:
+                self._fed[bits] = constant(self.builder, array)
+            return self._fed[bits]
         if self.standalone or array.size <= _LARGEST_INLINED:
             return constant(self.builder, array)
         key = id(copy := snapshot(array)), array.dtype
