@@ -12,6 +12,8 @@ from collections import Counter
 from itertools import chain
 from types import ModuleType
 
+import numpy as np
+
 _MAX_OBJECTS = 100_000
 """Whatever lies beyond these is taken to be in use."""
 
@@ -40,6 +42,8 @@ def _graph(roots: list[object]) -> tuple[dict[int, object], dict[int, list[int]]
         if is_globals or issubclass(kind, type | ModuleType) or _is_ours(kind):
             continue
         referents = gc.get_referents(node)
+        if type(node) is np.ndarray and node.base is not None:  # The collector knows no arrays.
+            referents.append(node.base)
         if len(objects) + len(referents) <= _MAX_OBJECTS:
             edges[id(node)] = list(map(id, referents))
             fresh = {id(one): one for one in referents if id(one) not in objects}
@@ -49,5 +53,7 @@ def _graph(roots: list[object]) -> tuple[dict[int, object], dict[int, list[int]]
 
 
 def _is_ours(kind: type) -> bool:
-    """A jitted function or a program leads to all of its IR, and to nothing of interest."""
-    return str(kind.__module__).startswith("hfusion_py.") and ".captures." not in kind.__module__
+    """A program leads only to its IR. A jitted method and its guards lead back to their object."""
+    module = str(kind.__module__)
+    leads_back = ".captures." in module or module.endswith(".frontend.jit")
+    return module.startswith("hfusion_py.") and not leads_back

@@ -1,5 +1,6 @@
 """What a jitted function reads from outside itself: what is watched, and what is refused."""
 
+import ctypes
 import gc
 import sys
 import threading
@@ -7,11 +8,13 @@ import tracemalloc
 import weakref
 from array import array
 from collections import OrderedDict, UserDict, deque
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property, lru_cache, singledispatch
 from importlib import import_module
+from operator import attrgetter
 from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
@@ -184,6 +187,12 @@ def holder(**attributes):
     return SimpleNamespace(**attributes)
 
 
+def warm(decorator):
+    settings = decorator(lambda: {"a": 1})
+    settings()
+    return settings
+
+
 CHANGES = {
     "class default": (Config, lambda c: c.scale, lambda c: setattr(c, "scale", 3)),
     "new attribute": (Config, lambda c: 1 + hasattr(c, "bias"), lambda c: setattr(c, "bias", 0)),
@@ -210,6 +219,36 @@ CHANGES = {
         lambda: holder(xp=np),
         lambda c: c.xp.__name__ == "numpy",
         lambda c: setattr(c, "xp", sys),
+    ),
+    "cached dict": (lambda: warm(cache), lambda c: c()["a"], lambda c: c().update(a=2)),
+    "cleared cache": (
+        lambda: warm(lru_cache(4)),
+        lambda c: c()["a"],
+        lambda c: (c.cache_clear(), c().update(a=2)),
+    ),
+    "context": (lambda: ContextVar("c", default=1), lambda c: c.get(), lambda c: c.set(2)),
+    "weak": (
+        lambda: holder(kept=(a := np.ones(4, "f4")), ref=weakref.ref(a)),
+        lambda c: c.ref(),
+        lambda c: c.kept.fill(2),
+    ),
+    "ctypes": (ctypes.c_int, lambda c: c.value, lambda c: setattr(c, "value", 2)),
+    "record": (lambda: np.ones(1, "f4,f4")[0], lambda c: c[0], lambda c: c.__setitem__(0, 2)),
+    "mask": (
+        lambda: np.ma.ones(4),
+        lambda c: c.filled(0),
+        lambda c: c.__setitem__(0, np.ma.masked),
+    ),
+    "polynomial": (lambda: np.poly1d([1.0]), lambda c: c(1), lambda c: c.coeffs.fill(2)),
+    "attrgetter": (
+        lambda: holder(inner=Config(), get=attrgetter("inner.w0")),
+        lambda c: c.get(c),
+        lambda c: setattr(c.inner, "w0", 2),
+    ),
+    "reloaded code": (
+        lambda: lambda: 1,
+        lambda c: c(),
+        lambda c: setattr(c, "__code__", (lambda: 2).__code__),
     ),
     "strided": (
         lambda: holder(a=np.ones(60_000, "f4")[::2]),
@@ -247,6 +286,46 @@ def test_a_static_method_is_followed(monkeypatch):
     function(X)
     monkeypatch.setattr(Config, "scale", 5)
     assert_same(function(X), X * 5)
+
+
+def test_globals_read_by_a_computed_name():
+    names = {"w1": np.ones(4, "f4")}
+    function = hf.jit(eval("lambda x: x * globals()[f'w{1}']", names))
+    for names["w1"][:] in (1, 2):
+        assert_same(function(X), X * names["w1"])
+
+
+def test_a_registered_function_is_followed():
+    scale, weights = singledispatch(abs), np.ones(4, "f4")
+    scale.register(int, lambda _: weights)
+    function = hf.jit(lambda x: x * scale(1))
+    for weights[:] in (1, 2):
+        assert_same(function(X), X * weights)
+
+
+def test_each_thread_sees_its_own_locals():
+    def call(scale):
+        local.scale = scale
+        results.append(function(X))
+
+    local, results = threading.local(), []
+    function = hf.jit(lambda x: x * local.scale)
+    call(2)
+    (thread := threading.Thread(target=call, args=[3])).start()
+    thread.join()
+    assert_same(tuple(results), (X * 2, X * 3))
+
+
+def test_a_captured_array_is_not_written_by_way_of_asarray():
+    def add(x, convert):
+        total = convert(weights, like=x)
+        total += x[0]
+        return total
+
+    weights = np.ones(4, "f4")
+    assert_same(hf.jit(add)(X, np.array), 1 + X[0])
+    with pytest.raises(hf.HFusionError, match="cannot write through this view"):
+        hf.jit(add)(X, np.asarray)
 
 
 def test_what_the_code_does_not_name_may_change():
@@ -372,6 +451,16 @@ def test_a_tensor_whose_memory_is_swapped():
     assert_same(function(X), X * 2)
 
 
+def test_a_tensors_gradient_and_its_layout():
+    torch = pytest.importorskip("torch")
+    weight = torch.ones(2, 2, requires_grad=True)
+    weight.grad = torch.ones(2, 2)
+    function = hf.jit(lambda x: x * weight.grad.flatten().numpy())
+    for change in (lambda grad: grad, lambda grad: grad[0].add_(1), torch.Tensor.t_):
+        change(weight.grad)
+        assert_same(function(X), X * weight.grad.flatten().numpy())
+
+
 def in_another_thread(write):
     """A function that lets another thread write, as one that is merely slow would."""
     go, done = threading.Event(), threading.Event()
@@ -433,9 +522,23 @@ class Cyclic:
     w = property(lambda self: self.parts[0].parent.parts[0].weights)
 
 
+@dataclass(frozen=True)
+class Frozen:
+    w: object = field(compare=False)
+
+
+class WithJittedMethod(Plain):
+    def __init__(self, w):
+        self.w, self.step = w, hf.jit(self.__init__)
+
+
 @pytest.mark.parametrize("size", [4, 1 << 18])
 @pytest.mark.parametrize(
-    "make", [Plain, Slotted, Unhashable, Cyclic, lambda w: holder(w=w), lambda w: deque([Plain(w)])]
+    "make",
+    [
+        *(Plain, Slotted, Unhashable, Cyclic, Frozen, WithJittedMethod),
+        *(lambda w: holder(w=w), lambda w: deque([Plain(w)])),
+    ],
 )
 def test_a_dropped_argument_is_not_kept(make, size):
     def scale(self, x):

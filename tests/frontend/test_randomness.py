@@ -3,10 +3,14 @@
 import io
 import itertools
 import os
+import queue
 import random
+import re
 import secrets
 import tempfile
 import uuid
+from contextvars import ContextVar
+from functools import cache, cached_property
 from random import gauss
 
 import numpy as np
@@ -22,6 +26,17 @@ X = np.arange(4.0)
 def forever():
     while True:
         yield 1
+
+
+def started(iterator):
+    next(iterator)
+    return iterator
+
+
+def filled(items):
+    for number in range(3):
+        items.put(number)
+    return items
 
 
 def passed_and_captured(source, use):
@@ -40,6 +55,7 @@ def passed_and_captured(source, use):
         (np.random.Philox(0), lambda bits: np.random.Generator(bits).random()),
         (np.random.SeedSequence(0), lambda seeds: default_rng(seeds.spawn(1)[0]).random()),
         (random.Random(0), lambda rng: rng.choice([1, 2])),
+        (ContextVar("rng", default=default_rng(0)), lambda rng: rng.get().random()),  # noqa: B039
         (random.SystemRandom(), lambda rng: rng.random()),
         (map(random.Random(0).uniform, itertools.repeat(0), itertools.repeat(1)), next),
         (None, lambda _: np.random.rand(4)),
@@ -68,6 +84,17 @@ def test_a_refused_draw_leaves_the_generator_as_it_was():
     assert rng.random() == default_rng(0).random()
 
 
+def test_a_generator_in_a_cache_is_refused_from_the_call_that_makes_it():
+    class Model:
+        rng = cached_property(lambda self: default_rng(0))
+
+    model, get_rng = Model(), cache(lambda: default_rng(0))
+    for function in (lambda x: x * model.rng.random(), lambda x: x * get_rng().random()):
+        for message in ("keeps a generator", "draws random numbers"):
+            with pytest.raises(hf.HFusionError, match=message):
+                hf.jit(function)(X)
+
+
 def test_the_generators_of_libraries():
     stats = pytest.importorskip("scipy.stats")
     for use in (lambda _: stats.norm.rvs(), lambda frozen: frozen.rvs()):
@@ -90,6 +117,11 @@ def test_the_generators_of_torch():
         *((one, next) for one in (forever(), (n for n in range(9)), map(abs, forever()))),
         *((one, next) for one in (itertools.chain(range(9)), np.nditer(X))),
         (zip(range(9), range(9), strict=True), lambda pairs: next(pairs)[0]),
+        (started(itertools.product(range(9), range(9))), lambda pairs: sum(next(pairs))),
+        (started(itertools.combinations(range(9), 2)), lambda pairs: sum(next(pairs))),
+        (started(np.ndindex(9, 9)), lambda pairs: sum(next(pairs))),
+        (re.finditer(".", "123"), lambda digits: int(next(digits)[0])),
+        *((filled(kind()), lambda items: items.get()) for kind in (queue.Queue, queue.SimpleQueue)),
         (itertools.count().__next__, lambda step: step()),
         (io.StringIO("1\n2\n3\n"), lambda file: int(file.readline())),
     ],
@@ -100,13 +132,21 @@ def test_advancing_an_iterator_is_refused(source, use):
             call()
 
 
-@pytest.mark.parametrize("options", [{}, {"mode": "rb"}, {"mode": "rb", "buffering": 0}])
+@pytest.mark.parametrize(
+    "options", [{}, {"mode": "r+"}, {"mode": "rb"}, {"mode": "rb+", "buffering": 0}]
+)
 def test_reading_an_open_file_is_refused(tmp_path, options):
     (tmp_path / "numbers").write_text("1\n2\n3\n")
     with (tmp_path / "numbers").open(**options) as file:
         for call in passed_and_captured(file, lambda file: int(next(file))):
             with pytest.raises(hf.HFusionError, match="advances the iterator"):
                 call()
+
+
+def test_an_archive_may_be_read_and_a_log_written(tmp_path):
+    np.savez(tmp_path / "weights.npz", w=X)
+    with np.load(tmp_path / "weights.npz") as weights, (tmp_path / "log").open("w+") as log:
+        assert_same(hf.jit(lambda x: x * weights["w"] * log.write("ok"))(X), X * X * 2)
 
 
 def with_a_temporary_file(_):
@@ -124,6 +164,8 @@ def with_a_temporary_file(_):
         ("seed", lambda _: np.random.RandomState(1).rand(4)),
         ("seed", lambda _: random.Random(1).random()),
         (io.StringIO(), lambda log: log.write("traced")),
+        (queue.Queue(), lambda log: log.put(1) or 2),
+        (cache(lambda: default_rng(1).random(4)), lambda table: table()),
         (None, with_a_temporary_file),
     ],
 )

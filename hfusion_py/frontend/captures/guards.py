@@ -1,14 +1,21 @@
 """Guards: quick tests that a variable, container, array, iterator or generator is unchanged."""
 
 import ctypes
+import gc
 import io
+import mmap
 import operator
+import os
+import queue
 import random
+import threading
+from array import array as TypedArray
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from itertools import chain
+from types import BuiltinMethodType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -18,6 +25,12 @@ from hfusion_py.frontend.trees import map_leaves
 from hfusion_py.numerics.elements import Array
 
 Test = Callable[[Any], bool]
+
+BUFFERS = (
+    *(bytearray, TypedArray, memoryview, mmap.mmap, np.void),
+    *(ctypes.Array, ctypes.Structure, ctypes._SimpleCData),
+)
+QUEUES = (queue.Queue, queue.SimpleQueue)
 
 _MISSING = object()
 _snapshots: WeakValueDictionary[object, Array] = WeakValueDictionary()
@@ -39,7 +52,10 @@ class Guard(NamedTuple):
 
 
 def of_variable(path: str, owner: Any, name: str) -> Guard:
-    """`owner` is a namespace's dict, a class, a cell or an object with slots."""
+    """`owner` is a namespace's dict, a class, a cell, a thread's locals or an object with slots."""
+    if issubclass(type(owner), threading.local):  # Each thread has a dict of its own.
+        guard = of_variable(path, vars(owner), name)
+        return guard._replace(read=lambda: vars(owner).get(name, _MISSING))
     if type(owner) is dict or isinstance(owner, type):
         read = partial((owner if type(owner) is dict else vars(owner)).get, name, _MISSING)
     else:
@@ -133,7 +149,7 @@ def _digest(array: Array) -> bytes:
 
 
 def of_layout(path: str, array: Array) -> Guard:
-    """For an array whose contents may change, but which must not be reshaped in place."""
+    """An array can be reshaped in place, which comparing its bytes does not show."""
     return of_state(path, partial(operator.attrgetter("shape", "strides", "dtype"), array))
 
 
@@ -156,11 +172,36 @@ def of_state(path: str, get: Callable[[], Any]) -> Guard:
 
 
 def of_buffer(path: str, buffer: Any) -> Guard:
-    """For a `bytearray` and its kin, which could not be resized while an array viewed them."""
-    guard = of_state(path, partial(bytes, buffer))
-    if isinstance(buffer, memoryview):
+    """For `BUFFERS`, which could be neither resized nor closed while an array viewed them."""
+    guard = of_state(path, partial(_or_none, bytes, buffer))
+    if not isinstance(buffer, bytearray | TypedArray):
         return guard
     return guard._replace(undo=partial(buffer.__setitem__, slice(None), buffer[:]))
+
+
+def of_reference(path: str, get: Callable[[], object]) -> Guard:
+    """For what a weak reference or a context variable stands for."""
+    read = partial(_or_none, get)
+    return Guard(path, read, read())
+
+
+def _or_none(function: Callable[..., object], *args: object) -> object:
+    with suppress(ValueError, LookupError):  # A file may be closed, and a variable unset.
+        return function(*args)
+    return None
+
+
+def cached_results(function: Any) -> list[Any]:
+    """What an `lru_cache` holds. Only the garbage collector can list that."""
+    parts = [part for part in gc.get_referents(function) if part is not vars(function)]
+    table = next(part for part in reversed(parts) if type(part) is dict)
+    return [*table.values(), *(part for part in parts if part is not table)]
+
+
+def of_cache(path: str, function: Any) -> Guard:
+    """The cache may gain results, but not lose any."""
+    kept = {id(result): result for result in cached_results(function)}
+    return Guard(path, lambda: kept.keys() <= set(map(id, cached_results(function))))
 
 
 def of_random_generator(path: str, value: Any) -> Guard | None:
@@ -190,13 +231,26 @@ def of_random_generator(path: str, value: Any) -> Guard | None:
 
 
 def of_iterator(path: str, iterator: Any) -> Guard:
-    """Tests the position of an iterator or a file. A generator object needs the `Observer`."""
+    """Tests the position of an iterator, a file or a queue. A generator needs the `Observer`."""
+    if isinstance(iterator, QUEUES):
+        size = iterator.qsize()
+        return Guard(path, lambda: iterator.qsize() >= size)
     if isinstance(iterator, io.IOBase):
-        return of_state(path, partial(_read_position, iterator))
+        is_log = _or_none(_is_log, iterator)
+        return of_state(path, partial(_or_none, _read_position, iterator, is_log))
     if isinstance(iterator, np.nditer):
         return of_state(path, lambda: iterator.finished or (_fields(iterator), iterator.iterindex))
     attributes = getattr(iterator, "__dict__", {})
-    return of_state(path, lambda: (_fields(iterator), [*map(id, attributes.values())]))
+    # Holding the parts keeps `itertools.product` from reusing its tuple, which would hide a step.
+    parts = gc.get_referents(iterator)
+    # `re.finditer` calls a method of a scanner, which has the position.
+    methods = [part for part in parts if issubclass(type(part), BuiltinMethodType)]
+
+    def position() -> object:
+        structs = [iterator, *(method.__self__ for method in methods)]
+        return parts, [*map(_fields, structs)], [*map(id, attributes.values())]
+
+    return of_state(path, position)
 
 
 def _fields(value: object) -> bytes:
@@ -205,11 +259,21 @@ def _fields(value: object) -> bytes:
     return ctypes.string_at(id(value) + header, type(value).__basicsize__ - header)
 
 
-def _read_position(file: Any) -> object:
+def _is_log(file: Any) -> bool:
+    """Whether a file is open for writing, with nothing left to read."""
+    size = 0
+    if isinstance(file, io.TextIOWrapper | io.BufferedRandom | io.FileIO) and file.readable():
+        with suppress(OSError):
+            size = os.fstat(file.fileno()).st_size
+    with suppress(OSError):  # A text file cannot tell while its lines are being iterated over.
+        return bool(file.writable() and (not size or file.tell() >= size))
+    return False
+
+
+def _read_position(file: Any, is_log: bool) -> object:
     """Changes when a file is read, but not when a log is appended to it."""
-    with suppress(ValueError):  # The file may be closed.
-        if isinstance(file, io.StringIO | io.BytesIO):
-            return len(file.getvalue()) - file.tell()
-        if not file.writable():  # A buffer's position is in its struct, a raw file's in the OS.
-            return _fields(file), isinstance(file, io.FileIO) and file.seekable() and file.tell()
-    return None
+    if isinstance(file, io.StringIO | io.BytesIO):
+        return len(file.getvalue()) - file.tell()
+    # A buffer's position is in its struct, a raw file's in the OS.
+    is_raw = isinstance(file, io.FileIO) and file.seekable()
+    return is_log or (_fields(file), is_raw and file.tell())

@@ -34,6 +34,7 @@ class Captures:
     def __init__(self, is_traced: Callable[[Any], bool]) -> None:
         self._is_traced = is_traced
         self._observer: Observer | None = None
+        self._reached: list[Captured] = []
         self.guards: list[Guard] = []
         """A call may use the trace only while all of these hold."""
         self.read_late: list[Captured] = []
@@ -54,14 +55,21 @@ class Captures:
         )
         observer = Observer(walk) if follows_arrays or walk.generators or walk.may_draw else None
         global_generators = _global_generators() if walk.may_draw else []
-        self._observer = observer if follows_arrays else None
+        self._observer, self._reached = observer if follows_arrays else None, walk.arrays
         try:
             with observer.observing() if observer else nullcontext():
                 yield
             if arrays is not None:  # Before the check below, so that no write falls between them.
                 self._make_guards(function, arguments)
+            if walk.has_caches:
+                later = Walk(function, arguments, finds_writes=True).sources
+                for new in sorted(later.keys() - walk.sources.keys()):
+                    message = f"the function keeps a generator or an iterator in '{later[new]}'"
+                    raise HFusionError(
+                        f"{message}, where a compiled call would not advance it", hint=_DRAW_OUTSIDE
+                    )
         finally:
-            self._observer = None
+            self._observer, self._reached = None, []
             is_alone = _have_slept(threads)
             if is_alone or (observer and observer.names_random):
                 walk.random += global_generators
@@ -70,6 +78,10 @@ class Captures:
                     if not guard.holds():  # With another thread about, only tracers are ours.
                         guard.undo() if is_alone else guard.undo_where(self._holds_traced)
                 raise error from None
+
+    def owns(self, array: Array) -> bool:
+        """Whether `array` shares memory with a captured one."""
+        return any(np.may_share_memory(array, one.data) for one in self._reached)
 
     def takes_by_reference(self, operand: Array, is_late: bool) -> bool:
         """The tracer asks this of each plain array. `is_late` once an argument has been written."""
@@ -84,10 +96,9 @@ class Captures:
         compared = []
         for array in walk.arrays:
             has_escaped = observer is None or observer.has_escaped(array, walk)
+            walk.guards.append(guards.of_layout(array.path, array.data))
             if has_escaped or array.data.nbytes < BY_REFERENCE_BYTES:
                 compared.append(array)
-            else:
-                walk.guards.append(guards.of_layout(array.path, array.data))
             if has_escaped or (observer and array in observer.read_late):
                 self.read_late.append(array)
         self.guards = walk.guards + _contents(compared, skips_read_only=False)

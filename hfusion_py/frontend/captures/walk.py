@@ -5,18 +5,25 @@ attribute that the user's code names, and every item of a container, and makes a
 It does not read the code of libraries.
 """
 
-import array
 import dis
 import gc
+import io
+import mmap
+import os
+import re
 import sys
+import threading
 import types
+import weakref
 from argparse import Namespace
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
+from functools import _lru_cache_wrapper, cached_property, partial, partialmethod
 from itertools import pairwise
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,10 +45,12 @@ _NEVER_RANDOM = {
 }
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 _CONTAINERS = (OrderedDict, dict, list, set, deque)
-_DESCRIPTORS = (property, staticmethod, classmethod)
+_DESCRIPTORS = (property, staticmethod, classmethod, partialmethod)
 _WRAPPERS = (tuple, frozenset, types.MappingProxyType, types.MethodType, partial, *_DESCRIPTORS)
+_ARCHIVES = ("NpzFile", "ZipFile", "TarFile")
+"""Reading a member moves the position of their file, which no later read depends on."""
 _ADDING = ("append", "extend", "add")
-_REFLECTION = {"getattr", "setattr", "vars", "globals", "__dict__", "asdict", "astuple"}
+_REFLECTION = {"getattr", "setattr", "vars", "globals", "__dict__", "asdict", "astuple", "eval"}
 """Code that uses one of these can read an attribute without naming it."""
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _NOT_IMPLIED = {*_CONSTRUCTORS, "__repr__", "__str__", "__eq__", "__hash__"}
@@ -111,12 +120,16 @@ class Walk:
         self.random, self.iterators = list[Guard](), list[Guard]()
         self.generators: dict[types.FrameType, str] = {}
         """The path of each generator object, by its frame."""
+        self.sources: dict[int, str] = {}
+        """The path of each iterator and random generator, by its id. Files are left out."""
         self.arrays: list[Captured] = []
         self.codes: list[types.CodeType] = []
         self.places: dict[str, Location] = {}
         """For each name, a line that stores it, or else one that reads it."""
         self.may_draw = False
         """Whether the function reaches a library that may draw random numbers."""
+        self.has_caches = False
+        """Whether it reaches a cache, in which it may leave something new."""
         self._finds_writes = finds_writes
         self._pending: deque[tuple[str, Any]] = deque()
         self._seen: dict[object, Any] = {}
@@ -178,10 +191,13 @@ class Walk:
         kind = type(value)
         if issubclass(kind, np.ndarray):
             self._array(path, value, np.asarray(value))
+            if kind is not np.ndarray:
+                self._instance(path, value, kind)
         elif kind is types.FunctionType:
             self._function(value)
         elif issubclass(kind, type):
             self._class(value)
+            self._class(kind)
             self._add(path, [getattr(value, name, None) for name in _CONSTRUCTORS])
         elif issubclass(kind, types.ModuleType):
             self._note_module(value.__name__)
@@ -189,13 +205,14 @@ class Walk:
                 self._add_object(path, vars(value))
         elif str(kind.__module__).startswith("hfusion_py."):
             self._add(path, [getattr(value, "__wrapped__", None)])
-        else:
+        elif kind.__name__ not in _ARCHIVES or is_own(kind.__module__):
             self._contents(path, value, kind)
             self._instance(path, value, kind)
             if self._finds_writes:
                 self._stream(path, value)
 
     def _contents(self, path: str, value: Any, kind: type) -> None:
+        self.has_caches |= issubclass(kind, cached_property | _lru_cache_wrapper)
         base: Any = next((base for base in _CONTAINERS if issubclass(kind, base)), None)
         if base:
             self.guards.append(guards.of_container(path, base, value))
@@ -206,21 +223,34 @@ class Walk:
                 self._add(path, [item], (id(value), key))
         elif base:
             self._add(path, list(guards.items_of(base, value)))
-        elif issubclass(kind, bytearray | memoryview | array.array):
+        elif issubclass(kind, guards.BUFFERS):
             self.guards.append(guards.of_buffer(path, value))
+        elif issubclass(kind, weakref.ref | ContextVar):
+            guard = guards.of_reference(path, value.get if kind is ContextVar else value)
+            self.guards.append(guard)
+            self._add(path, [guard.seen])
+        elif kind is _lru_cache_wrapper and is_own(value.__module__):
+            self._add(path, guards.cached_results(value))
+            self.guards += [] if self._finds_writes else [guards.of_cache(path, value)]
+        elif kind in (attrgetter, methodcaller):
+            self._strings.update(words := re.findall(r"\w+", repr(value)))
+            self._names.read.update(words)
+            self._settled = 0
         elif kind in (types.BuiltinMethodType, types.MethodWrapperType):
             if type(value.__self__) is types.ModuleType:
                 self._note_module(value.__self__.__name__)
             elif value.__name__ not in _ADDING:
                 self._add(path, [value.__self__])
-        elif issubclass(kind, (*_WRAPPERS, MappingView)):
+        elif issubclass(kind, (*_WRAPPERS, MappingView, slice)):
             self._add(path, gc.get_referents(value))
         elif hasattr(kind, "__dlpack__"):
             with suppress(HFusionError):
                 data = from_dlpack(value.detach() if hasattr(kind, "detach") else value)
                 self._array(path, value, data)
                 if hasattr(kind, "data_ptr"):  # torch's `tensor.data = other` swaps the memory.
-                    self.guards.append(guards.of_state(path, value.data_ptr))
+                    layout = partial(lambda t: (t.data_ptr(), t.shape, t.stride()), value)
+                    self.guards.append(guards.of_state(path, layout))
+                    self._add_object(path, value, {"grad": None})
 
     def _array(self, path: str, value: Any, data: Array) -> None:
         if data.dtype == object:
@@ -231,12 +261,14 @@ class Walk:
 
     def _stream(self, path: str, value: Any) -> None:
         """Guards a random generator or an iterator. `map`, `zip` and the like step others."""
+        if _is_stream(value) and not issubclass(type(value), (io.IOBase, *guards.QUEUES)):
+            self.sources[id(value)] = path
         if guard := guards.of_random_generator(path, value):
             self.random.append(guard)
         elif type(value) is types.GeneratorType:
             if value.gi_frame and not value.gi_running:
                 self.generators[value.gi_frame] = path
-        elif issubclass(type(value), Iterator) and not is_own(type(value).__module__):
+        elif type(value) is mmap.mmap or (_is_stream(value) and not is_own(type(value).__module__)):
             self.iterators.append(guards.of_iterator(path, value))
             parts = gc.get_referents(value)
             parts += [item for part in parts if type(part) is tuple for item in part]
@@ -252,10 +284,14 @@ class Walk:
                 self._add_object(path, value, slots, is_open)
         if type(held := getattr(value, "__dict__", None)) is not dict:
             return
-        self._add_object(path, held, is_open=is_open)
+        self._add_object(path, value if issubclass(kind, threading.local) else held, held, is_open)
         # A library's code is not read, but it may call the user's, or serve items and attributes.
         if not is_open:
             self._add(path, [part for part in held.values() if callable(part) or _is_stream(part)])
+            for name, part in held.items() if not self._finds_writes else ():
+                if issubclass(type(part), np.ndarray | np.generic):  # As in a sparse matrix.
+                    self.guards.append(guards.of_variable(path, held, name))
+                    self._add(f"{path}.{name}", [part])
         hooks = ["__iter__"] * issubclass(kind, Mapping | Sequence | Set)
         hooks += ["__getattr__"] * (not self._finds_writes)
         for hook in (getattr(kind, name, None) for name in hooks):
@@ -278,16 +314,23 @@ class Walk:
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         if not is_own(module):
             self._note_module(module)
-            held = (*gc.get_referents(*cells.values()), *vars(function).values())
-            self._add("self", filter(callable, held))
+            own = {**vars(function), "_clear_cache": None}  # `singledispatch` fills that cache.
+            held = (*gc.get_referents(*cells.values()), *own.values())
+            self._add("self", (h for h in held if callable(h) or type(h) is types.MappingProxyType))
             for name in code.co_names:
-                if guards.of_random_generator(name, used := function.__globals__.get(name)):
+                used = function.__globals__.get(name)
+                if used is os.environ or guards.of_random_generator(name, used):
                     self._add(name, [used])
             return
         outer, free = _Names(), _Names()
         self._scan(code, {"GLOBAL": outer, "NAME": outer, "DEREF": free})
         self._names.read |= outer.read & _REFLECTION
         self._settled = 0
+        if outer.read & {"globals", "eval"}:
+            outer.read |= {name for name in function.__globals__ if name[0] != "_"} - outer.added_to
+        for name in "__code__", "__defaults__":  # A notebook's autoreload replaces these.
+            if part := getattr(function, name):
+                self.guards.append(Guard(code.co_name, partial(getattr, function, name), part))
         for name in sorted(outer.read | outer.stored | outer.added_to):
             self._variable(name, function.__globals__, name, outer)
         for name, cell in cells.items():
@@ -309,6 +352,10 @@ class Walk:
                 words = name if isinstance(name, tuple) else [name]
                 self._strings.update(strings := [w for w in words if isinstance(w, str)])
                 self._names.read.update(strings)
+            elif (
+                step.opname == "MATCH_CLASS" and step.arg
+            ):  # `case Point(x, y)` names no attribute.
+                self._names.read.add("getattr")
             elif step.opname == "IMPORT_NAME":
                 self._note_module(name)
                 self._add(name, map(sys.modules.get, (name, name.partition(".")[0])))
@@ -341,4 +388,5 @@ class Walk:
 
 
 def _is_stream(value: object) -> bool:
-    return issubclass(type(value), Iterator) or guards.of_random_generator("", value) is not None
+    is_consumed = issubclass(type(value), (Iterator, *guards.QUEUES))
+    return is_consumed or guards.of_random_generator("", value) is not None

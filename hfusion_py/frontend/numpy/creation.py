@@ -58,6 +58,8 @@ def _array(copy: bool, a: Any, dtype: Any = None, *, like: Tracer) -> Any:
     if is_sequence(a) and a:
         a = np.stack([_array(False, item, dtype, like=like) for item in a])
     array = like.owner.array(a)
+    if issubclass(type(a), np.ndarray) and like.owner.is_captured(a):
+        array = array.viewed(lambda value: value)  # Read-only: numpy would write to `a` itself.
     array = Tracer(like.owner, array.value) if array.is_scalar else array
     return array.astype(array.dtype if dtype is None else dtype, copy=copy)
 
