@@ -108,3 +108,19 @@ def test_sizes_that_no_op_compares_are_still_checked(function):
 
 def test_sizes_that_an_op_compares_need_no_assertion():
     assert "cf.assert" not in hf.to_text(hf.jit(np.add).trace("f32[?]", "f32[?]"))
+
+
+def test_a_plain_array_is_written_through_asarray_only_if_nothing_else_holds_it():
+    def temporary(x):
+        total = np.asarray(np.ones(4, np.float32), like=x)
+        total += x
+        return total
+
+    def held(x):
+        plain = np.ones(4, np.float32)
+        np.asarray(plain, like=x)[1:] = x[1:]
+        return x + plain
+
+    check(temporary, (4,), "numpy")
+    with pytest.raises(hf.HFusionError, match="view of a plain numpy array"):
+        check(held, (4,), "numpy")

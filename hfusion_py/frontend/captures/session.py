@@ -34,7 +34,6 @@ class Captures:
     def __init__(self, is_traced: Callable[[Any], bool]) -> None:
         self._is_traced = is_traced
         self._observer: Observer | None = None
-        self._reached: list[Captured] = []
         self.guards: list[Guard] = []
         """A call may use the trace only while all of these hold."""
         self.read_late: list[Captured] = []
@@ -55,7 +54,7 @@ class Captures:
         )
         observer = Observer(walk) if follows_arrays or walk.generators or walk.may_draw else None
         global_generators = _global_generators() if walk.may_draw else []
-        self._observer, self._reached = observer if follows_arrays else None, walk.arrays
+        self._observer = observer if follows_arrays else None
         try:
             with observer.observing() if observer else nullcontext():
                 yield
@@ -69,7 +68,7 @@ class Captures:
                         f"{message}, where a compiled call would not advance it", hint=_DRAW_OUTSIDE
                     )
         finally:
-            self._observer, self._reached = None, []
+            self._observer = None
             is_alone = _have_slept(threads)
             if is_alone or (observer and observer.names_random):
                 walk.random += global_generators
@@ -78,10 +77,6 @@ class Captures:
                     if not guard.holds():  # With another thread about, only tracers are ours.
                         guard.undo() if is_alone else guard.undo_where(self._holds_traced)
                 raise error from None
-
-    def owns(self, array: Array) -> bool:
-        """Whether `array` shares memory with a captured one."""
-        return any(np.may_share_memory(array, one.data) for one in self._reached)
 
     def takes_by_reference(self, operand: Array, is_late: bool) -> bool:
         """The tracer asks this of each plain array. `is_late` once an argument has been written."""

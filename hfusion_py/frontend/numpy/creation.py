@@ -1,12 +1,15 @@
 """Traces the functions that make an array. numpy hands those over only when given `like=`."""
 
+import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import INT64
-from hfusion_py.frontend.builder.values import iota, size_value
+from hfusion_py.frontend.builder.values import Value, iota, size_value
 from hfusion_py.frontend.numpy.scalars import as_size, fixed
 from hfusion_py.frontend.numpy.shapes import shape_from
 from hfusion_py.frontend.numpy.tracer import Tracer, dtype_of, handles, stand_in
@@ -54,12 +57,21 @@ def _arange(*bounds: Any, dtype: Any = None, like: Tracer) -> Tracer:
     return Tracer(trace, counted).astype(INT64 if dtype is None else dtype)
 
 
+def _write_unless_shared(plain: Callable[[], object], _: Value, new: Value) -> Value:
+    """numpy would write to the plain array itself, which matters only while someone holds it."""
+    if plain() is not None:
+        hint = "copy it, with np.array(a, like=x)"
+        raise HFusionError("cannot write through this view of a plain numpy array", hint=hint)
+    return new
+
+
 def _array(copy: bool, a: Any, dtype: Any = None, *, like: Tracer) -> Any:
     if is_sequence(a) and a:
         a = np.stack([_array(False, item, dtype, like=like) for item in a])
     array = like.owner.array(a)
-    if issubclass(type(a), np.ndarray) and like.owner.is_captured(a):
-        array = array.viewed(lambda value: value)  # Read-only: numpy would write to `a` itself.
+    if issubclass(type(a), np.ndarray):
+        owner = weakref.ref(a.base if isinstance(a.base, np.ndarray) else a)
+        array = array.viewed(lambda value: value, partial(_write_unless_shared, owner))
     array = Tracer(like.owner, array.value) if array.is_scalar else array
     return array.astype(array.dtype if dtype is None else dtype, copy=copy)
 

@@ -54,8 +54,6 @@ class Trace:
         self.value_count, self.value_limit = 0, max_arrays
         self.has_torch = False
         """Whether an argument is a torch tensor, whose methods the function may have in mind."""
-        self.is_captured: Callable[[Any], bool] = lambda array: False
-        """Whether a plain array is one that the function reaches outside itself."""
         self.written: set[int] = set()
         """The arguments that the function writes, by their numbers, as are the next two."""
         self.read_late: set[int] = set()

@@ -113,7 +113,6 @@ class Tracing:
         self.trace = trace = Trace(self._locate, choices is not None, max_arrays)
         self.captures = captures = Captures(self._is_traced)
         trace.tape.is_live = lambda array: captures.takes_by_reference(array, bool(trace.written))
-        trace.is_captured = captures.owns
         token = ACTIVE.set(trace)
         try:
             with user_code.errors_located(self._home):
