@@ -9,6 +9,7 @@ eager's type of error. What torch's own `aot_eager` backend also gets wrong is c
 """
 
 import logging
+import re
 import sys
 import warnings
 from functools import partial
@@ -201,7 +202,7 @@ def check(lines, **options):
     if expected[0]["error"] or any(isinstance(one.get("gradient"), Exception) for one in expected):
         raise Skipped("eager rejects it")
 
-    def compiled(backend):
+    def compiled(backend, function=function):
         torch.compiler.reset()
         return torch.compile(function, backend=backend, dynamic=scope.get("dynamic", False))
 
@@ -212,10 +213,13 @@ def check(lines, **options):
         found = [observe(ours, arguments, call) for call in calls]
     wrong = [*map(differences, found, expected, [tolerance] * len(calls))]
     if any(wrong):
-        theirs = compiled("aot_eager")
+        # torch traces an idle dropout as a clone. We do not, so that is no excuse.
+        plain = _defined(re.sub(r"F\.dropout\((\w+),.*", r"\1", line) for line in lines)["f"]
+        theirs = compiled("aot_eager", plain)
         for call, names, got, wanted in zip(calls, wrong, found, expected, strict=True):
-            # torch looks for overlap only in the first call, which is no excuse.
-            theirs = compiled("aot_eager") if any("pool" in line for line in lines) else theirs
+            # Nor is it that torch looks for overlap only in the first call.
+            if any("pool" in line for line in lines):
+                theirs = compiled("aot_eager", plain)
             excused = differences(observe(theirs, arguments, call), wanted, tolerance)
             for name in (name for name in names if name not in excused and "error" not in excused):
                 message = f"call {call}, {name}: got {got.get(name)!r}, eager {wanted[name]!r}"
