@@ -10,7 +10,6 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import list_mode_options
-from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from hfusion_py import api
 from hfusion_py.backends.registry import backend_for, check_backend
@@ -24,7 +23,7 @@ from hfusion_py.torch.calls import operator_call, program_call
 from hfusion_py.torch.copies import drop_idle_dropouts
 from hfusion_py.torch.decompositions import decompositions
 from hfusion_py.torch.graphs import compile_graph
-from hfusion_py.torch.overlaps import guarded, merges_inputs, written_inputs
+from hfusion_py.torch.guards import Assumptions
 from hfusion_py.torch.regions import Region
 from hfusion_py.torch.threads import torchs_threads
 
@@ -36,21 +35,13 @@ _programs: WeakValueDictionary[object, Program] = WeakValueDictionary()
 def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
     """Compiles dynamo's graph. `compiler` is given the kind of each ATen graph, and the graph.
 
-    A call in which a written input overlaps another runs dynamo's graph as it is.
+    A call that breaks AOTAutograd's assumptions runs dynamo's graph as it is.
     """
-    written: set[int] = set()
-    is_merged = False
+    assumed: list[Assumptions] = []
 
     def forward(kind: str, graph: Any, _: Any) -> Any:
-        nonlocal is_merged
-        is_merged = merges_inputs(graph)
-        written.update(written_inputs(len(inputs)))
-        return make_boxed_func(graph) if is_merged else compiler(kind, graph)
-
-    def eager(*args: Any) -> Any:
-        # A lazy module's first call prints the whole graph if an op raises.
-        _LazyGraphModule.force_recompile(module)
-        return module.forward(*args)
+        assumed.append(Assumptions.of(module, graph, inputs))
+        return make_boxed_func(graph) if assumed[0].are_merged else compiler(kind, graph)
 
     drop_idle_dropouts(module)
     compiled = aot_autograd(
@@ -61,7 +52,7 @@ def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return eager if is_merged else guarded(compiled, eager, inputs, written)
+    return assumed[0].guard(compiled, module, inputs)
 
 
 def run_program(region: Region, **options: Any) -> Callable[..., Any]:

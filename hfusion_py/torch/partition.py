@@ -20,7 +20,6 @@ from hfusion_py.torch.nodes import (
     fills_its_storage,
     is_alias,
     is_item,
-    is_plain,
     root_of,
     tensors_of,
     writes,
@@ -115,12 +114,8 @@ class Partition:
 
     def _leave_what_memory_forbids(self) -> None:
         """Leaves to torch the ops whose effect on memory a region could not reproduce."""
-        later: set[Node] = set()
+        later, addressed = set[Node](), set[Node]()
         aliased = {root_of(node) for node in self.ops if is_alias(node)}
-        # AOTAutograd rebuilds a returned view of an input with `as_strided`, from what it gets.
-        returned = map(root_of, self._end.all_input_nodes)
-        addressed = {node for node in returned if node.target in _KEEP_STORAGE}
-        addressed = {node for node in addressed if not is_plain(example_of(node))}
         for node in reversed(self.ops):
             if kind_of(node) is Kind.VIEW:
                 self.left.setdefault(node, "a size depends on data")

@@ -89,17 +89,27 @@ def test_copies_and_views(name):
     same_memory(lambda a, b, _: MEMORY[name](a, b), arguments, [(0,), (3,)])
 
 
+def half_written(a, *_):
+    half = a.chunk(2)[1]
+    half[:, ::2] *= 2
+    return [half]
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_returned_view_of_a_written_input_with_gaps(dynamic):
-    def function(a, *_):
-        half = a.chunk(2)[1]
-        half[:, ::2] *= 2
-        return [half]
+@pytest.mark.parametrize(
+    "function",
+    [
+        half_written,
+        lambda a, *_: [a.add_(1).chunk(2)[1]],
+        lambda a, *_: [a.copy_(a.flip(0)).as_strided((2,), (1,), 2) + 1],
+    ],
+)
+def test_a_written_input_that_is_part_of_its_storage(function, dynamic):
+    def arguments(skipped, gap):
+        a = torch_chains.numbers(4 + skipped, 6 + gap)[skipped:, gap:]
+        return a, torch.zeros(1), torch.zeros(1)
 
-    def arguments(n):
-        return torch_chains.numbers(n + 1, 9)[1:, 2:8], torch.zeros(1), torch.zeros(1)
-
-    same_memory(function, arguments, [(4,)], dynamic=dynamic)
+    same_memory(function, arguments, [(0, 0), (1, 0), (1, 3)], dynamic=dynamic)
 
 
 def test_a_copy_between_torchs_ops_is_no_region():
