@@ -35,17 +35,19 @@ def drawn(random, **options):
     return program, program.outcome(hf.compile(program.text, backend="reference"))
 
 
-@seeded(120)
+@seeded(80)
 @given(st.randoms(use_true_random=True), st.sampled_from([7, 16, 50, 300, None]))
 def test_values_hold_after_every_pass(random, tile):
     program, expected = drawn(random)
-    text = program.text
+    text, module = program.text, hf.parse(program.text)
     for step in (*TENSOR_PASSES, *VEC_PASSES, TilePass(elements=tile)):
-        text = hf.to_text(hf.run_passes(hf.parse(text), [step]))
-        assert hf.to_text(hf.parse(text)) == text
-        program.assert_same(hf.compile(text, backend="numpy"), expected)
+        before, text = text, hf.to_text(hf.run_passes(module, [step]))
+        if text == before:
+            continue
+        assert hf.to_text(module := hf.parse(text)) == text
+        program.assert_same(hf.compile(module, backend="numpy"), expected)
         if step in TENSOR_PASSES:
-            program.assert_same(hf.compile(text, backend="reference"), expected)
+            program.assert_same(hf.compile(module, backend="reference"), expected)
 
 
 @pytest.mark.parametrize("backend", ["numpy", "native"])

@@ -87,6 +87,10 @@ class ModulePrinter(Printer):
             self._out.write(": ")
             self.print_attribute(arg.type)
 
+    def print_operation_type(self, op: Operation) -> None:
+        """Without the location, which xDSL puts here even if a region follows."""
+        self.print_function_type(op.operand_types, op.result_types)
+
     def print_op(self, op: Operation) -> None:
         self._print_results(op)
         isolated = op.regions and op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
@@ -127,4 +131,4 @@ class ModulePrinter(Printer):
         self.print_regions([implied_region(op)] if isinstance(op, IMPLIES_REGION) else op.regions)
         self.print_op_attributes(attributes)
         self._out.write(" : ")
-        self.print_function_type(op.operand_types, op.result_types)
+        self.print_operation_type(op)
