@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.operator_entry import use_operator_entry
+from operator_entry import use_operator_entry
 
 import hfusion_py as hf
 

@@ -7,8 +7,10 @@ from functools import partial
 from inspect import signature
 
 import numpy as np
+import pytest
 from driver import Skipped, command_line, main
 from numpy_functions import RandomFunction, is_float, namespace
+from operator_entry import use_operator_entry
 
 import hfusion_py as hf
 
@@ -47,6 +49,8 @@ def draw(random, backend, targets=("cpu",)):
             options["tile"] = random.choice([None, 7, 16, 50, 300])
     elif random.random() < 0.3 and backend != "ascendc-sim":
         options["called_before"] = True
+    if backend == "ascendc-sim" and random.random() < 0.4:
+        options["as_custom_operator"] = True
     return [*function.lines, f"options = {options}"]
 
 
@@ -122,7 +126,10 @@ def check(lines):
         function, arguments, memory, options = _set_up(lines)
         before = [x.copy() for x in memory]
         try:
-            results = _run(function, arguments, **options)
+            with pytest.MonkeyPatch.context() as patch:
+                if options.pop("as_custom_operator", False):
+                    use_operator_entry(patch)
+                results = _run(function, arguments, **options)
         except hf.HFusionError as error:
             if exact is not None and _is_fault(error):
                 raise
