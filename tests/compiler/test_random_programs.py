@@ -44,7 +44,8 @@ def test_values_hold_after_every_pass(random, tile):
         before, text = text, hf.to_text(hf.run_passes(module, [step]))
         if text == before:
             continue
-        assert hf.to_text(module := hf.parse(text)) == text
+        module = hf.parse(text)
+        assert hf.to_text(module) == text
         program.assert_same(hf.compile(module, backend="numpy"), expected)
         if step in TENSOR_PASSES:
             program.assert_same(hf.compile(module, backend="reference"), expected)
