@@ -156,8 +156,10 @@ _REFUSALS = [
     "is written and reshaped",
     "numpy may have copied",
     "may be a view of an array that has since been written",
-    r": 1 against|against 1$|must be equal here",  # A dynamic size of 1 does not broadcast.
+    # A dynamic size of 1 does not broadcast. Whichever check comes first says so.
+    r": 1 against|against 1$|must be equal here|in a dimension of 1$",
     r"^ascend\w+ (cannot (do this|compute with)|sorts a row in UB)",
+    "the tiling function: .* UB holds rows of",
 ]
 
 

@@ -136,7 +136,9 @@ class FunctionBuilder(SizeBuilder):
         for a, b in zip(first, second, strict=True):
             if a != b and (a, b) not in self._assumed:
                 holds = self.add(arith.CmpiOp(self.index(a), self.index(b), "eq"))
-                message = f"the shapes {first} and {second} must be equal here"
+                message = (
+                    f"the shapes {first} and {second} must be equal here: no dynamic size stretches"
+                )
                 self._assumed[a, b] = self.insert(cf.AssertOp(holds, message))
 
     def _drop_implied_assertions(self) -> None:
