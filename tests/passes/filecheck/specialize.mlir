@@ -1,4 +1,5 @@
 // RUN: hfusion-opt %s -p 'hfusion-to-vec,vec-specialize{size=200 vector-bits=512}' | filecheck %s
+// RUN: hfusion-opt %s -p 'hfusion-to-vec,vec-native-variant{size=200 vector-bits=512}' | filecheck %s
 // RUN: hfusion-opt %s -p 'hfusion-to-vec,vec-specialize{size=100000 vector-bits=256}' | filecheck %s --check-prefix LONG
 
 // Short rows run the resident kernel in batches, and compute each exponential once.
