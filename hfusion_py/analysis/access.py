@@ -24,7 +24,7 @@ class Axis:
     size: Size
     reduced: bool = False
     parts: tuple[Axis, ...] = ()
-    """What has replaced this axis, outermost first: its two factors, or one equal axis."""
+    """The axes that replace this one: two after a split, outermost first, or one after a merge."""
     direction: int = 0
     """1 or -1 for an axis that an op walks whole and in order, so that it cannot be split."""
     collides: bool = False
@@ -192,7 +192,7 @@ def _split(digit: Digit, outer: Size, inner: Size) -> tuple[Digit, Digit]:
 
 
 def pair_axes(left: Affine, right: Affine) -> list[tuple[Axis, Axis]]:
-    """Which axes of two iteration spaces must be one for these indices to be equal."""
+    """Pairs the axes of two iteration spaces that must be merged to make these indices equal."""
     if left.offset != right.offset or left.current().lookups or right.current().lookups:
         raise Unprovable
     ours, theirs = list(left.current().terms), list(right.current().terms)
@@ -217,7 +217,7 @@ def pair_axes(left: Affine, right: Affine) -> list[tuple[Axis, Axis]]:
 
 
 def are_disjoint(left: Affine, right: Affine) -> bool:
-    """Whether the two provably never meet, because their residues modulo some stride differ."""
+    """Whether two indices provably never meet, as their residues modulo some stride differ."""
     for period in {stride for _, stride in (*left.terms, *right.terms) if isinstance(stride, int)}:
         ours, theirs = _residues(left, period), _residues(right, period)
         if ours and theirs and (ours.stop <= theirs.start or theirs.stop <= ours.start):

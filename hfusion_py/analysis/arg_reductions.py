@@ -35,7 +35,7 @@ class NaNs(Enum):
     WIN = auto()
     LOSE = auto()
     END_THE_ROW = auto()
-    """As torch-mlir has it: the index is that of the best element before the first NaN."""
+    """The index is that of the best element before the first NaN, as in torch-mlir."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,17 @@ class ArgReduction:
     extreme: str
     nans: NaNs
     keeps_first: dict[int, bool]
-    """For each output that it gives, which of two equal elements counts."""
+    """For each output, whether the first of two equal elements wins."""
 
 
 def find_arg_reduction(
     nest: LoopNest, value: Track, index: Track, starts: Sequence[Array | None], gives_value: bool
 ) -> ArgReduction | None:
-    """`index` counts the steps. `starts` are the inits of the two, where they are constants."""
+    """Classifies the body, or returns None.
+
+    `index` is the track whose candidate is the loop counter. `starts` has the inits of the value
+    and of the index, or None for one that is not a constant.
+    """
     element = element_of(value.candidate.type)
     numbers = [-1, 0, 1] if element.is_int else [-1.0, -0.0, 0.0, 1.0]
     ends = [identity(extreme, element) for extreme in extremes_of(element)]
@@ -104,7 +108,7 @@ def _best_alone(step: Step, state: State, extreme: str, a: Array, b: Array, firs
 
 
 def _treats_nans(nans: NaNs, step: Step, state: State, worst: Array, numbers: Array) -> bool:
-    """Whether the elements that do not count may be replaced with `worst`."""
+    """Whether the body treats NaNs as `nans` says, so that `worst` can replace the losers."""
     if nans is NaNs.WIN:
         return True
     not_a_number = scalar(nan, BY_DTYPE[worst.dtype])

@@ -13,7 +13,7 @@ RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp)
 
 
 def is_blas_call(op: Operation | Block) -> bool:
-    """A matmul in one element type, with nothing to add to."""
+    """Whether `op` is a bare GEMM: a matmul in one element type, with no init to add to."""
     if not isinstance(op, ContractionOp) or not isinstance(op.init.owner, tensor.EmptyOp):
         return False
     element = element_of(op.init.type)

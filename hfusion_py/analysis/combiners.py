@@ -24,9 +24,9 @@ class Combination(NamedTuple):
 class Outputs:
     combined: dict[int, Combination]
     ordered: list[int]
-    """The other outputs: their meaning is that of the iterations in order."""
+    """The other outputs, whose iterations must be taken in order."""
     selection: Selection | None
-    """What all of `ordered` make up, if we know it."""
+    """The selection, such as a maximum with its index, that `ordered` forms, if it is one."""
 
     @staticmethod
     def of(nest: LoopNest, wanted: Sequence[int] | None = None) -> "Outputs":
@@ -39,7 +39,7 @@ class Outputs:
 
     @property
     def starts(self) -> dict[int, str]:
-        """The reducer whose identity an output starts from when it is unwritten; else zero."""
+        """For each known reduction, the reducer whose identity replaces an unwritten init."""
         starts = {n: combination.function for n, combination in self.combined.items()}
         if selection := self.selection:
             starts[selection.value.output] = selection.extreme
@@ -67,11 +67,11 @@ def _combination(nest: LoopNest, output: int) -> Combination | None:
 
 
 class Search(NamedTuple):
-    """An output that takes the element of an input at one position of its loop, if it has one."""
+    """An output that picks the element of `input` where the loop index equals `position`."""
 
     input: int
     position: SSAValue
-    """Of the body, and the same in every step of that loop."""
+    """A value of the body that is invariant in that loop."""
 
 
 def find_search(nest: LoopNest, output: int, loop: int) -> Search | None:

@@ -29,7 +29,7 @@ def chain_from(first: tensor.InsertSliceOp) -> Chain:
 
 
 def chain_to(last: Operation | Block) -> Chain:
-    """The inserts that end in `last`; none if it is no insert, or the chain goes on."""
+    """The chain that ends in `last`. It is empty unless `last` is a chain's final insert."""
     if not isinstance(last, tensor.InsertSliceOp) or _next_insert(last):
         return []
     chain = [last]
@@ -54,7 +54,7 @@ def is_partition(chain: Chain, shapes: Shapes) -> bool:
 
 
 def concat_behind(value: SSAValue, shapes: Shapes) -> Chain:
-    """The partition that `value` is, perhaps under another shape, if nothing else uses it."""
+    """The concat that produces `value`, looking through reshapes, if it has no other user."""
     while value.has_one_use() and is_reshape(value.owner):
         value = value.owner.operands[0]
     chain = chain_to(value.owner)
@@ -86,7 +86,8 @@ def _are_interleaved(windows: Sequence[Sequence[Size]], extent: Size) -> bool:
 def maskable_chain(last: Operation) -> Chain:
     """The chain, if kernels could read its pieces under masks rather than have it assembled.
 
-    What is stored anyway is assembled in place, unless that would write it twice, as for a pad.
+    A chain whose result must be stored anyway is assembled in memory instead. A pad is the
+    exception, since assembling it would write its interior twice.
     """
     chain = chain_to(last)
     if not 0 < len(chain) <= _MOST_MASKED or any(s != 1 for op in chain for s in op.strides):
@@ -96,7 +97,7 @@ def maskable_chain(last: Operation) -> Chain:
 
 
 def is_stored(value: SSAValue) -> bool:
-    """Whether the value has to be in memory, perhaps under another shape, for a user of it."""
+    """Whether some user needs `value` in memory, directly or through reshapes."""
     return any(
         pattern_of(user := use.operation) is Pattern.HOST
         or (pattern_of(user) is Pattern.INSERT and use.index > 0)

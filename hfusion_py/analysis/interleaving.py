@@ -13,7 +13,7 @@ WIDEST_STORE = 4
 
 
 def span_of(op: Access) -> list[tuple[Access, int]]:
-    """It and the accesses of its block within one stride of it, each with its lane, in order."""
+    """The accesses that share `op`'s span, in address order, each with its lane in the span."""
     (offset, strides), group = op.view, list[tuple[Access, int]]()
     if not isinstance(stride := strides[-1], int) or stride < 2 or not isinstance(offset, int):
         return [(op, 0)]

@@ -17,7 +17,7 @@ from hfusion_py.numerics.elements import I64
 _DEEPEST = 24
 
 Choose = Callable[[SSAValue, Size, Size], Size]
-"""The size that is the first where a scalar condition holds, and else the second."""
+"""`choose(condition, a, b)` builds the size `a if condition else b`."""
 
 
 class LinearIndex(NamedTuple):
@@ -25,7 +25,7 @@ class LinearIndex(NamedTuple):
 
     offset: Size
     strides: dict[int, Size]
-    """By axis; none is 0."""
+    """The nonzero strides, by axis."""
 
 
 def _combined(
@@ -37,7 +37,7 @@ def _combined(
 
 
 def copied_by(op: object) -> SSAValue | None:
-    """The input of an op on integers that changes no value that its result can hold."""
+    """The input of `op`, if it is a copy, a fill or an integer cast that keeps what fits."""
     if isinstance(op, hfusion.CastOp):
         source, rule = element_of(op.ins[0].type), op.rule
         is_plain = source.is_int and not source.is_bool and not rule.from_unsigned

@@ -27,7 +27,7 @@ class LoopNest:
             Stage(sweep, [op for op in ops if not isinstance(op, cpu.PrefetchOp | cpu.SpillOp)])
             for sweep, ops in stages_of(kernel)
         ]
-        """With the ops that compute, load or store."""
+        """The kernel's stages, without their prefetches and spills."""
         self.sweeps = self.stages[1::2]
         self.ops: list[Operation] = [op for stage in self.stages for op in stage.ops]
         self.views = {op: op.view for op in kernel.body_ops() if isinstance(op, vec.ViewOp)}

@@ -17,7 +17,7 @@ NestOp = linalg.GenericOp | linalg.ReduceOp | linalg.MapOp
 
 
 def loops_in(map: Map) -> Iterator[tuple[int, int]]:
-    """The pairs (axis, loop) in which a loop's own index is that of an axis."""
+    """Yields (axis, loop) for each axis that is indexed by a bare loop counter."""
     return ((axis, e.position) for axis, e in enumerate(map) if isinstance(e, AffineDimExpr))
 
 

@@ -14,11 +14,11 @@ from hfusion_py.dialect.upstream.tensor_and_memref import AliasingOp
 from hfusion_py.numerics.elements import Array
 
 VIEWS = (AliasingOp, bufferization.ToTensorOp)
-"""The result of these is unwritten if their first operand is."""
+"""The result of such an op is uninitialized if its first operand is."""
 
 
 def allocates(op: Operation) -> bool:
-    """Whether the result is unwritten: zeros, but a reduction into it starts from its identity."""
+    """Whether `op` makes an unwritten buffer. It reads as zeros, or as a reduction's identity."""
     if isinstance(op, bufferization.AllocTensorOp):
         return op.copy is None
     return isinstance(op, tensor.EmptyOp | memref.AllocOp)
@@ -40,7 +40,7 @@ def viewed(value: SSAValue) -> SSAValue:
 
 
 def constant_of(value: SSAValue) -> Array | None:
-    """0-d for a scalar, a splat or a fill."""
+    """The constant that `value` is, or None. A scalar, a splat or a fill gives a 0-d array."""
     op = value.owner
     if isinstance(op, linalg.FillOp) and op.ins[0].type == scalar_type(value.type):
         op = op.ins[0].owner

@@ -38,7 +38,7 @@ def _spanning(numbers: Iterable[float]) -> Range:
 
 
 def _corners(formula: Callable[[float, float], float]) -> Callable[[Range, Range], Range]:
-    """Of a function that only rises or only falls with each operand."""
+    """The range rule of a function that is monotonic in each operand."""
     return lambda x, y: _spanning(formula(a, b) for a in x for b in y)
 
 
@@ -47,7 +47,7 @@ def _masked(x: Range, y: Range) -> Range:
 
 
 def _shrunk(x: Range, y: Range) -> Range:
-    """By a division or a shift."""
+    """The range of `x` after a division or a right shift by `y`."""
     return Range(min(x.low, 0), max(x.high, 0)) if y.low > 0 else _ANY
 
 
@@ -153,7 +153,7 @@ class Ranges:
         return self._longest
 
     def of(self, value: SSAValue) -> Range:
-        """Ask in program order, and this does not recurse far."""
+        """The range of `value`. Callers ask in program order, which keeps the recursion shallow."""
         if value not in self._known:
             found, whole = self._exact(value), Range.of_type(vec.tile_of(value).element)
             self._known[value] = found if found.within(whole) else whole  # Or it may have wrapped.

@@ -128,7 +128,7 @@ class Rounding:
 
 
 def _compares(op: Operation) -> bool:
-    """`z == max(z)` must find an element, even where two kernels each compute `z`."""
+    """Whether `op` compares, and so needs exact operands: `z == max(z)` must find an element."""
     if isinstance(op, vec.MapOp):
         return FUNCTIONS[op.function].is_compare
     if isinstance(op, vec.ReduceOp | vec.ScanOp):

@@ -48,11 +48,11 @@ class Selection:
     extreme: str
     """The reducer that orders the values."""
     nan_wins: bool
-    """Otherwise a NaN neither replaces nor is replaced."""
+    """Whether a NaN beats every number. If not, a NaN neither replaces nor is replaced."""
     tie: str | None
     """The reducer that orders the indices of equal values."""
     keeps_first: bool
-    """Which of two wins when nothing else decides."""
+    """Whether the earlier element wins a tie that nothing else decides."""
 
 
 def find_selection(nest: LoopNest, outputs: Sequence[int]) -> Selection | None:

@@ -117,11 +117,11 @@ class Shapes:
         return self._indices[value]
 
     def is_traced(self, dim: SizeOp) -> bool:
-        """Whether this size follows from other values, with no need of the tensor itself."""
+        """Whether this `dim` can be computed from other values, without the tensor itself."""
         atoms = atoms_of(self.index(dim.result))
         return all(atom.value not in (dim.source, dim.result) for atom in atoms)
 
-    # What ops state their sizes with
+    # The interface that an op's `result_shape` calls
 
     def sizes(self, values: Sequence[Mixed]) -> Shape:
         sizes = tuple(map(self.index, values))
@@ -160,7 +160,7 @@ class Shapes:
         return size
 
     def _solve(self, zero: Size) -> None:
-        """Expresses one atom in the others, where `zero` is linear in it."""
+        """Solves the equation `zero == 0` for one atom in which it is linear, if there is one."""
         zero = self._simplest(zero)
         zero = divide(zero, gcd(*(factor for _, factor in terms_of(zero)))) or 0
         atoms = atoms_of(zero)

@@ -20,7 +20,7 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1}
 
 class SizeBuilder(Builder):
     def __init__(self, block: Block, holders: Mapping[Size, SSAValue] | None = None) -> None:
-        """`holders` are values that are at hand for some sizes."""
+        """`holders` maps sizes to existing values that hold them, which are then reused."""
         super().__init__(block)
         self._holders = {} if holders is None else holders
         self._built: dict[Size, SSAValue] = {}
@@ -49,7 +49,7 @@ class SizeBuilder(Builder):
         return [self.index(size) if static is None else static for static, size in pairs]
 
     def compute(self, function: str, a: Mixed, b: Mixed) -> Mixed:
-        """Arithmetic on indices, done at once where it can be."""
+        """Builds arithmetic on indices, folding constants and identities."""
         if isinstance(a, int) and isinstance(b, int):
             return int(evaluate(function, scalar(a, I64), scalar(b, I64)))
         if b == _NEUTRAL.get(function):

@@ -31,7 +31,7 @@ Monomial = tuple[Atom, ...]
 
 @dataclass(frozen=True, repr=False)
 class Polynomial:
-    """Never a constant: arithmetic gives a plain `int` for those."""
+    """A polynomial in atoms. It is never constant: arithmetic returns a plain `int` then."""
 
     terms: tuple[tuple[Monomial, int], ...]
 
@@ -138,7 +138,7 @@ def split_multiple(size: Size, divisor: Size) -> tuple[Size, Size]:
 
 
 def is_nonnegative(size: Size) -> bool:
-    """True only where that is certain."""
+    """Whether `size` is provably not negative."""
     return all(f >= 0 and all(atom.nonnegative for atom in m) for m, f in terms_of(size))
 
 

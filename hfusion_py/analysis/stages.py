@@ -20,7 +20,7 @@ class Stage(NamedTuple):
 
 
 def stages_of(kernel: vec.KernelOp) -> list[Stage]:
-    """Sweeps are at the odd places, so a stage between them may be empty."""
+    """The kernel's stages. Sweeps have the odd indices, and a stage between them may be empty."""
     stages = [Stage(None, [])]
     for op in kernel.body.block.ops:
         if isinstance(op, vec.SweepOp):
@@ -70,7 +70,7 @@ def colliding_axes(kernel: vec.KernelOp, op: vec.ScatterOp) -> Axes:
 
 
 def addresses(kernel: vec.KernelOp, op: vec.MemoryOp, indices: Sequence[int]) -> range:
-    """From the lowest element that the op may touch to the highest."""
+    """The range of addresses that `op` may touch, in elements."""
     steps = [
         (n, stride) for n, stride in zip(kernel.sizes, op.view.strides, strict=True) if stride != 0
     ]

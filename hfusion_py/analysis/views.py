@@ -99,7 +99,7 @@ def with_coordinate(access: Access, shape: Sequence[Size], dim: int, axis: Axis)
 def inserted_from(
     op: tensor.InsertSliceOp, access: Access, shapes: Shapes
 ) -> tuple[Access, list[IndirectAxis]]:
-    """Where the result's elements lie in the source, and the windows outside which none does."""
+    """Maps an access to an insert's result to its source, with the windows that mask it."""
     whole, part = shapes.of(op.dest), shapes.of(op.source)
     digits, windows = list[Digit](), list[IndirectAxis]()
     for (dim, offset, _), own, extent in zip(

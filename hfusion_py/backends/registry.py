@@ -29,10 +29,10 @@ Lent = Callable[..., None] | None
 class Backend(NamedTuple):
     name: str
     targets: tuple[str, ...]
-    """The default first."""
+    """The targets that it runs, the default first."""
     takes_vec: bool
     build: Callable[[ModuleOp, FuncOp, int], Executable]
-    """From a module, its entry and a number of threads."""
+    """Builds an executable from a module, its entry function and a number of threads."""
     copy: Callable[..., None] = copy_into
     """How it copies an argument or a result that is not dense."""
 

@@ -10,13 +10,13 @@ from hfusion_py.dialect import vec
 
 
 class Lifetime(NamedTuple):
-    """Op n reads at time 2n and writes at 2n + 1. Both ends count."""
+    """The live interval of a value, both ends included. Op n reads at 2n and writes at 2n + 1."""
 
     start: int
     end: int
     needs: vec.Slot
     ops: tuple[vec.TileOp, ...]
-    """Those whose results take turns in the slot. Mostly there is one."""
+    """The ops whose results share this interval. There are several only for a chain of FMAs."""
 
 
 def storage_of(value: SSAValue) -> SSAValue:
@@ -36,7 +36,11 @@ def lifetimes(
     needs: Callable[[vec.TileOp], vec.Slot | None],
     may_overwrite: Callable[[Operation, SSAValue], bool],
 ) -> dict[SSAValue, Lifetime]:
-    """Of each value that `needs` room. One that its last user `may_overwrite` dies earlier."""
+    """The live interval of each value that `needs` a slot.
+
+    If its last user `may_overwrite` it, the interval ends at that op's read, so that the op's
+    result can take the same slot.
+    """
     time, last = {op: 2 * number for number, op in enumerate(ops)}, _last_uses(ops)
     lives: dict[SSAValue, Lifetime] = {}
     for op in ops:
@@ -60,7 +64,8 @@ def assign_slots(
 ) -> None:
     """First fit, in the order given. An operand's slot is tried first, to compute in place.
 
-    `fits` says whether a value may join those in a slot, the first of which set its size.
+    `fits(life, tenants)` says whether a value may use the slot of `tenants`. The first tenant sets
+    a slot's size.
     """
     tenants: list[list[Lifetime]] = []
     spans: list[list[tuple[int, int]]] = []

@@ -21,7 +21,10 @@ def constant_of(value: SSAValue) -> Array | None:
 
 
 def value_where_off(value: SSAValue, indices: Sequence[SSAValue], depth: int = 8) -> Array | None:
-    """The constant that `value` is wherever one of these indices turns its gathers' lanes off."""
+    """The constant that `value` has in lanes where one of `indices` is out of range, if known.
+
+    A gather gives 0 there, so `exp(gather)` gives 1, and a select of that against 1 is redundant.
+    """
     op = value.owner
     if isinstance(op, vec.GatherOp) and set(op.index_tiles).issuperset(indices):
         return _FOLDER.constant(0, op.tile.element)

@@ -30,7 +30,7 @@ class FastMathPass(Pass):
     to each other. Products and sums get the `contract` mark, which lets a backend fuse them.
 
         %2 = vec.map sqrt(%1) : row          %2 = vec.map sqrt(%1) : row
-        %3 = vec.map div(%0, %2) : full  ->  %r = vec.map div(%one, %2) : row
+        %3 = vec.map div(%0, %2) : full  ==> %r = vec.map div(%one, %2) : row
                                              %3 = vec.map mul(%0, %r) {contract} : full
 
     Where a last bit could grow into NaN or infinity, the op stays: see `analysis/rounding.py`.

@@ -90,7 +90,7 @@ def _dim(op: SizeOp, builder: Rewriter) -> list[SSAValue] | None:
 def _assert(op: hfusion.AssertOp, builder: Rewriter) -> Sequence[SSAValue] | None:
     if op.condition.type == i1:
         builder.insert(cf.AssertOp(op.condition, op.msg.data))
-    # One that a kernel makes was only there to keep that kernel alive through fusion.
+    # An assert marked CHECKED only kept its checking kernel alive through fusion.
     return () if op.condition.type == i1 or CHECKED in op.attributes else None
 
 
@@ -171,7 +171,7 @@ def _collapse(op: memref.CollapseShapeOp, source: _View, builder: Rewriter) -> _
 def _require_contiguous(
     view: _View, axis: int, size: Mixed, stride: Mixed, builder: Rewriter
 ) -> None:
-    """That `axis` steps over the `size` elements inside it, unless no element can tell."""
+    """Asserts that `axis` has stride `size * stride`, unless a size of 0 or 1 makes that moot."""
     steps = [builder.compute("sub", count, 1) for count in (view.sizes[axis], size)]
     fewest = reduce(partial(builder.compute, "min_signed"), [*steps, *view.sizes])
     follows = _compare(builder, view.strides[axis], "eq", builder.compute("mul", stride, size))

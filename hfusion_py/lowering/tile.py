@@ -26,7 +26,7 @@ class BuffersPass(Pass):
 
     A value takes the slot of one that is dead, and if it can, that of its own operand.
 
-        %e = vec.map exp(%x)       ->   %e = vec.map exp(%x) {slot = 0}
+        %e = vec.map exp(%x)       ==>  %e = vec.map exp(%x) {slot = 0}
         %y = vec.map mul(%e, %e)        %y = vec.map mul(%e, %e) {slot = 0}
     """
 
@@ -46,9 +46,9 @@ class BuffersPass(Pass):
 class TilePass(Pass):
     """Choose the largest tile whose slots fit the target's fast memory.
 
-    If the sizes then decide between a resident kernel and its streamed twin, the other is dropped.
+    If static sizes then rule out the resident kernel or its streamed form, that one is dropped.
 
-        vec.kernel @f_0(...) sizes [1, ?]   ->   ... attributes {tile_elements = 11776}
+        vec.kernel @f_0(...) sizes [1, ?]   ==>  ... attributes {tile_elements = 11776}
     """
 
     name = "vec-tile"
@@ -73,7 +73,7 @@ class TilePass(Pass):
 
 
 def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) -> bool:
-    """Whether the tile holds the reduced axes at any dynamic sizes, or if not `always`, at some."""
+    """Whether the reduced axes fit the tile: for all dynamic sizes if `always`, else for some."""
     if isinstance(target, AscendTarget):
         return ub_tiles.Geometry(resident, target).holds(ub_tiles.tile_of(resident), always=always)
     return cpu_tiles.holds_reduction(resident, always=always)

@@ -1,4 +1,4 @@
-"""What a pass states about its place in a pipeline."""
+"""The base class of passes, on which each declares its level of IR and its prerequisites."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -11,11 +11,13 @@ from xdsl.passes import ModulePass
 
 
 class Level(Enum):
+    """The IR that a pass takes."""
+
     ANY = auto()
     TENSOR = auto()
-    """Once the module is `vec`, the pass has nothing left to do."""
+    """The manager skips the pass if the module is already `vec`."""
     VEC = auto()
-    """Until then, the pass is refused."""
+    """The manager refuses the pass if the module is still tensor IR."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Pass(ModulePass):
     NEEDS: ClassVar[tuple[type["Pass"], ...]] = ()
     """The passes that the manager runs first, if the pipeline has not."""
     UNDOES_NEEDS: ClassVar[bool] = False
+    """Whether the pass invalidates the work of earlier ones, so that they must run again."""
 
     def applies_to(self, module: ModuleOp) -> bool:
         """The manager skips a pass that is for another target, so dumps do not show it."""

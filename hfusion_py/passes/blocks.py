@@ -15,8 +15,8 @@ from hfusion_py.dialect.upstream.func import FuncOp
 def isolated_blocks(block: Block) -> Iterator[Block]:
     """Yields a function's body, and then each block under it that computes a tensor.
 
-    While a block is being visited, the values that it captures stand in as its own arguments. No
-    analysis and no kernel can then reach past its boundary.
+    While a block is being visited, the values that it captures become temporary block arguments, so
+    that no analysis or kernel reaches past its boundary.
     """
     if isinstance(block.parent_op(), FuncOp):
         yield block

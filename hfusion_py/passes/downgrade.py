@@ -42,7 +42,7 @@ class DowngradeF64Pass(Pass):
 
 
 def _drop_cast(op: Operation) -> None:
-    """A cast from f32 to f32 would round to a whole number, if it were valid at all."""
+    """Removes a cast between f32 and f64, which as f32 to f32 would round to an integer."""
     types = {scalar_type(type) for type in (*op.operand_types, *op.result_types)}
     if f64 not in types:
         return
@@ -60,7 +60,7 @@ def _drop_cast(op: Operation) -> None:
 
 
 def _narrowed(attr: Attribute) -> Attribute:
-    """A type or a constant. A finite number stays finite."""
+    """Narrows a type or a constant to f32. A finite number is clamped, so it stays finite."""
     if isinstance(attr, FunctionType):
         ins, outs = (list(map(_narrowed, types)) for types in (attr.inputs, attr.outputs))
         return FunctionType.from_lists(ins, outs)

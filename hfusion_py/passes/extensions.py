@@ -60,7 +60,7 @@ def _sign(emit: TensorEmitter, x: SSAValue) -> SSAValue:
 
 
 def _cosh(emit: TensorEmitter, x: SSAValue) -> SSAValue:
-    """By way of exp(|x| / 2), which overflows no sooner than the result does."""
+    """Computes cosh from exp(|x| / 2), which overflows no sooner than the result does."""
     element = emit.element(x)
     if element.bits < 32:
         return emit.cast(_cosh(emit, emit.cast(x, F32, CastRule())), element, CastRule())

@@ -93,7 +93,7 @@ def find_entry(module: ModuleOp, name: str | None) -> FuncOp:
 
 
 def keep_only(module: ModuleOp, entry: FuncOp) -> None:
-    """Leaves `entry` and what it calls or launches, at the top of `module`."""
+    """Removes all but `entry` and what it uses, and moves those to the top of `module`."""
     scope = entry.parent_op()
     assert isinstance(scope, ModuleOp)
     symbols = {op.sym_name.data: op for op in scope.ops if isinstance(op, FuncOp | vec.KernelOp)}

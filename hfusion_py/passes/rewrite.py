@@ -91,7 +91,7 @@ class Rewriter(SizeBuilder):
         return self.add(tensor.CastOp(value, type))
 
     def with_sizes(self, value: SSAValue, sizes: Sequence[Mixed | None]) -> SSAValue:
-        """Casts a tensor so that it is static just where `sizes` are."""
+        """Casts a tensor to the type whose static sizes are the integers among `sizes`."""
         shape = [size if isinstance(size, int) else None for size in sizes]
         if tuple(shape) == shape_of(value.type):
             return value
@@ -108,7 +108,7 @@ class Rewriter(SizeBuilder):
         return self.add(linalg.TransposeOp(value, init, order))
 
     def flattened(self, value: SSAValue, start: int = 0, stop: int | None = None) -> SSAValue:
-        """With one axis for those from `start` to `stop`."""
+        """Collapses the axes from `start` up to `stop` into one."""
         if not (rank := len(shape_of(value.type))):
             return self.add(tensor.ExpandShapeOp(value, [], [1]))
         groups = _groups(rank, start, stop)

@@ -1,6 +1,6 @@
-"""`hfusion-import-triton`: rewrites what only triton-ascend gives a meaning to as ops of ours.
+"""`hfusion-import-triton`: rewrites triton-ascend's private conventions as ordinary ops.
 
-That is its external calls, its atomics and its arg-reductions. The reference needs this too.
+Those are its external calls, atomics and arg-reductions. The reference also needs this pass.
 
     %r = call @triton_cumsum(%x, %c0, %false)         ==>  %r = hfusion.cumsum %x cum_dims = [0]
     linalg.generic {GenericAtomicRMW} ins(%m, %v) ... ==>  tile.atomic "add" %v into %m
@@ -91,7 +91,7 @@ def _import(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
 
 
 def _external_name(call: CallOp) -> str:
-    """Less the suffix that tells overloads apart. It is empty if the callee has a body."""
+    """The callee's name without its overload suffix, or "" if the callee has a body."""
     name = callee_name(call)
     return re.sub(r"_\d+$", "", name) if functions_beside(call)[name].is_declaration else ""
 
@@ -185,7 +185,7 @@ def _flip(call: CallOp, builder: Rewriter) -> list[SSAValue]:
 
 
 def _debugging(kind: type[Operation], call: CallOp, builder: Rewriter) -> list[SSAValue] | None:
-    """The declaration has the op's properties as its attributes."""
+    """Converts a print or an assert, whose properties are attributes of the callee."""
     given, types = functions_beside(call)[callee_name(call)].attributes, _PROPERTIES[kind]
     if call.results or not all(isinstance(given.get(key), types[key]) for key in types):
         return None
@@ -213,7 +213,7 @@ _ON_TILES: dict[str, Callable[[CallOp, Rewriter], list[SSAValue] | None]] = {
 
 
 def _atomic(op: linalg.GenericOp, builder: Rewriter) -> Sequence[SSAValue]:
-    """Its body gives the arithmetic."""
+    """Converts a `GenericAtomicRMW` to `tile.atomic`, with the function that its body computes."""
     block, (memory, *_), ins = op.body.block, destinations(op), list(op.ins)
     (new,), steps = yielded_by(block), list(block.ops)[:-1]
     function, last = None, new.owner
@@ -249,7 +249,7 @@ def _warn_if_read_late(swap: Operation, memory: SSAValue) -> None:
 
 
 def _arg_reduce(op: linalg.ReduceOp, builder: Rewriter) -> Sequence[SSAValue] | None:
-    """It starts from its first element: Triton's own start is undefined, or wrong."""
+    """Makes an arg-reduction start from its first element: Triton's init is undefined or wrong."""
     mode = op.attributes["reduce_mode"]
     if len(op.results) != 2 or len(op.dimensions) != 1 or not isinstance(mode, StringAttr):
         return None
@@ -267,7 +267,7 @@ def _arg_reduce(op: linalg.ReduceOp, builder: Rewriter) -> Sequence[SSAValue] | 
 
 
 def _counts_along(value: SSAValue) -> int | None:
-    """The axis of which each element is the index."""
+    """If `value` is an iota, the axis along which it counts."""
     op = value.owner
     if isinstance(op, linalg.BroadcastOp) and (axis := _counts_along(op.source)) is not None:
         return [dim for dim in range(len(shape_of(value.type))) if dim not in op.dimensions][axis]

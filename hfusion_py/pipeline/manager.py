@@ -15,7 +15,7 @@ from hfusion_py.passes.desugar import DesugarPass, has_sugar
 from hfusion_py.passes.modules import is_lowered
 
 Instrumentation = Callable[[ModulePass, ModuleOp], AbstractContextManager[None]]
-"""Gives what a pass runs inside."""
+"""Returns a context manager that wraps one run of a pass, for example to dump or time it."""
 
 _instrumentations: ContextVar[tuple[Instrumentation, ...]] = ContextVar("passes", default=())
 
@@ -48,7 +48,7 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
                 done.add(DesugarPass)
                 if has_sugar(module):
                     run(DesugarPass())
-            # Once one has run, those that follow it have new work.
+            # Rerun every prerequisite from the first missing one on: it may make work for the rest.
             for needed in dropwhile(done.__contains__, one.NEEDS):
                 run(needed())
         with ExitStack() as stack:
@@ -64,6 +64,6 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
 
 
 def desugar(module: ModuleOp) -> None:
-    """For whatever reads a function's body or signature before any pass has run."""
+    """Runs `hfusion-desugar` alone, for callers that inspect a function before the pipeline."""
     if has_sugar(module):
         apply_passes(module, [DesugarPass()])

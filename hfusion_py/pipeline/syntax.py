@@ -14,7 +14,7 @@ from hfusion_py.pipeline.table import PASSES, PIPELINES
 _TRUTH = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
 _LARGEST_COUNT = 1 << 30
 _TYPO = 0.9
-"""How like one of our names a word must be to count as a slip for it."""
+"""How similar an unknown name must be to one of ours to count as a typo of it."""
 
 
 def parse_pipeline(text: str) -> list[ModulePass]:

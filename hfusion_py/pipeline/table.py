@@ -44,7 +44,10 @@ from hfusion_py.targets import TARGETS, target_named
 
 @dataclass(frozen=True)
 class SetTargetPass(Pass):
-    """Record the target that later passes compile for."""
+    """Record the target that later passes compile for.
+
+    module {   ==>   module attributes {vec.target = "ascend910b"} {
+    """
 
     name = "hfusion-set-target"
 
@@ -106,7 +109,10 @@ PASSES = {one.name: one for one in _ALL}
 
 
 def pipeline_for(target: str, *configured: Pass, until: type[Pass] | None = None) -> list[Pass]:
-    """Each of the `configured` passes stands in for the one of its class. `until` is the last."""
+    """The pipeline for `target`, up to and including the pass `until`.
+
+    A `configured` pass, such as `TilePass(elements=64)`, replaces the default one of its class.
+    """
     listed = PIPELINE[: PIPELINE.index(until) + 1] if until else PIPELINE
     chosen = {type(one): one for one in configured}
     return [SetTargetPass(target), *(chosen.get(one) or one() for one in listed)]

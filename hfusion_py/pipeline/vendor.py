@@ -66,5 +66,5 @@ _OPTIONS = {
 
 
 def options_of(name: str) -> dict[str, str]:
-    """Each option of a vendor's pass, and the value that says what ours does, if one does."""
+    """Maps each option of a vendor's pass to the value that matches our behaviour, or to ""."""
     return dict(word.partition("=")[::2] for word in _OPTIONS.get(name, "").split())

@@ -28,7 +28,7 @@ class KernelReport:
     bytes_written: int | None
     tile_elements: int
     scratch_bytes: int
-    """Of one thread on a CPU; of one core's UB on Ascend."""
+    """One thread's scratch on a CPU, or one core's UB on Ascend."""
     buffers: list[Buffer]
     native_loops: str | None = None
     """The variant and the tasks, if native code runs it. Its tile is then one task."""
@@ -65,7 +65,7 @@ class ProgramReport:
     target: str
     kernels: list[KernelReport]
     launches: int
-    """On Ascend, kernels that need nothing from each other share one."""
+    """The number of launches. On Ascend, independent kernels share one."""
     boundaries: list[Boundary]
     host_ops: list[str]
     bytes_unfused: int | None

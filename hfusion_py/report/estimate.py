@@ -65,7 +65,7 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
 
 
 def _running(around: ascend.RegionOp, grid: TileGrid) -> Iterator[Operation]:
-    """All ops but those that only a split kernel runs, if this one is not split."""
+    """The ops that run on this grid. If it is not split, those under a SPLIT condition do not."""
     for op in around.body.ops:
         yield op
         is_for_parts = isinstance(op, ascend.IfOp) and op.condition.data is Condition.SPLIT
@@ -79,21 +79,21 @@ def _noun(op: ascend.TransferOp) -> str:
 
 
 def _axes_of(op: object) -> Axes:
-    """Along which an address or a scalar changes."""
+    """The axes along which an address or a scalar varies."""
     own = moving_axes(op.view) if isinstance(op, ascend.AddressOp) else Axes()
     operands = op.operands if isinstance(op, Operation) else list[SSAValue]()
     return own.union(*(_axes_of(x.owner) for x in operands if isinstance(x.type, vec.TileType)))
 
 
 def _element_bytes(op: ascend.TransferOp, value: Values) -> int:
-    """With the neighbours that an interleaved tile brings along."""
+    """The bytes moved for each element, including its neighbours in an interleaved tile."""
     tile = ascend.tile_in(op.tensor)
     is_span = tile.packing is vec.Packing.INTERLEAVED
     return tile.element.bytes * (value(op.view.strides[-1]) if is_span else 1)
 
 
 def _bytes(op: ascend.TransferOp, sizes: list[int], value: Values) -> int:
-    """Over the whole kernel, each element once."""
+    """The bytes that `op` moves over the whole kernel, counting each element once."""
     extents = {axis: sizes[axis] for axis in _axes_of(op)}
     for axis in -2, -1:
         for window in op.windows_along(axis):
@@ -116,7 +116,7 @@ def _burst_bytes(
 
 
 def _cycles(op: Operation, grid: TileGrid, timing: Timing) -> float:
-    """That it takes of the vector and scalar units in one step."""
+    """The cycles that `op` takes on the vector and scalar units in one step."""
 
     def lanes(shape: vec.Shape) -> int:
         return (grid.tile_rows if shape.has_rows else 1) * (
@@ -141,7 +141,7 @@ def _cycles(op: Operation, grid: TileGrid, timing: Timing) -> float:
 def _overlap(
     busy: Mapping[str, float], count: int, depth: int, timing: Timing
 ) -> tuple[list[Span], float]:
-    """The first of `count` steps, and when the last ends. A queue has `depth` buffers."""
+    """Simulates `count` pipelined steps. Returns the first steps' spans, and the total time."""
     spans: list[Span] = []
     ends: dict[str, list[float]] = {pipe: [0.0] * depth for pipe in busy}
     loaded, computed, stored = ends["load"], ends["vector"], ends["store"]

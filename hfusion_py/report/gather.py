@@ -46,7 +46,7 @@ def make_report(
     *,
     is_native: bool = False,
 ) -> Report:
-    """Takes `module` to tiled `vec` on the way. `size` stands for every dynamic size."""
+    """Lowers `module` in place, and describes the result. `size` stands for every dynamic size."""
     source, unfused = SourceOps(entry), None
 
     @contextmanager
@@ -108,7 +108,7 @@ def _at(count: Size, size: int) -> int:
 
 
 def _joining(device: ascend.DeviceOp | None) -> set[vec.LaunchOp]:
-    """The launches that start no launch of their own on the device."""
+    """The `vec.launch` ops that share an earlier one's launch on the device."""
     if device is None:
         return set()
     host = device.host_launches
@@ -133,7 +133,7 @@ def _add_estimate(
     size: int | None,
     shares_launch: bool,
 ) -> list[Span]:
-    """Gives the timeline. With dynamic sizes and no `size`, only the bursts are judged."""
+    """Adds the estimate, and returns the timeline. With unknown sizes, it adds only tiny bursts."""
     if kernel is None:
         return []
     value, guess = traffic.index_values(launch, kernel, shapes), size or TYPICAL_SIZE
@@ -201,7 +201,7 @@ def _notes(listed: list[tuple[Location | None, str]]) -> list[Note]:
 
 
 def _ascend_tile(kernel: ascend.KernelOp) -> int:
-    """The lanes that only pad a tile do not count."""
+    """The elements in a tile, not counting padding."""
     tile = kernel.tile_limits()
     pairs = zip(kernel.sizes[-2:], (tile.rows, tile.columns), strict=True)
     used = (min(size, extent) if isinstance(size, int) else extent for size, extent in pairs)

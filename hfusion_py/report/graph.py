@@ -25,11 +25,11 @@ class Node:
     kernel: int | None = None
     """Its kernel's place among the launches. None for arguments, results and host ops."""
     inputs: list[Node] = field(default_factory=list)
-    """Each comes earlier in the graph."""
+    """The nodes that it reads, all of which come earlier in the graph."""
 
 
 class SourceOps:
-    """Names for the ops of tensor IR. What is made from an op shares its location object."""
+    """Labels lowered ops by their source op, which they identify by sharing its location object."""
 
     def __init__(self, function: FuncOp) -> None:
         self._ops: dict[int, tuple[Attribute, str]] = {

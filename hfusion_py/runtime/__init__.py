@@ -1,1 +1,5 @@
-"""What a compiled program does when it is called."""
+"""What a compiled program does when it is called.
+
+Start with `program.py`, which checks the arguments. `host.py` then runs the host function, and
+reaches a backend's kernels through the three callables in `launches.py`.
+"""

@@ -35,7 +35,7 @@ class Parameter:
     dtype: np.dtype[Any]
     """The element's dtype; or for a `uiN` type, numpy's unsigned one."""
     strides: tuple[int | None, ...] | None = None
-    """Those that its type declares, unless it is dense."""
+    """The strides that its type declares, or None if it is dense."""
     attributes: Container[str] = ()
 
     @staticmethod

@@ -21,7 +21,7 @@ Copy = Callable[[Array, Array], None]
 
 
 def copy_into(dest: Array, source: Array, threads: int) -> None:
-    """Where the two are contiguous along different axes, it copies blocks that fit the cache."""
+    """Copies on several threads, in blocks that fit the cache, which makes a transpose fast."""
     if dest.size < _SMALL:
         np.copyto(dest, source)
         return

@@ -35,7 +35,7 @@ class _VersionedTensor(ctypes.Structure):
 
 
 def _tensor_in(capsule: object) -> _Tensor | None:
-    """None for a layout that we do not know, which numpy is left to judge."""
+    """The DLTensor in a capsule, or None for an unknown version, which is left to numpy."""
     arguments = ctypes.py_object, ctypes.c_char_p
     is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("PyCapsule_IsValid", ctypes.pythonapi))
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)(

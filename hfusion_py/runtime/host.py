@@ -42,7 +42,7 @@ from hfusion_py.runtime.prechecks import checks_indices, compile_precheck
 from hfusion_py.runtime.program import Fresh, check_out_shapes
 
 Registers = list[Any]
-"""One for each value of the entry block, the arguments first."""
+"""The contents of each value of the entry block, the arguments first."""
 Step = Callable[[Registers], None]
 
 
@@ -54,12 +54,12 @@ class When(Enum):
     PLANNED = auto()
     """An allocation, a launch or a BLAS call whose sizes are known ahead of the call."""
     LATE = auto()
-    """All of it waits for the call."""
+    """The whole op runs at each call."""
 
 
 class _Schedule(NamedTuple):
     registers: Registers
-    """Those that follow the arguments: the values that are computed once, and None."""
+    """The initial registers after the arguments: a value that is computed once, or else None."""
     steps: list[Step]
     result_shapes: list[tuple[int, ...]] | None
     """None if one of them depends on data."""
@@ -86,7 +86,7 @@ class HostFunction(InterpretedFunction):
         self._fixed: set[SSAValue] = {block.args[number] for number in self._deciding}
         """The values that are the same in all calls with one schedule."""
         self._sized: set[SSAValue] = set(block.args)
-        """Those whose shapes are."""
+        """The values whose shapes are the same in all calls with one schedule."""
         self._when = {op: self._binding_time(op) for op in self._ops}
         self._dying: dict[Operation, list[int]] = {}
         last_use = {value: op for op in block.ops for value in captured(op)}
@@ -117,7 +117,7 @@ class HostFunction(InterpretedFunction):
         )
 
     def _binding_time(self, op: Operation) -> When:
-        """Asked for each op in order. It adds the results to `_fixed` and `_sized`."""
+        """Classifies each op in program order, and adds its results to `_fixed` and `_sized`."""
         needed, when = captured(op), When.ONCE
         if isinstance(op, vec.LaunchOp):
             launch = self._host.launches[op]
@@ -156,7 +156,7 @@ class HostFunction(InterpretedFunction):
         return self._when[op] is When.LATE and not is_arithmetic
 
     def _plan_prechecks(self, compile_launch: CompileLaunch) -> dict[vec.LaunchOp, Bind] | None:
-        """The checks that can fail once a memref is written. None unless all can run before."""
+        """Compiles the checks that follow a memref write to run first. None if one cannot."""
         prechecks, unready = {}, set[SSAValue]()
         for op in self._exposed:
             if self._may_refuse(op):
@@ -318,7 +318,7 @@ def _can_run_once(op: Operation) -> bool:
 
 
 def _has_static_shape(value: SSAValue) -> bool:
-    """A view of a memref does not count, since a planned launch takes only whole arrays."""
+    """Whether `value` is a whole array of static shape. A planned launch cannot take a view."""
     is_whole = not is_memref(value.type) or isinstance(value.owner, memref.AllocOp)
     return is_whole and None not in shape_of(value.type)
 

@@ -34,7 +34,7 @@ class CallSite:
     def __init__(
         self, op: vec.LaunchOp, variants: list[vec.KernelOp], memrefs: set[SSAValue]
     ) -> None:
-        """`memrefs` are those among the function's arguments."""
+        """`memrefs` has the function's memref arguments."""
         self.variants, count = variants, len(variants[0].index_args)
         self.indices, self.data = op.arguments[:count], op.arguments[count:]
         self.gapped = {v for v in self.data if v in memrefs and strided_layout(v.type)}
@@ -78,7 +78,7 @@ class HostOps:
         return self.launches[op].written if isinstance(op, vec.LaunchOp) else written_operands(op)
 
     def binder(self, op: vec.LaunchOp) -> Bind:
-        """Compiles the launch's kernels when it is first asked."""
+        """Compiles the launch's kernels on first use, and caches them."""
         if op not in self._binders:
             bind = self._compile_launch(self.launches[op].variants)
             self._binders[op] = lru_cache(KEPT_SIZES)(bind)

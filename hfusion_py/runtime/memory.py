@@ -16,7 +16,7 @@ _ALIGN_FROM = 1 << 18
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """numpy aligns to 16 bytes only, so that many vector stores would straddle two cache lines."""
+    """Allocates on a cache line. At numpy's 16 bytes, many vector stores would straddle two."""
     size = prod(shape) * dtype.itemsize
     block = np.empty(size + CACHE_LINE, np.uint8)
     start = -block.ctypes.data % CACHE_LINE
@@ -29,7 +29,7 @@ def allocator(size: int) -> Callable[[tuple[int, ...], np.dtype[Any]], Array]:
 
 
 def span_bytes(shape: Sequence[int], steps: Sequence[int], width: int) -> int:
-    """From the first byte of an array that has elements to its last."""
+    """The bytes from the start of a non-empty strided array to its end, gaps included."""
     return width + sum(step * (size - 1) for size, step in zip(shape, steps, strict=True))
 
 

@@ -24,9 +24,10 @@ def checks_indices(kernel: vec.KernelOp) -> bool:
 def compile_precheck(
     kernel: vec.KernelOp, unready: Container[SSAValue], compile_launch: CompileLaunch
 ) -> Bind | None:
-    """A kernel with the same arguments, cut down to the index checks.
+    """Compiles a copy of the kernel that has the same arguments, and only its index checks.
 
-    None if those need a reduction, or an argument that is `unready` before the first write.
+    Returns None if the checks need a reduction, or an argument in `unready`, which holds those that
+    are not yet computed at the first write.
     """
     passed_over = vec.WriteOp | vec.SweepOp | vec.YieldOp
     ops = live_ops(op for op in kernel.body_ops() if not isinstance(op, passed_over))

@@ -29,7 +29,9 @@ class Executable(Protocol):
     """The numbers of the memref arguments that a run may write."""
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        """Every array is in the layout of its type, and none that is written overlaps another.
+        """Runs the function. Each array must be laid out as its type says.
+
+        No array that is written may overlap another.
 
         A result is fresh, or its entry of `outs`, or a memref argument. If a run is refused, as
         it is when an entry of `outs` has the wrong shape, nothing has been written.

@@ -10,7 +10,7 @@ from hfusion_py.targets.target import Target
 BLOCK_BYTES = 32
 """Every operand in UB starts on a block."""
 REPEAT_BYTES = 256
-"""What the vector unit takes in one step."""
+"""The bytes that the vector unit processes in one step, which the vendor calls a repeat."""
 SPLIT_BYTES = 512
 """Cores that touch one such line of global memory wait for each other."""
 QUEUE_BUFFERS = 8
@@ -28,7 +28,7 @@ class AscendTarget(Target):
     modelled_as: str
     """The chip of the CPU model that runs its kernels, and whose timings estimate them."""
     l2_bytes: int | None
-    """None if a load cannot bypass it."""
+    """The size of the L2 cache, or None if loads cannot bypass it."""
     features: Feature
     atomics: frozenset[str] = frozenset({"i8", "i16", "i32", "f16", "bf16", "f32"})
     atomic_kinds: frozenset[str] = frozenset({"Add", "Max", "Min"})
@@ -38,7 +38,7 @@ class AscendTarget(Target):
         return instructions_with(self.features)
 
     def call(self, step: str, element: str, form: Form | None = None) -> Instruction | None:
-        """With no `form`, the instruction in whichever form the chip has."""
+        """Looks an instruction up, or returns None. With no `form`, any form will do."""
         keys = (mnemonic(step, element, one) for one in ([form] if form else Form))
         return next(filter(None, map(self.instructions.get, keys)), None)
 

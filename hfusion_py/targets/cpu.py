@@ -25,27 +25,28 @@ class Tuning:
 
     # Tasks
     task_points: int = 1 << 15
+    """The usual size of a task in a large space. This is native code's tile size."""
     least_task_points: int = 1 << 12
     few_tasks: int = 16
     """A small space is cut into about this many, so that a thread that joins late finds work."""
     few_tiles: int = 32
     """With fewer tasks than this along the parallel axes, the reduced axes are cut too."""
     most_pieces: int = 128
-    """The most parts that they are cut into."""
+    """The most pieces that the reduced axes are cut into."""
     strip_columns: int = 4096
     """The most columns that are reduced side by side."""
 
     # Threads
     work_per_thread: int = 1 << 18
-    """With less, waking a thread takes longer than it saves."""
+    """The least work for a thread. With less, waking it takes longer than it saves."""
     work_per_awake_thread: int = 1 << 16
     most_inlined_work: int = 1 << 22
-    """Outside a grid, a larger kernel is worth all threads, so compiled host code calls out."""
+    """Outside a grid, compiled host code hands a larger kernel to the thread pool."""
 
     # Scratch
     task_scratch_bytes: int = 1 << 19
     call_scratch_bytes: int = 24 << 20
-    """For all threads together. A call uses fewer threads to stay below it."""
+    """The scratch of all threads together. A call uses fewer threads to stay below it."""
     block_rows: int = 128
     block_columns: int = 512
     """The largest block of a transposed view that scratch holds. The columns are whole vectors."""
@@ -54,7 +55,7 @@ class Tuning:
     most_chunks: int = 16
     least_chunk_points: int = 1 << 15
     private_bytes: int = 16 << 20
-    """For all the chunks' private copies together."""
+    """The limit on all the chunks' private copies together."""
 
     # Rows
     short_sum: int = 32
@@ -70,10 +71,11 @@ class Tuning:
     large_bytes: int = 12 << 20
     """A kernel that moves this much is taken to find its data in main memory."""
     bypass_bytes: int = 16 << 20
-    """This much output would push everything else out of the cache."""
+    """From this much output on, stores are non-temporal, so that they do not flush the cache."""
     streamed_row: int = 1 << 11
+    """A task's row must be this long to be walked as a stream."""
     stretches: int = 4
-    """How many parts of such a row are walked at once, for the hardware prefetchers."""
+    """How many parts of a streamed row are walked at once, for the hardware prefetchers."""
     long_row: int = 1 << 13
     prefetch_columns: int = 128
     prefetch_points: int = 1024
@@ -99,7 +101,7 @@ class Tuning:
     """From this cost on, functions and casts are called and not inlined."""
     calls_in_a_model: int = 16
     calls_in_a_grid: int = 256
-    """How often such a kernel is expected to run, which makes wider vectors worth compiling."""
+    """How often a kernel in a model or a grid is expected to run, which pays for wider vectors."""
 
 
 TUNINGS = {

@@ -1,5 +1,9 @@
 """One record for each Ascend C instruction. A chip has those that its features allow.
 
+Most records are made in a loop over a family, so search for the C++ name, such as "Exp". A function
+may have several records: a chip takes the last one whose features it has. `Exp` has a plain one,
+and after it one for the 950. To drop a type, drop it from each.
+
 Types are element names, `u8` for an i8 read as unsigned, and `mask` for an i1 in each bit.
 """
 
@@ -52,7 +56,7 @@ class Form(StrEnum):
 
 
 class Part(StrEnum):
-    """The texts of an instruction."""
+    """Which of an instruction's C++ snippets is meant: `text`, `starts`, `joins` or `setup`."""
 
     CALL = "call"
     START = "start"
@@ -77,7 +81,7 @@ class Temp(NamedTuple):
 
 
 Types = dict[str, Feature]
-"""Each type that an instruction takes, with what a chip needs for that."""
+"""Maps each type that an instruction takes to the features that a chip needs for it."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,7 @@ def _operands_in(text: str) -> tuple[str, ...]:
 
 
 def on(types: str, needs: Feature = Feature.NONE) -> Types:
+    """`on("f16 f32", F)`: the instruction takes f16 and f32, on chips that have the feature F."""
     return dict.fromkeys(types.split(), needs)
 
 
@@ -172,6 +177,7 @@ def _basic(step: str, name: str, types: Types, text: str, form: Form = Form.TENS
 
 
 def _configured(plain: Instruction, types: Types, algorithm: str) -> Instruction:
+    """The 950's record of `plain`, which names an algorithm in a template argument."""
     arguments = "<{T}, false, {config}>" if plain.temp else "<{T}, {config}>"
     text = plain.text.replace("{name}", "{name}" + arguments)
     return replace(plain, types=types, text=text, config=f"{plain.name}::{algorithm}", caveat=None)
@@ -332,7 +338,7 @@ def _power() -> Iterator[Instruction]:
 
 
 def _moves() -> Iterator[Instruction]:
-    """Names that Ascend C lacks are the few lines of `hfusion_tile.h`."""
+    """Fills, copies and changes of layout. `hfusion_tile.h` defines those that Ascend C lacks."""
     yield Instruction("fill", "DuplicateAsWords", on("i1 i8 i64"), _FILL)
     yield Instruction("fill", "Duplicate", _MOVED, _FILL)
     yield Instruction(
@@ -390,7 +396,7 @@ def _reductions() -> Iterator[Instruction]:
 
 
 def _ways_to_reduce(common: Instruction, by_repeats: Feature | None) -> Iterator[Instruction]:
-    """Each adds to the name and text of `common`. One that is `in place` consumes its source."""
+    """The variants of one reduction, by axis. An `in place` variant clobbers its source."""
     (element,), tile = common.types, "{rows}, columns, {pitch}"
     whole = Temp(0, int(element[1:]) // 8, False)
 
@@ -435,7 +441,7 @@ def _sorting() -> Iterator[Instruction]:
 
 
 def _ordered() -> Iterator[Instruction]:
-    """Recipes bring the other types to f32 or i32."""
+    """Online softmax, arg-reductions and scans. Recipes widen other types to f32 or i32."""
     temp, on_tile = Temp(0, 14, False, per_row=128), "({out}, {x}, {tmp}, {extents}"
     joined = "({total}, {out}, {tmp}, {count});"
     pair = Instruction("exp_sum", "SumExponentials", on("f32"), "{name}" + on_tile + ");")
@@ -539,7 +545,7 @@ INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]
 
 
 def instructions_with(features: Feature) -> Mapping[str, Instruction]:
-    """By mnemonic. A later record replaces an earlier one."""
+    """The instructions of a chip, by mnemonic. A later record overrides an earlier one."""
     return {
         mnemonic(one.step, element, one.form): one
         for one in INSTRUCTIONS

@@ -13,8 +13,8 @@ class Target:
     masks: bool = field(default=False, kw_only=True)
     """Whether a load or a store can cheaply cover just a window of its tile."""
     scalar_addresses: bool = field(default=False, kw_only=True)
-    """Whether a scalar unit forms addresses, so that an index may come only from integers."""
+    """Whether a scalar unit forms addresses. Only integer ops can then fuse into an index."""
     accumulates: bool = field(default=False, kw_only=True)
     """Whether a kernel can sum columns into memory while it reduces rows."""
     most_sums: int | None = field(default=None, kw_only=True)
-    """If it must hold those in fast memory: how many it can, all f32 and of one static row."""
+    """The most column sums that fit fast memory (f32, in static rows). None means no limit."""

@@ -33,13 +33,13 @@ class Tensor(NamedTuple):
 
 
 class Frame:
-    """A kernel with one row is *flat*, and is printed with no word of rows."""
+    """The naming state of one kernel. One with a single row is *flat*, and prints no `rows`."""
 
     def __init__(self, kernel: ascend.KernelOp, names: list[str]) -> None:
-        """`names` has one for each argument."""
+        """`names` has the C++ name of each kernel argument."""
         self.kernel, self.sizes = kernel, kernel.sizes
         self.names: dict[SSAValue, str] = dict(zip(kernel.body.block.args, names, strict=True))
-        """Of the arguments, queues and buffers."""
+        """The C++ names of the arguments, queues and buffers."""
         self.tensors: dict[SSAValue, Tensor] = {}
         self.scalars: dict[SSAValue, str] = {}
         self.taken: set[str] = set()
@@ -50,12 +50,12 @@ class Frame:
         self.starts = [*(f"loop{axis}" for axis in range(len(self.sizes) - 2)), "row", "column"]
         """For each axis, the member that holds the tile's first index."""
         self.walked: set[str] = set()
-        """Those of `row` and `column` that the counters `r` and `c` are now walking."""
+        """Which of `row` and `column` the enclosing scalar loops walk, by `r` and `c`."""
         self.reduces_rows = not kernel.reduced_shape.has_rows
         self.reduces_columns = not kernel.reduced_shape.has_columns
 
     def new_name(self, value: SSAValue, kind: str) -> str:
-        """From the value's own name. It has `kind` in it, so it is no keyword or other member."""
+        """A fresh name for `value`. It contains `kind`, so it cannot be a keyword or a member."""
         stem = re.sub(r"^[\d_]+|\W", "", value.name_hint or "", flags=re.ASCII)
         stem = stem if kind in stem else (stem or "unnamed") + kind
         numbered = (stem.replace(kind, f"{n}{kind}", 1) for n in count(2))
@@ -85,7 +85,7 @@ class Frame:
         return self.sizes[axis] != 1 or axis == len(self.sizes) - 1
 
     def offset(self, view: vec.View) -> str:
-        """Of the current lane, or outside the loops over lanes, of the tile's first."""
+        """The view's offset at the current lane or, outside lane loops, at the tile's first."""
         terms = [
             (f"({start} + {start[0]})" if start in self.walked else start, self.index(stride))
             for axis, (start, stride) in enumerate(zip(self.starts, view.strides, strict=True))

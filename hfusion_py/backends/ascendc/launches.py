@@ -44,7 +44,7 @@ def _run(
     data: str,
     passed: Callable[[KernelCall], list[str]],
 ) -> None:
-    """`data` leads to the tiling data of each kernel, and `scratch` is the workspace."""
+    """Prints the body of one launch. `data` is the C++ prefix of each kernel's tiling data."""
     launches = program.rounds[program.device.launches.index(op)]
     may_be_done = _is_phased(launches) and len(launches) > 1
     for inner in op.body.ops:
@@ -94,7 +94,7 @@ def print_direct_launch(program: Program) -> str:
 
 
 def print_operator_entry(program: Program) -> str:
-    """An operator is one launch, so where the IR starts another, its cores wait for each other."""
+    """Prints the custom operator's entry: one launch, with a barrier between the IR's launches."""
     out = Lines()
     if program.has_phases or program.of_kind(Kind.WORKSPACE):
         out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")

@@ -78,7 +78,7 @@ def _host_literal(value: Array, element: Element) -> str:
 
 
 class _PlanPrinter:
-    """Also the `Emitter` through which the host's scalar ops state their meaning."""
+    """Prints the tiling function's body. It is also the `Emitter` for the host's scalar ops."""
 
     def __init__(self, program: Program, out: Lines) -> None:
         self.program, self.out = program, out
@@ -114,7 +114,7 @@ class _PlanPrinter:
             self.require_apart(port)
 
     def require_apart(self, port: Port) -> None:
-        """A dynamic size must not carry an axis into the next one's stride."""
+        """Prints a check that no dynamic size makes the rows of a strided argument overlap."""
         shape = [2 if size is None else size for size in port.shape]
         strides = strides_at(strided_layout(port.value.type) or (), shape)
         axes = sorted((a for a, size in enumerate(shape) if size > 1), key=strides.__getitem__)

@@ -58,7 +58,7 @@ class Port:
 
     @property
     def strides(self) -> list[str]:
-        """In elements, as C++ in terms of its shape. Empty for a dense array."""
+        """The strides in elements, as C++ expressions. Empty for a dense array."""
         declared = strided_layout(self.value.type) or ()
         strides, reach = [], "1"
         for axis in reversed(range(len(declared))):
@@ -81,9 +81,9 @@ class KernelCall:
     name: str
     """In CamelCase."""
     field: str
-    """Its part of the program's tiling data."""
+    """The name of its field in the program's tiling data."""
     names: list[str]
-    """For each argument of the kernel: a field of that part, or the stem of a buffer's name."""
+    """For each kernel argument, its field in the tiling data or the stem of its buffer's name."""
     buffers: list[Port]
 
     @property
@@ -202,7 +202,7 @@ class Program:
         return [port for port in dict.fromkeys(self._ports.values()) if port.kind in kinds]
 
     def planning_call(self, cores: str) -> str:
-        """Of the tiling function, where `plan` and each argument's shape or value are in scope."""
+        """The C++ call of the tiling function. `plan` and the arguments must be in scope."""
         given = [p.name + ("Value" if p.kind is Kind.SCALAR else "Shape") for p in self.arguments]
         return f"{self.namespace}::Plan{self.name}({', '.join(['plan', cores, *given])})"
 

@@ -46,7 +46,7 @@ class SimulatedFunction:
         self.counters = self._library.call("run", buffers, integers)
 
     def _located(self, error: HFusionError) -> HFusionError:
-        """A kernel that stops at a bad index is no fault of the kernel's."""
+        """Rewords a failed index check as the user's bad index, at its source line."""
         for start, op in self._checks.items():
             if found := re.search(rf"{re.escape(start)}(-?\d+) {BAD_INDEX} (\d+)", error.message):
                 return bad_index(op, int(found[1]), int(found[2]))
@@ -141,7 +141,7 @@ def print_harness(program: Program) -> str:
 
 
 def _role(port: Port) -> str:
-    """The model holds a result that kernels compute to being wholly written."""
+    """The port's role in the model, which checks that an `Output` is completely written."""
     if port.kind is Kind.OUTPUT:
         return "Output" if isinstance(port.value.owner, vec.AllocOp) else "Scratch"
     return "InOut" if port.kind is Kind.IN_PLACE else "Input"

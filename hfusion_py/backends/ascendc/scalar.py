@@ -62,7 +62,7 @@ _ON_DEVICE = {
 
 
 def expression(function: str, element: Element, *operands: str, on_device: bool) -> str | None:
-    """None if there is none. Operands may be repeated, so each should be a name or a literal."""
+    """The C++ for `function`, or None. It may repeat operands, so pass names or literals."""
     table = _ON_BOOLS if element.is_bool else _ON_INTS if element.is_int else _ON_FLOATS
     text = table.get(function) or (on_device and _ON_DEVICE.get((function, element.is_float)))
     if not text or (element.is_float and element.bits != 32):
@@ -76,7 +76,7 @@ def expression(function: str, element: Element, *operands: str, on_device: bool)
 
 
 def cast(operand: str, source: Element, to: Element, rule: CastRule) -> str:
-    """Between integers. Holding it in the result's type keeps the low bits."""
+    """The C++ for an integer cast. The caller truncates, by assigning it to the result type."""
     if rule.from_unsigned and not source.is_bool:
         operand = f"uint{source.bits}_t({operand})"
     text = operand

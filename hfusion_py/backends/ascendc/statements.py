@@ -17,7 +17,7 @@ from hfusion_py.dialect.locations import assertion_of, error_at, location_of
 from hfusion_py.numerics.elements import I64
 
 BAD_INDEX = "is out of bounds for a dimension of size"
-"""What a kernel says as it stops."""
+"""The message of a failed index check, which `runner.py` recognises."""
 PIPES = {Pipe.SCALAR: "S", Pipe.VECTOR: "V", Pipe.LOAD: "MTE2", Pipe.STORE: "MTE3", Pipe.ALL: "ALL"}
 _QUEUE_VERBS: dict[type[Operation], str] = {
     ascend.AllocOp: "AllocTensor",
@@ -50,7 +50,7 @@ def blame(op: vec.IndexOp) -> str:
 
 
 class Statements:
-    """For one kernel. `functions` gathers its private member functions, by their heads."""
+    """Prints one kernel. `functions` collects its private member functions, by signature."""
 
     def __init__(self, frame: Frame) -> None:
         self.frame, self.tiling = frame, frame.kernel.tiling
@@ -59,7 +59,7 @@ class Statements:
         self.out, self._comment, self._scalars = text.Lines(), "", 0
 
     def body(self, ops: Iterable[Operation]) -> list[str]:
-        """Of a function of its own."""
+        """Prints `ops` as the body of a new function, with a fresh scope of names."""
         outer = self.out, self._comment, self._scalars, self.frame.taken
         self.out, self._comment, self._scalars = text.Lines(), "", 0
         self.frame.taken = {*self.frame.names.values()}
@@ -75,7 +75,7 @@ class Statements:
                 self.out.add(*[lines] if isinstance(lines, str) else lines)
 
     def _introduce(self, op: Operation) -> None:
-        """Says which line of the source the next calls come from. The profiler reads this."""
+        """Prints a comment with the source line of the next calls. The profiler reads it."""
         if isinstance(op, ascend.GiveOp) and self._comment:
             self.out.add("")
             self._comment = ""
@@ -291,7 +291,7 @@ class Statements:
         return f"const {c_type(element)} {name} = {expression};"
 
     def position(self, op: ascend.PositionOp) -> str | None:
-        """It needs a variable if its value must wrap, or is an operand of arithmetic."""
+        """Prints a position as a variable if it must wrap or feeds arithmetic, and else inline."""
         users = [use.operation for use in op.result.uses]
         is_exact = op.result.type.element == I64 or all(isinstance(u, ascend.CallOp) for u in users)
         if not is_exact or any(isinstance(user, vec.TileOp) for user in users):

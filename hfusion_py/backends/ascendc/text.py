@@ -78,7 +78,7 @@ def integer(number: int) -> str:
 
 
 def literal(value: Array, element: Element) -> str:
-    """For the device. Its type is exactly the element's, as templates need."""
+    """A literal for device code. Its type is exactly the element's, as templates need."""
     name = C_TYPES[element.name]
     if element.is_int:
         plain = element.bits == 32 and int(value) != -(2**31)

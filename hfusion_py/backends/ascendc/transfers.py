@@ -78,7 +78,7 @@ def _windowed(frame: Frame, op: ascend.TransferOp, head: str, rows: str) -> str:
 
 
 def _address(frame: Frame, op: ascend.AddressOp) -> str:
-    """The product wraps for an index far out of range, whose lane is off anyway."""
+    """The C++ for an address. A wild index may overflow it, but that lane is masked off."""
     terms = [
         (f"int64_t({number})", frame.index(lookup.stride))
         for lookup in op.lookups

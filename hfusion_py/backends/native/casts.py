@@ -21,7 +21,7 @@ class _Format(NamedTuple):
     fraction_bits: int
     bias: int
     greatest: int
-    """The bits of the greatest finite number. The next is infinity, or NaN in a type without."""
+    """The bits of the greatest finite number. The next is infinity, or NaN if the type has none."""
 
 
 @cache

@@ -36,7 +36,7 @@ _BLOCK = 64
 
 
 def write_kernel(nest: LoopNest, source: cpu.VariantOp, target: Cpu) -> Module:
-    """`nest` is that of the variant's kernel."""
+    """Translates a variant to an LLVM module. `nest` describes the variant's kernel."""
     return write_tasks(CallFrame(Module(target), nest, source), nest, source)
 
 
@@ -73,7 +73,7 @@ class _Writer:
             if isinstance(op, vec.ReductionOp | vec.ScanOp)
         }
         self.states: dict[Operation, State] = {}
-        """Of the sweep's accumulators, at the current vector."""
+        """The state of each of the sweep's accumulators, at the current vector."""
 
     def task(self) -> None:
         outer = [axis for axis in self.nest.parallel if axis != self.last]
@@ -142,7 +142,7 @@ class _Writer:
     # Stages
 
     def _row(self, ops: Sequence[Operation], step: VectorStep, carried: Carried) -> Carried:
-        """Does the ops that no column changes once, and `step` on the others for each vector."""
+        """Emits one row: the column-invariant ops once, then `step` on the rest for each vector."""
         self.walk.start_row()
         self._run([op for op in ops if op not in self.nest.along_columns])
         fetched = [op for op in self.prefetches if ops and op.parent is ops[0].parent]
@@ -202,7 +202,7 @@ class _Writer:
         return {op: self.accumulators[op].start(self.code, self.lanes) for op in ops}
 
     def _position(self, bits: int) -> Value:
-        """Of each lane along the last reduced axis."""
+        """The index of each lane along the last reduced axis."""
         first = self.walk.point[self.nest.reduced[-1]].resize(bits).splat(self.lanes)
         ramp = self.code.vector(first.type.times(0), range(self.lanes))
         return first + ramp if self.nest.reduces_columns else first

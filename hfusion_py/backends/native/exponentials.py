@@ -26,17 +26,17 @@ _SQRT_HALF = math.sqrt(0.5)
 
 
 def _exponent_reach(x: Value) -> int:
-    """Two to this power overflows, and to its negative rounds to zero, with room to spare."""
+    """An n, with a margin, for which 2^n overflows and 2^-n underflows to zero."""
     return bias(x) + 3 * fraction_bits(x)
 
 
 def _digits_reach(x: Value) -> float:
-    """From here on, e^-x is lost beside 1."""
+    """The x above which 1 + e^-x rounds to 1."""
     return (fraction_bits(x) + 3) * _LN2
 
 
 def _reduce(x: Value) -> tuple[Value, Value, Value]:
-    """n, 2^n if that is normal, and the small r for which `x` is `n * log(2) + r`."""
+    """Range reduction: `x = n * log(2) + r`. Returns n, 2^n (valid only if normal) and r."""
     whole, power = nearest_power(x, 1 / _LN2)
     for part in coefficients.LN2[x.type.bits]:
         x = whole.multiply_add(-part, x)
@@ -52,7 +52,7 @@ def _small_exp2(r: Value) -> Value:
 
 
 def _modest_expm1(x: Value) -> Value:
-    """For `x` whose exponential is a normal number."""
+    """e^x - 1, for an `x` whose exponential is a normal number."""
     _, power, r = _reduce(x)
     return power.multiply_add(_small_expm1(r), power - 1)
 

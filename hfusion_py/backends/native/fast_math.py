@@ -25,7 +25,7 @@ def _exp(x: Value) -> Value:
 
 
 def _saturating(limit: float, upper: Sequence[float], lower: Sequence[float], x: Value) -> Value:
-    """An odd function that tends to 1. Past the limit the ratio is a line, which soon reaches 1."""
+    """A rational fit of tanh or erf. Past `limit` it grows linearly, and is clamped to 1."""
     square = (x * x).at_most(limit * limit)
     return clamp(x * square.polynomial(upper) / square.polynomial(lower), -1, 1)
 
@@ -37,7 +37,7 @@ def _contracting(opcode: str) -> Callable[[Value, Value], Value]:
 CONTRACTING: dict[str, Callable[..., Value]] = {
     name: _contracting(f"f{name}") for name in ("add", "sub", "mul")
 }
-"""For the ops that `vec-fast-math` has marked. LLVM fuses a product and a sum if both are."""
+"""Arithmetic with LLVM's `contract` flag, for the ops that `vec-fast-math` has marked."""
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp": _exp,

@@ -37,12 +37,12 @@ def copysign(x: Value, sign: Value) -> Value:
 
 
 def clamp(x: Value, low: float, high: float) -> Value:
-    """A NaN stays. Unlike `at_least`, it does not tell -0.0 from a `low` of 0."""
+    """Clamps `x`, keeping NaN. Unlike `at_least`, it leaves -0.0 as it is for a `low` of 0."""
     return select(x < low, low, x).at_most(high)
 
 
 def to_float(whole: Value) -> Value:
-    """Of an integer that fits 32 bits, which every CPU converts quickly."""
+    """Converts an integer that fits 32 bits to a float, by way of i32, which is fast."""
     return whole.resize(32).convert("sitofp", whole.type.floats())
 
 
@@ -64,14 +64,14 @@ def nearest_multiple(x: Value, factor: float) -> tuple[Value, Value]:
 
 
 def nearest_power(x: Value, factor: float) -> tuple[Value, Value]:
-    """That number, and 2 to its power, which must be a normal number."""
+    """Returns n = round(x * factor) and 2^n, which must be a normal number."""
     shifter = 1.5 * 2.0 ** fraction_bits(x) + bias(x)
     shifted = x.multiply_add(factor, shifter)
     return shifted - shifter, (shifted.as_ints() << fraction_bits(x)).as_floats()
 
 
 def power_of_two(exponent: Value) -> Value:
-    """Only the low bits of the integer count, and the result must be a normal number."""
+    """2^exponent, which must be a normal number. Only the low bits of `exponent` count."""
     return ((exponent + bias(exponent)) << fraction_bits(exponent)).as_floats()
 
 

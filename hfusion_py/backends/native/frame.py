@@ -13,7 +13,9 @@ from hfusion_py.dialect.cpu import Path, Specialization
 from hfusion_py.targets.cpu import CACHE_LINE
 
 ENTRY = "run"
-"""It is a `pool.TASKS`, whose data are the tuple of arrays, the plan and the workspace array.
+"""The name of a kernel's function, whose signature is `pool.TASKS`.
+
+Its data are the tuple of arrays, the plan and the workspace array.
 
 The workspace has each thread's blocks, and then a region for each thread, or for each tile if
 threads share them.
@@ -33,7 +35,7 @@ _TUPLE_ITEMS = tuple.__basicsize__
 
 
 def plan(chosen: Specialization, threads: int, stage: int, shares: int) -> bytes:
-    """For one stage, in which each tile is `shares` tasks."""
+    """Packs the numbers that the code reads at run time. Each tile is `shares` tasks."""
     _, tasks, scratch = chosen
     words = [stage, shares, tasks.pieces, threads, scratch.slot_bytes]
     words += [scratch.slots * scratch.slot_bytes, tasks.rows_ahead, tasks.columns_ahead]
@@ -43,7 +45,7 @@ def plan(chosen: Specialization, threads: int, stage: int, shares: int) -> bytes
 
 
 def runs(nest: LoopNest, chosen: Specialization, threads: int) -> list[tuple[int, int, int]]:
-    """For each run of the function: its stage, its threads, and how many tasks a tile is."""
+    """Lists each call of the function, as (stage, threads, tasks for each tile)."""
     if not chosen.code.variant.is_split:
         return [(0, threads, 1)]
     return [

@@ -17,12 +17,12 @@ from hfusion_py.dialect import vec
 
 class _Reach(NamedTuple):
     address: Value
-    """Of the first lane; or with lookups that differ from lane to lane, of each."""
+    """The first lane's address or, if the indices differ between lanes, a vector of addresses."""
     step: Value
     is_whole: Value | None
     """A cheap proof that every lane is on."""
     mask: Callable[[], Value] | None
-    """None if the lanes are all on or all off."""
+    """Builds the mask of the lanes in range. None if they are always all on or all off."""
 
 
 class Indexer:
@@ -136,7 +136,7 @@ class Indexer:
         self._masked(op, store, [])
 
     def check(self, op: vec.IndexOp) -> Value:
-        """A bad index is noted for Python to raise. Until then it is a lane that is off."""
+        """Records a bad index for Python to raise afterwards. Meanwhile its lane is masked off."""
         code, given, extent = self._code, self._value(op.source), self._value(op.extent)
         index = (
             select(given < 0, given + extent.resize(given.type.bits), given) if op.wraps else given

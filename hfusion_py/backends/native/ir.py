@@ -149,7 +149,7 @@ class Value(Operators):
         return self.intrinsic("fmuladd", factor, addend)
 
     def polynomial(self, coefficients: Sequence[Operand]) -> Value:
-        """A long one is split into Estrin's pairs, which halves its latency."""
+        """Evaluates by Horner's rule or, if it is long, by Estrin's, which halves the latency."""
         horner = Operators.polynomial
         if len(coefficients) < _LONG_POLYNOMIAL:
             return horner(self, coefficients)
@@ -203,7 +203,7 @@ class Value(Operators):
         )
 
     def offset(self, count: Operand, unit_bytes: int = 1) -> Value:
-        """This pointer, moved on. A vector of counts gives a vector of pointers."""
+        """This pointer plus `count` units. A vector of counts gives a vector of pointers."""
         index = self.code.index(count)
         if index.known == 0 and not index.type.lanes:
             return self
@@ -354,7 +354,7 @@ class Function:
         self.choose(always, list, lambda: self.call_void("llvm.trap"))
 
     def _hidden(self, index: Value) -> Value:
-        """The same number, of which LLVM knows nothing."""
+        """Passes `index` through an empty `asm`, which hides its value from LLVM."""
         return self.emit(INDEX, f'call i64 asm "", "=r,0"({index}) memory(none)')
 
     def rarely(self, condition: Value, compute: Callable[[], Value], otherwise: Value) -> Value:

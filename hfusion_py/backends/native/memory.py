@@ -23,7 +23,7 @@ def _masked(kind: str, type: Type, address: Value) -> str:
 
 
 def joined(parts: Sequence[Value]) -> Value:
-    """One vector that starts with all their lanes."""
+    """Concatenates vectors. The result may have extra lanes at its end."""
     while len(parts) > 1:
         pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
         parts = [low.shuffle(range(2 * low.type.lanes), high) for low, high in pairs]
@@ -86,14 +86,14 @@ def store(address: Value, value: Value, stride: Value, mask: Value | None) -> No
 
 
 def prefetch(address: Value, count: int, *, level: int = 1) -> None:
-    """Asks for `count` bytes in that level of cache. No address faults."""
+    """Prefetches `count` bytes into that level of cache. A bad address does not fault."""
     read, locality, data = (address.code.constant(INT32, n) for n in (0, 4 - level, 1))
     for line in range(0, count, CACHE_LINE):
         address.code.call_void("llvm.prefetch.p0", address.offset(line), read, locality, data)
 
 
 def store_past_cache(address: Value, value: Value, upcoming: Value) -> None:
-    """Saves reading the lines first, if the address is aligned. Else it asks for upcoming ones."""
+    """A non-temporal store if `address` is aligned; else a plain one that prefetches `upcoming`."""
     code, value = address.code, _as_bytes(value)
 
     def ordinary() -> None:

@@ -46,7 +46,7 @@ def _read(word: Value) -> Value:
 
 
 def _update(word: Value, how: str, value: Value | int) -> Value:
-    """Gives what the word held."""
+    """An atomic read-modify-write, which returns the old value."""
     return word.code.emit(INDEX, f"atomicrmw {how} {word}, {word.code.index(value)} seq_cst")
 
 
@@ -62,7 +62,7 @@ def _pause(code: Function) -> None:
 
 
 def _wait(pool: Value, thread: Value, is_ready: Callable[[], Value]) -> list[Value]:
-    """Spins and then sleeps. It may return before it is ready."""
+    """Spins and then sleeps until `is_ready`. It may wake spuriously."""
     code, asleep = pool.code, _word(thread, _ASLEEP)
 
     def spin(state: list[Value]) -> list[Value]:
@@ -74,7 +74,7 @@ def _wait(pool: Value, thread: Value, is_ready: Callable[[], Value]) -> list[Val
         _call(acquire, lock, code.constant(INT32, 1))
 
     def get_up() -> None:
-        """Whoever cleared the flag first has released the lock, which must be taken again."""
+        """Cancels the sleep. If a waker got there first, takes the lock that it released."""
         code.choose(_update(asleep, "xchg", 0).equals(0), block)
 
     def sleep() -> None:
@@ -192,7 +192,7 @@ def write_pool(cpu: Cpu) -> Module:
 
 
 def _python(name: str, *arguments: Any) -> int:
-    """CPython's own threads and locks are portable, and need no GIL once they are made."""
+    """Calls CPython's C API, whose threads and locks are portable and work without the GIL."""
     signature = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, *[ctypes.c_ssize_t] * len(arguments))
     return int(signature((name, ctypes.pythonapi))(*arguments))
 
@@ -236,7 +236,7 @@ def share(entry: int, data: tuple[Any, bytes, Any], threads: int, tasks: int) ->
 
 
 class OpenMP:
-    """A `share` on the threads of a library, which spin after its work and would fight ours."""
+    """A `share` on a library's OpenMP threads, which spin when idle and would starve ours."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         functions = library.GOMP_parallel, library.omp_get_thread_num

@@ -17,7 +17,7 @@ _EXTREMES = {
     "maxnumf": ("smax", False),
     "minnumf": ("smin", True),
 }
-"""For each, what combines integers that are ordered as the floats are, and whether NaN is last."""
+"""For each float extreme: its intrinsic on order-preserving integers, and if NaN is greatest."""
 
 
 def _ordered(bits: Value) -> Value:
@@ -50,7 +50,7 @@ class Combiner:
         return self.enter(casts.constant(code, value, self.element, lanes))
 
     def enter(self, x: Value) -> Value:
-        """An element as a partial result."""
+        """Converts an element to the form in which partial results are held."""
         if self.element.is_int:
             return x
         x = casts.widen(x, self.element)
@@ -68,7 +68,7 @@ class Combiner:
         return maps.ON_FLOATS[self.function](x, y)
 
     def leave(self, x: Value) -> Value:
-        """A result as an element."""
+        """Converts a partial result back to an element."""
         if self.element.is_int:
             return x
         x = _ordered(x).as_floats() if self.function in _EXTREMES else x
@@ -90,7 +90,7 @@ class Accumulator(ABC):
     """What each lane holds while a sweep goes on, for one op."""
 
     masks_itself = False
-    """Whether `step` leaves out the lanes past the row, as it must if it moves values across."""
+    """Whether `step` ignores lanes past the row's end, as it must if it mixes lanes."""
 
     @abstractmethod
     def start(self, code: Function, lanes: int) -> State: ...
@@ -136,7 +136,7 @@ class Scan(Total):
         return [self.combiner.constant(code, value, lanes)]
 
     def along_lanes(self, state: State, x: Value) -> State:
-        """A step in which the lanes follow each other, and the last lane before."""
+        """A prefix scan across the lanes, continuing from the last lane of `state`."""
         lanes, total, distance = x.type.lanes, self.combiner.enter(x), 1
         (nothing,) = self.start(x.code, lanes)
         while distance < lanes:

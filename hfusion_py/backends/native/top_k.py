@@ -25,7 +25,8 @@ def _ordered(state: State, steps: list[int], *, descending: bool = False) -> Sta
 class TopK(Accumulator):
     """Its state is the least keys so far in ascending order, and perhaps their values.
 
-    A key is a rank above a position, so that none tie. For the last k, both are reversed.
+    A key has the rank in its high half and the position in its low half, so no two tie. For the
+    last k, both are reversed.
     """
 
     masks_itself = True
@@ -42,7 +43,7 @@ class TopK(Accumulator):
         return [keys] if self.gives_position else [keys, values]
 
     def _counted(self, position: Value) -> Value:
-        """From the end that wins a tie; and so back again."""
+        """Counts a position from the end that wins ties. It is its own inverse."""
         return self.columns - 1 - position if self.takes_last else position
 
     def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:

@@ -28,7 +28,7 @@ class Walk:
         self._lane_axis = -1
 
     def step(self, op: vec.ViewOp, axis: int | None = None) -> Value:
-        """By default, from one lane to the next."""
+        """The op's stride along `axis`, or by default from one lane to the next."""
         return self._frame.index(self._nest.views[op].strides[axis or self._lane_axis])
 
     def position(self, op: vec.ViewOp) -> Value:
@@ -79,7 +79,7 @@ class Walk:
     def guarded(self, write: Callable[[Value | None], Carried]) -> Carried:
         """`write` takes the mask of the lanes inside the box, or None if all are.
 
-        Only this is written twice, so a loop needs no second copy of its arithmetic for the ends.
+        Only `write` is emitted twice, so a loop needs no second copy of its arithmetic for a tail.
         """
         axis, lanes = self._lane_axis, self._variant.lanes
         (start, stop), column = self._frame.box[axis], self.point[axis]
@@ -130,7 +130,7 @@ class Walk:
             first -= past_line >> element_bytes(aligned).bit_length() - 1
         if self._variant.stretches <= 1:
             return code.loop(first, stop, partial(self._vector, step), carried, self._variant.lanes)
-        # An odd multiple, since a load stalls behind a recent store to the same place in any page.
+        # The length is an odd multiple of `_STAGGER`, to avoid 4K aliasing between stretches.
         length = ((stop - first).op("udiv", self._variant.stretches * _STAGGER) | 1) * _STAGGER
 
         def turn(column: Value, carried: Carried) -> Carried:

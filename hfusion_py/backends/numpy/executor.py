@@ -39,7 +39,7 @@ from hfusion_py.targets.cpu import CACHE_LINE, Tuning
 
 _THREADS_PAY_FROM = 1 << 16
 _TASKS_PER_THREAD = 8
-"""Few, so that threads seldom fault in the same page of a fresh output; several, for balance."""
+"""Enough to balance the load, but few, so that threads seldom fault in the same page."""
 _PARTIAL_RESULTS = 16
 """A sweep's steps are combined in this many fixed runs, whatever the number of threads."""
 _TUNING = Tuning()
@@ -127,9 +127,9 @@ class _TiledKernel:
         }
 
     def _by_axes(self, stage: StageCode) -> list[tuple[Callable[[Window], Any], list[int]]]:
-        """The stage's views in groups, each with what picks its index from a window and `_WHOLE`.
+        """Groups the stage's views by their axes, each group with a getter for its slices.
 
-        Threads queue for the GIL while a tile is set up, so as much as can be is settled here.
+        Setting a tile up holds the GIL, so as much as possible is precomputed here.
         """
         groups: dict[Axes, list[int]] = {}
         for number in stage.own:

@@ -44,7 +44,7 @@ class TileState:
     buffers: Sequence[Array]
     carries: dict[Operation, Array] = field(default_factory=dict)
     folds: dict[tuple[Hashable, int], rows.State] = field(default_factory=dict)
-    """By the fold and the run."""
+    """Each fold's state, by its key and the number of the run."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Code:
         self._stored: dict[vec.StoreOp, int] = {}
         self._after_sweep: list[Call] = []
         self._shared: dict[Hashable, int] = {}
-        """What the value and the position of one sort, or one arg-reduction, both need."""
+        """The work that the value and the position of one sort, or arg-reduction, share."""
         self._all = frozenset(range(self.rank))
         for value, number in self._arguments.items():
             if isinstance(value.type, vec.TileType):

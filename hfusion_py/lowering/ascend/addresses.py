@@ -56,7 +56,7 @@ class Addresses:
 
 
 def operands_first(root: SSAValue, known: Mapping[SSAValue, object]) -> list[SSAValue]:
-    """The tile values that `root` is made from, and then itself, short of the `known` ones."""
+    """`root` and the tile values that it depends on, in post-order, stopping at `known` ones."""
     done: dict[SSAValue, None] = {}
     pending = [(root, False)]
     while pending:
@@ -84,9 +84,9 @@ class Reach(NamedTuple):
     shape: Shape
     packing: Packing
     windows: dict[int, list[vec.Lookup]]
-    """For the rows (-2) and the columns (-1), the lookups that only narrow what is moved."""
+    """By axis (-2 or -1), the lookups that only clip the transfer to a window, as a pad does."""
     lookups: list[vec.Lookup]
-    """The others."""
+    """The lookups whose index the scalar unit must compute."""
     by_row: bool
     """Whether each row is a transfer of its own."""
 
@@ -118,7 +118,11 @@ def _is_prefix(lookup: vec.Lookup) -> bool:
 
 
 def _window_axis(kernel: vec.KernelOp, lookup: vec.Lookup, from_start: bool) -> int | None:
-    """A store can start only on a block of UB, so its window of columns must start at 0."""
+    """The tiled axis that this lookup only clips, or None if it needs a computed address.
+
+    A store can start only on a block of UB, so with `from_start` a window of columns must start at
+    0.
+    """
     if (window := vec.window_of(lookup)) is None:
         return None
     rows, columns = (0 if kernel.sizes[a] == 1 else window.strides[a] for a in (-2, -1))
@@ -131,13 +135,16 @@ class Turns(NamedTuple):
     """How a scatter's stores to one address stay in order: one core makes them all."""
 
     axes: Axes = Axes()
-    """Either one core takes all the tiles along these axes."""
+    """One core takes all the tiles along these axes. Empty if `owner` is set."""
     owner: SSAValue | None = None
-    """Or each tile is one row, and the value of this index picks the core that stores it."""
+    """An index whose value picks the core that stores each row. A tile then has one row."""
 
 
 def turns_of(kernel: vec.KernelOp) -> Turns:
-    """Atomic adds of floats are ordered too, so that the sum is numpy's to the last bit."""
+    """Finds how to order the kernel's colliding scatters.
+
+    Atomic adds of floats are ordered too, so that the sum equals numpy's to the last bit.
+    """
     ordered = {
         op: axes
         for op in kernel.body_ops()

@@ -1,6 +1,7 @@
-"""Says how long each value of a legal kernel needs UB, and which slots it may take.
+"""Assigns the values of a legal kernel to slots in UB, by liveness.
 
-A queue's buffer also holds values in between, before it is filled or once it has been read.
+An intermediate may borrow a queue's buffer: an output's before it is filled, or an input's after
+its last read.
 """
 
 from functools import partial
@@ -27,7 +28,7 @@ _BY_SIZE = [Shape.FULL, Shape.COLUMN, Shape.ROW, Shape.SCALAR]
 
 
 def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
-    """The queues' values go first, and then the largest, so that smaller ones fill the gaps."""
+    """Allocates the queues' values first, then the rest by falling size, to fill the gaps."""
 
     def rank(life: Lifetime) -> tuple[bool, int, int]:
         role, shape, width = life.needs
@@ -40,7 +41,7 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
     stage_at = {time + half: n for n, span in enumerate(spans) for time in span for half in (0, 1)}
 
     def stage_of(life: Lifetime) -> int | None:
-        """None for a value that outlives its stage."""
+        """The stage that holds the whole live interval, or None if there is none."""
         first = stage_at.get(life.start)
         return first if first == stage_at.get(life.end) else None
 
@@ -78,7 +79,7 @@ def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[Lifetime]:
 
     lives = lifetimes(ops, needs, partial(_may_overwrite, target=target))
     for op in ops:
-        # What is shared serves the next tile too.
+        # A value that is shared among tiles stays live to the end, for the next tile.
         for held in map(storage_of, () if SHARED in op.attributes else op.operands):
             if held in lives and SHARED in lives[held].ops[0].attributes:
                 lives[held] = lives[held]._replace(end=2 * len(ops))

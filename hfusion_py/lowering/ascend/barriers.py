@@ -25,7 +25,7 @@ class PlaceBarriersPass(AscendPass):
     overtake each other or a scalar read, and the reset of UB between two kernels.
 
         ascend.call "exp f32"(%e, %x)             ascend.call "exp f32"(%e, %x)
-        ascend.call "abs f32"(%a, %y)       ->    ascend.call "abs f32"(%a, %y)
+        ascend.call "abs f32"(%a, %y)       ==>   ascend.call "abs f32"(%a, %y)
         ascend.call "add f32"(%s, %e, %a)         ascend.barrier vector
                                                   ascend.call "add f32"(%s, %e, %a)
     """
@@ -46,7 +46,7 @@ class PlaceBarriersPass(AscendPass):
 
 
 def _put(new: ascend.AscendOp, op: Operation, *, after: bool = False) -> None:
-    """Beside `op`, unless the same is among the barriers and flags that are there already."""
+    """Inserts `new` before or after `op`, unless an equal barrier or flag is already there."""
     near = op.next_op if after else op.prev_op
     while isinstance(near, ascend.BarrierOp | ascend.FlagOp):
         if near.properties == new.properties:
@@ -63,7 +63,7 @@ def _outermost(op: ascend.AscendOp, kind: type[ascend.AscendOp]) -> ascend.Ascen
 
 
 def _order_scalar_loops(kernel: ascend.KernelOp) -> None:
-    """The flags go around the whole loop. The first also waits for loads, through the queue."""
+    """Puts flags around each scalar loop that uses UB, to order it with the vector unit."""
     accesses = (op for op in kernel.walk() if isinstance(op, ascend.GetOp | ascend.SetOp))
     for loop in dict.fromkeys(_outermost(op, ascend.LanesOp) for op in accesses):
         _put(ascend.FlagOp(pipe=Pipe.SCALAR, after=Pipe.VECTOR), loop)
@@ -90,7 +90,7 @@ def _order_stores(kernel: ascend.KernelOp) -> None:
 
 @dataclass
 class _InFlight:
-    """What the vector calls since the last barrier may still be using."""
+    """The slots that vector calls since the last barrier may still be reading or writing."""
 
     reads: Slots = field(default_factory=set)
     writes: Slots = field(default_factory=set)
@@ -128,7 +128,8 @@ def _order_calls(block: Block, running: _InFlight) -> None:
             _order_calls(op.body.block, _InFlight(any_buffer=True))
             running.any_buffer = True
         elif isinstance(op, ascend.RegionOp):
-            # The body may be skipped, or follow itself. Stages need no second look.
+            # The body may be skipped. A loop's body is visited twice, to find loop-carried hazards;
+            # its stages already assume the worst.
             is_loop = isinstance(op, ascend.LanesOp | ascend.EachPartOp)
             for _ in range(1 + is_loop):
                 inner = _InFlight({*running.reads}, {*running.writes}, running.any_buffer)

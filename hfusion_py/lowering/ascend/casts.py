@@ -105,7 +105,7 @@ def _float_to_int(x: Lanes, to: Element, rule: CastRule) -> Lanes:
 
 
 def _low_bits(whole: Lanes, to: Element) -> Lanes:
-    """The number in the signed range of `to` with the low bits of `whole`. Infinity stays."""
+    """Wraps `whole` into the signed range of `to`, in f32. Infinities are left as they are."""
     greatest = float_format(F32).greatest
     halves = (whole * 2.0 ** (1 - to.bits)).whole(RoundMode.FLOOR)
     multiple = (halves * 0.5).whole(RoundMode.CEIL) * 2.0**to.bits

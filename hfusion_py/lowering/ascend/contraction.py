@@ -22,7 +22,7 @@ class ContractPass(KernelPass):
     Both must have the mark of `vec-fast-math`. Recipes have none, since they count on each
     rounding. The instruction adds to its destination, so nothing else may need the addend.
 
-        %p = vec.map mul(%a, %b) {contract}   ->   %s = vec.map fma(%a, %b, %c) {contracted}
+        %p = vec.map mul(%a, %b) {contract}   ==>  %s = vec.map fma(%a, %b, %c) {contracted}
         %s = vec.map add(%p, %c) {contract}
     """
 
@@ -52,13 +52,14 @@ class ContractPass(KernelPass):
 
 
 def _is_own(value: SSAValue, user: Operation) -> bool:
+    """Whether `value` is a full tile that is computed for `user` alone, and so may be clobbered."""
     op = value.owner
     is_computed = isinstance(op, vec.MapOp | vec.CastOp) and op.parent is user.parent
     return is_computed and value.has_one_use() and tile_of(value).shape is Shape.FULL
 
 
 def _factors(product: SSAValue, user: vec.MapOp) -> list[SSAValue] | None:
-    """A scalar first. A difference takes a constant factor's sign."""
+    """The factors for the FMA, a scalar one first. For `c - k * x` they are `-k` and `x`."""
     op = product.owner
     if not isinstance(op, vec.MapOp) or op.function != "mul" or op.CONTRACT not in op.attributes:
         return None

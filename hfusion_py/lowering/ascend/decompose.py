@@ -37,7 +37,7 @@ class DecomposePass(KernelPass):
     A recipe replaces each op that the chip lacks, or gets wrong for some inputs. Recipes ask the
     chip's table for instructions, so they serve any chip. A2 has no bf16 arithmetic:
 
-        %2 = vec.map mul(%0, %1) : bf16   ->   %a = vec.cast rint(%0) : f32
+        %2 = vec.map mul(%0, %1) : bf16   ==>  %a = vec.cast rint(%0) : f32
                                                %b = vec.cast rint(%1) : f32
                                                %p = vec.map mul(%a, %b) : f32
                                                %2 = vec.cast rint(%p) : bf16
@@ -96,7 +96,7 @@ class RecipeBuilder(LanesBuilder):
 
 
 def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
-    """The operand that is the result, where recipes multiply by 1 or add an integer 0."""
+    """Folds `x * 1`, and `x + 0` on integers, to `x`. Recipes often produce these."""
     if function == "mul" or (function == "add" and operands[0].element.is_int):
         for kept, other in (operands, operands[::-1]):
             if other.constant is not None and other.constant == (function == "mul"):
@@ -200,7 +200,7 @@ class Decomposer:
         builder.add(scatter)
 
     def index(self, op: vec.IndexOp) -> Lanes:
-        """The scalar unit checks it. The vector is for whatever else uses it."""
+        """Has the scalar unit check the index, and returns it as a vector for other users."""
         self.address(op.result)
         index = self.value(op.source)
         if not op.wraps:
@@ -243,7 +243,7 @@ class Decomposer:
         return self.builder.build(vec.IotaOp(I64, view), scalar_loop=True)
 
     def count(self, element: Element, view: vec.View) -> Lanes:
-        """CreateVecIndex counts along one axis, by one."""
+        """Builds a strided iota from `CreateVecIndex`, which only counts by 1 along one axis."""
         builder, (*loops, per_row, per_column) = self.builder, view.strides
         still = (0,) * len(loops)
 

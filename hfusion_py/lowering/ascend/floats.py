@@ -1,4 +1,9 @@
-"""Recipes for the float functions that no call gives for every input."""
+"""Recipes for the float functions that a chip lacks, or gets wrong for some inputs.
+
+`RECIPES`, at the end, is the table. A capitalised name such as `Tanh` is Ascend C's instruction,
+and a recipe's docstring says where that falls short. `x.call(f)` is the bare instruction, and
+`x.apply(f)` is the right function, by a recipe if need be.
+"""
 
 import math
 from collections.abc import Callable
@@ -30,7 +35,10 @@ _IN_OWN_WIDTH = {
 
 
 def through_wider(function: str, *operands: Lanes) -> Lanes | None:
-    """f32 has over twice the digits of the 16-bit types, so rounding twice changes nothing."""
+    """Computes a 16-bit function in f32, or returns None if its recipe works in its own type.
+
+    f32 has over twice as many digits, so for + - * / and sqrt, rounding twice changes nothing.
+    """
     element = operands[0].element
     if element == F32 or function in _IN_OWN_WIDTH[element]:
         return None
@@ -40,7 +48,7 @@ def through_wider(function: str, *operands: Lanes) -> Lanes | None:
 
 
 def with_sign_of(magnitude: Lanes, signed: Lanes) -> Lanes:
-    """`magnitude` is not negative, or has that sign already."""
+    """ORs the sign bit of `signed` into `magnitude`, which must not have the opposite sign."""
     sign = signed.as_ints() & (1 << signed.element.bits - 1)
     return (magnitude.as_ints() | sign).bits_as(magnitude.element)
 
@@ -119,7 +127,7 @@ def _acosh(x: Lanes) -> Lanes:
 
 
 def _reduced_asin(x: Lanes) -> tuple[Lanes, Lanes]:
-    """Whether |x| <= 1/2; and its arcsine if so, or else half its arccosine.
+    """Returns the mask |x| <= 1/2, and asin(|x|) where it is set, else acos(|x|) / 2.
 
     Asin and Acos take their series as far as 0.707, where it is 940 ulp off.
     """

@@ -22,8 +22,8 @@ class MergeHalosPass(KernelPass):
 
     Each load is marked with how far below the first it starts, and reads its rows from there.
 
-        %a = vec.load(%x) at 0 strides [64, 1]     ->   ... {rows_below = 0}
-        %b = vec.load(%x) at 128 strides [64, 1]   ->   ... {rows_below = 2}
+        %a = vec.load(%x) at 0 strides [64, 1]     ==>  ... {rows_below = 0}
+        %b = vec.load(%x) at 128 strides [64, 1]   ==>  ... {rows_below = 2}
     """
 
     name = "vec-merge-halos"

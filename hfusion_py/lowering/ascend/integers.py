@@ -32,7 +32,7 @@ def through_wider(function: str, *operands: Lanes) -> Lanes | None:
 
 
 def flip_sign(x: Lanes) -> Lanes:
-    """Takes unsigned order to signed order, and back."""
+    """Flips the sign bit, which maps unsigned order to signed order and back."""
     return x + (1 << x.element.bits - 1)
 
 
@@ -45,7 +45,7 @@ def _unsigned_extreme(function: str, x: Lanes, y: Lanes) -> Lanes:
 
 
 def _shift(function: str, x: Lanes, count: Lanes) -> Lanes:
-    """The calls take counts up to the width, which gives what any count out of range should."""
+    """Shifts by `count`, clamped to the width, which gives the right result for any count."""
     width = x.element.bits
     count = count.apply("min_unsigned", width)
     form = Form.SCALAR_LAST if count.shape is Shape.SCALAR else Form.TENSORS
@@ -83,7 +83,7 @@ def _shift_by_arithmetic(function: str, x: Lanes, count: int) -> Lanes:
 
 
 def _minus_two_to(count: Lanes) -> Lanes:
-    """Up to 31, made in a float's sign and exponent."""
+    """Computes -(2^count) for a count up to 31, by building the bits of an f32."""
     return ((count + (256 + 127)) << 23).bits_as(F32).to(I32, saturate=True)
 
 
@@ -101,13 +101,13 @@ def _truncated(x: Lanes) -> Lanes:
 
 
 def _short_quotient(x: Lanes, y: Lanes, *, unsigned: bool) -> Lanes:
-    """A quotient of 16-bit numbers is whole, or much further from whole than the margin."""
+    """Divides i16 in f32. The margin lifts an exact quotient, and no other, past truncation."""
     dividend = x.to(F32, unsigned=unsigned) * (1 + _MARGIN)
     return _truncated(dividend / y.to(F32, unsigned=unsigned)).to(I16)
 
 
 def _long_quotient(x: Lanes, y: Lanes) -> Lanes:
-    """Of i32 magnitudes, 2^31 included: two estimates from below leave at most one step."""
+    """Divides i32 magnitudes up to 2^31: two f32 underestimates, then a correction of 0 or 1."""
     scale = abs(y.to(F32)).apply("rec") * (1 - _MARGIN)
     quotient = _truncated(abs(x.to(F32)) * scale)
     rest = x - quotient * y
@@ -116,7 +116,7 @@ def _long_quotient(x: Lanes, y: Lanes) -> Lanes:
 
 
 def _quotient(x: Lanes, y: Lanes) -> Lanes:
-    """Rounded toward zero; anything where y is 0."""
+    """Signed division, rounded toward zero. The result is unspecified where y is 0."""
     if x.builder.has("div", x.element):
         negates = y.equals(-1)
         return select(negates, -x, x.call("div", select(negates | y.equals(0), 1, y)))

@@ -45,11 +45,11 @@ class Lanes(Term):
 
     @property
     def is_number(self) -> Lanes:
-        """One call, where "is NaN" would take two."""
+        """The mask of lanes that are not NaN. It takes one call, and its negation takes two."""
         return self.equals(self)
 
     def call(self, function: str, *others: Lanes | float) -> Lanes:
-        """The chip's own call, with whatever limits it has. `apply` makes up for those."""
+        """Emits the chip's bare instruction, with its inaccuracies. `apply` corrects for those."""
         return self.builder.call(function, self, *map(self.like, others))
 
     def whole(self, mode: RoundMode) -> Lanes:
@@ -76,7 +76,7 @@ class LanesBuilder(FoldingEmitter):
     def cast_recipe(self, value: Lanes, to: Element, rule: CastRule) -> Lanes: ...
 
     def require(self, condition: object, what: str) -> None:
-        """How a recipe states what it needs of the chip."""
+        """Refuses the op at its line unless `condition` holds. `what` names what the chip lacks."""
         if not condition:
             message = f"{self.target.name} cannot do this '{self.origin}': it has no {what}"
             raise HFusionError(message, place_in(self.location))
@@ -173,7 +173,7 @@ class LanesBuilder(FoldingEmitter):
         return value if value.shape is shape else self.build(vec.BroadcastOp(value.value, shape))
 
     def fit(self, value: Lanes, shape: Shape) -> Lanes:
-        """Broadcast if that takes a recipe. Otherwise `vec-select` finds the cheapest way."""
+        """Broadcasts types that need a recipe for it. `vec-place-operands` does the others."""
         if value.shape is shape:
             return value
         if tile_of(value.value).packing is Packing.MASK:
@@ -188,7 +188,7 @@ class LanesBuilder(FoldingEmitter):
         return value
 
     def to_mask(self, held: Lanes) -> Lanes:
-        """From an i1 in each byte."""
+        """Converts an i1 that is held in bytes to a mask, which has one bit for each lane."""
         mask = held.bits_as(I8).to(F16) > 0
         self._built.setdefault(("bytes", mask), held)
         return mask
@@ -200,6 +200,6 @@ class LanesBuilder(FoldingEmitter):
         return self._built[key]
 
     def wrap(self, value: SSAValue) -> Lanes:
-        """A value from outside the recipes: an argument, or what a load gave."""
+        """Wraps an argument or a loaded value as `Lanes`. An i1 becomes a mask."""
         lanes = Lanes(self, value)
         return self.to_mask(lanes) if lanes.element.is_bool else lanes

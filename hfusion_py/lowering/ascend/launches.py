@@ -23,7 +23,7 @@ class GroupLaunchesPass(AscendPass):
     every one that writes what it uses, or uses what it writes.
 
         ascend.launch { ascend.run @a launch 0 }        ascend.launch {
-        ascend.launch { ascend.run @b launch 1 }   ->     ascend.run @a launch 0
+        ascend.launch { ascend.run @b launch 1 }   ==>    ascend.run @a launch 0
                                                           ascend.reset
                                                           ascend.run @b launch 1
                                                         }
@@ -51,7 +51,7 @@ class GroupLaunchesPass(AscendPass):
 
 
 def _launch_numbers(device: ascend.DeviceOp, target: AscendTarget) -> Iterator[int]:
-    """For each launch of the host function."""
+    """Yields the number of the device launch that each `vec.launch` joins."""
     uses: dict[SSAValue, dict[Hashable, int]] = defaultdict(dict)
     """For each array, the last launch that uses it in each way."""
     in_phases: set[SSAValue] = set()
@@ -85,7 +85,7 @@ def _launch_numbers(device: ascend.DeviceOp, target: AscendTarget) -> Iterator[i
 
 
 def _way(launch: vec.LaunchOp, op: Operation, target: AscendTarget) -> Hashable:
-    """Accesses of one way need no order: two reads, or writes to disjoint windows of an array."""
+    """Classifies an access. Two of one class need no order: reads, or disjoint writes."""
     if not isinstance(op, ascend.StoreOp | ascend.SumsOp):
         return "read"
     # Without DataCopyPad a short row is stored through the scalar cache, which writes whole

@@ -14,7 +14,7 @@ _BOTH = np.array([False, True])
 
 
 def logic(function: str, x: Lanes, y: Lanes | None = None) -> Lanes:
-    """Any function of i1 is one of a few truth tables."""
+    """Builds any function of one or two masks from And, Or, Xor and Not, by its truth table."""
     if y is None:
         return _of_one(x, *evaluate(function, _BOTH))
     if x.constant is not None:

@@ -1,4 +1,4 @@
-"""Drops the fix-ups that a value's range makes needless. No result changes."""
+"""Uses range analysis to narrow i64 to i32, and to drop clamps and fix-ups. No result changes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,7 +26,7 @@ FITS_I32 = "fits_i32"
 SMALL_ANGLE = "small_angle"
 """The attribute of a sin, cos or tan whose angle the chip's library takes as it is."""
 LONGEST_AXIS = 1 << 30
-"""Where positions along a dynamic axis are computed in i32, the host holds its size to this."""
+"""The longest dynamic axis whose positions are computed in i32. The host checks the size."""
 
 _TOO_LONG = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
 _I32, _SATURATING = Range.of_type(I32), CastRule(saturate=True)
@@ -122,7 +122,7 @@ class _Narrower:
         return self.builder.cast(source, to, rule)
 
     def unclamped(self, value: SSAValue, to: Range, mode: RoundMode) -> tuple[SSAValue, RoundMode]:
-        """Less the clamps and the rounding that a saturating cast does itself."""
+        """Strips from `value` the clamps and the rounding that a saturating cast does itself."""
         clamps = list(_clamps(value))
         value = clamps[-1][2] if clamps else value
         if all(float(_number(bound)).is_integer() for _, bound, _ in clamps) and (
@@ -185,7 +185,7 @@ class _Narrower:
             op.attributes[FITS_I32] = UnitAttr()
 
     def bit_field(self, op: vec.MapOp) -> SSAValue | None:
-        """`(x >> n) & 15` moves the field to the top, which is a product, and then down."""
+        """Rewrites `(x >> n) & 15` as `(x << (28 - n)) >> 28`, whose left shift is one multiply."""
         if op.function != "vand" or op.element.bits not in (16, 32):
             return None
         shifted, mask = sorted(op.ins, key=lambda value: constant_of(value) is not None)
@@ -211,7 +211,7 @@ def _number(constant: SSAValue) -> float:
 
 
 def _clamps(value: SSAValue) -> Iterator[tuple[str, SSAValue, SSAValue]]:
-    """From the outermost in: the function, its constant bound, and what it bounds."""
+    """Yields each nested clamp, outermost first, as (function, constant bound, operand)."""
     while isinstance(op := value.owner, vec.MapOp) and op.function in (*_AT_LEAST, *_AT_MOST):
         value, bound = sorted(op.ins, key=lambda x: constant_of(x) is not None)
         if constant_of(bound) is None or isnan(_number(bound)):

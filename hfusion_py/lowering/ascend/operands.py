@@ -36,7 +36,7 @@ class PlaceOperandsPass(KernelPass):
     store gets the packing that one DMA can move, and a copy that unpacks it. Here a row's value
     fills a block, so that a zero stride can repeat it:
 
-        %d = vec.map sub(%x, %max)   ->   %b = vec.copy(%max) : !vec.tile<f32, row, blocks>
+        %d = vec.map sub(%x, %max)   ==>  %b = vec.copy(%max) : !vec.tile<f32, row, blocks>
                                           %d = vec.map sub(%x, %b)
     """
 
@@ -51,7 +51,7 @@ class PlaceOperandsPass(KernelPass):
 
 @dataclass
 class OperandPlacer:
-    """Unless it `may_insert`, it only checks that the operands are in place."""
+    """Inserts copies and broadcasts. Without `may_insert`, it raises where one is missing."""
 
     target: AscendTarget
     kernel: vec.KernelOp
@@ -87,7 +87,7 @@ class OperandPlacer:
                     op.operands[0] = self.insert(vec.CopyOp(op.value, packing), op)
 
     def packing(self, op: vec.MemoryOp) -> Packing:
-        """How the DMA, which moves rows of adjacent elements, can bring the tile to UB."""
+        """The layout that the tile has in UB, given that a DMA moves only contiguous runs."""
         if isinstance(op, vec.GatherOp | vec.ScatterOp):
             return reach_of(self.kernel, op).packing
         shape, strides, sizes = op.view.shape, op.view.strides, self.kernel.sizes
@@ -111,7 +111,7 @@ class OperandPlacer:
         return interleaved_stores(op) if has_call and self.packing(op) is Packing.BLOCKS else []
 
     def interleave(self, stores: list[vec.StoreOp], last: vec.StoreOp) -> None:
-        """Each value gets a slot of its own, and the first store takes them all."""
+        """Merges strided stores: each value gets its own slot, and the first store moves all."""
         block = last.parent
         assert block is not None
         for store in stores:
@@ -137,7 +137,10 @@ class OperandPlacer:
         return new.results[0]
 
     def in_ub(self, op: Operation, number: int, shape: Shape) -> None:
-        """A broadcast is made anew for each use, since keeping one would hold a slot."""
+        """Puts operand `number` in UB with this shape, by a broadcast or a copy.
+
+        The broadcast is rematerialized at each use, since keeping it would hold a slot.
+        """
         value = op.operands[number]
         if tile_of(value).shape is not shape:
             op.operands[number] = self.insert(vec.BroadcastOp(value, shape), op)
@@ -174,7 +177,10 @@ class OperandPlacer:
                 self.in_ub(op, number, op.tile.shape)
 
     def scales_long_rows(self, op: vec.MapOp) -> bool:
-        """For a computed factor, the wait for the scalar unit would cost more than `Brcb`."""
+        """Whether to scale each long row by a scalar call. It pays only if the factor is loaded.
+
+        For a computed factor, the wait for the scalar unit would cost more than `Brcb`.
+        """
         by_shape = {tile_of(x).shape: x for x in op.ins}
         if by_shape.keys() != {Shape.FULL, Shape.ROW}:
             return False
@@ -183,7 +189,7 @@ class OperandPlacer:
         return is_long and has_form and isinstance(by_shape[Shape.ROW].owner, vec.LoadOp)
 
     def strides_serve(self, op: vec.MapOp) -> bool:
-        """A zero stride costs nothing, where a broadcast takes as many repeats as the op."""
+        """Whether a zero stride can replace a broadcast, which would cost as much as the op."""
         is_mixed = any(tile_of(x).shape is not Shape.FULL for x in op.ins)
         has_form = self.target.call(op.function, op.element.name, Form.STRIDED) is not None
         return op.tile.shape is Shape.FULL and is_mixed and has_form

@@ -15,7 +15,7 @@ _ANY = {"add", "vor", "max_signed", "max_unsigned"}
 
 
 class Reduction(NamedTuple):
-    """Reductions that the chip has, and what to make of their results once a sweep has ended."""
+    """A reduction as `parts` that the chip can reduce, and a `finish` to apply to their totals."""
 
     parts: list[tuple[str, Lanes]]
     finish: Callable[..., Lanes]
@@ -25,7 +25,7 @@ class Reduction(NamedTuple):
 
 
 def reduction(function: str, x: Lanes) -> Reduction:
-    """Every recipe also takes the identity of its parts to the identity of `function`."""
+    """The recipe for a reduction. On an empty row it still gives the identity of `function`."""
     element = x.element
     if element.is_bool:
         if function == "vxor":
@@ -48,7 +48,7 @@ def reduction(function: str, x: Lanes) -> Reduction:
 
 
 def scan(function: str, x: Lanes) -> Reduction:
-    """As a reduction, in lanes of 32 bits."""
+    """The recipe for a scan: that of the reduction, widened to lanes of 32 bits."""
     recipe = reduction(function, x)
     wide = [(name, x.to(_WIDER.get(x.element, x.element))) for name, x in recipe.parts]
 
@@ -60,7 +60,7 @@ def scan(function: str, x: Lanes) -> Reduction:
 
 
 def choice(function: str, x: Lanes) -> Reduction:
-    """For an arg-reduction: values in the same order, and how to get the chosen one back."""
+    """The recipe for an arg-reduction: an order-preserving conversion, and its inverse."""
     element, unsigned = x.element, function.endswith("_unsigned")
     if element.bits >= 32 and unsigned:
         return choice(function.replace("unsigned", "signed"), flip_sign(x)).then(flip_sign)

@@ -23,7 +23,7 @@ class SelectPass(AscendPass):
     The op's function, type and operand shapes are the key to a record of `targets/instructions.py`.
     An op that has none becomes a scalar loop, with a warning, or is refused at its line.
 
-        %1 = vec.map mul(%0, %two)   ->   %1 = vec.map mul(%0, %two) {call = "Muls: mul f32 ..."}
+        %1 = vec.map mul(%0, %two)   ==>  %1 = vec.map mul(%0, %two) {call = "Muls: mul f32 ..."}
 
     A kernel that is legal already may have been edited, so it is checked again.
     """
@@ -32,7 +32,7 @@ class SelectPass(AscendPass):
     NEEDS = (MergeHalosPass,)
 
     high_precision_power: bool = False
-    """Has the 950 compute every `powf` with `DOUBLE_FLOAT_TECH`, as it must for bf16."""
+    """Makes the 950 compute every `powf` with `DOUBLE_FLOAT_TECH`, as it must for bf16."""
 
     def applies_to(self, module: ModuleOp) -> bool:
         return self.high_precision_power or super().applies_to(module)
@@ -75,7 +75,7 @@ class LegalizePass(SelectPass):
 
 
 def choose(op: Operation, target: AscendTarget) -> None:
-    """What the chip has no instruction for is left to the scalar unit, if that can do it."""
+    """Names the op's instruction. Without one, any op but a map or a cast becomes a scalar loop."""
     op.attributes.pop(steps.CALL, None)
     if steps.SCALAR_LOOP not in op.attributes and (step := steps.step_of(op, target)):
         if instruction := target.call(*step):

@@ -1,7 +1,8 @@
 """Loads and stores that have no DMA of their own.
 
-The accesses of an interleaved span are a group with a lane each, and so are the loads of a halo
-with a row each; the group's first member does the transfer. A sum of columns stays in UB.
+Two kinds of group share one transfer, which the first member makes. An *interleaved span* is
+strided accesses such as `x[0::2]` and `x[1::2]`, each of which has a *lane*. A *halo* is loads a
+few rows apart, such as `x[:-1]` and `x[1:]`. A sum of columns has no transfer: it stays in UB.
 """
 
 from collections.abc import Hashable
@@ -22,7 +23,7 @@ SUMMED = "summed_in_ub"
 
 
 def stride_of(op: vec.MemoryOp) -> int | None:
-    """None unless the span takes no more UB than a block for each element would."""
+    """The stride along a row, if elements lie at most a block apart. Otherwise None."""
     stride, width = op.view.strides[-1], buffer_element(op.buffer).bytes
     return stride if isinstance(stride, int) and 1 < stride <= BLOCK_BYTES // width else None
 
@@ -33,7 +34,7 @@ def interleaved_stores(op: vec.StoreOp) -> list[vec.StoreOp]:
 
 
 def is_interleaved(op: Operation) -> bool:
-    """Of a load or a store: whether its group is moved as one span."""
+    """Whether `op` is a load or a store whose group is moved as one span."""
     if isinstance(op, vec.StoreOp):
         stores = interleaved_stores(op)
         return bool(stores) and tile_of(stores[0].value).packing is Packing.INTERLEAVED
@@ -78,7 +79,7 @@ def planes_of(op: Operation) -> list[SSAValue]:
 
 
 def halo_place(op: Operation) -> tuple[Hashable, int] | None:
-    """What the members of a group have in common, and the row at which this one starts."""
+    """Returns a key that the loads of one halo share, and the row at which `op` starts."""
     if not isinstance(op, vec.LoadOp | vec.GatherOp) or vec.ADDRESS in op.attributes:
         return None
     if op.tile != vec.TileType.of(op.tile.element, vec.Shape.FULL):
@@ -95,13 +96,13 @@ def halo_place(op: Operation) -> tuple[Hashable, int] | None:
 
 
 def rows_below(op: object) -> int | None:
-    """None for an op that is in no group."""
+    """How many rows below its halo's first load `op` starts, or None if it is in no halo."""
     below = op.attributes.get(ROWS_BELOW) if isinstance(op, Operation) else None
     return below.value.data if isinstance(below, IntegerAttr) else None
 
 
 def halo_group(op: Operation) -> list[Operation]:
-    """From the top down. Empty for an op that is in no group."""
+    """The loads of `op`'s halo from the top down, or none if it is in no halo."""
     if rows_below(op) is None or not (place := halo_place(op)):
         return []
     others = (use.operation for use in op.operands[0].uses if rows_below(use.operation) is not None)

@@ -24,10 +24,10 @@ PART_BUFFER = "partBuffer"
 """Holds what one step of a sweep has reduced, until it joins the total."""
 
 _AMPLE_TEMP = 32 << 10
-"""A call that would like more loops over its tile, which costs less than a smaller tile."""
+"""The most temporary bytes for a call that can loop. Looping costs less than a smaller tile."""
 _LOADED_PARTS = 4 << 10
 _OFFSET_TABLE = 2 * 256 * 4
-"""For each plane, what `PrepareInterleave` takes."""
+"""The bytes that `PrepareInterleave` needs for each plane."""
 _NAMES = {Role.IN: "inQueue", Role.OUT: "outQueue", Role.TEMP: "workBuffer"}
 
 
@@ -65,7 +65,7 @@ def slot_of(value: SSAValue) -> int:
 
 
 def slot_bytes(slot: vec.Slot, tile: Tile) -> int:
-    """Whole repeats, since Compare takes nothing less."""
+    """The bytes of a slot, rounded up to whole repeats because `Compare` requires that."""
     lanes = tile.lanes(slot.shape)
     if slot.element_bytes in (8, 16):  # It may hold pairs, each half of which starts on a repeat.
         lanes = round_up(lanes, 64)
@@ -107,7 +107,7 @@ class Memory:
         return f"carry{list(self.totals).index(op)}"
 
     def record(self, tile: Tile) -> tuple[dict[vec.TileOp, int], int]:
-        """Where each total lies in what a part saves, and the bytes of all that."""
+        """The layout of the record that a part saves: each total's offset, and the size."""
         *offsets, size = accumulate((slot_bytes(s, tile) for s in self.totals.values()), initial=0)
         return dict(zip(self.totals, offsets, strict=True)), round_up(size, SPLIT_BYTES)
 

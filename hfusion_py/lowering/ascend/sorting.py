@@ -1,4 +1,4 @@
-"""Sorts, from the chip's one: stable, descending, and of f32 that is not NaN."""
+"""Recipes for sorts, built on the chip's `Sort`: stable, descending, and for non-NaN f32 only."""
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from hfusion_py.numerics.elements import F16, F32, I8, I32, I64
 from hfusion_py.numerics.terms import select
 
 _DIGIT_BITS = 22
-"""Of a part of an integer, which f32 holds exactly."""
+"""An integer is sorted in digits of this many bits, which f32 holds exactly."""
 _GREATEST = float(np.finfo(np.float32).max)
 
 
 def _keys(x: Lanes) -> list[Lanes]:
-    """The least significant first."""
+    """The f32 keys for a radix sort of `x`, least significant first."""
     if x.element == F32:  # Its values leave no room above infinity.
         return [select(x.is_number, x, np.inf), select(x.is_number, x.like(0), 1)]
     if x.element.is_float:
@@ -52,7 +52,7 @@ def permuted(x: Lanes, positions: Lanes) -> Lanes:
 
 
 def row_of(kernel: vec.KernelOp, op: vec.GatherOp) -> vec.View | None:
-    """The whole row, if the op takes its elements in the order that this kernel's sort finds."""
+    """The view of the whole row, if `op` only permutes it by this kernel's own argsort."""
     (index, stride, extent), *others = op.lookups
     while isinstance(index.owner, vec.CastOp):
         index = index.owner.source

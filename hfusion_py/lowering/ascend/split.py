@@ -18,9 +18,9 @@ from hfusion_py.targets.instructions import Feature
 SPLIT = "split"
 """The attribute of a kernel that is printed with phases."""
 MOST_PARTS = 32
-"""Of all the tiles together. It is not the number of cores, so the order of a sum is fixed."""
+"""The most parts, over all tiles. It ignores the number of cores, to fix the order of a sum."""
 LEAST_SAVING = 16
-"""In smallest tiles: what each core must be spared for a further launch to pay."""
+"""The work, in smallest tiles, that a split must save each core to pay for another launch."""
 
 
 def totals_of(stage: Stage) -> list[vec.TileOp]:

@@ -17,7 +17,7 @@ from hfusion_py.targets import AscendTarget
 
 LOADS = vec.LoadOp, vec.GatherOp
 _SMALL_TILE = 8192
-"""So many elements fit the tile of nearly any kernel."""
+"""A tile of this many elements fits UB in nearly every kernel."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class FormStagesPass(KernelPass):
     needs it, and it computes everything that it stores. A bias is loaded once for a run of tiles:
 
         %x = vec.load(%xs)                  %l = vec.load(%bias) {shared}
-        %b = vec.load(%bias)          ->    %b = vec.copy(%l) {shared}
+        %b = vec.load(%bias)          ==>   %b = vec.copy(%l) {shared}
         %y = vec.map add(%x, %b)            %x = vec.load(%xs)
                                             %y = vec.map add(%x, %b)
     """
@@ -101,8 +101,8 @@ def _order(ops: list[Operation]) -> None:
             block.detach_op(moved)
         block.insert_ops_before(loads, between[0])
         block.insert_ops_after(stores, between[-1])
-    # A result that only waits for its store goes ahead of the last other use of its source,
-    # which can then overwrite that.
+    # Move a cast or a copy that is only stored above the last other use of its source. That use can
+    # then compute in place.
     place = {op: number for number, op in enumerate(between)}
     for op in between:
         is_stored = all(use.operation in stores for value in op.results for use in value.uses)
@@ -115,7 +115,7 @@ def _order(ops: list[Operation]) -> None:
 
 
 def is_read_once(kernel: vec.KernelOp, buffer: SSAValue) -> bool:
-    """Whether one stage loads it, in windows that lie side by side, and no more is done with it."""
+    """Whether each element of `buffer` is loaded at most once, so that it may bypass L2."""
     users, columns = [use.operation for use in buffer.uses], kernel.sizes[-1]
     views = [op.view for op in users if isinstance(op, vec.LoadOp) and 0 not in op.view.strides]
     if any(vec.ADDRESS in op.attributes for op in users):
@@ -133,7 +133,7 @@ def is_read_once(kernel: vec.KernelOp, buffer: SSAValue) -> bool:
 
 
 def _share(kernel: vec.KernelOp) -> None:
-    """Moves to the front what is the same for each tile along the axis that changes fastest."""
+    """Hoists the ops that are invariant along the innermost tile loop, and marks them `shared`."""
     rank, sizes, block = len(kernel.sizes), kernel.sizes, kernel.body.block
     tiled = [a for a in (rank - 2, rank - 1) if a not in kernel.reduced and sizes[a] != 1]
     if not tiled:

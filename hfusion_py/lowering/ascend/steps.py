@@ -26,9 +26,9 @@ CALL = "call"
 SCALAR_LOOP = "scalar_loop"
 """The attribute of an op that the scalar unit does, one lane at a time."""
 SHARED = "shared"
-"""The attribute of an op whose result serves many tiles in a row."""
+"""The attribute of a hoisted op, whose result is reused by consecutive tiles."""
 ORIGIN = "origin"
-"""The attribute that names the step of the program that an op is a part of."""
+"""The attribute that names the user's op from which a recipe made this one."""
 CONTRACTED = "contracted"
 """The attribute of an `fma` that may round its product too."""
 HIGH_PRECISION = "high_precision"
@@ -58,12 +58,12 @@ def is_register(value: SSAValue) -> bool:
 
 
 def vector_ops(kernel: vec.KernelOp) -> list[Operation]:
-    """All but what the scalar unit does to form addresses."""
+    """The kernel's ops, except those with which the scalar unit forms addresses."""
     return [op for op in kernel.body_ops() if vec.ADDRESS not in op.attributes]
 
 
 def queued_stages(kernel: vec.KernelOp) -> list[Stage]:
-    """The stages that each become a CopyIn, a Compute and a CopyOut. What is shared is one too.
+    """The kernel's stages, each a CopyIn, a Compute and a CopyOut. Shared ops form their own.
 
     Constants are in none, and an address is formed by each op that uses it.
     """
@@ -91,7 +91,7 @@ def type_name(tile: vec.TileType) -> str:
 
 
 def cast_step(source: Element, to: Element, rule: CastRule) -> Step:
-    """From f32 to f32, `Cast` is right only up to the sign of a zero."""
+    """The table key of a cast. From f32 to f32, `Cast` may lose the sign of a zero."""
     before, after = (
         element.name.replace("i", "u") if unsigned else element.name
         for element, unsigned in ((source, rule.from_unsigned), (to, rule.to_unsigned))
@@ -115,7 +115,7 @@ def form_of(op: vec.MapOp) -> Form:
 
 
 def step_of(op: Operation, target: AscendTarget) -> Step | None:
-    """None for an op that takes no instruction."""
+    """The op's key in the instruction table, or None if it needs no instruction."""
     if not isinstance(op, vec.TileOp):
         return None
     element = op.tile.element.name
@@ -163,7 +163,7 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
 
 
 def _consumes(op: vec.ReduceOp) -> bool:
-    """Whether nothing else needs the source."""
+    """Whether the reduction is its source's only user, and so may clobber it."""
     source = op.source.owner
     if rows_below(source) is not None:
         return False
@@ -190,7 +190,7 @@ def is_pair(op: Operation, target: AscendTarget) -> bool:
 
 
 def scalar_loops(kernel: vec.KernelOp) -> list[tuple[Location | None, str]]:
-    """The steps of the program that need any, each with its place."""
+    """The location and description of each of the user's ops that runs as a scalar loop."""
     looping = (op for op in vector_ops(kernel) if SCALAR_LOOP in op.attributes or _by_element(op))
     return list(dict.fromkeys((location_of(op), describe_loop(op)) for op in looping))
 

@@ -1,4 +1,4 @@
-"""Sums of columns that a kernel keeps beside its other work, as the gradient of a norm's weight."""
+"""Column sums that a kernel accumulates beside its other work, such as a weight's gradient."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class SumColumnsPass(KernelPass):
     touches the result, which is therefore the same on every run.
 
         vec.scatter add(%0, %sums) at 0 strides [0, 1]
-        ->  vec.scatter add(%0, %sums) at 0 strides [0, 1] {summed_in_ub}
+        ==> vec.scatter add(%0, %sums) at 0 strides [0, 1] {summed_in_ub}
     """
 
     name = "vec-sum-columns"
@@ -53,6 +53,6 @@ def sums_of(kernel: vec.KernelOp) -> list[vec.ScatterOp]:
 
 
 def sum_bytes(kernel: vec.KernelOp) -> int:
-    """Of one of them, in UB and in what a core saves."""
+    """The bytes of one row of column sums, both in UB and in the record that a core saves."""
     columns = kernel.sizes[-1]
     return round_up(columns * F32.bytes, SPLIT_BYTES) if isinstance(columns, int) else 0

@@ -1,4 +1,8 @@
-"""Solves for the largest tile whose buffers fit UB."""
+"""Solves for the largest tile whose buffers fit UB.
+
+No constant sets the size: `choose_tile` bisects on it, against the chip's `fast_memory`. `Geometry`
+shapes a tile of a given size, and `slots.Memory` adds up its buffers.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -26,11 +30,15 @@ _ATTRIBUTES = ("tile_elements", "tile_rows", "tile_columns", "queue_depth")
 _LANE_BY_LANE = vec.MapOp | vec.CastOp | vec.ReinterpretOp | vec.BroadcastOp | vec.CopyOp
 _UNBOUNDED = 1 << 62
 _LEAST_BYTES = 4 << 10
-"""A core that moves less takes longer to start than it saves."""
+"""The least traffic for which starting another core pays."""
 
 
 def _alignment(kernel: vec.KernelOp) -> int:
-    """Rows start on a block in every type; short ones only for the ops that tell rows apart."""
+    """The lanes that a row is padded to, so that it starts on a block in every type.
+
+    A short static row stays unpadded if it is already aligned for every op that works row by row.
+    The other ops see the tile as one flat vector.
+    """
 
     def lanes(ops: Iterable[Operation]) -> int:
         tiles = (tile for op in ops for tile in _tiles(op) if tile.shape.has_columns)
@@ -81,7 +89,7 @@ class Geometry:
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
 
     def least_stored(self) -> tuple[int, int]:
-        """For a DMA of whole blocks: the rows and the columns that fill one in every store."""
+        """The fewest rows and columns with which every store fills a block, as the 310P needs."""
         least = [0, 0]
         for op in self._kernel.body_ops():
             if isinstance(op, vec.WriteOp) and has_transfer(op):
@@ -94,7 +102,7 @@ class Geometry:
         return least[0], least[1]
 
     def tile(self, elements: int, depth: int) -> Tile:
-        """No larger than `elements`, nor than static sizes make useful."""
+        """The largest aligned tile within `elements`, clipped to the kernel's static sizes."""
         align, row_align = self.alignment, self.row_alignment
         elements = max(elements - elements % self.granule, self.granule)
         rows, columns = (
@@ -129,7 +137,7 @@ class Geometry:
         return widest
 
     def holds(self, tile: Tile, *, always: bool) -> bool:
-        """Whether the reduced axes fit the tile: at any sizes, or if not `always`, at some."""
+        """Whether the reduced axes fit the tile: at all dynamic sizes if `always`, or at some."""
         reduced = self.reduces_rows, self.reduces_columns
         return all(
             not always if size is None else 0 < size <= limit
@@ -138,7 +146,7 @@ class Geometry:
         )
 
     def is_single(self, tile: Tile) -> bool:
-        """Whether one tile is all there is."""
+        """Whether one tile covers the whole iteration space."""
         *loops, rows, columns = (
             n if isinstance(n, int) else _UNBOUNDED for n in self._kernel.sizes
         )
@@ -178,7 +186,7 @@ def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None =
         return sized(choices[count - 1], depth) if count else None
 
     best = largest(2)
-    # Reading a row once with no overlap beats reading it in every sweep.
+    # Give up double buffering if the row then fits: one read beats a read in every sweep.
     if not best or (kernel.is_resident and not geometry.holds(best, always=False)):
         best = largest(1)
     tile = _stated_tile(kernel) if forced is None else sized(forced, 2)

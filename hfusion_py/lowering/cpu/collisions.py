@@ -17,8 +17,10 @@ from hfusion_py.targets.cpu import Tuning
 
 
 class Private(NamedTuple):
+    """A scatter's destination, of which each chunk gets a private copy."""
+
     argument: int
-    """Its place among the kernel's data arguments."""
+    """The buffer's position among the kernel's data arguments."""
     function: str
     element: Element
     length: int
@@ -26,7 +28,7 @@ class Private(NamedTuple):
 
 class Collisions(NamedTuple):
     axes: Axes = Axes()
-    """Within a chunk, one thread walks these alone, in order."""
+    """The colliding axes. Within a chunk, one thread walks them in order."""
     chunks: int = 1
     private: Sequence[Private] = ()
 

@@ -23,7 +23,7 @@ class Placement:
         self._written = written_roots(ops_under(function.body.block))
 
     def may_borrow(self, load: tile.LoadOp) -> bool:
-        """Whether kernels may read the tile where it lies, since nothing writes there."""
+        """Whether kernels may read the tile in place: it is in an argument that nothing writes."""
         root = root_of(load.memory)
         return root in self._arguments and root not in self._written
 

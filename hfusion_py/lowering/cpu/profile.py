@@ -16,7 +16,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets.cpu import NEAR_STRIDE
 
 _TRANSCENDENTAL = 8
-"""The least cost of one in the function table."""
+"""The least cost of a transcendental in the function table."""
 _BATCHED = (
     *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp),
     *(vec.MapOp, vec.CastOp, vec.ReinterpretOp),
@@ -77,9 +77,9 @@ class KernelProfile(LoopNest):
         """Groups of strided stores that fill each other's gaps."""
         outside = (op for stage in self.stages[::2] for op in stage.ops)
         self.row_ops = [op for op in outside if op not in self.along_columns]
-        """What is computed once for each row."""
+        """The ops that run once for each row."""
         self.can_batch_rows = self._can_batch_rows()
-        """Whether those can run on a vector of several rows."""
+        """Whether `row_ops` can be vectorized across rows."""
 
     def _can_batch_rows(self) -> bool:
         views = (self.views[op] for op in self.row_ops if isinstance(op, vec.ViewOp))
@@ -103,7 +103,7 @@ class KernelProfile(LoopNest):
         read |= {op.buffer for op in self.views if isinstance(op, vec.GatherOp | vec.ScatterOp)}
         summing = {op for s in self.sweeps if s.sweep and s.sweep.results for op in s.ops}
         self.streams = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
-        """The accesses that move on through memory, and not over one row again and again."""
+        """The contiguous accesses that advance with the row, unlike a bias, which is reread."""
         self.write_only = [
             op
             for op in self.streams
@@ -111,7 +111,7 @@ class KernelProfile(LoopNest):
             and op not in summing
             and (op.parent_op() is not self.kernel or not self.reduced)
         ]
-        """The streams that need not pass through cache, and whose loop may start at any column."""
+        """The stores that may be non-temporal, and whose loop may start at any column."""
         updated = read & self.kernel.written()
         blocks: dict[Hashable, int] = {}
         self.transposed = {
@@ -121,7 +121,7 @@ class KernelProfile(LoopNest):
             and not (isinstance(along, int) and abs(along) <= NEAR_STRIDE)
             and op.buffer not in updated
         }
-        """The accesses that are contiguous down the rows. Those of one view have one number."""
+        """Maps each access that is contiguous down the rows to its view's scratch block."""
 
     def _shared(self) -> list[SSAValue]:
         home: dict[SSAValue, int] = {}
@@ -157,7 +157,7 @@ class KernelProfile(LoopNest):
 
 
 def needed_ops(stage: Stage, given: Container[SSAValue]) -> list[Operation]:
-    """What a sweep's stores and reductions need, if the `given` values need no operands."""
+    """The live ops of a sweep, if the `given` values are reloaded rather than computed."""
     totals = [op.result for op in stage.ops if isinstance(op, vec.ReductionOp)]
     live = live_ops(stage.ops, totals, given)
     used = {*live, *(value.owner for op in live for value in op.operands if value in given)}

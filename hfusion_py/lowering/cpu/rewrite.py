@@ -17,7 +17,7 @@ from hfusion_py.targets.cpu import CACHE_LINE
 
 
 def make_variant(kernel: KernelProfile, choices: Choices, tiled: Collection[int]) -> cpu.VariantOp:
-    """`tiled` are the data arguments whose next tile the caller can name."""
+    """Builds the variant. It prefetches the next tile of each data argument in `tiled`."""
     return _Rewrite(kernel, choices).run({kernel.kernel.data_args[number] for number in tiled})
 
 
@@ -29,7 +29,7 @@ class _Rewrite:
         self.ops = dict(zip(kernel.kernel.body_ops(), self.copy.body_ops(), strict=True))
         self.repeats = kernel.repeats if choices.keeps else {}
         self.needed = {stage.sweep: needed_ops(stage, self.repeats) for stage in kernel.sweeps}
-        # Part of a line that goes past the cache costs far more than a whole one.
+        # A non-temporal store is worthwhile only if it fills a whole cache line.
         self.nontemporal = [
             op
             for op in kernel.write_only

@@ -10,7 +10,7 @@ from hfusion_py.lowering.buffers import assign_slots, lifetimes, storage_of
 
 
 def assign_cpu_slots(kernel: vec.KernelOp) -> None:
-    """A CPU reads and writes main memory in place, so only the values in between take room."""
+    """Gives slots to intermediates. Most loads and stores need none: they use arrays in place."""
     written, direct = kernel.written(), _mark_direct_stores(kernel)
 
     def needs(op: vec.TileOp) -> vec.Slot | None:
@@ -29,7 +29,7 @@ def assign_cpu_slots(kernel: vec.KernelOp) -> None:
 
 
 def _mark_direct_stores(kernel: vec.KernelOp) -> set[Operation]:
-    """Lets an op put its result straight into the output, and gives the ops that do."""
+    """Marks the stores whose producer can write straight into the output; returns the producers."""
     stores = [op for op in kernel.body_ops() if isinstance(op, vec.StoreOp)]
     reread = {op.buffer for op in kernel.body_ops() if isinstance(op, vec.LoadOp | vec.GatherOp)}
     reread.update(store.buffer for store in stores if store.combiner is not None)
@@ -51,7 +51,7 @@ def _mark_direct_stores(kernel: vec.KernelOp) -> set[Operation]:
 
 
 def _updated_in_place(op: vec.TileOp) -> Iterator[Operation]:
-    """The chain of values that only lead to `op`'s, and so can take turns in its place."""
+    """The chain of single-use producers of `op`, which can all compute in `op`'s destination."""
     while isinstance(op, vec.MapOp):
         earlier = [
             producer

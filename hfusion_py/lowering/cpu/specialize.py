@@ -38,7 +38,7 @@ class LaunchSite:
 
     kernels: Sequence[vec.KernelOp]
     in_a_model: bool = False
-    """A library lends its threads. They stay awake, and the kernel runs at every step."""
+    """Whether a library such as torch lends its threads, which stay awake between calls."""
     is_inlined: bool = False
     """Compiled host code calls it on its own thread, so one variant must serve every size."""
     tiled: frozenset[int] = frozenset()
@@ -51,11 +51,11 @@ class LaunchSite:
 
     def __post_init__(self) -> None:
         self.needs_numpy = needs_a_sort(self.kernels[0])
-        """The numpy backend runs it, whose sort is vectorized already."""
+        """Whether the launch is left to the numpy backend, whose sort is already vectorized."""
         self._row = [self.kernels[0].sizes[axis] for axis in self.kernels[0].reduced]
 
     def profile(self, indices: Sequence[int], tuning: Tuning) -> KernelProfile:
-        """Of the kernel that runs: the resident one, if a row stays in cache between sweeps."""
+        """Profiles the resident kernel if a row stays in cache, and else the streamed one."""
         terms = prod(resolve(size, indices) for size in self._row)
         number = 0 if terms <= tuning.cached_row else len(self.kernels) - 1
         return self._profiles.get(number) or self._profiles.setdefault(
@@ -63,7 +63,7 @@ class LaunchSite:
         )
 
     def variant(self, kernel: KernelProfile, choices: Choices) -> cpu.VariantOp:
-        """The same op for the same choices, so that a backend can keep its code by it."""
+        """Returns the same op for equal choices, so that a backend can key its code cache on it."""
         key = kernel, choices
         return self._variants.get(key) or self._variants.setdefault(
             key, make_variant(kernel, choices, self.tiled)
@@ -147,9 +147,11 @@ def specialize_inlined(
     in_grid: bool,
     tiled: frozenset[int] = frozenset(),
 ) -> tuple[Specialization, int] | None:
-    """For compiled host code, which knows only some indices: the code, and the work of a call.
+    """Specializes a launch that compiled host code will call directly.
 
-    None if the host must call out to a launch of its own.
+    Unknown indices are None. Returns the specialization and the work of one call.
+
+    Returns None if the kernel cannot be inlined, so that the host must launch it.
     """
     first, sorts = kernels[0], any(isinstance(o, vec.SortOp) for o in kernels[0].body_ops())
     if sorts or any(is_memref(value.type) for value in op.arguments):

@@ -18,7 +18,7 @@ class TransposeBlock(NamedTuple):
     """The part of a transposed view that scratch holds at a time."""
 
     views: int = 0
-    """How many views have one."""
+    """How many views get such a block."""
     rows: int = 0
     columns: int = 0
     pitch: int = 0

@@ -14,13 +14,13 @@ from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import Target
 
 FORCED = "tile_is_forced"
-"""The attribute of a kernel whose tile the user chose. Native code takes that for its tasks."""
+"""Marks a kernel whose tile size the user chose. Native code then uses that size for its tasks."""
 
 SMALLEST_TILE = 1 << 15
-"""Below this, calling a routine costs too much beside its work."""
+"""Below this many elements, numpy's overhead for each call outweighs the work."""
 LARGEST_TILE = 1 << 18
 _UNCACHED_TILE = 1 << 20
-"""For a kernel that only reduces what it loads, and so reads nothing twice."""
+"""The tile of a kernel that only reduces a load. It reads nothing twice, so cache is no limit."""
 _MIN_TILES = 4
 _SPILLED = 8
 _MIN_COLUMNS = 256
@@ -29,6 +29,7 @@ _MIN_ROWS = 8
 
 
 def choose_tile(kernel: vec.KernelOp, target: Target, forced: int | None) -> None:
+    """Sets `tile_elements`, an upper bound. `extents` shapes the tile once the sizes are known."""
     if forced is not None:
         kernel.tile_elements, kernel.attributes[FORCED] = forced, UnitAttr()
     elif kernel.tile_elements is None:
@@ -36,6 +37,7 @@ def choose_tile(kernel: vec.KernelOp, target: Target, forced: int | None) -> Non
 
 
 def holds_reduction(resident: vec.KernelOp, *, always: bool) -> bool:
+    """Whether the reduced axes fit the tile: for all dynamic sizes if `always`, else for some."""
     unknown = 1 << 62 if always else 1
     sizes = [size if isinstance(size, int) else unknown for size in resident.sizes]
     holds = fits if always else is_worth_holding
@@ -77,7 +79,7 @@ def fits(sizes: Sequence[int], reduced: Sequence[int], elements: int) -> bool:
 
 
 def is_worth_holding(sizes: Sequence[int], reduced: Sequence[int], elements: int) -> bool:
-    """As `fits`; but a row that spills to the next cache still beats computing it in each sweep."""
+    """Like `fits`, but lets a row overflow to the next cache, which still beats recomputing it."""
     has_rows = prod(n for axis, n in enumerate(sizes) if axis not in reduced) >= _MIN_TILES
     may_spill = has_rows and elements >= SMALLEST_TILE and len(sizes) - 1 in reduced
     return fits(sizes, reduced, elements * (_SPILLED if may_spill else 1))
@@ -96,7 +98,7 @@ def is_transposing(kernel: vec.KernelOp) -> bool:
 
 
 def extents(kernel: vec.KernelOp, sizes: Sequence[int], *, transposing: bool) -> list[int]:
-    """The tile's extent along each axis. What two axes leave of a tile goes to the loop axes."""
+    """The tile's extent along each axis. If the last two axes do not fill it, outer axes do."""
     reduced, columns = kernel.reduced, len(sizes) - 1
     room = kernel.tile_elements or SMALLEST_TILE
     room = min(room, max(SMALLEST_TILE, ceil_div(prod(sizes), _MIN_TILES)))

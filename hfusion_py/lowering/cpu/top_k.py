@@ -10,7 +10,7 @@ def _sorts(kernel: vec.KernelOp) -> list[vec.SortOp]:
 
 
 def needs_a_sort(kernel: vec.KernelOp) -> bool:
-    """Whether some sort cannot be a reduction, which packs a rank and a position in 64 bits."""
+    """Whether some sort is not a top-k that fits one vector, with key and position in 64 bits."""
     columns = kernel.sizes[-1]
     has_room = isinstance(columns, int) and 0 < columns < 1 << 30
     return not all(

@@ -1,4 +1,4 @@
-"""Chooses the loops of a kernel's code for given sizes: the vector width, and the way to memory."""
+"""Chooses a kernel's loops for given sizes: the vector width, spills and memory access paths."""
 
 from collections.abc import Sequence
 from math import prod
@@ -18,7 +18,7 @@ class Choices(NamedTuple):
     is_row_cached: bool
     """The sweeps after the first find their row in cache."""
     keeps: bool
-    """Costly values wait in scratch for the next sweep."""
+    """Costly values are spilled to scratch, and reloaded by later sweeps."""
     prefetches: bool
     bypasses_cache: bool
     transposes: bool
@@ -52,7 +52,7 @@ def choose_variant(
     is_row_cached = is_row_cached and 0 < terms == columns <= tuning.cached_row
 
     work = prod(sizes) * kernel.cost
-    # The time that the data takes to arrive, over the time of the arithmetic.
+    # Memory time divided by compute time: above 1, the kernel is memory-bound.
     slack = streamed * tuning.vector_bits / tuning.bits_per_cost / max(1, work)
     lanes = _lanes(kernel, tuning, columns, extents[-1], work * calls, is_streaming, slack)
     waits_for_memory = slack >= (tuning.transcendental_margin if kernel.has_transcendentals else 1)

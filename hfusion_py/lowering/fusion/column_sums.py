@@ -21,7 +21,7 @@ from hfusion_py.numerics.reductions import accumulator, is_ordered
 
 
 def plan_with_column_sums(block: Block, plan: Plan) -> Plan:
-    """The second plan, if it makes fewer passes over memory than `plan`."""
+    """Replans with column sums accumulated in memory, and returns the plan with fewer passes."""
     shapes, target = plan.shapes, plan.target
     reducing = [unit for unit in plan.units if isinstance(unit, Kernel) and unit.reduced]
     if len(reducing) < 2 or not target.accumulates:

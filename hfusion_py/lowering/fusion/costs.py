@@ -1,6 +1,10 @@
 """The cost model of fusion: when a value is recomputed in each kernel that reads it, or stored.
 
 Costs are in additions for each element. `numerics/functions.py` has the cost of each function.
+
+Two rules decide. `is_worth_repeating` is for a value that is read at several places, as `e` is in
+`e + transpose(e)`. `is_cheap` is for one read that visits each element many times, as a broadcast
+does. A value that is read once, element by element, is fused without asking either.
 """
 
 from collections.abc import Sequence
@@ -108,7 +112,7 @@ class Costs:
         self._streams[result] = streams
 
     def is_worth_repeating(self, value: SSAValue, reads: Sequence[Read]) -> bool:
-        """Whether computing `value` anew at each index beats one store and a load for each."""
+        """Whether recomputing `value` for each of `reads` beats storing it once and loading it."""
         visited = sum(map(_points, reads))
         extra = visited / max(estimate(self._shapes.count(value)), 1) - 1
         budget = MEMORY_PASS * (1 + len(reads)) / max(extra, 0.05)
@@ -117,17 +121,20 @@ class Costs:
         return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads, shares_rows)
 
     def gathers_more(self, read: Read) -> bool:
-        """Whether a gather takes more elements from the value than it has."""
+        """Whether a gather reads more than twice as many elements as its source has."""
         return bool(read.index.lookups) and _points(read) > 2 * estimate(
             self._shapes.count(read.value)
         )
 
     def is_cheap(self, value: SSAValue) -> bool:
-        """Whether a broadcast of `value` may compute it again for every row."""
+        """Whether `value` is cheap enough to recompute for every row of a broadcast."""
         return self._costs_at_most(value, 3 * MEMORY_PASS)
 
     def _costs_at_most(self, value: SSAValue, budget: float, shares_rows: bool = False) -> bool:
-        """With `shares_rows`, a reduction that is broadcast into `value` is computed only once."""
+        """Whether recomputing `value`, with all the ops fused behind it, fits the budget.
+
+        A reduction never fits, unless `shares_rows` says that all the copies share its result.
+        """
         tally, seen, pending = _Tally(), {value}, [value]
         while pending and tally.cost <= budget:
             op = pending.pop().owner
@@ -154,7 +161,7 @@ class Costs:
 
 
 def is_integer_arithmetic(op: Operation) -> bool:
-    """Whether a scalar unit can do it as it forms an address."""
+    """Whether Ascend's scalar unit can compute `op` as part of an address."""
     if not isinstance(op, ElementwiseOp):
         return isinstance(op, hfusion.GatherOp | tensor.InsertSliceOp)
     return all(element_of(x.type).is_int for x in (*op.ins, *op.results)) and not is_atomic(op)

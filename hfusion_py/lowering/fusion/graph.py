@@ -53,7 +53,7 @@ class Unit:
                 pending += [(other, depth + 1) for other in waiting if other is not unit]
 
     def must_stay_before(self, other: Unit) -> bool:
-        """Whether making one unit of the two would be a cycle."""
+        """Whether merging the two units would make a cycle, or break an `apart` edge."""
         if self.depth <= other.depth:
             return False
         if any(apart and unit.current is other for unit, apart in self.later.items()):
@@ -172,7 +172,7 @@ class Kernel(Unit):
         self.deepen(depth)
 
     def instances(self) -> list[Instance]:
-        """Operands first, and each value close to its first use so that few are alive at once."""
+        """The kernel's ops in post-order, which keeps each value's live range short."""
         done: dict[Instance, None] = {}
         pending = [(read.source, False) for write in self.writes for read in write.reads][::-1]
         while pending:
@@ -187,14 +187,14 @@ class Kernel(Unit):
         return list(done)
 
     def inputs(self, instances: Iterable[Instance]) -> list[Read]:
-        """The reads that memory or the host must serve."""
+        """The reads that the kernel does not compute: its loads and scalar arguments."""
         reads = [read for instance in instances for read in instance.operands]
         reads += [read for write in self.writes for read in write.reads]
         return [read for read in reads if read.source is None]
 
 
 def in_order(units: Iterable[Unit]) -> list[Unit]:
-    """Every unit after those that it waits for, and host ops as early as they can be."""
+    """A topological order of the units, with host ops as early as possible."""
     waiting = {unit: 0 for unit in units if unit.merged_into is None}
     for unit in waiting:
         for successor in unit.successors():
@@ -214,7 +214,7 @@ def in_order(units: Iterable[Unit]) -> list[Unit]:
 
 
 def result_of(op: Operation) -> OpResult:
-    """After `prepare`, only one result of an op that kernels compute is used."""
+    """The op's used result. `prepare` has cloned each fusible op that had several in use."""
     if len(op.results) == 1:
         return op.results[0]
     return next((result for result in op.results if result.first_use), op.results[0])

@@ -88,7 +88,7 @@ def _is_short_row(kernel: Kernel, axes: list[Axis]) -> bool:
 
 
 def shares_of(axes: list[Axis], count: Size) -> int | None:
-    """How many times over the axes must be walked to cover `count` elements, if it is a few."""
+    """`count` divided by the number of points in `axes`, if that is a small whole number."""
     shares = divide(count, product(axis.size for axis in axes))
     return shares if isinstance(shares, int) and 0 < shares <= _MOST_SHARES else None
 

@@ -288,7 +288,7 @@ def _walked_axes(index: Affine) -> list[Axis]:
 
 
 def _is_row(axes: list[Axis], count: Size, direction: int) -> bool:
-    """Whether one axis of the space can walk rows of `count` elements that way."""
+    """Whether `axes` is a single axis of `count` elements that can be walked in `direction`."""
     axis = axes[0]
     is_free = not (axis.collides or isinstance(axis, IndirectAxis)) and axis.direction in (
         0,

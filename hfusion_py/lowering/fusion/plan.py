@@ -45,7 +45,7 @@ from hfusion_py.passes.blocks import tail_of
 from hfusion_py.targets import Target
 
 _CANDIDATES = 4
-"""How many kernels each one tries to merge with; a bound keeps wide graphs linear."""
+"""How many merge candidates a kernel tries. The bound keeps planning linear on wide graphs."""
 
 _REPEATED = "it is read at several places, and computing it again costs more than storing it"
 _ASSEMBLED = "it is assembled in memory, a window at a time"

@@ -73,7 +73,7 @@ class _Preparer(SizeBuilder):
                     self.replace(op, self.insert(op.clone()).results[result.index], result.index)
 
     def has_indices(self, op: Operation) -> bool:
-        """A scatter into an empty tensor must stay: each of its indices is out of bounds."""
+        """Whether `op` is a scatter with indices. Into an empty tensor, it must stay and fail."""
         return isinstance(op, hfusion.ScatterOp) and 0 not in self.shapes.shape(op.indices)
 
     def replace(self, op: Operation, value: SSAValue, result: int = 0) -> None:

@@ -63,7 +63,7 @@ def _sink_once(block: Block, shapes: Shapes) -> bool:
 
 
 def _region(chain: Chain, shapes: Shapes) -> set[Operation]:
-    """The ops to sink: all users of the concat, transitively. None unless they end in memory."""
+    """The ops to sink: the concat's transitive users, or none unless all paths end in memory."""
     found, pending = set[Operation](), list[SSAValue]([chain[-1].result])
     for value in pending:
         for use in value.uses:

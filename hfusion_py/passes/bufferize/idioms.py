@@ -85,7 +85,7 @@ def _form_padded_load(alloc: memref.AllocOp, shapes: Shapes) -> None:
 
 
 def _is_padding(op: Operation, block: Block | None) -> bool:
-    """Triton fills the buffer only if the copy will leave some of it."""
+    """Whether `op` fills the buffer with padding. Triton may guard that with an `scf.if`."""
     if not isinstance(op, tile.StoreOp) or is_shaped(op.value.type) or op.mask or op.indices:
         return False
     guard = op.parent_op()
@@ -177,7 +177,7 @@ def mask_stores(body: Block) -> None:
 
 
 def _interleaves(chain: Chain, shapes: Shapes) -> bool:
-    """Triton joins the stores to the even and to the odd elements."""
+    """Whether the chain is an interleave, as Triton makes of stores to even and odd elements."""
     is_plain = not any(op.dropped_dims for op in chain)
     return (
         is_plain and isinstance(chain[0].dest.owner, tensor.EmptyOp) and is_partition(chain, shapes)
@@ -188,7 +188,7 @@ class _Choice(NamedTuple):
     new: SSAValue
     mask: SSAValue | None = None
     is_negated: bool = False
-    """MLIR folds a `not` into the select."""
+    """Whether the select's arms are swapped, as they are after MLIR folds a `not` into it."""
 
 
 def _choice(

@@ -128,7 +128,7 @@ class _Lanes:
                 raise Inexact
 
     def _require_carried(self, op: Operation, taken: Sequence[SSAValue]) -> None:
-        """That the op takes its loop's tensor, if there is one, and gives the next."""
+        """Raises `Inexact` unless `op` takes the loop-carried tensor and yields the next one."""
         assert op.parent is not None
         if tuple(taken) != op.parent.args[1:] or tuple(op.results) != yielded_by(op.parent):
             raise Inexact

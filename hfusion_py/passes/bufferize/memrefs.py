@@ -40,7 +40,7 @@ _STRUCTURED = (ElementwiseOp, hfusion.ArangeOp, hfusion.ArgReduceOp, hfusion.Gat
 
 
 def remove_memrefs(function: FuncOp, in_tiles: bool, promotes: bool) -> None:
-    """Without `in_tiles`, the function has neither views nor control flow."""
+    """Rewrites the function's ops on memrefs. Without `in_tiles` it must have no views or loops."""
     body = function.body.block
     conversions = [op for op in ops_under(body) if isinstance(op, ToMemrefOp)]
     for op in conversions:
@@ -122,7 +122,7 @@ class _Memory:
                 write.location = writer.location
 
     def _in_memory(self, op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
-        """For an op with no promoted operand. Views, copies and control flow stay as they are."""
+        """Rewrites an op with no promoted operand. Views, copies and control flow stay."""
         match op:
             case memref.LoadOp():
                 view = _element(op.source, op.indices, builder)
@@ -250,6 +250,6 @@ def _fitted(value: SSAValue, memory: SSAValue, builder: Rewriter) -> SSAValue:
 
 
 def _cheapest(value: SSAValue) -> SSAValue:
-    """A store can take a whole tile in place of its corner, and a scalar in place of its splat."""
+    """Simplifies a stored value: a corner becomes its whole tile, and a splat its scalar."""
     value = corner_of(value) or value
     return splat_of(value) or value

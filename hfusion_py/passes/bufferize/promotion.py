@@ -15,7 +15,7 @@ from hfusion_py.dialect.upstream.func import FuncOp
 
 
 def promotable_buffers(function: FuncOp, in_tiles: bool) -> set[SSAValue]:
-    """The function has no calls left, so a buffer with no views has just one name.
+    """The buffers to promote. Calls are inlined by now, so a buffer with no views has no alias.
 
     In a function with `tile` ops, the arguments and the returned buffers stay in memory.
     """

@@ -12,7 +12,7 @@ from hfusion_py.passes.tensorize.emitter import TensorEmitter
 
 
 def restates_bounds(op: cf.AssertOp, reads: Sequence[tensor.ExtractOp], shapes: Shapes) -> bool:
-    """Whether one of the reads would refuse every call that `op` does, as in torch-mlir's code."""
+    """Whether `op` only repeats the bounds check of one of `reads`, as torch-mlir's asserts do."""
     test = op.condition.owner
     if not isinstance(test, arith.CmpiOp) or test.predicate not in ("slt", "ult", "sge"):
         return False

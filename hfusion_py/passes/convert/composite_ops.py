@@ -74,7 +74,7 @@ def convert_histogram(op: hfusion.HistogramOp, builder: Rewriter) -> list[SSAVal
 
 
 def convert_gather_mask(op: hfusion.GatherMaskOp, builder: Rewriter) -> list[SSAValue]:
-    """A running count gives each element its place."""
+    """Compacts by a scatter, whose indices are the prefix sum of the mask."""
     emit = TensorEmitter(builder, builder.sizes(op.init))
     source, mask = (builder.flattened(emit.whole(value)) for value in (op.source, op.mask))
     flat = TensorEmitter(builder, builder.sizes(mask))

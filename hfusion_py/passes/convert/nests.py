@@ -183,7 +183,7 @@ class _Converter:
         return {}
 
     def _last_step(self, found: ArgReduction, value: Track, index: Track) -> dict[int, SSAValue]:
-        """The body, on the inits and the best element of each row."""
+        """Runs the body once, on the inits and each row's best element, to get the results."""
         nest, builder, (reducer, kept) = self.nest, self.builder, self._reducer(value.output)
         (axis,) = reducer.axes
         (values,) = self.full_body.evaluate(nest.body, [value.candidate])
@@ -235,7 +235,7 @@ class _Converter:
         }
 
     def _in_order(self, outputs: Sequence[int], loops: tuple[int, ...]) -> dict[int, SSAValue]:
-        """Writes out the steps of the loops that are not in `loops`; mostly there are none."""
+        """Unrolls the loops that are not in `loops`. An element-wise nest has none."""
         nest, group = self.nest, self.nest.entangled(outputs)
         if any(nest.kept_loops(n) != loops for n in group):
             raise Inexact

@@ -1,4 +1,4 @@
-"""Builds the one form of `linalg.reduce`, and arg-max and its kin from several of those."""
+"""Builds canonical `linalg.reduce` ops, and selections such as arg-max from several of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ def identity_of(function: str, value: SSAValue, builder: Rewriter) -> SSAValue:
 
 @dataclass
 class Reducer:
-    """From tensors over `full` to tensors over `kept`, which lacks `axes`."""
+    """Reduces tensors of the shape `full` along `axes`, to tensors of the shape `kept`."""
 
     full: TensorEmitter
     kept: TensorEmitter
@@ -42,12 +42,12 @@ class Reducer:
         return self.reduce(function, values, start)
 
     def spread(self, value: SSAValue) -> SSAValue:
-        """The value of each row, at each of its elements."""
+        """Broadcasts each row's value back over the row."""
         every = range(len(self.full.sizes))
         return self.full.spread(value, [axis for axis in every if axis not in self.axes])
 
     def contenders(self, found: ArgReduction, values: SSAValue) -> SSAValue:
-        """`values`, with the worst value for each that cannot win."""
+        """Replaces each of `values` that cannot win, such as a losing NaN, by the worst value."""
         if found.nans is NaNs.WIN:
             return values
         full, builder, (axis,) = self.full, self.full.builder, self.axes

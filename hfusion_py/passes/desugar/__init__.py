@@ -1,7 +1,11 @@
 """`hfusion-desugar`: rewrites the ops that are only another way to write ones that we run.
 
 The reference and every later pass then see one block in each region, ranked types, and no control
-flow but `scf.for`, `scf.if` and `scf.while`. Each module here shows its IR before and after.
+flow but `scf.for`, `scf.if` and `scf.while`. Each module here has a fuller example.
+
+    cf.br ^bb1(%x : f32)
+    ^bb1(%y: f32):         ==>   return %x : f32
+      return %y : f32
 """
 
 from dataclasses import dataclass

@@ -61,7 +61,7 @@ def _iteration(op: _Loop, counters: Values, carried: Values, builder: Rewriter) 
 
 
 def _splice(block: Block, arguments: Values, builder: Rewriter) -> Operation:
-    """Moves the block's ops to the builder's place, but for its terminator, which it gives."""
+    """Moves all but the block's terminator to the builder, and returns the terminator."""
     for argument, value in zip(block.args, arguments, strict=True):
         argument.replace_all_uses_with(value)
     *ops, end = block.ops

@@ -19,7 +19,7 @@ class CallGraph:
     def __init__(
         self, functions: dict[str, FuncOp], only: Callable[[FuncOp], bool] | None = None
     ) -> None:
-        """With `only`, it ignores the calls of all other functions."""
+        """If `only` is given, calls to the functions that it rejects are ignored."""
         self._functions, self._only = functions, only
         self._defined = [func for func in functions.values() if not func.is_declaration]
         self._called = {callee for func in self._defined for callee in self._callees(func)}
@@ -38,7 +38,7 @@ class CallGraph:
                     yield callee
 
     def live(self) -> Iterator[FuncOp]:
-        """The functions that can be entered. The calls in each are read after it was given out."""
+        """Yields the reachable functions. The caller may rewrite each before its calls are read."""
         found = [f for f in self._defined if f not in self._called or not _is_private(f)]
         seen = set(found)
         for func in found:

@@ -48,7 +48,7 @@ def fold_marks(func: FuncOp, checker: Checker) -> None:
 def _with_one_sign(
     source: SSAValue, to: Element, rule: CastRule, builder: Rewriter
 ) -> tuple[SSAValue, CastRule]:
-    """Clamps an integer first, where the cast would need `unsigned_mode`: only A5 reads that."""
+    """Avoids a mixed-sign cast by clamping first, since only A5 reads `unsigned_mode`."""
     element = element_of(source.type)
     between_ints = element.is_int and to.is_int and not (element.is_bool or to.is_bool)
     if not (between_ints and rule.saturate and rule.from_unsigned != rule.to_unsigned):

@@ -27,7 +27,7 @@ from hfusion_py.passes.rewrite import Rewriter, constant_index
 from hfusion_py.reference import run_op
 
 _LARGEST_FOLDED = 1024
-"""Elements of a constant that is not a splat."""
+"""The most elements in a folded constant, unless it is a splat."""
 
 # The y for which f(x, y) is x. Adding +0.0 is none: it turns -0.0 into +0.0.
 _RIGHT_IDENTITIES: dict[str, int | float] = {
@@ -153,7 +153,7 @@ def _is(array: Array, number: int | float) -> bool:
 
 
 def _undone(op: ElementwiseOp, builder: Rewriter) -> SSAValue | None:
-    """What a unary op gives back, if it copies its input or undoes the op before it."""
+    """The value that `op` reproduces, if it is a copy or the inverse of its producer."""
     (source,) = op.ins
     before = source.owner
     if isinstance(op, CopyingOp | hfusion.CastOp) and source.type == op.results[0].type:
@@ -172,7 +172,7 @@ def _undone(op: ElementwiseOp, builder: Rewriter) -> SSAValue | None:
 
 
 def _on_constants(op: Operation, builder: Rewriter) -> SSAValue | None:
-    """An op with a scalar result, whose operands are small constants."""
+    """Folds an op with a scalar result, if its operands are small constants."""
     arrays = {}
     for value in op.operands:
         array, shape = _constant_of(value), shape_of(value.type)

@@ -33,9 +33,9 @@ _EXTREMES = ("maxf", "minf", "maxnumf", "minnumf")
 _COMMUTING = (*_EXTREMES, "select", "abs", "negf", "relu", "copysign")
 """Rounding before these gives what rounding after them does."""
 _EXACT = ("floor", "ceil", "round", "nearbyint", "sign", "mod")
-"""On values of f32, these give one."""
+"""These map f32 values to f32 values exactly."""
 _ROUNDED_ONCE = ("add", "sub", "mul", "div", "sqrt", "square", "rec")
-"""On values of f32, rounding their result to f64 first changes nothing."""
+"""For f32 operands, rounding these to f64 and then to f32 equals rounding them to f32."""
 _ROUNDS_UP = {"vlt": True, "vge": True, "vgt": False, "vle": False}
 """Which way a constant on the right of a compare may be rounded."""
 _MOVING = (
@@ -45,12 +45,12 @@ _MOVING = (
 
 
 class _Twin(NamedTuple):
-    """What stands for a value. Only that of an f64 differs from it."""
+    """The f32 stand-in for an f64 value. A value of any other type stands for itself."""
 
     element: Element
     value: SSAValue
     is_exact: bool = True
-    """Otherwise it is the value rounded to nearest."""
+    """Whether the twin equals the f64 value. If not, it is that value rounded to nearest."""
     constant: Array | None = None
 
 
@@ -59,7 +59,7 @@ class _NeedsF64(Exception):
 
 
 def narrow_f64(block: Block) -> bool:
-    """Whether it changed anything."""
+    """Narrows the block's f64 ops, and returns whether anything changed."""
     if not any(scalar_type(result.type) == f64 for op in block.ops for result in op.results):
         return False
     narrower = _Narrower()
@@ -183,7 +183,7 @@ class _Steps(Emitter[_Twin]):
         return _Twin(row.result(element), value, is_exact)
 
     def compared(self, twin: _Twin, function: str, *, left: bool) -> _Twin:
-        """For a constant that f32 lacks, one that every f32 compares with in the same way."""
+        """Replaces a constant that f32 cannot hold by an f32 that compares in the same way."""
         if twin.is_exact or twin.constant is None:
             return twin
         number = nan

@@ -22,7 +22,7 @@ from hfusion_py.passes.tensorize.lookups import look_up
 
 
 class Inexact(Exception):
-    """The named ops cannot say this. What was built so far is swept away."""
+    """Named ops cannot express this exactly. The driver erases what was built so far."""
 
 
 def assertions_in(block: Block) -> list[cf.AssertOp]:
@@ -50,11 +50,11 @@ class Body:
     emit: TensorEmitter
     functions: dict[str, FuncOp]
     values: dict[SSAValue, SSAValue]
-    """What stands for the block's arguments, and for each result that has been asked for."""
+    """Maps the block's arguments, and the results converted so far, to their tensors."""
     loop_index: Callable[[int], SSAValue]
 
     def evaluate(self, block: Block, wanted: Sequence[SSAValue]) -> list[SSAValue]:
-        """The block's own assertions are left to the caller."""
+        """Converts the ops that `wanted` needs. The block's assertions are left to the caller."""
         for op in computing(block, wanted, given=self.values):
             operands = [self.values.get(value, value) for value in op.operands]
             self.values.update(zip(op.results, self._convert(op, operands), strict=True))

@@ -58,7 +58,7 @@ class TensorEmitter(Emitter[SSAValue]):
         return self.step(hfusion.BitcastOp(value, self.init(mlir_type(to))))
 
     def without_index(self, value: SSAValue) -> SSAValue:
-        """The named ops do not compute on `index`."""
+        """Casts `index` to i64, since named ops do not compute on `index`."""
         if scalar_type(value.type) != INDEX:
             return value
         if not is_shaped(value.type):
@@ -73,7 +73,7 @@ class TensorEmitter(Emitter[SSAValue]):
         return self.arange([int(n == axis) for n in range(len(self.sizes))], element)
 
     def spread(self, value: SSAValue, axes: Sequence[int]) -> SSAValue:
-        """A tensor that follows these axes, over all. It keeps its own sizes, for ops to check."""
+        """Broadcasts `value`, whose dimensions are `axes`, to all axes. It keeps its own sizes."""
         if not axes:
             return value
         builder, own = self.builder, dict(zip(axes, self.builder.sizes(value), strict=True))
@@ -103,9 +103,9 @@ class TensorEmitter(Emitter[SSAValue]):
         return self.copy(value, self.init(scalar_type(value.type)))
 
     def into(self, value: SSAValue, init: SSAValue) -> SSAValue:
-        """Like `copy`, but a step of this emitter is made to take `init` as its own.
+        """Like `copy`, but retargets the op that made `value` to `init`, if this emitter built it.
 
-        `init` must be older than the emitter's steps.
+        `init` must be defined before that op.
         """
         op = value.owner
         if op not in self._steps or value.type != init.type:

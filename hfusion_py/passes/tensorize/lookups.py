@@ -69,7 +69,7 @@ def look_up(
 
 
 def row_major(emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[Mixed]) -> SSAValue:
-    """One index for several. It is out of bounds if any of them is."""
+    """Linearizes several indices. The result is out of bounds if any of them is."""
     if len(indices) == 1:
         return _narrowest(emit, emit.whole(indices[0]))
     terms = [Term(emit, index).to(I64) for index in indices]
@@ -81,7 +81,7 @@ def row_major(emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[
 
 
 def _narrowest(emit: TensorEmitter, index: SSAValue) -> SSAValue:
-    """Before it was widened, since 64-bit integers are slow on most vector units."""
+    """Looks through widening casts of `index`, since i64 is slow on most vector units."""
     while (source := copied_by(index.owner)) is not None:
         if not I32.bits <= element_of(source.type).bits <= element_of(index.type).bits:
             break

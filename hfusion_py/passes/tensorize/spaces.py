@@ -53,7 +53,7 @@ class Space(TensorEmitter):
         return self.indices(self.loops.index(loop))
 
     def _places(self, map: Map) -> tuple[dict[int, int], list[int]]:
-        """The index of each axis that stands still, and the loop of each other axis."""
+        """Splits `map` into the constant index of each fixed axis, and the loop of each other."""
         still = {a: e.value for a, e in enumerate(map) if isinstance(e, AffineConstantExpr)}
         still |= {a: self.fixed[loop] for a, loop in loops_in(map) if loop in self.fixed}
         moving = [loop for axis, loop in loops_in(map) if axis not in still]
@@ -81,7 +81,7 @@ class Space(TensorEmitter):
         return self.spread(self._sliced(value, still), [self.loops.index(loop) for loop in moving])
 
     def read(self, value: SSAValue, map: Map) -> SSAValue:
-        """As `view`, through any map."""
+        """Like `view`, but falls back on a gather for a map that no view can express."""
         try:
             return self.view(value, map)
         except Inexact:

@@ -48,7 +48,7 @@ def are_apart(first: Strided, second: Strided) -> Value:
 
 
 def is_like(view: Strided, tile: Strided) -> Value:
-    """Whether the view's memory can stand for the tile: it is whole, dense and all there."""
+    """Whether the view can be used in place as the tile: same sizes, dense and in bounds."""
     tests = list(map(same, view.sizes, tile.sizes))
     for size, ours, theirs in zip(tile.sizes, view.strides, tile.strides, strict=True):
         tests += [same(ours, theirs)] * (size.known != 1)
@@ -57,7 +57,7 @@ def is_like(view: Strided, tile: Strided) -> Value:
 
 @cache
 def _row_mover(width: int, cpu: Cpu) -> MachineCode:
-    """Takes a pointer, a length, a position and a step for each side, and then a count."""
+    """Compiles a row copy. It takes (pointer, length, position, step) twice, and a count."""
     side = [POINTER, INDEX, INDEX, INDEX]
     code = Function(Module(cpu), "move", [*side, *side, INDEX])
     dest, dest_length, at, dest_step, source, length, start, step, count = code.arguments
@@ -66,7 +66,7 @@ def _row_mover(width: int, cpu: Cpu) -> MachineCode:
     sink = code.emit(POINTER, "alloca i64")
 
     def run(stride: int) -> None:
-        """The C library's copy is slow on some CPUs for a tile whose ends are not aligned."""
+        """Copies by vectors, since `memcpy` is slow on some CPUs for unaligned ends."""
 
         def vector(lane: Value, mask: Value | None) -> list[Value]:
             address = source.offset(start + lane * stride, width)

@@ -54,7 +54,7 @@ def _carried(host: HostWriter, models: Sequence[SSAValue], state: Sequence[Value
 def _iterate(
     host: HostWriter, block: Block, arguments: Results, state: Sequence[Value]
 ) -> list[Value]:
-    """Each tensor has two slots. The next value goes to the one that the last is not in."""
+    """Emits a loop body. Each carried tensor is double-buffered between two slots."""
     yielded, nexts = yielded_by(block), dict[int, Strided]()
     for number, value in enumerate(yielded):
         if is_shaped(value.type):

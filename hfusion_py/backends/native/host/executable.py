@@ -42,7 +42,7 @@ _TRIPS = 64
 """A guess at how often a loop runs, which decides only whether to wake other threads."""
 _SHARES_PER_THREAD = 16
 _THREADS, _SEAT = 2, 3
-"""Where a plan has the number of threads, and that of the thread which reads it."""
+"""The words of a plan that hold the number of threads, and the reading thread's number."""
 
 
 class _Stopped(Exception):
@@ -159,7 +159,7 @@ class _Call:
                 raise
 
     def stop(self) -> None:
-        """Ctrl-C may have come while the caller only waited for the other threads."""
+        """Stops the other threads and waits for them, since Ctrl-C may have cut the wait short."""
         self._is_stopped = True
         for lock in self._working:
             with lock:

@@ -33,7 +33,7 @@ class CalledKernel:
             return code.constant(BIT, 1)
 
         def wide(index: vec.Index) -> Value:
-            """So that no product wraps."""
+            """Widens an index to 192 bits, so that no product overflows."""
             given = (
                 code.index(index)
                 if isinstance(index, int)
@@ -74,7 +74,7 @@ class CalledKernel:
 
 
 class _Frame(frame.CallFrame):
-    """What a launch reads from its plan is a constant here, or an argument."""
+    """The frame of an inlined kernel, in which the plan's words are constants or arguments."""
 
     def __init__(
         self, code: Function, nest: LoopNest, chosen: Specialization, fetched: Sequence[int]

@@ -1,4 +1,4 @@
-"""The product of two tiles. They are in cache already, so it only blocks them for registers."""
+"""The matmul of two tiles. They are already in cache, so only register blocking is done."""
 
 from functools import partial
 

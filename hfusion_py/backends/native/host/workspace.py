@@ -18,7 +18,7 @@ from hfusion_py.targets.cpu import CACHE_LINE
 SIGNATURE = ctypes.PYFUNCTYPE(
     None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object
 )
-"""The arguments' words, the counters of `take_tasks`, the workspace and the callback.
+"""The entry's signature: the arguments' words, the task counters, the workspace, the callback.
 
 It is entered and left with the GIL, so that ctypes raises what the callback has raised.
 """
@@ -34,9 +34,9 @@ class Word(IntEnum):
     CALLBACK = 1
     FUEL = 2
     ZERO = 3
-    """What a lane reads in place of memory that is not there."""
+    """An out-of-bounds load is redirected here, and reads 0."""
     SINK = 4
-    """And what it writes."""
+    """An out-of-bounds or masked store is redirected here."""
     REQUEST = 5
     MESSAGE = 6
     """The address of the operands' words, which the results then replace."""
@@ -96,7 +96,7 @@ class Workspace:
         return self._base.offset(word, 8)
 
     def slot(self, size: int) -> Value:
-        """A spare line keeps tiles of 2^n bytes out of each other's cache sets."""
+        """Reserves `size` bytes. A spare line keeps tiles of 2^n bytes in separate cache sets."""
         start, self.size = self.size, self.size + round_up(size, CACHE_LINE) + CACHE_LINE
         return self._base.offset(start)
 

@@ -48,10 +48,11 @@ class NotNative(Exception):
 
 
 class HostWriter:
-    """The function runs programs until none is left. Outside a grid there is just one.
+    """Writes the function that each thread runs: a loop over a grid's programs, or just one.
 
-    Its first argument holds the number of programs, how many a thread takes at a time, and then
-    each argument's words. A memref has one more, which says that no other argument disturbs it.
+    Its first argument points to words: the number of programs, how many make a task, the number of
+    threads, this thread's number, and then each argument's. A memref has one more word, which says
+    that no other argument aliases it with a write.
     """
 
     def __init__(
@@ -188,7 +189,7 @@ class HostWriter:
         return self.either(op, every(self.code, tests), write, partial(self._ask, op))
 
     def prefetch(self, value: SSAValue, view: Strided, tile: Strided) -> None:
-        """Has the first kernel that uses a long row prefetch the next, assuming a constant step."""
+        """Makes the first kernel that uses a long row prefetch the next, assuming a fixed step."""
         count = tile.length.known or 0
         if count * tile.element.bytes >= _FETCHED_ROW and tile.sizes[-1].known == count:
             last = self.workspace.slot(8)

@@ -30,7 +30,7 @@ def copysign(element: Element, scalars: Scalars) -> Routine:
 
 
 def _select(element: Element, scalars: Scalars) -> Routine:
-    """Has no branch, where np.where mispredicts one for every other element."""
+    """A branch-free select, since `np.where` mispredicts on every other random element."""
     bits = element.dtype if element.is_bool else element.unsigned_dtype
 
     def or_zero(condition: Array, x: Array, zero: Array, out: Array) -> None:

@@ -46,7 +46,7 @@ def round_whole(element: Element, mode: RoundMode) -> Routine | None:
 
 
 def _libm(ufunc: np.ufunc) -> Chooser:
-    """Keeps to numpy's vector loop: on a negative stride it takes one that rounds otherwise."""
+    """Calls a ufunc, but copies reversed views: numpy's loop for those rounds differently."""
 
     def call(*arrays: Array) -> None:
         if min([stride for array in arrays for stride in array.strides], default=0) < 0:
@@ -174,7 +174,7 @@ _LIBM: dict[str, np.ufunc] = {
 
 
 def _fma(x: Array, y: Array, z: Array, out: Array, wide: Array) -> None:
-    """f64 holds the product exactly."""
+    """The f32 `fma`, computed in f64, which holds the product exactly."""
     np.multiply(x, y, wide, dtype=F64.dtype)
     np.add(wide, z, wide)
     convert(wide, out)

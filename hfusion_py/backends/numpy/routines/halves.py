@@ -40,7 +40,7 @@ def _f16_to_f32(x: Array, out: Array) -> None:
 
 
 def _f32_to_f16(x: Array, out: Array, bits: Array, rounder: Array) -> None:
-    """Adds to abs(x) a float whose last place is that of x in f16, so that the adder rounds.
+    """Rounds by adding to abs(x) a magic float, whose ulp is the f16 ulp of x.
 
     That float's own low bits hold x's exponent as f16 has it, so the sum's low half is the result.
     """

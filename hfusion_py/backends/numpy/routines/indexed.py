@@ -43,7 +43,7 @@ class Addressing:
     def place(
         self, buffer: Array, tile: Sequence[slice], indices: Sequence[int], numbers: Sequence[Array]
     ) -> _Addressed | None:
-        """None if every lane is off."""
+        """Where the tile's lanes lie in `buffer`, or None if every lane is masked off."""
         rank, offset = len(tile), resolve(self.view.offset, indices)
         strides = [resolve(stride, indices) for stride in self.view.strides]
         spans = [range(t.start, t.stop) if a in self.axes else range(1) for a, t in enumerate(tile)]
@@ -153,7 +153,7 @@ def _listed(
 
 
 def _combine_exactly(memory: Array, index: tuple[Any, ...], values: Array, function: str) -> None:
-    """Through the list of the addresses that are touched, which may be few of many."""
+    """Combines by the reference's rule, on a compact copy of the addresses that are touched."""
     rest = np.indices(memory.shape[len(index) :], sparse=True)
     index = (*(_leading(number, values.ndim) for number in np.broadcast_arrays(*index)), *rest)
     index = tuple(np.broadcast_to(number, values.shape).ravel() for number in index)
@@ -166,7 +166,7 @@ def _combine_exactly(memory: Array, index: tuple[Any, ...], values: Array, funct
 
 
 def _store(memory: Array, values: Array, combiner: str | None) -> None:
-    """To a view, in which an axis of stride 0 is one address."""
+    """Stores to a view, in which all the lanes along an axis of stride 0 collide."""
     same = tuple(axis for axis, n in enumerate(memory.shape) if n > 1 and not memory.strides[axis])
     last = tuple(slice(-1, None) if axis in same else slice(None) for axis in range(memory.ndim))
     memory = memory[last]

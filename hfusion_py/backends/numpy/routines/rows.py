@@ -59,7 +59,7 @@ class ExpSum:
 
 
 def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array) -> Array:
-    """Gives the carry for the next tile."""
+    """Scans one tile into `out`, and returns the carry for the next tile."""
     element = BY_DTYPE[tile.dtype]
     if carry is not None and reductions.is_ordered(function, element):
         np.copyto(out, tile)
@@ -90,7 +90,10 @@ def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array)
 
 
 def sorted_positions(rows: Array, descending: bool, count: int | None) -> Array:
-    """Of the last axis. With a count, only those of the first so many, or of the last."""
+    """A stable argsort of the last axis.
+
+    With a `count` of k only the first k positions are in order, and with -k only the last k.
+    """
     length = rows.shape[-1]
     if rows.itemsize > 4 or length > 1 << 32:
         return sorting_order(rows, descending)

@@ -61,7 +61,7 @@ class AscendBuilder:
 
     @contextmanager
     def inside(self, op: ascend.RegionOp) -> Iterator[None]:
-        """Adds `op` and builds its body. If that stays empty, the op goes again."""
+        """Adds `op` and builds its body. The op is erased if its body stays empty."""
         outer, self.block = self.block, self.add(op).body.block
         yield
         if self.block.is_empty and not isinstance(op, ascend.TilesOp):
@@ -86,13 +86,13 @@ class AscendBuilder:
         return self._constants[key]
 
     def register(self, value: SSAValue) -> SSAValue:
-        """For a constant or a scalar argument."""
+        """The scalar register that holds `value`, which is a constant or a scalar argument."""
         if isinstance(op := value.owner, vec.ConstantOp):
             return self.constant(op.array, op.tile.element)
         return self.arguments[value]
 
     def addressed(self, op: ascend.AddressOp, view: vec.View, *lookups: vec.Lookup) -> SSAValue:
-        """Adds `op` with a view and lookups of the old kernel. Gives its last value."""
+        """Adds `op` with a view of the `vec` kernel. Returns its result, or else operand 0."""
 
         def new(index: vec.Index) -> vec.Index:
             return index if isinstance(index, int) else self.arguments[index]

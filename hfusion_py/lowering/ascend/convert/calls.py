@@ -41,7 +41,7 @@ class Calls:
             self.call(op, Part.CALL)
 
     def call(self, op: vec.TileOp, part: Part, **given: SSAValue) -> None:
-        """One text of the op's instruction. `given` replaces some of its usual operands."""
+        """Emits one `part` of the op's instruction. `given` overrides operands by name."""
         instruction = self.target.instructions[key := steps.mnemonic_of(op)]
         text, names = instruction.text_of(part), instruction.operands(part)
         operands = [given.get(name) or self._operand(op, name) for name in names]
@@ -58,7 +58,7 @@ class Calls:
         self.builder.add(call)
 
     def total(self, op: vec.TileOp) -> SSAValue:
-        """What the op carries from each step of its sweep to the next."""
+        """The accumulator that the op carries from one step of its sweep to the next."""
         if not isinstance(op, vec.ScanOp):
             return self.builder.tensor(op.results[0])
         name = self.builder.memory.carry_name(op)

@@ -84,7 +84,7 @@ _text_of = lru_cache(4096)(str)
 
 
 def _checksum(kernels: Iterable[vec.KernelOp]) -> int:
-    """Of all that their text says, but for the names of values."""
+    """A checksum of the kernels that ignores value names. It detects edits after conversion."""
     numbers: dict[SSAValue, int] = {}
     words: list[object] = []
     for op in (op for kernel in kernels for op in kernel.walk()):
@@ -316,7 +316,7 @@ class _Converter:
             self.stage(stage, str(number), stores)
 
     def stage(self, stage: Stage, suffix: str, stores: bool = True) -> None:
-        """The three functions of every Ascend C kernel, with queues between them."""
+        """Emits CopyIn, Compute and CopyOut for one stage, with queues between them."""
         builder, moving = self.builder, [op for op in stage.ops if has_transfer(op)]
         loads = [op for op in moving if isinstance(op, LOADS)]
         writes = [op for op in moving if isinstance(op, vec.WriteOp)]

@@ -36,7 +36,7 @@ def holder_of(value: SSAValue) -> SSAValue:
 
 
 def _array_name(array: SSAValue) -> str:
-    """Of a value of the host function."""
+    """The name for an array of the host function."""
     if isinstance(array, BlockArgument):
         return array.name_hint or f"arg{array.index}"
     if returns := [use.index for use in array.uses if isinstance(use.operation, ReturnOp)]:
@@ -45,7 +45,7 @@ def _array_name(array: SSAValue) -> str:
 
 
 class TileNames:
-    """Each tensor is a stem with `Local` after it. `arguments` has what the host passes."""
+    """Names each tensor `<stem>Local`. `arguments` maps kernel arguments to host values."""
 
     def __init__(self, kernel: vec.KernelOp, arguments: Mapping[SSAValue, SSAValue]) -> None:
         self._stems: dict[SSAValue, str] = {}
@@ -54,7 +54,7 @@ class TileNames:
         self._taken = {"sharedTmp", "tmp", "part", "step", "inTiles", "outTiles"}
         self._taken.update(f"carry{n}" for n in range(len(ops)))
         self._moved: list[tuple[int, SSAValue]] = []
-        """What each transfer moves, after a number that is lower the more often it runs."""
+        """The tile of each transfer, with a rank that is lower the more often it runs."""
         for op in ops:
             if isinstance(op, vec.MemoryOp) and has_transfer(op):
                 tile = op.value if isinstance(op, vec.WriteOp) else op.results[0]

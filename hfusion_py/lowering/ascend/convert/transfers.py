@@ -18,7 +18,7 @@ from hfusion_py.numerics.elements import I64
 
 
 class Transfers:
-    """For one stage, which forms every index that it needs again, from global memory."""
+    """Emits the transfers of one stage, and recomputes their indices from global memory."""
 
     def __init__(self, builder: AscendBuilder) -> None:
         self.builder, self.kernel = builder, builder.source
@@ -124,6 +124,6 @@ class Transfers:
 
 
 def on_scalars(op: vec.TileOp, operands: Sequence[SSAValue]) -> vec.TileOp:
-    """The same op for one lane."""
+    """A copy of `op` that works on one lane, for the scalar unit."""
     types = [scalar_type(op.tile.element)]
     return type(op).create(operands=operands, result_types=types, properties=op.properties)

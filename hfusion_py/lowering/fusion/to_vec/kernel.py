@@ -42,7 +42,7 @@ class Lowered:
 def lower_kernel(
     name: str, kernel: Kernel, plan: Plan, home: Callable[[SSAValue], SSAValue]
 ) -> Lowered:
-    """`home` gives the host value whose buffer holds a tensor."""
+    """Builds a kernel's `vec` form. `home` maps a tensor to the host value that owns its buffer."""
     lowering = _KernelLowering(kernel, plan, home)
     for instance in lowering.instances:
         lowering.compute(instance)
@@ -276,7 +276,7 @@ class _KernelLowering:
         return builder.convert(builder.apply(function, init, total), element)
 
     def product(self, start: SSAValue, terms: SSAValue) -> SSAValue:
-        """`start` times each term in turn. It joins the first term, since order matters."""
+        """Multiplies `start` by the terms in order, by folding `start` into the first term."""
         builder, dimensions = self.builder, self.layout.dimensions
         if constant_of(start) == 1:
             return builder.reduce("mul", terms, self.reduced_shape)
@@ -320,7 +320,7 @@ class _KernelLowering:
     # Stores
 
     def stored_values(self, write: Write) -> list[tuple[SSAValue, Operation]]:
-        """A plain store, and then each atomic store that was made on top of it."""
+        """The values that `write` stores: a plain store's, then those of atomic stores on top."""
         steps: list[tuple[SSAValue, Operation]] = []
         read, is_plain = (
             write.read,

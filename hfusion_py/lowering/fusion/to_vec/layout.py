@@ -106,7 +106,7 @@ def _step(view: dict[Axis, Size], dimension: Dimension) -> Size:
 
 
 def _oriented(index: Affine) -> Affine:
-    """The index less its lookups, with each axis that is walked backwards turned round."""
+    """The index without its lookups, and with the stride of each reversed axis negated."""
     offset, steps = index.offset, dict[Axis, Size]()
     for axis, stride in index.terms:
         if axis.direction < 0:
@@ -117,7 +117,7 @@ def _oriented(index: Affine) -> Affine:
 
 
 def _spread_windows(index: Affine) -> Affine:
-    """How memory is really walked, where a lookup only masks."""
+    """Adds each window's own strides to the index, since such a lookup only masks lanes."""
     for axis, stride in index.terms:
         if isinstance(axis, IndirectAxis) and axis.window:
             index = index.plus(_spread_windows(axis.window.current()).scaled(stride))
