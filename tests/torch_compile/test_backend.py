@@ -28,9 +28,9 @@ def fresh():
 @pytest.fixture
 def compiles(monkeypatch):
     """The modules that get compiled."""
-    seen, compile = [], api.compile
+    seen, compile = [], api.compile_own
     monkeypatch.setattr(
-        api, "compile", lambda m, **options: seen.append(m) or compile(m, **options)
+        api, "compile_own", lambda m, **options: seen.append(m) or compile(m, **options)
     )
     return seen
 
