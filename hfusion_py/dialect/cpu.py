@@ -19,12 +19,11 @@ numbers for one set of sizes, which the compiled code reads at run time.
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import Block, Data, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     attr_def,
     irdl_attr_definition,
     irdl_op_definition,
@@ -35,12 +34,13 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, MemoryWriteEffect, NoTerminator
 from xdsl.utils.str_enum import StrEnum
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.syntax import FormattedOp
 from hfusion_py.dialect.vec.body import BodyOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.targets.cpu import CACHE_LINE, MOST_LANES
@@ -276,12 +276,8 @@ class TopKOp(vec.ReductionOp):
     count = attr_def(IntegerAttr)
 
     def __init__(self, sort: vec.SortOp, shape: vec.Shape) -> None:
-        super().__init__(
-            operands=[sort.source],
-            result_types=[vec.TileType.of(sort.tile.element, shape)],
-            properties={"how": sort.how},
-            attributes={"count": sort.attributes["count"]},
-        )
+        self._make([sort.source], [vec.TileType.of(sort.tile.element, shape)], how=sort.how)
+        self.attributes["count"] = sort.attributes["count"]
 
 
 _TAKES_PATH: dict[Path, tuple[type[Operation], ...]] = {
@@ -293,10 +289,11 @@ _TAKES_PATH: dict[Path, tuple[type[Operation], ...]] = {
 
 
 @irdl_op_definition
-class VariantOp(IRDLOperation):
+class VariantOp(FormattedOp):
     """One kernel, whose reductions are all in sweeps, and the loops that run it."""
 
     name = "cpu.variant"
+    FORMAT: ClassVar[str] = "$loops $body attr-dict"
 
     loops = prop_def(VariantAttr)
     body = region_def("single_block")
@@ -337,17 +334,6 @@ class VariantOp(IRDLOperation):
                 spilled[op.scratch] = op.value.type
             elif isinstance(op, ReloadOp):
                 require(spilled.get(op.scratch) == op.tile, "no such value was spilled there")
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        self.loops.print_parameter(printer)
-        printer.print_string(" ")
-        printer.print_region(self.body)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        loops = VariantAttr(VariantAttr.parse_parameter(parser))
-        return cls.create(properties={"loops": loops}, regions=[parser.parse_region()])
 
 
 class Specialization(NamedTuple):

@@ -24,19 +24,17 @@ from xdsl.irdl import (
 )
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
+from hfusion_py.dialect.base.checks import verify_reducer
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.syntax import FormattedOp
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, scalar_type, shape_of
-from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.numerics.reductions import REDUCERS
 
 EXCHANGE = "exchange"
 """The atomic function whose result is the new value."""
 
 
-def _format(head: str, **clauses: str) -> str:
-    optional = [f"(`{word}` ${name}^ `:` type(${name}))?" for word, name in clauses.items()]
-    return " ".join([head, *optional, "attr-dict"])
+_AT = "(`at` typed($indices^))?"
+_WRITE = f"typed($value) `into` typed($memory) {_AT} (`where` typed($mask^))?"
 
 
 class AccessOp(FormattedOp):
@@ -66,7 +64,7 @@ class LoadOp(AccessOp):
 
     name = "tile.load"
     FORMAT: ClassVar[str] = (
-        _format("$memory `:` type($memory)", at="indices", padded="padding") + " `->` type($result)"
+        f"typed($memory) {_AT} (`padded` typed($padding^))? attr-dict `->` type($result)"
     )
     memory = operand_def(MemRefType)
     indices = opt_operand_def(TensorType)
@@ -104,15 +102,12 @@ class WriteOp(AccessOp):
         self.verify_lanes(self.mask, holding=i1)
 
 
-_WRITE = "$value `:` type($value) `into` $memory `:` type($memory)"
-
-
 @irdl_op_definition
 class StoreOp(WriteOp):
     """A lane whose mask is off touches no memory. Of lanes with one address, the last wins."""
 
     name = "tile.store"
-    FORMAT: ClassVar[str] = _format(_WRITE, at="indices", where="mask")
+    FORMAT: ClassVar[str] = f"{_WRITE} attr-dict"
 
     def __init__(
         self,
@@ -133,8 +128,8 @@ class AtomicOp(WriteOp):
 
     name = "tile.atomic"
     FORMAT: ClassVar[str] = (
-        _format(f"$fun {_WRITE}", at="indices", where="mask", expecting="expected", over="other")
-        + " (`->` type($result)^)?"
+        f"$fun {_WRITE} (`expecting` typed($expected^))? (`over` typed($other^))? attr-dict "
+        "(`->` type($result)^)?"
     )
     value = operand_def()
     memory = operand_def(MemRefType)
@@ -170,9 +165,8 @@ class AtomicOp(WriteOp):
     def verify_(self) -> None:
         super().verify_()
         self.verify_lanes(self.expected, self.other)
-        function, element = self.function, element_of(self.memory.type)
-        if function and not (function in REDUCERS and FUNCTIONS[function].accepts(element)):
-            raise Invalid(f"'{function}' does not combine {element} values")
+        if self.function:
+            verify_reducer(self.function, element_of(self.memory.type))
         if list(self.result_types) != ([self.other.type] if self.other else []):
             raise Invalid("has a result if it has an 'over' operand, and of that type")
 

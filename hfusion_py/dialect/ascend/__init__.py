@@ -100,16 +100,4 @@ Ascend = Dialect("ascend", [
     TensorType, QueueType, BufferType, PartsType, SumsType, types.AtomicAttr,
     types.ConditionAttr, types.PartAttr, types.PipeAttr, types.RoleAttr, types.ShapeAttr,
 ])
-
-__all__ = [
-    "BYTES", "AddressOp", "AllocOp", "AscendOp", "Atomic", "AtomicOp", "BarrierOp", "BufferOp",
-    "BufferType", "BypassOp", "CallOp", "Condition", "DequeueOp", "DeviceOp", "EachPartOp",
-    "Effects", "EnqueueOp", "FlagOp", "FreeOp", "GetOp", "GiveOp", "IfOp", "InvalidateOp",
-    "KernelOp", "LanesOp", "LaunchOp", "LoadOp", "NextTileOp", "PartsOp", "PartsType", "Pipe",
-    "PositionOp", "QueueOp", "QueueType", "ReadOp", "RecordOp", "RegionOp", "ReserveOp", "ResetOp",
-    "RunOp", "SavePartOp", "SaveSumsOp", "SetOp", "StageOp", "StepResultOp", "StepsOp", "StoreOp",
-    "SumColumnsOp", "SumsOp", "SumsType", "TakeOp", "TensorType", "TilesOp", "TilingOp",
-    "TransferOp", "ViewOp", "array_behind", "chip_of", "devices_of", "memory_behind",
-    "number", "numbers", "tile_in",
-]
 # fmt: on

@@ -24,7 +24,7 @@ from xdsl.traits import NoTerminator
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.types import Pipe
-from hfusion_py.dialect.base.syntax import int_array, parse_int
+from hfusion_py.dialect.base.syntax import int_array, ints_in, parse_int, write
 from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.syntax import require
@@ -97,7 +97,7 @@ class AscendOp(IRDLOperation, metaclass=ByAncestry):
             _print_value(printer, self.LABEL, self.properties[self.LABEL])
         if self.operands or isinstance(self, vec.ViewOp):
             data = [value for value in self.operands if not isinstance(value.type, IndexType)]
-            syntax.print_operands(printer, data)
+            write(printer, "(", data, ")")
         if isinstance(self, vec.ViewOp):
             self.print_view(printer)
         for name in _properties(type(self)):
@@ -160,7 +160,7 @@ def number(attribute: IntAttr | None) -> int:
 
 
 def numbers(attribute: DenseArrayBase | None) -> tuple[int, ...]:
-    return () if attribute is None else syntax.ints(attribute)
+    return () if attribute is None else ints_in(attribute)
 
 
 @cache

@@ -134,23 +134,28 @@ class FloatOp(UniformOp):
     KIND, PROPERTIES = FLOAT, FASTMATH
 
 
+_ON_BITS = {
+    **dict.fromkeys(("add", "sub", "vxor"), "vxor"),
+    **dict.fromkeys(("mul", "max_signed", "min_unsigned", "vand"), "vand"),
+    **dict.fromkeys(("min_signed", "max_unsigned", "vor"), "vor"),
+}
+"""What a function is on i1, where a set bit is 1 or -1. Any other is computed in i8."""
+_ON_REDUCED_BITS = _ON_BITS | {"add": "vor", "max_signed": "vor", "min_signed": "vand"}
+"""The same in a linalg.reduce, where the vendor takes sum and max as `any`."""
+_UNSIGNED = ("div_unsigned", "ceildivui", "modui", "shrui")
+
+
 class IntOp(UniformOp):
     KIND = INT
-    UNSIGNED: ClassVar[bool] = False
-    on_bits: ClassVar[str | None] = None
-    """The function on i1, if it is a single one."""
-    on_reduced_bits: ClassVar[str | None] = None
-    """The function on i1 in a linalg.reduce, where the vendor takes sum and max as `any`."""
 
     def expand(self, emit: Emitter[V], ins: Sequence[V]) -> V:
         if not self.element.is_bool:
             return emit.apply(self.function, *ins)
         parent = self.parent_op()
-        if self.on_reduced_bits and parent is not None and parent.name == "linalg.reduce":
-            return emit.apply(self.on_reduced_bits, *ins)
-        if self.on_bits:
-            return emit.apply(self.on_bits, *ins)
-        wide = [convert(emit, value, I8, unsigned=self.UNSIGNED) for value in ins]
+        is_reduced = parent is not None and parent.name == "linalg.reduce"
+        if on_bits := (_ON_REDUCED_BITS if is_reduced else _ON_BITS).get(self.function):
+            return emit.apply(on_bits, *ins)
+        wide = [convert(emit, value, I8, unsigned=self.function in _UNSIGNED) for value in ins]
         return convert(emit, emit.apply(self.function, *wide), I1)
 
 
@@ -162,9 +167,6 @@ class FormulaOp(ArithOp):
     FORMULA: ClassVar[formulas.Formula]
     RESULTS: ClassVar[tuple[Attribute, ...]] = ()
     """The element types that the result may have, if not that of the operands."""
-
-    def __init__(self, *ins: SSAValue) -> None:
-        super().__init__(operands=ins, result_types=[self.usual_result(ins[0].type)])
 
     @classmethod
     def usual_result(cls, operand: Attribute) -> Attribute:

@@ -11,10 +11,11 @@ from xdsl.traits import IsTerminator, NoMemoryEffect
 
 from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.arith_style import ArithOp
-from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.interfaces import OpClass
 from hfusion_py.dialect.types import scalar_type
+from hfusion_py.numerics.reductions import REDUCERS
 
 
 class TerminatorOp(IRDLOperation, metaclass=OpClass):
@@ -65,6 +66,16 @@ def verify_body(
         raise Invalid(f"the body must end in {terminator.name}")
     if list(last.operand_types) != list(yielded):
         raise Invalid(f"the body must give ({listed(yielded)}), not ({listed(last.operand_types)})")
+
+
+def combiner_of(block: Block) -> str | None:
+    """The reducer, if all that the block yields is that function of its two arguments."""
+    assert block.last_op is not None
+    op = block.last_op.operands[0].owner
+    if len(block.args) != 2 or not isinstance(op, ElementwiseOp) or set(op.ins) != set(block.args):
+        return None
+    function = function_of(op)
+    return function if function in REDUCERS else None
 
 
 def listed(types: Sequence[Attribute]) -> str:
@@ -157,7 +168,5 @@ def print_payload(printer: Printer, body: Region, *, last_first: bool = False) -
         and not last.attributes
     ):
         return False
-    printer.print_string(f" {{ {op.name}")
-    printer.print_op_attributes(op.attributes | op.properties)
-    printer.print_string(" }")
+    syntax.write(printer, " { ", op.name, op.attributes | op.properties, " }")
     return True

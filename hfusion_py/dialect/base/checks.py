@@ -23,6 +23,7 @@ from hfusion_py.dialect.types import (
 )
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.numerics.reductions import REDUCERS
 
 
 class TypeFamily(NamedTuple):
@@ -102,6 +103,11 @@ def verify_like(value: SSAValue, model: SSAValue, shape: Shape | None = None) ->
     verify_same_elements(scalar_type(model.type), scalar_type(value.type))
 
 
+def verify_condition(scalar: Attribute) -> None:
+    if scalar != i1:
+        raise Invalid(f"the condition must be i1, not {scalar}", "make it with hfusion.compare")
+
+
 def verify_mask(mask: SSAValue | None, masked: SSAValue) -> None:
     if mask is not None:
         verify_shape(mask, shape_of(masked.type))
@@ -135,6 +141,11 @@ def verify_function(function: str, element: Element, written: str | None = None)
         kind = "a float" if element.is_int else "an integer"
         hint = f"it computes in the type of outs: make that {kind} type"
     raise Invalid(f"'{written or function}' is not defined on {element}", hint)
+
+
+def verify_reducer(function: str, element: Element) -> None:
+    if function not in REDUCERS or not FUNCTIONS[function].accepts(element):
+        raise Invalid(f"'{function}' does not combine {element} values")
 
 
 def verify_arithmetic_type(type: Attribute) -> None:

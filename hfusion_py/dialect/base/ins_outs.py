@@ -9,16 +9,12 @@ from xdsl.irdl import IRDLOperation, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from hfusion_py.dialect.attributes import (
-    FUNCTION_OPS,
-    KeywordAttr,
-    how_to_write,
-    keyword,
-)
+from hfusion_py.dialect.attributes import FUNCTION_OPS, KeywordAttr, how_to_write, keyword
 from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.checks import (
     results_for,
     verify_arithmetic_type,
+    verify_condition,
     verify_conversion,
     verify_destinations,
     verify_function,
@@ -29,12 +25,7 @@ from hfusion_py.dialect.base.elementwise import ElementwiseOp, V, convert
 from hfusion_py.dialect.base.faults import Invalid, Unreadable
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import TensorOp
-from hfusion_py.dialect.types import (
-    element_of,
-    scalar_type,
-    shape_of,
-    shapes_agree,
-)
+from hfusion_py.dialect.types import element_of, scalar_type, shape_of, shapes_agree
 from hfusion_py.errors import did_you_mean
 from hfusion_py.numerics.emitter import Emitter
 
@@ -238,8 +229,7 @@ class SelectingOp(StructuredOp):
         return emit.apply("select", *ins)
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
-        if ins[0] != IntegerType(1):
-            raise Invalid(f"the condition must be i1, not {ins[0]}", "make it with hfusion.compare")
+        verify_condition(ins[0])
         verify_same_elements(out, *ins[1:])
 
 

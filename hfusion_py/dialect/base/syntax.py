@@ -1,5 +1,6 @@
 """Pieces of syntax that several ops share. They work with xDSL's stock parser and printer too."""
 
+import re
 import struct
 import sys
 from collections.abc import Iterable, Sequence
@@ -29,6 +30,7 @@ from hfusion_py.dialect.types import INDEX, Shape, scalar_type
 from hfusion_py.errors import Location, warn_at
 
 Op = TypeVar("Op", bound=Operation)
+Piece = str | Mixed | Attribute | dict[str, Attribute] | Iterable[Mixed | Attribute]
 _KEPT_ARRAYS = 1024
 
 
@@ -59,7 +61,7 @@ class MixedList(CustomDirective):
     def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
         state.print_whitespace(printer)
         static: Any = self.static_position.get(op)
-        print_mixed(printer, mix(ints_in(static), self.dynamic_position.get(op)))
+        write(printer, "[", mix(ints_in(static), self.dynamic_position.get(op)), "]")
 
 
 @irdl_custom_directive
@@ -98,7 +100,13 @@ class Holding(CustomDirective):
 
 
 class FormattedOp(IRDLOperation):
-    """`FORMAT` is xDSL's `assembly_format`, compiled on first use so that importing stays quick."""
+    """`FORMAT` is xDSL's `assembly_format`, compiled on first use so that importing stays quick.
+
+    It has two shorthands for operands that are written with their types:
+
+        `ins`($a, $b)         ins(%a, %b : type, type)
+        typed($a, [$list])    %a : type, [%x, %y : type, type]
+    """
 
     FORMAT: ClassVar[str]
 
@@ -118,7 +126,25 @@ class FormattedOp(IRDLOperation):
 
 @cache
 def _format_of(op_class: type[FormattedOp]) -> FormatProgram:
-    return FormatProgram.from_str(op_class.FORMAT, op_class.get_irdl_definition())
+    text = re.sub(r"(`\w+`)\((.*?)\)", _expand_clause, op_class.FORMAT)
+    text = re.sub(r"typed\((.*?)\)", _expand_typed, text)
+    return FormatProgram.from_str(text, op_class.get_irdl_definition())
+
+
+def _with_types(*operands: str) -> str:
+    types = (f"type({operand.removesuffix('^')})" for operand in operands)
+    return f"{' `,` '.join(operands)} `:` {' `,` '.join(types)}"
+
+
+def _expand_clause(match: re.Match[str]) -> str:
+    return f"{match[1]} `(` {_with_types(*match[2].split(', '))} `)`"
+
+
+def _expand_typed(match: re.Match[str]) -> str:
+    return " `,` ".join(
+        f"`[` {_with_types(entry[1:-1])} `]`" if entry.startswith("[") else _with_types(entry)
+        for entry in match[1].split(", ")
+    )
 
 
 @runtime_checkable
@@ -130,6 +156,21 @@ def warn(parser: Parser, message: str, hint: str | None = None) -> None:
     """Warn about the op being read."""
     place = parser.note_warning() if isinstance(parser, _Locating) else None
     warn_at(place, message, hint)
+
+
+def write(printer: Printer, *pieces: Piece) -> None:
+    """Prints each piece: text as it is, a list with commas, and a dict as an op's attributes."""
+    for piece in pieces:
+        if isinstance(piece, str | int):
+            printer.print_string(str(piece))
+        elif isinstance(piece, dict):
+            printer.print_op_attributes(piece)
+        elif isinstance(piece, SSAValue):
+            printer.print_ssa_value(piece)
+        elif isinstance(piece, Attribute):
+            printer.print_attribute(piece)
+        else:
+            printer.print_list(piece, lambda entry: write(printer, entry))
 
 
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
@@ -194,13 +235,6 @@ def parse_two_types(parser: Parser, word: str) -> tuple[Attribute, Attribute]:
     return first, parser.parse_type()
 
 
-def print_two_types(printer: Printer, first: Attribute, word: str, second: Attribute) -> None:
-    printer.print_string(" : ")
-    printer.print_attribute(first)
-    printer.print_string(f" {word} ")
-    printer.print_attribute(second)
-
-
 def parse_indices(parser: Parser, brackets: Parser.Delimiter) -> list[SSAValue]:
     """`[%i, %j]` or `(%i, %j)`"""
     return parser.parse_comma_separated_list(brackets, lambda: parser.parse_operand(INDEX))
@@ -218,20 +252,13 @@ def parse_ints(parser: Parser) -> list[int]:
     return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_int(parser))
 
 
+def parse_value_or_int(parser: Parser) -> Mixed:
+    return parser.parse_optional_operand(INDEX) or parse_int(parser)
+
+
 def parse_mixed(parser: Parser, brackets: Parser.Delimiter) -> list[Mixed]:
     """`(%i, 4)`"""
-    return parser.parse_comma_separated_list(
-        brackets, lambda: parser.parse_optional_operand(INDEX) or parse_int(parser)
-    )
-
-
-def print_mixed(printer: Printer, entries: Iterable[Mixed], brackets: str = "[]") -> None:
-    printer.print_string(brackets[0])
-    printer.print_list(
-        entries,
-        lambda e: printer.print_ssa_value(e) if isinstance(e, SSAValue) else printer.print_int(e),
-    )
-    printer.print_string(brackets[1])
+    return parser.parse_comma_separated_list(brackets, lambda: parse_value_or_int(parser))
 
 
 def values_in(entries: Iterable[Mixed]) -> list[SSAValue]:

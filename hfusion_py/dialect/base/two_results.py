@@ -14,6 +14,7 @@ from hfusion_py.dialect.base.arith_style import parse_flags
 from hfusion_py.dialect.base.checks import INT, TypeFamily, verify_type
 from hfusion_py.dialect.base.elementwise import V
 from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.base.syntax import write
 from hfusion_py.dialect.interfaces import SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.types import with_element
 from hfusion_py.numerics import formulas
@@ -59,12 +60,8 @@ class TwoResultOp(TensorOp):
         return cls.create(operands=operands, result_types=[first, second], attributes=attributes)
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_ssa_value)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
         shown = self.result_types[: 1 if self.SECOND is None else 2]
-        printer.print_list(shown, printer.print_attribute)
+        write(printer, " ", self.operands, self.attributes, " : ", shown)
 
     def verify_(self) -> None:
         if len(self.operands) != self.ARITY or len(self.results) != 2 or self.regions:

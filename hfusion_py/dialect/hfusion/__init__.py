@@ -16,8 +16,7 @@ from hfusion_py.dialect.attributes import (
     UnaryFnAttr,
     UnsignedModeAttr,
 )
-from hfusion_py.dialect.hfusion.atomics import AtomicCasOp, AtomicRmwOp, AtomicXchgOp
-from hfusion_py.dialect.hfusion.atomics import AtomicOp as AtomicOp
+from hfusion_py.dialect.hfusion.atomics import AtomicCasOp, AtomicOp, AtomicRmwOp, AtomicXchgOp
 from hfusion_py.dialect.hfusion.core import (
     BitcastOp,
     CastOp,
@@ -28,32 +27,30 @@ from hfusion_py.dialect.hfusion.core import (
     SelectOp,
     StoreOp,
 )
-from hfusion_py.dialect.hfusion.debugging import AssertOp, BarrierOp, PrintOp
-from hfusion_py.dialect.hfusion.debugging import DebuggingOp as DebuggingOp
-from hfusion_py.dialect.hfusion.indexing import AlongAxisOp as AlongAxisOp
-from hfusion_py.dialect.hfusion.indexing import GatherOp, ScatterOp
+from hfusion_py.dialect.hfusion.debugging import AssertOp, BarrierOp, DebuggingOp, PrintOp
+from hfusion_py.dialect.hfusion.indexing import AlongAxisOp, GatherOp, ScatterOp
 from hfusion_py.dialect.hfusion.indirect import (
     EmbeddingGatherOp,
     GatherLoadOp,
     GatherTOp,
     IndexPutOp,
     IndirectLoadOp,
+    IndirectOp,
     IndirectStoreOp,
     ScatterStoreOp,
     ScatterTOp,
     StrideLoadOp,
     StrideStoreOp,
 )
-from hfusion_py.dialect.hfusion.indirect import IndirectOp as IndirectOp
 from hfusion_py.dialect.hfusion.ordering import (
     ArgReduceOp,
     CummaxOp,
     CumminOp,
     CumprodOp,
     CumsumOp,
+    ScanOp,
     SortOp,
 )
-from hfusion_py.dialect.hfusion.ordering import ScanOp as ScanOp
 from hfusion_py.dialect.hfusion.rearranging import (
     ArangeOp,
     DeinterleaveOp,

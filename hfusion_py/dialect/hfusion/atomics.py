@@ -32,7 +32,6 @@ from hfusion_py.numerics.terms import Term, select
 Terms = Mapping[SSAValue, Term]
 """The elements of each operand."""
 
-_OUTS = "`outs` `(` $dest `:` type($dest) `)`"
 _RESULT = "(`->` type($result)^)?"
 
 
@@ -65,10 +64,7 @@ class AtomicXchgOp(AtomicOp):
     """A memref as `source` receives the old values."""
 
     name = "hfusion.atomic_xchg"
-    FORMAT: ClassVar[str] = (
-        f"attr-dict `ins` `(` $source `:` type($source) `)` {_OUTS} "
-        f"(`mask` `(` $mask^ `:` type($mask) `)`)? {_RESULT}"
-    )
+    FORMAT: ClassVar[str] = f"attr-dict `ins`($source) `outs`($dest) (`mask`($mask^))? {_RESULT}"
 
     source = operand_def()
     dest = operand_def()
@@ -94,10 +90,7 @@ class AtomicXchgOp(AtomicOp):
 @irdl_op_definition
 class AtomicCasOp(AtomicOp):
     name = "hfusion.atomic_cas"
-    FORMAT: ClassVar[str] = (
-        "attr-dict `ins` `(` $expected `,` $source `:` type($expected) `,` type($source) `)` "
-        f"{_OUTS} {_RESULT}"
-    )
+    FORMAT: ClassVar[str] = f"attr-dict `ins`($expected, $source) `outs`($dest) {_RESULT}"
 
     expected = operand_def()
     source = operand_def()
@@ -118,8 +111,7 @@ class AtomicCasOp(AtomicOp):
 class AtomicRmwOp(AtomicOp):
     name = "hfusion.atomic_rmw"
     FORMAT: ClassVar[str] = (
-        f"attr-dict `ins` `(` $source `:` type($source) `)` {_OUTS} "
-        f"`atomic_kind` `=` $atomic_kind {_RESULT}"
+        f"attr-dict `ins`($source) `outs`($dest) `atomic_kind` `=` $atomic_kind {_RESULT}"
     )
 
     source = operand_def()

@@ -13,9 +13,7 @@ from typing import Self, cast
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i1
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import (
-    traits_def,
-)
+from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.traits import EffectInstance, MemoryEffectKind
 
@@ -41,12 +39,7 @@ from hfusion_py.dialect.base.checks import (
 )
 from hfusion_py.dialect.base.elementwise import V
 from hfusion_py.dialect.base.faults import Invalid
-from hfusion_py.dialect.base.ins_outs import (
-    CopyingOp,
-    FunctionOp,
-    SelectingOp,
-    StructuredOp,
-)
+from hfusion_py.dialect.base.ins_outs import CopyingOp, FunctionOp, SelectingOp, StructuredOp
 from hfusion_py.dialect.effects import Effects, OperandEffects
 from hfusion_py.dialect.types import element_of
 from hfusion_py.dialect.upstream import linalg

@@ -40,8 +40,7 @@ class AlongAxisOp(DestinationOp, FormattedOp):
     """Moves elements between a tensor that `indices` point into and one that has their shape."""
 
     FORMAT: ClassVar[str] = (
-        "attr-dict `ins` `(` $source `,` $indices `:` type($source) `,` type($indices) `)` "
-        "`outs` `(` $init `:` type($init) `)` `axis` `=` $axis (`->` type($res)^)?"
+        "attr-dict `ins`($source, $indices) `outs`($init) `axis` `=` $axis (`->` type($res)^)?"
     )
     DEFAULT_MODE: ClassVar[str]
 

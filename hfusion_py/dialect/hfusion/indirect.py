@@ -54,21 +54,8 @@ class Tile(Protocol):
         """The axis of the tile that a scalar names."""
 
 
-def _typed(*names: str) -> str:
-    return " `,` ".join(
-        f"`[` ${name[1:]} `:` type(${name[1:]}) `]`"
-        if name.startswith("*")
-        else f"${name} `:` type(${name})"
-        for name in names
-    )
-
-
-def _format(ins: str, optional: str = "", out: str = "", has_result: bool = False) -> str:
-    """In `ins`, a star marks a list."""
-    rest = [f"(`,` ${name}^ `:` type(${name}))?" for name in optional.split()]
-    outs = f"`outs` `(` {_typed(out)} `)`" if out else ""
-    result = "(`->` type($result)^)?" if has_result else ""
-    return " ".join(["`ins` `(`", _typed(*ins.split()), *rest, "`)`", outs, "attr-dict", result])
+_RESULT = "attr-dict (`->` type($result)^)?"
+_LATTICE = "`strides` `(` typed([$strides]) `)` `numels` `(` typed([$counts]) `)`"
 
 
 class IndirectOp(TensorOp, FormattedOp):
@@ -137,7 +124,10 @@ class _MaskedOp(_IndexedOp):
 @irdl_op_definition
 class GatherLoadOp(_MaskedOp):
     name = "hfusion.gather_load"
-    FORMAT: ClassVar[str] = _format("base indices burst", "mask other", "tile", has_result=True)
+    FORMAT: ClassVar[str] = (
+        "`ins` `(` typed($base, $indices, $burst) (`,` typed($mask^))? (`,` typed($other^))? `)` "
+        f"`outs`($tile) {_RESULT}"
+    )
     IS_LOAD: ClassVar[bool] = True
 
     base = operand_def(MemRefType)
@@ -161,7 +151,9 @@ class GatherLoadOp(_MaskedOp):
 @irdl_op_definition
 class IndirectLoadOp(_MaskedOp):
     name = "hfusion.indirect_load"
-    FORMAT: ClassVar[str] = _format("base indices mask other", out="tile", has_result=True)
+    FORMAT: ClassVar[str] = (
+        f"`ins` `(` typed($base, $indices, $mask, $other) `)` `outs`($tile) {_RESULT}"
+    )
     IS_LOAD: ClassVar[bool] = True
 
     base = operand_def(MemRefType)
@@ -182,7 +174,9 @@ class IndirectLoadOp(_MaskedOp):
 @irdl_op_definition
 class ScatterStoreOp(_MaskedOp):
     name = "hfusion.scatter_store"
-    FORMAT: ClassVar[str] = _format("indices tile burst", "mask", "base", has_result=True)
+    FORMAT: ClassVar[str] = (
+        f"`ins` `(` typed($indices, $tile, $burst) (`,` typed($mask^))? `)` `outs`($base) {_RESULT}"
+    )
 
     indices = operand_def(TensorType)
     tile = operand_def(TensorType)
@@ -199,7 +193,9 @@ class ScatterStoreOp(_MaskedOp):
 @irdl_op_definition
 class IndirectStoreOp(_MaskedOp):
     name = "hfusion.indirect_store"
-    FORMAT: ClassVar[str] = _format("tile indices", "mask", "base")
+    FORMAT: ClassVar[str] = (
+        "`ins` `(` typed($tile, $indices) (`,` typed($mask^))? `)` `outs`($base) attr-dict"
+    )
 
     base = operand_def(MemRefType)
     indices = operand_def(TensorType)
@@ -255,7 +251,9 @@ class EmbeddingGatherOp(_WindowedOp):
     """Each index picks a row, whose length is the last of `ends`."""
 
     name = "hfusion.embedding_gather"
-    FORMAT: ClassVar[str] = _format("base indices bound *starts *ends", "", "tile", has_result=True)
+    FORMAT: ClassVar[str] = (
+        f"`ins` `(` typed($base, $indices, $bound, [$starts], [$ends]) `)` `outs`($tile) {_RESULT}"
+    )
     IS_LOAD: ClassVar[bool] = True
 
     base = operand_def(MemRefType)
@@ -304,8 +302,9 @@ class _StridedOp(_WindowedOp):
 @irdl_op_definition
 class GatherTOp(_StridedOp):
     name = "hfusion.gatherT"
-    FORMAT: ClassVar[str] = _format(
-        "base indices bound dim *strides *ends *starts", out="tile", has_result=True
+    FORMAT: ClassVar[str] = (
+        "`ins` `(` typed($base, $indices, $bound, $dim, [$strides], [$ends], [$starts]) `)` "
+        f"`outs`($tile) {_RESULT}"
     )
     IS_LOAD: ClassVar[bool] = True
 
@@ -325,7 +324,10 @@ class GatherTOp(_StridedOp):
 @irdl_op_definition
 class ScatterTOp(_StridedOp):
     name = "hfusion.scatterT"
-    FORMAT: ClassVar[str] = _format("base tile indices bound dim *strides *ends *starts")
+    FORMAT: ClassVar[str] = (
+        "`ins` `(` typed($base, $tile, $indices, $bound, $dim, [$strides], [$ends], [$starts]) `)` "
+        "attr-dict"
+    )
 
     base = operand_def(MemRefType)
     tile = operand_def(TensorType)
@@ -344,7 +346,10 @@ class IndexPutOp(_StridedOp):
     """One index for each slice along `dim`."""
 
     name = "hfusion.index_put"
-    FORMAT: ClassVar[str] = _format("base indices tile dim bound *ends *starts *strides")
+    FORMAT: ClassVar[str] = (
+        "`ins` `(` typed($base, $indices, $tile, $dim, $bound, [$ends], [$starts], [$strides]) `)` "
+        "attr-dict"
+    )
 
     base = operand_def(MemRefType)
     indices = operand_def(TensorType)
@@ -387,21 +392,13 @@ class _LatticeOp(IndirectOp):
         self.verify_lists(self.strides, self.counts)
 
 
-def _clauses(**operands: str) -> str:
-    return " ".join(f"`{word}` `(` {_typed(name)} `)`" for word, name in operands.items())
-
-
-_LATTICE = _clauses(strides="*strides", numels="*counts") + " attr-dict"
-
-
 @irdl_op_definition
 class StrideLoadOp(_LatticeOp):
     """An element outside `counts` is the scalar `other`."""
 
     name = "hfusion.stride_load"
     FORMAT: ClassVar[str] = (
-        _clauses(ins="base", outs="tile", offset="offset", other="other")
-        + f" {_LATTICE} (`->` type($result)^)?"
+        f"`ins`($base) `outs`($tile) `offset`($offset) `other`($other) {_LATTICE} {_RESULT}"
     )
     IS_LOAD: ClassVar[bool] = True
 
@@ -427,7 +424,7 @@ class StrideLoadOp(_LatticeOp):
 @irdl_op_definition
 class StrideStoreOp(_LatticeOp):
     name = "hfusion.stride_store"
-    FORMAT: ClassVar[str] = _clauses(ins="tile", outs="base", offset="offset") + f" {_LATTICE}"
+    FORMAT: ClassVar[str] = f"`ins`($tile) `outs`($base) `offset`($offset) {_LATTICE} attr-dict"
 
     base = operand_def(MemRefType)
     tile = operand_def(TensorType)

@@ -158,8 +158,8 @@ class SortOp(TensorOp, syntax.FormattedOp):
 
     name = "hfusion.sort"
     FORMAT: ClassVar[str] = (
-        "attr-dict `ins` `(` $source `:` type($source) `)` `descending` `=` $descending "
-        "`sort_axis` `=` $sort_axis (`->` type($res)^)?"
+        "attr-dict `ins`($source) `descending` `=` $descending `sort_axis` `=` $sort_axis "
+        "(`->` type($res)^)?"
     )
 
     source = operand_def()
@@ -215,8 +215,8 @@ class ArgReduceOp(TensorOp, syntax.FormattedOp):
 
     name = "hfusion.reduce_with_index"
     FORMAT: ClassVar[str] = (
-        "attr-dict $reduce_kind `ins` `(` $ins `:` type($ins) `)` `outs` `(` $inits `:` "
-        "type($inits) `)` `dimensions` `=` $dimensions (`->` type($res)^)?"
+        "attr-dict $reduce_kind `ins`($ins) `outs`($inits) `dimensions` `=` $dimensions "
+        "(`->` type($res)^)?"
     )
 
     ins = var_operand_def()

@@ -126,15 +126,9 @@ class DeinterleaveOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        channel = self.channel.value.data
-        printer.print_string(" ")
-        printer.print_ssa_value(self.source)
-        printer.print_string(f" channel<{'all' if channel == _ALL_CHANNELS else channel}>")
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.source.type)
-        printer.print_string(" -> ")
-        printer.print_list(self.result_types, printer.print_attribute)
+        channel = "all" if self.channel.value.data == _ALL_CHANNELS else self.channel.value.data
+        syntax.write(printer, " ", self.source, f" channel<{channel}>", self.attributes)
+        syntax.write(printer, " : ", self.source.type, " -> ", self.result_types)
 
     def verify_(self) -> None:
         channels = list(self.channels)
@@ -183,9 +177,7 @@ class GatherMaskOp(TensorOp, syntax.FormattedOp):
 
     name = "hfusion.gather_mask"
     FORMAT: ClassVar[str] = (
-        "attr-dict `ins` `(` $source `,` $mask `:` type($source) `,` type($mask) `)` "
-        "`outs` `(` $init `,` $count `:` type($init) `,` type($count) `)` "
-        "(`->` `(` type($res)^ `)`)?"
+        "attr-dict `ins`($source, $mask) `outs`($init, $count) (`->` `(` type($res)^ `)`)?"
     )
 
     source = operand_def()
@@ -253,11 +245,8 @@ class ArangeOp(DestinationOp):
 
     def print(self, printer: Printer) -> None:
         if self.offset:
-            printer.print_string(" offset")
-            syntax.print_mixed(printer, [self.offset])
-        printer.print_string(" strides")
-        syntax.print_mixed(printer, self.strides)
-        printer.print_op_attributes(self.attributes)
+            syntax.write(printer, " offset[", self.offset, "]")
+        syntax.write(printer, " strides[", self.strides, "]", self.attributes)
         syntax.print_group(printer, "outs", [self.init])
         syntax.print_arrow_types(printer, self.result_types)
 

@@ -9,10 +9,11 @@ from xdsl.printer import Printer
 
 from hfusion_py.dialect.attributes import TernaryFnAttr, TypeFnAttr
 from hfusion_py.dialect.base.arith_style import FormulaOp
-from hfusion_py.dialect.base.checks import FLOAT, TypeFamily
+from hfusion_py.dialect.base.checks import FLOAT, TypeFamily, verify_condition
 from hfusion_py.dialect.base.elementwise import V
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.ins_outs import FunctionOp
+from hfusion_py.dialect.base.syntax import declare, write
 from hfusion_py.dialect.base.two_results import WideProductOp
 from hfusion_py.numerics import formulas
 from hfusion_py.numerics.emitter import Emitter
@@ -38,22 +39,25 @@ class ArrowOp(FormulaOp):
         return *ins, parser.parse_type()
 
     def print_types(self, printer: Printer) -> None:
-        printer.print_string(" : ")
-        printer.print_list(self.operand_types, printer.print_attribute)
-        printer.print_string(" -> ")
-        printer.print_attribute(self.results[0].type)
+        write(printer, " : ", self.operand_types, " -> ", self.results[0].type)
 
 
-class IsNanOp(ArrowOp):
-    name, FORMULA, RESULTS = "hfusion.isnan", formulas.is_nan, (i1,)
-
-
-class IsInfOp(ArrowOp):
-    name, FORMULA, RESULTS = "hfusion.isinf", formulas.is_inf, (i1,)
-
-
-class IsFiniteOp(ArrowOp):
-    name, FORMULA, RESULTS = "hfusion.isfinite", formulas.is_finite, (i1,)
+IsNanOp = declare(ArrowOp, "IsNanOp", "hfusion.isnan", FORMULA=formulas.is_nan, RESULTS=(i1,))
+IsInfOp = declare(ArrowOp, "IsInfOp", "hfusion.isinf", FORMULA=formulas.is_inf, RESULTS=(i1,))
+IsFiniteOp = declare(
+    ArrowOp, "IsFiniteOp", "hfusion.isfinite", FORMULA=formulas.is_finite, RESULTS=(i1,)
+)
+ErfInvOp = declare(
+    ArrowOp, "ErfInvOp", "hfusion.erfinv", FORMULA=formulas.erfinv, KIND=NARROW_FLOAT
+)
+BesselI0Op = declare(
+    ArrowOp, "BesselI0Op", "hfusion.cyl_bessel_i0", FORMULA=formulas.bessel_i0, KIND=NARROW_FLOAT
+)
+NextAfterOp = declare(
+    ArrowOp, "NextAfterOp", "hfusion.nextafter", FORMULA=formulas.next_after, ARITY=2
+)
+MulExtOp = declare(WideProductOp, "MulExtOp", "hfusion.mulext", UNSIGNED=False)
+MulExtUIOp = declare(WideProductOp, "MulExtUIOp", "hfusion.mulextui", UNSIGNED=True)
 
 
 class SignBitOp(ArrowOp):
@@ -61,18 +65,6 @@ class SignBitOp(ArrowOp):
 
     name, FORMULA, RESULTS = "hfusion.signbit", formulas.sign_bit, (i1, i8)
     print = Operation.print
-
-
-class ErfInvOp(ArrowOp):
-    name, FORMULA, KIND = "hfusion.erfinv", formulas.erfinv, NARROW_FLOAT
-
-
-class BesselI0Op(ArrowOp):
-    name, FORMULA, KIND = "hfusion.cyl_bessel_i0", formulas.bessel_i0, NARROW_FLOAT
-
-
-class NextAfterOp(ArrowOp):
-    name, FORMULA, ARITY = "hfusion.nextafter", formulas.next_after, 2
 
 
 class HypotOp(ArrowOp):
@@ -99,16 +91,6 @@ class ElemwiseTernaryOp(FunctionOp):
 
     def verify_elements(self, ins: Sequence[Attribute], out: Attribute) -> None:
         if self.fun == "select" and out != i1:
-            if ins[0] != i1:
-                hint = "make it with hfusion.compare"
-                raise Invalid(f"the condition must be i1, not {ins[0]}", hint)
+            verify_condition(ins[0])
             ins = ins[1:]
         super().verify_elements(ins, out)
-
-
-class MulExtOp(WideProductOp):
-    name, UNSIGNED = "hfusion.mulext", False
-
-
-class MulExtUIOp(WideProductOp):
-    name, UNSIGNED = "hfusion.mulextui", True

@@ -68,11 +68,10 @@ class AffineOp(IRDLOperation):
         return op
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_attribute(self.map_attr)
-        syntax.print_mixed(printer, self.arguments[: self.map.num_dims], "()")
+        dimensions = self.map.num_dims
+        syntax.write(printer, " ", self.map_attr, "(", self.arguments[:dimensions], ")")
         if self.map.num_symbols:
-            syntax.print_mixed(printer, self.arguments[self.map.num_dims :])
+            syntax.write(printer, "[", self.arguments[dimensions:], "]")
         printer.print_op_attributes(self.attributes)
 
     def verify_(self) -> None:

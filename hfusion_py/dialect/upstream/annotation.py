@@ -1,10 +1,9 @@
 """The vendor's `annotation` dialect."""
 
-from collections.abc import Mapping
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
-from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.ir import Dialect
 from xdsl.irdl import (
     ParsePropInAttrDict,
     irdl_op_definition,
@@ -33,9 +32,6 @@ class MarkOp(syntax.FormattedOp):
     effects = opt_prop_def(ArrayAttr[StringAttr])
 
     irdl_options = (ParsePropInAttrDict(),)
-
-    def __init__(self, source: SSAValue, attributes: Mapping[str, Attribute]) -> None:
-        super().__init__(operands=[source, []], attributes=attributes)
 
     def verify_(self) -> None:
         if len(self.keys or ()) != len(self.values):

@@ -20,7 +20,7 @@ from hfusion_py.dialect.base.arith_style import EXACT, FASTMATH, OVERFLOW, Arith
 from hfusion_py.dialect.base.checks import FLOAT, INT, TypeFamily, verify_signless, verify_type
 from hfusion_py.dialect.base.elementwise import V
 from hfusion_py.dialect.base.faults import Invalid, Unreadable
-from hfusion_py.dialect.base.syntax import declare
+from hfusion_py.dialect.base.syntax import declare, write
 from hfusion_py.dialect.base.two_results import TwoResultOp, WideProductOp
 from hfusion_py.dialect.constants import DenseAttr, constant_array, constant_attr, from_stock_dense
 from hfusion_py.dialect.effects import Effects
@@ -89,9 +89,7 @@ class ConstantOp(TensorOp):
         return op
 
     def print(self, printer: Printer) -> None:
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" ")
-        printer.print_attribute(self.value)
+        write(printer, self.attributes, " ", self.value)
 
     def verify_(self) -> None:
         if self.operands or self.regions or len(self.results) != 1:
@@ -127,58 +125,26 @@ MinimumfOp = declare(_FloatBinaryOp, "MinimumfOp", "arith.minimumf", function="m
 MaxnumfOp = declare(_FloatBinaryOp, "MaxnumfOp", "arith.maxnumf", function="maxnumf")
 MinnumfOp = declare(_FloatBinaryOp, "MinnumfOp", "arith.minnumf", function="minnumf")
 NegfOp = declare(FloatOp, "NegfOp", "arith.negf", function="negf", ARITY=1)
-AddiOp = declare(
-    _IntBinaryOp,
-    "AddiOp",
-    "arith.addi",
-    function="add",
-    on_bits="vxor",
-    on_reduced_bits="vor",
-    PROPERTIES=OVERFLOW,
-)
-SubiOp = declare(
-    _IntBinaryOp, "SubiOp", "arith.subi", function="sub", on_bits="vxor", PROPERTIES=OVERFLOW
-)
-MuliOp = declare(
-    _IntBinaryOp, "MuliOp", "arith.muli", function="mul", on_bits="vand", PROPERTIES=OVERFLOW
-)
-DivSIOp = declare(_IntBinaryOp, "DivSIOp", "arith.divsi", PROMISES=EXACT, function="div")
-DivUIOp = declare(
-    _IntBinaryOp, "DivUIOp", "arith.divui", PROMISES=EXACT, function="div_unsigned", UNSIGNED=True
-)
+AddiOp = declare(_IntBinaryOp, "AddiOp", "arith.addi", function="add", PROPERTIES=OVERFLOW)
+SubiOp = declare(_IntBinaryOp, "SubiOp", "arith.subi", function="sub", PROPERTIES=OVERFLOW)
+MuliOp = declare(_IntBinaryOp, "MuliOp", "arith.muli", function="mul", PROPERTIES=OVERFLOW)
+DivSIOp = declare(_IntBinaryOp, "DivSIOp", "arith.divsi", function="div", PROMISES=EXACT)
+DivUIOp = declare(_IntBinaryOp, "DivUIOp", "arith.divui", function="div_unsigned", PROMISES=EXACT)
 CeilDivSIOp = declare(_IntBinaryOp, "CeilDivSIOp", "arith.ceildivsi", function="ceildivsi")
-CeilDivUIOp = declare(
-    _IntBinaryOp, "CeilDivUIOp", "arith.ceildivui", function="ceildivui", UNSIGNED=True
-)
+CeilDivUIOp = declare(_IntBinaryOp, "CeilDivUIOp", "arith.ceildivui", function="ceildivui")
 FloorDivSIOp = declare(_IntBinaryOp, "FloorDivSIOp", "arith.floordivsi", function="floordivsi")
 RemSIOp = declare(_IntBinaryOp, "RemSIOp", "arith.remsi", function="mod")
-RemUIOp = declare(_IntBinaryOp, "RemUIOp", "arith.remui", function="modui", UNSIGNED=True)
-MaxSIOp = declare(
-    _IntBinaryOp,
-    "MaxSIOp",
-    "arith.maxsi",
-    function="max_signed",
-    on_bits="vand",
-    on_reduced_bits="vor",
-)
-MinSIOp = declare(
-    _IntBinaryOp,
-    "MinSIOp",
-    "arith.minsi",
-    function="min_signed",
-    on_bits="vor",
-    on_reduced_bits="vand",
-)
-MaxUIOp = declare(_IntBinaryOp, "MaxUIOp", "arith.maxui", function="max_unsigned", on_bits="vor")
-MinUIOp = declare(_IntBinaryOp, "MinUIOp", "arith.minui", function="min_unsigned", on_bits="vand")
-AndIOp = declare(_IntBinaryOp, "AndIOp", "arith.andi", function="vand", on_bits="vand")
-OrIOp = declare(_IntBinaryOp, "OrIOp", "arith.ori", function="vor", on_bits="vor")
-XOrIOp = declare(_IntBinaryOp, "XOrIOp", "arith.xori", function="vxor", on_bits="vxor")
+RemUIOp = declare(_IntBinaryOp, "RemUIOp", "arith.remui", function="modui")
+MaxSIOp = declare(_IntBinaryOp, "MaxSIOp", "arith.maxsi", function="max_signed")
+MinSIOp = declare(_IntBinaryOp, "MinSIOp", "arith.minsi", function="min_signed")
+MaxUIOp = declare(_IntBinaryOp, "MaxUIOp", "arith.maxui", function="max_unsigned")
+MinUIOp = declare(_IntBinaryOp, "MinUIOp", "arith.minui", function="min_unsigned")
+AndIOp = declare(_IntBinaryOp, "AndIOp", "arith.andi", function="vand")
+OrIOp = declare(_IntBinaryOp, "OrIOp", "arith.ori", function="vor")
+XOrIOp = declare(_IntBinaryOp, "XOrIOp", "arith.xori", function="vxor")
 ShLIOp = declare(_IntBinaryOp, "ShLIOp", "arith.shli", function="shli", PROPERTIES=OVERFLOW)
-ShRSIOp = declare(_IntBinaryOp, "ShRSIOp", "arith.shrsi", PROMISES=EXACT, function="shrsi")
-ShRUIOp = declare(
-    _IntBinaryOp, "ShRUIOp", "arith.shrui", PROMISES=EXACT, function="shrui", UNSIGNED=True
-)
+ShRSIOp = declare(_IntBinaryOp, "ShRSIOp", "arith.shrsi", function="shrsi", PROMISES=EXACT)
+ShRUIOp = declare(_IntBinaryOp, "ShRUIOp", "arith.shrui", function="shrui", PROMISES=EXACT)
 MulSIExtendedOp = declare(WideProductOp, "MulSIExtendedOp", "arith.mulsi_extended", UNSIGNED=False)
 MulUIExtendedOp = declare(WideProductOp, "MulUIExtendedOp", "arith.mului_extended", UNSIGNED=True)
 
@@ -308,8 +274,7 @@ class SelectOp(ArithOp):
 
     def print_types(self, printer: Printer) -> None:
         types = self.operand_types
-        printer.print_string(" : ")
-        printer.print_list(types[:2] if is_shaped(types[0]) else types[2:], printer.print_attribute)
+        write(printer, " : ", types[:2] if is_shaped(types[0]) else types[2:])
 
     def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
         super().verify_types(ins[1:], result)

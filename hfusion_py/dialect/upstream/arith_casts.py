@@ -54,7 +54,7 @@ class ConversionOp(ArithOp):
         return syntax.parse_two_types(parser, "to")
 
     def print_types(self, printer: Printer) -> None:
-        syntax.print_two_types(printer, self.ins[0].type, "to", self.results[0].type)
+        syntax.write(printer, " : ", self.ins[0].type, " to ", self.results[0].type)
 
     def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
         (source,) = ins

@@ -86,12 +86,8 @@ class _BridgeOp(TensorOp, IRDLOperation):
         return rules.shape(self.operands[0])
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.operands[0])
-        printer.print_string("".join(f" {flag}" for flag in self.FLAGS if flag in self.properties))
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self._sides[0])
+        flags = "".join(f" {flag}" for flag in self.FLAGS if flag in self.properties)
+        syntax.write(printer, " ", self.operands[0], flags, self.attributes, " : ", self._sides[0])
 
     def verify_(self) -> None:
         memref, tensor = self._sides
@@ -133,9 +129,6 @@ class ToMemrefOp(_BridgeOp):
     source = operand_def(TensorType)
     result = result_def(MemRefType)
     read_only = opt_prop_def(UnitAttr)
-
-    def __init__(self, source: SSAValue, type: Attribute) -> None:
-        super().__init__(operands=[source], result_types=[type])
 
 
 @irdl_op_definition

@@ -20,7 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect
 
 from hfusion_py.dialect.base import bodies
-from hfusion_py.dialect.base.syntax import FormattedOp
+from hfusion_py.dialect.base.syntax import FormattedOp, write
 from hfusion_py.dialect.constants import DenseAttr
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
@@ -36,10 +36,6 @@ class GlobalOp(IRDLOperation):
     def constant_value(self) -> Attribute | None:
         """None if the global may change."""
         raise NotImplementedError
-
-    def print_name(self, printer: Printer, flag: str) -> None:
-        printer.print_string(f" {flag} " if flag else " ")
-        printer.print_attribute(SymbolRefAttr(self.sym_name))
 
 
 @irdl_op_definition
@@ -69,14 +65,11 @@ class ProgramGlobalOp(GlobalOp):
         return cls.create(properties=properties, attributes=parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.sym_visibility.data if self.sym_visibility else 'public'}")
-        self.print_name(printer, "mutable" if self.is_mutable else "")
+        write(printer, " ", self.sym_visibility.data if self.sym_visibility else "public")
+        write(printer, " mutable " if self.is_mutable else " ", SymbolRefAttr(self.sym_name))
         if self.value is not None:
-            with printer.in_parens():
-                printer.print_attribute(self.value)
-        printer.print_string(" : ")
-        printer.print_attribute(self.type)
-        printer.print_op_attributes(self.attributes)
+            write(printer, "(", self.value, ")")
+        write(printer, " : ", self.type, self.attributes)
 
 
 @irdl_op_definition
@@ -115,11 +108,9 @@ class MemRefGlobalOp(GlobalOp):
 
     def print(self, printer: Printer) -> None:
         if self.sym_visibility:
-            printer.print_string(" ")
-            printer.print_attribute(self.sym_visibility)
-        self.print_name(printer, "constant" if self.constant else "")
-        printer.print_string(" : ")
-        printer.print_attribute(self.type)
+            write(printer, " ", self.sym_visibility)
+        write(printer, " constant " if self.constant else " ", SymbolRefAttr(self.sym_name))
+        write(printer, " : ", self.type)
         if isinstance(value := self.initial_value, DenseAttr):
             printer.print_string(f" = dense<{value.literal}>")
         elif value is not None:

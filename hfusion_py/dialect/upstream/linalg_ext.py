@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 from xdsl.dialects.builtin import I64, BoolAttr, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import (
+    IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
@@ -28,13 +29,11 @@ from hfusion_py.dialect.base.checks import (
     verify_shape,
     verify_signless,
 )
-from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.effects import OperandEffects, live_ops, value_number
 from hfusion_py.dialect.interfaces import TensorOp
 from hfusion_py.dialect.types import element_of, scalar_type, shape_of
 from hfusion_py.dialect.upstream import arith
-from hfusion_py.numerics.reductions import REDUCERS
 
 _SCANNED = ("add", "mul", "maxf", "minf", "maxnumf", "minnumf", "max_signed", "min_signed")
 _DIMENSION = "attr-dict `dimension` `(` $dimension `)`"
@@ -55,12 +54,7 @@ class _ExtensionOp(TensorOp, syntax.FormattedOp):
 
     @property
     def combiner(self) -> str | None:
-        """The reducer that the body applies to its two arguments."""
-        op = self.yielded.owner
-        if not isinstance(op, ElementwiseOp) or set(op.ins) != set(self.body.block.args):
-            return None
-        function = function_of(op)
-        return function if function in REDUCERS else None
+        return bodies.combiner_of(self.body.block)
 
     def verify_body(self, values: Sequence[SSAValue]) -> None:
         """It takes two elements of each value, and gives one scalar."""
@@ -74,8 +68,7 @@ class _ExtensionOp(TensorOp, syntax.FormattedOp):
 
 class ScanOp(_ExtensionOp):
     FORMAT: ClassVar[str] = (
-        f"{_DIMENSION} `inclusive` `(` $inclusive `)` `ins` `(` $source `:` type($source) `)` "
-        f"`outs` `(` $init `,` $start `:` type($init) `,` type($start) `)` {_END}"
+        f"{_DIMENSION} `inclusive` `(` $inclusive `)` `ins`($source) `outs`($init, $start) {_END}"
     )
 
     source = operand_def(TensorType)
@@ -114,7 +107,7 @@ class Key(NamedTuple):
 class SortOp(_ExtensionOp):
     """Puts all its tensors in the order of `hfusion.sort` on a key of the first."""
 
-    FORMAT: ClassVar[str] = f"{_DIMENSION} `outs` `(` $inits `:` type($inits) `)` {_END}"
+    FORMAT: ClassVar[str] = f"{_DIMENSION} `outs`($inits) {_END}"
 
     inits = var_operand_def(TensorType)
     res = var_result_def()
@@ -171,8 +164,7 @@ class ScatterOp(_ExtensionOp):
     """Each row of `indices` gives the first indices of a slice of `init`, which an update fills."""
 
     OPERANDS: ClassVar[str] = (
-        "`unique_indices` `(` $unique_indices `)` `ins` `(` $updates `,` $indices `:` "
-        f"type($updates) `,` type($indices) `)` `outs` `(` $init `:` type($init) `)` {_END}"
+        f"`unique_indices` `(` $unique_indices `)` `ins`($updates, $indices) `outs`($init) {_END}"
     )
 
     updates = operand_def(TensorType)
@@ -212,15 +204,13 @@ class ScatterOp(_ExtensionOp):
 def extension_dialect(name: str, dimension_map: str) -> Dialect:
     """The two differ only in how a scatter's `dimension_map` is written."""
     scatter = f"attr-dict {dimension_map} {ScatterOp.OPERANDS}"
-    ops: list[type[Operation]] = [
-        irdl_op_definition(syntax.declare(ScanOp, "ScanOp", f"{name}.scan")),
-        irdl_op_definition(syntax.declare(SortOp, "SortOp", f"{name}.sort")),
-        irdl_op_definition(
-            syntax.declare(ScatterOp, "ScatterOp", f"{name}.scatter", FORMAT=scatter)
-        ),
-        irdl_op_definition(syntax.declare(bodies.TerminatorOp, "YieldOp", f"{name}.yield")),
+    ops: list[type[IRDLOperation]] = [
+        syntax.declare(ScanOp, "ScanOp", f"{name}.scan"),
+        syntax.declare(SortOp, "SortOp", f"{name}.sort"),
+        syntax.declare(ScatterOp, "ScatterOp", f"{name}.scatter", FORMAT=scatter),
+        syntax.declare(bodies.TerminatorOp, "YieldOp", f"{name}.yield"),
     ]
-    return Dialect(name, ops)
+    return Dialect(name, [irdl_op_definition(op) for op in ops])
 
 
 TMTensor = extension_dialect("tm_tensor", "")

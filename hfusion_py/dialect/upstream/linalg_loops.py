@@ -44,19 +44,11 @@ from hfusion_py.dialect.base.checks import (
     verify_like,
     verify_shape,
 )
-from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.ins_outs import DestinationOp
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import Coordinate, Pattern, SizeRules, Sizes, TensorOp
-from hfusion_py.dialect.types import (
-    INDEX,
-    Shape,
-    is_shaped,
-    scalar_type,
-    shape_of,
-)
-from hfusion_py.numerics.reductions import REDUCERS
+from hfusion_py.dialect.types import INDEX, Shape, is_shaped, scalar_type, shape_of
 
 
 @irdl_op_definition
@@ -119,8 +111,7 @@ class RearrangingOp(DestinationOp):
         assert isinstance(axes, DenseArrayBase)
         syntax.print_group(printer, "ins", [self.source])
         syntax.print_group(printer, "outs", [self.init])
-        printer.print_string(f" {self.KEYWORD} = {list(syntax.ints_in(axes))}")
-        printer.print_op_attributes(self.attributes)
+        syntax.write(printer, f" {self.KEYWORD} = [", syntax.ints_in(axes), "]", self.attributes)
 
     def verify_(self) -> None:
         verify_destinations(self, [self.source], [self.init])
@@ -213,13 +204,7 @@ class ReduceOp(TensorOp, IRDLOperation):
     @property
     def combiner(self) -> str | None:
         """The reducer, if the body only combines its one input with its init."""
-        block = self.body.block
-        assert block.last_op is not None
-        op = block.last_op.operands[0].owner
-        if len(block.args) != 2 or not isinstance(op, ElementwiseOp) or op.parent is not block:
-            return None
-        function = function_of(op) if set(op.ins) == set(block.args) else None
-        return function if function in REDUCERS else None
+        return bodies.combiner_of(self.body.block)
 
     @property
     def pattern(self) -> Pattern:
@@ -260,8 +245,7 @@ class ReduceOp(TensorOp, IRDLOperation):
         short = bodies.print_payload(printer, self.body, last_first=True)
         syntax.print_group(printer, "ins", self.ins)
         syntax.print_group(printer, "outs", self.inits)
-        printer.print_string(f" dimensions = {list(self.dimensions)}")
-        printer.print_op_attributes(self.attributes)
+        syntax.write(printer, " dimensions = [", self.dimensions, "]", self.attributes)
         if not short:
             bodies.print_body(printer, self.body)
 
@@ -286,8 +270,7 @@ class SoftmaxOp(DestinationOp, syntax.FormattedOp):
 
     name = "linalg.softmax"
     FORMAT: ClassVar[str] = (
-        "attr-dict `dimension` `(` $dimension `)` `ins` `(` $source `:` type($source) `)` "
-        "`outs` `(` $init `:` type($init) `)` (`->` type($res)^)?"
+        "attr-dict `dimension` `(` $dimension `)` `ins`($source) `outs`($init) (`->` type($res)^)?"
     )
 
     source = operand_def()
@@ -427,8 +410,7 @@ class GenericOp(TensorOp, IRDLOperation):
         syntax.print_group(printer, "ins", self.ins)
         syntax.print_group(printer, "outs", self.inits)
         if self.attributes:
-            printer.print_string(" attrs =")
-            printer.print_op_attributes(self.attributes)
+            syntax.write(printer, " attrs =", self.attributes)
         printer.print_string(" ")
         printer.print_region(self.body)
         syntax.print_arrow_types(printer, self.result_types)

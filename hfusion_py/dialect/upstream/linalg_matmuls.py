@@ -110,8 +110,7 @@ class ContractionOp(DestinationOp):
     def print(self, printer: Printer) -> None:
         rest: dict[str, Attribute] = self.attributes | self.properties
         if (maps := rest.pop("indexing_maps", None)) is not None:
-            printer.print_string(" indexing_maps = ")
-            printer.print_attribute(maps)
+            syntax.write(printer, " indexing_maps = ", maps)
         printer.print_op_attributes(rest)
         syntax.print_group(printer, "ins", [self.lhs, self.rhs])
         syntax.print_group(printer, "outs", [self.init])

@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from hfusion_py.dialect.base.arith_style import FASTMATH, FloatOp, FormulaOp, IntOp
 from hfusion_py.dialect.base.checks import FLOAT, INT, verify_type
 from hfusion_py.dialect.base.elementwise import V
-from hfusion_py.dialect.base.syntax import declare, parse_two_types, print_mixed
+from hfusion_py.dialect.base.syntax import declare, parse_two_types, write
 from hfusion_py.dialect.base.two_results import TwoResultOp
 from hfusion_py.dialect.types import scalar_type, with_element
 from hfusion_py.dialect.upstream.arith import ConstantOp
@@ -93,8 +93,7 @@ class FPowIOp(FloatOp):
         return base, exponent, base
 
     def print_types(self, printer: Printer) -> None:
-        printer.print_string(" : ")
-        printer.print_list(self.operand_types, printer.print_attribute)
+        write(printer, " : ", self.operand_types)
 
     def verify_types(self, ins: Sequence[Attribute], result: Attribute) -> None:
         super().verify_types(ins[:1], result)
@@ -138,9 +137,7 @@ class ClampFOp(FormulaOp):
         return [name, *parser.parse_comma_separated_list(square, parser.parse_unresolved_operand)]
 
     def print_operands(self, printer: Printer) -> None:
-        printer.print_ssa_value(self.ins[0])
-        printer.print_string(" to ")
-        print_mixed(printer, self.ins[1:])
+        write(printer, self.ins[0], " to [", self.ins[1:], "]")
 
 
 class SinCosOp(TwoResultOp):

@@ -26,13 +26,7 @@ from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import Coordinate, Mixed, SizeRules, Sizes
-from hfusion_py.dialect.types import (
-    as_type,
-    shape_of,
-    shape_text,
-    shapes_agree,
-    static_sizes,
-)
+from hfusion_py.dialect.types import as_type, shape_of, shape_text, shapes_agree, static_sizes
 from hfusion_py.dialect.upstream.globals import GetGlobalOp, MemRefGlobalOp
 from hfusion_py.dialect.upstream.tensor_and_memref import (
     OFFSETS,
@@ -82,9 +76,6 @@ class DeallocOp(ShapedOp):
     source = operand_def(MemRefType)
 
     traits = traits_def(MemoryFreeEffect())
-
-    def __init__(self, source: SSAValue) -> None:
-        super().__init__(operands=[source])
 
 
 @irdl_op_definition

@@ -90,8 +90,7 @@ class IfOp(stock.IfOp):
 
     def print(self, printer: Printer) -> None:
         """xDSL would leave no space before the attributes."""
-        printer.print_string(" ")
-        printer.print_ssa_value(self.cond)
+        syntax.write(printer, " ", self.cond)
         syntax.print_arrow_types(printer, self.result_types, parens=True)
         for word, region in zip((" ", " else "), self.regions, strict=True):
             if region.blocks:
@@ -157,9 +156,9 @@ def _parse_counters(parser: Parser) -> list[Parser.Argument]:
 
 
 def _print_ranges(printer: Printer, counters: Sequence[SSAValue], **lists: Sequence[Mixed]) -> None:
-    for word, entries in {"": counters, **lists}.items():
-        printer.print_string(f" {word} " if word else " ")
-        syntax.print_mixed(printer, entries, "()")
+    syntax.write(printer, " (", counters, ")")
+    for word, entries in lists.items():
+        syntax.write(printer, f" {word} (", entries, ")")
 
 
 def _verify_ranges(*lists: Sequence[Mixed]) -> None:

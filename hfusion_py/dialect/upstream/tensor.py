@@ -109,10 +109,7 @@ class EmptyOp(AllocatingOp):
         return cls.create(operands=sizes, result_types=[parser.parse_type()], attributes=attributes)
 
     def print(self, printer: Printer) -> None:
-        syntax.print_mixed(printer, self.operands, "()")
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.results[0].type)
+        syntax.write(printer, "(", self.operands, ")", self.attributes, " : ", self.results[0].type)
 
 
 @irdl_op_definition
@@ -126,12 +123,6 @@ class SplatOp(AllocatingOp):
     scalar = operand_def()
 
     traits = traits_def(NoMemoryEffect())
-
-    def __init__(self, scalar: SSAValue, sizes: Sequence[Mixed]) -> None:
-        super().__init__(
-            operands=[scalar, syntax.values_in(sizes)],
-            result_types=[tensor_type(syntax.known(sizes), scalar.type)],
-        )
 
     def verify_(self) -> None:
         super().verify_()

@@ -25,6 +25,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, MemoryWriteEffect, NoMemoryEffect
 
+from hfusion_py.dialect.base.checks import verify_reducer
+from hfusion_py.dialect.base.syntax import parse_value_or_int, write
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.vec import syntax
@@ -43,7 +45,6 @@ from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import I1, Array, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.numerics.reductions import REDUCERS
 
 _CAST_FLAGS = ("saturate", "from_unsigned", "to_unsigned")
 
@@ -62,7 +63,7 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
     def _make(
         self, operands: Sequence[SSAValue], results: Sequence[TileType], **properties: Attribute
     ) -> None:
-        """For the commonest ops: IRDL's own constructor takes twice as long."""
+        """In place of IRDL's own constructor, which takes twice as long."""
         Operation.__init__(self, operands=operands, result_types=results, properties=properties)
 
     def print(self, printer: Printer) -> None:
@@ -70,7 +71,7 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
         if isinstance(label, StringAttr):
             printer.print_string(" ")
             printer.print_identifier_or_string_literal(label)
-        syntax.print_operands(printer, self.data_operands)
+        write(printer, "(", self.data_operands, ")")
         if isinstance(self, ViewOp):
             self.print_view(printer)
         syntax.print_tail(printer, self)
@@ -160,18 +161,14 @@ class ViewOp(BodyOp):
         return layout, [*(lookup.index for lookup in lookups), *dynamic]
 
     def print_view(self, printer: Printer) -> None:
-        printer.print_string(" at ")
-        syntax.print_index(printer, self.view.offset)
-        printer.print_string(" strides ")
-        syntax.print_indices(printer, self.view.strides)
-        if lookups := self.lookups:
-            printer.print_string(" lookups ")
-            syntax.print_indices(printer, (n for lookup in lookups for n in lookup[1:]))
+        write(printer, " at ", self.view.offset, " strides [", self.view.strides, "]")
+        if bounds := [n for lookup in self.lookups for n in (lookup.stride, lookup.extent)]:
+            write(printer, " lookups [", bounds, "]")
 
     @staticmethod
     def parse_view(parser: Parser) -> tuple[DenseArrayBase, list[SSAValue]]:
         parser.parse_keyword("at")
-        offset = syntax.parse_index(parser)
+        offset = parse_value_or_int(parser)
         parser.parse_keyword("strides")
         indices = [offset, *syntax.parse_indices(parser)]
         if parser.parse_optional_keyword("lookups"):
@@ -386,7 +383,7 @@ class ReinterpretOp(TileOp):
     result = result_def(TileType)
 
     def __init__(self, source: SSAValue, to: Element) -> None:
-        super().__init__(operands=[source], result_types=[TileType.of(to, tile_of(source).shape)])
+        self._make([source], [TileType.of(to, tile_of(source).shape)])
 
     def verify_(self) -> None:
         source = tile_of(self.source)
@@ -404,9 +401,7 @@ class CopyOp(TileOp):
 
     def __init__(self, source: SSAValue, packing: Packing = Packing.DENSE) -> None:
         tile = tile_of(source)
-        super().__init__(
-            operands=[source], result_types=[TileType.of(tile.element, tile.shape, packing)]
-        )
+        self._make([source], [TileType.of(tile.element, tile.shape, packing)])
 
     def verify_(self) -> None:
         require(tile_of(self.source).dense == self.tile.dense, "a copy keeps the type and shape")
@@ -421,9 +416,7 @@ class BroadcastOp(TileOp):
     result = result_def(TileType)
 
     def __init__(self, source: SSAValue, shape: Shape) -> None:
-        super().__init__(
-            operands=[source], result_types=[TileType.of(tile_of(source).element, shape)]
-        )
+        self._make([source], [TileType.of(tile_of(source).element, shape)])
 
     def verify_(self) -> None:
         source, shape = tile_of(self.source), self.tile.shape
@@ -455,11 +448,8 @@ class ReduceOp(ReductionOp):
     fun = prop_def(StringAttr)
 
     def __init__(self, function: str, source: SSAValue, shape: Shape) -> None:
-        super().__init__(
-            operands=[source],
-            result_types=[TileType.of(tile_of(source).element, shape)],
-            properties={"fun": StringAttr(function)},
-        )
+        tile = TileType.of(tile_of(source).element, shape)
+        self._make([source], [tile], fun=StringAttr(function))
 
     @property
     def function(self) -> str:
@@ -469,11 +459,6 @@ class ReduceOp(ReductionOp):
         super().verify_()
         require(tile_of(self.source).element == self.tile.element, "a reduction does not convert")
         verify_reducer(self.function, self.tile.element)
-
-
-def verify_reducer(function: str, element: Element) -> None:
-    combines = function in REDUCERS and FUNCTIONS[function].accepts(element)
-    require(combines, f"'{function}' does not combine {element} values")
 
 
 @irdl_op_definition

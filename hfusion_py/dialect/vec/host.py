@@ -42,6 +42,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, NoMemoryEffect
 
+from hfusion_py.dialect.base.syntax import write
 from hfusion_py.dialect.interfaces import SizeRules, TensorOp
 from hfusion_py.dialect.types import shape_of
 from hfusion_py.dialect.vec import syntax
@@ -96,8 +97,7 @@ class AllocOp(_IndexedOp):
         require(len(self.indices) == self.result.type.get_num_dims(), "one size for each dimension")
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        syntax.print_indices(printer, self.indices)
+        write(printer, " [", self.indices, "]")
         syntax.print_tail(printer, self)
 
     @classmethod
@@ -139,9 +139,7 @@ class CheckOp(TensorOp, _IndexedOp):
         require(relation and relation.arity == len(self.indices), "not a relation of these indices")
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.relation.data} ")
-        syntax.print_indices(printer, self.indices)
-        printer.print_string(" ")
+        write(printer, f" {self.relation.data} [", self.indices, "] ")
         printer.print_string_literal(self.message.data)
 
     @classmethod
@@ -196,7 +194,7 @@ class LaunchOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.kernels, printer.print_attribute, " or ")
-        syntax.print_operands(printer, self.arguments)
+        write(printer, "(", self.arguments, ")")
         syntax.print_tail(printer, self)
 
     @classmethod

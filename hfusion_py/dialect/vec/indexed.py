@@ -111,11 +111,7 @@ class IndexOp(TileOp):
     traits = traits_def(MemoryWriteEffect())
 
     def __init__(self, source: SSAValue, extent: SSAValue, mode: str) -> None:
-        super().__init__(
-            operands=[source, extent],
-            result_types=[source.type],
-            properties={"mode": StringAttr(mode)},
-        )
+        self._make([source, extent], [tile_of(source)], mode=StringAttr(mode))
 
     @property
     def wraps(self) -> bool:

@@ -20,17 +20,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 
-from hfusion_py.dialect.base.syntax import int_array
+from hfusion_py.dialect.base.syntax import int_array, ints_in
 from hfusion_py.dialect.types import static_sizes
 from hfusion_py.dialect.vec import syntax
-from hfusion_py.dialect.vec.body import (
-    BodyOp,
-    ReductionOp,
-    SweepOp,
-    TileOp,
-    ViewOp,
-    WriteOp,
-)
+from hfusion_py.dialect.vec.body import BodyOp, ReductionOp, SweepOp, TileOp, ViewOp, WriteOp
 from hfusion_py.dialect.vec.marks import ON_KERNELS, ON_OPS, Progress, ProgressAttr, verify_marks
 from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, ScanOp
 from hfusion_py.dialect.vec.syntax import require
@@ -80,7 +73,7 @@ class KernelOp(IRDLOperation):
 
     @property
     def reduced(self) -> tuple[int, ...]:
-        return syntax.ints(self.reduced_axes)
+        return ints_in(self.reduced_axes)
 
     @property
     def reduced_shape(self) -> Shape:

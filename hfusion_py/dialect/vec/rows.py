@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 
-from hfusion_py.dialect.vec.body import ReductionOp, TileOp, verify_reducer
+from hfusion_py.dialect.base.checks import verify_reducer
+from hfusion_py.dialect.vec.body import ReductionOp, TileOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import Shape, TileType, tile_of
 from hfusion_py.numerics.elements import F32, F64, I32, I64, Element
@@ -37,11 +38,8 @@ class ArgReduceOp(ReductionOp):
         self, function: str, first: bool, source: SSAValue, shape: Shape, position: Element | None
     ) -> None:
         how = f"{function} {'first' if first else 'last'} {'position' if position else 'value'}"
-        super().__init__(
-            operands=[source],
-            result_types=[TileType.of(position or tile_of(source).element, shape)],
-            properties={"how": StringAttr(how)},
-        )
+        tile = TileType.of(position or tile_of(source).element, shape)
+        self._make([source], [tile], how=StringAttr(how))
 
     @property
     def function(self) -> str:
@@ -74,9 +72,7 @@ class ExpSumOp(ReductionOp):
     name = "vec.exp_sum"
 
     def __init__(self, source: SSAValue, shape: Shape) -> None:
-        super().__init__(
-            operands=[source], result_types=[TileType.of(tile_of(source).element, shape)]
-        )
+        self._make([source], [TileType.of(tile_of(source).element, shape)])
 
     def verify_(self) -> None:
         super().verify_()
@@ -105,9 +101,7 @@ class ScanOp(RowOp):
     fun = prop_def(StringAttr)
 
     def __init__(self, function: str, source: SSAValue) -> None:
-        super().__init__(
-            operands=[source], result_types=[source.type], properties={"fun": StringAttr(function)}
-        )
+        self._make([source], [tile_of(source)], fun=StringAttr(function))
 
     @property
     def function(self) -> str:
@@ -136,12 +130,10 @@ class SortOp(RowOp):
         self, source: SSAValue, descending: bool, position: Element | None, count: int | None
     ) -> None:
         how = f"{'de' if descending else 'a'}scending {'position' if position else 'value'}"
-        super().__init__(
-            operands=[source],
-            result_types=[TileType.of(position or tile_of(source).element, Shape.FULL)],
-            properties={"how": StringAttr(how)},
-            attributes={} if count is None else {"count": IntegerAttr(count, i64)},
-        )
+        tile = TileType.of(position or tile_of(source).element, Shape.FULL)
+        self._make([source], [tile], how=StringAttr(how))
+        if count is not None:
+            self.attributes["count"] = IntegerAttr(count, i64)
 
     @property
     def descending(self) -> bool:
@@ -173,7 +165,7 @@ class PermuteOp(RowOp):
     positions = operand_def(TileType)
 
     def __init__(self, source: SSAValue, positions: SSAValue) -> None:
-        super().__init__(operands=[source, positions], result_types=[source.type])
+        self._make([source, positions], [tile_of(source)])
 
     def verify_(self) -> None:
         super().verify_()
