@@ -478,7 +478,9 @@ class RandomFunction:
     def write_whole(self):
         name, x = self.pick(written=True)
         forms = ["{0}[...] = {1}", "{0} += {1}", "{0} *= {1}", "np.maximum({0}, {1}, out={0})"]
-        forms += ["np.copyto({0}, {1})"] + ["{0}.sort()"] * (
+        # With AVX-512, the default sort of numpy 2.4 misplaces some float16 values.
+        sort = "{0}.sort(kind='stable')" if x.dtype == np.float16 else "{0}.sort()"
+        forms += ["np.copyto({0}, {1})"] + [sort] * (
             x.dtype.kind != "V" and "sort" not in self.lacking
         )
         self.run(self.random.choice(forms).format(name, self.source_for(name)))
