@@ -1,10 +1,11 @@
-"""Writes `hfusion_py/numerics/polynomials.py`: Chebyshev interpolants, for `formulas.py`."""
+"""Writes `hfusion_py/numerics/polynomials.py`: the polynomials that formulas use."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import mpmath as mp
+import numpy as np
 
 OUTPUT = Path(__file__).parents[1] / "hfusion_py/numerics/polynomials.py"
 
@@ -35,6 +36,7 @@ def scaled_erfc(t: Any) -> Any:
 
 
 ERFC = "erfc(x) e^(x^2) / t, of t = 1 / (1 + x)."
+LOGIT = "log(p / (1 - p)) / x for the normal CDF p, in powers of x^2. It gives p within 5e-8."
 FITS: list[tuple[str, str, Callable[[Any], Any], float, float, int]] = [
     ("ERFINV_CENTER", "erfinv(x) / x, of w = -log(1 - x^2).", erfinv_ratio, 0, 5, 10),
     ("ERFINV_TAIL", "The same, of sqrt(w).", lambda root: erfinv_ratio(root**2), 2, 4, 12),
@@ -42,6 +44,24 @@ FITS: list[tuple[str, str, Callable[[Any], Any], float, float, int]] = [
     ("ERFC_F32", ERFC, scaled_erfc, 0.0625, 0.6875, 10),
     ("ERFC_F64", ERFC, scaled_erfc, 0.03125, 0.6875, 28),
 ]
+
+
+def normal_logit(count: int = 7) -> list[float]:
+    """A minimax fit by Lawson's iteration, weighted by the error that it leaves in the CDF.
+
+    That error is also held small in proportion to the lower tail, as far as -4.2. Beyond the
+    points, only the positive leading term matters: it takes the CDF to 0 and 1.
+    """
+    x = np.linspace(1e-3, 9, 1500)
+    tail = np.array([float(mp.ncdf(-point)) for point in x])
+    allowed = np.minimum(3e-8 / (tail * (1 - tail)), 4e-4 * np.exp(5 * np.maximum(x - 4.2, 0)))
+    terms = (x[:, None] / 4) ** (2 * np.arange(count) + 1) / allowed[:, None]
+    wanted, weights = (np.log1p(-tail) - np.log(tail)) / allowed, np.ones(len(x))
+    for _ in range(300):
+        fitted = np.linalg.lstsq(terms * weights[:, None] ** 0.5, wanted * weights**0.5)[0]
+        weights *= abs(terms @ fitted - wanted)
+        weights /= weights.sum()
+    return [float(np.float32(term / 4 ** (2 * n + 1))) for n, term in enumerate(fitted)]
 
 
 def main() -> None:
@@ -53,6 +73,8 @@ def main() -> None:
         fitted = mp.chebyfit(lambda x, f=function, c=center: f(x + c), span, count)
         rows = "".join(f"        {float(number)!r},\n" for number in reversed(fitted))
         text += f'\n{name} = Fit(\n    {center},\n    (\n{rows}    ),\n)\n"""{meaning}"""\n'
+    rows = "".join(f"    {number!r},\n" for number in normal_logit())
+    text += f'\nNORMAL_LOGIT = (\n{rows})\n"""{LOGIT}"""\n'
     OUTPUT.write_text(text)
 
 

@@ -26,7 +26,8 @@ _BEYOND_CORE = (
     f"{_BATCH_NORMS} batch_norm_backward native_group_norm elu hardtanh linalg_vector_norm"
 )
 _KEPT_WHOLE = """
-    silu select_scatter var_mean index_add index_add_ index_copy index_copy_ index_fill index_fill_
+    silu gelu_backward mish mish_backward softplus
+    select_scatter var_mean index_add index_add_ index_copy index_copy_ index_fill index_fill_
 """
 """These have rules. The decompositions of the `index` ops would accept any negative index."""
 _DIVISIONS = (

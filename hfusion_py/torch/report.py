@@ -147,7 +147,8 @@ class _EagerOps(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
         has_tensors = any(map(torch.is_tensor, tree_leaves((args, result))))
-        if has_tensors and not getattr(op, "is_view", False):
+        is_view = getattr(op, "is_view", False) or op is torch.ops.aten._unsafe_view.default
+        if has_tensors and not is_view:
             frames = walk_stack(sys._getframe(1))
             places = (Location(frame.f_code.co_filename, line, 1) for frame, line in frames)
             place = next((one for one in places if not is_torchs_file(one.file)), None)

@@ -28,10 +28,11 @@ INFOS = {
     "_softmax": "softmax",
     "_to_copy": "to half long",
     "embedding": "nn.functional.embedding",
-    "gelu": "nn.functional.gelu",
     "index": "__getitem__",
-    "relu": "nn.functional.relu",
-    "silu": "nn.functional.silu",
+    **{
+        name: f"nn.functional.{name}"
+        for name in ("gelu", "leaky_relu", "mish", "relu", "silu", "softplus")
+    },
 }
 # Those that have none, or none with defined values.
 CALLS = {
@@ -43,6 +44,8 @@ CALLS = {
     "empty": lambda x: torch.empty(0, 3),
     "empty_permuted": lambda x: torch.empty_permuted((0, 2), (1, 0)),
     "empty_strided": lambda x: torch.empty_strided((0, 2), (1, 1)),
+    "gelu_backward": lambda x: torch.ops.aten.gelu_backward(x, x - 6, approximate="tanh"),
+    "mish_backward": lambda x: torch.ops.aten.mish_backward(x, x - 6),
     "lift_fresh_copy": lambda x: x + torch.tensor([1, 2, 3, 4]),
     "prims.convert_element_type": lambda x: torch.ops.prims.convert_element_type(x, torch.int8),
     "prims.fma": lambda x: torch.ops.prims.fma(x, x, x),

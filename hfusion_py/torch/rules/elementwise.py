@@ -1,6 +1,5 @@
 """The rules of element-wise ops."""
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -46,8 +45,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "relu": lambda x: x if x.dtype.kind == "u" else x.apply("relu"),
     "round.default": partial(_whole, RoundMode.RINT),
     "sign": _sign,
-    "sigmoid": SCIPY_RECIPES["expit"],
-    "silu": lambda x: x / ((-x).apply("exp") + 1),
     "prims.fma": lambda x, y, z: x * y + z,
 }
 """On operands in the type that torch computes in."""
@@ -114,14 +111,6 @@ def _pow(call: Call, x: Any, exponent: Any) -> Any:
     if isinstance(exponent, int | float) and exponent in _POWERS and is_float(call.dtype):
         return _POWERS[exponent](call.wide(x))
     return _formula(RECIPES["power"], call, x, exponent)
-
-
-@rule("gelu")
-def _gelu(call: Call, x: Any, approximate: str = "none") -> Any:
-    x = call.wide(x)
-    if approximate == "tanh":
-        return x * 0.5 * (((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).apply("tanh") + 1)
-    return x * 0.5 * ((x * math.sqrt(0.5)).apply("erf") + 1)
 
 
 @rule("clamp")
