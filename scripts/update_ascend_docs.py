@@ -4,6 +4,7 @@ from pathlib import Path
 
 from xdsl.ir import Block
 
+from hfusion_py.analysis.ranges import Ranges
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.errors import HFusionError
@@ -60,7 +61,8 @@ def outcome(target, elements, build):
         return vec.TileType.of(element, vec.Shape.FULL, packing)
 
     block = Block()
-    builder = RecipeBuilder(block, target)
+    kernel = vec.KernelOp("cell", [1, 64], [], Block())
+    builder = RecipeBuilder(block, target, Ranges(kernel))
     sources = vec.SweepOp.create(result_types=[tile(element) for element in elements])
     try:
         result = build(*(Lanes(builder, value) for value in sources.results))
@@ -69,7 +71,7 @@ def outcome(target, elements, build):
     block.add_op(vec.YieldOp([result.value]))
     erase_dead(block)
     for op in list(block.ops):
-        OperandPlacer(target, vec.KernelOp("cell", [1, None], [], Block())).place_operands(op)
+        OperandPlacer(target, kernel).place_operands(op)
     for op in block.ops:
         choose(op, target)
     if any(steps.SCALAR_LOOP in op.attributes for op in block.ops):

@@ -25,6 +25,10 @@ class Range(NamedTuple):
         numbers = array[array == array]
         return Range(numbers.min().item(), numbers.max().item()) if numbers.size else _ANY
 
+    @property
+    def magnitude(self) -> float:
+        return max(-self.low, self.high)
+
     def within(self, other: "Range") -> bool:
         return other.low <= self.low and self.high <= other.high
 
@@ -55,7 +59,7 @@ _ON_FLOATS: dict[str, Callable[..., Range]] = {
     "maxf": _corners(max),
     "minf": _corners(min),
     "negf": lambda x: Range(-x.high, -x.low),
-    "abs": lambda x: Range(0, max(-x.low, x.high)),
+    "abs": lambda x: Range(0, x.magnitude),
     "select": lambda _, x, y: _spanning([*x, *y]),
     **dict.fromkeys(("floor", "ceil", "nearbyint", "round"), lambda x: _whole(x)),
 }
@@ -65,9 +69,10 @@ _ON_INTS: dict[str, Callable[..., Range]] = {
     "mul": _corners(lambda a, b: a * b),
     "max_signed": _corners(max),
     "min_signed": _corners(min),
-    "absi": lambda x: Range(0, max(-x.low, x.high)),
+    "absi": lambda x: Range(0, x.magnitude),
     "select": _ON_FLOATS["select"],
     "vand": _masked,
+    "gcd": lambda x, y: Range(0, max(x.magnitude, y.magnitude)),
     "mod": lambda x, y: Range(0 if x.low >= 0 else 1 - y.high, y.high - 1) if y.low > 0 else _ANY,
     **dict.fromkeys(("div", "floordivsi", "ceildivsi", "shrsi"), _shrunk),
 }
@@ -159,6 +164,10 @@ class Ranges:
             self._known[value] = found if found.within(whole) else whole  # Or it may have wrapped.
         return self._known[value]
 
+    def equate(self, new: SSAValue, old: SSAValue) -> None:
+        """Gives the range of `old` to `new`, which computes the same by other ops."""
+        self._known[new] = self.of(old)
+
     def _exact(self, value: SSAValue) -> Range:
         match op := value.owner:
             case vec.ConstantOp():
@@ -166,6 +175,8 @@ class Ranges:
             case vec.LoadOp():
                 return self._known.get(op.buffer, _ANY)
             case vec.BroadcastOp() | vec.CopyOp():
+                return self.of(op.source)
+            case vec.ScanOp() if op.function in ("maxf", "minf", "max_signed", "min_signed"):
                 return self.of(op.source)
             case vec.IotaOp():
                 return self._counted(op.view)

@@ -23,7 +23,7 @@ from hfusion_py.numerics.compare import default_tolerance
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.numerics.reductions import accumulator
+from hfusion_py.numerics.reductions import LOG_ADD, accumulator
 from hfusion_py.reference import run_op
 
 
@@ -62,7 +62,7 @@ def _is_inexact(op: Operation) -> bool:
     if isinstance(op, linalg.ReduceOp):
         return combiner_of(op) in ("add", "mul")
     if isinstance(op, ContractionOp | hfusion.ScanOp):
-        return isinstance(op, ContractionOp) or op.function in ("add", "mul")
+        return isinstance(op, ContractionOp) or op.function in ("add", "mul", LOG_ADD)
     if not isinstance(op, ElementwiseOp) or not op.results:
         return False
     recorder = _Recorder()

@@ -73,7 +73,7 @@ class BinaryFnAttr(KeywordAttr):
     name = "hfusion.binary_fn"
     CHOICES = words("""
         vor vand vxor minf maxf powf mod modui shli shrsi shrui ldexp ceildivsi ceildivui
-        floordivsi powi minnumf maxnumf atan2 divfhp copysign vadd vsub vmul vdiv""")
+        floordivsi powi minnumf maxnumf atan2 divfhp copysign gcd vadd vsub vmul vdiv""")
 
 
 class TernaryFnAttr(KeywordAttr):

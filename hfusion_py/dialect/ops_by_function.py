@@ -10,6 +10,7 @@ from hfusion_py.dialect.base.arith_style import FloatOp, IntOp, UniformOp
 from hfusion_py.dialect.base.ins_outs import FunctionOp, StructuredOp
 from hfusion_py.dialect.types import element_of, scalar_type
 from hfusion_py.dialect.upstream import arith, linalg, math
+from hfusion_py.numerics.reductions import LOG_ADD
 
 # Where both dialects have a function (sqrt, tanh, powf...), the vendor's passes use hfusion's.
 _OPS: dict[str, type[FunctionOp] | type[hfusion.CompareOp]] = {
@@ -31,6 +32,7 @@ SCALAR_OPS: dict[tuple[str, bool], type[UniformOp]] = {
 _SCANS: dict[str, type[hfusion.ScanOp]] = {
     "add": hfusion.CumsumOp,
     "mul": hfusion.CumprodOp,
+    LOG_ADD: hfusion.LogCumSumExpOp,
     **dict.fromkeys(("max_signed", "maxf", "maxnumf"), hfusion.CummaxOp),
     **dict.fromkeys(("min_signed", "minf", "minnumf"), hfusion.CumminOp),
 }

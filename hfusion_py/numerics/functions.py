@@ -141,6 +141,7 @@ _ROWS = (
     _on_ints("ceildivui", "x / y, unsigned, rounded up", unsigned(integers.ceil_divide), cost=8),
     _on_ints("modui", "Remainder, unsigned", unsigned(integers.remainder), cost=8),
     _on_ints("powi", "x^y; for y < 0 it is 0 unless x is 1 or -1", integers.power, cost=8),
+    _on_ints("gcd", "Greatest common divisor of the magnitudes; gcd(0, 0) is 0", np.gcd, cost=8),
     # Bits
     Function("vnot", 1, "Flip every bit", on_ints=np.invert),
     _symmetric("vand", "Bitwise and", on_ints=np.bitwise_and),

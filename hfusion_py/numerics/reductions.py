@@ -9,6 +9,9 @@ from hfusion_py.numerics.casts import float_format, int_range, round_float, scal
 from hfusion_py.numerics.elements import BY_DTYPE, F8E4M3FN, F32, Array, Element
 from hfusion_py.numerics.functions import evaluate
 
+LOG_ADD = "logaddexp"
+"""log(e^x + e^y). Only a scan combines with it, so it is no row of the function table."""
+
 
 def _greatest_float(element: Element) -> float:
     """Infinity, in every type that has it."""
@@ -29,9 +32,10 @@ _IDENTITIES: dict[str, Callable[[Element], int | float]] = {
     "vand": lambda _: -1,
     "vor": lambda _: 0,
     "vxor": lambda _: 0,
+    LOG_ADD: lambda _: -math.inf,
 }
 
-REDUCERS = tuple(_IDENTITIES)
+REDUCERS = tuple(name for name in _IDENTITIES if name != LOG_ADD)
 
 
 def identity(name: str, element: Element) -> Array:
@@ -94,6 +98,8 @@ def scan(name: str, array: Array, axis: int) -> Array:
         wide = accumulator(name, element)
         if is_ordered(name, element):
             held = np.multiply.accumulate(rows.astype(wide.dtype))
+        elif name == LOG_ADD:
+            held = round_float(np.logaddexp.accumulate(rows.astype(np.float64)), wide)
         else:
             held = round_float(_prefixes(name, rows.astype(np.float64)), wide)
         return np.moveaxis(round_float(held.astype(np.float64), element), 0, axis)
@@ -124,7 +130,7 @@ def combine_at(name: str | None, flat: Array, addresses: Array, values: Array) -
 
 
 def _rounds(name: str, element: Element) -> bool:
-    return element.is_float and name in ("add", "mul")
+    return element.is_float and name in ("add", "mul", LOG_ADD)
 
 
 def _fold(name: str, rows: Array) -> Array:

@@ -15,6 +15,7 @@ from hfusion_py.dialect.types import is_shaped, scalar_type
 from hfusion_py.dialect.upstream import math, memref
 from hfusion_py.numerics.elements import F32, INT_OF_WIDTH
 from hfusion_py.numerics.emitter import CastRule
+from hfusion_py.numerics.terms import Term
 from hfusion_py.passes.base import Pass
 from hfusion_py.passes.rewrite import Rewriter, blocks_in, rewrite
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
@@ -24,7 +25,7 @@ _OPS = (hfusion.ElemwiseUnaryOp, hfusion.ElemwiseBinaryOp, math.CoshOp, math.Cop
 
 @dataclass(frozen=True)
 class ExpandExtensionsPass(Pass):
-    """Rewrites `sign`, `cosh`, `copysign` and `nearbyint` for the vendor's tools."""
+    """Rewrites `sign`, `cosh`, `copysign`, `nearbyint` and `gcd` for the vendor's tools."""
 
     name = "hfusion-expand-extensions"
 
@@ -77,9 +78,22 @@ def _copysign(emit: TensorEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
     return emit.bitcast(emit.apply("vor", size, sign), emit.element(x))
 
 
+def _gcd(emit: TensorEmitter, x: SSAValue, y: SSAValue) -> SSAValue:
+    """Euclid's algorithm, unrolled. It takes fewer than 1.5 steps for each bit."""
+    if emit.element(x).is_bool:
+        return emit.apply("vor", x, y)
+    a, b = Term(emit, x), Term(emit, y)
+    for _ in range(a.element.bits * 3 // 2):
+        is_done = b.equals(0)
+        a, b = b.unless(is_done, a), a % b.unless(is_done, 1)
+    magnitude: SSAValue = abs(a).value
+    return magnitude
+
+
 _RECIPES: dict[str, Callable[..., SSAValue]] = {
     "sign": _sign,
     "cosh": _cosh,
+    "gcd": _gcd,
     "copysign": _copysign,
     "nearbyint": lambda emit, x: emit.cast(x, emit.element(x), CastRule()),
 }

@@ -494,6 +494,16 @@ def _products() -> Iterator[Instruction]:
     yield replace(scan, step="carried scan mul", text="{name}({out}, {total}, " + on_tile)
 
 
+def _log_sums() -> Iterator[Instruction]:
+    text = "{name}({out}, {x}, {tmp}, {identity}, {extents});"
+    temp = Temp(0, 16, False, per_row=32, extra=1024)
+    scan = Instruction("scan logaddexp", "ScanLogSums", on("f32"), text, temp=temp, cycles=200)
+    yield (scan := replace(scan, header="order"))
+    text += "\nCarryLogSums({out}, {total}, {tmp}, {identity}, {extents});"
+    joins = "LogAddInto({total}, {out}, {{{tmp}}}, {results});"
+    yield replace(scan, step="carried scan logaddexp", text=text, joins=joins)
+
+
 def _casts() -> Iterator[Instruction]:
     """A cast to an integer saturates and takes NaN to 0. Float to float loses the sign of -0."""
     usual = [mode for mode in RoundMode if mode is not RoundMode.ODD]
@@ -539,6 +549,7 @@ _GROUPS = (
     _sorting,
     _ordered,
     _products,
+    _log_sums,
     _casts,
 )
 INSTRUCTIONS = [instruction for group in _GROUPS for instruction in group()]

@@ -220,9 +220,9 @@ def test_a_forced_tile_that_overflows_ub_says_what_would_fit():
 
 
 def test_a_scalar_loop_is_warned_of_and_counted():
-    message = r"<string>:3:\d+: warning: the mul on i64 runs as a"
+    message = r"<string>:3:\d+: warning: the powi on i64 runs as a"
     with pytest.warns(HFusionWarning, match=message) as caught:
-        report = hf.explain(one_op("mul", "i64", None, None), target="ascend910b")
+        report = hf.explain(one_op("powi", "i64", None, None), target="ascend910b")
     assert report.to_dict()["kernels"][0]["scalar_loops"] == 1
     assert caught[0].filename == __file__
 

@@ -78,7 +78,7 @@ def test_numpys_scratch_is_what_a_run_takes(monkeypatch, type):
 
 
 def test_the_ub_map_scalar_loops_and_caveats(shell):
-    formula = "-e 'y = x ** x; z = n * n; y, z' --arg 'x: f32[99999]' --arg 'n: i64[99999]'"
+    formula = "-e 'y = x ** x; z = n ** n; y, z' --arg 'x: f32[99999]' --arg 'n: i64[99999]'"
     line = f"hfusion explain {formula} --target ascend910b"
     power, product = json.loads(shell(f"{line} --json").out)["kernels"]
     assert power["scratch_bytes"] == sum(buffer["bytes"] for buffer in power["buffers"])

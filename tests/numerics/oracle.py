@@ -233,6 +233,7 @@ def on_ints(bits):
         "mod": remainder,
         "modui": unsigned(remainder),
         "powi": power,
+        "gcd": math.gcd,
         "absi": abs,
         "sign": _sign,
         "relu": lambda x: max(x, 0),

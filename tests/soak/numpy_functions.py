@@ -377,6 +377,7 @@ class RandomFunction:
         name, x = self.pick()
         forms = ["{0} + {1}", "{0} - {1}", "{0} * {1}", "{0} < {1}", "{0} == {1}"]
         forms += ["np.maximum({0}, {1})", "np.minimum({0}, {1})", "np.where({0} > 0, {0}, {1})"]
+        forms += ["np.gcd({0}, {1})", "np.lcm({0}, {1})"] * (x.dtype.kind in "iu")
         if self.chance(0.3):
             name = f"{name}[{self.window(x.shape, self.part_of(x.shape))}]"
         other = self.fitting(self.value_of(name).shape, x)
@@ -397,7 +398,9 @@ class RandomFunction:
     def scan(self):
         name, x = self.pick()
         axis = self.axis(x)
-        function = self.random.choice(["cumsum"] * 3 + ["cumprod", "maximum.accumulate"])
+        function = self.random.choice(
+            ["cumsum"] * 4 + ["cumprod", "maximum.accumulate", "minimum.accumulate"]
+        )
         _require(function != "cumsum" or _sums_exactly(x, axis))
         _require(function != "cumprod" or _multiplies_exactly(x, axis))
         self.define(f"np.{function}({name}, axis={axis})")
@@ -451,8 +454,11 @@ class RandomFunction:
             "{0}.var({1})",
             "np.tanh({0}) * {0}",
             "np.sin({0} * 4096)",
+            "np.log1p(np.exp(-abs({0}))) + np.expm1(np.tanh({0}))",
         ]
-        self.run(f"close += [{self.random.choice(forms).format(name, along)}]")
+        # numpy's own running total drifts along a long axis.
+        forms += ["np.logaddexp.accumulate({0}, {2})"] * 2 * (x.shape[axis] < 3000)
+        self.run(f"close += [{self.random.choice(forms).format(name, along, axis)}]")
 
     def bad_index(self):
         """numpy raises here, so the call must be refused."""

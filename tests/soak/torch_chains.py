@@ -44,9 +44,16 @@ FUSED = [
     *("torch.cat([{x}, {y}], {d})", "torch.where({x} > 0, {x}, {y})", "torch.zeros_like({x})"),
     *("{x}[{i}]", "{x}.index_select({d}, {i})", "F.pad({x}, (1, {k}))", "{x} - 0.1 > 0"),
     *("{x}.long() // {y}.long()", "{x}.long() % {k}", "({x} * 0).var({d})"),
+    *("{x}.cummax({d})[0]", "{x}.cummin({d})[0]", "{x}.cummax({d})[1]", "{x}.cummin({d})[1]"),
+    *("{x}.long().gcd({y}.long())", "{x}.int().lcm({y}.int())", "F.leaky_relu({x}, 0.5)"),
 ]
+INEXACT = [
+    *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
+    "{x}.logcumsumexp({d})",
+]
+"""These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
 WITH_TORCH = [
-    *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.cummax({d})[0]", "{x}.median({d})[0]"),
+    *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.kthvalue(1, {d})[0]", "{x}.median({d})[0]"),
     *("{x}.diagonal()", "{x}.unfold({d}, 2, 2)", "{x}.view(torch.int16).view({x}.dtype)"),
     *("{x}.as_strided((2, 2), (1, 2))", "{x}.as_strided((2,), (1,), {k})"),
 ]
@@ -62,6 +69,7 @@ KINDS = {
     "view": VIEWS,
     "copy": COPIES,
     "fused": FUSED,
+    "inexact": INEXACT,
     "torch": WITH_TORCH,
     "write": WRITES,
 }
@@ -73,7 +81,7 @@ PHRASES = [
         "slice copy torch",
     ),
     *("slice write", "view write", "copy slice write", "fused write torch", "view copy fused"),
-    *("fused view torch", "slice view fused", *KINDS),
+    *("fused view torch", "slice view fused", "fused view inexact", *KINDS),
 ]
 """A function is a few of these. Within one, each step works on the result of the step before."""
 
@@ -118,7 +126,9 @@ def draw(random):
                 except (RuntimeError, IndexError, ValueError):
                     continue
                 lines.append(f"    {line}")
-                if kind != "write":
+                if kind == "inexact":
+                    lines.append(f"    results.append(v{len(names)})")
+                elif kind != "write":
                     names.append(x := f"v{len(names)}")
                 break
         returned[x] = None

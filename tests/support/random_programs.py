@@ -29,7 +29,7 @@ BINARY = {
     "float": ("add", "sub", "mul", "div", "maxf", "minf"),
     "int": (
         *("add", "sub", "mul", "div", "mod", "vand", "vor", "vxor", "shli", "shrsi", "shrui"),
-        *("max_signed", "min_unsigned", "floordivsi", "ceildivsi"),
+        *("max_signed", "min_unsigned", "floordivsi", "ceildivsi", "gcd"),
     ),
     "bool": ("vand", "vor", "vxor"),
 }

@@ -50,6 +50,28 @@ def power(x: Value, y: Value) -> Value:
     return select((y < 0) & abs(x).differs(1), 0, total)
 
 
+def gcd(x: Value, y: Value) -> Value:
+    """Stein's algorithm, which needs no division, on unsigned magnitudes."""
+
+    def twos(value: Value) -> Value:
+        """The trailing zeros. Zero counts as the top bit, so that it is a count to shift by."""
+        nonzero = value | 1 << value.type.bits - 1
+        return (~nonzero & nonzero - 1).intrinsic("ctpop")
+
+    def odd(value: Value) -> Value:
+        return value.op("lshr", twos(value))
+
+    def subtract(state: list[Value]) -> list[Value]:
+        a, b = state[0], odd(state[1])
+        least, is_done = a.intrinsic("umin", b), b.equals(0)
+        return [select(is_done, a, least), select(is_done, 0, a.intrinsic("umax", b) - least)]
+
+    x, y = abs(x), abs(y)
+    start = [odd(x.intrinsic("umax", y)), x.intrinsic("umin", y)]
+    common, _ = x.code.repeat(start, lambda state: state[1].differs(0).any(), subtract)
+    return common << twos(x | y)
+
+
 def shift(opcode: str, x: Value, count: Value) -> Value:
     bits = x.type.bits
     if opcode == "ashr":

@@ -111,6 +111,7 @@ ON_INTS: dict[str, Formula] = {
     "ceildivui": partial(integers.ceil_divide, unsigned=True),
     "modui": partial(integers.remainder, unsigned=True),
     "powi": integers.power,
+    "gcd": integers.gcd,
     "vnot": operator.invert,
     "vand": operator.and_,
     "vor": operator.or_,

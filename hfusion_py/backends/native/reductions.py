@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hfusion_py.backends.native import casts, floats, maps
+from hfusion_py.backends.native import casts, exponentials, floats, maps
 from hfusion_py.backends.native.ir import Function, Type, Value, select
 from hfusion_py.dialect import vec
 from hfusion_py.numerics.casts import float_format
 from hfusion_py.numerics.elements import Array, Element
-from hfusion_py.numerics.reductions import identity, neutral
+from hfusion_py.numerics.reductions import LOG_ADD, identity, neutral
 
 _EXTREMES = {
     "maxf": ("smax", True),
@@ -35,6 +35,11 @@ def rank_of(
     wide = casts.widen(x, element)
     rank, least = _ordered((wide + 0.0).as_ints()), 1 << wide.type.bits - 1
     return select(floats.is_nan(wide), least - nan_wins, ~rank if least_first else rank)
+
+
+def _log_add(x: Value, y: Value) -> Value:
+    gap = select(x.equals(y), 0, -abs(x - y))  # Infinities of one sign are no distance apart.
+    return select(x < y, y, x) + exponentials.log1p(exponentials.exp(gap))
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,8 @@ class Combiner:
             return maps.apply(self.function, self.element, x, y)
         if self.function in _EXTREMES:
             return x.intrinsic(_EXTREMES[self.function][0], y)
+        if self.function == LOG_ADD:
+            return x.code.outlined(LOG_ADD, _log_add, x, y)
         return maps.ON_FLOATS[self.function](x, y)
 
     def leave(self, x: Value) -> Value:

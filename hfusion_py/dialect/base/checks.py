@@ -23,7 +23,7 @@ from hfusion_py.dialect.types import (
 )
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.numerics.reductions import REDUCERS
+from hfusion_py.numerics.reductions import LOG_ADD, REDUCERS
 
 
 class TypeFamily(NamedTuple):
@@ -143,7 +143,9 @@ def verify_function(function: str, element: Element, written: str | None = None)
     raise Invalid(f"'{written or function}' is not defined on {element}", hint)
 
 
-def verify_reducer(function: str, element: Element) -> None:
+def verify_reducer(function: str, element: Element, *, scans: bool = False) -> None:
+    if scans and function == LOG_ADD and element.is_float:
+        return
     if function not in REDUCERS or not FUNCTIONS[function].accepts(element):
         raise Invalid(f"'{function}' does not combine {element} values")
 

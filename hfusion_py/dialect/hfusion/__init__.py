@@ -48,6 +48,7 @@ from hfusion_py.dialect.hfusion.ordering import (
     CumminOp,
     CumprodOp,
     CumsumOp,
+    LogCumSumExpOp,
     ScanOp,
     SortOp,
 )
@@ -79,7 +80,7 @@ HFusion = Dialect(
         *(LoadOp, StoreOp, ElemwiseUnaryOp, ElemwiseBinaryOp, CompareOp, SelectOp, CastOp),
         BitcastOp,
         *(ElemwiseTernaryOp, IsNanOp, IsInfOp, IsFiniteOp, SignBitOp, ErfInvOp, BesselI0Op),
-        *(NextAfterOp, HypotOp, MulExtOp, MulExtUIOp),
+        *(NextAfterOp, HypotOp, MulExtOp, MulExtUIOp, LogCumSumExpOp),
         *(CumsumOp, CumprodOp, CummaxOp, CumminOp, SortOp, ArgReduceOp),
         *(GatherOp, ScatterOp),
         *(FlipOp, InterleaveOp, DeinterleaveOp, HistogramOp, GatherMaskOp, ArangeOp),

@@ -34,6 +34,7 @@ from hfusion_py.dialect.base.checks import (
     verify_arithmetic_type,
     verify_axis,
     verify_destinations,
+    verify_reducer,
     verify_same_elements,
     verify_shape,
 )
@@ -41,6 +42,7 @@ from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of, with_element
+from hfusion_py.numerics.reductions import LOG_ADD
 
 MAY_BE_EMPTY = "hfusion.may_be_empty"
 """On an arg-reduction whose results are not used where the dimension is empty."""
@@ -120,6 +122,18 @@ class CumsumOp(ScanOp):
 class CumprodOp(ScanOp):
     name = "hfusion.cumprod"
     FUNCTIONS: ClassVar[tuple[str, str]] = ("mul", "mul")
+
+
+@irdl_op_definition
+class LogCumSumExpOp(ScanOp):
+    """`log(cumsum(exp(x)))`, with no overflow or underflow on the way. It is our extension."""
+
+    name = "hfusion.logcumsumexp"
+    FUNCTIONS: ClassVar[tuple[str, str]] = (LOG_ADD, LOG_ADD)
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_reducer(LOG_ADD, element_of(self.source.type), scans=True)
 
 
 class _ExtremeScanOp(ScanOp):

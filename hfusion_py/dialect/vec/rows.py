@@ -110,7 +110,7 @@ class ScanOp(RowOp):
     def verify_(self) -> None:
         super().verify_()
         require(self.source.type == self.tile, "a scan does not convert")
-        verify_reducer(self.function, self.tile.element)
+        verify_reducer(self.function, self.tile.element, scans=True)
 
 
 @irdl_op_definition

@@ -9,7 +9,7 @@ from hfusion_py.analysis.shapes import Shape
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.ops_by_function import scan_op
 from hfusion_py.frontend.builder.types import BOOL, INT32, INT64, DType, index_dtype
-from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.builder.values import Value, iota
 
 
 def _as_signed(value: Value) -> tuple[Value, Callable[[Value], Value]]:
@@ -31,12 +31,21 @@ def _both(value: Value, op: Operation, shape: Shape, dtype: DType) -> tuple[Valu
 
 
 def scan(value: Value, name: str, axis: int, reverse: bool = False) -> Value:
-    """The running `add`, `mul`, `maxf`, `minf`, `maxnumf` or `minnumf`."""
+    """The running `add`, `mul`, `logaddexp`, `maxf`, `minf`, `maxnumf` or `minnumf`."""
     if value.dtype == BOOL:
         name = "maxf" if value.variant(name) == "vor" else "minf"
     keys, back = (value, None) if name in ("add", "mul") else _as_signed(value)
     result = keys.derive(scan_op(keys.variant(name), keys.ssa, axis, reverse), keys.shape)
     return back(result) if back else result
+
+
+def running_extreme(value: Value, name: str, axis: int) -> tuple[Value, Value]:
+    """The running `maxf` or `minf`, and as i64 its last place so far. NaN beats every number."""
+    best, count = scan(value, name, axis), value.shape[axis]
+    is_best = value.equals(best) | value.differs(value) if value.is_float else value.equals(best)
+    places = iota(value.builder, count, index_dtype(count))
+    places = places.reshape((count, *[1] * (len(value.shape) - axis - 1)))
+    return best, scan(is_best.select(places, 0), "maxf", axis).convert(INT64)
 
 
 def sort(value: Value, axis: int, descending: bool = False) -> tuple[Value, Value]:

@@ -15,6 +15,7 @@ from hfusion_py.frontend.numpy.reductions import COMBINERS
 from hfusion_py.frontend.numpy.refusals import unsupported
 from hfusion_py.frontend.numpy.scalars import fixed
 from hfusion_py.frontend.numpy.tracer import Tracer, deliver, handles
+from hfusion_py.numerics.reductions import LOG_ADD
 
 
 def along(a: Tracer, axis: Any) -> tuple[Value, int]:
@@ -26,7 +27,7 @@ def along(a: Tracer, axis: Any) -> tuple[Value, int]:
 def accumulate(
     ufunc: np.ufunc, a: Tracer, axis: Any = None, dtype: Any = None, out: Any = None
 ) -> Tracer:
-    name = COMBINERS.get(ufunc.__name__, "vxor")
+    name = LOG_ADD if ufunc is np.logaddexp else COMBINERS.get(ufunc.__name__, "vxor")
     if dtype is None and out is not None:
         raise HFusionError("out= changes the type that numpy scans in", hint="give dtype= too")
     value, axis = along(a.astype(ufunc.accumulate(np.ones(1, a.dtype), dtype=dtype).dtype), axis)

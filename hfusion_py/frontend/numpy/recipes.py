@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from hfusion_py.frontend.builder.formulas import on_values
-from hfusion_py.frontend.builder.types import BOOL, FLOAT32, DType, element_for
+from hfusion_py.frontend.builder.types import BOOL, FLOAT32, INT32, DType, element_for
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.numerics import formulas
 from hfusion_py.numerics.casts import float_format
@@ -125,6 +125,24 @@ def _power(x: Value, y: Value) -> Value:
     return x.apply("powf", y)
 
 
+def _gcd(x: Value, y: Value) -> Value:
+    if x.dtype.kind != "u":
+        return x.apply("gcd", y)
+    if x.element.bits < 32:
+        return x.convert(INT32).apply("gcd", y.convert(INT32)).convert(x.dtype)
+    # The function reads the top bit as a sign. Two of Euclid's steps clear it.
+    most, least = x.apply("maxf", y), x.apply("minf", y)
+    rest = most % least
+    common = rest.apply("gcd", least % rest)
+    return least.equals(0).select(most, rest.equals(0).select(least, common))
+
+
+def _lcm(x: Value, y: Value) -> Value:
+    """It wraps. A divisor of 0 leaves a quotient that is then multiplied by 0."""
+    quotient = x.apply("div_unsigned" if x.dtype.kind == "u" else "div", _gcd(x, y))
+    return abs(quotient) * abs(y)
+
+
 def _compare(name: str, on_negative_x: bool, on_negative_y: bool) -> Recipe:
     """numpy compares int64 with uint64 exactly, where a negative number is the lesser."""
 
@@ -199,6 +217,8 @@ RECIPES: dict[str, Recipe] = {
     "remainder": _remainder,
     "divmod": lambda x, y: (_floor_divide(x, y), _remainder(x, y)),
     "fmod": _fmod,
+    "gcd": _gcd,
+    "lcm": _lcm,
     "square": lambda x: x * x,
     "reciprocal": lambda x: x.apply("rec") if x.element.is_float else abs(x).equals(1).select(x, 0),
     "negative": operator.neg,

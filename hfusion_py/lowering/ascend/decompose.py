@@ -14,7 +14,16 @@ from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Shape
-from hfusion_py.lowering.ascend import casts, floats, integers, masks, sorting, steps, trigonometry
+from hfusion_py.lowering.ascend import (
+    casts,
+    floats,
+    integers,
+    masks,
+    sorting,
+    steps,
+    trigonometry,
+    words,
+)
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
 from hfusion_py.lowering.ascend.base import KernelPass
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
@@ -87,7 +96,7 @@ class RecipeBuilder(LanesBuilder):
         if call and (not call.partial or (call.is_fast and self.fast_math)):
             return self.call(function, *operands)
         if element == I64 and not self.has("add", I64):
-            return self.scalar_loop(function, *operands)
+            return words.apply(function, *operands)
         through_wider, recipes = _FOR_FLOATS if element.is_float else _FOR_INTEGERS
         if not call and (wider := through_wider(function, *operands)):
             return wider
@@ -96,11 +105,14 @@ class RecipeBuilder(LanesBuilder):
 
 
 def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
-    """Folds `x * 1`, and `x + 0` on integers, to `x`. Recipes often produce these."""
-    if function == "mul" or (function == "add" and operands[0].element.is_int):
-        for kept, other in (operands, operands[::-1]):
-            if other.constant is not None and other.constant == (function == "mul"):
-                return kept
+    """Folds `x * 1`, and on integers `x + 0`, `x - 0` and `x * 0`. Recipes often produce these."""
+    if function not in ("add", "sub", "mul"):
+        return None
+    for kept, other in (operands, operands[::-1])[: 1 + (function != "sub")]:
+        if other.constant is not None and function == "mul" and other.constant == 1:
+            return kept
+        if other.constant is not None and other.element.is_int and other.constant == 0:
+            return other if function == "mul" else kept
     return None
 
 
@@ -119,7 +131,8 @@ def _inherit_name(new: Lanes, old: Operation) -> None:
 
 class Decomposer:
     def __init__(self, kernel: vec.KernelOp, block: Block, target: AscendTarget) -> None:
-        self.kernel, self.target, self.builder = kernel, target, RecipeBuilder(block, target)
+        self.kernel, self.target, self.ranges = kernel, target, Ranges(kernel)
+        self.builder = RecipeBuilder(block, target, self.ranges)
         self.arguments: dict[SSAValue, SSAValue] = dict(
             zip(kernel.body.block.args, block.args, strict=True)
         )
@@ -141,6 +154,7 @@ class Decomposer:
             self.enter(op)
             if result := dispatch(_REWRITES, op, self.target.name)(self, op):
                 self.values[op.results[0]] = result
+                self.ranges.equate(result.value, op.results[0])
                 _inherit_name(result, op)
                 if vec.MapOp.CONTRACT in op.attributes and isinstance(
                     result.value.owner, vec.MapOp
@@ -236,7 +250,7 @@ class Decomposer:
 
     def iota(self, op: vec.IotaOp) -> Lanes:
         element, view = op.tile.element, self.view(op.view)
-        if element != I64 or Ranges(self.kernel).of(op.result).within(Range.of_type(I32)):
+        if element != I64 or self.ranges.of(op.result).within(Range.of_type(I32)):
             return self.count(I32, view).to(element)
         if self.builder.has("iota", I64) or view.shape is Shape.SCALAR:
             return self.count(I64, view)
@@ -262,7 +276,7 @@ class Decomposer:
     def recipe(self, op: vec.ReduceOp | vec.ScanOp) -> Reduction:
         recipe = scan if isinstance(op, vec.ScanOp) else reduction
         if FITS_I32 in op.attributes and isinstance(widened := op.source.owner, vec.CastOp):
-            return recipe("add", self.value(widened.source)).then(lambda total: total.to(I64))
+            return recipe(op.function, self.value(widened.source)).then(lambda total: total.to(I64))
         return recipe(op.function, self.value(op.source))
 
     def full(self, x: Lanes) -> SSAValue:

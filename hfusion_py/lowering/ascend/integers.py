@@ -5,7 +5,7 @@ from functools import partial
 
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.numerics.elements import F16, F32, I8, I16, I32
+from hfusion_py.numerics.elements import F16, F32, I8, I16, I32, I64
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.terms import select
@@ -25,7 +25,7 @@ def through_wider(function: str, *operands: Lanes) -> Lanes | None:
         unsigned = function in _SIGNED_COMPARE
         x, y = (x.to(F16 if element == I8 else F32, unsigned=unsigned) for x in operands)
         return x.apply(_SIGNED_COMPARE.get(function, function), y)
-    if element == I8:
+    if element == I8 and function != "gcd":
         first, *rest = (x.to(I16, unsigned=function in _UNSIGNED) for x in operands)
         return first.apply(function, *rest).to(element)
     return None
@@ -120,6 +120,8 @@ def _quotient(x: Lanes, y: Lanes) -> Lanes:
     if x.builder.has("div", x.element):
         negates = y.equals(-1)
         return select(negates, -x, x.call("div", select(negates | y.equals(0), 1, y)))
+    if x.element == I64:
+        return x / y
     if x.element == I16:
         return _short_quotient(x, y, unsigned=False)
     return _long_quotient(abs(x), abs(y)) * (((x ^ y) >> 31) * 2 + 1)
@@ -129,7 +131,7 @@ def _unsigned_quotient(x: Lanes, y: Lanes) -> Lanes:
     if x.element == I16:
         return _short_quotient(x, y, unsigned=True)
     # Half the dividend is not negative, and twice its quotient is at most one too small.
-    of_half = _quotient if x.builder.has("div", x.element) else _long_quotient
+    of_half = _quotient if x.element == I64 or x.builder.has("div", I32) else _long_quotient
     quotient = select(y < 0, 0, of_half(x.apply("shrui", 1), y) * 2)
     return select((x - quotient * y).apply("vuge", y), quotient + 1, quotient)
 
@@ -146,6 +148,35 @@ def _division(
     divide: Callable[[Lanes, Lanes], Lanes], finish: Callable[[Lanes, Lanes, Lanes], Lanes]
 ) -> Callable[[Lanes, Lanes], Lanes]:
     return lambda x, y: select(y.equals(0), -1, finish(x, y, divide(x, y)))
+
+
+def euclid_steps(ratio: float) -> int:
+    """How many of Euclid's steps take a divisor below 1 / `ratio` of itself.
+
+    With the nearest multiple taken each time, the Pell numbers 1, 2, 5, 12... shrink slowest.
+    """
+    steps, previous, pell = 0, 0, 1
+    while pell <= ratio * 1.001:  # A quotient near a tie may be rounded the wrong way.
+        steps, previous, pell = steps + 1, pell, 2 * pell + previous
+    return steps
+
+
+def euclid(a: Lanes, b: Lanes, magnitude: float) -> Lanes:
+    """The gcd or its negative, for operands up to `magnitude`, in a fixed number of steps.
+
+    Any quotient keeps the gcd, so an estimate in f32 serves, even that of a division by zero. One
+    that is too large for f32 wastes a step, but saves many more. In the end one operand is 0.
+    """
+    for _ in range(euclid_steps(magnitude)):
+        a, b = b, a - (a.to(F32) / b.to(F32)).to(a.element, saturate=True) * b
+    return a + b
+
+
+def _gcd(x: Lanes, y: Lanes) -> Lanes:
+    magnitude = max(x.range.magnitude, y.range.magnitude)
+    wide = I32 if magnitude < 2**31 else x.element
+    a, b = (one.to(wide, saturate=True) for one in (x, y))
+    return abs(euclid(a, b, magnitude)).to(x.element)
 
 
 RECIPES: dict[str, Callable[..., Lanes]] = {
@@ -165,6 +196,7 @@ RECIPES: dict[str, Callable[..., Lanes]] = {
     **{name: partial(_unsigned_compare, signed) for name, signed in _SIGNED_COMPARE.items()},
     **{name: partial(_shift, name) for name in ("shli", "shrsi", "shrui")},
     "powi": _powi,
+    "gcd": _gcd,
     "div": _division(_quotient, lambda x, y, quotient: quotient),
     "mod": _division(_quotient, lambda x, y, quotient: x - quotient * y),
     "floordivsi": _division(_quotient, _floored),

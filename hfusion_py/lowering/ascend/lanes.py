@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import LocationAttr, StringAttr, UnitAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 
+from hfusion_py.analysis.ranges import Range, Ranges
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import place_in
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
@@ -44,6 +45,10 @@ class Lanes(Term):
         return constant_of(self.value)
 
     @property
+    def range(self) -> Range:
+        return self.builder.ranges.of(self.value)
+
+    @property
     def is_number(self) -> Lanes:
         """The mask of lanes that are not NaN. It takes one call, and its negation takes two."""
         return self.equals(self)
@@ -62,10 +67,12 @@ class Lanes(Term):
 class LanesBuilder(FoldingEmitter):
     """New ops go to the end of `block`, and get `location` and `origin`."""
 
-    def __init__(self, block: Block, target: AscendTarget) -> None:
-        self.block, self.target = block, target
+    def __init__(self, block: Block, target: AscendTarget, ranges: Ranges) -> None:
+        self.block, self.target, self.ranges = block, target, ranges
         self.location: LocationAttr = UnknownLoc()
         self.origin = ""
+        self.words: dict[Lanes, tuple[Lanes, Lanes]] = {}
+        """For an i64 that was put together from two i32, those two."""
         self._built: dict[Hashable, Lanes] = {}
         self._open: set[Hashable] = set()
 
@@ -98,10 +105,10 @@ class LanesBuilder(FoldingEmitter):
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
         """Builds in `block`, whose values are not used again afterwards."""
-        outer = self.block, self._built
-        self.block, self._built = block, dict(self._built)
+        outer = self.block, self._built, self.words
+        self.block, self._built, self.words = block, dict(self._built), dict(self.words)
         yield
-        self.block, self._built = outer
+        self.block, self._built, self.words = outer
 
     def add(self, op: Operation) -> None:
         op.location = self.location

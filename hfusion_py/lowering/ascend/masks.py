@@ -3,6 +3,7 @@
 import numpy as np
 
 from hfusion_py.dialect import vec
+from hfusion_py.lowering.ascend import words
 from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.numerics.elements import F16, I8, I32, I64
 from hfusion_py.numerics.emitter import RoundMode
@@ -74,4 +75,4 @@ def selection(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
         )
     if all(x.constant is not None and abs(int(x.constant)) < 2**31 for x in (chosen, otherwise)):
         return select(condition, chosen.to(I32), otherwise.to(I32)).to(I64)
-    return builder.scalar_loop("select", condition, chosen, otherwise)
+    return words.apply("select", condition, chosen, otherwise)

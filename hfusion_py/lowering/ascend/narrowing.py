@@ -22,7 +22,7 @@ from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Form
 
 FITS_I32 = "fits_i32"
-"""The attribute of a sum of i64 that 32 bits hold."""
+"""The attribute of a sum or a scan of i64 that 32 bits hold."""
 SMALL_ANGLE = "small_angle"
 """The attribute of a sin, cos or tan whose angle the chip's library takes as it is."""
 LONGEST_AXIS = 1 << 30
@@ -34,7 +34,7 @@ _INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
 _AT_LEAST, _AT_MOST = ("maxf", "max_signed"), ("minf", "min_signed")
 _CHOOSING = {"max_signed", "min_signed", "select"}
 _COMPARES = {"veq", "vne", "vlt", "vle", "vgt", "vge"}
-_ARITHMETIC = {"add", "sub", "mul", "absi", "vand", "div", "mod", "floordivsi", "ceildivsi"}
+_ARITHMETIC = {"add", "sub", "mul", "absi", "vand", "div", "mod", "floordivsi", "ceildivsi", "gcd"}
 
 
 def narrow(kernel: vec.KernelOp, launches: list[vec.LaunchOp], target: AscendTarget) -> None:
@@ -87,8 +87,8 @@ class _Narrower:
             new = self.bit_field(op)
         elif isinstance(op, vec.IotaOp) and op.tile.element == I64 and fits and self.lacks_i64:
             new = self.widened(self.builder.iota(I32, op.view))
-        elif (
-            isinstance(op, vec.ReduceOp | vec.ScanOp) and op.tile.element == I64 and self.lacks_i64
+        elif op.tile.element == I64 and (
+            isinstance(op, vec.ScanOp) or (isinstance(op, vec.ReduceOp) and self.lacks_i64)
         ):
             self.mark_sum(op)
         elif (
@@ -178,9 +178,10 @@ class _Narrower:
 
     def mark_sum(self, op: vec.ReduceOp | vec.ScanOp) -> None:
         largest = max(map(abs, self.ranges.of(op.source)))
-        if op.function != "add" or largest > _I32.high:
+        chooses = isinstance(op, vec.ScanOp) and op.function in _CHOOSING
+        if not (chooses or op.function == "add") or largest > _I32.high:
             return
-        if largest * prod(map(self.ranges.size, self.kernel.reduced)) <= _I32.high:
+        if chooses or largest * prod(map(self.ranges.size, self.kernel.reduced)) <= _I32.high:
             op.operands[0] = self.widened(self.saturated(op.source))
             op.attributes[FITS_I32] = UnitAttr()
 

@@ -32,6 +32,7 @@ _AS_NUMPYS = {
     "abs": "absolute",
     "neg": "negative",
     "fmod": "fmod",
+    "gcd.default": "gcd",
     "remainder": "remainder",
     "bitwise_not": "invert",
     "bitwise_left_shift __lshift__": "left_shift",
@@ -111,6 +112,13 @@ def _pow(call: Call, x: Any, exponent: Any) -> Any:
     if isinstance(exponent, int | float) and exponent in _POWERS and is_float(call.dtype):
         return _POWERS[exponent](call.wide(x))
     return _formula(RECIPES["power"], call, x, exponent)
+
+
+@rule("lcm")
+def _lcm(call: Call, x: Any, y: Any) -> Any:
+    """Eager takes the magnitude of a product that has wrapped, unless C widened it to `int`."""
+    multiple = _formula(RECIPES["lcm"], call, x, y)
+    return abs(multiple) if call.dtype.itemsize >= 4 else multiple
 
 
 @rule("clamp")

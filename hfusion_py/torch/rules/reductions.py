@@ -9,6 +9,7 @@ from hfusion_py.frontend.builder import ordering
 from hfusion_py.frontend.builder.types import BOOL, FLOAT32
 from hfusion_py.frontend.builder.values import Value, size_value
 from hfusion_py.frontend.builder.windows import Run, all_of, read
+from hfusion_py.numerics.reductions import LOG_ADD
 from hfusion_py.torch.dtypes import FLOAT64, widened
 from hfusion_py.torch.rules.table import Call, is_exactly, rule
 
@@ -130,6 +131,18 @@ def _scan(name: str, call: Call, x: Any, dim: int) -> Value:
 
 rule("cumsum")(partial(_scan, "add"))
 rule("cumprod")(partial(_scan, "mul"))
+rule("logcumsumexp")(partial(_scan, LOG_ADD))
+
+
+def _running_extreme(name: str, call: Call, x: Any, dim: int) -> Any:
+    x = call.tensor(x)
+    return [
+        one.reshape(call.shape) for one in ordering.running_extreme(x, name, dim % len(x.shape))
+    ]
+
+
+rule("cummax")(partial(_running_extreme, "maxf"))
+rule("cummin")(partial(_running_extreme, "minf"))
 
 
 @rule("sort.default sort.stable")

@@ -25,7 +25,7 @@ func.func @calls(%x: tensor<64xf32>, %y: tensor<64xf32>) -> tensor<64xf32> {
 // CHECK:      ascend.barrier all
 // CHECK-NEXT: ascend.reset
 func.func @loop(%n: tensor<64xi64>, %x: tensor<9xf32>) -> (tensor<64xi64>, tensor<9xf32>) {
-  %square = arith.muli %n, %n : tensor<64xi64>
+  %power = math.ipowi %n, %n : tensor<64xi64>
   %abs = math.absf %x : tensor<9xf32>
-  return %square, %abs : tensor<64xi64>, tensor<9xf32>
+  return %power, %abs : tensor<64xi64>, tensor<9xf32>
 }

@@ -260,34 +260,45 @@ __aicore__ inline void StartExtremes(const LocalTensor<Pair>& pair, T identity, 
 
 // Scans. Each step combines every lane with the one twice as far back as the last step did.
 
+// moved = src, shifted `back` lanes along each row. `offsets` are kept from the call for half as far.
+template <typename T>
+__aicore__ inline void ShiftRows(const LocalTensor<T>& moved, const LocalTensor<T>& src,
+                                 const LocalTensor<int32_t>& offsets, T neutral, uint32_t back, const Extents& e)
+{
+    const uint32_t count = e.Lanes();
+    const uint32_t blocks = e.pitch / BLOCK_LANES<T>;
+    if (back == 1) {
+        OffsetsIn(offsets, sizeof(T), count);
+    }
+    if (back < BLOCK_LANES<T>) {  // Only Gather moves lanes by less than a block.
+        Adds(offsets, offsets, -static_cast<int32_t>((back + 1) / 2 * sizeof(T)), count);
+        Wait();
+        Maxs(offsets, offsets, 0, count);
+        Wait();
+        Gather(moved, src, offsets.ReinterpretCast<uint32_t>(), 0, count);
+    } else {
+        DataCopy(moved[back], src, count - back);
+    }
+    Wait();
+    const bool isOneCall = back <= REPEAT_LANES<T> && blocks <= MOST_STRIDE;
+    for (uint32_t row = 0; row < e.rows; row += isOneCall ? MOST_REPEATS : 1) {
+        if (isOneCall) {
+            Duplicate(moved[row * e.pitch], neutral, uint64_t{back}, AtMost(e.rows - row, MOST_REPEATS), 1, blocks);
+        } else {
+            Duplicate(moved[row * e.pitch], neutral, back);
+        }
+    }
+}
+
 template <Op op, typename T>
 __aicore__ inline void ScanRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
 {
-    const uint32_t count = e.Lanes();
-    const LocalTensor<T> moved = scratch.Take<T>(count);
-    const LocalTensor<int32_t> offsets = scratch.Take<int32_t>(count);
-    const uint32_t blocks = e.pitch / BLOCK_LANES<T>;
-    OffsetsIn(offsets, sizeof(T), count);
+    const LocalTensor<T> moved = scratch.Take<T>(e.Lanes());
+    const LocalTensor<int32_t> offsets = scratch.Take<int32_t>(e.Lanes());
+    Wait();
     for (uint32_t back = 1; back < e.columns; back *= 2) {
-        if (back < BLOCK_LANES<T>) {  // Only Gather moves lanes by less than a block.
-            Adds(offsets, offsets, -static_cast<int32_t>((back + 1) / 2 * sizeof(T)), count);
-            Wait();
-            Maxs(offsets, offsets, 0, count);
-            Wait();
-            Gather(moved, dst, offsets.ReinterpretCast<uint32_t>(), 0, count);
-        } else {
-            DataCopy(moved[back], dst, count - back);
-        }
-        Wait();
-        const bool isOneCall = back <= REPEAT_LANES<T> && blocks <= MOST_STRIDE;
-        for (uint32_t row = 0; row < e.rows; row += isOneCall ? MOST_REPEATS : 1) {
-            if (isOneCall) {
-                Duplicate(moved[row * e.pitch], neutral, uint64_t{back}, AtMost(e.rows - row, MOST_REPEATS), 1, blocks);
-            } else {
-                Duplicate(moved[row * e.pitch], neutral, back);
-            }
-        }
-        CombineInto<op>(dst, moved, count);
+        ShiftRows(moved, dst, offsets, neutral, back, e);
+        CombineInto<op>(dst, moved, e.Lanes());
         Wait();
     }
 }
@@ -309,18 +320,25 @@ __aicore__ inline void Scan(const LocalTensor<T>& dst, const LocalTensor<T>& x, 
     }
 }
 
-// Goes on from the tiles before, whose totals are in `carry`, and leaves this tile's there.
-template <Op op, typename T>
-__aicore__ inline void CarryScan(const LocalTensor<T>& scanned, const LocalTensor<T>& carry,
-                                 const LocalTensor<uint8_t>& tmp, const Extents& e)
+template <typename T>
+__aicore__ inline void KeepLast(const LocalTensor<T>& carry, const LocalTensor<T>& scanned,
+                                const LocalTensor<uint8_t>& tmp, const Extents& e)
 {
-    CombineWithResults<op>(scanned, scanned, carry, {tmp}, e);
     if (e.overColumns) {
         const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), e.pitch * sizeof(T), e.rows);
         Gather(carry, scanned, offsets, (e.columns - 1) * sizeof(T), e.rows);
     } else {
         CopyLanes(carry, scanned[e.Lanes() - e.pitch], e.columns);
     }
+}
+
+// Goes on from the tiles before, whose totals are in `carry`, and leaves this tile's there.
+template <Op op, typename T>
+__aicore__ inline void CarryScan(const LocalTensor<T>& scanned, const LocalTensor<T>& carry,
+                                 const LocalTensor<uint8_t>& tmp, const Extents& e)
+{
+    CombineWithResults<op>(scanned, scanned, carry, {tmp}, e);
+    KeepLast(carry, scanned, tmp, e);
 }
 
 // Products of floats. In any order but first to last, a partial product can overflow where no prefix
@@ -425,6 +443,67 @@ __aicore__ inline void RunningProduct(const LocalTensor<float>& dst, const Local
     const LocalTensor<float> ones = scratch.Take<float>(e.Results());
     Duplicate(ones, 1.0f, e.Results());
     RunningProduct(dst, ones, x, scratch.Rest(), e);
+}
+
+// The scan log(cumsum(exp(x))). It adds logarithms in pairs, so nothing overflows or underflows.
+
+// total = max + log1p(exp(min - max)), of `total` and `part`.
+__aicore__ inline void LogAddInto(const LocalTensor<float>& total, const LocalTensor<float>& part, Scratch scratch,
+                                  uint32_t count)
+{
+    const LocalTensor<float> term = scratch.Take<float>(count);
+    const LocalTensor<float> work = scratch.Take<float>(count);
+    Wait();
+    Min(term, total, part, count);
+    CombineInto<Op::MAX>(total, part, count);
+    Mins(term, term, -LEAST_FLOAT, count);  // With these two clamps, equal infinities give no NaN.
+    Wait();
+    Maxs(work, total, LEAST_FLOAT, count);
+    CombineInto<Op::SUB>(term, work, count);
+    Wait();
+    Exp(term, term, count);
+    Wait();
+    Adds(work, term, 1.0f, count);
+    Wait();
+    Adds(work, work, -1.0f, count);
+    CombineInto<Op::SUB>(term, work, count);  // What 1 + term loses to rounding.
+    Wait();
+    Adds(work, work, 1.0f, count);
+    Wait();
+    Ln(work, work, count);
+    CombineInto<Op::ADD>(term, work, count);
+    CombineInto<Op::ADD>(total, term, count);
+    Wait();
+}
+
+__aicore__ inline void ScanLogSums(const LocalTensor<float>& dst, const LocalTensor<float>& x,
+                                   const LocalTensor<uint8_t>& tmp, float neutral, const Extents& e)
+{
+    Scratch scratch{tmp};
+    const LocalTensor<float> moved = scratch.Take<float>(e.Lanes());
+    const LocalTensor<int32_t> offsets = scratch.Take<int32_t>(e.Lanes());
+    CopyLanes(dst, x, e.Lanes());
+    Wait();
+    for (uint32_t back = 1; back < (e.overColumns ? e.columns : e.rows); back *= 2) {
+        const uint32_t done = e.overColumns ? 0 : back * e.pitch;
+        if (e.overColumns) {
+            ShiftRows(moved, dst, offsets, neutral, back, e);
+        } else {
+            CopyLanes(moved, dst, e.Lanes() - done);
+        }
+        LogAddInto(dst[done], moved, scratch, e.Lanes() - done);
+    }
+}
+
+__aicore__ inline void CarryLogSums(const LocalTensor<float>& scanned, const LocalTensor<float>& carry,
+                                    const LocalTensor<uint8_t>& tmp, float neutral, const Extents& e)
+{
+    Scratch scratch{tmp};
+    const LocalTensor<float> spread = scratch.Take<float>(e.Lanes());
+    Duplicate(spread, neutral, e.Lanes());
+    CombineWithResults<Op::MAX>(spread, spread, carry, scratch, e);
+    LogAddInto(scanned, spread, scratch, e.Lanes());
+    KeepLast(carry, scanned, tmp, e);
 }
 
 }  // namespace hfusion

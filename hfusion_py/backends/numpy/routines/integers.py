@@ -125,6 +125,7 @@ _SIGNED: dict[str, np.ufunc] = {
     "mul": np.multiply,
     "absi": np.abs,
     "sign": np.sign,
+    "gcd": np.gcd,
     "shli": np.left_shift,
     "shrsi": np.right_shift,
 }

@@ -12,7 +12,7 @@ from hfusion_py.backends.numpy.routines.integers import BOOL_UFUNCS
 from hfusion_py.backends.numpy.routines.routine import Routine, convert
 from hfusion_py.numerics.elements import F32, Array, Element
 from hfusion_py.numerics.emitter import CastRule
-from hfusion_py.numerics.reductions import identity, reduce
+from hfusion_py.numerics.reductions import LOG_ADD, identity, reduce
 
 Axes = tuple[int, ...]
 ReduceCall = Callable[[Array, Axes, Array, Array], None]
@@ -27,6 +27,7 @@ _WIDE, _FEW_WIDE_ROWS = 1024, 64
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "mul": np.multiply,
+    LOG_ADD: np.logaddexp,
     "vand": np.bitwise_and,
     "vor": np.bitwise_or,
     "vxor": np.bitwise_xor,

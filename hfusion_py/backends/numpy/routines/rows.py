@@ -65,7 +65,7 @@ def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array)
         np.copyto(out, tile)
         out[tuple(map(slice, carry.shape))] *= carry
         tile, carry = out, None
-    is_extreme = element.is_float and function not in ("add", "mul")
+    is_extreme = element.is_float and function.startswith(("max", "min"))
     # numpy leaves the sign of a zero to the CPU, and has other rules for NaN and unsigned types.
     if (
         function.endswith(("numf", "unsigned"))
