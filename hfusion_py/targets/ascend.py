@@ -13,6 +13,8 @@ REPEAT_BYTES = 256
 """The bytes that the vector unit processes in one step, which the vendor calls a repeat."""
 SPLIT_BYTES = 512
 """Cores that touch one such line of global memory wait for each other."""
+TRANSPOSED_LANES = 16
+"""The least side of a square that the vector unit transposes."""
 QUEUE_BUFFERS = 8
 """The most buffers in the queues of one position."""
 PIPE_BUFFERS = 64
@@ -22,6 +24,8 @@ PIPE_BUFFERS = 64
 class AscendTarget(Target):
     cores: int
     """Vector cores of the usual part. A launch uses the number that its device reports."""
+    start_cycles: int
+    """By how much each core that a launch starts delays it."""
     npu_arch: str
     soc: str
     """One SoC of the family, for `msopgen`."""
@@ -62,6 +66,7 @@ _A2 = AscendTarget(
     most_sums=16384,
     scalar_addresses=True,
     cores=48,
+    start_cycles=230,
     npu_arch="dav-2201",
     soc="Ascend910B1",
     modelled_as="ascend910b",
@@ -81,6 +86,7 @@ CHIPS = (
         most_sums=16384,
         scalar_addresses=True,
         cores=64,
+        start_cycles=33,
         npu_arch="dav-3510",
         soc="Ascend950PR_9589",
         modelled_as="ascend950",
@@ -92,6 +98,7 @@ CHIPS = (
         fast_memory=248 << 10,
         max_streams=16,
         cores=8,
+        start_cycles=135,
         npu_arch="dav-2002",
         soc="Ascend310P3",
         modelled_as="ascend310p",

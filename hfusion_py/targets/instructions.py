@@ -337,6 +337,17 @@ def _power() -> Iterator[Instruction]:
         yield replace(precise, step="precise powf", types=floats | precise.types)
 
 
+_DIGITS_BYTES = 2048 + 512
+"""The scratch space in which `CountDigits` makes a table of offsets, and room to align it."""
+_GATHERED = (
+    (on("i1 i8"), 8, 56),
+    (on("i16 f16") | on("bf16", Feature.BF16), 4, 26),
+    (on("i32 f32"), 4, 13),
+    (on("i64"), 8, 13),
+)
+"""Types, the bytes for each lane that `GatherLanes` and its offsets take, and its cycles."""
+
+
 def _moves() -> Iterator[Instruction]:
     """Fills, copies and changes of layout. `hfusion_tile.h` defines those that Ascend C lacks."""
     yield Instruction("fill", "DuplicateAsWords", on("i1 i8 i64"), _FILL)
@@ -372,8 +383,17 @@ def _moves() -> Iterator[Instruction]:
         ("from transposed", "rows, columns, pitch, {transposed_pitch}"),
         ("to transposed", "columns, rows, {transposed_pitch}, pitch"),
     ):
-        text = _LIBRARY.replace("{count}", extents)
-        yield replace(gathers, step=step, name="TransposeTile", text=text)
+        text = _UNARY.replace("{count}", extents)
+        yield Instruction(step, "TransposeTile", _WORDS | on("i1 i8"), text, header="layout")
+        text, temp = _LIBRARY.replace("{count}", extents), Temp(0, 8, False, extra=_DIGITS_BYTES)
+        yield Instruction(
+            step, "TransposePairs", on("i64"), text, temp=temp, cycles=13, header="layout"
+        )
+    text = _LIBRARY.replace("{count}", "{rows}, columns, {pitch}")
+    for way, (types, per_lane, cycles) in product(("from", "to"), _GATHERED):
+        temp = Temp(0, per_lane, False, extra=_DIGITS_BYTES)
+        one = Instruction(f"{way} reversed", "ReverseRows", types, text, temp=temp, cycles=cycles)
+        yield replace(one, header="layout")
 
 
 def _reductions() -> Iterator[Instruction]:
@@ -440,6 +460,11 @@ def _sorting() -> Iterator[Instruction]:
     yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8, header="index")
 
 
+_SCAN_TEMP = Temp(0, 8, False, per_row=128, extra=_DIGITS_BYTES)
+_SCAN_OVERRUN = 512
+"""A scan transposes its tile 16 blocks at a time."""
+
+
 def _ordered() -> Iterator[Instruction]:
     """Online softmax, arg-reductions and scans. Recipes widen other types to f32 or i32."""
     temp, on_tile = Temp(0, 14, False, per_row=128), "({out}, {x}, {tmp}, {extents}"
@@ -467,18 +492,11 @@ def _ordered() -> Iterator[Instruction]:
     for function, types in scanned + extremes:
         op = f"<Op::{function.removeprefix('v')[:3].upper()}>"
         text = f"Scan{op}({{out}}, {{x}}, {{tmp}}, {{identity}}, {{extents}});"
-        one = Instruction(f"scan {function}", "Scan", on(types), text, temp=temp, cycles=32)
-        one = replace(one, header="order")
-        yield replace(one, temp=temp._replace(per_lane=8))
+        one = Instruction(f"scan {function}", "Scan", on(types), text, temp=_SCAN_TEMP, cycles=24)
+        yield (one := replace(one, header="order", overrun=_SCAN_OVERRUN))
         text += f"\nCarryScan{op}({{out}}, {{total}}, {{tmp}}, {{extents}});"
         joins = f"CombineInto{op}({{total}}, {{out}}, {{results}});"
-        yield replace(
-            one,
-            step=f"carried scan {function}",
-            text=text,
-            joins=joins,
-            temp=temp._replace(per_lane=8),
-        )
+        yield replace(one, step=f"carried scan {function}", text=text, joins=joins)
 
 
 def _products() -> Iterator[Instruction]:
@@ -489,7 +507,8 @@ def _products() -> Iterator[Instruction]:
     total = replace(total, header="order")
     for form in Form.TENSORS, Form.OVER_ROWS, Form.OVER_BOTH:
         yield replace(total, form=form)
-    scan = replace(total, name="RunningProduct", cycles=36)
+    scan = replace(total, name="RunningProduct", cycles=28, overrun=_SCAN_OVERRUN)
+    scan = replace(scan, temp=temp._replace(extra=_DIGITS_BYTES))
     yield replace(scan, step="scan mul", text="{name}({out}, " + on_tile)
     yield replace(scan, step="carried scan mul", text="{name}({out}, {total}, " + on_tile)
 

@@ -12,6 +12,8 @@ from hfusion_py.numerics.counts import ceil_div
 
 LINE_BLOCKS = 16
 """Cores that touch one line of global memory wait for each other."""
+FEW_CORES = 16
+"""It takes about this many to keep global memory busy."""
 
 
 @dataclass
@@ -54,6 +56,8 @@ class TileLimits(NamedTuple):
     keeps_rows_whole: bool
     least_elements: int
     """Fewer are not worth starting a core for."""
+    core_elements: int
+    """So many take a core about as long as its start delays a launch."""
 
 
 class PartLimits(NamedTuple):
@@ -117,6 +121,16 @@ def refined(
     return grid
 
 
+def cores_for(grid: TileGrid, most: TileLimits, cores: int) -> int:
+    """Starting n cores takes n units of time and the work w / n, so the best n is the root of w."""
+    short_rows = grid.elements // max(grid.columns, 1) // 32
+    work = grid.elements // most.core_elements + 2 * grid.tiles * grid.steps + short_rows
+    count = min(cores, FEW_CORES)
+    while count < cores and count * count < work:
+        count += 1
+    return count
+
+
 def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
     """Takes the largest tiles that fit, and shrinks them until each core has as many as any."""
     rows = max(min(space.rows, most.rows), 1)
@@ -128,6 +142,7 @@ def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
         tallest = room_beside(columns, most.column_alignment, most.row_alignment, most.elements)
         rows = min(rows, tallest)
     grid = grid_of(space, rows, columns)
+    cores = cores_for(grid, most, cores)
     if grid.elements > 0:
         even = ceil_div(grid.tiles, cores) * cores
         grid = refined(grid, space, most, False, min(even, grid.elements // most.least_elements))
@@ -146,7 +161,7 @@ def split_into_parts(space: Space, most: TileLimits, limits: PartLimits, cores: 
     """The parts and their steps do not depend on `cores`, so the order of a sum does not."""
     grid = split_into_tiles(space, most, limits.most)
     work = grid.elements // max(grid.tiles, 1) // most.least_elements
-    parts = min(limits.most // max(grid.tiles, 1), work)
+    parts = min(cores_for(grid, most, limits.most) // max(grid.tiles, 1), work)
     if parts < 2 or (limits.phases > 1 and work - work // parts < limits.least_saving):
         return split_into_tiles(space, most, cores)
     grid = refined(grid, space, most, True, ceil_div(grid.steps, parts) * parts)

@@ -10,7 +10,7 @@ from hfusion_py.backends.ascendc import text
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.vec import Packing, Shape
 from hfusion_py.numerics.elements import Element
-from hfusion_py.targets.ascend import BLOCK_BYTES
+from hfusion_py.targets.ascend import BLOCK_BYTES, TRANSPOSED_LANES
 from hfusion_py.targets.instructions import C_TYPES
 
 
@@ -97,7 +97,7 @@ class Frame:
         return text.lanes_of(shape, self.rows, "columns", self.count)
 
     def transposed_pitch(self, tile: vec.TileType) -> str:
-        return f"PadTo(rows, {block_lanes(tile)})"
+        return f"PadTo(rows, {max(block_lanes(tile), TRANSPOSED_LANES)})"
 
     def lane(self, tile: vec.TileType) -> str:
         """Where the current lane lies in a tensor."""

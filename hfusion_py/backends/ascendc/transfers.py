@@ -18,6 +18,7 @@ def print_transfer(frame: Frame, op: ascend.TransferOp) -> str:
     tile, local = ascend.tile_in(op.tensor), frame.tensor(op.tensor)
     local += f"[{frame.lane(tile)}]" * bool(frame.walked)
     head = f"{local}, {frame.array(op.array)}, {_address(frame, op)}"
+    head += " + 1 - int64_t(columns)" * (tile.packing is Packing.REVERSED)
     verb = "Load" if isinstance(op, ascend.LoadOp) else "Store"
     halo = ascend.number(op.halo) if isinstance(op, ascend.LoadOp) else 0
     has_rows = tile.shape is Shape.FULL and not frame.is_flat and not frame.walked

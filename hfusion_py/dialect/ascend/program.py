@@ -62,6 +62,8 @@ class TilingOp(AscendOp):
     """Columns and rows are padded to multiples of these."""
     least_elements = prop_def(IntAttr)
     """A tile of fewer is not worth a core."""
+    core_elements = opt_prop_def(IntAttr)
+    """So many take a core about as long as its start delays a launch."""
     least_stored = opt_prop_def(DenseArrayBase)
     """If DMA moves only whole blocks: the rows and columns that fill one in every store."""
     phases = prop_def(IntAttr)
@@ -139,8 +141,8 @@ class KernelOp(RegionOp):
         one, keeps_rows = self.tiling, self.is_resident and self.reduced_shape.has_columns
         sizes = one.elements, one.rows, one.columns, one.row_alignment, one.alignment
         elements, rows, columns, row_alignment, alignment = (size.data for size in sizes)
-        least = one.least_elements.data
-        return TileLimits(elements, rows, columns, row_alignment, alignment, keeps_rows, least)
+        work = one.least_elements.data, number(one.core_elements) or 1
+        return TileLimits(elements, rows, columns, row_alignment, alignment, keeps_rows, *work)
 
     def part_limits(self) -> PartLimits:
         one = self.tiling

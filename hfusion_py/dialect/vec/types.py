@@ -54,6 +54,7 @@ class Packing(StrEnum):
     MASK = "mask"  # an i1 in each bit
     BLOCKS = "blocks"  # an element in each 32 bytes, which is the least that a DMA fills
     TRANSPOSED = "transposed"
+    REVERSED = "reversed"  # each row from its last element to its first
     INTERLEAVED = "interleaved"  # with the elements that lie between, as in memory
 
 

@@ -96,6 +96,8 @@ class OperandPlacer:
             return Packing.DENSE
         if shape is Shape.FULL and strides[-2] == 1 and sizes[-2] != 1:
             return Packing.TRANSPOSED
+        if strides[-1] == -1:
+            return Packing.REVERSED
         if isinstance(op, vec.LoadOp) and stride_of(op):
             gathers = self.target.call("from interleaved", op.tile.element.name)
             # What lies between may be another core's to write.

@@ -191,8 +191,12 @@ def is_pair(op: Operation, target: AscendTarget) -> bool:
 
 def scalar_loops(kernel: vec.KernelOp) -> list[tuple[Location | None, str]]:
     """The location and description of each of the user's ops that runs as a scalar loop."""
-    looping = (op for op in vector_ops(kernel) if SCALAR_LOOP in op.attributes or _by_element(op))
+    looping = (op for op in vector_ops(kernel) if is_scalar_loop(op))
     return list(dict.fromkeys((location_of(op), describe_loop(op)) for op in looping))
+
+
+def is_scalar_loop(op: Operation) -> bool:
+    return SCALAR_LOOP in op.attributes or _by_element(op)
 
 
 def _by_element(op: Operation) -> bool:

@@ -7,7 +7,7 @@ shapes a tile of a given size, and `slots.Memory` adds up its buffers.
 from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import filterfalse
-from math import isqrt, prod
+from math import ceil, isqrt, prod
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
 from xdsl.ir import Operation
@@ -21,16 +21,19 @@ from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.shared_transfers import has_transfer, rows_below
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
-from hfusion_py.lowering.ascend.steps import vector_ops
+from hfusion_py.lowering.ascend.steps import call_of, is_scalar_loop, vector_ops
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.ascend import BLOCK_BYTES, SPLIT_BYTES
+from hfusion_py.targets.ascend import BLOCK_BYTES, REPEAT_BYTES, SPLIT_BYTES, TRANSPOSED_LANES
 
 _ATTRIBUTES = ("tile_elements", "tile_rows", "tile_columns", "queue_depth")
 _LANE_BY_LANE = vec.MapOp | vec.CastOp | vec.ReinterpretOp | vec.BroadcastOp | vec.CopyOp
 _UNBOUNDED = 1 << 62
 _LEAST_BYTES = 4 << 10
 """The least traffic for which starting another core pays."""
+_DMA_BYTES_PER_CYCLE, _SCALAR_CYCLES = 64, 22
+_SHORT_ROW = 32
+"""Dynamic rows shorter than this do not fill a tile, since each row also has values of its own."""
 
 
 def _alignment(kernel: vec.KernelOp) -> int:
@@ -70,14 +73,14 @@ class Geometry:
 
     def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
         tiles = [op.tile for op in kernel.body_ops() if isinstance(op, vec.TileOp)]
-        self.alignment = _alignment(kernel)
-        """Rows are padded to this many lanes."""
         transposes = any(tile.packing is Packing.TRANSPOSED for tile in tiles)
+        self.alignment = max(_alignment(kernel), TRANSPOSED_LANES * transposes)
+        """Rows are padded to this many lanes."""
         self.row_alignment = self.alignment if transposes else 1
         self.granule = self.alignment * self.row_alignment
         self.reduces_rows = not kernel.reduced_shape.has_rows
         self.reduces_columns = not kernel.reduced_shape.has_columns
-        self._kernel, self._cores, self._resident = kernel, target.cores, kernel.is_resident
+        self._kernel, self._target, self._resident = kernel, target, kernel.is_resident
         self._sizes = known(kernel.sizes[-2:])
         owner = turns_of(kernel).owner
         self._most_rows = 1 if owner and vec.tile_of(owner).shape.has_rows else _UNBOUNDED
@@ -88,13 +91,24 @@ class Geometry:
         self._halo = max((rows_below(op) or 0 for op in moved), default=0)
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
 
+    def core_elements(self) -> int:
+        """The points that a core moves and computes in the time that its start costs a launch."""
+        cycles = self.traffic / _DMA_BYTES_PER_CYCLE
+        for op in vector_ops(self._kernel):
+            widths = [tile.element.bytes for tile in _tiles(op) if tile.shape is vec.Shape.FULL]
+            if widths and is_scalar_loop(op):
+                cycles += _SCALAR_CYCLES
+            elif widths and (call := call_of(op, self._target)):
+                cycles += call.cycles * max(widths) / REPEAT_BYTES
+        return ceil(self._target.start_cycles / cycles)
+
     def least_stored(self) -> tuple[int, int]:
         """The fewest rows and columns with which every store fills a block, as the 310P needs."""
         least = [0, 0]
         for op in self._kernel.body_ops():
             if isinstance(op, vec.WriteOp) and has_transfer(op):
                 tile = vec.tile_of(op.value)
-                is_run = tile.packing in (Packing.DENSE, Packing.INTERLEAVED)
+                is_run = tile.packing in (Packing.DENSE, Packing.INTERLEAVED, Packing.REVERSED)
                 if not is_run or tile.shape is vec.Shape.SCALAR:
                     return _UNBOUNDED, _UNBOUNDED
                 axis = int(tile.shape.has_columns)
@@ -116,6 +130,8 @@ class Geometry:
             pieces = ceil_div(columns, widest - widest % unit)
             columns = round_up(ceil_div(columns, pieces), unit)
         tallest = elements // (align if self._sizes[1] is None else columns)
+        if self._sizes[1] is None and not self.reduces_rows:
+            tallest = max(min(tallest, elements // _SHORT_ROW), row_align)
         rows = min(rows, tallest - tallest % row_align, self._most_rows)
         return Tile(min(elements, rows * columns), rows, columns, depth)
 
@@ -132,7 +148,8 @@ class Geometry:
         if self.reduces_rows and not self.reduces_columns:
             # Only the columns can be shared among the cores.
             line = SPLIT_BYTES // BLOCK_BYTES * self.alignment
-            share = 4 * line if columns == _UNBOUNDED else round_up(columns // self._cores, line)
+            cores = self._target.cores
+            share = 4 * line if columns == _UNBOUNDED else round_up(columns // cores, line)
             widest = min(widest, max(share, line, elements // rows))
         return widest
 

@@ -4,7 +4,7 @@
 // it takes to join two of them.
 #pragma once
 
-#include "hfusion_reduce.h"
+#include "hfusion_layout.h"
 
 namespace hfusion {
 
@@ -19,23 +19,6 @@ struct Extents {
     __aicore__ inline uint32_t Lanes() const { return rows * pitch; }
     __aicore__ inline uint32_t Results() const { return overColumns ? (overRows ? 1 : rows) : columns; }
 };
-
-// Hands out pieces of the temporary buffer. A copy of it forgets what it handed out.
-struct Scratch {
-    LocalTensor<uint8_t> bytes;
-    uint32_t used = 0;
-
-    template <typename T>
-    __aicore__ inline LocalTensor<T> Take(uint32_t lanes)
-    {
-        const LocalTensor<T> piece = bytes[used].ReinterpretCast<T>();
-        used += PadTo(lanes * sizeof(T), 256);
-        return piece;
-    }
-    __aicore__ inline LocalTensor<uint8_t> Rest() const { return bytes[used]; }
-};
-
-__aicore__ inline void Wait() { PipeBarrier<PIPE_V>(); }
 
 template <typename T>
 __aicore__ inline LocalTensor<float> AsFloats(const LocalTensor<T>& words) { return words.template ReinterpretCast<float>(); }
@@ -258,7 +241,22 @@ __aicore__ inline void StartExtremes(const LocalTensor<Pair>& pair, T identity, 
     Duplicate(start.positions, 0, count);
 }
 
-// Scans. Each step combines every lane with the one twice as far back as the last step did.
+// Scans.
+
+// Fills the first `lanes` of every row.
+template <typename T>
+__aicore__ inline void StartRows(const LocalTensor<T>& tile, T value, uint32_t lanes, const Extents& e)
+{
+    const uint32_t blocks = e.pitch / BLOCK_LANES<T>;
+    const bool isOneCall = lanes <= REPEAT_LANES<T> && blocks <= MOST_STRIDE;
+    for (uint32_t row = 0; row < e.rows; row += isOneCall ? MOST_REPEATS : 1) {
+        if (isOneCall) {
+            Duplicate(tile[row * e.pitch], value, uint64_t{lanes}, AtMost(e.rows - row, MOST_REPEATS), 1, blocks);
+        } else {
+            Duplicate(tile[row * e.pitch], value, lanes);
+        }
+    }
+}
 
 // moved = src, shifted `back` lanes along each row. `offsets` are kept from the call for half as far.
 template <typename T>
@@ -266,7 +264,6 @@ __aicore__ inline void ShiftRows(const LocalTensor<T>& moved, const LocalTensor<
                                  const LocalTensor<int32_t>& offsets, T neutral, uint32_t back, const Extents& e)
 {
     const uint32_t count = e.Lanes();
-    const uint32_t blocks = e.pitch / BLOCK_LANES<T>;
     if (back == 1) {
         OffsetsIn(offsets, sizeof(T), count);
     }
@@ -280,16 +277,10 @@ __aicore__ inline void ShiftRows(const LocalTensor<T>& moved, const LocalTensor<
         DataCopy(moved[back], src, count - back);
     }
     Wait();
-    const bool isOneCall = back <= REPEAT_LANES<T> && blocks <= MOST_STRIDE;
-    for (uint32_t row = 0; row < e.rows; row += isOneCall ? MOST_REPEATS : 1) {
-        if (isOneCall) {
-            Duplicate(moved[row * e.pitch], neutral, uint64_t{back}, AtMost(e.rows - row, MOST_REPEATS), 1, blocks);
-        } else {
-            Duplicate(moved[row * e.pitch], neutral, back);
-        }
-    }
+    StartRows(moved, neutral, back, e);
 }
 
+// Each step combines every lane with the one twice as far back as the last step did.
 template <Op op, typename T>
 __aicore__ inline void ScanRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
 {
@@ -303,13 +294,53 @@ __aicore__ inline void ScanRows(const LocalTensor<T>& dst, Scratch scratch, T ne
     }
 }
 
+// Scans within each block, and then the blocks' totals. Transposed, the 8 lanes of every block are 8 long rows, so
+// that only the totals need Gather. It uses up to 15 blocks after dst.
+template <Op op, typename T>
+__aicore__ inline void ScanLongRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
+{
+    const uint32_t perRow = e.pitch / 8, blocks = PadTo(e.rows * perRow, 16);
+    const Extents few{e.rows, PadTo(e.columns, 8) / 8, PadTo(perRow, 8), false, true};
+    const LocalTensor<T> before = scratch.Take<T>(few.Lanes());
+    const LocalTensor<T> spread = scratch.Rest().ReinterpretCast<T>();
+    const LocalTensor<T> byLane = scratch.Take<T>(8 * blocks);
+    BlockTranspose<T> apart, together;
+    for (uint32_t i = 0; i < 16; ++i) {
+        apart.from[i] = dst[8 * i];
+        apart.to[i] = byLane[i / 2 * blocks + i % 2 * 8];
+        together.from[i] = byLane[i % 8 * blocks + i / 8 * 8];
+        together.to[i] = dst[8 * (i % 2 * 8 + i / 2)];
+    }
+    Wait();
+    apart.Run(blocks / 16, 2, 16);
+    for (uint32_t lane = 1; lane < 8; ++lane) {
+        CombineInto<op>(byLane[lane * blocks], byLane[(lane - 1) * blocks], blocks);
+    }
+    Wait();
+    together.Run(blocks / 16, 16, 2);
+    GatherStrided(before, byLane[7 * blocks], scratch, e.rows, few.pitch, -1, perRow, 1, blocks);
+    Wait();
+    StartRows(before, neutral, 1, few);
+    ScanRows<op>(before, scratch, neutral, few);
+    ToBlocks(spread, before, few.Lanes());
+    Wait();
+    Combine<op>(dst, Whole(dst, e.pitch), Whole(spread, 8 * few.pitch), e.rows, e.pitch);
+}
+
 template <Op op, typename T>
 __aicore__ inline void Scan(const LocalTensor<T>& dst, const LocalTensor<T>& x, const LocalTensor<uint8_t>& tmp,
                             T neutral, const Extents& e)
 {
+    constexpr uint32_t FEW_ROWS = 64;  // So many take less time in turn than by doubling.
     CopyLanes(dst, x, e.Lanes());
     if (e.overColumns) {
-        ScanRows<op>(dst, {tmp}, neutral, e);
+        e.columns > REPEAT_LANES<T> ? ScanLongRows<op>(dst, {tmp}, neutral, e) : ScanRows<op>(dst, {tmp}, neutral, e);
+        return;
+    }
+    if (e.rows <= FEW_ROWS) {
+        for (uint32_t at = e.pitch; at < e.Lanes(); at += e.pitch) {
+            CombineInto<op>(dst[at], dst[at - e.pitch], e.pitch);
+        }
         return;
     }
     const LocalTensor<T> moved = tmp.ReinterpretCast<T>();

@@ -30,6 +30,8 @@ inline int64_t Reserve(int64_t& workspaceBytes, int64_t bytes)
 
 constexpr int64_t LINE_BLOCKS = 16;  // Cores that touch one line of global memory wait for each other.
 
+constexpr int64_t FEW_CORES = 16;  // It takes about this many to keep global memory busy.
+
 // The two tiled axes, and the products of the sizes of the others.
 struct Space {
     int64_t rows;
@@ -49,6 +51,7 @@ struct TileLimits {
     int64_t columnAlignment;
     bool keepsRowsWhole;
     int64_t leastElements;  // Fewer are not worth starting a core for.
+    int64_t coreElements;  // So many take a core about as long as its start delays a launch.
 };
 
 // For a kernel that can share its sweeps among the cores.
@@ -117,6 +120,18 @@ inline TileGrid Refined(const TileGrid& coarse, const Space& space, const TileLi
     return grid;
 }
 
+// Starting n cores takes n units of time and the work w / n, so the best n is the root of w.
+inline int64_t CoresFor(const TileGrid& grid, const TileLimits& most, int64_t cores)
+{
+    int64_t shortRows = grid.elements / Larger(grid.columns, 1) / 32;
+    int64_t work = grid.elements / most.coreElements + 2 * grid.tiles * grid.steps + shortRows;
+    int64_t count = Smaller(cores, FEW_CORES);
+    while (count < cores && count * count < work) {
+        count += 1;
+    }
+    return count;
+}
+
 // Takes the largest tiles that fit, and shrinks them until each core has as many as any.
 inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64_t cores)
 {
@@ -130,6 +145,7 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
         rows = Smaller(rows, tallest);
     }
     TileGrid grid = GridOf(space, rows, columns);
+    cores = CoresFor(grid, most, cores);
     if (grid.elements > 0) {
         int64_t even = CeilQuotient(grid.tiles, cores) * cores;
         grid = Refined(grid, space, most, false, Smaller(even, grid.elements / most.leastElements));
@@ -151,7 +167,7 @@ inline TileGrid SplitIntoParts(const Space& space, const TileLimits& most, const
 {
     TileGrid grid = SplitIntoTiles(space, most, limits.most);
     int64_t work = grid.elements / Larger(grid.tiles, 1) / most.leastElements;
-    int64_t parts = Smaller(limits.most / Larger(grid.tiles, 1), work);
+    int64_t parts = Smaller(CoresFor(grid, most, limits.most) / Larger(grid.tiles, 1), work);
     if (parts < 2 || (limits.phases > 1 && work - work / parts < limits.leastSaving)) {
         return SplitIntoTiles(space, most, cores);
     }

@@ -227,18 +227,6 @@ __aicore__ inline void ToBlocks(const LocalTensor<T>& blocks, const LocalTensor<
     }
 }
 
-// `rows` and `columns` are those of dst.
-template <typename T>
-__aicore__ inline void TransposeTile(const LocalTensor<T>& dst, const LocalTensor<T>& src,
-                                     const LocalTensor<uint8_t>& tmp, uint32_t rows, uint32_t columns,
-                                     uint32_t dstPitch, uint32_t srcPitch)
-{
-    const auto offsets = OffsetsIn(tmp.ReinterpretCast<int32_t>(), srcPitch * sizeof(T), columns);
-    for (uint32_t row = 0; row < rows; ++row) {
-        Gather(dst[row * dstPitch], src, offsets, row * sizeof(T), columns);
-    }
-}
-
 // Filling and broadcasting.
 
 template <typename T>

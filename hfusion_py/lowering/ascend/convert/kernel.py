@@ -164,6 +164,7 @@ class _Converter:
             alignment=geometry.alignment,
             row_alignment=geometry.row_alignment,
             least_elements=geometry.least_elements,
+            core_elements=geometry.core_elements(),
             least_stored=None if has_exact_dma else geometry.least_stored(),
             phases=split.phases_of(kernel),
             record_bytes=(self.record[1] if self.is_split else sums) or None,
