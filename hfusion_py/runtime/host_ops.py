@@ -36,7 +36,8 @@ class CallSite:
     ) -> None:
         """`memrefs` has the function's memref arguments."""
         self.variants, count = variants, len(variants[0].index_args)
-        self.indices, self.data = op.arguments[:count], op.arguments[count:]
+        self.indices, self.data = [*op.arguments[:count]], op.arguments[count:]
+        self.indices += [op.guard.condition] if op.guard else []  # It too comes from sizes alone.
         self.gapped = {v for v in self.data if v in memrefs and strided_layout(v.type)}
         """The arrays that a kernel gets as flat memory, with the gaps of their layout."""
         written = set[SSAValue]().union(*(kernel.written() for kernel in variants))
@@ -89,6 +90,10 @@ class HostOps:
     ) -> Run:
         """Checks that the kernel stays inside data of these shapes, and tiles it."""
         launch = self.launches[op]
+        if op.guard:
+            if bool(indices[-1]) != op.guard.expected:
+                return lambda *data: None
+            indices = indices[:-1]
         lengths = list(map(launch.length, launch.data, shapes))
         for variant in launch.variants:
             check_views(variant, indices, lengths)

@@ -24,7 +24,7 @@ from hfusion_py.dialect.vec.body import (
     WriteOp,
     YieldOp,
 )
-from hfusion_py.dialect.vec.host import AllocOp, CheckOp, LaunchOp, LayoutOp
+from hfusion_py.dialect.vec.host import AllocOp, CheckOp, Guard, LaunchOp, LayoutOp
 from hfusion_py.dialect.vec.indexed import ADDRESS, GatherOp, IndexOp, ScatterOp, window_of
 from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
 from hfusion_py.dialect.vec.marks import Progress, ProgressAttr

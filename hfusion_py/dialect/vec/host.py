@@ -20,18 +20,21 @@ from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    BoolAttr,
     DenseArrayBase,
     IndexType,
     MemRefType,
     StringAttr,
     SymbolRefAttr,
     TensorType,
+    i1,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -46,6 +49,7 @@ from hfusion_py.dialect.base.syntax import write
 from hfusion_py.dialect.interfaces import SizeRules, TensorOp
 from hfusion_py.dialect.types import shape_of
 from hfusion_py.dialect.vec import syntax
+from hfusion_py.dialect.vec.kernel import TARGET
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import Index
 
@@ -168,17 +172,50 @@ class LayoutOp(IRDLOperation):
         require(len(self.numbers) == count, "it gives an offset, and a stride for each dimension")
 
 
+class Guard(NamedTuple):
+    """A launch runs only if `condition`, an i1 of the host, has the `expected` value."""
+
+    condition: SSAValue
+    expected: bool = True
+
+    @property
+    def opposite(self) -> Guard:
+        return Guard(self.condition, not self.expected)
+
+
 @irdl_op_definition
 class LaunchOp(IRDLOperation):
-    """Runs one kernel. Of two, the first is resident and the second is for when it does not fit."""
+    """Runs one kernel. Of two, the first is resident and the second is for when it does not fit.
+
+    With `if %c` or `unless %c` after the arguments, it runs only at some sizes. That lets the host
+    choose between two ways to compute the same arrays, with no branch.
+    """
 
     name = "vec.launch"
     kernels = prop_def(ArrayAttr[SymbolRefAttr])
-    arguments = var_operand_def()
+    passed = var_operand_def()
+    runs_if = opt_prop_def(BoolAttr)
+    """The value that the last operand must have, if that is a guard."""
 
-    def __init__(self, kernels: Sequence[str], arguments: Sequence[SSAValue]) -> None:
+    def __init__(
+        self, kernels: Sequence[str], arguments: Sequence[SSAValue], guard: Guard | None = None
+    ) -> None:
         references = ArrayAttr([SymbolRefAttr(name) for name in kernels])
         super().__init__(operands=[arguments], properties={"kernels": references})
+        self.guard = guard
+
+    @property
+    def arguments(self) -> Sequence[SSAValue]:
+        return self.passed if self.runs_if is None else self.passed[:-1]
+
+    @property
+    def guard(self) -> Guard | None:
+        return None if self.runs_if is None else Guard(self.passed[-1], bool(self.runs_if))
+
+    @guard.setter
+    def guard(self, guard: Guard | None) -> None:
+        self.operands = [*self.arguments, *(guard[:1] if guard else ())]
+        self.runs_if = BoolAttr.from_bool(guard.expected) if guard else None
 
     @property
     def kernel_names(self) -> list[str]:
@@ -190,11 +227,17 @@ class LaunchOp(IRDLOperation):
 
     def verify_(self) -> None:
         require(len(self.kernels) in (1, 2), "a launch names one kernel, or two variants of one")
+        is_guarded = bool(self.passed) and self.passed[-1].type == i1
+        require(self.runs_if is None or is_guarded, "a launch's guard is an i1")
+        target = getattr(self.get_toplevel_object(), "attributes", {}).get(TARGET)
+        require(self.runs_if is None or target != StringAttr("cpu"), "only Ascend has guards")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.kernels, printer.print_attribute, " or ")
         write(printer, "(", self.arguments, ")")
+        if guard := self.guard:
+            write(printer, " if " if guard.expected else " unless ", guard.condition)
         syntax.print_tail(printer, self)
 
     @classmethod
@@ -203,5 +246,7 @@ class LaunchOp(IRDLOperation):
         if parser.parse_optional_keyword("or"):
             names.append(parser.parse_symbol_name().data)
         launch = cls(names, syntax.parse_operands(parser))
+        if word := parser.parse_optional_keyword_in(("if", "unless")):
+            launch.guard = Guard(syntax.parse_value(parser), word == "if")
         launch.attributes.update(parser.parse_optional_attr_dict())
         return launch

@@ -20,7 +20,8 @@ class GroupLaunchesPass(AscendPass):
     """Run independent kernels in one launch, since a launch costs as much as a small kernel.
 
     Cores do not wait for each other inside a launch. So each kernel goes in the first launch after
-    every one that writes what it uses, or uses what it writes.
+    every one that writes what it uses, or uses what it writes, unless their guards exclude
+    each other.
 
         ascend.launch { ascend.run @a launch 0 }        ascend.launch {
         ascend.launch { ascend.run @b launch 1 }   ==>    ascend.run @a launch 0
@@ -52,8 +53,8 @@ class GroupLaunchesPass(AscendPass):
 
 def _launch_numbers(device: ascend.DeviceOp, target: AscendTarget) -> Iterator[int]:
     """Yields the number of the device launch that each `vec.launch` joins."""
-    uses: dict[SSAValue, dict[Hashable, int]] = defaultdict(dict)
-    """For each array, the last launch that uses it in each way."""
+    uses: dict[SSAValue, dict[tuple[Hashable, vec.Guard | None], int]] = defaultdict(dict)
+    """For each array, the last launch that uses it in each way, and under each guard."""
     in_phases: set[SSAValue] = set()
     """The arrays that some kernel may still use after its first phase."""
     kernels, block, first, count = device.kernels, None, 0, 0
@@ -73,15 +74,15 @@ def _launch_numbers(device: ascend.DeviceOp, target: AscendTarget) -> Iterator[i
         after = (
             number + (array in early)
             for array, way in own
-            for other, number in uses[array].items()
-            if other != way
+            for (other, guard), number in uses[array].items()
+            if other != way and not (guard and guard.opposite == launch.guard)
         )
         yield (number := max([first, *after]))
         count = max(count, number + 1)
         if any(kernel.tiling.phases.data > 1 for kernel in variants):
             in_phases.update(array for array, _ in own)
         for array, way in own:
-            uses[array][way] = max(number, uses[array].get(way, 0))
+            uses[array][way, launch.guard] = max(number, uses[array].get((way, launch.guard), 0))
 
 
 def _way(launch: vec.LaunchOp, op: Operation, target: AscendTarget) -> Hashable:
