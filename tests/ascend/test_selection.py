@@ -63,7 +63,7 @@ def test_a_norm_takes_six_passes_and_keeps_a_long_row_resident():
 
     x, w = draw(BF16, 48, 10240), draw(BF16, 10240)
     found = counts(norm, x, w)
-    assert found["bytes_read"] == x.nbytes + 48 * w.nbytes
+    assert found["bytes_read"] == x.nbytes + found["cores"] * w.nbytes
     # Two casts, three products and the sum; each core casts w; and a few calls on one lane.
     assert 7 * 160 <= found["repeats"] / 48 <= 7 * 160 + 8
 
@@ -121,9 +121,9 @@ def test_interleaved_elements_move_as_whole_rows(target):
         assert found["bursts"] < 100 and found["bytes_read"] <= sum(arg.nbytes for arg in args)
 
 
-def test_tiles_shrink_to_fill_the_cores():
-    assert counts(lambda x: x[:, :768] * x[:, 768:], draw("f4", 32, 1536))["cores"] == 32
-    assert counts(np.abs, draw("f4", 48 * 512))["cores"] == 48
+def test_tiles_shrink_to_fill_the_cores_that_the_work_pays_for():
+    assert counts(lambda x: x[:, :768] * x[:, 768:], draw("f4", 32, 1536))["cores"] == 16
+    assert counts(np.tanh, draw("f4", 1 << 20))["cores"] == 48
     assert counts(np.abs, draw("f4", 512))["cores"] == 1
 
 
@@ -183,7 +183,7 @@ def test_few_long_rows_are_shared_among_the_cores():
     counters = held(x)
     assert counters.launches == 2 and counters.bytes_read < 2.05 * x.nbytes
     assert held(draw("f4", 17, 13_000)).launches == 1
-    assert counts(softmax, x[:1])["cores"] >= 24
+    assert counts(softmax, x[:1])["cores"] >= 16
     # The parts do not depend on the number of cores.
     first = held.program(x / 3)
     held.program._executable.cores = 5

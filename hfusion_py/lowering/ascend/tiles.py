@@ -21,7 +21,7 @@ from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.shared_transfers import has_transfer, rows_below
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
-from hfusion_py.lowering.ascend.steps import call_of, is_scalar_loop, vector_ops
+from hfusion_py.lowering.ascend.steps import SHARED, call_of, is_scalar_loop, vector_ops
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, REPEAT_BYTES, SPLIT_BYTES, TRANSPOSED_LANES
@@ -84,7 +84,7 @@ class Geometry:
         self._sizes = known(kernel.sizes[-2:])
         owner = turns_of(kernel).owner
         self._most_rows = 1 if owner and vec.tile_of(owner).shape.has_rows else _UNBOUNDED
-        moved = [op for op in vector_ops(kernel) if isinstance(op, vec.MemoryOp)]
+        self._moved = moved = [op for op in vector_ops(kernel) if isinstance(op, vec.MemoryOp)]
         full = [op for op in moved if _tiles(op)[0].shape is vec.Shape.FULL] or moved
         self.traffic = max(sum(buffer_element(op.buffer).bytes for op in full), 1)
         """Bytes of global memory that each point moves."""
@@ -100,6 +100,10 @@ class Geometry:
                 cycles += _SCALAR_CYCLES
             elif widths and (call := call_of(op, self._target)):
                 cycles += call.cycles * max(widths) / REPEAT_BYTES
+        # With weights that each core loads once, only a small call gives up cores. For all others
+        # the traffic then grows with the rows alone.
+        if any(SHARED in op.attributes for op in self._moved):
+            cycles *= 4
         return ceil(self._target.start_cycles / cycles)
 
     def least_stored(self) -> tuple[int, int]:
