@@ -142,11 +142,11 @@ def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
         tallest = room_beside(columns, most.column_alignment, most.row_alignment, most.elements)
         rows = min(rows, tallest)
     grid = grid_of(space, rows, columns)
-    cores = cores_for(grid, most, cores)
+    wanted = cores_for(grid, most, cores)
     if grid.elements > 0:
-        even = ceil_div(grid.tiles, cores) * cores
+        even = ceil_div(grid.tiles, wanted) * wanted
         grid = refined(grid, space, most, False, min(even, grid.elements // most.least_elements))
-    grid.cores = min(grid.tiles, cores)
+    grid.cores = min(ceil_div(grid.tiles, max(grid.tiles // wanted, 1)), cores)
     return grid
 
 

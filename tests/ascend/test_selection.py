@@ -63,7 +63,7 @@ def test_a_norm_takes_six_passes_and_keeps_a_long_row_resident():
 
     x, w = draw(BF16, 48, 10240), draw(BF16, 10240)
     found = counts(norm, x, w)
-    assert found["bytes_read"] == x.nbytes + found["cores"] * w.nbytes
+    assert found["bytes_read"] == x.nbytes + 48 * w.nbytes
     # Two casts, three products and the sum; each core casts w; and a few calls on one lane.
     assert 7 * 160 <= found["repeats"] / 48 <= 7 * 160 + 8
 

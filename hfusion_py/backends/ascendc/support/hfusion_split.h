@@ -145,12 +145,12 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
         rows = Smaller(rows, tallest);
     }
     TileGrid grid = GridOf(space, rows, columns);
-    cores = CoresFor(grid, most, cores);
+    int64_t wanted = CoresFor(grid, most, cores);
     if (grid.elements > 0) {
-        int64_t even = CeilQuotient(grid.tiles, cores) * cores;
+        int64_t even = CeilQuotient(grid.tiles, wanted) * wanted;
         grid = Refined(grid, space, most, false, Smaller(even, grid.elements / most.leastElements));
     }
-    grid.cores = Smaller(grid.tiles, cores);
+    grid.cores = Smaller(CeilQuotient(grid.tiles, Larger(grid.tiles / wanted, 1)), cores);
     return grid;
 }
 
