@@ -29,6 +29,8 @@ class Axis:
     """1 or -1 for an axis that an op walks whole and in order, so that it cannot be split."""
     collides: bool = False
     """Whether a write puts several of its points at one address. It cannot be reduced then."""
+    is_tap: bool = False
+    """Whether it walks inside a window, which another axis slides along."""
 
     def split(self, outer: Size, inner: Size) -> tuple[Axis, Axis]:
         if self.direction or isinstance(self, IndirectAxis):
@@ -89,14 +91,23 @@ class Affine(NamedTuple):
         return Affine(self.offset + other.offset, self.terms + other.terms)
 
     def current(self) -> Affine:
-        """The same index in terms of axes that have not been replaced."""
-        if any(axis.parts for axis, _ in self.terms):
-            return Affine(self.offset, _current(self.terms))
-        return self
+        """The same index in terms of axes that have not been replaced, each of them once."""
+        if len({axis for axis, _ in self.terms if not axis.parts}) == len(self.terms):
+            return self
+        strides: dict[Axis, Size] = {}
+        for axis, stride in _current(self.terms):
+            strides[axis] = strides.get(axis, 0) + stride
+        return Affine(self.offset, tuple(term for term in strides.items() if term[1] != 0))
 
     @property
     def axes(self) -> list[Axis]:
         return [axis for axis, _ in self.terms]
+
+    @property
+    def walked(self) -> list[Axis]:
+        """Its axes, and those that its masked coordinates move along."""
+        windows = [lookup.window.current() for lookup in self.lookups if lookup.window]
+        return [*self.axes, *(axis for window in windows for axis in window.walked)]
 
     @property
     def lookups(self) -> list[IndirectAxis]:

@@ -1,4 +1,4 @@
-"""Finds integer tensors that are linear in their position, so that a gather by one is a slice."""
+"""Finds integer tensors that are linear in their position, so that a gather by one is a view."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -15,7 +15,7 @@ from hfusion_py.analysis.access import (
     regroup,
 )
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import Size
+from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.interfaces import Coordinate, TensorOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
@@ -27,6 +27,8 @@ def operand_accesses(op: TensorOp, access: Access, shapes: Shapes) -> list[Acces
     """One access for each of the op's data operands."""
     if (coordinates := op.coordinates) is not None:
         return [_through(coordinates, access, op.results[0], op.operands[0], shapes)]
+    if isinstance(op, hfusion.ViewOp):
+        return [_viewed(op, access, shapes)]
     if isinstance(op, hfusion.ArangeOp):
         counted(op, access, shapes)
     return [addressed(v, access, shapes) if shapes.shape(v) else () for v in op.data_operands]
@@ -55,6 +57,25 @@ def _through(
         if (start, size, step) != (0, extent, 1):
             own = (Digit(extent, flatten(own).scaled(step, plus=start)),)
         digits += own
+    return tuple(digits)
+
+
+def _viewed(op: hfusion.ViewOp, access: Access, shapes: Shapes) -> Access:
+    """A coordinate that several dimensions move is a window: the longest slides it."""
+    sizes, digits = shapes.of(op.result), list[Digit]()
+    groups, lengths = regroup(access, sizes), [n if type(n) is int else TYPICAL_SIZE for n in sizes]
+    for offset, row, extent in zip(op.offsets, op.strides, shapes.of(op.source), strict=True):
+        at = Affine(shapes.solved(offset))
+        steps = {dim: shapes.solved(n) for dim, n in enumerate(row) if n != 0 and sizes[dim] != 1}
+        if [(at.offset, sizes[dim], step) for dim, step in steps.items()] == [(0, extent, 1)]:
+            digits += groups[min(steps)]
+            continue
+        for dim, step in steps.items():
+            index = flatten(groups[dim])
+            at = at.plus(index.scaled(step))
+            for axis in index.axes:
+                axis.is_tap |= dim != max(steps, key=lengths.__getitem__)
+        digits += [Digit(extent, at)] * (extent != 1)
     return tuple(digits)
 
 

@@ -19,6 +19,7 @@ from hfusion_py.dialect.hfusion import (
     SelectOp,
     SortOp,
     StoreOp,
+    ViewOp,
 )
 
 __all__ = [
@@ -40,4 +41,5 @@ __all__ = [
     "SelectOp",
     "SortOp",
     "StoreOp",
+    "ViewOp",
 ]

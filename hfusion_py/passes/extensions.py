@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineMap
 
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.ins_outs import FunctionOp
 from hfusion_py.dialect.types import is_shaped, scalar_type
-from hfusion_py.dialect.upstream import math, memref
+from hfusion_py.dialect.upstream import linalg, math, memref, tensor
 from hfusion_py.numerics.elements import F32, INT_OF_WIDTH
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.terms import Term
@@ -25,7 +26,7 @@ _OPS = (hfusion.ElemwiseUnaryOp, hfusion.ElemwiseBinaryOp, math.CoshOp, math.Cop
 
 @dataclass(frozen=True)
 class ExpandExtensionsPass(Pass):
-    """Rewrites `sign`, `cosh`, `copysign`, `nearbyint` and `gcd` for the vendor's tools."""
+    """Rewrites `sign`, `cosh`, `copysign`, `nearbyint`, `gcd` and `view` for the vendor's tools."""
 
     name = "hfusion-expand-extensions"
 
@@ -40,6 +41,8 @@ class _MemrefEmitter(TensorEmitter):
 
 
 def _expand(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
+    if isinstance(op, hfusion.ViewOp):
+        return [_view(op, builder)]
     if not isinstance(op, _OPS) or (recipe := _RECIPES.get(op.function)) is None:
         return None
     if not is_shaped((model := op.init or op.ins[0]).type):
@@ -50,6 +53,21 @@ def _expand(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
     if op.results:
         return [emit.into(value, init)]
     return builder.insert(hfusion.LoadOp(value, init)).results
+
+
+def _view(op: hfusion.ViewOp, builder: Rewriter) -> SSAValue:
+    """A loop nest that computes the coordinates of each element, and reads it."""
+    rank, element = len(op.sizes), scalar_type(op.source.type)
+    body, at = builder.nested([element]), list[SSAValue]()
+    loops = [body.add(linalg.IndexOp(dim)) for dim in range(rank)]
+    for total, strides in zip(op.offsets, op.strides, strict=True):
+        for loop, stride in zip(loops, strides, strict=True):
+            if stride != 0:
+                total = body.compute("add", total, body.compute("mul", loop, stride))
+        at.append(body.index(total))
+    body.insert(linalg.YieldOp(body.add(tensor.ExtractOp(op.source, at))))
+    maps, init = [AffineMap.identity(rank)], builder.empty(op.sizes, element)
+    return builder.add(linalg.GenericOp([], [init], maps, ["parallel"] * rank, Region(body.block)))
 
 
 def _sign(emit: TensorEmitter, x: SSAValue) -> SSAValue:

@@ -143,6 +143,11 @@ def _extract_slice(op: tensor.ExtractSliceOp, frame: Frame) -> list[Array]:
     return [_window(op, frame[op.source], frame).squeeze(op.dropped_dims)]
 
 
+def _view(op: hfusion.ViewOp, frame: Frame) -> list[Array]:
+    strides = [frame.ints(row) for row in op.strides]
+    return [shapes.view(frame[op.source], frame.ints(op.offsets), frame.ints(op.sizes), strides)]
+
+
 def _insert_slice(op: tensor.InsertSliceOp, frame: Frame) -> list[Array]:
     source, result = frame[op.source], frame[op.dest].copy()
     window = _window(op, result, frame).squeeze(op.dropped_dims)
@@ -255,6 +260,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     memref.DeallocOp: lambda op, frame: [],
     memref.DimOp: _dim,
     hfusion.DeinterleaveOp: composite_ops.deinterleave,
+    hfusion.ViewOp: _view,
     hfusion.FlipOp: composite_ops.flip,
     hfusion.GatherMaskOp: composite_ops.gather_mask,
     hfusion.HistogramOp: composite_ops.histogram,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from operator import mul
 
 import numpy as np
 
@@ -81,13 +82,30 @@ def window(
 ) -> Array:
     """A view of a slice of `array`. A stride may be negative or zero."""
     require_window(array.shape, offsets, sizes, strides)
+    return _strided(array, offsets, sizes, map(mul, array.strides, strides))
+
+
+def view(
+    array: Array, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[Sequence[int]]
+) -> Array:
+    """As `hfusion.view`: each axis of `array` has an offset, and a stride for each of `sizes`."""
+    require_valid(sizes)
+    for axis, (offset, row) in enumerate(zip(offsets, strides, strict=True)):
+        spans = [(n - 1) * step if n else None for n, step in zip(sizes, row, strict=True) if step]
+        for way in (min, max) if None not in spans else ():
+            if not 0 <= (end := offset + sum(way(n or 0, 0) for n in spans)) < array.shape[axis]:
+                raise out_of_bounds(end, axis, array.shape)
+    columns = ([row[dim] for row in strides] for dim in range(len(sizes)))
+    return _strided(array, offsets, sizes, (sum(map(mul, array.strides, one)) for one in columns))
+
+
+def _strided(
+    array: Array, offsets: Sequence[int], sizes: Sequence[int], byte_strides: Iterable[int]
+) -> Array:
     if 0 in sizes:
         return np.empty(sizes, array.dtype)
     corner = array[tuple(slice(offset, None) for offset in offsets) or ...]
-    steps = [
-        step * stride if size > 1 else 0
-        for step, stride, size in zip(array.strides, strides, sizes, strict=True)
-    ]
+    steps = [step * (size > 1) for step, size in zip(byte_strides, sizes, strict=True)]
     # Through plain bytes: as_strided does not keep the types that ml_dtypes adds.
     raw = corner.view(f"V{array.itemsize}")
     return np.lib.stride_tricks.as_strided(raw, sizes, steps).view(array.dtype)

@@ -186,5 +186,6 @@ _RULES: dict[type[Operation], Callable[[Any, Frame, _Taints], Array]] = {
     **dict.fromkeys((hfusion.GatherOp, linalg.BroadcastOp, linalg.TransposeOp), _moved),
     **dict.fromkeys((tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp), _moved),
     **dict.fromkeys((tensor.ExtractOp, tensor.ExtractSliceOp, tensor.InsertSliceOp), _moved),
+    hfusion.ViewOp: _moved,
     tensor.ReshapeOp: _moved,
 }

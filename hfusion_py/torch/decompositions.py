@@ -28,6 +28,8 @@ _BEYOND_CORE = (
 _KEPT_WHOLE = """
     silu gelu_backward mish mish_backward softplus
     select_scatter var_mean index_add index_add_ index_copy index_copy_ index_fill index_fill_
+    im2col col2im unfold_backward reflection_pad1d reflection_pad2d reflection_pad3d
+    replication_pad1d replication_pad2d replication_pad3d
 """
 """These have rules. The decompositions of the `index` ops would accept any negative index."""
 _DIVISIONS = (

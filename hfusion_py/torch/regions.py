@@ -214,7 +214,9 @@ class Translator:
             self._refusals[node] = error.message
             made = [call.cast(0)] * len(call.results)
             made = self._typed(made, call)
-        return made if isinstance(example_of(node), tuple | list) else made[0]
+        if not isinstance(examples := example_of(node), tuple | list):
+            return made[0]
+        return [None if example is None else made.pop(0) for example in examples]
 
     def _apply(self, call: Call) -> list[Value]:
         node, found = call.node, rule_for(call.node)

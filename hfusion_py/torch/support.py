@@ -10,6 +10,7 @@ from torch.fx import Graph, Node
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.nodes import example_of, is_python_float, tensors_of
 from hfusion_py.torch.rules import rule_for
+from hfusion_py.torch.rules.windows import is_depthwise
 from hfusion_py.torch.symbols import Symbols
 
 ON_NUMBERS = "arithmetic on Python numbers"
@@ -63,7 +64,7 @@ def python_arithmetic(graph: Graph) -> set[Node]:
 
 def why_left(node: Node, symbols: Symbols, devices: set[str] | None) -> str | None:
     """None if it can be fused. With no `devices`, any one device will do."""
-    if kind := kind_left_to_torch(node.target):
+    if (kind := kind_left_to_torch(node.target)) and not is_depthwise(node):
         return kind
     operands = [one for one in node.all_input_nodes if tensors_of(one)]
     if rule_for(node) is None or not tensors_of(node):

@@ -1,6 +1,7 @@
 """Each ATen rule against torch, on the sample inputs of torch's own tests."""
 
 import os
+import re
 from functools import partial
 
 import pytest
@@ -24,6 +25,17 @@ DTYPES = (torch.float32, torch.bfloat16, torch.int64, torch.uint8, torch.bool)
 
 # The OpInfos that reach a rule, where they are not just those of the same name.
 INFOS = {
+    **{
+        name: f"nn.functional.{name.strip('_').removesuffix('_with_indices')}"
+        for stem in (
+            "avg_pool?",
+            "_adaptive_avg_pool?",
+            "adaptive_max_pool?",
+            "max_pool?_with_indices",
+        )
+        for name in (stem.replace("?", "2d"), stem.replace("?", "3d"))
+    },
+    "im2col": "nn.functional.unfold",
     "_log_softmax": "log_softmax",
     "_softmax": "softmax",
     "_to_copy": "to half long",
@@ -53,6 +65,8 @@ CALLS = {
         5, start=3, step=-2, dtype=torch.int32, device="cpu", requires_grad=False
     ),
 }
+WITH_WINDOWS = re.compile(r".*pool.*_backward|unfold_backward|col2im|convolution.*|.*_pad[123]d.*")
+"""test_windows.py has these."""
 OPS = sorted({name if name.startswith("prims") else name.split(".")[1] for name in RULES})
 
 
@@ -121,7 +135,7 @@ def as_function(info, sample):
     return function, [flat[n] for n in places]
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op not in CALLS])
+@pytest.mark.parametrize("op", [op for op in OPS if not (op in CALLS or WITH_WINDOWS.match(op))])
 def test_on_torchs_samples(op):
     names, fused = INFOS.get(op, op).split(), False
     for info in (info for info in op_db if info.name in names):

@@ -317,9 +317,17 @@ class Code:
 
     def _gather(self, op: vec.GatherOp) -> None:
         place, taken = self._addressing(op, axes := self._lookup_axes(op))
-        self._step(
-            lambda out, *rest: indexed.gather(place(*rest), out), self._result(op, axes), *taken
-        )
+        windows, argument = list(map(vec.window_of, op.lookups)), self._arguments[op.buffer]
+        overlaps = all(windows) and any(len(moving_axes(one)) > 1 for one in windows if one)
+
+        def gather(out: Array, window: Window, indices: Any, tile: TileState, *rest: Array) -> None:
+            buffer = tile.buffers[argument]
+            if not (
+                overlaps and out.size and indexed.gather_windows(op, buffer, window, indices, out)
+            ):
+                indexed.gather(place(window, indices, tile, *rest), out)
+
+        self._step(gather, self._result(op, axes), *taken)
 
     def _scatter(self, op: vec.ScatterOp) -> None:
         value, combiner = self._of[op.value], op.combiner

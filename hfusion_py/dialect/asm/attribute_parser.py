@@ -6,7 +6,15 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import UNKNOWN_LOC, AnyFloat, LocationAttr, f64, i64
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    AnyFloat,
+    LocationAttr,
+    TensorType,
+    VectorType,
+    f64,
+    i64,
+)
 from xdsl.ir import Attribute, TypeAttribute
 from xdsl.ir.affine import AffineMap
 from xdsl.parser import AttrParser, Parser, ParserState
@@ -255,6 +263,8 @@ class AttributeParser(Parser):
         if type is None:
             self.parse_punctuation(":")
             type = self.parse_type()
+        if isinstance(type, VectorType) and type.element_type == i64:  # As pooling's strides are.
+            type = TensorType(i64, type.get_shape())
         if not is_shaped(type):
             self.raise_error(f"dense<...> needs a ranked tensor type, not {type}", start.span)
         literal = re.sub(COMMENT, "", match[1]).strip()

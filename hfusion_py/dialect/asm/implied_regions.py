@@ -16,6 +16,7 @@ from hfusion_py.dialect.types import INDEX, element_of, scalar_type
 from hfusion_py.dialect.upstream import arith, linalg
 from hfusion_py.dialect.upstream.linalg_loops import RearrangingOp
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
+from hfusion_py.dialect.upstream.linalg_windows import WindowedOp
 from hfusion_py.numerics.elements import I1, I32
 from hfusion_py.numerics.emitter import CastRule
 
@@ -50,6 +51,16 @@ def _arange(op: hfusion.ArangeOp, emit: ScalarEmitter, args: Values) -> Values:
         step = emit.add(arith.MuliOp(stride, emit.add(linalg.IndexOp(dim))))
         value = emit.add(arith.AddiOp(value, step))
     return [value]
+
+
+def _windowed(op: WindowedOp, emit: ScalarEmitter, args: Values) -> Values:
+    element, kind = element_of(op.init.type), op.POOLING
+    term = convert(emit, args[0], element, unsigned=kind.endswith("unsigned"))
+    if not kind:
+        term = emit.apply("mul", term, convert(emit, args[1], element))
+    if kind in ("max", "min"):
+        kind += "f" if element.is_float else "_signed"
+    return [emit.apply("add" if kind in ("", "sum") else kind, args[2], term)]
 
 
 def _contraction(op: ContractionOp, emit: ScalarEmitter, args: Values) -> Values:
@@ -87,6 +98,7 @@ _BODIES: dict[type[Operation], Callable[[Any, ScalarEmitter, Values], Values]] =
     StructuredOp: lambda op, emit, args: [op.expand(emit, args[:-1])],
     RearrangingOp: lambda op, emit, args: args[:1],
     ContractionOp: _contraction,
+    WindowedOp: _windowed,
     GatherMaskOp: _gather_mask,
     hfusion.ArangeOp: _arange,
     hfusion.ArgReduceOp: _arg_reduce,

@@ -19,6 +19,7 @@ from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.dialect.constants import from_stock_dense
 from hfusion_py.dialect.upstream.func import CallOp, FuncOp, ReturnOp, print_function
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
+from hfusion_py.dialect.upstream.linalg_windows import WindowedOp
 
 
 class ModulePrinter(Printer):
@@ -121,7 +122,7 @@ class ModulePrinter(Printer):
         if isinstance(op, UnregisteredOp):
             name = op.op_name.data
             del attributes["op_name__"]
-        if isinstance(op, StructuredOp | ContractionOp):
+        if isinstance(op, StructuredOp | ContractionOp | WindowedOp):
             counts = [len(op.operands) - 1, 1]
             properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, counts)
         self.print_string_literal(name)

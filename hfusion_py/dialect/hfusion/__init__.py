@@ -73,6 +73,7 @@ from hfusion_py.dialect.hfusion.special_functions import (
     NextAfterOp,
     SignBitOp,
 )
+from hfusion_py.dialect.hfusion.views import ViewOp
 
 HFusion = Dialect(
     "hfusion",
@@ -82,7 +83,7 @@ HFusion = Dialect(
         *(ElemwiseTernaryOp, IsNanOp, IsInfOp, IsFiniteOp, SignBitOp, ErfInvOp, BesselI0Op),
         *(NextAfterOp, HypotOp, MulExtOp, MulExtUIOp, LogCumSumExpOp),
         *(CumsumOp, CumprodOp, CummaxOp, CumminOp, SortOp, ArgReduceOp),
-        *(GatherOp, ScatterOp),
+        *(GatherOp, ScatterOp, ViewOp),
         *(FlipOp, InterleaveOp, DeinterleaveOp, HistogramOp, GatherMaskOp, ArangeOp),
         *(GatherLoadOp, IndirectLoadOp, ScatterStoreOp, IndirectStoreOp, StrideLoadOp),
         *(StrideStoreOp, EmbeddingGatherOp, GatherTOp, ScatterTOp, IndexPutOp),

@@ -36,6 +36,7 @@ from hfusion_py.dialect.upstream.linalg_loops import (
     YieldOp,
 )
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
+from hfusion_py.dialect.upstream.linalg_windows import WINDOWED_OPS
 
 _ON_FLOATS = {
     "max_signed": "maxf",
@@ -204,6 +205,7 @@ Linalg = Dialect(
         *(MatmulOp, MatmulTransposeAOp, MatmulTransposeBOp, MatvecOp, MaxOp, MinOp, MulOp),
         *(NegFOp, PowFOp, ReciprocalOp, ReduceOp, RoundOp, RsqrtOp, SelectOp, SoftmaxOp, SqrtOp),
         *(SquareOp, SubOp, TanhOp, TransposeOp, VecmatOp, YieldOp),
+        *WINDOWED_OPS,
     ],
     [
         *(LinalgUnaryFnAttr, LinalgBinaryFnAttr, LinalgTypeFnAttr, IteratorTypeAttr),

@@ -429,32 +429,29 @@ class GenericOp(TensorOp, IRDLOperation):
                     f"the map {map} of {value.type} must take {loops} loop indices and no symbol, "
                     f"and give {rank} indices"
                 )
-        extents = self._extents()
-        if all(extents):
-            self._verify_bounds([extent - 1 for extent in extents if extent])
+        verify_maps(operands, maps, loops)
 
-    def _extents(self) -> list[int | None]:
-        """The trip count of each loop, from the dimensions that it indexes directly."""
-        sizes: list[set[int | None]] = [set() for _ in self.iterator_types]
-        for value, map in zip(self.operands, self.maps, strict=True):
-            for size, index in zip(shape_of(value.type), map.results, strict=True):
-                if isinstance(index, AffineDimExpr):
-                    sizes[index.position].add(size)
-        for loop, found in enumerate(sizes):
-            if not found:
-                raise Invalid(f"no operand gives the size of loop d{loop}")
-            found.discard(None)
-            if len(found) > 1:
-                listed = " and ".join(sorted(str(size) for size in found))
-                raise Invalid(f"the operands disagree on the size of loop d{loop}: {listed}")
-        return [next(iter(found), None) for found in sizes]
 
-    def _verify_bounds(self, last: Sequence[int]) -> None:
-        for value, map in zip(self.operands, self.maps, strict=True):
-            for corner in ([0] * len(last), last):
-                for size, index in zip(shape_of(value.type), map.eval(corner, []), strict=True):
-                    if index < 0 or (size is not None and index >= size):
-                        raise Invalid(f"the map {map} reaches outside {value.type}")
+def verify_maps(operands: Sequence[SSAValue], maps: Sequence[AffineMap], loops: int) -> None:
+    """Each loop has one trip count, from the dimensions that it indexes directly, and fits."""
+    sizes: list[set[int | None]] = [set() for _ in range(loops)]
+    for value, map in zip(operands, maps, strict=True):
+        for size, index in zip(shape_of(value.type), map.results, strict=True):
+            if isinstance(index, AffineDimExpr):
+                sizes[index.position].add(size)
+    for loop, found in enumerate(sizes):
+        if not found:
+            raise Invalid(f"no operand gives the size of loop d{loop}")
+        found.discard(None)
+        if len(found) > 1:
+            listed = " and ".join(sorted(str(size) for size in found))
+            raise Invalid(f"the operands disagree on the size of loop d{loop}: {listed}")
+    last = [size - 1 for found in sizes for size in found if size]
+    for value, map in zip(operands, maps, strict=True) if len(last) == loops else ():
+        for corner in ([0] * loops, last):
+            for size, at in zip(shape_of(value.type), map.eval(corner, []), strict=True):
+                if at < 0 or (size is not None and at >= size):
+                    raise Invalid(f"the map {map} reaches outside {value.type}")
 
 
 @irdl_op_definition

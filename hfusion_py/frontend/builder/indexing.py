@@ -31,11 +31,17 @@ def _signed(indices: Value) -> Value:
     return indices.convert(INT32 if indices.dtype == INT32 or indices.element.bits < 32 else INT64)
 
 
-def gather(table: Value, indices: Value, axis: int, mode: str = "wrap") -> Value:
-    """`take_along_axis`. The ranks are the same, and the other axes broadcast."""
+def gather(
+    table: Value, indices: Value, axis: int, mode: str = "wrap", outside: Value | None = None
+) -> Value:
+    """`take_along_axis`. The ranks are the same, and the other axes broadcast.
+
+    Under the mode "keep", an index that is out of range gives `outside`.
+    """
     shape = broadcast_shapes([_replaced(table.shape, axis, 1), indices.shape])
     table = table.broadcast_to(_replaced(shape, axis, table.shape[axis]))
     indices, init = _signed(indices).broadcast_to(shape), table.builder.empty(shape, table.dtype)
+    init = init if outside is None else outside.broadcast_to(shape).tensor
     return table.derive(hfusion.GatherOp(table.ssa, indices.ssa, init, axis, mode), shape)
 
 

@@ -12,7 +12,7 @@ from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import broadcast_shapes, static
-from hfusion_py.frontend.builder.windows import Run, all_of, assembled, concat, pad, tiled
+from hfusion_py.frontend.builder.windows import Run, all_of, assembled, concat, tiled
 from hfusion_py.frontend.numpy.indexing import Place
 from hfusion_py.frontend.numpy.scalars import as_size, fixed
 from hfusion_py.frontend.numpy.tracer import Tracer, handles, stand_in, trace_of
@@ -147,19 +147,6 @@ def _hstack(tup: Any) -> Any:
 
 
 handles(np.vstack)(lambda tup: _concatenate([np.atleast_2d(a) for a in tup]))
-
-
-@handles(np.pad)
-def _pad(array: Tracer, pad_width: Any, mode: Any = "constant", constant_values: Any = 0) -> Tracer:
-    filler = array.owner.value(constant_values, array.dtype)
-    if mode != "constant" or filler.shape:
-        hint = "join slices with np.concatenate"
-        raise HFusionError("np.pad is supported only with one constant value", hint=hint)
-    widths = np.broadcast_to(fixed(pad_width), (array.ndim, 2)).tolist()
-    if not widths:
-        return Tracer(array.owner, array.value)
-    low, high = map(shape_from, zip(*widths, strict=True))
-    return Tracer(array.owner, pad(array.value, low, high, filler))
 
 
 @handles(np.split)

@@ -301,7 +301,7 @@ class Tracer(NDArrayOperatorsMixin):
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     repeat, conj, conjugate = map(_method, (np.repeat, np.real, np.real))
     cumsum, cumprod, take, dot = map(_method, (np.cumsum, np.cumprod, np.take, np.dot))
-    argsort, argpartition = map(_method, (np.argsort, np.argpartition))
+    argsort, argpartition, diagonal = map(_method, (np.argsort, np.argpartition, np.diagonal))
 
     @_method
     def sort(self, axis: Any = -1, *args: Any, **options: Any) -> None:

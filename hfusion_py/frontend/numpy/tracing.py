@@ -18,7 +18,7 @@ from hfusion_py.frontend.builder.function import stray_value
 from hfusion_py.frontend.builder.types import DType
 from hfusion_py.frontend.builder.values import Value, argument
 from hfusion_py.frontend.captures.session import Captures
-from hfusion_py.frontend.numpy import creation, functions, ufuncs  # noqa: F401  (they fill HANDLERS)
+from hfusion_py.frontend.numpy import creation, functions, ufuncs, windows  # noqa: F401  (HANDLERS)
 from hfusion_py.frontend.numpy.refusals import depends_on_data, is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.selections import Selection

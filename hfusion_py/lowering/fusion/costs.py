@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.access import IndirectAxis
 from hfusion_py.analysis.concats import maskable_chain
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import Size, estimate, product
@@ -129,6 +130,15 @@ class Costs:
     def is_cheap(self, value: SSAValue) -> bool:
         """Whether `value` is cheap enough to recompute for every row of a broadcast."""
         return self._costs_at_most(value, 3 * MEMORY_PASS)
+
+    def is_cheap_in_windows(self, read: Read) -> bool:
+        """Whether a value may be recomputed for each window that it lies in. A padded cast may."""
+        axes = [axis for axis in read.index.walked if not isinstance(axis, IndirectAxis)]
+        if not any(axis.is_tap for axis in axes):
+            return True
+        points = estimate(product(axis.size for axis in set(axes)))
+        extra = points / max(estimate(self._shapes.count(read.value)), 1) - 1
+        return extra <= 0 or self._costs_at_most(read.value, max(4 * MEMORY_PASS / extra, 3))
 
     def _costs_at_most(self, value: SSAValue, budget: float, shares_rows: bool = False) -> bool:
         """Whether recomputing `value`, with all the ops fused behind it, fits the budget.

@@ -38,6 +38,7 @@ from hfusion_py.targets import Target
 
 UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
 _BROADCAST = "it is too costly to compute again for every row of a broadcast"
+_OVERLAP = "it is too costly to compute again for every window that overlaps it"
 _LOOKED_UP = "its user reads it by index or under a mask"
 _ADDRESS = "it is an index, and the scalar unit reads those from memory"
 _ROW = "its user does not walk its rows whole and in order"
@@ -82,6 +83,8 @@ class Placer:
             repeats = len(used) < len(axes) and axes[-1] in used
             if (repeats or self.costs.gathers_more(read)) and not self.costs.is_cheap(result):
                 return _BROADCAST
+        if not self.costs.is_cheap_in_windows(read):
+            return _OVERLAP
         return None
 
     def _reduction_obstacle(self, op: Operation, read: Read) -> str | None:
@@ -109,7 +112,7 @@ class Placer:
             for lookup in read.index.lookups
         ):
             return _ROW
-        walked = _walked_axes(read.index)
+        walked = read.index.walked
         if any(other not in walked for other in kernel.axes):
             return _BROADCAST
         if _is_row([axis], count, direction) and kernel.reduced in ([], [axis]):
@@ -122,10 +125,12 @@ class Placer:
     def _row_axis(self, op: Operation, access: Access) -> tuple[Axis | None, int]:
         """The axis that walks the op's rows from their start, and which way it must be walked."""
         (dim,), shape = views.reduced_dims(op), self.shapes.of(op.results[0])
-        at = flatten(regroup(access, shape)[dim])
-        if len(at.terms) != 1:
+        others = [flatten(group) for group in regroup(access, shape)]
+        if len((at := others.pop(dim)).terms) != 1:
             return None, 0
         ((axis, stride),) = at.terms
+        if any(one in at.walked for other in others for one in other.walked):
+            return None, 0  # A diagonal goes on to another row at each step.
         if isinstance(axis, IndirectAxis) and axis.window and isinstance(op, hfusion.SortOp):
             walked = axis.window.current().axes  # The kernel holds a top-k of this row already.
             if len(walked) == 1 and axis.window.current() == _along(walked[0]):
@@ -280,11 +285,6 @@ _CHECKED = ("error", "wrap")
 
 def _along(axis: Axis) -> Affine:
     return Affine(0, ((axis, 1),))
-
-
-def _walked_axes(index: Affine) -> list[Axis]:
-    windows = [lookup.window.current() for lookup in index.lookups if lookup.window]
-    return [*index.axes, *(axis for window in windows for axis in _walked_axes(window))]
 
 
 def _is_row(axes: list[Axis], count: Size, direction: int) -> bool:

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.upstream.linalg_windows import WINDOWED_OPS
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import functions_of
 
@@ -22,25 +23,27 @@ SUGAR = {
     *("scf.forall", "scf.forall.in_parallel", "scf.parallel", "scf.reduce"),
     "tensor.parallel_insert_slice",
     *("symbol.symbolic_int", "symbol.bind_symbolic_shape"),
+    *(op.name for op in WINDOWED_OPS),
 }
 _UNRANKED = ("unranked_memref", "unranked_tensor")
 
 
 @dataclass(frozen=True)
 class DesugarPass(Pass):
-    """Rewrites branches, parallel loops, scopes, symbols and unranked types as plainer ops."""
+    """Rewrites branches, parallel loops, scopes, symbols, pooling and unranked types."""
 
     name = "hfusion-desugar"
     LEVEL = Level.TENSOR
 
     def run(self, module: ModuleOp) -> None:
         # Few programs need these, so they are imported late.
-        from hfusion_py.passes.desugar import branches, loops, ranks, symbols
+        from hfusion_py.passes.desugar import branches, loops, ranks, symbols, windows
 
         for function in filter(_has_sugar, functions_of(module)):
             branches.structure(function)
             loops.serialize(function)
             symbols.resolve(function)
+            windows.generalize(function)
         ranks.infer(module)
 
 

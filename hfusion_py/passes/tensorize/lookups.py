@@ -33,39 +33,50 @@ def look_up(
 ) -> SSAValue:
     """`source[indices]`. An index out of bounds gives the element of `init`, or else an error."""
     builder, own = emit.builder, emit.builder.sizes(source)
-    window: list[tuple[Mixed, Mixed, Mixed]] = []
-    followed: dict[int, int] = {}
-    gathered: list[int] = []
-    for axis, index in enumerate(indices):
-        line = line_of(emit, index)
-        if init is not None and line and (line.offset, *line.strides.values()) != (0, 1):
-            line = None
-        loops = list(line.strides) if line else []
-        if (
-            line is None
-            or len(loops) > 1
-            or any(loop in followed.values() for loop in loops)
-            or (isinstance(line.offset, int) and line.offset < 0)
-            or (init is not None and emit.sizes[loops[0]] != own[axis])
-        ):
-            gathered.append(axis)
-            window.append((0, own[axis], 1))
-            continue
-        size, stride = (emit.sizes[loops[0]], line.strides[loops[0]]) if loops else (1, 1)
-        window.append((builder.mixed(line.offset), size, builder.mixed(stride)))
-        followed |= dict.fromkeys([axis] * len(loops), *loops)
-    kept = sorted([*followed, *gathered])
-    if window != [(0, size, 1) for size in own] or len(kept) < len(own):
-        offsets, sizes, strides = zip(*window, strict=True)
-        type = tensor_type([known(sizes)[axis] for axis in kept], scalar_type(source.type))
-        source = builder.add(tensor.ExtractSliceOp(source, offsets, sizes, strides, type))
+    lines = {
+        axis: line
+        for axis, index in enumerate(indices)
+        if (line := line_of(emit, index))
+        and not (isinstance(line.offset, int) and line.offset < 0)
+        and (init is None or _is_whole(line, emit.sizes, own[axis]))
+    }
+    gathered = [axis for axis in range(len(own)) if axis not in lines]
+    source, loops = _viewed(emit, source, lines, gathered)
     if not gathered:
-        return emit.spread(source, list(followed.values()))
-    # The gathered axes become one, which is the last.
-    order = [kept.index(axis) for axis in (*followed, *gathered)]
-    source = builder.flattened(builder.transposed(source, order), len(followed))
+        return emit.spread(source, loops)
+    source = builder.flattened(source, len(loops))
     index = row_major(emit, [indices[axis] for axis in gathered], [own[axis] for axis in gathered])
-    return _gather(emit, source, list(followed.values()), index, init)
+    return _gather(emit, source, loops, index, init)
+
+
+def _is_whole(line: LinearIndex, sizes: Sequence[Mixed], extent: Mixed) -> bool:
+    steps = [(sizes[loop], stride) for loop, stride in line.strides.items()]
+    return line.offset == 0 and steps == [(extent, 1)]
+
+
+def _viewed(
+    emit: TensorEmitter, source: SSAValue, lines: dict[int, LinearIndex], gathered: list[int]
+) -> tuple[SSAValue, list[int]]:
+    """The view of `source` that has the loops which `lines` follow, and then the other axes."""
+    builder, own = emit.builder, emit.builder.sizes(source)
+    axes, followed = range(len(own)), [(a, loop) for a in lines for loop in lines[a].strides]
+    loops = list(dict.fromkeys(loop for _, loop in followed))
+    offsets = [builder.mixed(lines[axis].offset) if axis in lines else 0 for axis in axes]
+    steps = {(axis, loop): builder.mixed(lines[axis].strides[loop]) for axis, loop in followed}
+    if not len(followed) == len(loops) == len(loop_of := dict(followed)):
+        strides = [
+            [*(steps.get((axis, loop), 0) for loop in loops), *(int(axis == a) for a in gathered)]
+            for axis in axes
+        ]
+        sizes = [*(emit.sizes[loop] for loop in loops), *(own[axis] for axis in gathered)]
+        return builder.add(hfusion.ViewOp(source, offsets, sizes, strides)), loops
+    kept = sorted([*loop_of, *gathered])
+    sizes = [emit.sizes[loop_of[a]] if a in loop_of else 1 if a in lines else own[a] for a in axes]
+    window = offsets, sizes, [steps[a, loop_of[a]] if a in loop_of else 1 for a in axes]
+    if window != ([0] * len(own), own, [1] * len(own)) or len(kept) < len(own):
+        type = tensor_type([known(sizes)[axis] for axis in kept], scalar_type(source.type))
+        source = builder.add(tensor.ExtractSliceOp(source, *window, type))
+    return builder.transposed(source, [kept.index(axis) for axis in (*loop_of, *gathered)]), loops
 
 
 def row_major(emit: TensorEmitter, indices: Sequence[SSAValue], sizes: Sequence[Mixed]) -> SSAValue:

@@ -6,6 +6,7 @@ from hfusion_py.torch.rules import (  # noqa: F401
     indexing,
     reductions,
     shapes,
+    windows,
 )
 from hfusion_py.torch.rules.table import RULES, Call, Kind, Number, rule_for
 

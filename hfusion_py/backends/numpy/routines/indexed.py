@@ -1,6 +1,8 @@
 """Gathers and scatters of one tile."""
 
 from collections.abc import Sequence
+from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.numerics.counts import ceil_div
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.reductions import combine_at, is_ordered, product
+
+_SPARSE_BOX = 8
 
 
 class _Addressed(NamedTuple):
@@ -100,6 +104,48 @@ def _cut(array: Array, part: Sequence[slice]) -> Array:
 
 def _leading(mask: Array, rank: int) -> Array:
     return mask.reshape(*mask.shape, *[1] * (rank - mask.ndim))
+
+
+def gather_windows(
+    op: vec.GatherOp, buffer: Array, tile: Sequence[slice], indices: Sequence[int], out: Array
+) -> bool:
+    """For overlapping windows: pads a copy of the box that they cover, and takes a view of that.
+
+    Does nothing, and says so, if the box has far more elements than the tile.
+    """
+    shape = out.shape or (1,) * len(tile)
+    strides = [resolve(stride, indices) for stride in op.view.strides]
+    offset = resolve(op.view.offset, indices) + sum(map(mul, strides, (t.start for t in tile)))
+    plain = [axis for axis, stride in enumerate(strides) if stride]
+    box, inside, steps = [shape[a] for a in plain], [range(shape[a]) for a in plain], []
+    moves, corner = (
+        [[int(axis == a) for a in range(len(shape))] for axis in plain],
+        [0] * len(plain),
+    )
+    for lookup in op.lookups:
+        window = vec.window_of(lookup)
+        assert window is not None
+        moves.append([resolve(stride, indices) for stride in window.strides])
+        spans = [(n - 1) * step for n, step in zip(shape, moves[-1], strict=True)]
+        corner.append(-sum(span for span in spans if span < 0))
+        low = resolve(window.offset, indices) - corner[-1]
+        low += sum(map(mul, moves[-1], (t.start for t in tile)))
+        box.append(sum(map(abs, spans)) + 1)
+        inside.append(_inside(range(box[-1]), low, 1, resolve(lookup.extent, indices)))
+        steps.append(resolve(lookup.stride, indices))
+        offset += (low + inside[-1].start) * steps[-1]
+    if prod(box) > _SPARSE_BOX * out.size:
+        return False
+    padded, width = np.zeros(box, out.dtype), out.itemsize
+    if all(inside):
+        steps = [step * width for step in (*(strides[axis] for axis in plain), *steps)]
+        raw, sizes = buffer.reshape(-1).view(np.uint8), list(map(len, inside))
+        part = tuple(slice(span.start, span.stop) for span in inside)
+        padded[part] = np.ndarray(sizes, out.dtype, raw, offset * width, steps)
+    steps = [sum(map(mul, column, padded.strides)) for column in zip(*moves, strict=True)]
+    raw, first = padded.reshape(-1).view(np.uint8), sum(map(mul, corner, padded.strides))
+    out[...] = np.ndarray(shape, out.dtype, raw, first, steps).reshape(out.shape)
+    return True
 
 
 def gather(place: _Addressed | None, out: Array) -> None:

@@ -9,6 +9,8 @@ from hfusion_py.analysis.sizes import Size, estimate, product
 
 _USEFUL_TILE = 512
 """With fewer elements than this in two axes, looping over the others costs too much."""
+_FAR_APART = 16
+"""Windows with a longer stride are rows of their own, if their taps are adjacent."""
 
 
 @dataclass(eq=False)
@@ -22,13 +24,18 @@ class Dimension:
 
 class Layout:
     def __init__(
-        self, axes: Sequence[Axis], views: Sequence[tuple[Affine, float]], sorts: bool
+        self,
+        axes: Sequence[Axis],
+        views: Sequence[tuple[Affine, float]],
+        sorts: bool,
+        loops_taps: bool = False,
     ) -> None:
         """Each view comes with a weight: what one of its elements costs to move.
 
-        A kernel that `sorts` has its reduced axis as the columns, however memory lies.
+        A kernel that `sorts` has its reduced axis as the columns, however memory lies. One that
+        reduces windows has neighbouring windows as its columns; with `loops_taps` as its rows too.
         """
-        plain = [(_spread_windows(index), weight) for index, weight in views]
+        given, plain = views, [(_spread_windows(index), weight) for index, weight in views]
         plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
         views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
@@ -38,7 +45,8 @@ class Layout:
         self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
         while self._collapse_two():
             pass
-        self._order(sorts)
+        self._has_indices = any(not one.window for index, _ in given for one in index.lookups)
+        self._order(sorts, loops_taps)
 
     def view(self, index: Affine, *, stored: bool = False) -> tuple[Size, list[Size]]:
         """The offset and the strides, leaving the lookups out."""
@@ -67,14 +75,37 @@ class Layout:
         pairs = zip(self._strides, self._traffic, strict=True)
         return sum(traffic for view, traffic in pairs if _step(view, dimension) in (1, -1))
 
-    def _spread(self, dimension: Dimension) -> float:
-        """Orders dimensions from outermost to innermost, by the view that moves most."""
+    def _stride(self, dimension: Dimension) -> Size:
+        """Its stride in the view that moves most."""
         pairs = zip(self._traffic, self._strides, strict=True)
-        steps = [(traffic, abs(estimate(_step(view, dimension)))) for traffic, view in pairs]
-        return max((pair for pair in steps if pair[1]), default=(0, 0))[1]
+        steps = [(traffic, step) for traffic, view in pairs if (step := _step(view, dimension))]
+        return max(steps, key=lambda pair: (pair[0], abs(estimate(pair[1]))), default=(0, 0))[1]
 
-    def _order(self, sorts: bool) -> None:
+    def _spread(self, dimension: Dimension) -> float:
+        """Orders dimensions from outermost to innermost."""
+        return abs(estimate(self._stride(dimension)))
+
+    def _is_tap(self, dimension: Dimension) -> bool:
+        """Whether it walks inside a window: one that is a view, or one that indices list."""
+        if dimension.innermost is None or dimension.innermost.direction:
+            return False
+        pairs = zip(self._strides, self._traffic, strict=True)
+        is_listed = not any(traffic and _step(view, dimension) != 0 for view, traffic in pairs)
+        return dimension.innermost.is_tap or (is_listed and self._has_indices)
+
+    def _taps(self, dimensions: list[Dimension]) -> list[Dimension]:
+        """The reduced dimensions, if they are windows that are best reduced side by side."""
+        taps, others = ([d for d in dimensions if d.reduced is kind] for kind in (True, False))
+        if not (others and all(map(self._is_tap, taps))):
+            return []
+        columns = max(reversed(others), key=self._contiguous_traffic)
+        is_far = isinstance(step := self._stride(columns), int) and abs(step) > _FAR_APART
+        return [] if is_far and any(map(self._contiguous_traffic, taps)) else taps
+
+    def _order(self, sorts: bool, loops_taps: bool) -> None:
         rest = sorted(self.dimensions, key=self._spread, reverse=True)
+        taps = self._taps(rest)
+        rest = [dimension for dimension in rest if dimension not in taps]
         columns = Dimension(1, False, None)
         if rest:
             columns = max(
@@ -82,10 +113,12 @@ class Layout:
             )
             rest.remove(columns)
         rows = Dimension(1, columns.reduced, None)
-        if rest:
+        if taps and not loops_taps:
+            rows = taps.pop()
+        elif rest:
             rows = self._choose_rows(rest, columns)
             rest.remove(rows)
-        self.dimensions = [*sorted(rest, key=lambda d: d.reduced), rows, columns]
+        self.dimensions = [*sorted(rest, key=lambda d: d.reduced), *taps, rows, columns]
 
     def _choose_rows(self, rest: list[Dimension], columns: Dimension) -> Dimension:
         def is_useful(dimension: Dimension) -> bool:

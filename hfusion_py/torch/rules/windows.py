@@ -1,0 +1,508 @@
+"""The rules of pooling, depthwise convolution, `unfold` and repeating pads, with gradients."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+from math import prod
+from operator import add, mul
+from typing import Any
+
+from torch.fx import Node
+
+from hfusion_py.analysis.shapes import Shape
+from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.dialect.upstream.cf import AssertOp
+from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.builder.sliding import (
+    Counter,
+    Sliding,
+    Windows,
+    adaptive,
+    adaptive_bounds,
+    along,
+    at_taps,
+    diagonal,
+    repeating_pad,
+    taps_of,
+)
+from hfusion_py.frontend.builder.types import INT32, INT64
+from hfusion_py.frontend.builder.values import Value, size_value
+from hfusion_py.frontend.builder.windows import all_of, pad, read, sliced
+from hfusion_py.torch.dtypes import widened
+from hfusion_py.torch.nodes import example_of
+from hfusion_py.torch.rules.table import Call, Kind, rule
+from hfusion_py.torch.symbols import hint
+
+_NARROW = 1 << 29
+"""Positions below this, and sums of a few, are counted in 32 bits."""
+
+
+def _counter(call: Call, *extents: Any) -> Counter:
+    """For positions up to the product of these, which are sizes as torch has them."""
+    if prod(map(hint, extents)) > _NARROW // 64:  # Later calls may be larger.
+        return Counter(call.builder, INT64)
+    largest = product(map(call.size, extents))
+    call.builder.require(largest, _NARROW, "an axis is far longer than those compiled for")
+    return Counter(call.builder, INT32)
+
+
+def _spatial(shape: Sequence[Any], rank: int) -> range:
+    return range(len(shape) - rank, len(shape))
+
+
+def _each(call: Call, sizes: Any, rank: int) -> Shape:
+    """One number stands for all the axes."""
+    listed = list(sizes) if isinstance(sizes, list | tuple) else [sizes]
+    return tuple(map(call.size, listed * (rank // len(listed))))
+
+
+def _sliding(
+    call: Call, source: Shape, counts: Shape, *steps: Any, ceil_mode: bool = False
+) -> dict[int, Sliding]:
+    """Along the last axes of `source`. `steps` are the sizes, strides, dilations and paddings."""
+    axes = _spatial(source, len(counts))
+    columns = [one if type(one) is _Sizes else _each(call, one, len(axes)) for one in steps]
+    return {
+        axis: Sliding(source[axis], count, size, stride, step, low, low + ceil_mode * (stride - 1))
+        for axis, count, size, stride, step, low in zip(axes, counts, *columns, strict=True)
+    }
+
+
+class _Sizes(tuple[Size, ...]):
+    """Sizes that are the builder's already."""
+
+
+def _over_taps(name: str, taps: Value, windows: Mapping[int, Windows]) -> Value:
+    return taps.reduce(name, _spatial(taps.shape, len(windows)))
+
+
+def _summed(call: Call, x: Value, windows: Mapping[int, Windows]) -> Value:
+    return _over_taps("add", taps_of(x, windows).convert(widened(call.dtype)), windows)
+
+
+def _transposed(counter: Counter, windows: Mapping[int, Sliding]) -> dict[int, Windows]:
+    return {axis: one.transposed(counter) for axis, one in windows.items()}
+
+
+def _require_floats(x: Value) -> None:
+    if not x.is_float:
+        raise HFusionError("it takes integers")
+
+
+# Views
+
+
+@rule("unfold", Kind.VIEW)
+def _unfold(call: Call, x: Any, dim: int, size: Any, step: Any) -> Value:
+    x = call.tensor(x)
+    axis = dim % len(x.shape)
+    count = call.shape[axis] if len(call.shape) > 1 else 1
+    windows = {axis: Sliding(x.shape[axis], count, call.size(size), call.size(step))}
+    return taps_of(x, windows).reshape(call.shape)
+
+
+@rule("diagonal.default", Kind.VIEW)
+def _diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    return diagonal(x, offset, dim1 % len(x.shape), dim2 % len(x.shape))
+
+
+def _folded(call: Call, grad: Value, windows: Mapping[int, Sliding], counter: Counter) -> Value:
+    """Adds up the taps that each element is. They are along the last axes of `grad`."""
+    rank, holders = len(grad.shape), _transposed(counter, windows)
+    terms, first = taps_of(grad, holders), rank - len(windows)
+    for number, (axis, one) in enumerate(holders.items()):
+        terms = at_taps(terms, first + number, one, axis, rank + number)
+    if terms.dtype.kind != "b":
+        terms = terms.convert(widened(call.dtype))
+    return _over_taps("add", terms, holders).reshape(call.shape)
+
+
+@rule("unfold_backward")
+def _unfold_backward(call: Call, grad: Value, sizes: Any, dim: int, size: Any, step: Any) -> Value:
+    if not call.shape or 0 in grad.shape:
+        return call.cast(0) if 0 in grad.shape else grad.reshape(())
+    axis = dim % len(call.shape)
+    windows = Sliding(call.shape[axis], grad.shape[axis], call.size(size), call.size(step))
+    return _folded(call, grad, {axis: windows}, _counter(call, sizes[axis]))
+
+
+def _patches(call: Call, image: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    """The counts are spelled as torch spells them, so that they are the same symbols."""
+    columns = ((list(one) * 2)[:2] for one in (kernel, dilation, padding, stride))
+    counts = tuple(
+        call.size((extent + 2 * low - step * (size - 1) + each - 1) // each)
+        for extent, size, step, low, each in zip(image[-2:], *columns, strict=True)
+    )
+    return _sliding(call, tuple(map(call.size, image)), counts, kernel, stride, dilation, padding)
+
+
+@rule("im2col")
+def _im2col(call: Call, x: Value, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Value:
+    windows = _patches(call, call.example().shape, kernel, dilation, padding, stride)
+    *batch, rows, columns = range(rank := len(x.shape))
+    return (
+        taps_of(x, windows).transpose([*batch, rank, rank + 1, rows, columns]).reshape(call.shape)
+    )
+
+
+@rule("col2im")
+def _col2im(
+    call: Call, x: Value, size: Any, kernel: Any, dilation: Any, padding: Any, stride: Any
+) -> Value:
+    image = call.results[0].shape
+    windows = _patches(call, image, kernel, dilation, padding, stride)
+    sizes, counts = zip(*((one.size, one.count) for one in windows.values()), strict=True)
+    *batch, rows, columns = range(rank := len(image))
+    x = x.reshape((*call.shape[:-2], *sizes, *counts))
+    x = x.transpose([*batch, rank, rank + 1, rows, columns])
+    return _folded(call, x, windows, _counter(call, *image[-2:]))
+
+
+# Max pooling
+
+
+def _plane_steps(extents: Sequence[Size]) -> list[Size]:
+    return [product(extents[number + 1 :]) for number in range(len(extents))]
+
+
+def _positions(counter: Counter, windows: Mapping[int, Windows], rank: int) -> Value:
+    """The number of each tap in its plane. One in the padding has a number past the end."""
+    extents = [one.extent for one in windows.values()]
+    parts, past = [], counter.number(product(extents))
+    for number, ((axis, one), step) in enumerate(
+        zip(windows.items(), _plane_steps(extents), strict=True)
+    ):
+        at = one.positions(counter)
+        inside = (at >= 0) & (at < counter.number(one.extent))
+        at = inside.select(at * counter.number(step), past)
+        parts.append(along(at, rank + len(windows), axis, rank + number))
+    return reduce(add, parts)
+
+
+def _largest(call: Call, x: Value, windows: Mapping[int, Windows], counter: Counter) -> list[Value]:
+    """The index is that of the first maximum, or of the last NaN."""
+    taps = taps_of(x, windows, x.identity("maxf"))
+    best = _over_taps("maxf", taps, windows)
+    positions = _positions(counter, windows, len(x.shape))
+    is_best = taps.equals(best.reshape((*best.shape, *[1] * len(windows))))
+    keys = is_best.select(positions, positions.identity("minf"))
+    if not x.is_float:
+        return [best, _over_taps("minf", keys, windows)]
+    key = _over_taps("minf", taps.equals(taps).select(keys, -1 - positions), windows)
+    return [best, key.apply("maxf", -1 - key)]
+
+
+def _to_largest(
+    call: Call,
+    grad: Value,
+    indices: Value,
+    windows: Mapping[int, Windows],
+    holders: Any,
+    counter: Counter,
+) -> Value:
+    """Each element looks for its own number among the indices of the windows that hold it."""
+    rank, extents = len(call.shape), [one.extent for one in windows.values()]
+    narrow = indices.convert(counter.dtype)
+    named = narrow.reshape((*indices.shape, *[1] * len(windows)))
+    is_tap = _over_taps("vor", named.equals(_positions(counter, windows, rank)), windows)
+    is_tap = is_tap & (narrow < counter.number(product(extents)))
+    message = "an index of max pooling is outside its window"
+    call.builder.insert(AssertOp(is_tap.reduce("vand", range(rank)).scalar, message))
+    own = reduce(
+        add,
+        (
+            along(counter.up_to(extent, step), rank + len(windows), axis)
+            for axis, extent, step in zip(windows, extents, _plane_steps(extents), strict=True)
+        ),
+    )
+    is_largest = taps_of(indices, holders).convert(counter.dtype).equals(own)
+    terms = taps_of(grad, holders).convert(widened(call.dtype))
+    return _over_taps("add", is_largest.select(terms, 0), holders)
+
+
+def _max_pool(
+    rank: int,
+    call: Call,
+    x: Value,
+    size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> list[Value]:
+    steps = size, stride or size, dilation, padding
+    windows = _sliding(call, x.shape, call.shape[-rank:], *steps, ceil_mode=ceil_mode)
+    return _largest(call, x, windows, _counter(call, *call.example().shape[-rank:]))
+
+
+def _max_pool_backward(
+    rank: int,
+    call: Call,
+    grad: Value,
+    x: Value,
+    size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    indices: Value,
+) -> Value:
+    steps = size, stride or size, dilation, padding
+    windows = _sliding(call, call.shape, grad.shape[-rank:], *steps, ceil_mode=ceil_mode)
+    counter = _counter(call, *call.results[0].shape[-rank:])
+    return _to_largest(call, grad, indices, windows, _transposed(counter, windows), counter)
+
+
+def _adaptive(counter: Counter, source: Shape, result: Shape, rank: int) -> dict[int, Windows]:
+    return {axis: adaptive(counter, source[axis], result[axis]) for axis in _spatial(source, rank)}
+
+
+def _adaptive_counter(call: Call, rank: int, *, numbers_planes: bool = False) -> Counter:
+    """A window's bounds are products of an axis's two sizes."""
+    pairs = list(zip(call.example().shape[-rank:], call.results[0].shape[-rank:], strict=True))
+    planes = list(zip(*pairs, strict=True)) * numbers_planes
+    counters = [_counter(call, *sizes) for sizes in (*pairs, *planes)]
+    return max(counters, key=lambda counter: counter.dtype.itemsize)
+
+
+def _adaptive_max_pool(rank: int, call: Call, x: Value, size: Any) -> list[Value]:
+    counter = _adaptive_counter(call, rank, numbers_planes=True)
+    return _largest(call, x, _adaptive(counter, x.shape, call.shape, rank), counter)
+
+
+def _adaptive_max_pool_backward(
+    rank: int, call: Call, grad: Value, x: Any, indices: Value
+) -> Value:
+    counter = _adaptive_counter(call, rank, numbers_planes=True)
+    windows = _adaptive(counter, call.shape, grad.shape, rank)
+    holders = _adaptive(counter, grad.shape, call.shape, rank)
+    return _to_largest(call, grad, indices, windows, holders, counter)
+
+
+# Average pooling
+
+
+def _divisor(
+    call: Call, windows: Mapping[int, Sliding], counter: Counter, with_pad: bool, override: Any
+) -> Value:
+    dtype, factors = widened(call.dtype), []
+    for axis, one in windows.items():
+        if one.after == one.before and (with_pad or one.before == 0):
+            factors.append(size_value(call.builder, one.size, dtype))
+            continue
+        starts = counter.up_to(one.count, one.stride, 0 - one.before)
+        limit = counter.number(one.extent + with_pad * one.before)
+        ends = (starts + counter.number(one.size)).apply("minf", limit)
+        lengths = ends - (starts if with_pad else starts.apply("maxf", 0))
+        factors.append(along(lengths.convert(dtype), len(call.shape), axis))
+    return reduce(mul, factors) if override is None else call.unrounded(override)
+
+
+def _avg_pool(
+    rank: int,
+    call: Call,
+    x: Value,
+    size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: Any = None,
+) -> Value:
+    _require_floats(x)
+    steps = size, stride or size, 1, padding
+    windows = _sliding(call, x.shape, call.shape[-rank:], *steps, ceil_mode=ceil_mode)
+    counter = _counter(call, *call.example().shape[-rank:])
+    divisor = _divisor(call, windows, counter, count_include_pad, divisor_override)
+    return _summed(call, x, windows) / divisor
+
+
+def _avg_pool_backward(
+    rank: int,
+    call: Call,
+    grad: Value,
+    x: Value,
+    size: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: Any,
+) -> Value:
+    _require_floats(grad)
+    steps = size, stride or size, 1, padding
+    windows = _sliding(call, call.shape, grad.shape[-rank:], *steps, ceil_mode=ceil_mode)
+    counter = _counter(call, *call.results[0].shape[-rank:])
+    divisor = _divisor(call, windows, counter, count_include_pad, divisor_override)
+    if not divisor.shape:
+        return _summed(call, grad, _transposed(counter, windows)) / divisor
+    return _summed(call, call.unrounded(grad) / divisor, _transposed(counter, windows))
+
+
+def _adaptive_avg_pool(rank: int, is_backward: bool, call: Call, x: Value, _: Any) -> Value:
+    """An axis at a time, each of which leaves less to the next. Even windows go together."""
+    _require_floats(x)
+    counter, dtype = _adaptive_counter(call, rank), widened(call.dtype)
+    windows = _adaptive(counter, x.shape, call.shape, rank)
+    even = {axis: one for axis, one in windows.items() if isinstance(one, Sliding)}
+    groups = [even] * bool(even) + [{axis: windows[axis]} for axis in windows if axis not in even]
+
+    def lengths(axis: int) -> Value:
+        extent, count = (windows[axis].extent, call.shape[axis])[:: -1 if is_backward else 1]
+        if isinstance(pooled := adaptive(counter, extent, count), Sliding):
+            return size_value(call.builder, pooled.size, dtype)
+        starts, ends = adaptive_bounds(counter, extent, count)
+        return along((ends - starts).convert(dtype), len(x.shape), axis)
+
+    if is_backward:
+        x = x.convert(dtype) / reduce(mul, map(lengths, windows))
+    for group in groups[:: -1 if is_backward else 1]:
+        x = _summed(call, x, group)
+    return x if is_backward else x / reduce(mul, map(lengths, windows))
+
+
+for _rank in 2, 3:
+    rule(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank))
+    rule(f"max_pool{_rank}d_with_indices_backward")(partial(_max_pool_backward, _rank))
+    rule(f"adaptive_max_pool{_rank}d")(partial(_adaptive_max_pool, _rank))
+    rule(f"adaptive_max_pool{_rank}d_backward")(partial(_adaptive_max_pool_backward, _rank))
+    rule(f"avg_pool{_rank}d")(partial(_avg_pool, _rank))
+    rule(f"avg_pool{_rank}d_backward")(partial(_avg_pool_backward, _rank))
+    rule(f"_adaptive_avg_pool{_rank}d")(partial(_adaptive_avg_pool, _rank, False))
+    rule(f"_adaptive_avg_pool{_rank}d_backward")(partial(_adaptive_avg_pool, _rank, True))
+
+
+# Depthwise convolution
+
+
+def is_depthwise(node: Node) -> bool:
+    """Whether it is a convolution, or the gradient of one, that mixes no channels.
+
+    One that makes many channels of an image's only one is a matmul, and does not count.
+    """
+    place = {"aten.convolution.default": 1, "aten.convolution_backward.default": 2}
+    if (number := place.get(str(node.target))) is None:
+        return False
+    weight: Any = node.args[number]
+    channels, each = map(hint, example_of(weight).shape[:2])
+    groups = node.args[-number]
+    groups = hint(example_of(groups) if isinstance(groups, Node) else groups)
+    return each == 1 and (groups > 1 or channels == 1)
+
+
+class _Depthwise:
+    """Between an `image` [n, c, ...] and a `pooled` [n, c * m, ...], with weights [c * m, 1, ...].
+
+    Its products have the axes n, c and m, then one for each of the image's, then the taps.
+    """
+
+    def __init__(self, call: Call, image: Any, pooled: Any, weight: Value, *steps: Any) -> None:
+        _require_floats(weight)
+        self.call, self.dtype, self.rank = call, widened(call.dtype), len(image) - 2
+        self.counter = _counter(call, *image[2:])
+        (n, c, *extents), counts = map(call.size, image), tuple(map(call.size, pooled[2:]))
+        # torch guards on this, so that the usual case has no axis m.
+        m = 1 if pooled[1] == image[1] else call.builder.floor_divide(call.size(pooled[1]), c)
+        self.image, self.pooled = (n, c, 1, *extents), (n, c, m, *counts)
+        self.weight = weight.reshape((1, c, m, *[1] * self.rank, *weight.shape[2:]))
+        self.windows = _sliding(call, self.image, counts, _Sizes(weight.shape[2:]), *steps)
+
+    def _taps(self, image: Value) -> Value:
+        return taps_of(image.reshape(self.image), self.windows).convert(self.dtype)
+
+    def forward(self, image: Value) -> Value:
+        return _over_taps("add", self._taps(image) * self.weight.convert(self.dtype), self.windows)
+
+    def backward(self, pooled: Value) -> Value:
+        holders, rank = _transposed(self.counter, self.windows), len(self.image)
+        terms = taps_of(pooled.reshape(self.pooled), holders).convert(self.dtype)
+        weight = self.weight.reshape((*self.weight.shape, *[1] * self.rank))
+        for number, (axis, one) in enumerate(holders.items()):
+            weight = at_taps(weight, rank + number, one, axis, rank + self.rank + number)
+        weight = weight.reshape((*weight.shape[:rank], *weight.shape[-self.rank :]))
+        products = terms * weight.convert(self.dtype)
+        return products.reduce("add", [2, *_spatial(products.shape, self.rank)])
+
+    def of_weight(self, image: Value, pooled: Value) -> Value:
+        pooled = pooled.reshape((*self.pooled, *[1] * self.rank)).convert(self.dtype)
+        return (self._taps(image) * pooled).reduce("add", [0, *self.windows])
+
+
+@rule("convolution")
+def _convolution(
+    call: Call,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: Any,
+) -> Value:
+    shapes = (call.example().shape, call.results[0].shape)[:: -1 if transposed else 1]
+    depthwise = _Depthwise(call, shapes[0], shapes[1], weight, stride, dilation, padding)
+    y = (depthwise.backward if transposed else depthwise.forward)(x).reshape(call.shape)
+    return y if bias is None else y + along(bias.convert(y.dtype), len(y.shape), 1)
+
+
+@rule("convolution_backward")
+def _convolution_backward(
+    call: Call,
+    grad: Value,
+    x: Value,
+    weight: Value,
+    bias_sizes: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: Any,
+    wanted: list[bool],
+) -> list[Value]:
+    order = -1 if transposed else 1
+    shapes = (call.example(1).shape, call.example().shape)[::order]
+    depthwise = _Depthwise(call, shapes[0], shapes[1], weight, stride, dilation, padding)
+    gradients = (
+        (depthwise.forward if transposed else depthwise.backward)(grad).reshape(x.shape),
+        depthwise.of_weight(*(x, grad)[::order]).reshape(weight.shape),
+        grad.convert(depthwise.dtype).reduce("add", [0, *range(2, len(grad.shape))]),
+    )
+    examples = call.node.meta["val"]
+    return [one for one, example in zip(gradients, examples, strict=True) if example is not None]
+
+
+# Pads that repeat elements
+
+
+def _repeating_pad(mode: str, call: Call, x: Value, widths: list[Any]) -> Value:
+    for number, (low, high) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        axis = len(x.shape) - 1 - number
+        counter = _counter(call, call.example().shape[axis] + call.results[0].shape[axis])
+        x = repeating_pad(counter, x, axis, call.size(low), call.size(high), mode)
+    return x
+
+
+def _edge_pad_backward(call: Call, grad: Value, x: Any, widths: list[Any]) -> Value:
+    """Cuts the padding off, and adds its sums to the first and last elements."""
+    grad, rank = call.unrounded(grad), len(grad.shape)
+    for number, pair in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        axis, builder = rank - 1 - number, call.builder
+        (low, high), size = map(call.size, pair), call.shape[axis]
+        at = along(_counter(call, call.results[0].shape[axis]).up_to(size), rank, axis)
+        cuts = ([0 - width * (dim == axis) for dim in range(rank)] for width in (low, high))
+        inner, window = pad(grad, next(cuts), next(cuts), grad.like(0)), all_of(grad)
+        start, end = builder.maximum(low, 0), builder.maximum(low + size, 0)
+        for edge, ends in (0, (0, start)), (size - 1, (end, None)):
+            window[axis] = sliced(builder, grad.shape[axis], *ends)
+            total = read(grad, window).reduce("add", [axis], keepdims=True)
+            inner = at.equals(size_value(builder, edge, at.dtype)).select(inner + total, inner)
+        grad = inner
+    return grad
+
+
+for _rank in 1, 2, 3:
+    rule(f"reflection_pad{_rank}d")(partial(_repeating_pad, "reflect"))
+    rule(f"replication_pad{_rank}d")(partial(_repeating_pad, "edge"))
+    rule(f"replication_pad{_rank}d_backward")(_edge_pad_backward)
