@@ -30,6 +30,15 @@ def scaled_i0(t: Any) -> Any:
     return mp.besseli(0, 1 / t) * mp.exp(-1 / t) / mp.sqrt(t)
 
 
+def tanh_excess(square: Any) -> Any:
+    x = mp.sqrt(square)
+    return (mp.tanh(x) / x - 1) / square
+
+
+def expm1_excess(x: Any) -> Any:
+    return mp.hyp1f1(1, 3, x) / 2
+
+
 def scaled_erfc(t: Any) -> Any:
     x = 1 / t - 1
     return mp.erfc(x) * mp.exp(x * x) / t
@@ -41,6 +50,8 @@ FITS: list[tuple[str, str, Callable[[Any], Any], float, float, int]] = [
     ("ERFINV_CENTER", "erfinv(x) / x, of w = -log(1 - x^2).", erfinv_ratio, 0, 5, 10),
     ("ERFINV_TAIL", "The same, of sqrt(w).", lambda root: erfinv_ratio(root**2), 2, 4, 12),
     ("I0_TAIL", "I0(x) sqrt(x) / e^x, of 1 / x.", scaled_i0, 0, 0.25, 10),
+    ("TANH_SMALL", "(tanh(x) / x - 1) / x^2, of x^2.", tanh_excess, 0, 1 / 16, 3),
+    ("EXPM1_SMALL", "(expm1(x) / x - 1) / x.", expm1_excess, -0.41, 0.41, 5),
     ("ERFC_F32", ERFC, scaled_erfc, 0.0625, 0.6875, 10),
     ("ERFC_F64", ERFC, scaled_erfc, 0.03125, 0.6875, 28),
 ]
@@ -68,7 +79,7 @@ def main() -> None:
     mp.mp.dps = 50
     text = HEADER + "\n"
     for name, meaning, function, low, high, count in FITS:
-        center = (low + high) / 2
+        center = 0 if name.endswith("SMALL") else (low + high) / 2
         span = [low - center, high - center]
         fitted = mp.chebyfit(lambda x, f=function, c=center: f(x + c), span, count)
         rows = "".join(f"        {float(number)!r},\n" for number in reversed(fitted))

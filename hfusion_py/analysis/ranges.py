@@ -60,6 +60,7 @@ _ON_FLOATS: dict[str, Callable[..., Range]] = {
     "minf": _corners(min),
     "negf": lambda x: Range(-x.high, -x.low),
     "abs": lambda x: Range(0, x.magnitude),
+    "relu": lambda x: Range(max(x.low, 0), max(x.high, 0)),
     "select": lambda _, x, y: _spanning([*x, *y]),
     **dict.fromkeys(("floor", "ceil", "nearbyint", "round"), lambda x: _whole(x)),
 }
@@ -99,7 +100,7 @@ _ROUNDED: dict[str, Callable[..., Range]] = {
     "exp": _exponential,
     "powf": _power,
 }
-"""Float functions of finite operands, before the result is rounded."""
+"""Float functions of finite operands (`exp` takes any), before the result is rounded."""
 _BOUNDED = {
     **dict.fromkeys(("sin", "cos", "tanh", "erf"), Range(-1, 1)),
     **dict.fromkeys(("asin", "acos", "atan", "atan2"), Range(-math.pi, math.pi)),
@@ -125,7 +126,7 @@ def _of_floats(function: str, element: Element, operands: list[Range]) -> Range:
     if function in _ON_FLOATS:
         return _ON_FLOATS[function](*operands)
     ulps = 4 if function in ("add", "sub", "mul", "div") else 256  # A library's calls err more.
-    if function in _ROUNDED and all(map(_is_finite, operands)):
+    if function in _ROUNDED and (function == "exp" or all(map(_is_finite, operands))):
         return _rounded(_ROUNDED[function](*operands), element, ulps)
     return _rounded(_BOUNDED[function], element, ulps) if function in _BOUNDED else _ANY
 

@@ -15,6 +15,7 @@ from support.accuracy import (
 )
 from support.vec_programs import FlatProgram, compile_quietly
 
+import hfusion_py as hf
 from hfusion_py.dialect import vec
 from hfusion_py.numerics.casts import cast, cast_fault
 from hfusion_py.numerics.compare import ulp_distance
@@ -202,3 +203,42 @@ def test_every_cast(target, source):
     results = compile_quietly(program.text(target), target)(x)
     for (to, rule), result in zip(cases, results, strict=True):
         assert_same(result, cast(x, to, rule), x, np.array(f"to {to} by {rule}"))
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16"])
+def test_shorter_recipes_hold_for_every_16_bit_value(name):
+    element, functions = ELEMENTS[name], ["exp2", "expm1", "log1p", "tanh"]
+    program = FlatProgram({"x": element})
+    for function in functions:
+        program.add(f"vec.map {function}", ["x"], element)
+    x = np.arange(1 << 16, dtype=np.uint16).view(element.dtype)
+    results = compile_quietly(program.text(CHIPS[0]), CHIPS[0])(x)
+    for function, result in zip(functions, results, strict=True):
+        assert_meets_promise(function, CHIPS[0], result, x)
+
+
+def test_a_power_with_a_constant_keeps_its_special_cases():
+    numbers = np.float32([2.5, 0.25, 1, 3, -1.5, 0, np.inf])
+    constants = {f'"{vec.ConstantOp(np.array(n), F32).literal.data}"': n for n in numbers}
+    cases = [pair for constant in constants for pair in (["x", constant], [constant, "x"])]
+    program = FlatProgram({"x": F32})
+    for operands in cases:
+        program.add("vec.map powf", operands, F32)
+    known = {"x": special_values(F32), **{text: np.array(n) for text, n in constants.items()}}
+    results = compile_quietly(program.text(CHIPS[0]), CHIPS[0])(known["x"])
+    for operands, result in zip(cases, results, strict=True):
+        assert_meets_promise("powf", CHIPS[0], result, *(known[x] for x in operands))
+
+
+def test_only_a_rounding_that_changes_nothing_is_dropped():
+    def casts(function):
+        module = hf.jit(function).trace("bf16[N]", "bf16[N]")
+        x, y = np.random.default_rng(0).normal(size=(2, 999)).astype(ELEMENTS["bf16"].dtype)
+        found = hf.compile(module, backend="numpy", target=CHIPS[0])(x, y)
+        np.testing.assert_array_equal(found, function(x, y))
+        return hf.to_text(
+            hf.run_passes(module, "hfusion-to-vec,vec-decompose", target=CHIPS[0])
+        ).count("vec.cast")
+
+    assert casts(lambda x, y: np.maximum(-abs(x), y) * y) == 3
+    assert casts(lambda x, y: np.maximum(x * x, y) * y) == 5

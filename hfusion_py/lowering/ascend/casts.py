@@ -3,15 +3,19 @@
 import math
 from dataclasses import replace
 
+from xdsl.ir import SSAValue
+
 from hfusion_py.dialect import vec
 from hfusion_py.lowering.ascend.floats import with_sign_of
 from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.numerics.casts import float_format, int_range
+from hfusion_py.lowering.builder import constant_of
+from hfusion_py.numerics.casts import cast, float_format, int_range
 from hfusion_py.numerics.elements import BF16, F16, F32, I8, I16, I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.terms import select
 
 _SATURATING = CastRule(saturate=True)
+_CHOOSING = ("abs", "relu", "maxf", "minf", "select")
 
 
 def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
@@ -28,6 +32,8 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
         rule.from_unsigned and source.is_int,
         rule.to_unsigned and to.is_int and (rule.saturate or source.is_float),
     )
+    if source.is_float and to == F32 != source and (wide := _before_idle_rounding(x)):
+        return wide
     if source != to and x.builder.has_cast(source, to, rule):
         return x.builder.chip_cast(x, to, rule)
     if I64 in (source, to) and not x.builder.has_cast(I32, I64, CastRule()):
@@ -36,6 +42,34 @@ def convert(x: Lanes, to: Element, rule: CastRule) -> Lanes:
     if source.is_float:
         return _float_to_float(x, to, rule.mode) if to.is_float else _float_to_int(x, to, rule)
     return _int_to_float(x, to, rule) if to.is_float else _int_to_int(x, to, rule)
+
+
+def _before_idle_rounding(x: Lanes) -> Lanes | None:
+    """The f32 that `x` was rounded from, if that changed nothing, as after a `relu` of bf16."""
+    op = x.value.owner
+    if isinstance(op, vec.CastOp) and vec.tile_of(op.source).element == F32:
+        return Lanes(x.builder, op.source) if _is_held(x.element, op.source) else None
+    return None
+
+
+def _is_held(element: Element, value: SSAValue, depth: int = 6) -> bool:
+    """Whether the 16-bit float type `element` holds every lane of `value` exactly."""
+    match op := value.owner:
+        case vec.ConstantOp():
+            return bool(cast(op.array, element, CastRule()).astype(op.array.dtype) == op.array)
+        case vec.CastOp() if depth:
+            source = vec.tile_of(op.source).element
+            is_copy = source.is_float and source.bits < op.tile.element.bits
+            is_whole = source == op.tile.element  # Rounding to a whole number adds no digits.
+            if source in (element, I8):
+                return True
+            return (is_copy or is_whole) and _is_held(element, op.source, depth - 1)
+        case vec.MapOp() if depth and op.element.is_float:
+            negates = op.function == "mul" and constant_of(op.ins[-1]) == -1
+            return (negates or op.function in _CHOOSING) and all(
+                _is_held(element, x, depth - 1) for x in op.ins[op.function == "select" :]
+            )
+    return False
 
 
 def _made_odd(truncated: Lanes, is_exact: Lanes) -> Lanes:

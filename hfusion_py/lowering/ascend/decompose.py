@@ -77,8 +77,6 @@ class DecomposePass(KernelPass):
 
 
 class RecipeBuilder(LanesBuilder):
-    fast_math = False
-
     def cast_recipe(self, value: Lanes, to: Element, rule: CastRule) -> Lanes:
         return casts.convert(value, to, rule)
 
@@ -105,7 +103,14 @@ class RecipeBuilder(LanesBuilder):
 
 
 def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
-    """Folds `x * 1`, and on integers `x + 0`, `x - 0` and `x * 0`. Recipes often produce these."""
+    """Folds `x * 1`, a clamp that is never reached, and on integers `x + 0`, `x - 0` and `x * 0`.
+
+    Recipes often produce these.
+    """
+    if function in ("minf", "maxf") and (limit := operands[1].constant) is not None:
+        low, high = operands[0].range
+        is_idle = high < float(limit) if function == "minf" else low > float(limit)
+        return operands[0] if is_idle else None
     if function not in ("add", "sub", "mul"):
         return None
     for kept, other in (operands, operands[::-1])[: 1 + (function != "sub")]:

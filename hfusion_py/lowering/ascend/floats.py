@@ -12,6 +12,7 @@ from functools import partial
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend import trigonometry
 from hfusion_py.lowering.ascend.lanes import Lanes
+from hfusion_py.numerics import polynomials
 from hfusion_py.numerics.elements import BF16, F16, F32, I32
 from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
@@ -32,6 +33,12 @@ _IN_OWN_WIDTH = {
     F16: {"negf", "square", "rec", "divfhp", "copysign", "vne", "maxnumf", "minnumf", "mod"},
     BF16: {"copysign"},
 }
+_TO_16_BITS: dict[str, Callable[[Lanes], Lanes]] = {
+    "exp2": lambda x: (x * _LN2).apply("exp"),
+    "expm1": lambda x: select(abs(x) < 2.0**-7, x * (x * 0.5 + 1), x.apply("exp") - 1),
+    "tanh": lambda x: select(abs(x) < 2.0**-8, x, x.call("tanh")),
+}
+"""Shorter recipes in f32, good to about 2^-15, for results that are then rounded to 16 bits."""
 
 
 def through_wider(function: str, *operands: Lanes) -> Lanes | None:
@@ -43,6 +50,8 @@ def through_wider(function: str, *operands: Lanes) -> Lanes | None:
     if element == F32 or function in _IN_OWN_WIDTH[element]:
         return None
     first, *rest = (x.to(F32) for x in operands)
+    if function in _TO_16_BITS and not (function == "tanh" and first.builder.fast_math):
+        return _TO_16_BITS[function](first).to(element)
     result = first.apply(function, *rest)
     return result if FUNCTIONS[function].is_compare else result.to(element)
 
@@ -85,20 +94,22 @@ def _fma(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
 def _tanh(x: Lanes) -> Lanes:
     """Tanh subtracts 1 from e^2x, which cancels near 0."""
     square = x * x
-    series = x * square.polynomial((1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835))
+    series = x * square.polynomial((1, *polynomials.TANH_SMALL.coefficients))
     return select(square < 1 / 16, series, x.call("tanh"))
 
 
 def _expm1(x: Lanes) -> Lanes:
-    series = x * x.polynomial([1 / math.factorial(n) for n in range(1, 9)])
-    return select(abs(x) < 0.5, series, x.apply("exp") - 1)
+    series = x * x.polynomial((1, *polynomials.EXPM1_SMALL.coefficients))
+    return select(abs(x) < 0.41, series, x.apply("exp") - 1)
 
 
 def _log1p(x: Lanes) -> Lanes:
-    """log(u) is right for u = 1 + x as rounded; x / (u - 1) puts back what the rounding took."""
-    u, finite = x + 1, 2.0**100
-    correction = x.at_most(finite) / (u - 1).at_most(finite)
-    return select(u.equals(1), x, u.apply("log") * correction)
+    """log(1 + x), plus what rounding that sum took from x. Beyond the clamp, that is negligible.
+
+    The differences are in the order that keeps the sign of a zero.
+    """
+    small = x.at_most(1.25)
+    return small - ((small + 1) - 1 - (x + 1).apply("log"))
 
 
 def _atanh(x: Lanes) -> Lanes:
@@ -214,11 +225,23 @@ def _powf_with_subnormals(x: Lanes, y: Lanes) -> Lanes:
     return select(is_flushed, with_sign_of(magnitude, power), power)
 
 
+def _power_without_cases(x: Lanes, y: Lanes) -> Lanes | None:
+    """Power's own formula, where a constant rules out the cases that it spends most steps on."""
+    if x.constant is not None and 0 < x.constant < _INF and x.constant != 1:
+        return (y * x.apply("log")).apply("exp")
+    if y.constant is not None and 0 < abs(float(y.constant)) % 1 < 1:
+        base = x if x.range.low > -_INF else x.unless(x.equals(-_INF), _INF)
+        return (base.apply("log") * y).apply("exp")
+    return None
+
+
 def _powf(x: Lanes, y: Lanes) -> Lanes:
     """A2's Power takes an exponent below 1e-8 for a whole number, and gives 1 for some NaNs."""
     features = x.builder.target.features
     if Feature.REGISTER_LIBRARY in features:
         return _powf_with_subnormals(x, y)
+    if plain := _power_without_cases(x.to(F32), y.to(F32)):
+        return plain.to(x.element)
     if Feature.ALL_CASTS not in features:
         # The 310P needs the exponent to fit an i32. Any larger one gives what this even one does.
         limit = 65504 if y.element == F16 else 2.0**31 - 128

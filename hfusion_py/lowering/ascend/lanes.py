@@ -70,7 +70,7 @@ class LanesBuilder(FoldingEmitter):
     def __init__(self, block: Block, target: AscendTarget, ranges: Ranges) -> None:
         self.block, self.target, self.ranges = block, target, ranges
         self.location: LocationAttr = UnknownLoc()
-        self.origin = ""
+        self.origin, self.fast_math = "", False
         self.words: dict[Lanes, tuple[Lanes, Lanes]] = {}
         """For an i64 that was put together from two i32, those two."""
         self._built: dict[Hashable, Lanes] = {}

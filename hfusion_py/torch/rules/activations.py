@@ -31,8 +31,9 @@ def _silu(call: Call, x: Any) -> Any:
 
 @rule("leaky_relu")
 def _leaky_relu(call: Call, x: Any, negative_slope: Any = 0.01) -> Any:
-    x = call.wide(x)
-    return (x > 0).select(x, x * call.unrounded(negative_slope))
+    x, slope = call.wide(x), call.unrounded(negative_slope)
+    is_shallow = slope.number is not None and 0 < slope.number <= 1
+    return x.at_least(x * slope) if is_shallow else (x > 0).select(x, x * slope)
 
 
 def _odds_against(x: Value, logit: tuple[float, ...]) -> Value:

@@ -26,7 +26,7 @@ def _whole(mode: RoundMode, x: Value) -> Value:
 _AS_NUMPYS = {
     **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil")},
-    **{name: name for name in ("trunc", "reciprocal", "hypot", "copysign", "maximum", "minimum")},
+    **{name: name for name in ("trunc", "hypot", "copysign", "maximum", "minimum")},
     **{name: name for name in ("fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")},
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "abs": "absolute",
@@ -46,22 +46,24 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "relu": lambda x: x if x.dtype.kind == "u" else x.apply("relu"),
     "round.default": partial(_whole, RoundMode.RINT),
     "sign": _sign,
-    "prims.fma": lambda x, y, z: x * y + z,
 }
-"""On operands in the type that torch computes in."""
+"""On operands in the dtype of the result. Each rounds once, so 16-bit floats need no widening."""
 
 
 def _formula(formula: Callable[..., Any], call: Call, /, *operands: Any) -> Any:
-    return formula(*map(call.wide, operands))
+    return formula(*map(call.cast, operands))
 
 
 for _names, _function in _FORMULAS.items():
     rule(_names)(partial(_formula, _function))
+rule("prims.fma")(lambda call, x, y, z: call.wide(x) * call.wide(y) + call.wide(z))
+rule("reciprocal")(lambda call, x: call.wide(x).apply("rec"))
 
 
 def _scaled(combine: Callable[..., Any], call: Call, x: Any, y: Any, alpha: Any = 1) -> Any:
-    y = call.wide(y)
-    return combine(call.wide(x), y if is_exactly(alpha, 1) else y * call.wide(alpha))
+    if is_exactly(alpha, 1):
+        return _formula(combine, call, x, y)
+    return combine(call.wide(x), call.wide(y) * call.wide(alpha))
 
 
 rule("add")(partial(_scaled, operator.add))
@@ -72,19 +74,24 @@ def _is_single(operand: Any) -> bool:
     return not isinstance(operand, Value) or all(size == 1 for size in operand.shape)
 
 
-def _factor(call: Call, y: Any) -> Value:
-    """The second operand of `mul` or `div`. Only there does eager keep a number's precision."""
-    return call.unrounded(y) if _is_single(y) else call.wide(y)
+def _is_held(call: Call, operand: Any) -> bool:
+    """Whether the dtype of the result is known to hold the operand exactly."""
+    if isinstance(operand, Value):
+        return operand.dtype == call.dtype
+    return isinstance(operand, int | float) and call.cast(operand).number == operand
 
 
 @rule("mul")
 def _mul(call: Call, x: Any, y: Any) -> Any:
-    return call.wide(x) * _factor(call, y)
+    """Only for the second operand of `mul` and `div` does eager keep a number's precision."""
+    if _is_single(y) and not _is_held(call, y):
+        return call.wide(x) * call.unrounded(y)
+    return _formula(operator.mul, call, x, y)
 
 
 @rule("div")
 def _div(call: Call, x: Any, y: Any, rounding_mode: str | None = None) -> Any:
-    dividend, divisor = call.wide(x), _factor(call, y)
+    dividend, divisor = call.wide(x), call.unrounded(y) if _is_single(y) else call.wide(y)
     if rounding_mode == "floor" or dividend.dtype.kind == "u":
         return RECIPES["floor_divide"](dividend, divisor)
     quotient = dividend / divisor
@@ -111,7 +118,7 @@ def _pow(call: Call, x: Any, exponent: Any) -> Any:
         raise HFusionError("torch refuses a negative power of integers")
     if isinstance(exponent, int | float) and exponent in _POWERS and is_float(call.dtype):
         return _POWERS[exponent](call.wide(x))
-    return _formula(RECIPES["power"], call, x, exponent)
+    return RECIPES["power"](call.wide(x), call.wide(exponent))
 
 
 @rule("lcm")
@@ -131,8 +138,7 @@ def _clamp(call: Call, x: Any, min: Any = None, max: Any = None) -> Any:
 
 def _compare(name: str, call: Call, x: Any, y: Any) -> Value:
     dtype = call.promoted()
-    x, y = (call.cast(operand, dtype).convert(widened(dtype)) for operand in (x, y))
-    return Value.apply(x, name, y)
+    return call.cast(x, dtype).apply(name, call.cast(y, dtype))
 
 
 def _logical(name: str, call: Call, /, *operands: Any) -> Value:
