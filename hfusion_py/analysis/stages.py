@@ -69,7 +69,7 @@ def colliding_axes(kernel: vec.KernelOp, op: vec.ScatterOp) -> Axes:
     return Axes(axis for axis, size in enumerate(kernel.sizes) if size != 1) - apart
 
 
-def addresses(kernel: vec.KernelOp, op: vec.MemoryOp, indices: Sequence[int]) -> range:
+def addresses(kernel: vec.KernelOp, op: vec.AccessOp, indices: Sequence[int]) -> range:
     """The range of addresses that `op` may touch, in elements."""
     steps = [
         (n, stride) for n, stride in zip(kernel.sizes, op.view.strides, strict=True) if stride != 0

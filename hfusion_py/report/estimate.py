@@ -38,7 +38,7 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
     timing, sizes = TIMINGS[ascend.chip_of(kernel).modelled_as], list(map(value, kernel.sizes))
     if not prod(sizes):
         return Estimate(0, 0, [], [])
-    grid = kernel.grid(sizes)
+    grid = kernel.grid(value)
     steps = ceil_div(grid.tiles * grid.parts, grid.cores) * ceil_div(grid.steps, grid.parts)
     ops = list(_running(kernel, grid))
     moved = {op: _bytes(op, sizes, value) for op in ops if isinstance(op, ascend.TransferOp)}

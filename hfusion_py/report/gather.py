@@ -34,7 +34,7 @@ from hfusion_py.targets import cpu as cpus
 
 _LISTED = (
     *(vec.MapOp, vec.CastOp, vec.IotaOp, vec.ReductionOp),
-    *(vec.RowOp, vec.GatherOp, vec.ScatterOp),
+    *(vec.RowOp, vec.GatherOp, vec.PickOp, vec.ScatterOp),
 )
 
 
@@ -121,7 +121,7 @@ def _variant(
     """The kernel that the host chooses at this size: the resident one if one step holds a row."""
     first = kernels[launch.kernel_names[0]]
     value = traffic.index_values(launch, first, shapes)
-    is_held = first.grid([_at(value(extent), size) for extent in first.sizes]).steps == 1
+    is_held = first.grid(lambda index: _at(value(index), size)).steps == 1
     return launch.kernel_names[0 if is_held else -1]
 
 
@@ -152,7 +152,7 @@ def _host_traffic(entry: FuncOp, shapes: Shapes) -> Size:
 def _describe(
     kernel: vec.KernelOp,
     chip: ascend.KernelOp | None,
-    moved: Mapping[vec.MemoryOp, Size],
+    moved: Mapping[vec.AccessOp, Size],
     size: int | None,
     native: Specialization | None,
 ) -> KernelReport:

@@ -74,12 +74,12 @@ def index_values(
     return lambda index: shapes.solved(passed.get(index, index))
 
 
-def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[vec.MemoryOp, Size]:
+def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[vec.AccessOp, Size]:
     """What each load and store moves."""
     sizes = list(map(value, kernel.sizes))
     axes = varying_axes(kernel)
 
-    def moved(op: vec.MemoryOp) -> Size:
+    def moved(op: vec.AccessOp) -> Size:
         along = moving_axes(op.view).union(*(axes[index] for index in op.index_tiles))
         extents = {axis: sizes[axis] for axis in along}
         for lookup in op.lookups:
@@ -88,4 +88,4 @@ def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[
                 extents[min(masked)] = value(lookup.extent)
         return product(extents.values()) * buffer_element(op.buffer).bytes
 
-    return {op: moved(op) for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)}
+    return {op: moved(op) for op in kernel.body_ops() if isinstance(op, vec.AccessOp)}

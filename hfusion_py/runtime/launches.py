@@ -52,7 +52,7 @@ def check_views(kernel: vec.KernelOp, indices: Sequence[int], lengths: Sequence[
         return
     length_of = dict(zip(kernel.data_args, lengths, strict=True))
     for op in kernel.body_ops():
-        if isinstance(op, vec.MemoryOp) and (all(sizes) or op.parent_op() is kernel):
+        if isinstance(op, vec.AccessOp) and (all(sizes) or op.parent_op() is kernel):
             touched, length = addresses(kernel, op, indices), length_of[op.buffer]
             if touched.start < touched.stop and (touched.start < 0 or touched.stop > length):
                 raise error_at(op, f"this view leaves its {length} elements")

@@ -460,6 +460,15 @@ def _sorting() -> Iterator[Instruction]:
     yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8, header="index")
 
 
+def _picks() -> Iterator[Instruction]:
+    """Gathers inside UB. They have ops of their own in `ascend`, and so no text."""
+    checked, temp = on("i32 i64", Feature.PADDED_DMA), Temp(0, 5, False, extra=512)
+    yield Instruction("bound", "BoundIndices", checked, "", temp=temp, cycles=8)
+    for types, per_lane, extra in ("i16 f16 bf16 i32 f32", 8, 0), ("i1 i8", 8, 8), ("i64", 16, 10):
+        temp = Temp(0, per_lane, False, per_row=36, extra=1 + extra << 10)
+        yield Instruction("pick", "Take", on(types, Feature.PADDED_DMA), "", temp=temp, cycles=24)
+
+
 _SCAN_TEMP = Temp(0, 8, False, per_row=128, extra=_DIGITS_BYTES)
 _SCAN_OVERRUN = 512
 """A scan transposes its tile 16 blocks at a time."""
@@ -566,6 +575,7 @@ _GROUPS = (
     _moves,
     _reductions,
     _sorting,
+    _picks,
     _ordered,
     _products,
     _log_sums,

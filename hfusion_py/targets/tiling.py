@@ -75,6 +75,19 @@ def room_beside(other: int, other_alignment: int, alignment: int, elements: int)
     return elements // (ceil_div(other, other_alignment) * other_alignment) // alignment * alignment
 
 
+def table_columns(
+    columns: int, rows: int, alignment: int, room: int, extent: int, is_shared: bool
+) -> int:
+    """Narrows a tile until a table that grows with it fits UB, unless little of it is picked."""
+    fitting = max(room // (ceil_div(extent + 1, 32) * 32) // alignment, 1) * alignment
+    picks = fitting
+    if is_shared:
+        picks *= rows
+    if 2 * picks < extent:
+        return columns
+    return min(columns, fitting)
+
+
 def grid_of(space: Space, rows: int, columns: int) -> TileGrid:
     grid = TileGrid(space.rows, space.columns, rows, columns)
     grid.elements = space.rows * space.columns * space.parallel_loops * space.reduced_loops

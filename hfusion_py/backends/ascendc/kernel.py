@@ -47,6 +47,8 @@ def _header_of(op: Operation) -> str:
             return op.instruction.header
         case ascend.PartsOp() | ascend.SumsOp():
             return "parts"
+        case ascend.TableOp():
+            return "table"
         case ascend.TilingOp() if op.most_parts:
             return "parts"
         case ascend.TransferOp() if op.indexed:

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.backends.ascendc import scalar, text
 from hfusion_py.backends.ascendc.calls import print_call
 from hfusion_py.backends.ascendc.frame import Frame, Tensor, c_type, tensor_type
+from hfusion_py.backends.ascendc.picks import print_bound, print_pick
 from hfusion_py.backends.ascendc.transfers import print_read, print_transfer
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition, Pipe, number, numbers
@@ -88,6 +89,8 @@ class Statements:
             what = f"{op.slow.data}, as a scalar loop"
         elif isinstance(op, ascend.SumColumnsOp):
             what = "sum of columns"
+        elif isinstance(op, ascend.PickOp | ascend.BoundOp):
+            what = "gather" if isinstance(op, ascend.PickOp) else "check of the indices"
         else:
             return
         if (comment := f"// {text.place(location_of(op))}{text.harmless(what)}") != self._comment:
@@ -264,6 +267,15 @@ class Statements:
         sums, tensor = self.frame.names[op.sums], self.frame.tensor(op.tensor)
         return f"{sums}.Take({tensor}, column, rows, columns, pitch);"
 
+    def table(self, op: ascend.TableOp) -> str:
+        name = self.frame.names[op.result] = self.frame.new_name(op.result, "table")
+        self.members.append(f"Table {name};")
+        return f"{name}.Init(pipe, {op.bytes.data});"
+
+    def bound(self, op: ascend.BoundOp) -> str:
+        call = print_bound(self.frame, op)
+        return self._define(op, call) if op.result.first_use else f"{call};"
+
     # Global memory.
 
     def atomic(self, op: ascend.AtomicOp) -> str:
@@ -362,6 +374,9 @@ _PRINTERS: dict[type[Operation], Callable[[Statements, Any], str | list[str] | N
     ascend.SumsOp: Statements.sums,
     ascend.SumColumnsOp: Statements.sum_columns,
     ascend.SaveSumsOp: lambda self, op: f"{self.frame.names[op.sums]}.Save();",
+    ascend.TableOp: Statements.table,
+    ascend.BoundOp: Statements.bound,
+    ascend.PickOp: lambda self, op: print_pick(self.frame, op),
     ascend.LoadOp: lambda self, op: print_transfer(self.frame, op),
     ascend.StoreOp: lambda self, op: print_transfer(self.frame, op),
     ascend.AtomicOp: Statements.atomic,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import IndexType
+from xdsl.ir import BlockArgument
 
 from hfusion_py.backends.ascendc.program import KernelCall, Kind, Program
 from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, place
@@ -75,7 +76,17 @@ def plan_launch(out: Lines, launch: KernelCall, host: Callable[[vec.Index], str]
 
 def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
     tiling, grid = kernel.tiling, f"plan.tiling.{launch.field}.grid"
-    limits = ", ".join(str(limit).lower() for limit in kernel.tile_limits())
+
+    def index(one: vec.Index) -> str:
+        if not isinstance(one, BlockArgument):
+            return str(one)
+        return f"plan.tiling.{launch.field}.{launch.names[one.index]}"
+
+    most = {name: str(limit).lower() for name, limit in kernel.tile_limits()._asdict().items()}
+    for room, extent, is_shared in kernel.column_tables():
+        table = f"{most['column_alignment']}, {room}, {index(extent)}, {str(is_shared).lower()}"
+        most["columns"] = f"TableColumns({most['columns']}, {launch.field}Space.rows, {table})"
+    limits = ", ".join(most.values())
     arguments = f"{launch.field}Space, TileLimits{{{limits}}}"
     out.add("// A tile's most elements, rows and columns; alignments; least elements.")
     if tiling.most_parts:

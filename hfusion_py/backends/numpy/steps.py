@@ -302,7 +302,7 @@ class Code:
     def _step(self, call: Callable[..., object], *registers: int) -> None:
         self.stages[-1].steps.append(Call(call, itemgetter(*registers)))
 
-    def _addressing(self, op: vec.MemoryOp, axes: Axes) -> tuple[Callable[..., Any], list[int]]:
+    def _addressing(self, op: vec.AccessOp, axes: Axes) -> tuple[Callable[..., Any], list[int]]:
         """What finds the op's place in memory, and the registers that it takes."""
         addressing, argument = indexed.Addressing(op, axes), self._arguments[op.buffer]
 
@@ -312,10 +312,10 @@ class Code:
         numbers = [self._of[lookup.index] for lookup in addressing.lookups]
         return place, [WINDOW, INDICES, TILE, *numbers]
 
-    def _lookup_axes(self, op: vec.MemoryOp) -> Axes:
+    def _lookup_axes(self, op: vec.AccessOp) -> Axes:
         return moving_axes(op.view) | self._axes(self._of[index] for index in op.index_tiles)
 
-    def _gather(self, op: vec.GatherOp) -> None:
+    def _gather(self, op: vec.GatherOp | vec.PickOp) -> None:
         place, taken = self._addressing(op, axes := self._lookup_axes(op))
         windows, argument = list(map(vec.window_of, op.lookups)), self._arguments[op.buffer]
         overlaps = all(windows) and any(len(moving_axes(one)) > 1 for one in windows if one)
@@ -338,6 +338,9 @@ class Code:
     def _index(self, op: vec.IndexOp) -> None:
         wraps = op.wraps
 
+        def keep(index: Array, extent: Array, out: Array) -> None:
+            np.copyto(out, np.where((index < 0) | (index > extent), extent, index))
+
         def check(index: Array, extent: Array, out: Array) -> None:
             size, least, most = int(extent), int(index.min(initial=0)), int(index.max(initial=-1))
             if least < -size * wraps or most >= size:
@@ -345,7 +348,8 @@ class Code:
             np.copyto(out, index if least >= 0 else np.where(index < 0, index + size, index))
 
         source = self._of[op.source]
-        self._step(check, source, self._of[op.extent], self._result(op, self._axes([source])))
+        result = self._result(op, self._axes([source]))
+        self._step(keep if op.mode.data == "keep" else check, source, self._of[op.extent], result)
 
     def _scan(self, op: vec.ScanOp) -> None:
         axis, function = self.reduced[-1], op.function
@@ -420,6 +424,7 @@ _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.ExpSumOp: lambda code, op: code._fold(op, rows.ExpSum(), 0),
     vec.GatherOp: Code._gather,
     vec.IndexOp: Code._index,
+    vec.PickOp: Code._gather,
     vec.PermuteOp: Code._permute,
     vec.ScanOp: Code._scan,
     vec.ScatterOp: Code._scatter,

@@ -33,6 +33,7 @@ from hfusion_py.dialect.ascend.control import (
     StepsOp,
     TilesOp,
 )
+from hfusion_py.dialect.ascend.indexed import BoundOp, PickOp, TableOp
 from hfusion_py.dialect.ascend.memory import (
     AllocOp,
     BufferOp,
@@ -84,6 +85,7 @@ from hfusion_py.dialect.ascend.types import (
     Pipe,
     QueueType,
     SumsType,
+    TableType,
     TensorType,
     tile_in,
 )
@@ -95,8 +97,10 @@ Ascend = Dialect("ascend", [
     QueueOp, BufferOp, AllocOp, EnqueueOp, DequeueOp, FreeOp, ViewOp, StepResultOp,
     LoadOp, StoreOp, AtomicOp, BypassOp, PositionOp, ReadOp, InvalidateOp,
     CallOp, GetOp, SetOp,
+    TableOp, BoundOp, PickOp,
     PartsOp, SavePartOp, EachPartOp, SumsOp, SumColumnsOp, SaveSumsOp,
 ], [
+    TableType,
     TensorType, QueueType, BufferType, PartsType, SumsType, types.AtomicAttr,
     types.ConditionAttr, types.PartAttr, types.PipeAttr, types.RoleAttr, types.ShapeAttr,
 ])

@@ -1,6 +1,6 @@
 """The device's side of a function: its kernels, and the launches that run them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import prod
 from typing import ClassVar
@@ -23,6 +23,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.base import AscendOp, RegionOp, number, numbers
 from hfusion_py.dialect.ascend.compute import CallOp, chip_of
 from hfusion_py.dialect.ascend.control import BarrierOp, IfOp, LanesOp, StageOp, StepsOp, TilesOp
+from hfusion_py.dialect.ascend.indexed import PickOp
 from hfusion_py.dialect.ascend.memory import PartsOp, QueueOp, ReserveOp, SumsOp
 from hfusion_py.dialect.ascend.transfers import AddressOp, BypassOp, InvalidateOp, StoreOp
 from hfusion_py.dialect.ascend.types import Condition
@@ -148,10 +149,19 @@ class KernelOp(RegionOp):
         one = self.tiling
         return PartLimits(number(one.most_parts), number(one.least_saving), one.phases.data)
 
-    def grid(self, sizes: Sequence[int]) -> TileGrid:
-        """How the host cuts a call of these sizes, on the chip's usual number of cores."""
-        *loops, rows, columns = sizes
+    def column_tables(self) -> list[tuple[int, vec.Index, bool]]:
+        """The last arguments of `tiling.table_columns`, for each table that grows with a row."""
+        picks = (op for op in self.find(PickOp) if op.view.strides[-1] != 0)
+        listed = ((op.room, op.lookups[0].extent, not op.is_by_row) for op in picks)
+        return list(dict.fromkeys(listed)) if self.reduced_shape.has_columns else []
+
+    def grid(self, value: Callable[[vec.Index], int]) -> TileGrid:
+        """How the host cuts a call with these indices, on the chip's usual number of cores."""
+        *loops, rows, columns = map(value, self.sizes)
         shape, most, cores = self.reduced_shape, self.tile_limits(), chip_of(self).cores
+        for room, extent, is_shared in self.column_tables():
+            table = rows, most.column_alignment, room, value(extent), is_shared
+            most = most._replace(columns=tiling.table_columns(most.columns, *table))
         parallel = prod(n for axis, n in enumerate(loops) if axis not in self.reduced)
         reduced = prod(n for axis, n in enumerate(loops) if axis in self.reduced)
         space = Space(rows, columns, parallel, reduced, not shape.has_rows, not shape.has_columns)

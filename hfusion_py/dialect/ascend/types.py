@@ -68,6 +68,11 @@ class SumsType(ParametrizedAttribute, TypeAttribute):
     name = "ascend.sums"
 
 
+@irdl_attr_definition
+class TableType(ParametrizedAttribute, TypeAttribute):
+    name = "ascend.table"
+
+
 class Pipe(StrEnum):
     """The units of a core. Each runs its own instructions in order, beside the others."""
 

@@ -25,7 +25,15 @@ from hfusion_py.dialect.vec.body import (
     YieldOp,
 )
 from hfusion_py.dialect.vec.host import AllocOp, CheckOp, Guard, LaunchOp, LayoutOp
-from hfusion_py.dialect.vec.indexed import ADDRESS, GatherOp, IndexOp, ScatterOp, window_of
+from hfusion_py.dialect.vec.indexed import (
+    ADDRESS,
+    AccessOp,
+    GatherOp,
+    IndexOp,
+    PickOp,
+    ScatterOp,
+    window_of,
+)
 from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
 from hfusion_py.dialect.vec.marks import Progress, ProgressAttr
 from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, PermuteOp, RowOp, ScanOp, SortOp
@@ -48,6 +56,7 @@ Vec = Dialect(
     [
         *(AllocOp, ArgReduceOp, BroadcastOp, CastOp, CheckOp, ConstantOp, CopyOp, ExpSumOp),
         *(GatherOp, IndexOp, IotaOp, KernelOp, LaunchOp, LoadOp, MapOp, PermuteOp, ReduceOp),
+        PickOp,
         *(LayoutOp, ReinterpretOp, ScanOp, ScatterOp, SortOp, StoreOp, SweepOp, YieldOp),
     ],
     [BufferType, ProgressAttr, SlotAttr, TileType],

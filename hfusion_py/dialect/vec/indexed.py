@@ -15,10 +15,10 @@ from xdsl.irdl import (
 )
 from xdsl.traits import MemoryWriteEffect
 
-from hfusion_py.dialect.vec.body import IotaOp, MemoryOp, TileOp, WriteOp, buffer_element
+from hfusion_py.dialect.vec.body import IotaOp, MemoryOp, TileOp, ViewOp, WriteOp, buffer_element
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import BufferType, Lookup, Shape, TileType, View, tile_of
-from hfusion_py.numerics.elements import I32, I64
+from hfusion_py.numerics.elements import I32, I64, Element
 
 ADDRESS = "address"
 """The attribute of an op that a scalar unit does as it forms addresses. It has no slot."""
@@ -38,12 +38,7 @@ def window_of(lookup: Lookup) -> View | None:
     return op.view if isinstance(op, IotaOp) and op.tile.element == I64 else None
 
 
-@irdl_op_definition
-class GatherOp(MemoryOp, TileOp):
-    """A lane that is off touches no memory, and gives 0."""
-
-    name = "vec.gather"
-
+class _LookUpOp(ViewOp, TileOp):
     buffer = operand_def(BufferType)
     indices = var_operand_def()
     result = result_def(TileType)
@@ -61,6 +56,40 @@ class GatherOp(MemoryOp, TileOp):
             _verify_index(index)
         expected = TileType.of(buffer_element(self.buffer), _shape(self.view, self.index_tiles))
         require(self.tile.dense == expected, f"this view of the buffer is a {expected}")
+
+
+@irdl_op_definition
+class GatherOp(_LookUpOp, MemoryOp):
+    """A lane that is off touches no memory, and gives 0."""
+
+    name = "vec.gather"
+
+
+@irdl_op_definition
+class PickOp(_LookUpOp):
+    """A gather that Ascend's vector unit does, from a copy in UB of what the indices can reach.
+
+    The first index is in `range(extent + 1)`, as `vec.index` leaves it. The others are the same
+    along a row.
+    """
+
+    name = "vec.pick"
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_pick(self, list(map(tile_of, self.index_tiles)))
+
+
+AccessOp = MemoryOp | PickOp
+"""Any op that reads or writes a buffer."""
+
+
+def verify_pick(op: ViewOp, indices: Sequence[TileType]) -> None:
+    require(indices and all(tile.element == I32 for tile in indices), "its indices are i32")
+    varying = [tile.shape.has_columns for tile in indices]
+    require(varying[0] and not any(varying[1:]), "only the first index changes along a row")
+    is_in_lines = op.lookups[0].stride == 1 or op.view.strides[-1] in (0, 1)
+    require(is_in_lines, "its table must be lines of adjacent elements")
 
 
 @irdl_op_definition
@@ -97,11 +126,13 @@ class ScatterOp(WriteOp):
 class IndexOp(TileOp):
     """`source`, which refuses the call unless it is in `range(extent)`.
 
-    If `mode` is `wrap`, `extent` is first added to a negative index.
+    If `mode` is `wrap`, `extent` is first added to a negative index. If it is `keep`, an index out
+    of range refuses nothing, and becomes `extent`. The result may be i32, if that holds `extent`.
     """
 
     name = "vec.index"
     LABEL: ClassVar[str] = "mode"
+    MODES: ClassVar[tuple[str, ...]] = ("error", "wrap", "keep")
 
     mode = prop_def(StringAttr)
     source = operand_def(TileType)
@@ -110,8 +141,11 @@ class IndexOp(TileOp):
 
     traits = traits_def(MemoryWriteEffect())
 
-    def __init__(self, source: SSAValue, extent: SSAValue, mode: str) -> None:
-        self._make([source, extent], [tile_of(source)], mode=StringAttr(mode))
+    def __init__(
+        self, source: SSAValue, extent: SSAValue, mode: str, to: Element | None = None
+    ) -> None:
+        tile = TileType.of(to or tile_of(source).element, tile_of(source).shape)
+        self._make([source, extent], [tile], mode=StringAttr(mode))
 
     @property
     def wraps(self) -> bool:
@@ -119,6 +153,7 @@ class IndexOp(TileOp):
 
     def verify_(self) -> None:
         _verify_index(self.source)
-        require(self.mode.data in ("error", "wrap"), "the mode is error or wrap")
+        require(self.mode.data in self.MODES, "the mode is error, wrap or keep")
         require(self.extent.type == TileType.of(I64, Shape.SCALAR), "the extent is an i64 scalar")
-        require(self.source.type == self.tile, "the result has the type of the index")
+        allowed = self.source.type, TileType.of(I32, tile_of(self.source).shape)
+        require(self.tile in allowed, "the result has the type of the index, or is i32")

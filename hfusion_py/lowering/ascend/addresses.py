@@ -1,7 +1,7 @@
 """Gathers and scatters as DMA whose addresses the scalar unit forms, from global memory.
 
-So an index never passes through UB, and a gather is a load like any other: it waits for no
-vector call, and a whole row is one transfer.
+The index of a whole row then never passes through UB, and its gather is a load like any other: it
+waits for no vector call, and the row is one transfer. `tables.py` is for single elements.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from hfusion_py.analysis.stages import Axes, colliding_axes, varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend.shared_transfers import is_summed
+from hfusion_py.numerics.elements import I32, I64
 
 _SCALAR = (
     *(vec.BroadcastOp, vec.CastOp, vec.ConstantOp, vec.GatherOp, vec.IndexOp),
@@ -28,6 +29,7 @@ class Addresses:
         self.blocks: dict[Block | None, Block] = {}
         """The new block for each old one."""
         self._copies, self._last = dict(arguments), dict[Block, Operation]()
+        self._sizes: dict[tuple[Block, vec.View], SSAValue] = {}
 
     def can_form(self, index: SSAValue) -> bool:
         return all(_is_scalar_work(value) for value in self._behind(index))
@@ -36,16 +38,25 @@ class Addresses:
         for value in self._behind(index):
             old = value.owner
             assert isinstance(old, Operation)
-            new, block = old.clone(self._copies), self.blocks[old.parent]
-            new.attributes = {vec.ADDRESS: UnitAttr()}
-            if block in self._last:
-                block.insert_op_after(new, self._last[block])
-            elif block.first_op:
-                block.insert_op_before(new, block.first_op)
-            else:
-                block.add_op(new)
-            self._last[block] = new
+            self._add(old.clone(self._copies), self.blocks[old.parent])
         return self._copies[index]
+
+    def size(self, block: Block, view: vec.View) -> SSAValue:
+        """The offset of a view that stands still, as a scalar in the new `block`."""
+        if (block, view) not in self._sizes:
+            self._sizes[block, view] = self._add(vec.IotaOp(I64, view), block)
+        return self._sizes[block, view]
+
+    def _add(self, new: Operation, block: Block) -> SSAValue:
+        new.attributes = {vec.ADDRESS: UnitAttr()}
+        if block in self._last:
+            block.insert_op_after(new, self._last[block])
+        elif block.first_op:
+            block.insert_op_before(new, block.first_op)
+        else:
+            block.add_op(new)
+        self._last[block] = new
+        return new.results[0]
 
     def _behind(self, index: SSAValue) -> list[SSAValue]:
         return [
@@ -68,6 +79,14 @@ def operands_first(root: SSAValue, known: Mapping[SSAValue, object]) -> list[SSA
             if isinstance(value.owner, Operation):
                 pending += [(operand, False) for operand in reversed(value.owner.operands)]
     return list(done)
+
+
+def unwidened(index: SSAValue) -> SSAValue:
+    """The i32 that `index` only extends to i64, or else itself."""
+    op = index.owner
+    if not isinstance(op, vec.CastOp) or op.rule.from_unsigned:
+        return index
+    return op.source if (tile_of(op.source).element, op.tile.element) == (I32, I64) else index
 
 
 def _is_scalar_work(value: SSAValue) -> bool:

@@ -24,11 +24,12 @@ from hfusion_py.lowering.ascend import (
     trigonometry,
     words,
 )
-from hfusion_py.lowering.ascend.addresses import Addresses, reach_of
+from hfusion_py.lowering.ascend.addresses import Addresses, reach_of, unwidened
 from hfusion_py.lowering.ascend.base import KernelPass
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
 from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE, narrow
 from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
+from hfusion_py.lowering.ascend.tables import lane_lookup, picks_by
 from hfusion_py.numerics.elements import I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.terms import select
@@ -124,6 +125,8 @@ def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
 def _origin(op: Operation) -> str:
     if isinstance(op, vec.MapOp):
         return op.function
+    if isinstance(op, vec.IndexOp):
+        return "check of the indices"
     if isinstance(op, vec.CastOp):
         return f"cast {vec.tile_of(op.source).element} to {op.tile.element}"
     return f"reduce {op.function}" if isinstance(op, vec.ReduceOp) else steps.origin_of(op)
@@ -145,6 +148,9 @@ class Decomposer:
         self.values: dict[SSAValue, Lanes] = {}
         self.addresses = Addresses(self.arguments)
         self._loaded: dict[tuple[Block | None, SSAValue, vec.View], Lanes] = {}
+        self._bounds: dict[tuple[Block, Lanes, SSAValue, str], Lanes] = {}
+        self._bounded: dict[SSAValue, Lanes] = {}
+        """For each check that the vector unit makes, its result in i32."""
         self._orders: dict[tuple[Lanes, bool], Lanes] = {}
         self.reductions: dict[Operation, tuple[Reduction, list[Lanes]]] = {}
         self.stores: dict[tuple[SSAValue, vec.View], list[vec.StoreOp]] = defaultdict(list)
@@ -207,8 +213,37 @@ class Decomposer:
         if row := sorting.row_of(self.kernel, op):
             positions = self.value(op.index_tiles[0]).to(I32)
             return sorting.permuted(self.read(op.buffer, row), positions)
+        if lane := lane_lookup(self.kernel, op, self.target):
+            return self.pick(op, lane)
         gather = vec.GatherOp(self.arguments[op.buffer], self.view(op.view), self.lookups(op))
         return self.builder.wrap(self.builder.build(gather).value)
+
+    def pick(self, op: vec.GatherOp, lane: vec.Lookup) -> Lanes:
+        builder, lookups = self.builder, []
+        for lookup in sorted(op.lookups, key=lambda one: one != lane):
+            window, bounds = vec.window_of(lookup), self.view(vec.View(0, lookup[1:])).strides
+            index = self.count(I32, self.view(window)) if window else self.value(lookup.index)
+            if lookup.index in self._bounded:
+                index = self._bounded[lookup.index]
+            elif lookup == lane:
+                still = vec.View(bounds[1], (0,) * len(op.view.strides))
+                index = self.bounded(index, self.addresses.size(builder.block, still), "keep")
+            if lookup == lane and not index.shape.has_columns:
+                index = builder.broadcast(index, Shape.FULL)
+            lookups.append(vec.Lookup(self.in_ub(index.to(I32, saturate=True)), *bounds))
+        pick = vec.PickOp(self.arguments[op.buffer], self.view(op.view), lookups)
+        return builder.wrap(builder.build(pick).value)
+
+    def bounded(self, index: Lanes, extent: SSAValue, mode: str) -> Lanes:
+        if (key := (self.builder.block, index, extent, mode)) not in self._bounds:
+            self._bounds[key] = self.builder.build(
+                vec.IndexOp(self.in_ub(index), extent, mode, I32)
+            )
+        return self._bounds[key]
+
+    def in_ub(self, x: Lanes) -> SSAValue:
+        is_register = steps.is_register(x.value)
+        return self.builder.build(vec.CopyOp(x.value)).value if is_register else x.value
 
     def scatter(self, op: vec.ScatterOp) -> None:
         builder, value, buffer = self.builder, self.value(op.value), self.arguments[op.buffer]
@@ -219,7 +254,12 @@ class Decomposer:
         builder.add(scatter)
 
     def index(self, op: vec.IndexOp) -> Lanes:
-        """Has the scalar unit check the index, and returns it as a vector for other users."""
+        """Has the unit that addresses by the index check it, and returns it as a vector."""
+        if picks_by(self.kernel, op.result, self.target):
+            source = self.value(unwidened(op.source))
+            index = self.bounded(source, self.address(op.extent), op.mode.data)
+            self._bounded[op.result] = index
+            return index.to(op.tile.element)
         self.address(op.result)
         index = self.value(op.source)
         if not op.wraps:

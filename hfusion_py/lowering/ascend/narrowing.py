@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import isnan, prod
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from hfusion_py.analysis.ranges import Range, Ranges
 from hfusion_py.dialect import vec
@@ -14,6 +14,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream import arith
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend.floats import ROUNDING
+from hfusion_py.lowering.ascend.tables import LONGEST_AXIS, lane_lookup
 from hfusion_py.lowering.ascend.trigonometry import CIRCULAR, LIBRARY_LIMIT
 from hfusion_py.lowering.builder import VecBuilder, constant_of
 from hfusion_py.numerics.elements import F16, F32, I32, I64
@@ -25,8 +26,6 @@ FITS_I32 = "fits_i32"
 """The attribute of a sum or a scan of i64 that 32 bits hold."""
 SMALL_ANGLE = "small_angle"
 """The attribute of a sin, cos or tan whose angle the chip's library takes as it is."""
-LONGEST_AXIS = 1 << 30
-"""The longest dynamic axis whose positions are computed in i32. The host checks the size."""
 
 _TOO_LONG = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
 _I32, _SATURATING = Range.of_type(I32), CastRule(saturate=True)
@@ -51,13 +50,17 @@ def narrow(kernel: vec.KernelOp, launches: list[vec.LaunchOp], target: AscendTar
         if isinstance(op, vec.TileOp):
             narrower.visit(op)
     erase_dead(kernel.body.block)
-    for launch in launches if narrower.demoted else ():
-        for axis in sorted(ranges.assumed):
-            _limit_size(launch, kernel, axis)
+    sizes = [kernel.sizes[axis] for axis in sorted(ranges.assumed) if narrower.demoted]
+    for op in kernel.body_ops():
+        if isinstance(op, vec.GatherOp) and lane_lookup(kernel, op, target):
+            sizes += [lookup.extent for lookup in op.lookups]
+    for launch in launches:
+        for size in dict.fromkeys(sizes):
+            if isinstance(size, BlockArgument):
+                _limit_size(launch, launch.arguments[size.index])
 
 
-def _limit_size(launch: vec.LaunchOp, kernel: vec.KernelOp, axis: int) -> None:
-    size = launch.arguments[kernel.body.block.args.index(kernel.sizes[axis])]
+def _limit_size(launch: vec.LaunchOp, size: SSAValue) -> None:
     check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], _TOO_LONG)
     check.location = launch.location
     assert launch.parent is not None

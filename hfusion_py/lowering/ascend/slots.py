@@ -13,6 +13,7 @@ from hfusion_py.lowering.ascend.shared_transfers import halo_of, mover_of, plane
 from hfusion_py.lowering.ascend.split import SPLIT, totals_of
 from hfusion_py.lowering.ascend.steps import call_of, queued_stages
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
+from hfusion_py.lowering.ascend.tables import table_bytes, tables_of
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
@@ -77,6 +78,7 @@ class Memory:
 
     def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
         self.slots = kernel.slots or []
+        self._tables, self._target = tables_of(kernel), target
         self._temps: set[tuple[Temp, Shape]] = set()
         self._planes = [list(map(slot_of, p)) for op in kernel.body_ops() if (p := planes_of(op))]
         self.totals = {
@@ -95,7 +97,9 @@ class Memory:
             if call.overrun:
                 self._overruns |= Counter({slot_of(op.results[0]): call.overrun})
             if call.temp:
-                shapes = (vec.tile_of(v).shape for v in (*op.data_operands, *op.results))
+                shapes = (
+                    t.shape for t in (*op.operand_types, op.tile) if isinstance(t, vec.TileType)
+                )
                 self._temps.add((call.temp, Shape.covering(shapes)))
 
     def _total(self, op: vec.TileOp, kernel: vec.KernelOp) -> vec.Slot:
@@ -129,7 +133,8 @@ class Memory:
             - 4
             - len(self._planes)
             - len(self.totals)
-            - len(self.sums),
+            - len(self.sums)
+            - len(self._tables),
         }
         buffers = []
         for role, name in _NAMES.items():
@@ -160,7 +165,11 @@ class Memory:
 
     def ub_map(self, tile: Tile) -> list[tuple[str, int]]:
         listed = [(buffer.name, buffer.bytes * buffer.depth) for buffer in self.buffers(tile)]
-        return listed + list((self.exchange(tile) | self.sums).items())
+        return listed + list((self.exchange(tile) | self.sums | self.tables(tile)).items())
+
+    def tables(self, tile: Tile) -> dict[str, int]:
+        sizes = table_bytes(self._tables, self._target, *tile[:3])
+        return {f"table{number}": size for number, size in enumerate(sizes)}
 
     def total(self, tile: Tile) -> int:
         return sum(size for _, size in self.ub_map(tile))

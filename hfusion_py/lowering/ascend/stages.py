@@ -11,7 +11,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.lowering.ascend.base import KernelPass
 from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
-from hfusion_py.lowering.ascend.steps import SHARED, queued_stages
+from hfusion_py.lowering.ascend.steps import SHARED, is_lone_check, queued_stages
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.targets import AscendTarget
 
@@ -94,7 +94,7 @@ def _order(ops: list[Operation]) -> None:
     stores = [op for op in ops if isinstance(op, vec.WriteOp)]
     # A scatter reads its indices from memory, which a plain store may be about to overwrite.
     stores.sort(key=lambda op: isinstance(op, vec.StoreOp))
-    between = [op for op in ops if not isinstance(op, vec.MemoryOp | vec.IndexOp)]
+    between = [op for op in ops if not (isinstance(op, vec.MemoryOp) or is_lone_check(op))]
     if between:
         block = _block_of(between[0])
         for moved in (*loads, *stores):

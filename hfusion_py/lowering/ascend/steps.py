@@ -78,7 +78,7 @@ def queued_stages(kernel: vec.KernelOp) -> list[Stage]:
 
 def is_lone_check(op: Operation) -> bool:
     """An index that addresses nothing is still checked, in a loop of its own."""
-    return isinstance(op, vec.IndexOp) and op.result.first_use is None
+    return isinstance(op, vec.IndexOp) and vec.ADDRESS in op.attributes and not op.result.first_use
 
 
 def origin_of(op: Operation) -> str:
@@ -146,6 +146,10 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             return Step("copy", element)
         case vec.IotaOp():
             return Step("fill" if op.tile.shape is Shape.SCALAR else "iota", element)
+        case vec.PickOp():
+            return Step("pick", element)
+        case vec.IndexOp() if vec.ADDRESS not in op.attributes:
+            return Step("bound", tile_of(op.source).element.name)
         case vec.SortOp() | vec.PermuteOp():
             return Step(op.name.removeprefix("vec."), tile_of(op.source).element.name)
         case vec.ReduceOp():

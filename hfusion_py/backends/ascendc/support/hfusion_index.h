@@ -31,6 +31,30 @@ __aicore__ inline bool IsOwn(const TileGrid& grid, int64_t index, int64_t column
     return (static_cast<uint64_t>(index) + column / grid.tileColumns) % grid.cores == GetBlockIdx();
 }
 
+template <typename T>
+__aicore__ inline void Clear(const LocalTensor<T>& tile, uint32_t lanes)
+{
+    Duplicate(tile.template ReinterpretCast<uint16_t>(), uint16_t{0}, lanes * sizeof(T) / 2);
+}
+
+// Each row gets `left` zeros before it, and after it `right` or more, up to the end of a block.
+template <typename T>
+__aicore__ inline void LoadPadded(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                  int64_t stride, uint32_t rows, uint32_t columns, uint32_t pitch, uint8_t left,
+                                  uint8_t right)
+{
+    const int64_t gapBytes = (stride - columns) * static_cast<int64_t>(sizeof(T));
+    const uint32_t batch = gapBytes >= 0 && gapBytes <= 0xFFFFFFFF ? MOST_DMA_ROWS : 1;
+    for (uint32_t row = 0; row < rows; row += batch) {
+        const DataCopyExtParams params{static_cast<uint16_t>(AtMost(rows - row, batch)),
+                                       static_cast<uint32_t>(columns * sizeof(T)),
+                                       static_cast<uint32_t>(batch == 1 ? 0 : gapBytes),
+                                       (pitch - left - columns - right) / BLOCK_LANES<T>, 0};
+        DataCopyPad(tile[row * pitch], memory[offset + row * stride], params,
+                    DataCopyPadExtParams<T>{true, left, right, 0});
+    }
+}
+
 // `offset` is where the tile's first lane would be, on or not.
 template <typename T>
 __aicore__ inline void LoadPart(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
@@ -41,7 +65,7 @@ __aicore__ inline void LoadPart(const LocalTensor<T>& tile, const GlobalTensor<T
     const uint32_t width = columnsOn.end - columnsOn.first;
     if (height < rows || width < columns) {
         PipeBarrier<PIPE_V>();
-        Duplicate(tile.template ReinterpretCast<uint16_t>(), uint16_t{0}, rows * pitch * sizeof(T) / 2);
+        Clear(tile, rows * pitch);
         Synchronize<HardEvent::V_MTE2>();
         PipeBarrier<PIPE_V>();
     }
@@ -56,16 +80,8 @@ __aicore__ inline void LoadPart(const LocalTensor<T>& tile, const GlobalTensor<T
     // The DMA starts and ends on a block of UB, and pads up to it.
     const uint8_t left = columnsOn.first % BLOCK_LANES<T>;
     const uint8_t right = PadTo(columnsOn.end, BLOCK_LANES<T>) - columnsOn.end;
-    const int64_t gapBytes = (stride - width) * static_cast<int64_t>(sizeof(T));
-    const uint32_t batch = gapBytes >= 0 && gapBytes <= 0xFFFFFFFF ? MOST_DMA_ROWS : 1;
-    for (uint32_t row = 0; row < height; row += batch) {
-        const DataCopyExtParams params{static_cast<uint16_t>(AtMost(height - row, batch)),
-                                       static_cast<uint32_t>(width * sizeof(T)),
-                                       static_cast<uint32_t>(batch == 1 ? 0 : gapBytes),
-                                       (pitch - left - width - right) / BLOCK_LANES<T>, 0};
-        DataCopyPad(tile[(rowsOn.first + row) * pitch + columnsOn.first - left], memory[offset + row * stride],
-                    params, DataCopyPadExtParams<T>{true, left, right, 0});
-    }
+    LoadPadded(tile[rowsOn.first * pitch + columnsOn.first - left], memory, offset, stride, height, width, pitch, left,
+               right);
 }
 
 template <typename T>

@@ -67,6 +67,20 @@ inline int64_t RoomBeside(int64_t other, int64_t otherAlignment, int64_t alignme
     return elements / (CeilQuotient(other, otherAlignment) * otherAlignment) / alignment * alignment;
 }
 
+// Narrows a tile until a table that grows with it fits UB, unless little of it is picked.
+inline int64_t TableColumns(int64_t columns, int64_t rows, int64_t alignment, int64_t room, int64_t extent, bool isShared)
+{
+    int64_t fitting = Larger(room / (CeilQuotient(extent + 1, 32) * 32) / alignment, 1) * alignment;
+    int64_t picks = fitting;
+    if (isShared) {
+        picks *= rows;
+    }
+    if (2 * picks < extent) {
+        return columns;
+    }
+    return Smaller(columns, fitting);
+}
+
 inline TileGrid GridOf(const Space& space, int64_t rows, int64_t columns)
 {
     TileGrid grid{space.rows, space.columns, rows, columns};

@@ -33,7 +33,7 @@ class _Addressed(NamedTuple):
 class Addressing:
     """Windows narrow the tile and become strides. Only the other lookups are index arrays."""
 
-    def __init__(self, op: vec.MemoryOp, shape_axes: frozenset[int]) -> None:
+    def __init__(self, op: vec.AccessOp, shape_axes: frozenset[int]) -> None:
         self.view, self.axes = op.view, shape_axes
         self.windows: list[tuple[vec.View, vec.Lookup]] = []
         self.lookups: list[vec.Lookup] = []

@@ -16,9 +16,10 @@ from hfusion_py.dialect.ascend import Condition, array_behind
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream.func import FuncOp
-from hfusion_py.lowering.ascend import split, steps
+from hfusion_py.lowering.ascend import split, steps, tables
 from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.base import AscendPass
+from hfusion_py.lowering.ascend.convert import picks
 from hfusion_py.lowering.ascend.convert.builder import AscendBuilder
 from hfusion_py.lowering.ascend.convert.calls import Calls
 from hfusion_py.lowering.ascend.convert.names import TileNames
@@ -198,6 +199,7 @@ class _Converter:
                 else ascend.QueueOp(result=ascend.QueueType(), bytes=size, role=role),
                 name,
             )
+        picks.reserve_tables(builder)
         if sizes := builder.memory.exchange(builder.tile):
             loaded, saved = sizes.values()
             parts = ascend.PartsOp(result=ascend.PartsType(), bytes=loaded, saved=saved)
@@ -229,7 +231,8 @@ class _Converter:
         axes = [axis for axis in axes if axis not in kernel.reduced]
         # The axes of the shared values go outermost, so that those change least often. The ordered
         # axes go innermost, so that a core's run of tiles holds the whole of them.
-        axes.sort(key=lambda axis: 2 if axis in turns.axes else int(axis not in slow))
+        outer = slow | tables.slow_axes(kernel)
+        axes.sort(key=lambda axis: 2 if axis in turns.axes else int(axis not in outer))
         loop = ascend.TilesOp(
             axes=axes, ordered=sorted(turns.axes) or None, all_cores=bool(turns.owner)
         )
@@ -324,13 +327,15 @@ class _Converter:
         inputs, outputs = [op.results[0] for op in loads], [op.value for op in writes]
         with builder.stage(f"CopyIn{suffix}"), self.filling(inputs):
             transfers = Transfers(builder)
-            for check in (op for op in stage.ops if isinstance(op, vec.IndexOp)):
+            for check in filter(steps.is_lone_check, stage.ops):
                 transfers.check(check)
             for load in loads:
                 transfers.move(load)
         with builder.stage(f"Compute{suffix}"), self.draining(inputs), self.filling(outputs):
             for op in stage.ops:
-                if isinstance(op, vec.TileOp):
+                if isinstance(op, vec.PickOp | vec.IndexOp):
+                    picks.convert(builder, op)
+                elif isinstance(op, vec.TileOp):
                     self.calls.compute(op)
                 elif isinstance(op, vec.ScatterOp) and is_summed(op):
                     builder.location = op.location

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.interleaving import span_of
 from hfusion_py.analysis.stages import colliding_axes
@@ -33,9 +33,9 @@ class Transfers:
         builder.location = location
         return self._formed[index]
 
-    def check(self, op: vec.IndexOp) -> None:
-        with self._loops(op.tile.shape, [op.result]):
-            self.scalar(op.result)
+    def check(self, op: Operation) -> None:
+        with self._loops(tile_of(op.results[0]).shape, op.results):
+            self.scalar(op.results[0])
 
     def move(self, op: vec.MemoryOp) -> None:
         builder, combiner = self.builder, isinstance(op, vec.WriteOp) and op.combiner

@@ -45,7 +45,8 @@ class Layout:
         self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
         while self._collapse_two():
             pass
-        self._has_indices = any(not one.window for index, _ in given for one in index.lookups)
+        indexed = (index for index, _ in given if any(not one.window for one in index.lookups))
+        self._indexed = [dict(_oriented(index).terms) for index in indexed]
         self._order(sorts, loops_taps)
 
     def view(self, index: Affine, *, stored: bool = False) -> tuple[Size, list[Size]]:
@@ -91,7 +92,7 @@ class Layout:
             return False
         pairs = zip(self._strides, self._traffic, strict=True)
         is_listed = not any(traffic and _step(view, dimension) != 0 for view, traffic in pairs)
-        return dimension.innermost.is_tap or (is_listed and self._has_indices)
+        return dimension.innermost.is_tap or (is_listed and self._indexed)
 
     def _taps(self, dimensions: list[Dimension]) -> list[Dimension]:
         """The reduced dimensions, if they are windows that are best reduced side by side."""
@@ -131,6 +132,9 @@ class Layout:
         if 8 * self._contiguous_traffic(transposed) > self._contiguous_traffic(columns):
             return transposed
         useful = [dimension for dimension in rest if is_useful(dimension)]
+        # The rows of a tile can then share the part of an array that their indices point into.
+        tables = [view for view in self._indexed if _step(view, columns) == 1]
+        useful = [d for d in useful if all(_step(view, d) == 0 for view in tables)] or useful
         return useful[-1] if useful else max(rest, key=lambda d: estimate(d.size))
 
 
