@@ -158,6 +158,7 @@ _REFUSALS = [
     "may be a view of an array that has since been written",
     # A dynamic size of 1 does not broadcast. Whichever check comes first says so.
     r": 1 against|against 1$|must be equal here|in a dimension of 1$",
+    "the one-element slice at",
     "the indices and their elements differ in dimension",
     r"^ascend\w+ (cannot (do this|compute with)|sorts a row in UB)",
     "the tiling function: .* UB holds rows of",

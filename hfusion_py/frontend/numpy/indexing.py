@@ -117,11 +117,11 @@ def _mask(shape: Shape, axis: int, mask: Value) -> Mask:
     return Mask(mask.reshape((*[1] * axis, *mask.shape, *[1] * (len(shape) - axes.stop))), axes)
 
 
-def _position(whole: Value, entry: Any, extent: Size) -> Run:
+def _position(whole: Value, entry: Any, extent: Size, noun: str = "index") -> Run:
     if isinstance(entry, bool | np.bool_):
         raise depends_on_data()
     index = as_size(entry)
-    message = f"index {index} is out of bounds for an axis of size {extent}"
+    message = f"{noun} {index} is out of bounds for an axis of size {extent}"
     if isinstance(index, int) and isinstance(extent, int) and not -extent <= index < extent:
         raise HFusionError(message)
     offset = extent + index if isinstance(index, int) and index < 0 else index
@@ -138,5 +138,6 @@ def _slice(whole: Value, entry: slice, extent: Size) -> Run:
     first = start or 0
     is_single = type(first) is int and stop == (first + 1 or None) and step == 1
     if is_single and not isinstance(extent, int):
-        return _position(whole, first, extent)  # A static 1, which broadcasts.
+        # Its size is a static 1, which broadcasts.
+        return _position(whole, first, extent, "the one-element slice at")
     return sliced(whole.builder, extent, start, stop, step)
