@@ -38,6 +38,7 @@ PROGRAMS = {
     "sums": (sums, "f32[R, 100]"),
     "scatter": (scatter, "f32[50, 90]", "i32[N]", "f32[N, 90]"),
     "scalar loops": (lambda n: (n.argmax(1), n.cumsum(1)), "i64[R, 9]"),
+    "table": (lambda x, at: np.take_along_axis(x, at, 0), "f16[R, C]", "i32[N, C]"),
     "views": (lambda x: (np.stack([x[:, ::2], -x[:, 1::2]], -1), x[3:] - x[:-3]), "f16[70, 64]"),
 }
 

@@ -9,8 +9,18 @@ from hfusion_py.backends.ascendc.program import Program
 from hfusion_py.backends.ascendc.text import harmless, support_file
 from hfusion_py.backends.ascendc.tiling import print_tiling_data
 
-_HELPERS = ("grid", "tile", "tails", "broadcast", "reduce", "layout", "index", "order", "parts")
-_HELPERS += ("table",)
+_HELPERS = (
+    "grid",
+    "tile",
+    "tails",
+    "broadcast",
+    "reduce",
+    "layout",
+    "index",
+    "order",
+    "parts",
+    "table",
+)
 _SUPPORT = (*(f"op_kernel/hfusion_{name}.h" for name in _HELPERS), "op_host/hfusion_split.h")
 
 

@@ -83,8 +83,8 @@ def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
         return f"plan.tiling.{launch.field}.{launch.names[one.index]}"
 
     most = {name: str(limit).lower() for name, limit in kernel.tile_limits()._asdict().items()}
-    for room, extent, is_shared in kernel.column_tables():
-        table = f"{most['column_alignment']}, {room}, {index(extent)}, {str(is_shared).lower()}"
+    for held, extent, is_shared in kernel.column_tables():
+        table = f"{most['column_alignment']}, {held}, {index(extent)}, {str(is_shared).lower()}"
         most["columns"] = f"TableColumns({most['columns']}, {launch.field}Space.rows, {table})"
     limits = ", ".join(most.values())
     arguments = f"{launch.field}Space, TileLimits{{{limits}}}"

@@ -16,7 +16,7 @@ from xdsl.irdl import (
 )
 
 from hfusion_py.dialect import vec
-from hfusion_py.dialect.ascend.base import AscendOp, Effects
+from hfusion_py.dialect.ascend.base import AscendOp, Effects, number
 from hfusion_py.dialect.ascend.memory import ReserveOp
 from hfusion_py.dialect.ascend.transfers import AddressOp
 from hfusion_py.dialect.ascend.types import Pipe, TableType, TensorType, tile_in
@@ -91,7 +91,7 @@ class PickOp(AddressOp):
     def room(self) -> int:
         """The elements that its table holds."""
         assert isinstance(self.table.owner, TableOp)
-        return self.table.owner.bytes.data // buffer_element(self.array).bytes
+        return number(self.table.owner.bytes) // buffer_element(self.array).bytes
 
     @property
     def effects(self) -> Effects:

@@ -40,9 +40,10 @@ def lane_lookup(kernel: vec.KernelOp, op: Operation, target: AscendTarget) -> ve
     if any(isinstance(one.extent, int) and one.extent > LONGEST_AXIS for one in op.lookups):
         return None
     varying = [one for one in op.lookups if tile_of(one.index).shape.has_columns]
-    lookup, *others = varying or [one for one in op.lookups if one.stride == 1][:1] or [None]
-    if lookup is None or others:
+    varying = varying or [one for one in op.lookups if one.stride == 1]
+    if len(varying) != 1:
         return None
+    (lookup,) = varying
     return lookup if lookup.stride == 1 or op.view.strides[-1] in (0, 1) else None
 
 

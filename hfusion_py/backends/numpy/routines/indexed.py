@@ -107,7 +107,7 @@ def _leading(mask: Array, rank: int) -> Array:
 
 
 def gather_windows(
-    op: vec.GatherOp, buffer: Array, tile: Sequence[slice], indices: Sequence[int], out: Array
+    op: vec.ViewOp, buffer: Array, tile: Sequence[slice], indices: Sequence[int], out: Array
 ) -> bool:
     """For overlapping windows: pads a copy of the box that they cover, and takes a view of that.
 

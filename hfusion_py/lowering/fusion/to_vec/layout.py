@@ -92,7 +92,7 @@ class Layout:
             return False
         pairs = zip(self._strides, self._traffic, strict=True)
         is_listed = not any(traffic and _step(view, dimension) != 0 for view, traffic in pairs)
-        return dimension.innermost.is_tap or (is_listed and self._indexed)
+        return dimension.innermost.is_tap or (is_listed and bool(self._indexed))
 
     def _taps(self, dimensions: list[Dimension]) -> list[Dimension]:
         """The reduced dimensions, if they are windows that are best reduced side by side."""
