@@ -13,7 +13,7 @@ from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.torch.copies import drop_needless_copies
 from hfusion_py.torch.nodes import example_of, is_plain, root_of
 from hfusion_py.torch.partition import Group, Partition
-from hfusion_py.torch.regions import Region, Translator
+from hfusion_py.torch.regions import Region, RegionTranslator
 from hfusion_py.torch.support import ON_NUMBERS, python_arithmetic, why_left
 from hfusion_py.torch.symbols import Symbols, evaluator, exact, symbols_in
 
@@ -58,7 +58,7 @@ def plan(
     while True:
         partition, refusals = Partition(graph, symbols, left, joins=for_cpu), dict[Node, str]()
         steps = [
-            Translator(partition, step, refusals, has_f64=for_cpu).region(returned)
+            RegionTranslator(partition, step, refusals, has_f64=for_cpu).region(returned)
             if type(step) is Group
             else step
             for step in partition.steps

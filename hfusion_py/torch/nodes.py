@@ -77,6 +77,8 @@ def is_torchs_file(path: str) -> bool:
 
 def place_of(node: Node) -> Location | None:
     """The innermost line that is not torch's own. A backward node has that of its forward one."""
+    if place := node.meta.get("place"):
+        return Location(*place)
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if not is_torchs_file(frame[0])] or frames
     return Location(own[-1][0], int(own[-1][1]), 1) if own else None

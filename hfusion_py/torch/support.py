@@ -62,8 +62,11 @@ def python_arithmetic(graph: Graph) -> set[Node]:
     return found
 
 
-def why_left(node: Node, symbols: Symbols, devices: set[str] | None) -> str | None:
-    """None if it can be fused. With no `devices`, any one device will do."""
+def why_left(node: Node, symbols: Symbols | None, devices: set[str] | None) -> str | None:
+    """None if it can be fused. With no `devices`, any one device will do.
+
+    `symbols` are needed if a size may depend on data.
+    """
     if (kind := kind_left_to_torch(node.target)) and not is_depthwise(node):
         return kind
     operands = [one for one in node.all_input_nodes if tensors_of(one)]
@@ -87,4 +90,4 @@ def why_left(node: Node, symbols: Symbols, devices: set[str] | None) -> str | No
         "pin_memory"
     ):
         return "it needs something of torch's that is not a plain tensor"
-    return None if symbols.cover(tensors) else "a size depends on data"
+    return None if symbols is None or symbols.cover(tensors) else "a size depends on data"
