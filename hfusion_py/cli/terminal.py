@@ -1,21 +1,16 @@
 """What the user sees: results on standard output; diagnostics and progress on standard error."""
 
 import os
-import sys
-import threading
-import time
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 
 from hfusion_py.errors import HFusionError, HFusionWarning, Location, printable
+from hfusion_py.progress import Progress
 
 _STYLES = {"error": "1;31", "warning": "1;35", "hint": "1;36", "caret": "1;32", "bold": "1"}
 _BEFORE, _AFTER = 70, 50
 """How much of a long line is shown on either side of the caret."""
 _LONGEST_MESSAGE = 1000
-_PATIENCE, _TICK = 1.0, 0.2
-_ERASE_LINE = "\r\x1b[K"
 
 
 class Terminal:
@@ -24,11 +19,8 @@ class Terminal:
         """The text of each file that has been read, by the name that locations give it."""
         self._lines: dict[str, list[str]] = {}
         self._warned: set[str] = set()
-        self._is_live = bool(sys.stderr and sys.stderr.isatty() and os.getenv("TERM") != "dumb")
-        self._has_colour = self._is_live and not os.getenv("NO_COLOR")
-        self._started = time.monotonic()
-        self._lock = threading.Lock()
-        self._shows_progress = False
+        self._progress = Progress()
+        self._has_colour = self._progress.is_live and not os.getenv("NO_COLOR")
 
     def print(self, text: str, end: str = "\n") -> None:
         try:
@@ -39,9 +31,7 @@ class Terminal:
             raise HFusionError(f"cannot write to standard output: {error.strerror}") from None
 
     def note(self, text: str, end: str = "\n") -> None:
-        with self._lock:
-            self._show("")
-            self._write(text + end)
+        self._progress.write(text + end)
 
     def report(self, diagnostic: object) -> None:
         if not isinstance(diagnostic, HFusionError | HFusionWarning):
@@ -61,38 +51,8 @@ class Terminal:
             lines.append(self._styled("hint", "hint: ") + _abridged(diagnostic.hint))
         self.note("\n".join(lines))
 
-    @contextmanager
-    def progress(self, doing: str) -> Iterator[None]:
-        """Once the command has taken a while, says what it is doing, and for how long."""
-        if not self._is_live:
-            yield
-            return
-        finished = threading.Event()
-
-        def tick() -> None:
-            while not finished.wait(_TICK):
-                if (elapsed := time.monotonic() - self._started) >= _PATIENCE:
-                    with self._lock:
-                        self._show(f"{doing}... {elapsed:.0f} s")
-
-        ticker = threading.Thread(target=tick, daemon=True)
-        ticker.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            ticker.join()
-            self._show("")
-
-    def _show(self, status: str) -> None:
-        if status or self._shows_progress:
-            self._write(_ERASE_LINE + status)
-        self._shows_progress = bool(status)
-
-    def _write(self, text: str) -> None:
-        if sys.stderr:
-            with suppress(OSError):  # There is nowhere left to say so.
-                print(text, end="", file=sys.stderr, flush=True)
+    def progress(self, doing: str) -> AbstractContextManager[None]:
+        return self._progress.shown(doing)
 
     def _styled(self, style: str, text: str) -> str:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._has_colour else text
