@@ -1,13 +1,15 @@
 """The public functions. None changes a module that it is given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
+from hfusion_py.backends.ascendc.signature import Signature, Variant, module_of, operator_of
 from hfusion_py.backends.registry import Lent, backend_for, check_backend
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.asm import adopt, collector_paused, parse_module, print_module
@@ -37,6 +39,9 @@ from hfusion_py.sanitizer import SANITIZER
 from hfusion_py.simulator.profile import Profile
 from hfusion_py.targets import AscendTarget, target_named
 from hfusion_py.targets.ascend import CHIPS
+
+if TYPE_CHECKING:
+    from hfusion_py.backends.ascendc.operator import Operator
 
 
 def parse(text: str, *, filename: str = "<string>") -> ModuleOp:
@@ -151,10 +156,10 @@ def _recompile(
     )
 
 
-@collector_paused()
 def emit_ascendc(
-    module_or_text: ModuleOp | str,
+    module_or_text: ModuleOp | str | Sequence[ModuleOp | str],
     *,
+    name: str | None = None,
     entry: str | None = None,
     target: str | None = None,
     tile_elements: int | None = None,
@@ -163,16 +168,68 @@ def emit_ascendc(
 ) -> dict[str, str]:
     """An Ascend C project for the entry function, as the text of each file by its relative path.
 
-    `target` defaults to the module's own chip, and then to ascend910b. `tile_elements` forces the
-    size of a tile. `high_precision_power` has the 950 compute `powf` with `DOUBLE_FLOAT_TECH`.
+    Several modules, whose functions have the same argument names, are the variants of one operator.
+    `name` defaults to the first function's, and `target` to its module's own chip and then to
+    ascend910b. `tile_elements` forces the size of a tile. `high_precision_power` has the 950
+    compute `powf` with `DOUBLE_FLOAT_TECH`.
     """
-    from hfusion_py.backends.ascendc import program, project
+    is_several = isinstance(module_or_text, list | tuple)
+    sources = [*module_or_text] if isinstance(module_or_text, list | tuple) else [module_or_text]
+    if not sources:
+        raise HFusionError("an operator needs at least one function")
+    passes = SelectPass(high_precision_power), TilePass(tile_elements)
+    chip, functions = _lower(sources, entry, target, fast_math, passes)
+    signature, variants = operator_of(functions, name)
+    return _operator(signature, variants, chip, "" if is_several or name else "run").files()
 
-    module, function = _entry_module(module_or_text, entry, fast_math)
-    chip = _chip_for(module, target)
-    configured = SelectPass(high_precision_power), TilePass(tile_elements)
-    apply_passes(module, pipeline_for(chip.name, *configured))
-    return project.print_project(program.Program(module, function, chip))
+
+def build_operator(
+    signature: Signature,
+    variants: Sequence[Variant],
+    *,
+    target: str | None = None,
+    fast_math: bool = False,
+    tile_elements: int | None = None,
+    high_precision_power: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> "Operator":
+    """For the front ends. A call goes to the first variant that takes it."""
+    passes = SelectPass(high_precision_power), TilePass(tile_elements)
+    modules = [variant.module for variant in variants]
+    chip, functions = _lower(modules, None, target, fast_math, passes, progress)
+    lowered = [
+        one._replace(module=module_of(f)) for one, f in zip(variants, functions, strict=True)
+    ]
+    return _operator(signature, lowered, chip)
+
+
+def _operator(
+    signature: Signature, variants: Sequence[Variant], chip: AscendTarget, function: str = ""
+) -> "Operator":
+    from hfusion_py.backends.ascendc.definition import Definition
+    from hfusion_py.backends.ascendc.operator import Operator
+
+    with collector_paused():
+        return Operator(Definition(signature, variants, chip, function))
+
+
+@collector_paused()
+def _lower(
+    sources: Sequence[Any],
+    entry: str | None,
+    target: str | None,
+    fast_math: bool,
+    configured: Sequence[SelectPass | TilePass],
+    progress: Callable[[int, int], object] | None = None,
+) -> tuple[AscendTarget, list[FuncOp]]:
+    """Copies of the entry functions, lowered for one chip."""
+    entries = [_entry_module(source, entry, fast_math) for source in sources]
+    chip = _chip_for(entries[0][0] if entries else ModuleOp([]), target)
+    for done, (module, _) in enumerate(entries, 1):
+        apply_passes(module, pipeline_for(chip.name, *configured))
+        if progress:
+            progress(done, len(entries))
+    return chip, [function for _, function in entries]
 
 
 @collector_paused()

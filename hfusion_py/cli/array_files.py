@@ -13,10 +13,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from hfusion_py.cli.outputs import write_files
 from hfusion_py.cli.sources import unreadable
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import BF16, BY_DTYPE, F8E4M3FN, F8E5M2, Array, Element
+from hfusion_py.output_files import write_files
 from hfusion_py.runtime.memory import require_memory
 
 _AS_BITS = (BF16, F8E4M3FN, F8E5M2)

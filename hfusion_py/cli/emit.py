@@ -4,9 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from hfusion_py import api
-from hfusion_py.cli.outputs import write_folder
 from hfusion_py.cli.sources import load_module
 from hfusion_py.cli.terminal import Terminal
+from hfusion_py.output_files import write_folder
 
 
 def execute(options: Namespace, terminal: Terminal) -> bool:

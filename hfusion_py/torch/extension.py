@@ -14,7 +14,7 @@ from hfusion_py.dialect.asm import adopt, print_module
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 
-_OPERATOR = re.compile(r'TORCH_LIBRARY\((\w+), m\) \{ m\.def\("([^"]*)"\)')
+_OPERATOR = re.compile(r'TORCH_LIBRARY\((\w+), m\)\s*\{\s*m\.def\("([^"]*)"\)')
 
 
 def rename(module: ModuleOp, name: str) -> ModuleOp:

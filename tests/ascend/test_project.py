@@ -85,11 +85,11 @@ def test_a_plan_past_32_bits_covers_each_index_once():
     #include "direct/main_custom_launch.h"
     #include "op_host/main_custom_plan.h"
     MODEL_ENTRY(run) {
-      const int64_t shape[] = {host.Integer(0)};
+      const hfusion::TensorInfo x{hfusion::DType::F16, 1, {host.Integer(0)}};
       hfusion_main::MainPlan plan;
-      ASSERT(!hfusion_main::PlanMain(plan, 48, shape) && plan.tiling.launch0.grid.cores == 48);
-      LaunchMain(plan.tiling, &host, nullptr, nullptr, nullptr);
-      ASSERT(next == shape[0]);
+      ASSERT(!hfusion_main::PlanMain(plan, 48, {x}) && plan.tiling.launch0.grid.cores == 48);
+      LaunchMain(plan.tiling, 0, &host, nullptr, nullptr, nullptr);
+      ASSERT(next == x.shape[0]);
     }"""
     assert build(files, "main.cpp", "ascend910b").call("run", [], [length]).launches == 1
 
@@ -101,9 +101,9 @@ def test_the_operators_entry_runs_on_the_model():
     #include "op_kernel/scale_custom.cpp"
     #include "op_host/scale_custom_plan.h"
     MODEL_ENTRY(run) {
-      const int64_t shape[] = {host.Integer(0)};
+      const hfusion::TensorInfo x{hfusion::DType::F32, 1, {host.Integer(0)}};
       hfusion_scale::ScalePlan plan;
-      ASSERT(!hfusion_scale::PlanScale(plan, 8, shape, 0.5f));
+      ASSERT(!hfusion_scale::PlanScale(plan, 8, {x, 0.5}));
       host.Launch(8, scale_custom, host.Input(0, "x"), host.Output(1, "y"), nullptr,
                   host.Constant(plan.tiling));
     }"""
@@ -155,8 +155,8 @@ def test_the_wrappers_have_what_cann_and_torch_need():
     files = hf.emit_ascendc(AWKWARD.replace("%tiling", "%workspace_size"))
     by_ending = {name.rsplit("custom", 1)[-1] + name[:4]: text for name, text in files.items()}
     assert re.search(r"npu_op_kernel_sources\(.* KERNEL_DIR \. ", files["CMakeLists.txt"])
-    inputs = re.findall(r"this->Input.*", by_ending[".cppop_h"])
-    assert len(inputs) == 4 and all("Contiguous()" in line for line in inputs)
+    inputs = re.findall(r"this->Input[^;]*", by_ending[".cppop_h"])
+    assert len(inputs) == 3 and all("Contiguous()" in line for line in inputs)  # No constant.
     assert ".AutoContiguous()" in inputs[0]
     assert 'Attr("workspaceSize0")' in by_ending[".cppop_h"]  # aclnn has a `workspaceSize`.
     assert re.search(r"TORCH_LIBRARY_IMPL\(\w+, Meta, m\)", by_ending["_torch.cppdire"])

@@ -8,7 +8,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py.cli import main
-from hfusion_py.cli.outputs import write_files, write_folder
+from hfusion_py.output_files import write_files, write_folder
 
 FILES = {"kernel.cpp": "one", "host/main.cpp": "two"}
 

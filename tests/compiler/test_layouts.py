@@ -42,7 +42,8 @@ def test_the_printed_kernel_and_wrappers_use_the_stride():
     type = "memref<?x4096xf16, strided<[6144, 1]>>"
     files = hf.emit_ascendc(squares(type, "memref<?x4096xf16>"))
     assert "6144" in files["op_kernel/f_custom_kernel.h"]
-    assert "{6144, 1}" in files["direct/f_custom_torch.cpp"]
+    assert "Strides[0] = 6144;" in files["op_host/f_custom_plan.h"]
+    assert "WithStrides(" in files["direct/f_custom_torch.cpp"]
     assert "IgnoreContiguous" in files["op_host/f_custom.cpp"]
     assert "[6144, 1]" in files["README.md"]
 

@@ -6,7 +6,9 @@ That entry is one launch, so only its own barriers and cache invalidations order
 import re
 
 from hfusion_py.backends.ascendc import runner
-from hfusion_py.backends.ascendc.project import print_project
+from hfusion_py.backends.ascendc.custom_op import print_operator
+from hfusion_py.backends.ascendc.launches import print_operator_entry
+from hfusion_py.backends.ascendc.sources import shared_sources
 
 _LAUNCH = """
 namespace AscendC {{ inline uint8_t* GetUserWorkspace(uint8_t* all) {{ return all; }} }}
@@ -17,6 +19,7 @@ namespace AscendC {{ inline uint8_t* GetUserWorkspace(uint8_t* all) {{ return al
   auto& host = *static_cast<npu_model::Host*>(stream);
   int64_t cores = 1;
   {counting}
+  host.SetTilingKey(tilingKey);
   host.Launch(cores, {stem}, {arguments});
 }}"""
 
@@ -24,20 +27,20 @@ namespace AscendC {{ inline uint8_t* GetUserWorkspace(uint8_t* all) {{ return al
 def use_operator_entry(monkeypatch, without=None):
     """`without` is a regular expression for statements to delete from the printed kernels."""
 
-    def sources(program):
-        files, stem = print_project(program), program.stem
-        launch, host = f"direct/{stem}_launch.h", files[f"op_host/{stem}.cpp"]
+    def sources(op):
+        files, stem, host = shared_sources(op), op.stem, print_operator(op)
+        launch, files[f"op_kernel/{stem}.cpp"] = f"direct/{stem}_launch.h", print_operator_entry(op)
         entry = re.search(rf"void {stem}\((.*?)\)", files[f"op_kernel/{stem}.cpp"], re.S)[1]
         names = [re.sub("Again$", "Addr", name) for name in re.findall(r"GM_ADDR\s+(\w+)", entry)]
         files[launch] = _LAUNCH.format(
             stem=stem,
             signature=re.search(r"inline void Launch.*?\)", files[launch], re.S)[0],
-            counting="".join(re.findall(r"cores = Larger.*", host)).replace("plan.", ""),
+            counting="".join(re.findall(r"cores = Larger.*", host)).replace("->", "."),
             arguments=", ".join([*names[:-1], "host.Constant(tiling)"]),
         )
-        if "TryPlanning(context, platform" not in host:  # The 310P's cores cannot meet.
+        if "ReadAndPlan(context, platform" not in host:  # The 310P's cores cannot meet.
             plan = f"op_host/{stem}_plan.h"
-            files[plan] = files[plan].replace("plan = {};", "plan = {}, cores = 1;")
+            files[plan] = files[plan].replace("plan.tilingKey = key;", "cores = 1;")
         return {
             path: re.sub(without, "", text) if without else text for path, text in files.items()
         }

@@ -1,191 +1,231 @@
-"""Prints the wrapper that makes a program a CANN custom operator."""
+"""Prints the host's side of a CANN custom operator, around the tiling function."""
 
-import json
-from collections.abc import Callable
-from typing import NamedTuple
-
-from hfusion_py.backends.ascendc.program import Kind, Port, Program
+from hfusion_py.backends.ascendc.definition import Definition
+from hfusion_py.backends.ascendc.interface import Slot
+from hfusion_py.backends.ascendc.op_def import cann_outputs, data_type, print_op_def
+from hfusion_py.backends.ascendc.program import Program
 from hfusion_py.backends.ascendc.text import Lines
 
-_TYPES = {
-    "i1": "bool",
-    "i8": "int8",
-    "i16": "int16",
-    "i32": "int32",
-    "i64": "int64",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float",
-    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+_FAIL, _SUCCEED = "return ge::GRAPH_FAILED;", "return ge::GRAPH_SUCCESS;"
+_GETTERS = {
+    "float": "Widened(*attrs->GetFloat({}))",
+    "int": "*attrs->GetInt({})",
+    "bool": "*attrs->GetBool({})",
+    "str": "attrs->GetStr({})",
 }
 
 
-class _Attribute(NamedTuple):
-    kind: str
-    c_type: str
-
-
-def _attribute(port: Port) -> _Attribute:
-    if port.element.is_float:
-        return _Attribute("float", "float")
-    return _Attribute("bool", "bool") if port.element.is_bool else _Attribute("int", "int64_t")
-
-
-def _data_type(port: Port) -> str:
-    return "ge::DT_" + _TYPES[port.declared].upper().replace("BFLOAT", "BF")
-
-
-def _inputs(program: Program) -> list[Port]:
-    return [port for port in program.addresses if port.kind is not Kind.OUTPUT]
-
-
-def _outputs(program: Program) -> list[Port]:
-    """An output with the name of an input is that input, updated in place."""
-    return [*program.of_kind(Kind.OUTPUT), *program.of_kind(Kind.IN_PLACE)]
-
-
-def _attributes(program: Program) -> list[Port]:
-    return [port for port in program.arguments if port.kind is Kind.SCALAR]
-
-
-def print_description(program: Program) -> str:
-    """The input of `msopgen`."""
-
-    def described(ports: list[Port]) -> list[dict[str, object]]:
-        usual = {"param_type": "required", "format": ["ND"]}
-        return [{"name": p.name, **usual, "type": [_TYPES[p.declared]]} for p in ports]
-
-    description: dict[str, object] = {
-        "op": program.op_type,
-        "input_desc": described(_inputs(program)),
-        "output_desc": described(_outputs(program)),
-    }
-    if attributes := _attributes(program):
-        description["attr"] = [
-            {"name": port.name, "param_type": "required", "type": _attribute(port).kind}
-            for port in attributes
-        ]
-    return json.dumps([description], indent=4) + "\n"
-
-
-def print_operator(program: Program) -> str:
+def print_operator(op: Definition) -> str:
     out = Lines()
-    out.add(f'#include "{program.stem}_plan.h"', '#include "register/op_def_registry.h"')
-    out.add('#include "tiling/platform/platform_ascendc.h"', "", "#include <cstdio>", "")
-    out.add(f"namespace {program.namespace} {{")
-    for part in _plan_from_context, _tiling, _infer_shape, _infer_type:
+    out.add('#include "hfusion_context.h"', f'#include "{op.stem}_plan.h"')
+    out.add('#include "tiling/platform/platform_ascendc.h"', "", f"namespace {op.namespace} {{")
+    for part in _reading, _tiling, _infer_shape, _infer_type:
         out.add("")
-        part(program, out)
-    out.add("", f"}}  // namespace {program.namespace}", "", "namespace ops {", "")
-    _definition(program, out)
-    out.add("", f"OP_ADD({program.op_type});", "", "}  // namespace ops")
+        part(op, out)
+    out.add("", f"}}  // namespace {op.namespace}", "", "namespace ops {", "")
+    print_op_def(op, out)
+    out.add("", f"OP_ADD({op.op_type});", "", "}  // namespace ops")
     return str(out)
 
 
-def _plan_from_context(program: Program, out: Lines) -> None:
-    out.add("inline const gert::Shape& SizesOf(const gert::Shape* shape) { return *shape; }")
-    storage = "const gert::StorageShape* shape"
-    out.add(f"inline const gert::Shape& SizesOf({storage}) {{ return shape->GetOriginShape(); }}")
-    out.add("", "template <typename Context>")
-    head = f"static bool TryPlanning(Context* context, int64_t cores, {program.name}Plan& plan)"
-    with out.block(head, own_line=True):
-        for number, port in enumerate(_inputs(program)):
-            name, rank = port.name, len(port.shape)
-            out.add(f"const gert::Shape& {name}Sizes = SizesOf(context->GetInputShape({number}));")
-            # CANN gives a tensor of rank 0 either no size or the one size 1.
-            fault = f"GetDimNum() != {rank}" if rank else "GetShapeSize() != 1"
-            with out.block(f"if ({name}Sizes.{fault})"):
+def _needs_storage(slot: Slot) -> bool:
+    return slot.is_list if slot.is_tensor else "storage" in _attribute(slot, 0)
+
+
+def _declare_call(op: Definition, out: Lines) -> str:
+    """Gives the arguments by which a function fills it in."""
+    has_storage = any(map(_needs_storage, op.parameters))
+    out.add(*["Storage storage;"] * has_storage, f"{op.name}Call call{{}};")
+    return "call" + ", storage" * has_storage
+
+
+def _attribute(slot: Slot, number: int) -> str:
+    if slot.kind == "str" or not (slot.is_list or slot.is_optional):
+        value = _GETTERS[slot.kind].format(number)
+        return f"UnlessBlank({value})" if slot.is_optional else value
+    floats = f"ReadFloats(attrs->GetListFloat({number}), storage)"
+    listed = floats if slot.kind == "float" else f"ReadInts(attrs->GetListInt({number}))"
+    if slot.is_list:
+        return f"UnlessEmpty({listed})" if slot.is_optional else listed
+    return f"{slot.c_type.replace('Optional', 'FirstOf')}({listed})"
+
+
+def _read_attributes(op: Definition, out: Lines) -> None:
+    if op.attributes:
+        out.add("const gert::RuntimeAttrs* attrs = context->GetAttrs();")
+        with out.block(f"if (attrs == nullptr || attrs->GetAttrNum() < {len(op.attributes)})"):
+            out.add(_FAIL)
+    out.add(*(f"call.{x.name} = {_attribute(x, n)};" for n, x in enumerate(op.attributes)))
+
+
+def _sort_of(op: Definition, slot: Slot) -> str:
+    """Which of CANN's getters finds an input. The plain one counts tensors, and not inputs."""
+    if slot.is_list or slot.is_optional:
+        return "Dynamic" if slot.is_list else "Optional"
+    return "Required" * any(other.is_list or other.is_optional for other in op.inputs)
+
+
+def _reading(op: Definition, out: Lines) -> None:
+    out.add("template <typename Context>")
+    parameters = f"Context* context, int64_t cores, {op.name}Call& call, {op.name}Plan& plan"
+    parameters += ", Storage& storage" * any(map(_needs_storage, op.parameters))
+    with out.block(f"static ge::graphStatus ReadAndPlan({parameters})", own_line=True):
+        for number, slot in enumerate(op.inputs):
+            getter = f"context->Get{_sort_of(op, slot)}Input"
+            if slot.is_list:
+                out.add(f"{slot.held} = ReadTensors(context, {number}, storage);")
+            else:
                 out.add(
-                    f'std::fputs("{program.op_type}: {name} must have rank {rank}\\n", stderr);'
+                    f"{slot.held} = ReadTensor({getter}Shape({number}), {getter}Desc({number}));"
                 )
-                out.add("return false;")
-            if port.kind is not Kind.CONSTANT:
-                sizes = ", ".join(f"{name}Sizes.GetDim({axis})" for axis in range(rank)) or "0"
-                out.add(f"const int64_t {name}Shape[] = {{{sizes}}};")
-        for number, port in enumerate(_attributes(program)):
-            given = (
-                f"context->GetAttrs()->template GetAttrPointer<{_attribute(port).c_type}>({number})"
-            )
-            out.add(f"const auto {port.name}Value = static_cast<{port.scalar_type}>(*{given});")
-        out.add(f"const char* fault = {program.planning_call('cores')};")
-        with out.block("if (fault != nullptr)"):
-            out.add(f'std::fprintf(stderr, "{program.op_type}: %s\\n", fault);')
-        out.add("return fault == nullptr;")
+            if slot.is_optional:
+                is_given = (
+                    f"{slot.held}.length > 0"
+                    if slot.is_list
+                    else f"{getter}Shape({number}) != nullptr"
+                )
+                out.add(f"call.{slot.name}.isGiven = {is_given};")
+            ranks = {len(x.shape) for one in op.programs for x in one.tensors if x.slot is slot}
+            if 0 in ranks and 1 not in ranks and not slot.is_list:
+                out.add(f"ReadAsScalar({slot.held});")
+        _read_attributes(op, out)
+        with out.block(f"if (const char* fault = Plan{op.name}(plan, cores, call))"):
+            out.add(f'std::fprintf(stderr, "{op.op_type}: %s\\n", fault);', _FAIL)
+        out.add(_SUCCEED)
 
 
-def _plan_or_fail(program: Program, out: Lines, cores: str) -> None:
-    out.add(f"{program.name}Plan plan;")
-    with out.block(f"if (!TryPlanning(context, {cores}, plan))"):
-        out.add("return ge::GRAPH_FAILED;")
+def _plan_or_fail(op: Definition, out: Lines, cores: str) -> None:
+    storage = _declare_call(op, out).removeprefix("call")
+    out.add(f"{op.name}Plan plan;")
+    with out.block(f"if (ReadAndPlan(context, {cores}, call, plan{storage}) != ge::GRAPH_SUCCESS)"):
+        out.add(_FAIL)
 
 
-def _tiling(program: Program, out: Lines) -> None:
+def _tiling(op: Definition, out: Lines) -> None:
+    waiting = [f"plan.tilingKey == {n}" for n, (one, *_) in enumerate(op.keys) if one.has_phases]
+    waits = " || ".join(waiting) if len(waiting) < len(op.keys) else ""
     with out.block("static ge::graphStatus Tiling(gert::TilingContext* context)", own_line=True):
         out.add("const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());")
         # Cores that cannot wait for each other leave kernels that follow each other to one.
-        is_alone = program.has_phases and not program.has_vector_cores
-        _plan_or_fail(program, out, "1" if is_alone else "platform.GetCoreNumAiv()")
-        out.add(f"*context->GetTilingData<{program.op_type}Data>() = plan.tiling;")
+        is_alone = op.has_phases and not op.has_vector_cores
+        _plan_or_fail(op, out, "1" if is_alone and not waits else "platform.GetCoreNumAiv()")
+        if is_alone and waits:
+            with out.block(f"if ({waits})"):
+                out.add(f"Plan{op.name}(plan, 1, call);  // Cores cannot wait for each other.")
+        out.add(f"auto* tiling = context->GetTilingData<{op.op_type}Data>();")
+        out.add("size_t* workspace = context->GetWorkspaceSizes(1);")
+        with out.block("if (tiling == nullptr || workspace == nullptr)"):
+            out.add(_FAIL)
+        out.add(
+            "*tiling = plan.tiling;",
+            *["context->SetTilingKey(plan.tilingKey);"] * (len(op.keys) > 1),
+        )
         out.add("int64_t cores = 1;  // An operator always launches, if only to find no tile.")
-        for launch in program.launches:
-            out.add(f"cores = Larger(cores, plan.tiling.{launch.field}.grid.cores);")
+        out.add(
+            *(f"cores = Larger(cores, tiling->{field}.grid.cores);" for field in op.launch_fields)
+        )
         out.add("context->SetBlockDim(static_cast<uint32_t>(cores));")
-        size = "0"
-        if program.has_phases:
-            out.add("context->SetScheduleMode(1);  // SyncAll needs the cores to start together.")
-            size = "platform.GetLibApiWorkSpaceSize() + plan.tiling.workspaceBytes"
-        out.add(f"context->GetWorkspaceSizes(1)[0] = {size};", "return ge::GRAPH_SUCCESS;")
+        lines = ["workspace[0] = platform.GetLibApiWorkSpaceSize() + tiling->workspaceBytes;"]
+        lines += ["context->SetScheduleMode(1);  // SyncAll needs the cores to start together."]
+        out.add(*(lines if waiting and not waits else ["workspace[0] = 0;"]))
+        if waits:
+            with out.block(f"if ({waits})"):
+                out.add(*lines)
+        out.add(_SUCCEED)
 
 
-def _infer_shape(program: Program, out: Lines) -> None:
-    inputs = _inputs(program)
-
-    def set_shapes(size: Callable[[Port, int], str]) -> None:
-        for number, port in enumerate(_outputs(program)):
-            sizes = ", ".join(size(port, axis) for axis in range(len(port.shape)))
-            shape = f"gert::Shape({{{sizes}}})" if sizes else "gert::Shape()"
-            if port.kind is Kind.IN_PLACE:
-                shape = f"*context->GetInputShape({inputs.index(port)})"
-            out.add(f"*context->GetOutputShape({number}) = {shape};")
-        out.add("return ge::GRAPH_SUCCESS;")
-
+def _infer_shape(op: Definition, out: Lines) -> None:
+    outputs = cann_outputs(op)
+    is_counted = any(slot.is_list or slot.is_optional for slot in outputs)
     head = "static ge::graphStatus InferShape(gert::InferShapeContext* context)"
     with out.block(head, own_line=True):
-        out.add("bool isKnown = true;  // While a graph is being built, a size may be negative.")
-        with out.block(f"for (size_t input = 0; input < {len(inputs)}; ++input)"):
-            out.add("const gert::Shape* shape = context->GetInputShape(input);")
-            with out.block("for (size_t axis = 0; axis < shape->GetDimNum(); ++axis)"):
-                out.add("isKnown = isKnown && shape->GetDim(axis) >= 0;")
-        with out.block("if (!isKnown)"):
-            set_shapes(lambda port, axis: str(-1 if (size := port.shape[axis]) is None else size))
-        _plan_or_fail(program, out, "1")
-        set_shapes(lambda port, axis: f"plan.{port.name}Shape[{axis}]")
+        with out.block("if (!AreSizesKnown(context))"):
+            if is_counted:
+                with out.block(
+                    "for (size_t output = 0; output < context->GetComputeNodeOutputNum(); ++output)"
+                ):
+                    out.add("*context->GetOutputShape(output) = gert::Shape({-2});  // Any rank.")
+            else:
+                for number, slot in enumerate(outputs):
+                    out.add(f"*context->GetOutputShape({number}) = {_partial_shape(op, slot)};")
+            out.add(_SUCCEED)
+        _plan_or_fail(op, out, "1")
+        out.add(*["size_t output = 0;"] * is_counted, "bool fits = true;")
+        for number, slot in enumerate(outputs):
+            shape = f"context->GetOutputShape({'output++' if is_counted else number})"
+            write = f"fits = fits && WriteShape({shape}, {{}});"
+            if slot.is_list:
+                with out.block(f"for (int64_t index = 0; index < {slot.held}.length; ++index)"):
+                    out.add(write.format(f"{slot.held}.items[index]"))
+            elif slot.is_optional:
+                with out.block(f"if (call.{slot.name}.isGiven)"):
+                    out.add(write.format(slot.held))
+            else:
+                out.add(write.format(slot.held))
+        out.add("return fits ? ge::GRAPH_SUCCESS : ge::GRAPH_FAILED;")
 
 
-def _infer_type(program: Program, out: Lines) -> None:
+def _partial_shape(op: Definition, slot: Slot) -> str:
+    """What all variants agree on. To CANN, -1 is any size and -2 any rank."""
+    shapes = [
+        x.shape for one in op.programs for x in (*one.tensors, *one.results) if x.slot is slot
+    ]
+    if len(set(map(len, shapes))) > 1:
+        return "gert::Shape({-2})"
+    sizes = (
+        x[0] if len(set(x)) == 1 and x[0] is not None else -1 for x in zip(*shapes, strict=True)
+    )
+    return (
+        f"gert::Shape({{{listed}}})" if (listed := ", ".join(map(str, sizes))) else "gert::Shape()"
+    )
+
+
+def _input_type(op: Definition, slot: Slot) -> str:
+    number = op.inputs.index(slot)
+    return f"context->Get{_sort_of(op, slot)}InputDataType({number}{', 0' * slot.is_list})"
+
+
+def _infer_type(op: Definition, out: Lines) -> None:
+    outputs = cann_outputs(op)
+    is_counted = any(slot.is_list or slot.is_optional for slot in outputs)
+    setter = (
+        "SetOutputTypes(context, {}, {});" if is_counted else "context->SetOutputDataType({}, {});"
+    )
+    rules = [op.dtype_rule(slot) if slot.is_result else slot for slot in outputs]
+
+    def settings(program: Program) -> tuple[str, ...]:
+        return tuple(
+            setter.format(number, data_type(dtypes[0]))
+            for number, (slot, rule) in enumerate(zip(outputs, rules, strict=True))
+            if rule is None and (dtypes := op.dtypes_of(program, slot))
+        )
+
+    def tests(program: Program, with_attributes: bool) -> tuple[str, ...]:
+        types = (op.dtypes_of(program, slot) for slot in op.inputs)
+        wanted = (data_type(own[0]) if own else "ge::DT_UNDEFINED" for own in types)
+        equal = (
+            f"{_input_type(op, x)} == {type}" for x, type in zip(op.inputs, wanted, strict=True)
+        )
+        tensors = [f"call.{slot.name}{end}" for slot in op.inputs for end in ".,)["]
+        others = (x for x in program.conditions if not any(name in x for name in tensors))
+        return *equal, *(others if with_attributes else ())
+
     head = "static ge::graphStatus InferDataType(gert::InferDataTypeContext* context)"
     with out.block(head, own_line=True):
-        for number, port in enumerate(_outputs(program)):
-            out.add(f"context->SetOutputDataType({number}, {_data_type(port)});")
-        out.add("return ge::GRAPH_SUCCESS;")
-
-
-def _definition(program: Program, out: Lines) -> None:
-    name = program.op_type
-    with out.block(f"class {name} : public OpDef", "};"):
-        out.label("public:")
-        with out.block(f"explicit {name}(const char* name) : OpDef(name)", own_line=True):
-            for side, ports in ("Input", _inputs(program)), ("Output", _outputs(program)):
-                for port in ports:
-                    layout = f"DataType({{{_data_type(port)}}}).Format({{ge::FORMAT_ND}})"
-                    if port.strides or side == "Input":
-                        layout += ".IgnoreContiguous()" if port.strides else ".AutoContiguous()"
-                    out.add(f'this->{side}("{port.name}").ParamType(REQUIRED).{layout};')
-            for port in _attributes(program):
-                kind = _attribute(port).kind.title()
-                out.add(f'this->Attr("{port.name}").AttrType(REQUIRED).{kind}();')
-            out.add(f"this->SetInferShape({program.namespace}::InferShape);")
-            out.add(f"this->SetInferDataType({program.namespace}::InferDataType);")
-            out.add(
-                f'this->AICore().SetTiling({program.namespace}::Tiling).AddConfig("{program.target.name}");'
-            )
+        for number, rule in enumerate(rules):
+            if rule:
+                type = data_type(rule) if isinstance(rule, str) else _input_type(op, rule)
+                out.add(setter.format(number, type))
+        if None not in rules:
+            out.add(_SUCCEED)
+            return
+        cases = {(tests(one, False), settings(one)) for one in op.programs}
+        if with_attributes := len(dict(cases)) < len(cases) and bool(op.attributes):
+            _declare_call(op, out)
+            _read_attributes(op, out)
+        for own, body in dict.fromkeys(
+            (tests(x, with_attributes), settings(x)) for x in op.programs
+        ):
+            with out.block(f"if ({' && '.join(own) or 'true'})"):
+                out.add(*body, _SUCCEED)
+        out.add(_FAIL)

@@ -1,31 +1,58 @@
-"""Prints the entry points of the kernels: launched one by one, or as one custom operator."""
+"""Prints the kernels' entry points: launched one by one, or as one custom operator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 
+from hfusion_py.backends.ascendc.definition import Definition
+from hfusion_py.backends.ascendc.interface import Slot
 from hfusion_py.backends.ascendc.program import KernelCall, Kind, Port, Program
 from hfusion_py.backends.ascendc.statements import PIPES
-from hfusion_py.backends.ascendc.text import Lines, fill
+from hfusion_py.backends.ascendc.text import Lines, Names, fill, standard_includes
 from hfusion_py.dialect import ascend
 
 
-def _ports(launches: list[KernelCall]) -> list[Port]:
-    return list(dict.fromkeys(port for launch in launches for port in launch.buffers))
+def print_kernels(op: Definition) -> str:
+    kernels = [kernel for family in op.families for kernel in family.kernels]
+    out = Lines()
+    if configs := sorted({config for kernel in kernels for config in kernel.configs}):
+        out.add(*configs, "")
+    for table, name in op.tables.items():
+        with out.block(f"const __gm__ uint{8 * table.bytes}_t {name}[{len(table.bits)}] =", "};"):
+            rows = (table.bits[start : start + 6] for start in range(0, len(table.bits), 6))
+            out.add(*(" ".join(f"0x{number:X}," for number in row) for row in rows))
+        out.add("")
+    for family in op.families:
+        out.add(*family.print(f"{op.name}Launch"), "")
+    headers = sorted({"reduce"}.union(*(kernel.headers for kernel in kernels)))
+    includes = standard_includes("\n".join(out.lines))
+    includes += [f'#include "hfusion_{name}.h"' for name in headers]
+    fields = {"stem": op.stem, "namespace": op.namespace, "includes": includes}
+    return str(Lines(fill("kernels.h.in", **fields, kernels=out.lines)))
 
 
-def _passed(ports: list[Port], workspace: str) -> list[str]:
-    return [
-        f"{workspace} + tiling.{port.name}Offset"
-        if port.kind is Kind.WORKSPACE
-        else f"{port.name}Addr"
-        for port in ports
-    ]
+def address_parameters(op: Definition) -> list[str]:
+    """What a caller passes to launch directly. A list is an array of addresses."""
+    return [f"uint8_t*{' const*' * x.is_list} {x.name}Addr" for x in (*op.inputs, *op.outputs)]
+
+
+def _address(op: Definition, port: Port, workspace: str, item: str) -> str:
+    """`item` is the format for a tensor of a list."""
+    if port.slot:
+        name = f"{port.slot.name}Addr"
+        return name if port.index is None else item.format(name, port.index)
+    if port.kind is Kind.CONSTANT:
+        return f"(GM_ADDR){op.namespace}::{op.table_of[port]}"
+    return f"{workspace} + tiling.{port.name}Offset"
 
 
 def _most(launches: list[KernelCall], count: str) -> str:
     counts = (f"tiling.{launch.field}.grid.{count}" for launch in launches)
-    return reduce("hfusion::MostOf({}, {})".format, counts)
+    return reduce("MostOf({}, {})".format, counts)
+
+
+def _using(out: Lines) -> list[str]:
+    return ["using hfusion::MostOf;"] * any("MostOf(" in line for line in out.lines)
 
 
 def _each_phase(out: Lines, launches: list[KernelCall]) -> AbstractContextManager[None]:
@@ -39,84 +66,138 @@ def _is_phased(launches: list[KernelCall]) -> bool:
 
 def _run(
     out: Lines,
+    op: Definition,
     program: Program,
-    op: ascend.LaunchOp,
-    data: str,
-    passed: Callable[[KernelCall], list[str]],
+    number: int,
+    data: Callable[[KernelCall], str],
+    address: Callable[[Port], str],
 ) -> None:
-    """Prints the body of one launch. `data` is the C++ prefix of each kernel's tiling data."""
-    launches = program.rounds[program.device.launches.index(op)]
+    """Prints the body of one launch. `data` gives the C++ for a kernel's tiling data."""
+    launches = program.rounds[number]
     may_be_done = _is_phased(launches) and len(launches) > 1
-    for inner in op.body.ops:
+    for inner in program.device.launches[number].body.ops:
         if isinstance(inner, ascend.BarrierOp):
             out.add(f"AscendC::PipeBarrier<PIPE_{PIPES[inner.pipe.data]}>();")
         elif isinstance(inner, ascend.RunOp):
             launch = program.launches[inner.launch.data]
-            tiling = data + launch.field
+            tiling = data(launch)
             own = [f"scratch + {tiling}.grid.recordsOffset", tiling, "phase"]
-            arguments = ["pipe", *passed(launch), *(own if launch.has_phases else [tiling])]
+            arguments = [
+                "pipe",
+                *map(address, launch.buffers),
+                *(own if launch.has_phases else [tiling]),
+            ]
             with out.block(f"if (phase < {tiling}.grid.phases)") if may_be_done else nullcontext():
-                out.add(f"{program.namespace}::Run{launch.name}({', '.join(arguments)});")
+                out.add(f"{op.namespace}::{op.runs[launch]}({', '.join(arguments)});")
         else:
             out.add("pipe.Reset();")
 
 
-def print_direct_launch(program: Program) -> str:
-    entries, starts = Lines(), Lines()
-    for op, launches in zip(program.device.launches, program.rounds, strict=True):
-        name, ports = f"{program.stem}_{launches[0].field}", _ports(launches)
-        parameters = [f"GM_ADDR {port.name}Addr" for port in ports]
-        parameters += [f"{launch.name}Launch {launch.field}" for launch in launches]
+def print_direct_launch(op: Definition) -> str:
+    entries: dict[tuple[str, ...], str] = {}
+    starts, out = Lines(), Lines()
+    cases = [list(_starts(op, program, entries)) for program, *_ in op.keys]
+    if len(cases) == 1:
+        starts.add(*cases[0])
+    else:
+        with starts.block("switch (tilingKey)"):
+            for key, body in enumerate(cases):
+                starts.add(f"case {key}:", *(f"    {line}" for line in (*body, "break;")))
+    for (parameters, *lines), name in entries.items():
+        unit = "__vector__" if op.has_vector_cores else "__aicore__"
+        with out.block(f"__global__ {unit} void {name}({parameters})", own_line=True):
+            out.add("AscendC::TPipe pipe;", *lines)
+        out.add("")
+    fields = {"stem": op.stem, "name": op.name, "op_type": op.op_type}
+    addresses = "".join(f", {parameter}" for parameter in address_parameters(op))
+    body = {"entries": out.lines, "launches": starts.lines, "using": _using(starts)}
+    lines = fill("launch.h.in", **fields, **body, addresses=addresses)
+    return str(Lines(lines))
+
+
+def _starts(op: Definition, program: Program, entries: dict[tuple[str, ...], str]) -> Iterator[str]:
+    """The host's statements that launch a variant. `entries` gains the functions that they name."""
+    for number, launches in enumerate(program.rounds):
+        local, body, out = Names(), Lines(), Lines()
+        ports = dict.fromkeys(port for launch in launches for port in launch.buffers)
+        passed = {p: f"{local.new(p.name)}Addr" for p in ports if p.kind is not Kind.CONSTANT}
+        inside = {port: passed.get(port) or _address(op, port, "", "") for port in ports}
+        data = {launch: f"launch{n}" for n, launch in enumerate(launches)}
+        _run(body, op, program, number, data.__getitem__, inside.__getitem__)
+        parameters = [f"GM_ADDR {name}" for name in passed.values()]
+        parameters += [f"{op.name}Launch {name}" for name in data.values()]
         parameters += ["GM_ADDR scratch", "int64_t phase"] * _is_phased(launches)
-        unit = "__vector__" if program.has_vector_cores else "__aicore__"
-        with entries.block(
-            f"__global__ {unit} void {name}({', '.join(parameters)})", own_line=True
-        ):
-            entries.add("AscendC::TPipe pipe;")
-            _run(entries, program, op, "", lambda one: [f"{x.name}Addr" for x in one.buffers])
-        entries.add("")
+        entry = entries.setdefault(
+            (", ".join(parameters), *body.lines), f"{op.stem}_launch{len(entries)}"
+        )
         cores = _most(launches, "cores")
-        arguments = [name, cores, "stream", *_passed(ports, "workspace")]
+        arguments = [
+            entry,
+            cores,
+            "stream",
+            *(_address(op, p, "workspace", "{}[{}]") for p in passed),
+        ]
         arguments += [f"tiling.{launch.field}" for launch in launches]
         arguments += ["workspace", "phase"] * _is_phased(launches)
-        with starts.block(f"if ({cores} > 0)"), _each_phase(starts, launches):
-            starts.add(f"HFUSION_LAUNCH({', '.join(arguments)});")
-    lines = fill(
-        "launch.h.in",
-        stem=program.stem,
-        name=program.name,
-        op_type=program.op_type,
-        entries=entries.lines,
-        addresses="".join(f", uint8_t* {port.name}Addr" for port in program.addresses),
-        launches=starts.lines,
-    )
-    return str(Lines(lines))
+        with out.block(f"if ({cores} > 0)"), _each_phase(out, launches):
+            out.add(f"HFUSION_LAUNCH({', '.join(arguments)});")
+        yield from out.lines
 
 
-def print_operator_entry(program: Program) -> str:
+def in_place(op: Definition) -> list[Slot]:
+    """To CANN, each is an input and also an output of the same name."""
+    return [slot for slot in op.inputs if slot.is_written]
+
+
+def print_operator_entry(op: Definition) -> str:
     """Prints the custom operator's entry: one launch, with a barrier between the IR's launches."""
-    out = Lines()
-    if program.has_phases or program.of_kind(Kind.WORKSPACE):
+    out, programs = Lines(), [program for program, *_ in op.keys]
+    if op.has_phases or any(program.of_kind(Kind.WORKSPACE) for program in programs):
         out.add("GM_ADDR scratch = AscendC::GetUserWorkspace(workspace);")
-    for op, launches in zip(program.device.launches, program.rounds, strict=True):
-        is_first = launches is program.rounds[0]
-        with _each_phase(out, launches):
-            if _is_phased(launches) or not is_first:
-                with out.block("if (phase > 0)") if is_first else nullcontext():
-                    wait = "SyncAll" if program.has_vector_cores else "PipeBarrier<PIPE_ALL>"
-                    out.add(f"AscendC::{wait}();", "pipe.Reset();")
-            _run(out, program, op, "tiling.", lambda one: _passed(one.buffers, "scratch"))
-    addresses = [f"{p.name}Addr" for p in program.addresses if p.kind is not Kind.OUTPUT]
-    addresses += [f"{p.name}Addr" for p in program.of_kind(Kind.OUTPUT)]
-    addresses += [f"{p.name}Again" for p in program.of_kind(Kind.IN_PLACE)]
+    lists = [slot for slot in (*op.inputs, *op.outputs) if slot.is_list]
+    out.add(
+        *(f"AscendC::ListTensorDesc {x.name}AddrList((__gm__ void*){x.name}Addr);" for x in lists)
+    )
+    if len(programs) == 1:
+        out.add(*_one_launch(op, programs[0]))
+    else:
+        for key, program in enumerate(programs):
+            out.add(f"{'} else ' * bool(key)}if (TILING_KEY_IS({key})) {{")
+            out.add(*(f"    {line}" for line in _one_launch(op, program)))
+        out.add("}")
+    addresses = [f"{slot.name}Addr" for slot in (*op.inputs, *op.outputs)]
+    addresses += [f"{slot.name}Again" for slot in in_place(op)]
     # Only the mixed task type lets vector cores wait for each other.
-    task = "MIX_AIV_1_0" if program.has_phases else "AIV_ONLY"
+    waiting = [key for key, program in enumerate(programs) if program.has_phases]
+    is_mixed = len(waiting) == len(programs)
+    tasks = [f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{'MIX_AIV_1_0' if is_mixed else 'AIV_ONLY'});"]
+    tasks += [
+        f"KERNEL_TASK_TYPE({key}, KERNEL_TYPE_MIX_AIV_1_0);" for key in waiting if not is_mixed
+    ]
     lines = fill(
         "entry.cpp.in",
-        stem=program.stem,
-        op_type=program.op_type,
+        stem=op.stem,
+        lists=['#include "kernel_operator_list_tensor_intf.h"'] * bool(lists),
+        op_type=op.op_type,
         addresses="".join(f"GM_ADDR {address}, " for address in addresses),
-        task_type=[f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{task});"] * program.has_vector_cores,
-        body=out.lines,
+        task_type=tasks * op.has_vector_cores,
+        body=_using(out) + out.lines,
     )
     return str(Lines(lines))
+
+
+def _one_launch(op: Definition, program: Program) -> list[str]:
+    def address(port: Port) -> str:
+        return _address(op, port, "scratch", "{}List.GetDataPtr<uint8_t>({})")
+
+    out = Lines()
+    for number, launches in enumerate(program.rounds):
+        is_guarded = all(one.op.guard for one in launches) and not _is_phased(launches)
+        has_work = f"if ({_most(launches, 'cores')} > 0)"
+        with out.block(has_work) if is_guarded else _each_phase(out, launches):
+            if _is_phased(launches) or number:
+                with nullcontext() if number else out.block("if (phase > 0)"):
+                    wait = "SyncAll" if op.has_vector_cores else "PipeBarrier<PIPE_ALL>"
+                    out.add(f"AscendC::{wait}();", "pipe.Reset();")
+            _run(out, op, program, number, lambda launch: f"tiling.{launch.field}", address)
+    return out.lines

@@ -1,216 +1,169 @@
-"""Prints the tiling data, and the host function as the tiling function that fills it in."""
+"""Prints the tiling data, and the tiling function, which picks a call's variant and fills it in."""
 
-from itertools import pairwise
+from contextlib import nullcontext
+from typing import TypeVar
 
-import numpy as np
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Operation, SSAValue
+from hfusion_py.backends.ascendc.definition import Definition
+from hfusion_py.backends.ascendc.interface import Slot
+from hfusion_py.backends.ascendc.program import Kind, Program
+from hfusion_py.backends.ascendc.sizes import print_sizes
+from hfusion_py.backends.ascendc.text import Lines, c_string, standard_includes
+from hfusion_py.backends.ascendc.tiling import Split
 
-from hfusion_py.backends.ascendc import scalar
-from hfusion_py.backends.ascendc.program import ALLOCATIONS, Kind, Port, Program
-from hfusion_py.backends.ascendc.text import Lines, field_type, harmless, integer, place
-from hfusion_py.backends.ascendc.tiling import plan_launch
-from hfusion_py.dialect import vec
-from hfusion_py.dialect.base.elementwise import ElementwiseOp
-from hfusion_py.dialect.layouts import strided_layout, strides_at
-from hfusion_py.dialect.locations import location_of
-from hfusion_py.dialect.types import element_of, is_shaped, shape_of
-from hfusion_py.dialect.upstream import arith, bufferization, cf, memref, tensor
-from hfusion_py.numerics import casts
-from hfusion_py.numerics.elements import F32, I64, Array, Element
-from hfusion_py.numerics.emitter import CastRule, RoundMode
-from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.instructions import C_TYPES
-
-_FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
-_ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
-
-Value = tuple[str, Element]
+NOT_TAKEN = "no variant takes this call. The operator takes:"
+_MEANINGS = {
+    "isResident": "Whether one tile holds the reduced axes.",
+    "isWanted": "Whether the sizes call for this kernel. If not, its grid stays empty.",
+}
+Body = TypeVar("Body")
 
 
-def plan_parameter(port: Port) -> str:
-    if port.kind is Kind.SCALAR:
-        return f"{port.scalar_type} {port.name}Value"
-    return f"const int64_t* {port.name}Shape"
-
-
-def print_plan(program: Program) -> str:
-    out, name = Lines(), program.name
-    out.add("#pragma once", "", f'#include "../op_kernel/{program.stem}_tiling.h"')
-    out.add('#include "hfusion_split.h"', "", f"namespace {program.namespace} {{")
-    out.add("using namespace hfusion;", "")
-    for port in program.of_kind(Kind.CONSTANT):
-        _print_constant(out, port)
-    with out.block(f"struct {name}Plan", "};"):
-        out.add(f"{program.op_type}Data tiling;")
-        for port in program.of_kind(Kind.OUTPUT):
-            out.add(f"int64_t {port.name}Shape[{max(len(port.shape), 1)}];")
-        out.add(*(f"{port.scalar_type} {port.name}Value;" for port in program.scalar_results))
-    out.add("", "// Checks the sizes and plans every launch. Gives what is wrong, or nullptr.")
-    parameters = [f"{name}Plan& plan", "int64_t cores", *map(plan_parameter, program.arguments)]
-    with out.block(f"inline const char* Plan{name}({', '.join(parameters)})", own_line=True):
-        _PlanPrinter(program, out).run()
-    out.add("", f"}}  // namespace {program.namespace}")
+def print_tiling_data(op: Definition) -> str:
+    out = Lines()
+    out.add("#pragma once", "", '#include "hfusion_grid.h"', "")
+    with out.block(f"struct {op.name}Launch", "};"):
+        out.add("hfusion::TileGrid grid;")
+        for name, type in op.fields.items():
+            out.add(f"{type} {name};" + f"  // {_MEANINGS.get(name)}" * (name in _MEANINGS))
+    out.add("")
+    with out.block(f"struct {op.op_type}Data", "};"):
+        out.add(*(f"{op.name}Launch {field};" for field in op.launch_fields))
+        temporaries = {
+            x.name: 0 for program in op.programs for x in program.of_kind(Kind.WORKSPACE)
+        }
+        out.add(*(f"int64_t {name}Offset;  // In the workspace." for name in temporaries))
+        out.add("int64_t workspaceBytes;")
     return str(out)
 
 
-def _print_constant(out: Lines, port: Port) -> None:
-    assert isinstance(port.value.owner, arith.ConstantOp)
-    array = np.broadcast_to(port.value.owner.array, [size or 0 for size in port.shape])
-    bits = np.ascontiguousarray(array).view(port.element.unsigned_dtype).ravel().tolist() or [0]
-    out.add(f"// The bits of a {list(port.shape)} array of {port.element}.")
-    with out.block(f"constexpr uint{8 * port.element.bytes}_t {port.name}Bits[] =", "};"):
-        rows = (bits[start : start + 6] for start in range(0, len(bits), 6))
-        out.add(*(" ".join(f"0x{number:X}," for number in row) for row in rows))
+def print_plan(op: Definition) -> str:
+    out = Lines()
+    _structs(op, out)
+    sizes = _size_functions(op, out)
+    splits = _split_functions(op, out)
+    _choice(op, sizes, out)
+    out.add("", "// Picks the variant and plans its launches. Gives what is wrong, or nullptr.")
+    head = f"inline const char* Plan{op.name}({op.name}Plan& plan, int64_t cores, {_call(op)})"
+    with out.block(head, own_line=True):
+        _plan(op, splits, out)
+    head_lines = ["#pragma once", "", *standard_includes(str(out))]
+    head_lines += [f'#include "../op_kernel/{op.stem}_tiling.h"', '#include "hfusion_call.h"']
+    head_lines += ['#include "hfusion_split.h"', "", f"namespace {op.namespace} {{"]
+    head_lines += ["using namespace hfusion;", ""]
+    return str(Lines([*head_lines, *out.lines, "", f"}}  // namespace {op.namespace}"]))
+
+
+def _call(op: Definition) -> str:
+    return f"const {op.name}Call& call"
+
+
+def _structs(op: Definition, out: Lines) -> None:
+    """`runner.py` lays out the same, as far as `tilingKey`."""
+    with out.block(f"struct {op.name}Call", "};"):
+        out.add(*(f"{slot.c_type} {slot.name};" for slot in op.parameters))
     out.add("")
+    with out.block(f"struct {op.name}Plan", "};"):
+        for slot in op.results:
+            type = f"ResultList<{op.most_results(slot)}>" if slot.is_list else slot.c_type
+            out.add(f"{type} {slot.name};")
+        out.add(*(f"int64_t {x.name}Strides[MOST_RANK];" for x in op.inputs if x.is_strided))
+        out.add("int64_t tilingKey;", f"{op.op_type}Data tiling;")
 
 
-def _host_literal(value: Array, element: Element) -> str:
-    if element.is_int:
-        text = integer(int(value))
-    elif np.isfinite(number := np.float32(value)):
-        text = f"{number!s}f"
-    else:
-        text = (
-            '__builtin_nanf("")' if np.isnan(number) else "-" * int(number < 0) + "__builtin_inff()"
-        )
-    return f"({text})" if text.startswith("-") else text
-
-
-class _PlanPrinter:
-    """Prints the tiling function's body. It is also the `Emitter` for the host's scalar ops."""
-
-    def __init__(self, program: Program, out: Lines) -> None:
-        self.program, self.out = program, out
-        self.op: Operation = program.function
-        self.values: dict[SSAValue, str] = {}
-        self.shapes: dict[SSAValue, list[str]] = {}
-        self.launches = {launch.op: launch for launch in program.launches}
-        self.count = 0
-
-    def run(self) -> None:
-        self.out.add("plan = {};")
-        for port in self.program.arguments:
-            self.argument(port)
-        for op in self.program.ops:
-            self.op = op
-            self.translate(op)
-        for port in self.program.scalar_results:
-            self.out.add(f"plan.{port.name}Value = {self.values[port.value]};")
-        self.out.add("return nullptr;")
-
-    def argument(self, port: Port) -> None:
-        if port.kind is Kind.SCALAR:
-            self.values[port.value] = f"{port.name}Value"
-            return
-        given = [f"{port.name}Shape[{axis}]" for axis in range(len(port.shape))]
-        pairs = list(zip(given, port.shape, strict=True))
-        self.shapes[port.value] = [text if size is None else str(size) for text, size in pairs]
-        faults = [f"{text} < 0" if size is None else f"{text} != {size}" for text, size in pairs]
-        if faults:
-            wanted = ", ".join("any" if size is None else str(size) for size in port.shape)
-            self.fail(" || ".join(faults), f"{port.name} must have the shape [{wanted}]")
-        if len(port.strides) > 1 and None in port.shape[1:]:
-            self.require_apart(port)
-
-    def require_apart(self, port: Port) -> None:
-        """Prints a check that no dynamic size makes the rows of a strided argument overlap."""
-        shape = [2 if size is None else size for size in port.shape]
-        strides = strides_at(strided_layout(port.value.type) or (), shape)
-        axes = sorted((a for a, size in enumerate(shape) if size > 1), key=strides.__getitem__)
-        reach, faults = "1", []
-        for inner, outer in pairwise(axes):
-            reach += f" + ({port.name}Shape[{inner}] - 1) * {port.strides[inner]}"
-            faults.append(f"({port.name}Shape[{outer}] > 1 && {reach} > {port.strides[outer]})")
-        if faults:
-            self.fail(" || ".join(faults), f"the elements of {port.name} would overlap")
-
-    def fail(self, condition: str, message: str) -> None:
-        with self.out.block(f"if ({condition})"):
-            self.out.add(f'return "{harmless(message)}";')
-
-    def index(self, index: vec.Index) -> str:
-        return integer(index) if isinstance(index, int) else self.values[index]
-
-    def define(self, text: str, element: Element) -> Value:
-        name, self.count = f"v{self.count}", self.count + 1
-        self.out.add(f"const {field_type(element)} {name} = {text};")
-        return name, element
-
-    def translate(self, op: Operation) -> None:
-        types = (*op.operand_types, *op.result_types)
-        if isinstance(op, vec.LaunchOp):
-            plan_launch(self.out, self.launches[op], self.index)
-        elif isinstance(op, vec.CheckOp):
-            condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
-            self.fail(condition, place(location_of(op)) + op.message.data)
-        elif isinstance(op, cf.AssertOp):
-            self.fail(f"!{self.values[op.condition]}", place(location_of(op)) + op.msg.data)
-        elif isinstance(op, ALLOCATIONS):
-            self.allocate(op)
-        elif isinstance(op, bufferization.ToTensorOp):
-            self.shapes[op.results[0]] = self.shapes[op.source]
-        elif isinstance(op, arith.ConstantOp) and is_shaped(op.results[0].type):
-            self.shapes[op.results[0]] = list(map(str, shape_of(op.results[0].type)))
-        elif isinstance(op, tensor.DimOp | memref.DimOp):
-            self.values[op.result] = self.shapes[op.source][int(self.values[op.index])]
-        elif (
-            any(map(is_shaped, types))
-            or not isinstance(op, arith.ConstantOp | ElementwiseOp)
-            or any(element_of(type).name not in C_TYPES for type in types)
+def _size_functions(op: Definition, out: Lines) -> dict[Program, str]:
+    bodies = {program: tuple(print_sizes(program)) for program in op.programs}
+    names = _numbered("CheckSizes", list(bodies.values()))
+    for number, (body, name) in enumerate(names.items()):
+        out.add("")
+        if number == 0:
+            out.add("// Checks the sizes, and sets the results' shapes and the kernels' arguments.")
+        with out.block(
+            f"inline const char* {name}({op.name}Plan& plan, {_call(op)})", own_line=True
         ):
-            self.program.refuse(op)
-        elif isinstance(op, arith.ConstantOp):
-            self.values[op.results[0]] = _host_literal(op.array, element_of(op.results[0].type))
-        elif op.name in _ON_INDICES and isinstance(op.results[0].type, IndexType):
-            text = f" {_ON_INDICES[op.name]} ".join(self.values[value] for value in op.operands)
-            self.values[op.results[0]] = self.define(text, I64)[0]
-        else:
-            ins = [(self.values[value], element_of(value.type)) for value in op.ins]
-            self.values[op.results[0]] = op.expand(self, ins)[0]
+            out.add(*body)
+    return {program: names[body] for program, body in bodies.items()}
 
-    def allocate(self, op: Operation) -> None:
-        (result,), dynamic = op.results, iter(op.operands)
-        port = self.program.port(result)
-        assert port is not None
-        if isinstance(op, vec.AllocOp):
-            indices = list(op.indices)
-        else:
-            indices = [next(dynamic) if size is None else size for size in port.shape]
-        sizes = self.shapes[result] = list(map(self.index, indices))
-        if faults := [f"{size} < 0" for size in sizes if not size.isdigit() and "[" not in size]:
-            self.fail(" || ".join(faults), f"{place(location_of(op))}a size is negative")
-        if port.kind is Kind.OUTPUT:
-            self.out.add(*(f"plan.{port.name}Shape[{n}] = {size};" for n, size in enumerate(sizes)))
-        else:
-            size = " * ".join([f"int64_t({port.element.bytes})", *sizes])
-            self.out.add(
-                f"plan.tiling.{port.name}Offset = Reserve(plan.tiling.workspaceBytes, {size});"
-            )
 
-    def element(self, value: Value) -> Element:
-        return value[1]
+def _split_functions(op: Definition, out: Lines) -> dict[Split, str]:
+    names = _numbered("CutTiles", list(op.splits.values()))
+    for split, name in names.items():
+        users = dict.fromkeys(op.runs[launch] for launch, own in op.splits.items() if own == split)
+        out.add("", f"// For {', '.join(users)}.")
+        workspace = ", int64_t& workspaceBytes" * split.reserves
+        parameters = f"{op.name}Launch& launch, int64_t cores{workspace}"
+        result = "const char*" if split.may_fail else "void"
+        with out.block(f"inline {result} {name}({parameters})", own_line=True):
+            out.add(*split.lines)
+    return names
 
-    def constant(self, number: int | float, element: Element) -> Value:
-        return _host_literal(casts.scalar(number, element), element), element
 
-    def apply(self, function: str, *operands: Value) -> Value:
-        element = operands[-1][1]
-        text = scalar.expression(function, element, *(x for x, _ in operands), on_device=False)
-        return self.define(
-            text or self.program.refuse(self.op), FUNCTIONS[function].result(element)
-        )
+def _numbered(stem: str, bodies: list[Body]) -> dict[Body, str]:
+    distinct = dict.fromkeys(bodies)
+    return {body: stem + str(n) * (len(distinct) > 1) for n, body in enumerate(distinct)}
 
-    def cast(self, value: Value, to: Element, rule: CastRule) -> Value:
-        text, source = value
-        if rule.from_unsigned and not source.is_bool:
-            text = f"uint{source.bits}_t({text})"
-        is_plain = source.is_int and to.is_int and not rule.saturate
-        if to.is_bool:
-            return self.define(f"{text} != 0", to)
-        if not is_plain and not (to == F32 != source and rule.mode is RoundMode.RINT):
-            self.program.refuse(self.op)
-        return self.define(f"static_cast<{field_type(to)}>({text})", to)
 
-    def bitcast(self, value: Value, to: Element) -> Value:
-        self.program.refuse(self.op)
+def _choice(op: Definition, sizes: dict[Program, str], out: Lines) -> None:
+    keys = {program: key for key, programs in enumerate(op.keys) for program in programs}
+    out.add("", "// The tiling key of the first variant that takes the call, or -1.")
+    head = f"inline int64_t ChooseKey({op.name}Plan& plan, {_call(op)}, const char*& fault)"
+    with out.block(head, own_line=True):
+        first, *others = (program.conditions for program in op.programs)
+        common = [x for x in first if others and all(x in conditions for conditions in others)]
+        if common:
+            with out.block(f"if (!({' && '.join(common)}))"):
+                out.add("return -1;")
+        for program in op.programs:
+            own = (condition for condition in program.conditions if condition not in common)
+            conditions = [*own, f"Passes({sizes[program]}(plan, call), fault)"]
+            with out.block(f"if ({' && '.join(conditions)})"):
+                out.add(f"return {keys[program]};")
+        out.add("return -1;")
+
+
+def _plan(op: Definition, splits: dict[Split, str], out: Lines) -> None:
+    out.add("const char* fault = nullptr;", "const int64_t key = ChooseKey(plan, call, fault);")
+    with out.block("if (key < 0)"):
+        *lines, last = (f"    {c_string(f'{chr(10)}  {line}')}" for line in op.takes())
+        out.add(f"return fault != nullptr ? fault : {c_string(NOT_TAKEN)}", *lines, f"{last};")
+    out.add("plan.tilingKey = key;")
+    for slot in op.outputs:
+        if rule := op.dtype_rule(slot):
+            source = f"DType::{rule.upper()}" if isinstance(rule, str) else f"{_first(rule)}.dtype"
+            out.add(*(f"{info}.dtype = {source};" for info in _items(op, slot)))
+    cases: dict[tuple[str, ...], list[int]] = {}
+    for key, (program, *_) in enumerate(op.keys):
+        cases.setdefault(_case(op, program, splits), []).append(key)
+    if len(cases) == 1:
+        out.add(*next(iter(cases)))
+    else:
+        with out.block("switch (key)"):
+            for body, keys in cases.items():
+                out.add(*(f"case {key}:" for key in keys), *(f"    {x}" for x in (*body, "break;")))
+    out.add("return nullptr;")
+
+
+def _first(slot: Slot) -> str:
+    return slot.item(0 if slot.is_list else None)
+
+
+def _items(op: Definition, slot: Slot) -> list[str]:
+    return [slot.item(n) for n in range(op.most_results(slot))] if slot.is_list else [slot.held]
+
+
+def _case(op: Definition, program: Program, splits: dict[Split, str]) -> tuple[str, ...]:
+    out = Lines()
+    for port in program.of_kind(Kind.OUTPUT):
+        if port.slot and not op.dtype_rule(port.slot):
+            out.add(f"{port.info}.dtype = DType::{port.declared.upper()};")
+    for launch in program.launches:
+        split = op.splits[launch]
+        workspace = ", plan.tiling.workspaceBytes" * split.reserves
+        call = f"{splits[split]}(plan.tiling.{launch.field}, cores{workspace})"
+        is_wanted = f"if (plan.tiling.{launch.field}.isWanted)"
+        with out.block(is_wanted) if launch.op.guard else nullcontext():
+            if split.may_fail:
+                with out.block(f"if (const char* found = {call})"):
+                    out.add("return found;")
+            else:
+                out.add(f"{call};")
+    return tuple(out.lines)

@@ -1,17 +1,20 @@
-"""A lowered function as the printers see it: its arguments, buffers and launches, all named."""
+"""A lowered variant as the printers see it: its guard, buffers and launches, all named."""
 
+import ast
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NoReturn
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.backends.ascendc.text import Names, camel, field_type, words_of
+from hfusion_py.backends.ascendc.expressions import Term, Translator, parse
+from hfusion_py.backends.ascendc.interface import MOST_RANK, Interface, Slot
+from hfusion_py.backends.ascendc.signature import Variant, returned_by
+from hfusion_py.backends.ascendc.text import Names, field_type
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith, bufferization, memref, tensor
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
@@ -19,15 +22,13 @@ from hfusion_py.numerics.elements import Element
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import variants_of
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import C_TYPES, Feature, type_hint
+from hfusion_py.targets.instructions import C_TYPES, type_hint
 
 ALLOCATIONS = (vec.AllocOp, memref.AllocOp, tensor.EmptyOp)
 
 
 class Kind(Enum):
     INPUT = auto()
-    IN_PLACE = auto()
-    """A memref argument that the program writes."""
     CONSTANT = auto()
     OUTPUT = auto()
     WORKSPACE = auto()
@@ -41,6 +42,10 @@ class Port:
     name: str
     kind: Kind
     value: SSAValue
+    slot: Slot | None = None
+    index: int | None = None
+    """Its place in the slot, if that is a list."""
+    is_unsigned: bool = False
 
     @property
     def element(self) -> Element:
@@ -49,12 +54,24 @@ class Port:
     @property
     def declared(self) -> str:
         """The element's name, with a `u` before it where the program says unsigned."""
-        is_unsigned = Parameter.of(self.name, self.value.type).dtype.kind == "u"
+        is_unsigned = self.is_unsigned or Parameter.of(self.name, self.value.type).dtype.kind == "u"
         return "u" * is_unsigned + self.element.name
 
     @property
     def shape(self) -> tuple[int | None, ...]:
         return shape_of(self.value.type)
+
+    @property
+    def label(self) -> str:
+        """How the caller would write it."""
+        assert self.slot is not None
+        return self.slot.label + f"[{self.index}]" * (self.index is not None)
+
+    @property
+    def info(self) -> str:
+        """The C++ for its `TensorInfo`, in the tiling function."""
+        assert self.slot is not None
+        return self.slot.item(self.index)
 
     @property
     def strides(self) -> list[str]:
@@ -63,12 +80,8 @@ class Port:
         strides, reach = [], "1"
         for axis in reversed(range(len(declared))):
             strides.append(str(declared[axis] or reach))
-            reach = f"{strides[-1]} * {self.name}Shape[{axis}]"
+            reach = f"{strides[-1]} * {self.info}.shape[{axis}]"
         return strides[::-1]
-
-    @property
-    def scalar_type(self) -> str:
-        return field_type(self.element)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +90,9 @@ class KernelCall:
 
     op: vec.LaunchOp
     forms: list[ascend.KernelOp]
-    """The kernel, or its resident and streamed variants."""
-    name: str
-    """In CamelCase."""
+    """The kernel, or its resident and streamed forms."""
     field: str
-    """The name of its field in the program's tiling data."""
+    """The name of its field in the operator's tiling data."""
     names: list[str]
     """For each kernel argument, its field in the tiling data or the stem of its buffer's name."""
     buffers: list[Port]
@@ -92,70 +103,132 @@ class KernelCall:
 
 
 class Program:
-    def __init__(self, module: ModuleOp, function: FuncOp, target: AscendTarget) -> None:
-        self.function, self.target = function, target
+    def __init__(
+        self, variant: Variant, interface: Interface, target: AscendTarget, fields: dict[str, str]
+    ) -> None:
+        """`fields` has the C type of each field of a launch's tiling data, and gains this one's."""
+        self.variant, self.interface, self.target, self._fields = variant, interface, target, fields
+        ((name, self.device),) = ascend.devices_of(variant.module).items()
+        functions = (op for op in variant.module.ops if isinstance(op, FuncOp))
+        self.function = function = next(op for op in functions if op.sym_name.data == name)
         *self.ops, end = function.body.block.ops
         if matmul := next((op for op in self.ops if isinstance(op, ContractionOp)), None):
             message = f"'{matmul.name}' needs the cube unit, and only vector kernels are emitted"
             raise error_at(matmul, message, "the CPU backends run it; or emit the parts around it")
-        words = words_of(function.sym_name.data, "op")
-        # With a suffix, no name is a keyword or one of the vendor's own operators.
-        full = [*words, "custom"]
-        self.stem, self.op_type, self.name = "_".join(full), camel(full), camel(words)
-        if set(words) in ({"plan"}, {"launch"}):
-            self.name += "Op"  # Or `PlanPlan` would be both a type and a function.
-        self.namespace = f"hfusion_{self.stem.removesuffix('_custom')}"
-        self._names, self._ports = Names(), dict[SSAValue, Port]()
-
-        self.device = ascend.devices_of(module)[function.sym_name.data]
-        sources, kernels = vec.kernels_of(module), self.device.kernels
+        self._ports = dict[SSAValue, Port]()
+        self._unsigned = {(*function.args, *end.operands)[n] for n in variant.unsigned}
+        sources, kernels = vec.kernels_of(variant.module), self.device.kernels
         forms = {
             op: [kernels[source.sym_name.data] for source in variants_of(op, sources)]
             for op in self.device.host_launches
         }
-        written = {
-            ascend.array_behind(launch.arguments[array.index])
-            for launch, launched in forms.items()
-            for kernel in launched
-            for array in kernel.written()
+        if len(variant.arguments) != len(function.args):
+            raise error_at(function, "a variant needs one expression for each argument")
+        bound = dict(zip(function.args, map(parse, variant.arguments), strict=True))
+        self.arguments = [self._argument(value, node) for value, node in bound.items()]
+        self.tensors = [port for port in self.arguments if port.kind is Kind.INPUT]
+        self.guard = [ast.unparse(parse(clause)) for clause in variant.guard]
+        """In Python. With the types of `tensors`, it says what the variant takes."""
+        translator = self._translate_guard()
+        self.scalars: dict[SSAValue, Term] = {
+            value: translator.number(node)
+            for value, node in bound.items()
+            if not is_shaped(value.type)
         }
-        self.arguments = []
-        for argument in function.args:
-            kind = Kind.IN_PLACE if argument in written else Kind.INPUT
-            kind = kind if is_shaped(argument.type) else Kind.SCALAR
-            self.arguments.append(
-                self._add(argument.name_hint or f"arg{argument.index}", kind, argument)
-            )
-        self.results = [self._result(n, value, end) for n, value in enumerate(end.operands)]
+        self.conditions = translator.conditions
+        """The whole guard, in C++."""
+        self.results = self._results(end)
         for op in self.ops:
             self._visit(op)
-        self.launches = [self._launch(n, *pair, len(forms)) for n, pair in enumerate(forms.items())]
+        self.launches = [self._launch(n, *pair) for n, pair in enumerate(forms.items())]
         self.rounds = [
             [self.launches[run.launch.data] for run in launch.find(ascend.RunOp)]
             for launch in self.device.launches
         ]
         """The kernels of each `ascend.launch`."""
+        for op, launched in forms.items():
+            for array in (array for kernel in launched for array in kernel.written()):
+                port = self._ports[ascend.array_behind(op.arguments[array.index])]
+                if port.slot and port.kind is Kind.INPUT:
+                    port.slot.is_written = True
 
-    def _add(self, name: str, kind: Kind, value: SSAValue) -> Port:
-        port = Port(self._names.new(name), kind, value)
+    def _argument(self, value: SSAValue, node: ast.expr) -> Port:
+        slots = self.interface.by_name
+        match node:
+            case ast.Name(name):
+                slot, index = slots.get(name), None
+            case ast.Subscript(ast.Name(name), ast.Constant(int(index))):
+                slot = slots.get(name)
+            case _:
+                slot, index = None, None
+        if not is_shaped(value.type):
+            name = slot.name if slot else value.name_hint or "derived"
+            return self._add(Port(name, Kind.SCALAR, value))
+        if slot is None or not slot.is_tensor or slot.is_list != (index is not None):
+            raise error_at(self.function, f"'{ast.unparse(node)}' is no tensor of the operator")
+        return self._add(Port(slot.name, Kind.INPUT, value, slot, index, value in self._unsigned))
+
+    def _translate_guard(self) -> Translator:
+        """Adds to `guard` the clauses that the bindings imply, and translates it."""
+        translator, implied = Translator(self.interface.by_name), []
+        nodes = [node for clause in self.guard for node in ast.walk(parse(clause))]
+        named = {ast.unparse(node) for node in nodes if isinstance(node, ast.Name | ast.Call)}
+        for name, slot in self.interface.by_name.items():
+            indices = [port.index or 0 for port in self.tensors if port.slot is slot]
+            if slot.is_tensor and slot.is_optional and not indices:
+                implied += [f"{name} is None"] * (name not in named)
+            elif slot.is_tensor and slot.is_list and f"len({name})" not in named:
+                translator.lengths[slot.held] = max(indices, default=-1) + 1
+                implied.append(f"len({name}) == {translator.lengths[slot.held]}")
+        for clause in implied:
+            translator.guard(parse(clause))
+        for port in self.tensors:
+            assert port.slot is not None
+            if port.slot.is_optional:
+                translator.require(f"call.{port.slot.name}.isGiven")
+            sizes = ", ".join("ANY" if size is None else str(size) for size in port.shape)
+            translator.require(f"Matches({port.info}, DType::{port.declared.upper()}, {{{sizes}}})")
+            translator.ranks[port.info] = len(port.shape)
+        for clause in self.guard:
+            translator.guard(parse(clause))
+        self.guard = implied + self.guard
+        return translator
+
+    def _add(self, port: Port) -> Port:
+        value = port.value
         op = value.owner if isinstance(value.owner, Operation) else self.function
-        if not is_addressable(value.type) or (port.strides and op is not self.function):
-            message = f"Ascend C cannot address {name} in the layout of {value.type}"
+        if not is_addressable(value.type) or (
+            strided_layout(value.type) and op is not self.function
+        ):
+            message = f"Ascend C cannot address {port.name} in the layout of {value.type}"
             raise error_at(op, message, "an argument may have positive strides that do not overlap")
         if port.element.name not in C_TYPES:
             message = f"{self.target.name} cannot compute with {port.element}"
             raise error_at(op, message, type_hint(port.element))
+        if port.slot and len(port.shape) > MOST_RANK:
+            raise error_at(op, f"{port.label} has more axes than the {MOST_RANK} that CANN allows")
         self._ports.setdefault(value, port)
         return port
 
-    def _result(self, number: int, value: SSAValue, end: Operation) -> Port:
-        if not is_shaped(value.type):
-            return self._add(f"out{number}", Kind.SCALAR, value)
-        if is_memref(value.type) and value in self._ports:
-            return self._ports[value]
-        if value in self._ports or not isinstance(value.owner, ALLOCATIONS):
-            self.refuse(value.owner if isinstance(value.owner, Operation) else end)
-        return self._add(value.name_hint or f"out{number}", Kind.OUTPUT, value)
+    def _results(self, end: Operation) -> list[Port]:
+        lengths, places = iter(self.variant.lengths), list[tuple[Slot, int | None]]()
+        for slot in self.interface.results:
+            places += (
+                [(slot, n) for n in range(next(lengths, 0))] if slot.is_list else [(slot, None)]
+            )
+        values, ports = returned_by(self.function), []
+        if [slot.is_tensor for slot, _ in places] != [is_shaped(value.type) for value in values]:
+            raise error_at(end, "the function's results are not those of the operator's signature")
+        for value, (slot, index) in zip(values, places, strict=True):
+            if slot.is_tensor and (
+                value in self._ports or not isinstance(value.owner, ALLOCATIONS)
+            ):
+                self.refuse(value.owner if isinstance(value.owner, Operation) else end)
+            kind = Kind.OUTPUT if slot.is_tensor else Kind.SCALAR
+            ports.append(
+                self._add(Port(slot.name, kind, value, slot, index, value in self._unsigned))
+            )
+        return ports
 
     def _visit(self, op: Operation) -> None:
         if isinstance(op, bufferization.ToTensorOp):
@@ -163,15 +236,16 @@ class Program:
         elif not op.results or not is_shaped(op.results[0].type) or op.results[0] in self._ports:
             return
         elif isinstance(op, ALLOCATIONS):
-            self._add(f"temp{len(self.of_kind(Kind.WORKSPACE))}", Kind.WORKSPACE, op.results[0])
+            name = f"temp{len(self.of_kind(Kind.WORKSPACE))}"
+            self._add(Port(name, Kind.WORKSPACE, op.results[0]))
         elif isinstance(op, arith.ConstantOp):
-            self._add(f"const{len(self.of_kind(Kind.CONSTANT))}", Kind.CONSTANT, op.results[0])
+            self._add(
+                Port(f"const{len(self.of_kind(Kind.CONSTANT))}", Kind.CONSTANT, op.results[0])
+            )
         else:
             self.refuse(op)
 
-    def _launch(
-        self, number: int, op: vec.LaunchOp, forms: list[ascend.KernelOp], count: int
-    ) -> KernelCall:
+    def _launch(self, number: int, op: vec.LaunchOp, forms: list[ascend.KernelOp]) -> KernelCall:
         names, buffers, local = [], [], Names()
         sizes = {size: axis for axis, size in enumerate(forms[0].sizes)}
         for index, (parameter, value) in enumerate(
@@ -182,11 +256,22 @@ class Program:
                 names.append(local.new(self._ports[value].name))
             elif isinstance(parameter.type, vec.TileType):
                 port = self._ports.get(value)
-                names.append(local.new(port.name if port else f"scalar{index}") + "Value")
+                name = local.new(port.name if port else f"scalar{index}") + "Value"
+                names.append(self._field(name, field_type(parameter.type.element)))
             else:
-                names.append(f"size{sizes[parameter]}" if parameter in sizes else f"index{index}")
-        name = self.name if count == 1 else f"{self.name}Part{number}"
-        return KernelCall(op, forms, name, f"launch{number}", names, buffers)
+                name = f"size{sizes[parameter]}" if parameter in sizes else f"index{index}"
+                names.append(self._field(name, "int64_t"))
+        if op.guard:
+            self._field("isWanted", "int64_t")
+        if len(forms) > 1:
+            self._field("isResident", "int64_t")
+        return KernelCall(op, forms, f"launch{number}", names, buffers)
+
+    def _field(self, name: str, type: str) -> str:
+        if self._fields.setdefault(name, type) != type:
+            name += f"As{type.removesuffix('_t').title()}"
+            self._fields[name] = type
+        return name
 
     def refuse(self, op: Operation) -> NoReturn:
         raise error_at(
@@ -198,29 +283,10 @@ class Program:
     def port(self, value: SSAValue) -> Port | None:
         return self._ports.get(value)
 
-    def of_kind(self, *kinds: Kind) -> list[Port]:
-        return [port for port in dict.fromkeys(self._ports.values()) if port.kind in kinds]
-
-    def planning_call(self, cores: str) -> str:
-        """The C++ call of the tiling function. `plan` and the arguments must be in scope."""
-        given = [p.name + ("Value" if p.kind is Kind.SCALAR else "Shape") for p in self.arguments]
-        return f"{self.namespace}::Plan{self.name}({', '.join(['plan', cores, *given])})"
-
-    @property
-    def addresses(self) -> list[Port]:
-        """The arrays that a caller passes, in the order that it does."""
-        inputs = self.of_kind(Kind.INPUT, Kind.IN_PLACE)
-        return [*inputs, *self.of_kind(Kind.CONSTANT), *self.of_kind(Kind.OUTPUT)]
+    def of_kind(self, kind: Kind) -> list[Port]:
+        return [port for port in dict.fromkeys(self._ports.values()) if port.kind is kind]
 
     @property
     def has_phases(self) -> bool:
         """Whether the cores may have to wait for each other."""
         return len(self.rounds) > 1 or any(launch.has_phases for launch in self.launches)
-
-    @property
-    def has_vector_cores(self) -> bool:
-        return Feature.VECTOR_CORES in self.target.features
-
-    @property
-    def scalar_results(self) -> list[Port]:
-        return [port for port in self.results if port.kind is Kind.SCALAR]

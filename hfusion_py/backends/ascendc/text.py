@@ -27,7 +27,15 @@ _KEYWORDS = """alignas alignof asm auto bitand bitor bool case catch char compl 
 _GENERATED = """aclInExecutor attrDesc currentSocName dfxId executor executorSpace
     inContWorkspaceSize inUnContTensors inputDesc nnopExecutor opType out outputDesc ret socNameList
     socNameListLen socSupportList socSupportListLen stream supportList tiling tilingId timeStamp
-    viewcopyExecutor viewcopyTensors viewcopyWsSize workspace workspaceSize"""
+    viewcopyExecutor viewcopyTensors viewcopyWsSize workspace workspaceSize tilingKey"""
+_STANDARD = {
+    "cmath": r"\bNAN\b|HUGE_VAL|"
+    r"std::(f?abs|fmod|pow|sqrt|exp|log|sin|cos|tan|floor|ceil|trunc|nearby|is[nif])",
+    "cstdlib": r"std::(abs|strto)",
+    "cstring": r"std::strcmp",
+    "type_traits": r"std::is_same",
+}
+"""The standard headers that are included only where they are used."""
 _RESERVED = {*keyword.kwlist, *_KEYWORDS.split(), *_GENERATED.split()}
 
 
@@ -46,6 +54,11 @@ def camel(words: Iterable[str]) -> str:
     return "".join(word[0].upper() + word[1:] for word in words)
 
 
+def variable_name(wanted: str) -> str:
+    first, *rest = words_of(re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", wanted), "arg")
+    return first + camel(rest)
+
+
 class Names:
     """Gives out identifiers that C++ and Python accept, each only once."""
 
@@ -53,8 +66,7 @@ class Names:
         self._taken = set(_RESERVED)
 
     def new(self, wanted: str) -> str:
-        first, *rest = words_of(wanted, "arg")
-        name = stem = first + camel(rest)
+        name = stem = variable_name(wanted)
         number = 0
         while name in self._taken:
             name, number = f"{stem}{number}", number + 1
@@ -65,6 +77,25 @@ class Names:
 def harmless(text: str) -> str:
     """The user's text, unable to end a comment, a string or a code span, or to open a tag."""
     return re.sub(r"[^A-Za-z0-9 _.,:;+=@%()\[\]'-]", "_", text)
+
+
+def c_string(text: str) -> str:
+    """A literal with exactly this text. Every byte that could mean more is escaped."""
+
+    def escaped(found: re.Match[str]) -> str:
+        known = {'"': '\\"', "\\": "\\\\", "\n": "\\n"}.get(found[0])
+        return known or "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="replace"))
+
+    return '"' + re.sub(r'[^ -~]|["\\]|(?<=\?)\?', escaped, text) + '"'
+
+
+def code_span(text: str) -> str:
+    """For Markdown, and for a comment."""
+    return "`" + re.sub(r"[^ -~]|`", "_", text) + "`"
+
+
+def standard_includes(code: str) -> list[str]:
+    return [f"#include <{header}>" for header, uses in _STANDARD.items() if re.search(uses, code)]
 
 
 def place(location: Location | None, quote: str = "") -> str:
@@ -155,14 +186,14 @@ class Lines:
 
 
 def _wrapped(line: str) -> list[str]:
-    """Breaks after the commas of the outermost brackets. Comments and strings stay whole."""
-    if len(line) <= _WIDTH or '"' in line or "//" in line:
+    """Breaks after `&&`, and the commas of the outermost brackets. Comments stay whole."""
+    if len(line) <= _WIDTH or "//" in line:
         return [line]
     indent, pieces, depth = " " * (len(line) - len(line.lstrip()) + 4), [""], 0
-    for character in line:
-        depth += (character in "({") - (character in ")}")
-        pieces[-1] += character
-        if character == "," and depth == 1:
+    for token in re.findall(r'"(?:\\.|[^"\\])*"|&&|.', line):
+        depth += (token in "({") - (token in ")}")
+        pieces[-1] += token
+        if (token == "," and depth == 1) or token == "&&":
             pieces.append("")
     lines = [pieces[0]]
     for piece in pieces[1:]:

@@ -8,7 +8,8 @@
 namespace ge {
 using graphStatus = uint32_t;
 constexpr graphStatus GRAPH_SUCCESS = 0, GRAPH_FAILED = 1;
-enum DataType { DT_BOOL, DT_INT8, DT_INT16, DT_INT32, DT_INT64, DT_FLOAT16, DT_BF16, DT_FLOAT };
+enum DataType { DT_BOOL, DT_INT8, DT_INT16, DT_INT32, DT_INT64, DT_FLOAT16, DT_BF16, DT_FLOAT,
+    DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64, DT_UNDEFINED };
 enum Format { FORMAT_ND };
 }  // namespace ge
 
@@ -18,18 +19,33 @@ struct Shape {
     Shape(const std::initializer_list<int64_t>&);
     size_t GetDimNum() const;
     int64_t GetDim(size_t) const;
-    int64_t GetShapeSize() const;
+    void SetDimNum(size_t);
+    Shape& AppendDim(int64_t);
 };
 struct StorageShape {
     const Shape& GetOriginShape() const;
 };
-struct RuntimeAttrs {
-    template <typename T>
-    const T* GetAttrPointer(size_t) const;
+struct CompileTimeTensorDesc {
+    ge::DataType GetDataType() const;
 };
-struct TilingContext {
-    const StorageShape* GetInputShape(size_t) const;
+template <typename T>
+struct TypedContinuousVector {
+    const T* GetData() const;
+    size_t GetSize() const;
+};
+struct RuntimeAttrs {
+    size_t GetAttrNum() const;
+    const float* GetFloat(size_t) const;
+    const int64_t* GetInt(size_t) const;
+    const bool* GetBool(size_t) const;
+};
+struct Context {
     const RuntimeAttrs* GetAttrs() const;
+    const CompileTimeTensorDesc* GetInputDesc(size_t) const;
+    size_t GetComputeNodeInputNum() const;
+};
+struct TilingContext : Context {
+    const StorageShape* GetInputShape(size_t) const;
     void* GetPlatformInfo() const;
     template <typename T>
     T* GetTilingData();
@@ -37,13 +53,13 @@ struct TilingContext {
     ge::graphStatus SetScheduleMode(uint32_t);
     size_t* GetWorkspaceSizes(size_t);
 };
-struct InferShapeContext {
+struct InferShapeContext : Context {
     const Shape* GetInputShape(size_t) const;
     Shape* GetOutputShape(size_t);
-    const RuntimeAttrs* GetAttrs() const;
 };
 struct InferDataTypeContext {
     ge::graphStatus SetOutputDataType(size_t, ge::DataType);
+    ge::DataType GetInputDataType(size_t) const;
 };
 }  // namespace gert
 
@@ -55,6 +71,7 @@ struct OpParamDef {
     OpParamDef& IgnoreContiguous();
     OpParamDef& DataType(std::initializer_list<ge::DataType>);
     OpParamDef& Format(std::initializer_list<ge::Format>);
+    OpParamDef& UnknownShapeFormat(std::initializer_list<ge::Format>);
 };
 struct OpAttrDef {
     OpAttrDef& AttrType(Option);

@@ -1,0 +1,135 @@
+"""A whole operator as the printers see it: its variants, and the kernels that they share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hfusion_py.backends.ascendc.families import group_kernels
+from hfusion_py.backends.ascendc.interface import Interface, Slot
+from hfusion_py.backends.ascendc.program import Kind, Port, Program
+from hfusion_py.backends.ascendc.signature import Signature, Variant, identifier
+from hfusion_py.backends.ascendc.tiling import print_split
+from hfusion_py.dialect import ascend
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.upstream import arith
+from hfusion_py.errors import HFusionError
+from hfusion_py.targets import AscendTarget
+from hfusion_py.targets.instructions import Feature
+
+
+class Table(NamedTuple):
+    """A constant tensor."""
+
+    bytes: int
+    """Of an element."""
+    bits: tuple[int, ...]
+
+
+class Definition(Interface):
+    def __init__(
+        self,
+        signature: Signature,
+        variants: Sequence[Variant],
+        target: AscendTarget,
+        function: str = "",
+    ) -> None:
+        """The variants have been lowered for the target. `function` renames it in torch."""
+        super().__init__(signature)
+        self.function = function or identifier(signature.name)
+        if not variants:
+            raise HFusionError(f"the operator {signature.name} has no variant")
+        self.target, self.fields = target, dict[str, str]()
+        self.programs = [Program(variant, self, target, self.fields) for variant in variants]
+        for slot in self.inputs:
+            self._decide_layout(slot)
+        self.families, self.runs = group_kernels(self.programs, self.name)
+        launches = [launch for program in self.programs for launch in program.launches]
+        self.splits = {launch: print_split(launch) for launch in launches}
+        self.tables: dict[Table, str] = {}
+        self.table_of: dict[Port, str] = {}
+        for port in (port for one in self.programs for port in one.of_kind(Kind.CONSTANT)):
+            name = f"CONSTANT_{len(self.tables)}"
+            self.table_of[port] = self.tables.setdefault(_table(port), name)
+        keys: dict[object, list[Program]] = {}
+        for program in self.programs:
+            keys.setdefault(self._work_of(program), []).append(program)
+        self.keys = list(keys.values())
+        """For each tiling key, the variants that set it. The device does the same for them all."""
+
+    def _decide_layout(self, slot: Slot) -> None:
+        ports = [(one, port) for one in self.programs for port in one.tensors if port.slot is slot]
+        slot.is_strided = any(port.strides for _, port in ports)
+        for program, port in ports:
+            if slot.is_strided and (slot.is_list or not port.strides):
+                message = f"{slot.label} must have strides in every variant or in none"
+                raise error_at(program.function, message, "and the tensors of a list have none")
+
+    def _work_of(self, program: Program) -> object:
+        def place(port: Port) -> object:
+            return (port.slot, port.index) if port.slot else self.table_of.get(port, port.name)
+
+        launches = program.launches
+        order = [
+            [op.launch.data if isinstance(op, ascend.RunOp) else op.name for op in launch.body.ops]
+            for launch in program.device.launches
+        ]
+        work = [(self.runs[one], self.splits[one], *map(place, one.buffers)) for one in launches]
+        return str(order), *work, *(port.declared for port in program.results)
+
+    def dtypes_of(self, program: Program, slot: Slot) -> list[str]:
+        return [p.declared for p in (*program.tensors, *program.results) if p.slot is slot]
+
+    def dtype_rule(self, result: Slot) -> str | Slot | None:
+        """The dtype that the result always has, or an input whose dtype it always has."""
+        dtypes = [{*self.dtypes_of(program, result)} for program in self.programs]
+        if len(every := set[str]().union(*dtypes)) <= 1:
+            return next(iter(every), "f32")
+        for slot in self.inputs:
+            own = [{*self.dtypes_of(program, slot)[:1]} for program in self.programs]
+            if not slot.is_optional and own == dtypes:
+                return slot
+        return None
+
+    def most_results(self, slot: Slot) -> int:
+        return max(1, *(len(self.dtypes_of(program, slot)) for program in self.programs))
+
+    def takes(self) -> list[str]:
+        """The calls that it takes, with one line for variants that differ by one dtype."""
+        lines: dict[str, list[str]] = {}
+        for program in self.programs:
+            lead = program.tensors[0].declared if program.tensors else ""
+            tensors = [
+                f"{port.label}: {'%' if port.declared == lead else port.declared}"
+                f"[{', '.join('?' if size is None else str(size) for size in port.shape)}]"
+                for port in program.tensors
+            ]
+            lines.setdefault("\n".join([", ".join(tensors), *program.guard]), []).append(lead)
+        described = []
+        for line, leads in lines.items():
+            (types, *guard), dtypes = line.split("\n"), list(dict.fromkeys(leads))
+            if len(dtypes) > 1 and types.count("%") > 1:
+                guard, dtypes = [f"T is {'|'.join(dtypes)}", *guard], ["T"]
+            guard = [f"({x})" if " or " in x and len(guard) > 1 else x for x in guard]
+            parts = types.replace("%", "|".join(dtypes)), " and ".join(guard)
+            described.append(", where ".join(filter(None, parts)) or "any call")
+        return described
+
+    @property
+    def has_phases(self) -> bool:
+        return any(program.has_phases for program in self.programs)
+
+    @property
+    def has_vector_cores(self) -> bool:
+        return Feature.VECTOR_CORES in self.target.features
+
+    @property
+    def launch_fields(self) -> list[str]:
+        return [*dict.fromkeys(x.field for program in self.programs for x in program.launches)]
+
+
+def _table(port: Port) -> Table:
+    assert isinstance(port.value.owner, arith.ConstantOp)
+    array = np.broadcast_to(port.value.owner.array, [size or 0 for size in port.shape])
+    bits = np.ascontiguousarray(array).view(port.element.unsigned_dtype).ravel().tolist() or [0]
+    return Table(port.element.bytes, tuple(bits))

@@ -1,0 +1,169 @@
+"""An operator is a signature and its variants. A variant is a function, and a guard on the call.
+
+Guards and bindings are Python expressions over the parameters' names; see `expressions.py`.
+"""
+
+import inspect
+import keyword
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, SSAValue
+
+from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.upstream.func import FuncOp
+
+REQUIRED = inspect.Parameter.empty
+_NUMBERS = "bool", "int", "float"
+"""Each can hold those before it."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+    """As in a torch schema: `Tensor`, `float`, `int`, `bool` or `str`, then `[]`, then `?`."""
+    default: Any = REQUIRED
+    keyword_only: bool = False
+    dense: bool = False
+    """Whether a tensor that is not contiguous is refused, where it would be copied."""
+
+
+class Result(NamedTuple):
+    name: str
+    type: str = "Tensor"
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: Sequence[Parameter]
+    results: Sequence[Result]
+
+
+class Variant(NamedTuple):
+    """It takes the calls that fit its guard, and its function's types and size checks."""
+
+    module: ModuleOp
+    arguments: Sequence[str]
+    """For each argument of the function: `x` or `xs[1]`, or for a scalar any expression."""
+    guard: Sequence[str] = ()
+    lengths: Sequence[int] = ()
+    """For each `Tensor[]` result, how many of the function's results it takes."""
+    example: Mapping[str, Any] | None = None
+    """A call for the project's test, by parameter. A shape stands for a tensor."""
+    unsigned: Collection[int] = ()
+    """Which signless tensors are unsigned, counting the arguments and then the results."""
+
+
+def results_of(function: FuncOp) -> dict[SSAValue, int]:
+    """What the function returns, with its place. The caller already has a memref argument."""
+    end, places = function.body.block.last_op, dict[SSAValue, int]()
+    for number, value in enumerate(end.operands if end else ()):
+        if not (is_memref(value.type) and value in function.args):
+            places.setdefault(value, number)
+    return places
+
+
+def returned_by(function: FuncOp) -> list[SSAValue]:
+    """The values of `results_of`. Only a scalar counts each time that it is returned."""
+    end, places = function.body.block.last_op, results_of(function)
+    operands = enumerate(end.operands if end else ())
+    return [x for number, x in operands if not is_shaped(x.type) or places.get(x) == number]
+
+
+def operator_of(
+    functions: Sequence[FuncOp], name: str | None = None
+) -> tuple[Signature, list[Variant]]:
+    """The operator whose variants are these functions, which must have the same argument names."""
+    first, names = functions[0], [_argument_names(function) for function in functions]
+    for function, own in zip(functions, names, strict=True):
+        if set(own) != set(names[0]):
+            message = (
+                f"this function takes ({', '.join(own)}), and the first ({', '.join(names[0])})"
+            )
+            raise error_at(function, message, "an operator's variants have the same argument names")
+        if len(returned_by(function)) != len(returned_by(first)):
+            counts = len(returned_by(function)), len(returned_by(first))
+            raise error_at(
+                function, "this function has {} result(s), and the first {}".format(*counts)
+            )
+    parameters = {
+        label: _common_type(
+            label,
+            functions,
+            [f.args[n.index(label)] for f, n in zip(functions, names, strict=True)],
+        )
+        for label in names[0]
+    }
+    results = []
+    for values in zip(*map(returned_by, functions), strict=True):
+        label = (
+            is_shaped(values[0].type) and values[0].name_hint
+        ) or f"out{results_of(first)[values[0]]}"
+        results.append(Result(label, _common_type(f"the result {label}", functions, values)))
+    variants = []
+    taken = set()
+    for function, own in sorted(
+        zip(functions, names, strict=True), key=lambda x: _generality(x[0])
+    ):
+        types = {
+            x: (_type_of(a.type), a.type if is_shaped(a.type) else "")
+            for x, a in zip(own, function.args, strict=True)
+        }
+        if (key := str(sorted(types.items()))) in taken:
+            raise error_at(
+                function, "an earlier function already takes the calls that this one does"
+            )
+        taken.add(key)
+        kinds = {label: _type_of(arg.type) for label, arg in zip(own, function.args, strict=True)}
+        # A number that another variant takes in a wider type must be exact in this one.
+        guard = [f"{x} == {kind}({x})" for x, kind in kinds.items() if kind != parameters[x]]
+        variants.append(Variant(module_of(function), own, guard))
+    listed = [Parameter(*pair) for pair in parameters.items()]
+    return Signature(name or first.sym_name.data, listed, results), variants
+
+
+def module_of(function: FuncOp) -> ModuleOp:
+    module = function.parent_op()
+    assert isinstance(module, ModuleOp)
+    return module
+
+
+def _generality(function: FuncOp) -> int:
+    """Of two functions that take a call, the one with less of this is meant."""
+    return sum(
+        shape_of(arg.type).count(None) + (_type_of(arg.type) == "float") for arg in function.args
+    )
+
+
+def identifier(text: str, taken: Sequence[str] = ()) -> str:
+    """The nearest name that Python and torch's schemas accept, and that is not taken."""
+    stem = re.sub(r"^(?=\d|$)", "arg", re.sub(r"\W", "_", text[:48], flags=re.ASCII))
+    name, number = stem, 0
+    while keyword.iskeyword(name) or name in taken:
+        name, number = f"{stem}{number}", number + 1
+    return name
+
+
+def _argument_names(function: FuncOp) -> list[str]:
+    names: list[str] = []
+    for argument in function.args:
+        names.append(identifier(argument.name_hint or f"arg{argument.index}", names))
+    return names
+
+
+def _type_of(type: Attribute) -> str:
+    if is_shaped(type):
+        return "Tensor"
+    element = element_of(type)
+    return "float" if element.is_float else "bool" if element.is_bool else "int"
+
+
+def _common_type(label: str, functions: Sequence[FuncOp], values: Sequence[SSAValue]) -> str:
+    types = [_type_of(value.type) for value in values]
+    for function, type in zip(functions, types, strict=True):
+        if (type == "Tensor") != (types[0] == "Tensor"):
+            raise error_at(function, f"{label} is a tensor in one variant and a number in another")
+    return "Tensor" if types[0] == "Tensor" else max(types, key=_NUMBERS.index)

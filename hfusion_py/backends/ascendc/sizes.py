@@ -1,0 +1,219 @@
+"""Prints a variant's host function: its size checks, result shapes and kernel arguments."""
+
+from itertools import pairwise
+
+import numpy as np
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.backends.ascendc import scalar
+from hfusion_py.backends.ascendc.program import ALLOCATIONS, KernelCall, Kind, Port, Program
+from hfusion_py.backends.ascendc.text import Lines, Names, field_type, harmless, integer, place
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.layouts import strided_layout, strides_at
+from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.dialect.upstream import arith, bufferization, cf, memref, tensor
+from hfusion_py.numerics import casts
+from hfusion_py.numerics.elements import F32, I64, Array, Element
+from hfusion_py.numerics.emitter import CastRule, RoundMode
+from hfusion_py.numerics.functions import FUNCTIONS
+from hfusion_py.targets.instructions import C_TYPES
+
+_FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
+_ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
+
+Value = tuple[str, Element]
+
+
+def print_sizes(program: Program) -> list[str]:
+    out = Lines()
+    _SizePrinter(program, out).run()
+    return out.lines
+
+
+def _host_literal(value: Array, element: Element) -> str:
+    if element.is_int:
+        text = integer(int(value))
+    elif np.isfinite(number := np.float32(value)):
+        text = f"{number!s}f"
+    else:
+        text = (
+            '__builtin_nanf("")' if np.isnan(number) else "-" * int(number < 0) + "__builtin_inff()"
+        )
+    return f"({text})" if text.startswith("-") else text
+
+
+class _SizePrinter:
+    """Prints the function's body. It is also the `Emitter` for the host's scalar ops."""
+
+    def __init__(self, program: Program, out: Lines) -> None:
+        self.program, self.out = program, out
+        self.op: Operation = program.function
+        self.values: dict[SSAValue, str] = {}
+        self.shapes: dict[SSAValue, list[str]] = {}
+        self.labels: dict[str, str] = {}
+        """How the caller would write the sizes of the arguments."""
+        self.launches = {launch.op: launch for launch in program.launches}
+        self.count, self.names = 0, Names()
+
+    def run(self) -> None:
+        self.out.add("plan = {};")
+        for port in self.program.arguments:
+            self.argument(port)
+        for op in self.program.ops:
+            self.op = op
+            self.translate(op)
+        for slot in self.program.interface.results:
+            ports = [port for port in self.program.results if port.slot is slot]
+            if slot.is_list:
+                self.out.add(f"{slot.held}.length = {len(ports)};")
+            elif not slot.is_tensor:
+                self.out.add(f"{slot.held} = {self.values[ports[0].value]};")
+        self.out.add("return nullptr;")
+
+    def argument(self, port: Port) -> None:
+        if port.kind is Kind.SCALAR:
+            self.scalar_argument(port)
+            return
+        self.shapes[port.value] = [
+            f"{port.info}.shape[{axis}]" if size is None else str(size)
+            for axis, size in enumerate(port.shape)
+        ]
+        for axis in range(len(port.shape)):
+            self.labels[f"{port.info}.shape[{axis}]"] = f"{port.label}.shape[{axis}]"
+        self.out.add(*(f"plan.{port.name}Strides[{n}] = {x};" for n, x in enumerate(port.strides)))
+        if len(port.strides) > 1 and None in port.shape[1:]:
+            self.require_apart(port)
+
+    def scalar_argument(self, port: Port) -> None:
+        term, element = self.program.scalars[port.value], port.element
+        if not port.value.uses:
+            return
+        if element.is_int and 1 < element.bits < 64:
+            whole = f"static_cast<int64_t>({term.text})" if term.type == "float" else term.text
+            self.fail(f"!FitsBits({whole}, {element.bits})", f"{port.name} does not fit {element}")
+        text = f"({term.text}) != 0" if element.is_bool and term.type != "bool" else term.text
+        if not (term.type == "int" and element == I64):
+            text = f"static_cast<{field_type(element)}>({text})"
+        self.values[port.value] = name = self.names.new(port.name) + "Value"
+        self.out.add(f"const {field_type(element)} {name} = {text};")
+
+    def launch(self, launch: KernelCall) -> None:
+        if guard := launch.op.guard:
+            wanted = "!" * (not guard.expected) + self.values[guard.condition]
+            self.out.add(f"plan.tiling.{launch.field}.isWanted = {wanted};")
+        for parameter, value in zip(
+            launch.forms[0].body.block.args, launch.op.arguments, strict=True
+        ):
+            if not isinstance(parameter.type, vec.BufferType):
+                field = f"plan.tiling.{launch.field}.{launch.names[parameter.index]}"
+                self.out.add(f"{field} = {self.index(value)};")
+
+    def require_apart(self, port: Port) -> None:
+        """Prints a check that no dynamic size makes the rows of a strided argument overlap."""
+        shape = [2 if size is None else size for size in port.shape]
+        strides = strides_at(strided_layout(port.value.type) or (), shape)
+        axes = sorted((a for a, size in enumerate(shape) if size > 1), key=strides.__getitem__)
+        reach, faults = "1", []
+        for inner, outer in pairwise(axes):
+            reach += f" + ({port.info}.shape[{inner}] - 1) * {port.strides[inner]}"
+            faults.append(f"({port.info}.shape[{outer}] > 1 && {reach} > {port.strides[outer]})")
+        if faults:
+            self.fail(" || ".join(faults), f"the elements of {port.name} would overlap")
+
+    def fail(self, condition: str, message: str) -> None:
+        with self.out.block(f"if ({condition})"):
+            self.out.add(f'return "{harmless(message)}";')
+
+    def index(self, index: vec.Index) -> str:
+        return integer(index) if isinstance(index, int) else self.values[index]
+
+    def define(self, text: str, element: Element) -> Value:
+        name, self.count = f"v{self.count}", self.count + 1
+        self.out.add(f"const {field_type(element)} {name} = {text};")
+        return name, element
+
+    def translate(self, op: Operation) -> None:
+        types = (*op.operand_types, *op.result_types)
+        if isinstance(op, vec.LaunchOp):
+            self.launch(self.launches[op])
+        elif isinstance(op, vec.CheckOp):
+            condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
+            sizes = sorted(self.labels.get(self.index(x), "") for x in op.indices)
+            if op.relation.data == "equal" and all(sizes):
+                condition = " != ".join(sorted(map(self.index, op.indices)))
+                self.fail(condition, f"{sizes[0]} and {sizes[1]} differ, and must be equal")
+            else:
+                self.fail(condition, place(location_of(op)) + op.message.data)
+        elif isinstance(op, cf.AssertOp):
+            self.fail(f"!{self.values[op.condition]}", place(location_of(op)) + op.msg.data)
+        elif isinstance(op, ALLOCATIONS):
+            self.allocate(op)
+        elif isinstance(op, bufferization.ToTensorOp):
+            self.shapes[op.results[0]] = self.shapes[op.source]
+        elif isinstance(op, arith.ConstantOp) and is_shaped(op.results[0].type):
+            self.shapes[op.results[0]] = list(map(str, shape_of(op.results[0].type)))
+        elif isinstance(op, tensor.DimOp | memref.DimOp):
+            self.values[op.result] = self.shapes[op.source][int(self.values[op.index])]
+        elif (
+            any(map(is_shaped, types))
+            or not isinstance(op, arith.ConstantOp | ElementwiseOp)
+            or any(element_of(type).name not in C_TYPES for type in types)
+        ):
+            self.program.refuse(op)
+        elif isinstance(op, arith.ConstantOp):
+            self.values[op.results[0]] = _host_literal(op.array, element_of(op.results[0].type))
+        elif op.name in _ON_INDICES and isinstance(op.results[0].type, IndexType):
+            text = f" {_ON_INDICES[op.name]} ".join(self.values[value] for value in op.operands)
+            self.values[op.results[0]] = self.define(text, I64)[0]
+        else:
+            ins = [(self.values[value], element_of(value.type)) for value in op.ins]
+            self.values[op.results[0]] = op.expand(self, ins)[0]
+
+    def allocate(self, op: Operation) -> None:
+        (result,), dynamic = op.results, iter(op.operands)
+        port = self.program.port(result)
+        assert port is not None
+        if isinstance(op, vec.AllocOp):
+            indices = list(op.indices)
+        else:
+            indices = [next(dynamic) if size is None else size for size in port.shape]
+        sizes = self.shapes[result] = list(map(self.index, indices))
+        if faults := [f"{size} < 0" for size in sizes if not size.isdigit() and "[" not in size]:
+            self.fail(" || ".join(faults), f"{place(location_of(op))}a size is negative")
+        if port.kind is Kind.OUTPUT:
+            self.out.add(f"SetShape({port.info}, {{{', '.join(sizes)}}});")
+        else:
+            size = " * ".join([f"int64_t({port.element.bytes})", *sizes])
+            self.out.add(
+                f"plan.tiling.{port.name}Offset = Reserve(plan.tiling.workspaceBytes, {size});"
+            )
+
+    def element(self, value: Value) -> Element:
+        return value[1]
+
+    def constant(self, number: int | float, element: Element) -> Value:
+        return _host_literal(casts.scalar(number, element), element), element
+
+    def apply(self, function: str, *operands: Value) -> Value:
+        element = operands[-1][1]
+        text = scalar.expression(function, element, *(x for x, _ in operands), on_device=False)
+        return self.define(
+            text or self.program.refuse(self.op), FUNCTIONS[function].result(element)
+        )
+
+    def cast(self, value: Value, to: Element, rule: CastRule) -> Value:
+        text, source = value
+        if rule.from_unsigned and not source.is_bool:
+            text = f"uint{source.bits}_t({text})"
+        is_plain = source.is_int and to.is_int and not rule.saturate
+        if to.is_bool:
+            return self.define(f"{text} != 0", to)
+        if not is_plain and not (to == F32 != source and rule.mode is RoundMode.RINT):
+            self.program.refuse(self.op)
+        return self.define(f"static_cast<{field_type(to)}>({text})", to)
+
+    def bitcast(self, value: Value, to: Element) -> Value:
+        self.program.refuse(self.op)
