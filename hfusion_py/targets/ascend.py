@@ -34,6 +34,8 @@ class AscendTarget(Target):
     l2_bytes: int | None
     """The size of the L2 cache, or None if loads cannot bypass it."""
     features: Feature
+    staggers_banks: bool = False
+    """Whether two sources are read faster if they lie an odd number of repeats apart."""
     atomics: frozenset[str] = frozenset({"i8", "i16", "i32", "f16", "bf16", "f32"})
     atomic_kinds: frozenset[str] = frozenset({"Add", "Max", "Min"})
 
@@ -72,6 +74,7 @@ _A2 = AscendTarget(
     modelled_as="ascend910b",
     l2_bytes=192 << 20,
     features=~_NEW_IN_950,
+    staggers_banks=True,
 )
 
 CHIPS = (

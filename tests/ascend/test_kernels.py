@@ -198,3 +198,16 @@ def test_a_row_too_long_to_sort_is_refused():
     assert caught.value.location.file == __file__
     with pytest.raises(HFusionError, match="UB holds rows of"):
         hf.compile(sort.trace("f32[?]"), backend="ascendc-sim")(np.ones(50000, np.float32))
+
+
+def test_sources_that_are_read_together_lie_in_opposite_banks(monkeypatch):
+    def polynomial(x):
+        return ((x * 2 + 1) * x + 3) * x * x
+
+    def microseconds():
+        x, module = np.ones(1 << 20, np.float32), hf.jit(polynomial).trace("f32[1048576]")
+        return hf.profile(module, x, target="ascend910b").to_dict()["time_us"]
+
+    staggered = microseconds()
+    monkeypatch.setattr("hfusion_py.lowering.ascend.slots.in_second_half", lambda pairs: {})
+    assert staggered < microseconds()

@@ -1,6 +1,7 @@
 """Sizes the buffers in UB behind the slots of a kernel."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
+from hfusion_py.lowering.ascend.banks import in_second_half
 from hfusion_py.lowering.ascend.shared_transfers import halo_of, mover_of, planes_of
 from hfusion_py.lowering.ascend.split import SPLIT, totals_of
 from hfusion_py.lowering.ascend.steps import call_of, queued_stages
@@ -26,6 +28,8 @@ PART_BUFFER = "partBuffer"
 
 _AMPLE_TEMP = 32 << 10
 """The most temporary bytes for a call that can loop. Looping costs less than a smaller tile."""
+_WORTH_STAGGERING = 1024
+"""In a smaller tile, starting a call takes longer than a bank conflict."""
 _LOADED_PARTS = 4 << 10
 _OFFSET_TABLE = 2 * 256 * 4
 """The bytes that `PrepareInterleave` needs for each plane."""
@@ -73,6 +77,16 @@ def slot_bytes(slot: vec.Slot, tile: Tile) -> int:
     return round_up(lanes * slot.element_bytes or ceil(lanes / 8), REPEAT_BYTES)
 
 
+def _read_together(kernel: vec.KernelOp, target: AscendTarget) -> Iterator[tuple[int, int]]:
+    """The slots of the two whole tiles that a call reads, if reading is what limits its rate."""
+    for op in kernel.body_ops() if target.staggers_banks else ():
+        if isinstance(op, vec.MapOp) and (call := call_of(op, target)) and call.cycles == 1:
+            tiles = [x for x in op.ins if vec.tile_of(x).shape is Shape.FULL]
+            slots = [slot_of(x) for x in tiles if not vec.tile_of(x).element.is_bool]
+            if len(slots) > 1:
+                yield slots[0], slots[1]
+
+
 class Memory:
     """The buffers of a kernel that has its slots, for a tile of any size."""
 
@@ -85,6 +99,7 @@ class Memory:
             op: self._total(op, kernel) for s in queued_stages(kernel) for op in totals_of(s)
         }
         """What each op carries from step to step of its sweep."""
+        self._halves = in_second_half(_read_together(kernel, target))
         self._halos, self._overruns = Counter[int](), Counter[int]()
         for op in kernel.body_ops():
             if halo := halo_of(op):
@@ -130,7 +145,7 @@ class Memory:
             Role.OUT: QUEUE_BUFFERS // tile.depth,
             Role.TEMP: PIPE_BUFFERS
             - 2 * QUEUE_BUFFERS
-            - 4
+            - 5
             - len(self._planes)
             - len(self.totals)
             - len(self.sums)
@@ -161,7 +176,20 @@ class Memory:
             PART_BUFFER: max((size for op, size in sizes.items() if op not in carries), default=0),
             **{f"{self.carry_name(op)}Buffer": size for op, size in carries.items()},
         }
+        buffers = self._staggered(buffers) if tile.elements >= _WORTH_STAGGERING else buffers
         return buffers + [Buffer(name, Role.TEMP, n, 1, {}) for name, n in extras.items() if n]
+
+    def _staggered(self, buffers: list[Buffer]) -> list[Buffer]:
+        """Orders and pads the buffers so that each starts in its half of the bank groups."""
+        groups: dict[bool | None, list[Buffer]] = {False: [], True: [], None: []}
+        for one in buffers:
+            half = self._halves.get(min(one.offsets))
+            size = one.bytes if half is None else round_up(one.bytes, 2 * REPEAT_BYTES)
+            groups[half].append(one._replace(bytes=size))
+        if not (groups[False] and groups[True]):
+            return buffers
+        spacer = Buffer("bankSpacer", Role.TEMP, REPEAT_BYTES, 1, {})
+        return [*groups[False], spacer, *groups[True], *groups[None]]
 
     def ub_map(self, tile: Tile) -> list[tuple[str, int]]:
         listed = [(buffer.name, buffer.bytes * buffer.depth) for buffer in self.buffers(tile)]
