@@ -16,11 +16,13 @@ from hfusion_py.dialect.asm import adopt, collector_paused, parse_module, print_
 from hfusion_py.dialect.asm.source import decode_source
 from hfusion_py.dialect.limits import MAX_SOURCE_BYTES
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.names import clone_module
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend.select import SelectPass
 from hfusion_py.lowering.tile import TilePass
+from hfusion_py.output_files import write_folder
 from hfusion_py.passes.modules import (
     FAST_MATH,
     find_entry,
@@ -41,7 +43,7 @@ from hfusion_py.targets import AscendTarget, target_named
 from hfusion_py.targets.ascend import CHIPS
 
 if TYPE_CHECKING:
-    from hfusion_py.backends.ascendc.operator import Operator
+    from hfusion_py.operators.operator import Operator
 
 
 def parse(text: str, *, filename: str = "<string>") -> ModuleOp:
@@ -178,9 +180,11 @@ def emit_ascendc(
     if not sources:
         raise HFusionError("an operator needs at least one function")
     passes = SelectPass(high_precision_power), TilePass(tile_elements)
-    chip, functions = _lower(sources, entry, target, fast_math, passes)
+    chip, functions, originals = _lower(sources, entry, target, fast_math, passes)
     signature, variants = operator_of(functions, name)
-    return _operator(signature, variants, chip, "" if is_several or name else "run").files()
+    return _operator(
+        signature, variants, chip, originals, "" if is_several or name else "run"
+    ).files()
 
 
 def build_operator(
@@ -192,25 +196,43 @@ def build_operator(
     tile_elements: int | None = None,
     high_precision_power: bool = False,
     progress: Callable[[int, int], object] | None = None,
+    function: str = "",
 ) -> "Operator":
-    """For the front ends. A call goes to the first variant that takes it."""
+    """For the front ends. A call goes to the first variant that takes it.
+
+    `function` is its name in torch, where that is not the signature's.
+    """
     passes = SelectPass(high_precision_power), TilePass(tile_elements)
     modules = [variant.module for variant in variants]
-    chip, functions = _lower(modules, None, target, fast_math, passes, progress)
+    chip, functions, originals = _lower(modules, None, target, fast_math, passes, progress)
     lowered = [
         one._replace(module=module_of(f)) for one, f in zip(variants, functions, strict=True)
     ]
-    return _operator(signature, lowered, chip)
+    return _operator(signature, lowered, chip, originals, function)
 
 
 def _operator(
-    signature: Signature, variants: Sequence[Variant], chip: AscendTarget, function: str = ""
+    signature: Signature,
+    variants: Sequence[Variant],
+    chip: AscendTarget,
+    originals: dict[ModuleOp, ModuleOp],
+    function: str,
 ) -> "Operator":
     from hfusion_py.backends.ascendc.definition import Definition
-    from hfusion_py.backends.ascendc.operator import Operator
+    from hfusion_py.operators.operator import Operator
 
     with collector_paused():
-        return Operator(Definition(signature, variants, chip, function))
+        sources = [originals[variant.module] for variant in variants]
+        return Operator(Definition(signature, variants, chip, function), sources)
+
+
+def write_package(
+    directory: str | PathLike[str], operators: Sequence["Operator"], *, name: str
+) -> None:
+    """Writes one package for pip, with a function for each operator."""
+    from hfusion_py.operators.package import print_package
+
+    write_folder(Path(directory), print_package(operators, name))
 
 
 @collector_paused()
@@ -221,15 +243,16 @@ def _lower(
     fast_math: bool,
     configured: Sequence[SelectPass | TilePass],
     progress: Callable[[int, int], object] | None = None,
-) -> tuple[AscendTarget, list[FuncOp]]:
-    """Copies of the entry functions, lowered for one chip."""
+) -> tuple[AscendTarget, list[FuncOp], dict[ModuleOp, ModuleOp]]:
+    """Copies of the entry functions, lowered for one chip; and what each module was before."""
     entries = [_entry_module(source, entry, fast_math) for source in sources]
     chip = _chip_for(entries[0][0] if entries else ModuleOp([]), target)
+    originals = {module: clone_module(module) for module, _ in entries}
     for done, (module, _) in enumerate(entries, 1):
         apply_passes(module, pipeline_for(chip.name, *configured))
         if progress:
             progress(done, len(entries))
-    return chip, [function for _, function in entries]
+    return chip, [function for _, function in entries], originals
 
 
 @collector_paused()

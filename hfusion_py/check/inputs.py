@@ -1,6 +1,6 @@
 """Draws random inputs, choosing dynamic sizes that satisfy the function's requirements."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import prod
 
 import numpy as np
@@ -41,8 +41,7 @@ def draw_inputs(
     chosen = {n: tuple(size or 0 for size in parameter.shape) for n, parameter in wanted.items()}
     numbers: dict[int, int] = {}
     if any(None in p.shape or (p.is_scalar and p.element.is_int) for p in wanted.values()):
-        solver = _Solver(converted(module, function.sym_name.data)[1], given, shapes)
-        chosen, numbers = solver.choose(size)
+        chosen, numbers = size_chooser(module, function, given, shapes)(size)
     needed = sum(prod(chosen[n]) * parameter.element.bytes for n, parameter in wanted.items())
     require_memory(needed, "drawing the inputs", location_of(function))
 
@@ -54,6 +53,13 @@ def draw_inputs(
         return _draw(parameter, chosen[number], np.random.default_rng([seed, number]))
 
     return [input_of(number, parameter) for number, parameter in enumerate(parameters)]
+
+
+def size_chooser(
+    module: ModuleOp, function: FuncOp, given: Mapping[int, Array], shapes: Mapping[int, Shape]
+) -> Callable[[int | None], tuple[dict[int, Shape], dict[int, int]]]:
+    """Given a size for those that stay free, it gives the shapes and the integers."""
+    return _Solver(converted(module, function.sym_name.data)[1], given, shapes).choose
 
 
 def _draw(parameter: Parameter, shape: Shape, random: np.random.Generator) -> Array:

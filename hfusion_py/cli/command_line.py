@@ -24,6 +24,12 @@ _EXAMPLES = """examples:
   hfusion explain -e 'y = sign(x) * abs(x) ** p' --arg 'x: f16[4096]' --arg 'p: f16'
 
 Exit status: 0 done, 1 the input is wrong or a check failed, 2 the command line is wrong."""
+_VARIANTS = """One operator may have many variants:
+  hfusion emit half.mlir float.mlir --name scale
+  hfusion emit -e 'x * y' --arg 'x: f16|bf16|f32[?]' --arg 'y: f16|bf16|f32[?]'
+  hfusion emit ops.py:softmax --arg 'x: f16|f32[?, ?]|[?, ?, ?]' --arg 'dim = 0|-1'
+
+FILE.py:FUNCTION imports the file, and takes a numpy or a torch function."""
 _PASS_FLAGS = """Passes are also flags, with one dash or two, and run in the order given:
   hfusion-opt in.mlir --hfusion-fuse-ops --cse
   hfusion-opt in.mlir -hfusion-to-vec -vec-tile="elements=4096"
@@ -66,6 +72,8 @@ class _Parser(ArgumentParser):
 
     def read(self, words: Sequence[str]) -> Namespace:
         options, rest = self.parse_known_args(_joined(self, words))
+        while "others" in options and rest and not rest[0].startswith("-"):
+            options.others = [*options.others, rest.pop(0)]
         if rest and rest[0].startswith("-"):
             flag = rest[0].partition("=")[0]
             hint = did_you_mean(flag, self.flags) or f"see {self.prog} --help"
@@ -74,7 +82,8 @@ class _Parser(ArgumentParser):
             self.error(f"{self.prog} reads one file, so '{rest[0]}' is one too many")
         if options.formula is not None and options.file is not None:
             self.error("give a file or -e FORMULA, not both")
-        if options.formula is None and options.arguments:
+        is_function = "others" in options and ".py" in (options.file or "")
+        if options.formula is None and options.arguments and not is_function:
             self.error("--arg declares an argument of -e FORMULA, and there is no formula")
         return options
 
@@ -199,8 +208,10 @@ def _run() -> _Parser:
 
 
 def _emit() -> _Parser:
-    parser = _command("emit", "ascend910b")
+    parser = _command("emit", "ascend910b", epilog=_VARIANTS)
+    parser.set_defaults(others=[])
     add = parser.add_argument
+    add("--name", metavar="N", help="the operator's name (default: the first function's)")
     add("-o", "--output", metavar="DIR", help="where to write the files (default: print them)")
     add("--tile-elements", metavar="N", type=_COUNT, help="default: the most that fit UB")
     add("--high-precision-power", action="store_true", help="the 950's more accurate Power")
@@ -274,7 +285,7 @@ def _opt(prog: str = "") -> _Parser:
 
 _COMMANDS: dict[str, tuple[str, Callable[[], _Parser]]] = {
     "run": ("Compile a function and run it on this machine.", _run),
-    "emit": ("Print a function as Ascend C.", _emit),
+    "emit": ("Print functions as one Ascend C operator.", _emit),
     "explain": ("Show the kernels that a function becomes, and why.", _explain),
     "opt": ("Run passes on a module and print it, as mlir-opt does.", _opt),
     "sim": ("Build a program in Ascend C, and run it on the CPU model.", _sim),

@@ -24,11 +24,15 @@ def load_module(options: Namespace, terminal: Terminal) -> ModuleOp:
         return parse_source(options, text, name)
 
 
-def read_source(options: Namespace, terminal: Terminal) -> tuple[str, str]:
-    """The text, and its name in messages."""
+def check_target(options: Namespace) -> None:
     if options.target is not None:
         with blaming_usage():
             target_named(options.target)
+
+
+def read_source(options: Namespace, terminal: Terminal) -> tuple[str, str]:
+    """The text, and its name in messages."""
+    check_target(options)
     if options.formula is not None:
         text, name = options.formula, _FORMULA
     else:

@@ -42,6 +42,11 @@ _ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _REAL = "sqrt", "exp", "log", "log2", "log10", "log1p", "expm1", "sin", "cos", "tan", "tanh", "pow"
 _WHOLE = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "int": "trunc", "round": "nearbyint"}
 _TESTS = "isnan", "isinf", "isfinite"
+FUNCTIONS = {
+    **{name: getattr(math, name) for name in (*_REAL, *_TESTS, "floor", "ceil", "trunc")},
+    **{function.__name__: function for function in (abs, min, max, int, float, bool, round, len)},
+}
+"""What an expression may call."""
 
 
 def literal(value: object) -> Term:

@@ -110,8 +110,8 @@ def print_direct_launch(op: Definition) -> str:
         out.add("")
     fields = {"stem": op.stem, "name": op.name, "op_type": op.op_type}
     addresses = "".join(f", {parameter}" for parameter in address_parameters(op))
-    body = {"entries": out.lines, "launches": starts.lines, "using": _using(starts)}
-    lines = fill("launch.h.in", **fields, **body, addresses=addresses)
+    code = {"entries": out.lines, "launches": starts.lines, "using": _using(starts)}
+    lines = fill("launch.h.in", **fields, **code, addresses=addresses)
     return str(Lines(lines))
 
 

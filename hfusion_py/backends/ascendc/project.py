@@ -8,6 +8,7 @@ from hfusion_py.backends.ascendc.launches import print_operator_entry
 from hfusion_py.backends.ascendc.op_def import print_description
 from hfusion_py.backends.ascendc.sources import headed, shared_sources
 from hfusion_py.backends.ascendc.text import code_span, fill, harmless, place
+from hfusion_py.targets import AscendTarget
 
 
 def torch_sources(op: Definition) -> dict[str, str]:
@@ -35,16 +36,24 @@ def print_project(op: Definition) -> dict[str, str]:
         "source": harmless(op.signature.name),
         "function": op.function,
         "target": target.name,
-        "npu_arch": target.npu_arch,
         "soc": target.soc,
         "schema": code_span(torch_op.schema(op)),
         "arguments": ", ".join(f"{x.label}=" * x.keyword_only + x.label for x in op.parameters),
         "takes": [f"- {code_span(line)}" for line in op.takes()],
         "notes": [f"- {note}." for note in _notes(op)],
     }
-    for path in "CMakeLists.txt", "direct/CMakeLists.txt", "README.md":
-        files[path] = "\n".join([*fill(f"{path.replace('/', '_')}.in", **words), ""])
-    return files
+    direct = direct_build(stem, target, [f"{stem}_device.asc"], f"{stem}_torch.cpp")
+    files |= {path: printed(f"{path}.in", **words) for path in ("CMakeLists.txt", "README.md")}
+    return files | {"direct/CMakeLists.txt": direct}
+
+
+def direct_build(library: str, target: AscendTarget, devices: list[str], wrapper: str) -> str:
+    sources = {"devices": "\n    ".join(devices), "wrapper": wrapper}
+    return printed("direct_CMakeLists.txt.in", stem=library, npu_arch=target.npu_arch, **sources)
+
+
+def printed(template: str, /, **fields: object) -> str:
+    return "".join(f"{line}\n" for line in fill(template, **fields))
 
 
 def _counted(count: int, what: str) -> str:

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
+from hfusion_py.dialect.types import element_of, is_memref, is_shaped
 from hfusion_py.dialect.upstream.func import FuncOp
 
 REQUIRED = inspect.Parameter.empty
@@ -52,7 +52,7 @@ class Variant(NamedTuple):
     lengths: Sequence[int] = ()
     """For each `Tensor[]` result, how many of the function's results it takes."""
     example: Mapping[str, Any] | None = None
-    """A call for the project's test, by parameter. A shape stands for a tensor."""
+    """A call for the project's test, by parameter. A shape stands for a tensor, if given."""
     unsigned: Collection[int] = ()
     """Which signless tensors are unsigned, counting the arguments and then the results."""
 
@@ -105,24 +105,22 @@ def operator_of(
         results.append(Result(label, _common_type(f"the result {label}", functions, values)))
     variants = []
     taken = set()
-    for function, own in sorted(
-        zip(functions, names, strict=True), key=lambda x: _generality(x[0])
-    ):
-        types = {
-            x: (_type_of(a.type), a.type if is_shaped(a.type) else "")
-            for x, a in zip(own, function.args, strict=True)
-        }
-        if (key := str(sorted(types.items()))) in taken:
+    for function, own in zip(functions, names, strict=True):
+        types = dict(zip(own, (argument.type for argument in function.args), strict=True))
+        seen = frozenset(
+            (x, type if is_shaped(type) else _type_of(type)) for x, type in types.items()
+        )
+        if seen in taken:
             raise error_at(
                 function, "an earlier function already takes the calls that this one does"
             )
-        taken.add(key)
-        kinds = {label: _type_of(arg.type) for label, arg in zip(own, function.args, strict=True)}
+        taken.add(seen)
         # A number that another variant takes in a wider type must be exact in this one.
+        kinds = {label: _type_of(type) for label, type in types.items()}
         guard = [f"{x} == {kind}({x})" for x, kind in kinds.items() if kind != parameters[x]]
         variants.append(Variant(module_of(function), own, guard))
     listed = [Parameter(*pair) for pair in parameters.items()]
-    return Signature(name or first.sym_name.data, listed, results), variants
+    return Signature(name or first.sym_name.data, listed, results), in_order(variants)
 
 
 def module_of(function: FuncOp) -> ModuleOp:
@@ -131,11 +129,23 @@ def module_of(function: FuncOp) -> ModuleOp:
     return module
 
 
-def _generality(function: FuncOp) -> int:
-    """Of two functions that take a call, the one with less of this is meant."""
-    return sum(
-        shape_of(arg.type).count(None) + (_type_of(arg.type) == "float") for arg in function.args
-    )
+def in_order(variants: Sequence[Variant]) -> list[Variant]:
+    """Of two variants that take a call, the more special one is meant, so it must come first."""
+    groups: dict[str, list[Variant]] = {}
+    for variant in variants:
+        functions = (op for op in variant.module.ops if isinstance(op, FuncOp))
+        types = [x.type for function in functions for x in function.args if is_shaped(x.type)]
+        groups.setdefault(" ".join(map(str, types)), []).append(variant)
+    ordered = (groups[types] for types in sorted(groups, key=lambda types: types.count("?")))
+    return [one for group in ordered for one in sorted(group, key=lambda one: -len(one.guard))]
+
+
+def widest(types: Sequence[str]) -> str | None:
+    """The type that holds values of all these, if one does."""
+    for chain in _NUMBERS, ("int[]", "float[]"), ("str",), ("Tensor",):
+        if {*types} <= {*chain}:
+            return max(types, key=chain.index)
+    return None
 
 
 def identifier(text: str, taken: Sequence[str] = ()) -> str:
@@ -162,8 +172,6 @@ def _type_of(type: Attribute) -> str:
 
 
 def _common_type(label: str, functions: Sequence[FuncOp], values: Sequence[SSAValue]) -> str:
-    types = [_type_of(value.type) for value in values]
-    for function, type in zip(functions, types, strict=True):
-        if (type == "Tensor") != (types[0] == "Tensor"):
-            raise error_at(function, f"{label} is a tensor in one variant and a number in another")
-    return "Tensor" if types[0] == "Tensor" else max(types, key=_NUMBERS.index)
+    if type := widest([_type_of(value.type) for value in values]):
+        return type
+    raise error_at(functions[-1], f"{label} is a tensor in one variant and a number in another")

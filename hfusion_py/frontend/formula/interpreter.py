@@ -13,6 +13,7 @@ from hfusion_py.dialect.names import name_argument
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError, Location, did_you_mean
 from hfusion_py.frontend import dialect_functions
+from hfusion_py.frontend.declarations import declared_calls
 from hfusion_py.frontend.formula.parser import Node, read_formula
 from hfusion_py.frontend.jit import Jitted
 from hfusion_py.frontend.numpy.recipes import RECIPES
@@ -321,17 +322,23 @@ def evaluate(
     return function(used) if out is None else function(used, out=out)
 
 
+def formula_function(source: str, filename: str) -> Callable[..., Any]:
+    """The formula as a function that takes its variables by name."""
+    formula = _Formula(source, filename)
+
+    def function(**variables: Any) -> Any:
+        return formula(variables)
+
+    vars(function).update(place=formula.place)
+    function.__name__ = formula.__name__
+    return function
+
+
 def formula_module(source: str, arguments: Sequence[str], filename: str = "<formula>") -> ModuleOp:
     """The formula as a function of `arguments`, each written as in `x: f16[?, 8]` or `p: f16`."""
-    specs: dict[str, Spec] = {}
-    for argument in arguments:
-        name, colon, written = (part.strip() for part in argument.partition(":"))
-        if not (colon and name.isidentifier()):
-            hint = "write a name and a type, as in 'x: f16[?]' or 'p: f32'"
-            raise HFusionError(f"cannot read the argument '{argument[:40]}'", hint=hint)
-        if name in specs:
-            raise HFusionError(f"the argument '{name}' is given twice")
-        specs[name] = Spec(written)
+    specs, *others = declared_calls(arguments)
+    if others or not all(isinstance(spec, Spec) for spec in specs.values()):
+        raise HFusionError("only `hfusion emit` takes several types, or values, for an argument")
     module = trace_module(_Formula(source, filename), [specs], {})
     (function,) = module.ops
     assert isinstance(function, FuncOp)

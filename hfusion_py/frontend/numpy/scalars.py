@@ -59,7 +59,7 @@ class Replay(NamedTuple):
         return slots
 
 
-def _expect(value: Any, written: str) -> None:
+def expect(value: Any, written: str) -> None:
     if repr(value) != written:  # As text, NaN is itself and -0.0 is not 0.0.
         raise ValueError
 
@@ -80,13 +80,16 @@ class Tape:
         """The arguments whose values decided something."""
         self.uses: dict[int, set[DType | None]] = {}
         """The dtypes that each slot was converted to; None for arithmetic."""
+        self.derived: list[int] | None = None
+        """If a list, the caller does the arithmetic on arguments, and passes these slots."""
+        self._arguments: set[int] = set()
         self._steps: dict[int, Step] = {}
         self._values: dict[int, Value] = {}
         self._fed: dict[tuple[Hashable, DType], Value] = {}
         self._sizes: dict[Size, Number] = {}
 
     def argument(self, number: float, value: Value | None = None) -> Number:
-        slot = self._store(number)
+        self._arguments.add(slot := self._store(number))
         if value is not None:
             self._values[slot] = value
         return Number(self, slot, frozenset([slot]))
@@ -128,7 +131,7 @@ class Tape:
             )
             raise HFusionError("this needs the value of a dynamic size", hint=hint)
         self.fixed |= number.sources
-        self.record(_expect, number, repr(number.example))
+        self.record(expect, number, repr(number.example))
         return number.example
 
     def value(self, number: Number, dtype: DType) -> Value:
@@ -140,6 +143,8 @@ class Tape:
             return self._feed(key, self.record(np.array, number, dtype).slot, None)
         if _SIZE not in number.sources:
             np.array(number.example, dtype)  # Refuses an integer that does not fit.
+            if self.derived is not None:
+                return self._derive(number.slot, dtype)
         self.uses.setdefault(number.slot, set()).add(dtype)
         value = self._computed(number.slot)
         if value.dtype == np.int64 != dtype and dtype.kind in "iu":
@@ -175,6 +180,13 @@ class Tape:
         self.feeds.append(feed)
         return self._fed.setdefault(key, argument(self.builder, key[1], shape))
 
+    def _derive(self, slot: int, dtype: DType) -> Value:
+        if self.derived is not None and (slot, dtype) not in self._fed:
+            self.derived.append(slot)
+            signed = {"i": True, "u": False}.get(dtype.kind)
+            self._fed[slot, dtype] = argument(self.builder, dtype, None, None, signed)
+        return self._fed[slot, dtype]
+
     def _computed(self, wanted: int) -> Value:
         needed, pending = set(), [wanted]
         while pending:
@@ -188,6 +200,8 @@ class Tape:
             for slot in step.operands:
                 self.uses.setdefault(slot, set()).add(None)
                 value, example = self._values.get(slot), self.replay.slots[slot]
+                if self.derived is not None and slot in self._arguments:
+                    value = self._derive(slot, as_dtype(type(example)))
                 if value is not None and type(example) in (int, float, bool):
                     # A Python number takes the type of the result, unless that is a comparison's.
                     value = value if dtype.kind == "b" else astype(value, dtype)

@@ -93,7 +93,10 @@ def trace_module(
 
 
 class Tracing:
-    """With no `choices`, the module takes the arrays in the order given, then the tape's feeds."""
+    """With no `choices`, the module takes the arrays in the order given, then the tape's feeds.
+
+    With `derives`, it takes the arrays and then the numbers of `Tape.derived`.
+    """
 
     def __init__(
         self,
@@ -102,6 +105,7 @@ class Tracing:
         kwargs: Mapping[str, Any],
         max_arrays: int,
         choices: Mapping[int, DType | None] | None = None,
+        derives: bool = False,
     ) -> None:
         self._choices, self._home = choices, user_code.definition_of(function)
         self._is_running, self._places = False, count()
@@ -111,6 +115,7 @@ class Tracing:
         """Of the arguments that are arrays."""
         self._arrays: list[Any] = []
         self.trace = trace = Trace(self._locate, choices is not None, max_arrays)
+        trace.tape.derived = [] if derives else None
         self.captures = captures = Captures(self._is_traced)
         trace.tape.is_live = lambda array: captures.takes_by_reference(array, bool(trace.written))
         token = ACTIVE.set(trace)
@@ -179,7 +184,7 @@ class Tracing:
 
     def _number(self, name: str, given: float) -> Any:
         value = None
-        if self._choices is not None:
+        if self._choices is not None and self.trace.tape.derived is None:
             dtype = self._choices.get(next(self._places), np.dtype(type(given)))
             if dtype is None:
                 return given

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.interface import DTYPES, Slot
@@ -18,6 +19,7 @@ from hfusion_py.backends.ascendc.structs import Planned, TensorType
 from hfusion_py.backends.ascendc.torch_op import schema
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
+from hfusion_py.operators.cases import test_files
 from hfusion_py.output_files import write_folder
 from hfusion_py.runtime.memory import require_memory, span_bytes
 from hfusion_py.runtime.program import overlap
@@ -34,7 +36,9 @@ _ACCEPTED: dict[str, tuple[type, ...]] = {
 
 
 class Operator:
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, sources: Sequence[ModuleOp]) -> None:
+        """`sources` has each variant's module, from before it was lowered."""
+        self.sources = sources
         self.definition, self.signature = definition, definition.signature
         self.schema = schema(definition)
 
@@ -43,7 +47,8 @@ class Operator:
 
     def files(self) -> dict[str, str]:
         """The project, as the text of each file by its relative path."""
-        return print_project(self.definition)
+        op = self.definition
+        return print_project(op) | test_files(op.stem, [(op, self.sources)])
 
     def write(self, directory: str | PathLike[str]) -> None:
         """It overwrites only files that it wrote itself, and that nobody has edited."""
