@@ -3,6 +3,7 @@ module {
   memref.global "private" constant @table : memref<2xi32> = dense<[1, 2]> {alignment = 64 : i64}
   func.func @order(%x: tensor<4x6xf32>, %i: tensor<4x6xi32>, %m: tensor<4x6xi1>, %v: tensor<4xf32>, %p: tensor<4xi32>, %n: tensor<1xi32>) {
     %a, %a_1 = hfusion.reduce_with_index {tie_break_left = true, unsigned_src = false} <max> ins(%x : tensor<4x6xf32>) outs(%v, %p : tensor<4xf32>, tensor<4xi32>) dimensions = [1] -> tensor<4xf32>, tensor<4xi32>
+    %logs = hfusion.logcumsumexp %x : tensor<4x6xf32> cum_dims = [0] reverse = true -> tensor<4x6xf32>
     %b = hfusion.cumsum %x : tensor<4x6xf32> cum_dims = [1] reverse = false -> tensor<4x6xf32>
     %c = hfusion.cummax %x {propagate_nan = false} : tensor<4x6xf32> cum_dims = [0] reverse = true -> tensor<4x6xf32>
     %d, %d_1 = hfusion.sort ins(%x : tensor<4x6xf32>) descending = true sort_axis = 1 -> tensor<4x6xf32>, tensor<4x6xi32>

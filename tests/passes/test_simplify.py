@@ -60,3 +60,11 @@ def test_expanding_sign_keeps_its_values(element, kind):
     expected = {"f16": [-1, -1, 0, 0, 1, 1, 0], "i8": [-1, -1, 0, 1, 1], "i1": [0, 1]}[element]
     (result,) = outputs(expanded, array(element))
     assert same_bits(result, np.array(expected, ELEMENTS[element].dtype))
+
+
+def test_expanding_gcd_keeps_its_values():
+    x, y = (grid.astype(np.int8) for grid in np.mgrid[-128:128, -128:128])
+    module = hf.jit(lambda x, y: np.gcd(x, y)).trace(x, y)
+    expanded = hf.run_passes(module, "hfusion-expand-extensions")
+    assert "gcd" not in hf.to_text(expanded)
+    assert same_bits(hf.compile(expanded, backend="reference")(x, y), np.gcd(x, y))

@@ -175,12 +175,11 @@ def _sum(factor: int, x: Lanes, y: Lanes) -> Lanes:
 
 
 _RECIPES: dict[str, Callable[..., Lanes]] = {
-    **{name: recipe for name, recipe in integers.RECIPES.items() if name != "powi"},
+    **{name: recipe for name, recipe in integers.RECIPES.items() if name not in ("powi", "gcd")},
     "add": partial(_sum, 1),
     "sub": partial(_sum, -1),
     "mul": _multiply,
     "div": _divide,
-    "gcd": _gcd,
     "absi": lambda x: Words.of(x).times(_sign(x.to(F32))).joined(),
     "veq": _equals,
     "vlt": _is_less,
@@ -197,7 +196,10 @@ _RECIPES: dict[str, Callable[..., Lanes]] = {
 def apply(function: str, *operands: Lanes) -> Lanes:
     """Computes a function of i64. A single value is left to the scalar unit, which is quicker."""
     builder = operands[0].builder
-    is_single = function != "gcd" and all(x.shape is Shape.SCALAR for x in operands)
-    if is_single or function not in _RECIPES or not builder.has_cast(I32, I64, CastRule()):
+    can_split = builder.has_cast(I32, I64, CastRule())
+    if function == "gcd":  # It has no scalar form.
+        builder.require(can_split, "cast between i64 and a float")
+        return _gcd(*operands)
+    if function not in _RECIPES or not can_split or all(x.shape is Shape.SCALAR for x in operands):
         return builder.scalar_loop(function, *operands)
     return _RECIPES[function](*operands)
