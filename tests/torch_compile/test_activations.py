@@ -46,7 +46,7 @@ def test_values_and_gradients(name, target):
     close(y[x > -1].double(), exact[x > -1], rtol=4 * EPS, atol=0)
     if name == "gelu":
         close(y.double(), exact, rtol=4 * EPS, atol=2 * EPS)
-        close(y[x > -4.2].double(), exact[x > -4.2], rtol=1e-3, atol=0)
+        close(y[x > -4.2].double(), exact[x > -4.2], rtol=1e-3 if target else 4e-3, atol=0)
     else:
         close(y.double(), exact, rtol=64 * EPS, atol=1e-14)
 

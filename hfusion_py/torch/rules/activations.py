@@ -41,8 +41,13 @@ def _odds_against(x: Value, logit: tuple[float, ...]) -> Value:
     return (x * (x * x).polynomial([-term for term in logit])).apply("exp")
 
 
-def _normal_cdf(x: Value) -> Value:
-    if x.dtype == FLOAT64:
+def _keeps_erf(call: Call) -> bool:
+    """The fit is too coarse for f64, and a CPU's own `erf` is quicker than it."""
+    return call.has_f64 or call.dtype == FLOAT64
+
+
+def _normal_cdf(call: Call, x: Value) -> Value:
+    if _keeps_erf(call):
         return ((x * math.sqrt(0.5)).apply("erf") + 1) * 0.5
     return (_odds_against(x, NORMAL_LOGIT) + 1).apply("rec")
 
@@ -50,8 +55,8 @@ def _normal_cdf(x: Value) -> Value:
 @rule("gelu")
 def _gelu(call: Call, x: Any, approximate: str = "none") -> Any:
     x = call.wide(x)
-    if approximate == "none" and x.dtype == FLOAT64:
-        return x * _normal_cdf(x)
+    if approximate == "none" and _keeps_erf(call):
+        return x * _normal_cdf(call, x)
     return x / (_odds_against(x, _TANH_LOGIT if approximate == "tanh" else NORMAL_LOGIT) + 1)
 
 
@@ -60,7 +65,7 @@ def _gelu_backward(call: Call, grad: Any, x: Any, approximate: str = "none") -> 
     grad, x = call.wide(grad), call.wide(x)
     if approximate == "none":
         density = (x * x * -0.5).apply("exp") * (1 / math.sqrt(2 * math.pi))
-        return grad * (_normal_cdf(x) + x * density)
+        return grad * (_normal_cdf(call, x) + x * density)
     odds, (linear, cubic) = _odds_against(x, _TANH_LOGIT), _TANH_LOGIT
     # The sigmoid's slope is s * (1 - s), whose second factor would cancel.
     slope = x / (odds + odds.apply("rec") + 2) * (x * x).polynomial([linear, 3 * cubic])
