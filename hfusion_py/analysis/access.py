@@ -29,8 +29,8 @@ class Axis:
     """1 or -1 for an axis that an op walks whole and in order, so that it cannot be split."""
     collides: bool = False
     """Whether a write puts several of its points at one address. It cannot be reduced then."""
-    is_tap: bool = False
-    """Whether it walks inside a window, which another axis slides along."""
+    slid_by: Axis | None = None
+    """For an axis that walks the taps of a window, the one that moves the window."""
 
     def split(self, outer: Size, inner: Size) -> tuple[Axis, Axis]:
         if self.direction or isinstance(self, IndirectAxis):

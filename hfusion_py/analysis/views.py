@@ -70,11 +70,12 @@ def _viewed(op: hfusion.ViewOp, access: Access, shapes: Shapes) -> Access:
         if [(at.offset, sizes[dim], step) for dim, step in steps.items()] == [(0, extent, 1)]:
             digits += groups[min(steps)]
             continue
+        parts = {dim: flatten(groups[dim]) for dim in sorted(steps, key=lambda d: -lengths[d])}
+        sliding, *taps = [index.axes for index in parts.values() if index.terms] or [[]]
+        for axis in (axis for axes in taps for axis in axes):
+            axis.slid_by = axis.slid_by or sliding[-1]
         for dim, step in steps.items():
-            index = flatten(groups[dim])
-            at = at.plus(index.scaled(step))
-            for axis in index.axes:
-                axis.is_tap |= dim != max(steps, key=lengths.__getitem__)
+            at = at.plus(parts[dim].scaled(step))
         digits += [Digit(extent, at)] * (extent != 1)
     return tuple(digits)
 

@@ -57,5 +57,5 @@ def compile_precheck(
 
 _PLAIN = (
     *(vec.BroadcastOp, vec.CastOp, vec.ConstantOp, vec.GatherOp, vec.IndexOp),
-    *(vec.IotaOp, vec.LoadOp, vec.MapOp, vec.PickOp, vec.ReinterpretOp),
+    *(vec.IotaOp, vec.LoadOp, vec.MapOp, vec.PickOp, vec.TapOp, vec.ReinterpretOp),
 )

@@ -63,6 +63,7 @@ _A2 = AscendTarget(
     "ascend910b",
     fast_memory=184 << 10,
     max_streams=16,
+    halos=True,
     masks=True,
     accumulates=True,
     most_sums=16384,
@@ -84,6 +85,7 @@ CHIPS = (
         "ascend950",
         fast_memory=(248 << 10) - 512,  # Broadcast takes the rest, unasked.
         max_streams=16,
+        halos=True,
         masks=True,
         accumulates=True,
         most_sums=16384,
@@ -100,6 +102,7 @@ CHIPS = (
         "ascend310p",
         fast_memory=248 << 10,
         max_streams=16,
+        halos=True,
         cores=8,
         start_cycles=135,
         npu_arch="dav-2002",

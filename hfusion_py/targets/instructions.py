@@ -53,6 +53,7 @@ class Form(StrEnum):
     SCALAR_EACH_ROW = "scalar_each_row"
     OVER_ROWS = "over_rows"  # a reduction with a result for each column
     OVER_BOTH = "over_both"
+    OVER_STEPS = "over_steps"  # a reduction with a result for each lane
 
 
 class Part(StrEnum):
@@ -375,6 +376,9 @@ def _moves() -> Iterator[Instruction]:
     )
     yield from (gathers, replace(gathers, step="from interleaved"))
     text = text.replace("{tmp}, ", "")
+    yield Instruction("tap", "Halo", _WORDS | on("i1 i8 i64"), "", header="halo")
+    picked = _MOVED | on("i64", Feature.PADDED_DMA)
+    yield Instruction("picked tap", "Halo", picked, "", cycles=2, header="halo")
     yield Instruction("from pairs or fours", "KeepEvery", _WORDS, text, cycles=2)
     text = "{name}<{stride}>({out}, {planes}, {plane_bytes}, {count});"
     setup = "PrepareInterleave<{stride}, {T}>({planes}, {plane_bytes});"
@@ -413,6 +417,9 @@ def _reductions() -> Iterator[Instruction]:
             end = ");" + "\n{if_first}StartFromZero({out}, {count});" * is_sum
             one = Instruction(f"reduce {function}", f"<Op::{kind}>", {element: needs}, end)
             yield from _ways_to_reduce(replace(one, joins=joins), by_repeats.get(element))
+        text = "{name}({out}, {x}, isFirstStep, {count});"
+        name = f"Accumulate<Op::{kind}>"
+        yield Instruction(f"reduce {function}", name, types, text, Form.OVER_STEPS)
 
 
 def _ways_to_reduce(common: Instruction, by_repeats: Feature | None) -> Iterator[Instruction]:

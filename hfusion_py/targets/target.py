@@ -12,6 +12,8 @@ class Target:
     """About how many arrays one kernel should read and write; `fuse` cuts a kernel there."""
     masks: bool = field(default=False, kw_only=True)
     """Whether a load or a store can cheaply cover just a window of its tile."""
+    halos: bool = field(default=False, kw_only=True)
+    """Whether a tile holds neighbouring windows along both its axes, and loops over their taps."""
     scalar_addresses: bool = field(default=False, kw_only=True)
     """Whether a scalar unit forms addresses. Only integer ops can then fuse into an index."""
     accumulates: bool = field(default=False, kw_only=True)

@@ -136,6 +136,8 @@ def _header_of(op: Operation) -> str:
             return op.instruction.header
         case ascend.PartsOp() | ascend.SumsOp():
             return "parts"
+        case ascend.HaloOp():
+            return "halo"
         case ascend.TableOp():
             return "table"
         case ascend.TilingOp() if op.most_parts:

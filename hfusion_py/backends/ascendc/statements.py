@@ -10,6 +10,7 @@ from hfusion_py.backends.ascendc import scalar, text
 from hfusion_py.backends.ascendc.calls import print_call
 from hfusion_py.backends.ascendc.frame import Frame, Tensor, c_type, tensor_type
 from hfusion_py.backends.ascendc.picks import print_bound, print_pick
+from hfusion_py.backends.ascendc.taps import print_tap
 from hfusion_py.backends.ascendc.transfers import print_read, print_transfer
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition, Pipe, number, numbers
@@ -87,6 +88,8 @@ class Statements:
             what = op.origin.data
         elif isinstance(op, ascend.LanesOp) and op.slow:
             what = f"{op.slow.data}, as a scalar loop"
+        elif isinstance(op, ascend.TapOp):
+            what = "window"
         elif isinstance(op, ascend.SumColumnsOp):
             what = "sum of columns"
         elif isinstance(op, ascend.PickOp | ascend.BoundOp):
@@ -226,7 +229,6 @@ class Statements:
             type = "uint8_t" if op.offset else wanted
             source = f"{frame.names[op.source]}.Get<{type}>()"
         source += f"[{number(op.offset)}]" * bool(op.offset)
-        source += f"[{number(op.rows_below)} * pitch]" * bool(op.rows_below)
         if op.second:
             source += f"[PairStride({frame.lanes(ascend.tile_in(op.source).shape)})]"
         frame.tensors[op.result] = tensor = Tensor(source, type)
@@ -271,6 +273,12 @@ class Statements:
         name = self.frame.names[op.result] = self.frame.new_name(op.result, "table")
         self.members.append(f"Table {name};")
         return f"{name}.Init(pipe, {op.bytes.data});"
+
+    def halo(self, op: ascend.HaloOp) -> str:
+        name = self.frame.names[op.result] = self.frame.new_name(op.result, "Halo")
+        type, picks = c_type(vec.tile_of(op.fill).element), str(bool(op.patterns)).lower()
+        self.members.append(f"Halo<{type}, {picks}> {name};")
+        return f"{name}.Init(pipe, BUFFER_NUM, {op.bytes.data}, {self.frame.scalar(op.fill)});"
 
     def bound(self, op: ascend.BoundOp) -> str:
         call = print_bound(self.frame, op)
@@ -376,6 +384,9 @@ _PRINTERS: dict[type[Operation], Callable[[Statements, Any], str | list[str] | N
     ascend.SaveSumsOp: lambda self, op: f"{self.frame.names[op.sums]}.Save();",
     ascend.TableOp: Statements.table,
     ascend.BoundOp: Statements.bound,
+    ascend.HaloOp: Statements.halo,
+    ascend.TapOp: lambda self, op: print_tap(self.frame, op),
+    ascend.ReleaseOp: lambda self, op: f"{self.frame.names[op.halo]}.Release();",
     ascend.PickOp: lambda self, op: print_pick(self.frame, op),
     ascend.LoadOp: lambda self, op: print_transfer(self.frame, op),
     ascend.StoreOp: lambda self, op: print_transfer(self.frame, op),

@@ -10,24 +10,26 @@ from hfusion_py.targets.instructions import Feature
 
 
 def print_read(frame: Frame, op: ascend.ReadOp) -> str:
-    read = f"{frame.array(op.array)}.GetValue({_address(frame, op)})"
-    return f"{_is_on(frame, op.lookups)} ? {read} : 0" if op.lookups else read
+    read = f"{frame.array(op.array)}.GetValue({address_of(frame, op, op.lookups)})"
+    return f"{is_on(frame, op.lookups)} ? {read} : 0" if op.lookups else read
 
 
 def print_transfer(frame: Frame, op: ascend.TransferOp) -> str:
     tile, local = ascend.tile_in(op.tensor), frame.tensor(op.tensor)
     local += f"[{frame.lane(tile)}]" * bool(frame.walked)
-    head = f"{local}, {frame.array(op.array)}, {_address(frame, op)}"
+    head = f"{local}, {frame.array(op.array)}, {address_of(frame, op, op.lookups)}"
     head += " + 1 - int64_t(columns)" * (tile.packing is Packing.REVERSED)
     verb = "Load" if isinstance(op, ascend.LoadOp) else "Store"
-    halo = ascend.number(op.halo) if isinstance(op, ascend.LoadOp) else 0
     has_rows = tile.shape is Shape.FULL and not frame.is_flat and not frame.walked
-    rows = has_rows * ("rows" + f" + {halo}" * bool(halo))
+    rows = has_rows * "rows"
     if op.indexed:
         return f"{verb}{_windowed(frame, op, head, rows)};"
     has_pad = Feature.PADDED_DMA in ascend.chip_of(op).features
     if has_pad and not rows and tile.packing is Packing.DENSE:
-        type, there = c_type(tile.element), f"{frame.array(op.array)}[{_address(frame, op)}]"
+        type, there = (
+            c_type(tile.element),
+            f"{frame.array(op.array)}[{address_of(frame, op, op.lookups)}]",
+        )
         row = f"OneRow<{type}>({frame.lanes(tile.shape)})"
         if isinstance(op, ascend.LoadOp):
             return f"DataCopyPad({local}, {there}, {row}, NoPadding<{type}>());"
@@ -62,7 +64,7 @@ def _windowed(frame: Frame, op: ascend.TransferOp, head: str, rows: str) -> str:
     down, along, whole = map(op.windows_along, (-2, -1, 0))
 
     def span(count: str, lookups: Sequence[vec.Lookup], windows: Sequence[vec.Lookup]) -> str:
-        lanes = f"AllIf({_is_on(frame, lookups)}, {count})" if lookups else f"{{0, {count}}}"
+        lanes = f"AllIf({is_on(frame, lookups)}, {count})" if lookups else f"{{0, {count}}}"
         for one in windows:
             lanes = f"Within({lanes}, {frame.scalar(one.index)}, {frame.index(one.extent)})"
         return lanes
@@ -78,16 +80,16 @@ def _windowed(frame: Frame, op: ascend.TransferOp, head: str, rows: str) -> str:
     return f"Row({head}, {span(count, [*whole, *across], along)}{f', {count}' * loads})"
 
 
-def _address(frame: Frame, op: ascend.AddressOp) -> str:
+def address_of(frame: Frame, op: ascend.AddressOp, lookups: Sequence[vec.Lookup]) -> str:
     """The C++ for an address. A wild index may overflow it, but that lane is masked off."""
     terms = [
         (f"int64_t({number})", frame.index(lookup.stride))
-        for lookup in op.lookups
+        for lookup in lookups
         if (number := frame.scalar(lookup.index)) != "0"
     ]
     return text.affine(frame.offset(op.view), terms)
 
 
-def _is_on(frame: Frame, lookups: Sequence[vec.Lookup]) -> str:
+def is_on(frame: Frame, lookups: Sequence[vec.Lookup]) -> str:
     tests = (f"IsBelow({frame.scalar(one.index)}, {frame.index(one.extent)})" for one in lookups)
     return " && ".join(tests)

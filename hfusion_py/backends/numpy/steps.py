@@ -315,7 +315,7 @@ class Code:
     def _lookup_axes(self, op: vec.AccessOp) -> Axes:
         return moving_axes(op.view) | self._axes(self._of[index] for index in op.index_tiles)
 
-    def _gather(self, op: vec.GatherOp | vec.PickOp) -> None:
+    def _gather(self, op: vec.GatherOp | vec.PickOp | vec.TapOp) -> None:
         place, taken = self._addressing(op, axes := self._lookup_axes(op))
         windows, argument = list(map(vec.window_of, op.lookups)), self._arguments[op.buffer]
         overlaps = all(windows) and any(len(moving_axes(one)) > 1 for one in windows if one)
@@ -328,6 +328,15 @@ class Code:
                 indexed.gather(place(window, indices, tile, *rest), out)
 
         self._step(gather, self._result(op, axes), *taken)
+
+    def _tap(self, op: vec.TapOp) -> None:
+        def pad(indices: Sequence[int], out: Array, *numbers: Array) -> None:
+            for lookup, number in zip(op.lookups, numbers, strict=True):
+                is_off = (number < 0) | (number >= resolve(lookup.extent, indices))
+                np.copyto(out.view(f"u{out.itemsize}"), op.number("fill"), where=is_off)
+
+        self._gather(op)
+        self._step(pad, INDICES, *(self._of[value] for value in (op.result, *op.index_tiles)))
 
     def _scatter(self, op: vec.ScatterOp) -> None:
         value, combiner = self._of[op.value], op.combiner
@@ -425,6 +434,7 @@ _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
     vec.GatherOp: Code._gather,
     vec.IndexOp: Code._index,
     vec.PickOp: Code._gather,
+    vec.TapOp: Code._tap,
     vec.PermuteOp: Code._permute,
     vec.ScanOp: Code._scan,
     vec.ScatterOp: Code._scatter,

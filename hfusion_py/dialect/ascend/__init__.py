@@ -33,6 +33,7 @@ from hfusion_py.dialect.ascend.control import (
     StepsOp,
     TilesOp,
 )
+from hfusion_py.dialect.ascend.halos import HaloOp, ReleaseOp, TapOp
 from hfusion_py.dialect.ascend.indexed import BoundOp, PickOp, TableOp
 from hfusion_py.dialect.ascend.memory import (
     AllocOp,
@@ -81,6 +82,7 @@ from hfusion_py.dialect.ascend.types import (
     Atomic,
     BufferType,
     Condition,
+    HaloType,
     PartsType,
     Pipe,
     QueueType,
@@ -97,10 +99,10 @@ Ascend = Dialect("ascend", [
     QueueOp, BufferOp, AllocOp, EnqueueOp, DequeueOp, FreeOp, ViewOp, StepResultOp,
     LoadOp, StoreOp, AtomicOp, BypassOp, PositionOp, ReadOp, InvalidateOp,
     CallOp, GetOp, SetOp,
-    TableOp, BoundOp, PickOp,
+    TableOp, BoundOp, PickOp, HaloOp, TapOp, ReleaseOp,
     PartsOp, SavePartOp, EachPartOp, SumsOp, SumColumnsOp, SaveSumsOp,
 ], [
-    TableType,
+    TableType, HaloType,
     TensorType, QueueType, BufferType, PartsType, SumsType, types.AtomicAttr,
     types.ConditionAttr, types.PartAttr, types.PipeAttr, types.RoleAttr, types.ShapeAttr,
 ])

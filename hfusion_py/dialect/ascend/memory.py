@@ -99,18 +99,20 @@ class FreeOp(GiveOp):
     name = "ascend.free"
 
 
+class AliasOp(AscendOp):
+    """Its result may lie in the memory of its first operand."""
+
+
 @irdl_op_definition
-class ViewOp(AscendOp):
+class ViewOp(AliasOp):
     """The memory of a buffer or a tensor, as another tensor.
 
-    It starts `offset` bytes in, or `rows_below` rows down, or at the `second` halves of the pairs
-    that an arg-reduction keeps.
+    It starts `offset` bytes in, or at the `second` halves of the pairs that an arg-reduction keeps.
     """
 
     name = "ascend.view"
     source = operand_def(BufferType | TensorType)
     offset = opt_prop_def(IntAttr)
-    rows_below = opt_prop_def(IntAttr)
     second = opt_prop_def(UnitAttr)
     result = result_def(TensorType)
 
@@ -118,7 +120,7 @@ class ViewOp(AscendOp):
         require(number(self.offset) % BLOCK_BYTES == 0, "a tensor starts on a block")
         is_typed = isinstance(self.source.type, TensorType) and self.source.type.data is not None
         require(not (is_typed and self.offset), "an offset is into untyped bytes")
-        require(is_typed or not (self.rows_below or self.second), "only a tile has rows and pairs")
+        require(is_typed or not self.second, "only a tile has pairs")
 
 
 @irdl_op_definition
@@ -134,8 +136,8 @@ class StepResultOp(AscendOp):
 def _users(tensor: SSAValue) -> Iterator[Operation]:
     for use in tensor.uses:
         yield use.operation
-        if isinstance(use.operation, ViewOp | StepResultOp):
-            yield from _users(use.operation.result)
+        if isinstance(use.operation, AliasOp | StepResultOp):
+            yield from _users(use.operation.results[0])
 
 
 def memory_behind(value: SSAValue) -> set[tuple[SSAValue, int]]:
@@ -143,6 +145,8 @@ def memory_behind(value: SSAValue) -> set[tuple[SSAValue, int]]:
     op = value.owner
     if isinstance(op, ViewOp):
         return {(root, start + number(op.offset)) for root, start in memory_behind(op.source)}
+    if isinstance(op, AliasOp):
+        return memory_behind(op.operands[0])
     if isinstance(op, TakeOp | StepResultOp):
         return set().union(*map(memory_behind, op.operands))
     return {(value, 0)}

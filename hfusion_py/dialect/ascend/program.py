@@ -23,6 +23,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.base import AscendOp, RegionOp, number, numbers
 from hfusion_py.dialect.ascend.compute import CallOp, chip_of
 from hfusion_py.dialect.ascend.control import BarrierOp, IfOp, LanesOp, StageOp, StepsOp, TilesOp
+from hfusion_py.dialect.ascend.halos import HaloOp
 from hfusion_py.dialect.ascend.indexed import PickOp
 from hfusion_py.dialect.ascend.memory import PartsOp, QueueOp, ReserveOp, SumsOp
 from hfusion_py.dialect.ascend.transfers import AddressOp, BypassOp, InvalidateOp, StoreOp
@@ -180,6 +181,8 @@ class KernelOp(RegionOp):
         def size(op: ReserveOp) -> int:
             if isinstance(op, PartsOp):
                 return number(op.bytes) + number(op.saved)
+            if isinstance(op, HaloOp):
+                return number(op.bytes) * number(self.tiling.depth) + number(op.patterns)
             return number(op.bytes) * (number(self.tiling.depth) if isinstance(op, QueueOp) else 1)
 
         reserved = (op for op in self.body.block.ops if isinstance(op, ReserveOp))

@@ -116,10 +116,9 @@ class TransferOp(AddressOp):
 
 @irdl_op_definition
 class LoadOp(TransferOp):
-    """It takes `halo` rows below the tile too. An interleaved row ends `short` elements early."""
+    """An interleaved row ends `short` elements early."""
 
     name = "ascend.load"
-    halo = opt_prop_def(IntAttr)
     short = opt_prop_def(IntAttr)
 
     @property

@@ -73,6 +73,11 @@ class TableType(ParametrizedAttribute, TypeAttribute):
     name = "ascend.table"
 
 
+@irdl_attr_definition
+class HaloType(ParametrizedAttribute, TypeAttribute):
+    name = "ascend.halo"
+
+
 class Pipe(StrEnum):
     """The units of a core. Each runs its own instructions in order, beside the others."""
 

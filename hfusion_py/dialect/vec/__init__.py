@@ -34,9 +34,10 @@ from hfusion_py.dialect.vec.indexed import (
     ScatterOp,
     window_of,
 )
-from hfusion_py.dialect.vec.kernel import TARGET, KernelOp, kernels_of
+from hfusion_py.dialect.vec.kernel import SLIDES, TARGET, KernelOp, kernels_of
 from hfusion_py.dialect.vec.marks import Progress, ProgressAttr
 from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, PermuteOp, RowOp, ScanOp, SortOp
+from hfusion_py.dialect.vec.taps import TapOp
 from hfusion_py.dialect.vec.types import (
     BufferType,
     Index,
@@ -56,7 +57,7 @@ Vec = Dialect(
     [
         *(AllocOp, ArgReduceOp, BroadcastOp, CastOp, CheckOp, ConstantOp, CopyOp, ExpSumOp),
         *(GatherOp, IndexOp, IotaOp, KernelOp, LaunchOp, LoadOp, MapOp, PermuteOp, ReduceOp),
-        PickOp,
+        *(PickOp, TapOp),
         *(LayoutOp, ReinterpretOp, ScanOp, ScatterOp, SortOp, StoreOp, SweepOp, YieldOp),
     ],
     [BufferType, ProgressAttr, SlotAttr, TileType],

@@ -38,7 +38,7 @@ def window_of(lookup: Lookup) -> View | None:
     return op.view if isinstance(op, IotaOp) and op.tile.element == I64 else None
 
 
-class _LookUpOp(ViewOp, TileOp):
+class LookUpOp(ViewOp, TileOp):
     buffer = operand_def(BufferType)
     indices = var_operand_def()
     result = result_def(TileType)
@@ -59,14 +59,14 @@ class _LookUpOp(ViewOp, TileOp):
 
 
 @irdl_op_definition
-class GatherOp(_LookUpOp, MemoryOp):
+class GatherOp(LookUpOp, MemoryOp):
     """A lane that is off touches no memory, and gives 0."""
 
     name = "vec.gather"
 
 
 @irdl_op_definition
-class PickOp(_LookUpOp):
+class PickOp(LookUpOp):
     """A gather that Ascend's vector unit does, from a copy in UB of what the indices can reach.
 
     The first index is in `range(extent + 1)`, as `vec.index` leaves it. The others are the same
@@ -80,7 +80,7 @@ class PickOp(_LookUpOp):
         verify_pick(self, list(map(tile_of, self.index_tiles)))
 
 
-AccessOp = MemoryOp | PickOp
+AccessOp = MemoryOp | LookUpOp
 """Any op that reads or writes a buffer."""
 
 

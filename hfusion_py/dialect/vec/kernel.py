@@ -32,6 +32,9 @@ from hfusion_py.dialect.walk import walk
 
 TARGET = "vec.target"
 """The module attribute that names the target."""
+SLIDES = "slides"
+"""The attribute of a kernel that reduces only loops, each the taps of a window. For each of them it
+has the axis that slides the window, or -1."""
 
 
 @irdl_op_definition
@@ -39,8 +42,8 @@ class KernelOp(IRDLOperation):
     """A kernel.
 
     The last two axes are the rows and columns of a tile, and the rest loop. If any axis is
-    reduced, one of those two is. The arguments are the dynamic sizes in order, then the other
-    indices, then buffers and scalars.
+    reduced, one of those two is, except on Ascend for the taps of a window. The arguments are the
+    dynamic sizes in order, then the other indices, then buffers and scalars.
 
     The body runs once for each tile of the parallel axes. A *resident* kernel holds the whole of
     its reduced axes in that tile and has no sweeps. A *streamed* one walks them in `vec.sweep`s,
@@ -148,7 +151,8 @@ class KernelOp(IRDLOperation):
         require(rank >= 2, "a kernel has at least two axes")
         require(all(n >= 0 for n in sizes if isinstance(n, int)), "a size is negative")
         require(set(reduced) <= set(range(rank)), "a reduced axis does not exist")
-        require(not reduced or max(reduced) >= rank - 2, "a tiled axis must be reduced too")
+        slides = not reduced or SLIDES in self.attributes
+        require(slides or max(reduced) >= rank - 2, "a tiled axis must be reduced too")
         require(not self.is_resident or min(reduced) >= rank - 2, "a reduced loop needs a sweep")
         require(list(args) == [*self.index_args, *self.data_args], "index arguments come first")
         require(self.tile_elements is None or self.tile_elements > 0, "a tile cannot be empty")

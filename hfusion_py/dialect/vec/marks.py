@@ -2,7 +2,7 @@
 
 from enum import auto
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, StringAttr, UnitAttr
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -20,7 +20,6 @@ class Progress(StrEnum):
     CONTRACTED = auto()
     PLACED = auto()
     STAGED = auto()
-    MERGED = auto()
     LEGAL = auto()
 
 
@@ -32,12 +31,14 @@ class ProgressAttr(EnumAttribute[Progress], SpacedOpaqueSyntaxAttribute):
 ON_KERNELS: dict[str, type[Attribute]] = {
     "progress": ProgressAttr,
     "slots": ArrayAttr,
+    "slides": DenseArrayBase,
     **dict.fromkeys(("fast_math", "split"), UnitAttr),
     **dict.fromkeys(("tile_elements", "tile_rows", "tile_columns", "queue_depth"), IntegerAttr),
 }
 ON_OPS: dict[str, type[Attribute]] = {
     **dict.fromkeys(("call", "origin"), StringAttr),
-    **dict.fromkeys(("slot", "partition", "rows_below"), IntegerAttr),
+    **dict.fromkeys(("slot", "partition", "halo", "fill"), IntegerAttr),
+    **dict.fromkeys(("ways", "place"), DenseArrayBase),
     **dict.fromkeys(("address", "shared", "scalar_loop", "summed_in_ub"), UnitAttr),
     **dict.fromkeys(("contract", "contracted", "high_precision"), UnitAttr),
 }

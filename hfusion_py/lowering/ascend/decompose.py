@@ -26,6 +26,7 @@ from hfusion_py.lowering.ascend import (
 )
 from hfusion_py.lowering.ascend.addresses import Addresses, reach_of, unwidened
 from hfusion_py.lowering.ascend.base import KernelPass
+from hfusion_py.lowering.ascend.halos import MergeHalosPass
 from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
 from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE, narrow
 from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
@@ -54,7 +55,7 @@ class DecomposePass(KernelPass):
     """
 
     name = "vec-decompose"
-    REACHES = vec.Progress.DECOMPOSED
+    REACHES, NEEDS = vec.Progress.DECOMPOSED, (MergeHalosPass,)
 
     def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
         launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
@@ -125,6 +126,8 @@ def _unchanged(function: str, operands: Sequence[Lanes]) -> Lanes | None:
 def _origin(op: Operation) -> str:
     if isinstance(op, vec.MapOp):
         return op.function
+    if isinstance(op, vec.TapOp):
+        return "window"
     if isinstance(op, vec.IndexOp):
         return "check of the indices"
     if isinstance(op, vec.CastOp):
@@ -203,7 +206,7 @@ class Decomposer:
         self.builder.require(self.addresses.can_form(index), "way to address by a vector's result")
         return self.addresses.of(index)
 
-    def lookups(self, op: vec.MemoryOp) -> list[vec.Lookup]:
+    def lookups(self, op: vec.AccessOp) -> list[vec.Lookup]:
         return [
             vec.Lookup(self.address(index), *self.view(vec.View(0, tuple(bounds))).strides)
             for index, *bounds in op.lookups
@@ -217,6 +220,11 @@ class Decomposer:
             return self.pick(op, lane)
         gather = vec.GatherOp(self.arguments[op.buffer], self.view(op.view), self.lookups(op))
         return self.builder.wrap(self.builder.build(gather).value)
+
+    def tap(self, op: vec.TapOp) -> Lanes:
+        tap = vec.TapOp(self.arguments[op.buffer], self.view(op.view), self.lookups(op))
+        tap.attributes.update(op.attributes)
+        return self.builder.wrap(self.builder.build(tap).value)
 
     def pick(self, op: vec.GatherOp, lane: vec.Lookup) -> Lanes:
         builder, lookups = self.builder, []
@@ -381,6 +389,7 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     vec.ConstantOp: lambda self, op: Lanes(self.builder, self.builder.array(op.array)),
     vec.GatherOp: Decomposer.gather,
     vec.IndexOp: Decomposer.index,
+    vec.TapOp: Decomposer.tap,
     vec.IotaOp: Decomposer.iota,
     vec.LoadOp: lambda self, op: self.read(op.buffer, op.view),
     vec.MapOp: Decomposer.map,

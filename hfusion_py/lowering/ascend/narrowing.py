@@ -104,7 +104,7 @@ class _Narrower:
             # An iota that indexes memory is a window, and stays one.
             for use in list(result.uses):
                 user = use.operation
-                is_index = isinstance(user, vec.MemoryOp) and result in user.index_tiles
+                is_index = isinstance(user, vec.AccessOp) and result in user.index_tiles
                 if not (is_index and isinstance(op, vec.IotaOp)):
                     user.operands[use.index] = new
 

@@ -162,6 +162,8 @@ class OperandPlacer:
         kept = []
         if steps.SCALAR_LOOP in op.attributes:
             kept = [n for n, x in enumerate(op.ins) if tile_of(x).shape is Shape.SCALAR]
+        elif self.weighs_taps(op) and self.strides_serve(op):
+            op.operands, kept = [self.in_blocks(x, op) for x in op.ins], [0, 1]
         elif takes_scalar(last, Form.SCALAR_LAST):
             kept = [last]
         elif takes_scalar(0, Form.SCALAR_FIRST):
@@ -177,6 +179,15 @@ class OperandPlacer:
         for number in range(last + 1):
             if number not in kept:
                 self.in_ub(op, number, op.tile.shape)
+
+    def weighs_taps(self, op: vec.MapOp) -> bool:
+        """Whether an operand is a scalar in UB, inside a window's loop.
+
+        To read it the scalar unit would wait at each tap, and start the next tile's DMA too late.
+        """
+        is_inside = vec.SLIDES in self.kernel.attributes and op.parent_op() is not self.kernel
+        scalars = (x for x in op.ins if tile_of(x).shape is Shape.SCALAR)
+        return is_inside and not all(map(steps.is_register, scalars))
 
     def scales_long_rows(self, op: vec.MapOp) -> bool:
         """Whether to scale each long row by a scalar call. It pays only if the factor is loaded.

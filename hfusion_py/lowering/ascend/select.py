@@ -9,8 +9,8 @@ from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.base import AscendPass
-from hfusion_py.lowering.ascend.halos import MergeHalosPass
 from hfusion_py.lowering.ascend.operands import OperandPlacer
+from hfusion_py.lowering.ascend.stages import FormStagesPass
 from hfusion_py.passes.modules import target_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import mnemonic
@@ -29,7 +29,7 @@ class SelectPass(AscendPass):
     """
 
     name = "vec-select"
-    NEEDS = (MergeHalosPass,)
+    NEEDS = (FormStagesPass,)
 
     high_precision_power: bool = False
     """Makes the 950 compute every `powf` with `DOUBLE_FLOAT_TECH`, as it must for bf16."""

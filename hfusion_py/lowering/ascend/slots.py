@@ -11,7 +11,8 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
 from hfusion_py.lowering.ascend.banks import in_second_half
-from hfusion_py.lowering.ascend.shared_transfers import halo_of, mover_of, planes_of
+from hfusion_py.lowering.ascend.patches import PATTERN_BYTES, Patch, halos_of
+from hfusion_py.lowering.ascend.shared_transfers import mover_of, planes_of
 from hfusion_py.lowering.ascend.split import SPLIT, totals_of
 from hfusion_py.lowering.ascend.steps import call_of, queued_stages
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
@@ -87,6 +88,11 @@ def _read_together(kernel: vec.KernelOp, target: AscendTarget) -> Iterator[tuple
                 yield slots[0], slots[1]
 
 
+def _is_by_lane(op: vec.TileOp) -> bool:
+    """Whether it reduces only loops, so that each step goes straight into the total."""
+    return isinstance(op, vec.ReduceOp) and op.tile.shape is Shape.FULL
+
+
 class Memory:
     """The buffers of a kernel that has its slots, for a tile of any size."""
 
@@ -100,10 +106,11 @@ class Memory:
         }
         """What each op carries from step to step of its sweep."""
         self._halves = in_second_half(_read_together(kernel, target))
-        self._halos, self._overruns = Counter[int](), Counter[int]()
-        for op in kernel.body_ops():
-            if halo := halo_of(op):
-                self._halos |= Counter({slot_of(op.results[0]): halo})
+        self._overruns = Counter[int]()
+        self.patches = {
+            op.number("halo"): (op, Patch(op, kernel.sizes)) for op, *_ in halos_of(kernel)
+        }
+        """For each halo, its first tap and its patch."""
         self._is_split = SPLIT in kernel.attributes and bool(self.totals)
         self.sums = {f"sums{n}": sum_bytes(kernel) for n in range(len(sums_of(kernel)))}
         for op in kernel.body_ops():
@@ -141,7 +148,7 @@ class Memory:
 
     def buffers(self, tile: Tile) -> list[Buffer]:
         most = {
-            Role.IN: QUEUE_BUFFERS // tile.depth,
+            Role.IN: QUEUE_BUFFERS // tile.depth - len(self.patches),
             Role.OUT: QUEUE_BUFFERS // tile.depth,
             Role.TEMP: PIPE_BUFFERS
             - 2 * QUEUE_BUFFERS
@@ -149,6 +156,7 @@ class Memory:
             - len(self._planes)
             - len(self.totals)
             - len(self.sums)
+            - len(self.patches)
             - len(self._tables),
         }
         buffers = []
@@ -163,13 +171,12 @@ class Memory:
                 offsets, size = {}, 0
                 for number in group:
                     offsets[number] = size
-                    taller = tile.elements + self._halos[number] * tile.columns
-                    size += slot_bytes(self.slots[number], tile._replace(elements=taller))
-                    size += self._overruns[number]
+                    size += slot_bytes(self.slots[number], tile) + self._overruns[number]
                 size += _OFFSET_TABLE * len(group) * (group in self._planes)
                 depth = 1 if role is Role.TEMP else tile.depth
                 buffers.append(Buffer(f"{name}{index}", role, size, depth, offsets))
-        sizes = {op: slot_bytes(slot, tile) for op, slot in self.totals.items()}
+        partial = {op: slot for op, slot in self.totals.items() if not _is_by_lane(op)}
+        sizes = {op: slot_bytes(slot, tile) for op, slot in partial.items()}
         carries = {op: size for op, size in sizes.items() if isinstance(op, vec.ScanOp)}
         extras = {
             TEMP_BUFFER: self._temp_bytes(tile),
@@ -193,6 +200,9 @@ class Memory:
 
     def ub_map(self, tile: Tile) -> list[tuple[str, int]]:
         listed = [(buffer.name, buffer.bytes * buffer.depth) for buffer in self.buffers(tile)]
+        for number, (_, patch) in self.patches.items():
+            size = patch.bytes(*tile[:3]) * tile.depth + PATTERN_BYTES * patch.picks
+            listed.append((f"halo{number}", size))
         return listed + list((self.exchange(tile) | self.sums | self.tables(tile)).items())
 
     def tables(self, tile: Tile) -> dict[str, int]:

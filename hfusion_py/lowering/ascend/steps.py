@@ -14,7 +14,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.lowering.ascend.shared_transfers import access_of, rows_below, stride_of
+from hfusion_py.lowering.ascend.shared_transfers import access_of, stride_of
 from hfusion_py.numerics.elements import BF16, F32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
@@ -35,6 +35,7 @@ HIGH_PRECISION = "high_precision"
 """The attribute of a `powf` that asks the 950 for its slower algorithm."""
 
 _REDUCED = {Shape.ROW: Form.TENSORS, Shape.COLUMN: Form.OVER_ROWS, Shape.SCALAR: Form.OVER_BOTH}
+_REDUCED[Shape.FULL] = Form.OVER_STEPS
 ATOMIC_KINDS = {
     "add": "Add",
     "maxf": "Max",
@@ -146,6 +147,8 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             return Step("copy", element)
         case vec.IotaOp():
             return Step("fill" if op.tile.shape is Shape.SCALAR else "iota", element)
+        case vec.TapOp():
+            return Step("tap", element)
         case vec.PickOp():
             return Step("pick", element)
         case vec.IndexOp() if vec.ADDRESS not in op.attributes:
@@ -169,8 +172,6 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
 def _consumes(op: vec.ReduceOp) -> bool:
     """Whether the reduction is its source's only user, and so may clobber it."""
     source = op.source.owner
-    if rows_below(source) is not None:
-        return False
     if not isinstance(source, vec.TileOp) or isinstance(source, vec.ReinterpretOp):
         return False
     return (

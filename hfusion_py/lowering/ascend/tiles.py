@@ -18,7 +18,8 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.lowering.ascend.addresses import turns_of
-from hfusion_py.lowering.ascend.shared_transfers import has_transfer, rows_below
+from hfusion_py.lowering.ascend.patches import Patch, halos_of
+from hfusion_py.lowering.ascend.shared_transfers import has_transfer
 from hfusion_py.lowering.ascend.slots import Memory, Tile
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
 from hfusion_py.lowering.ascend.steps import SHARED, call_of, is_scalar_loop, vector_ops
@@ -51,7 +52,7 @@ def _alignment(kernel: vec.KernelOp) -> int:
     def is_flat(op: Operation) -> bool:
         if any(tile.packing not in (Packing.DENSE, Packing.MASK) for tile in _tiles(op)):
             return False
-        if isinstance(op, vec.LoadOp | vec.StoreOp) and rows_below(op) is None:
+        if isinstance(op, vec.LoadOp | vec.StoreOp):
             return op.view.shape is not vec.Shape.FULL or op.view.strides[-2] == columns
         shapes = {tile.shape for tile in _tiles(op)} - {vec.Shape.SCALAR}
         return isinstance(op, _LANE_BY_LANE) and len(shapes) <= 1
@@ -84,11 +85,15 @@ class Geometry:
         self._sizes = known(kernel.sizes[-2:])
         owner = turns_of(kernel).owner
         self._most_rows = 1 if owner and vec.tile_of(owner).shape.has_rows else _UNBOUNDED
-        self._moved = moved = [op for op in vector_ops(kernel) if isinstance(op, vec.MemoryOp)]
+        taps = [op for op, *_ in halos_of(kernel)]
+        moved: list[vec.AccessOp] = [
+            op for op in vector_ops(kernel) if isinstance(op, vec.MemoryOp)
+        ]
+        self._moved = moved = moved + taps
         full = [op for op in moved if _tiles(op)[0].shape is vec.Shape.FULL] or moved
         self.traffic = max(sum(buffer_element(op.buffer).bytes for op in full), 1)
         """Bytes of global memory that each point moves."""
-        self._halo = max((rows_below(op) or 0 for op in moved), default=0)
+        self._halo = max((Patch(op, kernel.sizes).rows_below for op in taps), default=0)
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
 
     def core_elements(self) -> int:

@@ -134,7 +134,7 @@ class Costs:
     def is_cheap_in_windows(self, read: Read) -> bool:
         """Whether a value may be recomputed for each window that it lies in. A padded cast may."""
         axes = [axis for axis in read.index.walked if not isinstance(axis, IndirectAxis)]
-        if not any(axis.is_tap for axis in axes):
+        if not any(axis.slid_by for axis in axes):
             return True
         points = estimate(product(axis.size for axis in set(axes)))
         extra = points / max(estimate(self._shapes.count(read.value)), 1) - 1

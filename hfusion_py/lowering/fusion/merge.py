@@ -63,7 +63,7 @@ def merge(
     for kept, replaced in pairs:
         kept.reduced |= replaced.reduced
         kept.collides |= replaced.collides
-        kept.is_tap |= replaced.is_tap
+        kept.slid_by = kept.slid_by or replaced.slid_by
         kept.direction = kept.direction or replaced.direction
         replaced.parts = (kept,)
     ours.absorb(theirs)

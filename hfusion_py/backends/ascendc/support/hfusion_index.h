@@ -37,11 +37,11 @@ __aicore__ inline void Clear(const LocalTensor<T>& tile, uint32_t lanes)
     Duplicate(tile.template ReinterpretCast<uint16_t>(), uint16_t{0}, lanes * sizeof(T) / 2);
 }
 
-// Each row gets `left` zeros before it, and after it `right` or more, up to the end of a block.
+// Each row gets `left` lanes of `fill` before it, and after it `right` or more, up to the end of a block.
 template <typename T>
 __aicore__ inline void LoadPadded(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
                                   int64_t stride, uint32_t rows, uint32_t columns, uint32_t pitch, uint8_t left,
-                                  uint8_t right)
+                                  uint8_t right, T fill = 0)
 {
     const int64_t gapBytes = (stride - columns) * static_cast<int64_t>(sizeof(T));
     const uint32_t batch = gapBytes >= 0 && gapBytes <= 0xFFFFFFFF ? MOST_DMA_ROWS : 1;
@@ -51,11 +51,31 @@ __aicore__ inline void LoadPadded(const LocalTensor<T>& tile, const GlobalTensor
                                        static_cast<uint32_t>(batch == 1 ? 0 : gapBytes),
                                        (pitch - left - columns - right) / BLOCK_LANES<T>, 0};
         DataCopyPad(tile[row * pitch], memory[offset + row * stride], params,
-                    DataCopyPadExtParams<T>{true, left, right, 0});
+                    DataCopyPadExtParams<T>{true, left, right, fill});
     }
 }
 
-// `offset` is where the tile's first lane would be, on or not.
+// Loads the lanes that are on, and fills the rest of their blocks. `offset` is where the tile's first lane would be.
+template <typename T>
+__aicore__ inline void LoadInside(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
+                                  int64_t stride, Span rowsOn, Span columnsOn, uint32_t columns, uint32_t pitch, T fill)
+{
+    const uint32_t height = rowsOn.end - rowsOn.first;
+    const uint32_t width = columnsOn.end - columnsOn.first;
+    offset += rowsOn.first * stride + columnsOn.first;
+    if (width == columns) {
+        LoadRows(tile[rowsOn.first * pitch], memory, offset, stride, height, columns, pitch);
+        return;
+    }
+#if __NPU_ARCH__ != 2002  // A pad is assembled in memory there.
+    // The DMA starts and ends on a block of UB, and pads up to it.
+    const uint8_t left = columnsOn.first % BLOCK_LANES<T>;
+    const uint8_t right = PadTo(columnsOn.end, BLOCK_LANES<T>) - columnsOn.end;
+    LoadPadded(tile[rowsOn.first * pitch + columnsOn.first - left], memory, offset, stride, height, width, pitch, left,
+               right, fill);
+#endif
+}
+
 template <typename T>
 __aicore__ inline void LoadPart(const LocalTensor<T>& tile, const GlobalTensor<T>& memory, int64_t offset,
                                 int64_t stride, Span rowsOn, Span columnsOn, uint32_t rows, uint32_t columns,
@@ -69,19 +89,9 @@ __aicore__ inline void LoadPart(const LocalTensor<T>& tile, const GlobalTensor<T
         Synchronize<HardEvent::V_MTE2>();
         PipeBarrier<PIPE_V>();
     }
-    if (height == 0 || width == 0) {
-        return;
+    if (height > 0 && width > 0) {
+        LoadInside<T>(tile, memory, offset, stride, rowsOn, columnsOn, columns, pitch, 0);
     }
-    offset += rowsOn.first * stride + columnsOn.first;
-    if (width == columns) {
-        LoadRows(tile[rowsOn.first * pitch], memory, offset, stride, height, columns, pitch);
-        return;
-    }
-    // The DMA starts and ends on a block of UB, and pads up to it.
-    const uint8_t left = columnsOn.first % BLOCK_LANES<T>;
-    const uint8_t right = PadTo(columnsOn.end, BLOCK_LANES<T>) - columnsOn.end;
-    LoadPadded(tile[rowsOn.first * pitch + columnsOn.first - left], memory, offset, stride, height, width, pitch, left,
-               right);
 }
 
 template <typename T>

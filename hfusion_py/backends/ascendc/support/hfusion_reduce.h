@@ -37,6 +37,19 @@ __aicore__ inline void StartFromZero(const LocalTensor<T>& sums, uint32_t count)
     Adds(sums, sums, T(0.0f), count);
 }
 
+// Takes in one more tap of each window. The windows lie side by side, so no lanes are combined.
+template <Op op, typename T>
+__aicore__ inline void Accumulate(const LocalTensor<T>& total, const LocalTensor<T>& tap, bool isFirst, int32_t count)
+{
+    if (!isFirst) {
+        Binary<op>(total, total, tap, count);
+    } else if constexpr (op == Op::ADD && !IS_INTEGER<T>) {
+        Adds(total, tap, T(0.0f), count);
+    } else {
+        CopyLanes(total, tap, count);
+    }
+}
+
 // One result from the first `lanes` lanes, at most a repeat, of each of the rows.
 template <Op op, typename T>
 __aicore__ inline void ReduceRepeats(const LocalTensor<T>& dst, const Strided<T>& src, uint32_t rows, int32_t lanes)

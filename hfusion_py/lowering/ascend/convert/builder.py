@@ -11,10 +11,8 @@ from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Role, tile_of
 from hfusion_py.lowering.ascend.convert.names import TileNames, holder_of
-from hfusion_py.lowering.ascend.shared_transfers import rows_below
 from hfusion_py.lowering.ascend.slots import Memory, slot_of
 from hfusion_py.lowering.ascend.tiles import tile_of as chosen_tile
-from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.targets import AscendTarget
 
@@ -29,6 +27,8 @@ class AscendBuilder:
         self.buffer_of = {slot: buffer for buffer in self.buffers for slot in buffer.offsets}
         self.reserved: dict[str, SSAValue] = {}
         """The value of each queue and buffer, by its name."""
+        self.aliases: dict[SSAValue, SSAValue] = {}
+        """The tensor of each tap that may have stayed in its patch."""
         old = source.body.block
         self.kernel = ascend.KernelOp(
             arguments=old.arg_types,
@@ -72,7 +72,7 @@ class AscendBuilder:
     def stage(self, title: str) -> Iterator[None]:
         self.location = self.source.location
         with self.inside(ascend.StageOp(title=title)):
-            self._held, self._declared = {}, {}
+            self._held, self._declared, self.aliases = {}, {}, {}
             self._scope, self._last_declared = self.block, None
             yield
         self.location = self.source.location
@@ -130,6 +130,8 @@ class AscendBuilder:
             self.add(verb(tensor))
 
     def tensor(self, value: SSAValue) -> SSAValue:
+        if value in self.aliases:
+            return self.aliases[value]
         if (name := self.names.of(value)) not in self._declared:
             slot, type = slot_of(value), ascend.TensorType(tile_of(holder_of(value)))
             buffer = self.buffer_of[slot]
@@ -138,11 +140,9 @@ class AscendBuilder:
             source = self._held.get(slot) or self.reserved[buffer.name]
             offset = buffer.offsets[slot] if has_offset else None
             self._declare(name, ascend.ViewOp(source, offset=offset, result=type))
-        whole, below = self._declared[name], rows_below(storage_of(value).owner)
-        if not below and ascend.tile_in(whole) == value.type:
+        if ascend.tile_in(whole := self._declared[name]) == value.type:
             return whole
-        type = ascend.TensorType(tile_of(value))
-        return self.value(ascend.ViewOp(whole, rows_below=below or None, result=type))
+        return self.value(ascend.ViewOp(whole, result=ascend.TensorType(tile_of(value))))
 
     def whole(self, buffer: str, name: str, type: Attribute = ascend.BYTES) -> SSAValue:
         """All of a plain buffer, as a tensor called `name`."""

@@ -19,7 +19,7 @@ from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.lowering.ascend import split, steps, tables
 from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.base import AscendPass
-from hfusion_py.lowering.ascend.convert import picks
+from hfusion_py.lowering.ascend.convert import picks, taps
 from hfusion_py.lowering.ascend.convert.builder import AscendBuilder
 from hfusion_py.lowering.ascend.convert.calls import Calls
 from hfusion_py.lowering.ascend.convert.names import TileNames
@@ -151,6 +151,7 @@ class _Converter:
             if isinstance(op, vec.TileOp) and call and call.setup:
                 self.calls.call(op, Part.SETUP)
         self.tile_loop()
+        taps.release_halos(self.builder)
 
     def state_tiling(self) -> None:
         kernel, geometry, tile = self.kernel, self.geometry, self.builder.tile
@@ -200,6 +201,7 @@ class _Converter:
                 name,
             )
         picks.reserve_tables(builder)
+        taps.reserve_halos(builder)
         if sizes := builder.memory.exchange(builder.tile):
             loaded, saved = sizes.values()
             parts = ascend.PartsOp(result=ascend.PartsType(), bytes=loaded, saved=saved)
@@ -335,6 +337,8 @@ class _Converter:
             for op in stage.ops:
                 if isinstance(op, vec.PickOp | vec.IndexOp):
                     picks.convert(builder, op)
+                elif isinstance(op, vec.TapOp):
+                    taps.convert(builder, op, stage.ops)
                 elif isinstance(op, vec.TileOp):
                     self.calls.compute(op)
                 elif isinstance(op, vec.ScatterOp) and is_summed(op):

@@ -61,6 +61,8 @@ class TileNames:
                 self._give(storage_of(tile), _array_name(arguments[op.buffer]))
                 rarity = (op.parent_op() is kernel) + (SHARED in op.attributes)
                 self._moved.append((rarity, storage_of(tile)))
+            elif isinstance(op, vec.TapOp):
+                self._give(op.result, _array_name(arguments[op.buffer]))
         for op in ops:
             if (
                 isinstance(op, vec.TileOp)

@@ -13,7 +13,7 @@ from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.addresses import operands_first, reach_of
 from hfusion_py.lowering.ascend.convert.builder import AscendBuilder, scalar_type
-from hfusion_py.lowering.ascend.shared_transfers import halo_of, stride_of
+from hfusion_py.lowering.ascend.shared_transfers import stride_of
 from hfusion_py.numerics.elements import I64
 
 
@@ -80,9 +80,7 @@ class Transfers:
             )
         if isinstance(op, vec.LoadOp) and op.tile.packing is Packing.INTERLEAVED:
             more["short"] = (stride_of(op) or 1) - 1 - span_of(op)[-1][1] or None
-        return ascend.LoadOp(
-            tensor, array, result=None, arguments=(), halo=halo_of(op) or None, **more
-        )
+        return ascend.LoadOp(tensor, array, result=None, arguments=(), **more)
 
     @contextmanager
     def _loops(

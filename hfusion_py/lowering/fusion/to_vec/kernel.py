@@ -12,6 +12,7 @@ from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatt
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
+from hfusion_py.dialect.base.syntax import int_array
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.hfusion.indexing import GatherOp
@@ -90,7 +91,7 @@ class _KernelLowering:
             *((index.current(), 0.0) for index in (*self.counts.values(), *windows)),
         ]
         sorts = any(isinstance(instance.op, hfusion.SortOp) for instance in self.instances)
-        self.layout = Layout(kernel.axes, weighted, sorts)
+        self.layout = Layout(kernel.axes, weighted, sorts, plan.target.halos)
         self.block = Block()
         self.builder = VecBuilder(self.block)
         self.indices: list[Size] = []
@@ -371,8 +372,11 @@ class _KernelLowering:
         reduced = [axis for axis, dimension in enumerate(dimensions) if dimension.reduced]
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
+        variants = _variants(whole, name)
+        if slides := self.layout.slides:
+            variants[0].attributes[vec.SLIDES] = int_array(slides)
         return Lowered(
-            _variants(whole, name),
+            variants,
             [value for value in passed if not isinstance(value, SSAValue)],
             [value for value in passed if isinstance(value, SSAValue)],
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from hfusion_py.analysis.access import Affine, Axis, IndirectAxis
+from hfusion_py.analysis.access import Affine, Axis, IndirectAxis, current_axes
 from hfusion_py.analysis.sizes import Size, estimate, product
 
 _USEFUL_TILE = 512
@@ -20,6 +20,8 @@ class Dimension:
     size: Size
     reduced: bool
     innermost: Axis | None
+    outer: tuple[Axis | None, ...] = ()
+    """Its other axes."""
 
 
 class Layout:
@@ -62,12 +64,22 @@ class Layout:
             strides[-2] = strides[-1] * columns.size or strides[-1]
         return index.offset, strides
 
+    @property
+    def slides(self) -> list[int]:
+        """If only loops are reduced: for each, the dimension that slides its window, or -1."""
+        if any(d.reduced for d in self.dimensions[-2:]):
+            return []
+        places = {a: n for n, d in enumerate(self.dimensions) for a in (d.innermost, *d.outer) if a}
+        taps = (d.innermost for d in self.dimensions if d.reduced and d.innermost)
+        return [places.get(current_axes([tap.slid_by or Axis(1)])[-1], -1) for tap in taps]
+
     def _collapse_two(self) -> bool:
         for outer, inner in permutations(self.dimensions, 2):
             if outer.reduced == inner.reduced and all(
                 _step(view, outer) == _step(view, inner) * inner.size for view in self._strides
             ):
                 inner.size = outer.size * inner.size
+                inner.outer += outer.innermost, *outer.outer
                 self.dimensions.remove(outer)
                 return True
         return False
@@ -92,7 +104,7 @@ class Layout:
             return False
         pairs = zip(self._strides, self._traffic, strict=True)
         is_listed = not any(traffic and _step(view, dimension) != 0 for view, traffic in pairs)
-        return dimension.innermost.is_tap or (is_listed and bool(self._indexed))
+        return dimension.innermost.slid_by is not None or (is_listed and bool(self._indexed))
 
     def _taps(self, dimensions: list[Dimension]) -> list[Dimension]:
         """The reduced dimensions, if they are windows that are best reduced side by side."""
