@@ -45,7 +45,8 @@ def test_values_and_gradients(name, target):
     # Below -1 the exponent's own rounding counts, and then the error of exact GELU's fit.
     close(y[x > -1].double(), exact[x > -1], rtol=4 * EPS, atol=0)
     if name == "gelu":
-        close(y.double(), exact, rtol=4 * EPS, atol=2 * EPS)
+        # On the CPU it keeps eager's `1 + erf`, whose rounding is multiplied by x.
+        close(y.double(), exact, rtol=4 * EPS, atol=(2 if target else 3) * EPS)
         close(y[x > -4.2].double(), exact[x > -4.2], rtol=1e-3 if target else 4e-3, atol=0)
     else:
         close(y.double(), exact, rtol=64 * EPS, atol=1e-14)
