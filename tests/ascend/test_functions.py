@@ -163,7 +163,7 @@ def test_a_scalar_on_either_side(target, name):
 @pytest.mark.parametrize("name", ["i16", "i32", "f16"])
 def test_division_does_not_rest_on_an_exact_div(name):
     element = ELEMENTS[name]
-    functions = DIVISIONS if element.is_int else ["mod"]
+    functions = [*DIVISIONS, "gcd"] if element.is_int else ["mod"]
     program = FlatProgram({"x": element, "y": element})
     for function in functions:
         program.add(f"vec.map {function}", ["x", "y"], element)
