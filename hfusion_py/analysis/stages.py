@@ -69,6 +69,14 @@ def colliding_axes(kernel: vec.KernelOp, op: vec.ScatterOp) -> Axes:
     return Axes(axis for axis, size in enumerate(kernel.sizes) if size != 1) - apart
 
 
+def serial_axes(kernel: vec.KernelOp) -> Axes:
+    """The axes along which a point may load what an earlier one has scattered. A tile has one."""
+    gathered = {(op.buffer, op.view) for op in kernel.body_ops() if isinstance(op, vec.GatherOp)}
+    scatters = (op for op in kernel.body_ops() if isinstance(op, vec.ScatterOp))
+    updating = (op for op in scatters if (op.buffer, op.view) in gathered)
+    return Axes().union(*(colliding_axes(kernel, op) for op in updating))
+
+
 def addresses(kernel: vec.KernelOp, op: vec.AccessOp, indices: Sequence[int]) -> range:
     """The range of addresses that `op` may touch, in elements."""
     steps = [

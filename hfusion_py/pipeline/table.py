@@ -14,6 +14,7 @@ from hfusion_py.lowering.ascend.decompose import DecomposePass
 from hfusion_py.lowering.ascend.halos import MergeHalosPass
 from hfusion_py.lowering.ascend.launches import GroupLaunchesPass
 from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
+from hfusion_py.lowering.ascend.routines import OutlineRoutinesPass
 from hfusion_py.lowering.ascend.select import LegalizePass, SelectPass
 from hfusion_py.lowering.ascend.stages import FormStagesPass
 from hfusion_py.lowering.ascend.sums import SumColumnsPass
@@ -76,6 +77,7 @@ PIPELINE: tuple[type[Pass], ...] = (
     FusePass,
     LowerHostPass,
     FastMathPass,
+    OutlineRoutinesPass,
     MergeHalosPass,
     DecomposePass,
     SumColumnsPass,

@@ -32,6 +32,7 @@ PASSES = (
     "vec-contract",
     "vec-place-operands",
     "vec-form-stages",
+    "vec-outline-routines",
     "vec-merge-halos",
     "vec-select",
     "vec-assign-buffers",

@@ -453,18 +453,17 @@ def _ways_to_reduce(common: Instruction, by_repeats: Feature | None) -> Iterator
 
 
 def _sorting() -> Iterator[Instruction]:
-    text, temp = "{name}({out}, {x}, {tmp}, {rows}, columns, {pitch});", Temp(0, 0, False)
-    yield Instruction(
-        "sort",
-        "SortRows",
-        on("f32", Feature.SORTING),
-        text,
-        temp=temp._replace(per_column=24),
-        cycles=99,
-        header="index",
-    )
-    text, temp = text.replace("{x}", "{x}, {y}"), temp._replace(per_lane=4)
-    yield Instruction("permute", "PermuteRows", _WORDS, text, temp=temp, cycles=8, header="index")
+    """With so much for each lane, no tile has more than the 8,160 that `Sort32` takes."""
+    types = on("i8 i16 f16 bf16 i32 f32 i64", Feature.SORTING)
+    rest, temp = "{tmp}, {rows}, columns, {pitch});", Temp(0, 27, False, per_row=4, extra=1536)
+    for order in "ascending", "descending":
+        name = f"SortRows<{str(order == 'descending').lower()}>"
+        text = "{name}({out}, {x}, {y.scalar}, " + rest
+        yield Instruction(f"sort {order}", name, types, text, temp=temp, cycles=99, header="sort")
+    text = "{name}({out}, {x}, {y}, {z.scalar}, " + rest
+    for words, extra in (_WORDS, 0), (on("i64", Feature.SORTING), 11 << 10):
+        temp = Temp(0, 4, False, extra=extra)
+        yield Instruction("permute", "PermuteRows", words, text, temp=temp, cycles=8, header="sort")
 
 
 def _picks() -> Iterator[Instruction]:

@@ -14,6 +14,8 @@ LINE_BLOCKS = 16
 """Cores that touch one line of global memory wait for each other."""
 FEW_CORES = 16
 """It takes about this many to keep global memory busy."""
+WINDOW = 2048
+"""The most elements of its destination that a scatter holds at a time."""
 
 
 @dataclass
@@ -209,4 +211,61 @@ def with_whole_stores(
     if first.elements > 0 and rows > 0 and columns > 0:
         grid = grid_of(space, rows, columns)
         grid.cores = first.cores
+    return grid
+
+
+def split_for_sort(rows: int, columns: int, keep: int, piece: int, cores: int) -> TileGrid:
+    """For `LongSorter`. A top-k cuts few rows into parts, but not so many that joining them takes
+    longer than sorting one. Any other sort has a task for each piece, and a phase for each merge.
+    """
+    grid = TileGrid(rows, columns, 1, piece)
+    grid.tiles = rows * min(keep, 1)
+    grid.steps = ceil_div(columns, piece)
+    grid.parts = max(grid.steps, 1)
+    grid.phases = 1
+    if 2 * keep <= piece:
+        parts = max(cores // max(rows, 1), 1)
+        while 4 * parts < grid.steps and 8 * ((cores - 1) * rows * parts % cores) > rows * parts:
+            parts += 1
+        while parts > 1 and (parts > grid.steps or parts * parts * max(keep, 32) > 4 * columns):
+            parts -= 1
+        grid.parts = parts
+        grid.phases = min(parts, 2)
+    else:
+        run = piece
+        while run < columns:
+            run *= 2
+            grid.phases += 1
+    grid.cores = min(grid.tiles * grid.parts, cores)
+    return grid
+
+
+def split_for_scatter(
+    loops: int, side: int, extent: int, count: int, chunk: int, lanes: int, along: bool, cores: int
+) -> TileGrid:
+    """For `Scatterer`: cuts the destination into windows, with rows in multiples of `lanes`.
+
+    One chunk should hold all `count` updates of a window, and each core should have a window.
+    """
+    cores = min(ceil_div(loops * side * count, 64), cores)
+    grid = TileGrid(side, max(extent, 1), 1, WINDOW)
+    grid.parts = grid.phases = 1
+    if cores == 0:
+        return grid
+    unit = 1
+    if along:
+        unit = lanes
+        most = min(WINDOW // ceil_div(grid.columns, lanes), chunk // ceil_div(count, lanes))
+        grid.tile_rows = max(min(most // lanes, loops * side // cores), 1)
+    else:
+        width = min(max(WINDOW // grid.columns, 4 * lanes), chunk // count)
+        grid.tile_rows = min(max(width // lanes, 1), ceil_div(side, lanes)) * lanes
+        grid.tile_columns = WINDOW // grid.tile_rows
+    grid.row_tiles = ceil_div(side, grid.tile_rows)
+    if not along or grid.tile_rows == 1:
+        pieces = cores // (loops * grid.row_tiles)
+        grid.tile_columns = shortened(grid.tile_columns, grid.columns, pieces, unit)
+    grid.column_tiles = ceil_div(grid.columns, grid.tile_columns)
+    grid.tiles = loops * grid.row_tiles * grid.column_tiles
+    grid.cores = min(grid.tiles, cores)
     return grid

@@ -33,12 +33,20 @@ def scatter(out, index, rows):
     index += 1
 
 
+def ranks(x):
+    order = np.argsort(x, 1)
+    places = np.empty_like(order)
+    np.put_along_axis(places, order, np.arange(x.shape[1], like=x), 1)
+    return places
+
+
 PROGRAMS = {
     "softmax": (softmax, "f32[R, C]"),
     "sums": (sums, "f32[R, 100]"),
     "scatter": (scatter, "f32[50, 90]", "i32[N]", "f32[N, 90]"),
     "scalar loops": (lambda n: (n.argmax(1), n.cumsum(1)), "i64[R, 9]"),
     "table": (lambda x, at: np.take_along_axis(x, at, 0), "f16[R, C]", "i32[N, C]"),
+    "routines": (ranks, "f16[R, C]"),
     "views": (lambda x: (np.stack([x[:, ::2], -x[:, 1::2]], -1), x[3:] - x[:-3]), "f16[70, 64]"),
 }
 

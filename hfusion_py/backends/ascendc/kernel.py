@@ -64,7 +64,8 @@ class KernelText:
     def _class(self, frame: Frame) -> ClassText:
         kernel, statements = frame.kernel, Statements(frame)
         ops = list(kernel.body.ops)
-        setup = list(takewhile(lambda op: not isinstance(op, ascend.TilesOp), ops))
+        is_run = ascend.TilesOp | ascend.PositionOp  # A routine starts with its numbers.
+        setup = list(takewhile(lambda op: not isinstance(op, is_run), ops))
         init, process = statements.body(setup), statements.body(ops[len(setup) :])
         arrays = list(zip(map(frame.names.__getitem__, kernel.arrays), self.types, strict=True))
         bindings = [
@@ -89,7 +90,7 @@ class KernelText:
                 f"static constexpr uint32_t ALIGNMENT = {kernel.tiling.alignment.data};",
             ],
             methods={
-                f"Init(TPipe& pipe{addresses})": bindings + init,
+                f"Init(TPipe& pipe{addresses})": bindings + init + statements.setup,
                 f"Process({'int64_t phase' * self.launch.has_phases})": process,
                 **statements.functions,
             },
@@ -138,6 +139,8 @@ def _header_of(op: Operation) -> str:
             return "parts"
         case ascend.HaloOp():
             return "halo"
+        case ascend.RoutineOp():
+            return op.name.removeprefix("ascend.")
         case ascend.TableOp():
             return "table"
         case ascend.TilingOp() if op.most_parts:

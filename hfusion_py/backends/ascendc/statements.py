@@ -10,6 +10,7 @@ from hfusion_py.backends.ascendc import scalar, text
 from hfusion_py.backends.ascendc.calls import print_call
 from hfusion_py.backends.ascendc.frame import Frame, Tensor, c_type, tensor_type
 from hfusion_py.backends.ascendc.picks import print_bound, print_pick
+from hfusion_py.backends.ascendc.routines import UB, print_scatter, print_sort
 from hfusion_py.backends.ascendc.taps import print_tap
 from hfusion_py.backends.ascendc.transfers import print_read, print_transfer
 from hfusion_py.dialect import ascend, vec
@@ -58,6 +59,8 @@ class Statements:
         self.frame, self.tiling = frame, frame.kernel.tiling
         self.functions: dict[str, list[str]] = {}
         self.members: list[str] = []
+        self.setup: list[str] = []
+        """What a routine adds to `Init`."""
         self.out, self._comment, self._scalars = text.Lines(), "", 0
 
     def body(self, ops: Iterable[Operation]) -> list[str]:
@@ -92,6 +95,8 @@ class Statements:
             what = "window"
         elif isinstance(op, ascend.SumColumnsOp):
             what = "sum of columns"
+        elif isinstance(op, ascend.RoutineOp):
+            what = op.name.removeprefix("ascend.")
         elif isinstance(op, ascend.PickOp | ascend.BoundOp):
             what = "gather" if isinstance(op, ascend.PickOp) else "check of the indices"
         else:
@@ -284,6 +289,18 @@ class Statements:
         call = print_bound(self.frame, op)
         return self._define(op, call) if op.result.first_use else f"{call};"
 
+    def routine(self, op: ascend.SortOp | ascend.ScatterOp) -> list[str]:
+        self.members.append(f"TBuf<TPosition::VECIN> {UB};")
+        self.setup.append(f"pipe.InitBuffer({UB}, {op.bytes.data});")
+        with self.out.block("if (GetBlockIdx() >= grid.cores)"):
+            self.out.add("return;")
+        if isinstance(op, ascend.SortOp):
+            self.members.append("GM_ADDR workspace;")
+            self.setup.append("workspace = records;")
+            return print_sort(self.frame, op)
+        lines, call = print_scatter(self.frame, op)
+        return [*lines, self._define(op, call) if op.result.first_use else f"{call};"]
+
     # Global memory.
 
     def atomic(self, op: ascend.AtomicOp) -> str:
@@ -382,6 +399,7 @@ _PRINTERS: dict[type[Operation], Callable[[Statements, Any], str | list[str] | N
     ascend.SumsOp: Statements.sums,
     ascend.SumColumnsOp: Statements.sum_columns,
     ascend.SaveSumsOp: lambda self, op: f"{self.frame.names[op.sums]}.Save();",
+    ascend.RoutineOp: Statements.routine,
     ascend.TableOp: Statements.table,
     ascend.BoundOp: Statements.bound,
     ascend.HaloOp: Statements.halo,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xdsl.ir import BlockArgument
 
 from hfusion_py.backends.ascendc.program import KernelCall
-from hfusion_py.backends.ascendc.text import Lines, harmless, integer, place
+from hfusion_py.backends.ascendc.text import Lines, camel, harmless, integer, place
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import number, numbers
 from hfusion_py.dialect.base.syntax import known
@@ -40,9 +40,10 @@ def print_split(launch: KernelCall) -> Split:
     )
     flags = (str(len(loops) + axis in first.reduced).lower() for axis in (0, 1))
     space = ", ".join([rows, columns, *(product or "1" for product in products), *flags])
-    out.add("// Rows, columns, parallel and reduced loops; whether rows and columns reduce.")
-    out.add(f"const Space space{{{space}}};")
-    out.add("// A tile's most elements, rows and columns; alignments; least elements.")
+    if not first.routine:
+        out.add("// Rows, columns, parallel and reduced loops; whether rows and columns reduce.")
+        out.add(f"const Space space{{{space}}};")
+        out.add("// A tile's most elements, rows and columns; alignments; least elements.")
     _split(out, launch, first)
     if len(launch.forms) > 1:
         out.add("launch.isResident = launch.grid.steps == 1;")
@@ -80,7 +81,12 @@ def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
         most["columns"] = f"TableColumns({most['columns']}, space.rows, {alignment}, {table})"
     limits = ", ".join(most.values())
     arguments = f"space, TileLimits{{{limits}}}"
-    if tiling.most_parts:
+    if kernel.routine:
+        split, factors = kernel.routine.split
+        given = (" * ".join(f"int64_t({_index(launch, n)})" for n in one) for one in factors)
+        arguments = ", ".join(one or "1" for one in given)
+        out.add(f"{grid} = {camel(split.__name__.split('_'))}({arguments}, cores);")
+    elif tiling.most_parts:
         parts = ", ".join(map(str, kernel.part_limits()))
         out.add(f"{grid} = SplitIntoParts({arguments}, PartLimits{{{parts}}}, cores);")
     elif tiling.most_cores:
@@ -90,6 +96,6 @@ def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
     if least := numbers(tiling.least_stored):
         out.add(f"{grid} = WithWholeStores({grid}, {arguments}, {least[0]}, {least[1]});")
     if record := number(tiling.record_bytes):
-        records = f"{grid}.tiles * {grid}.parts" if tiling.most_parts else f"{grid}.cores"
+        records = f"{grid}.cores" if tiling.most_cores else f"{grid}.tiles * {grid}.parts"
         with out.block(f"if ({grid}.phases > 1)"):
             out.add(f"{grid}.recordsOffset = Reserve(workspaceBytes, {records} * {record});")

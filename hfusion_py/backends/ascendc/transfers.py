@@ -69,6 +69,10 @@ def _windowed(frame: Frame, op: ascend.TransferOp, head: str, rows: str) -> str:
             lanes = f"Within({lanes}, {frame.scalar(one.index)}, {frame.index(one.extent)})"
         return lanes
 
+    if tile.packing is Packing.TRANSPOSED:
+        (prefix,), pitch = along, frame.transposed_pitch(tile)
+        spans = f"{span('columns', (), along)}, {{0, rows}}"
+        return f"Part({head}, {frame.index(prefix.stride)}, {spans}, {pitch})"
     if rows:
         steps = (op.view.strides[-2], *(lookup.stride for lookup in down))
         stride = " + ".join(frame.index(step) for step in steps if step != 0) or "0"

@@ -398,7 +398,7 @@ class Code:
         self._step(sort, source, self._shared[key], self._result(op, axes))
 
     def _permute(self, op: vec.PermuteOp) -> None:
-        axis, operands = self.reduced[-1], [self._of[value] for value in op.operands]
+        axis, operands = self.reduced[-1], [self._of[op.source], self._of[op.positions]]
 
         def permute(tile: Array, positions: Array, out: Array) -> None:
             np.copyto(out, np.take_along_axis(np.broadcast_to(tile, out.shape), positions, axis))

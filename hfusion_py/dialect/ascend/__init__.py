@@ -66,6 +66,7 @@ from hfusion_py.dialect.ascend.program import (
     array_behind,
     devices_of,
 )
+from hfusion_py.dialect.ascend.routines import RoutineOp, ScatterOp, SortOp
 from hfusion_py.dialect.ascend.transfers import (
     AddressOp,
     AtomicOp,
@@ -99,7 +100,7 @@ Ascend = Dialect("ascend", [
     QueueOp, BufferOp, AllocOp, EnqueueOp, DequeueOp, FreeOp, ViewOp, StepResultOp,
     LoadOp, StoreOp, AtomicOp, BypassOp, PositionOp, ReadOp, InvalidateOp,
     CallOp, GetOp, SetOp,
-    TableOp, BoundOp, PickOp, HaloOp, TapOp, ReleaseOp,
+    TableOp, BoundOp, PickOp, HaloOp, TapOp, ReleaseOp, SortOp, ScatterOp,
     PartsOp, SavePartOp, EachPartOp, SumsOp, SumColumnsOp, SaveSumsOp,
 ], [
     TableType, HaloType,

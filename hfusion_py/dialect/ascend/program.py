@@ -26,6 +26,7 @@ from hfusion_py.dialect.ascend.control import BarrierOp, IfOp, LanesOp, StageOp,
 from hfusion_py.dialect.ascend.halos import HaloOp
 from hfusion_py.dialect.ascend.indexed import PickOp
 from hfusion_py.dialect.ascend.memory import PartsOp, QueueOp, ReserveOp, SumsOp
+from hfusion_py.dialect.ascend.routines import RoutineOp
 from hfusion_py.dialect.ascend.transfers import AddressOp, BypassOp, InvalidateOp, StoreOp
 from hfusion_py.dialect.ascend.types import Condition
 from hfusion_py.dialect.locations import error_at, location_of
@@ -95,7 +96,7 @@ class TilingOp(AscendOp):
 class KernelOp(RegionOp):
     """What one core runs for the `vec.kernel` of the same name, space and arguments.
 
-    The body is an `ascend.tiling`, what is set up once, and the `ascend.tiles` loop.
+    The body is an `ascend.tiling`, what is set up once, and the `ascend.tiles` loop or a routine.
     """
 
     name = "ascend.kernel"
@@ -137,7 +138,12 @@ class KernelOp(RegionOp):
 
     def written(self) -> list[BlockArgument]:
         stored = {op.array for op in self.walk() if isinstance(op, StoreOp | SumsOp)}
+        stored.update(self.routine.written if self.routine else ())
         return [array for array in self.arrays if array in stored]
+
+    @property
+    def routine(self) -> RoutineOp | None:
+        return next((op for op in self.body.block.ops if isinstance(op, RoutineOp)), None)
 
     def tile_limits(self) -> TileLimits:
         one, keeps_rows = self.tiling, self.is_resident and self.reduced_shape.has_columns
@@ -158,6 +164,9 @@ class KernelOp(RegionOp):
 
     def grid(self, value: Callable[[vec.Index], int]) -> TileGrid:
         """How the host cuts a call with these indices, on the chip's usual number of cores."""
+        if self.routine:
+            split, arguments = self.routine.split
+            return split(*(prod(map(value, one)) for one in arguments), chip_of(self).cores)
         *loops, rows, columns = map(value, self.sizes)
         shape, most, cores = self.reduced_shape, self.tile_limits(), chip_of(self).cores
         for room, extent, is_shared in self.column_tables():
@@ -186,11 +195,12 @@ class KernelOp(RegionOp):
             return number(op.bytes) * (number(self.tiling.depth) if isinstance(op, QueueOp) else 1)
 
         reserved = (op for op in self.body.block.ops if isinstance(op, ReserveOp))
-        return [(op.results[0].name_hint or op.name, size(op)) for op in reserved]
+        whole = [("wholeBuffer", number(self.routine.bytes))] if self.routine else []
+        return whole + [(op.results[0].name_hint or op.name, size(op)) for op in reserved]
 
     def scalar_loops(self) -> list[Note]:
-        slow = ((location_of(op), op.slow.data) for op in self.find(LanesOp) if op.slow)
-        return list(dict.fromkeys(slow))
+        loops = (op for op in self.walk() if isinstance(op, LanesOp | RoutineOp))
+        return list(dict.fromkeys((location_of(op), op.slow.data) for op in loops if op.slow))
 
     def caveats(self) -> list[Note]:
         """How the kernel's instructions are known to deviate from their functions."""
@@ -201,7 +211,8 @@ class KernelOp(RegionOp):
     def check(self) -> None:
         block, chip, rank = self.body.block, chip_of(self), len(self.sizes)
         require(isinstance(block.first_op, TilingOp), "a kernel starts with ascend.tiling")
-        require(len(list(self.find(TilesOp))) == 1, "a kernel has one ascend.tiles")
+        loops = [*self.find(TilesOp), *(op for op in block.ops if isinstance(op, RoutineOp))]
+        require(len(loops) == 1, "a kernel has one ascend.tiles, or one routine")
         used = sum(size for _, size in self.ub_map())
         require(used <= chip.fast_memory, f"it takes {used} bytes of UB, of {chip.fast_memory}")
         require(rank >= 2 and {*self.reduced} <= {*range(rank)}, "an axis does not exist")

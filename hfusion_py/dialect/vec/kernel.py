@@ -35,6 +35,8 @@ TARGET = "vec.target"
 SLIDES = "slides"
 """The attribute of a kernel that reduces only loops, each the taps of a window. For each of them it
 has the axis that slides the window, or -1."""
+ROUTINE = "routine"
+"""The attribute of a kernel that Ascend runs by a class of its headers, and not tile by tile."""
 
 
 @irdl_op_definition

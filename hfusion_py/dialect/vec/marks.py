@@ -32,7 +32,7 @@ ON_KERNELS: dict[str, type[Attribute]] = {
     "progress": ProgressAttr,
     "slots": ArrayAttr,
     "slides": DenseArrayBase,
-    **dict.fromkeys(("fast_math", "split"), UnitAttr),
+    **dict.fromkeys(("fast_math", "routine", "split"), UnitAttr),
     **dict.fromkeys(("tile_elements", "tile_rows", "tile_columns", "queue_depth"), IntegerAttr),
 }
 ON_OPS: dict[str, type[Attribute]] = {

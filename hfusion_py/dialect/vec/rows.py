@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def, result_def
 
 from hfusion_py.dialect.base.checks import verify_reducer
 from hfusion_py.dialect.vec.body import ReductionOp, TileOp
@@ -118,21 +118,29 @@ class SortOp(RowOp):
     """`"descending position"`: a resident row in order, or where each element was.
 
     It is stable, NaN is the greatest, and the two zeros tie. With the attribute `count` it is a
-    top-k: only so many of the first results are right, or if it is negative of the last.
+    top-k: only so many of the first results are right, or if it is negative of the last. On Ascend
+    the operand `keep` says that instead.
     """
 
     name = "vec.sort"
     LABEL: ClassVar[str] = "how"
 
     how = prop_def(StringAttr)
+    source = operand_def(TileType)
+    keep = opt_operand_def(TileType)
 
     def __init__(
-        self, source: SSAValue, descending: bool, position: Element | None, count: int | None
+        self,
+        source: SSAValue,
+        descending: bool,
+        position: Element | None,
+        count: int | SSAValue | None,
     ) -> None:
         how = f"{'de' if descending else 'a'}scending {'position' if position else 'value'}"
         tile = TileType.of(position or tile_of(source).element, Shape.FULL)
-        self._make([source], [tile], how=StringAttr(how))
-        if count is not None:
+        keep = [count] if isinstance(count, SSAValue) else []
+        self._make([source, *keep], [tile], how=StringAttr(how))
+        if isinstance(count, int):
             self.attributes["count"] = IntegerAttr(count, i64)
 
     @property
@@ -157,15 +165,19 @@ class SortOp(RowOp):
 
 @irdl_op_definition
 class PermuteOp(RowOp):
-    """The elements of a resident row at these positions, all of which lie in the row."""
+    """The elements of a resident row at these positions, all of which lie in the row.
+
+    Only the first `keep` need be right.
+    """
 
     name = "vec.permute"
 
     source = operand_def(TileType)
     positions = operand_def(TileType)
+    keep = operand_def(TileType)
 
-    def __init__(self, source: SSAValue, positions: SSAValue) -> None:
-        self._make([source, positions], [tile_of(source)])
+    def __init__(self, source: SSAValue, positions: SSAValue, keep: SSAValue) -> None:
+        self._make([source, positions, keep], [tile_of(source)])
 
     def verify_(self) -> None:
         super().verify_()

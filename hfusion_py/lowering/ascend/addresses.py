@@ -128,6 +128,9 @@ def reach_of(kernel: vec.KernelOp, op: vec.MemoryOp) -> Reach:
         is_unaligned = stores and along == -2 and not all(map(_is_prefix, windows[-2]))
         if not is_unaligned:
             return Reach(shape, Packing.DENSE, windows, lookups, varying.has_rows)
+    is_prefix = stores and not lookups and not windows[-2] and len(windows[-1]) == 1
+    if is_prefix and op.view.strides[-2:] == (1, 0) and kernel.sizes[-2] != 1:
+        return Reach(shape, Packing.TRANSPOSED, windows, [], False)  # A top-k along another axis.
     return Reach(shape, Packing.BLOCKS, {-2: [], -1: []}, op.lookups, True)
 
 

@@ -85,6 +85,8 @@ def _order_stores(kernel: ascend.KernelOp) -> None:
             _put(ascend.BarrierOp(pipe=Pipe.STORE), atomic)
         if store.collides:
             _put(ascend.BarrierOp(pipe=Pipe.STORE), store)
+            for load in [op for op in kernel.find(ascend.LoadOp) if op.array is store.array]:
+                _put(ascend.FlagOp(pipe=Pipe.LOAD, after=Pipe.STORE), load)
         stored.add(place)
 
 

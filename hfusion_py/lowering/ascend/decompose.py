@@ -13,7 +13,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.names import hint_name
-from hfusion_py.dialect.vec import Shape
+from hfusion_py.dialect.vec import Packing, Shape
 from hfusion_py.lowering.ascend import (
     casts,
     floats,
@@ -31,7 +31,7 @@ from hfusion_py.lowering.ascend.lanes import Lanes, LanesBuilder
 from hfusion_py.lowering.ascend.narrowing import FITS_I32, SMALL_ANGLE, narrow
 from hfusion_py.lowering.ascend.reductions import Reduction, choice, reduction, scan
 from hfusion_py.lowering.ascend.tables import lane_lookup, picks_by
-from hfusion_py.numerics.elements import I32, I64, Element
+from hfusion_py.numerics.elements import F16, I32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.terms import select
 from hfusion_py.targets import AscendTarget
@@ -154,7 +154,7 @@ class Decomposer:
         self._bounds: dict[tuple[Block, Lanes, SSAValue, str], Lanes] = {}
         self._bounded: dict[SSAValue, Lanes] = {}
         """For each check that the vector unit makes, its result in i32."""
-        self._orders: dict[tuple[Lanes, bool], Lanes] = {}
+        self._orders: dict[tuple[SSAValue, bool], tuple[Lanes, SSAValue]] = {}
         self.reductions: dict[Operation, tuple[Reduction, list[Lanes]]] = {}
         self.stores: dict[tuple[SSAValue, vec.View], list[vec.StoreOp]] = defaultdict(list)
         """The stores to one place: a plain one first, if there is any, then the atomic ones."""
@@ -213,9 +213,9 @@ class Decomposer:
         ]
 
     def gather(self, op: vec.GatherOp) -> Lanes:
-        if row := sorting.row_of(self.kernel, op):
-            positions = self.value(op.index_tiles[0]).to(I32)
-            return sorting.permuted(self.read(op.buffer, row), positions)
+        if sort := sorting.sort_behind(self.kernel, op):
+            row = vec.View(op.view.offset, (*op.view.strides[:-1], op.lookups[0].stride))
+            return sorting.permuted(self.read(op.buffer, row), *self.order(sort))
         if lane := lane_lookup(self.kernel, op, self.target):
             return self.pick(op, lane)
         gather = vec.GatherOp(self.arguments[op.buffer], self.view(op.view), self.lookups(op))
@@ -234,13 +234,17 @@ class Decomposer:
             if lookup.index in self._bounded:
                 index = self._bounded[lookup.index]
             elif lookup == lane:
-                still = vec.View(bounds[1], (0,) * len(op.view.strides))
-                index = self.bounded(index, self.addresses.size(builder.block, still), "keep")
+                index = self.bounded(index, self.size(lookup.extent), "keep")
             if lookup == lane and not index.shape.has_columns:
                 index = builder.broadcast(index, Shape.FULL)
             lookups.append(vec.Lookup(self.in_ub(index.to(I32, saturate=True)), *bounds))
         pick = vec.PickOp(self.arguments[op.buffer], self.view(op.view), lookups)
         return builder.wrap(builder.build(pick).value)
+
+    def size(self, index: vec.Index) -> SSAValue:
+        """An index of the old kernel, in a register of the scalar unit."""
+        still = vec.View(index, (0,) * len(self.kernel.sizes))
+        return self.addresses.size(self.builder.block, self.view(still))
 
     def bounded(self, index: Lanes, extent: SSAValue, mode: str) -> Lanes:
         if (key := (self.builder.block, index, extent, mode)) not in self._bounds:
@@ -255,9 +259,14 @@ class Decomposer:
 
     def scatter(self, op: vec.ScatterOp) -> None:
         builder, value, buffer = self.builder, self.value(op.value), self.arguments[op.buffer]
+        reach, combiner = reach_of(self.kernel, op), op.combiner
+        place = buffer, self.view(op.view), self.lookups(op)
+        if combiner and not steps.has_atomic(self.target, op) and reach.packing is Packing.DENSE:
+            # One core makes all the stores to an address, so it can load, combine and store.
+            old = builder.wrap(builder.build(vec.GatherOp(*place)).value)
+            value, combiner = old.apply(combiner, value), None
         value = builder.to_bytes(value) if value.element.is_bool else value
-        tile = builder.fit(value, reach_of(self.kernel, op).shape).value
-        scatter = vec.ScatterOp(tile, buffer, self.view(op.view), self.lookups(op), op.combiner)
+        scatter = vec.ScatterOp(builder.fit(value, reach.shape).value, *place, combiner)
         scatter.attributes.update(op.attributes)
         builder.add(scatter)
 
@@ -274,11 +283,21 @@ class Decomposer:
             return index
         return select(index < 0, index + self.value(op.extent).to(index.element), index)
 
+    def order(self, op: vec.SortOp) -> tuple[Lanes, SSAValue]:
+        """The sort's positions in i32, and how many of them are needed."""
+        if (key := (op.source, op.descending)) not in self._orders:
+            self.builder.require(self.builder.has("sort ascending", I32), "sort")
+            x, keep = self.value(op.source), self.size(sorting.needed(self.kernel, op))
+            source = self.full(x.to(F16) if x.element.is_bool else x)
+            positions = self.builder.build(vec.SortOp(source, op.descending, I32, keep))
+            self._orders[key] = positions, keep
+        return self._orders[key]
+
     def sort(self, op: vec.SortOp) -> Lanes:
-        if (key := (self.value(op.source), op.descending)) not in self._orders:
-            self._orders[key] = sorting.sorted_positions(*key)
-        order = self._orders[key]
-        return order.to(op.tile.element) if op.gives_position else sorting.permuted(key[0], order)
+        positions, keep = self.order(op)
+        if op.gives_position:
+            return positions.to(op.tile.element)
+        return sorting.permuted(self.value(op.source), positions, keep)
 
     def store(self, op: vec.StoreOp) -> None:
         chain = self.stores[op.buffer, op.view]

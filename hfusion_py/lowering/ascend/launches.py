@@ -87,7 +87,7 @@ def _launch_numbers(device: ascend.DeviceOp, target: AscendTarget) -> Iterator[i
 
 def _way(launch: vec.LaunchOp, op: Operation, target: AscendTarget) -> Hashable:
     """Classifies an access. Two of one class need no order: reads, or disjoint writes."""
-    if not isinstance(op, ascend.StoreOp | ascend.SumsOp):
+    if not isinstance(op, ascend.StoreOp | ascend.SumsOp | ascend.RoutineOp):
         return "read"
     # Without DataCopyPad a short row is stored through the scalar cache, which writes whole
     # lines, and so would undo another core's store to the window beside it.

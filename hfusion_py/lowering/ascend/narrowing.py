@@ -14,7 +14,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream import arith
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend.floats import ROUNDING
-from hfusion_py.lowering.ascend.tables import LONGEST_AXIS, lane_lookup
+from hfusion_py.lowering.ascend.tables import LONGEST_AXIS, TOO_LONG, lane_lookup
 from hfusion_py.lowering.ascend.trigonometry import CIRCULAR, LIBRARY_LIMIT
 from hfusion_py.lowering.builder import VecBuilder, constant_of
 from hfusion_py.numerics.elements import F16, F32, I32, I64
@@ -27,7 +27,6 @@ FITS_I32 = "fits_i32"
 SMALL_ANGLE = "small_angle"
 """The attribute of a sin, cos or tan whose angle the chip's library takes as it is."""
 
-_TOO_LONG = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
 _I32, _SATURATING = Range.of_type(I32), CastRule(saturate=True)
 _INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
 _AT_LEAST, _AT_MOST = ("maxf", "max_signed"), ("minf", "min_signed")
@@ -61,7 +60,7 @@ def narrow(kernel: vec.KernelOp, launches: list[vec.LaunchOp], target: AscendTar
 
 
 def _limit_size(launch: vec.LaunchOp, size: SSAValue) -> None:
-    check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], _TOO_LONG)
+    check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], TOO_LONG)
     check.location = launch.location
     assert launch.parent is not None
     launch.parent.insert_op_before(check, launch)
@@ -98,7 +97,7 @@ class _Narrower:
             isinstance(op, vec.ArgReduceOp)
             and self.ranges.size(self.kernel.reduced[-1]) > LONGEST_AXIS
         ):
-            raise error_at(op, _TOO_LONG)
+            raise error_at(op, TOO_LONG)
         self.demoted |= isinstance(op, vec.ArgReduceOp)
         if new is not None:
             # An iota that indexes memory is a window, and stays one.

@@ -51,6 +51,8 @@ class SelectPass(AscendPass):
     def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
         slow = {}
         for kernel in vec.kernels_of(module).values():
+            if vec.ROUTINE in kernel.attributes:
+                continue
             is_new, ops = kernel.progress is not vec.Progress.LEGAL, steps.vector_ops(kernel)
             checker = OperandPlacer(target, kernel, may_insert=False)
             for op in () if is_new else ops:

@@ -1,62 +1,90 @@
-"""Recipes for sorts, built on the chip's `Sort`: stable, descending, and for non-NaN f32 only."""
+"""Sorts of rows that a tile holds: how much of one is needed, and what follows its positions."""
 
-import numpy as np
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Shape
 from hfusion_py.lowering.ascend.lanes import Lanes
-from hfusion_py.numerics.elements import F16, F32, I8, I32, I64
-from hfusion_py.numerics.terms import select
+from hfusion_py.lowering.builder import constant_of
+from hfusion_py.numerics.elements import F16, I8
 
-_DIGIT_BITS = 22
-"""An integer is sorted in digits of this many bits, which f32 holds exactly."""
-_GREATEST = float(np.finfo(np.float32).max)
-
-
-def _keys(x: Lanes) -> list[Lanes]:
-    """The f32 keys for a radix sort of `x`, least significant first."""
-    if x.element == F32:  # Its values leave no room above infinity.
-        return [select(x.is_number, x, np.inf), select(x.is_number, x.like(0), 1)]
-    if x.element.is_float:
-        wide = x.to(F32)
-        return [select(wide.is_number, wide.at_most(_GREATEST).at_least(-_GREATEST), np.inf)]
-    digits = []
-    for _ in range(x.element.bits // _DIGIT_BITS):
-        digits.append(x & (1 << _DIGIT_BITS) - 1)
-        x = x >> _DIGIT_BITS
-    return [digit.to(F32) for digit in (*digits, x)]
+SORTED_RUN = 32
+"""`Sort32` takes so many at a time, so a sorted row is padded to a multiple of it."""
 
 
-def sorted_positions(x: Lanes, descending: bool) -> Lanes:
-    builder, positions = x.builder, None
-    builder.require(builder.has("sort", F32), "sort")
-    for key in _keys(x):
-        key = builder.broadcast(key if descending else -key, Shape.FULL)
-        key = key if positions is None else permuted(key, positions)
-        order = builder.build(vec.SortOp(key.value, True, I32, None))
-        positions = order if positions is None else permuted(positions, order)
-    assert positions is not None
-    return positions
-
-
-def permuted(x: Lanes, positions: Lanes) -> Lanes:
+def permuted(x: Lanes, positions: Lanes, keep: SSAValue) -> Lanes:
     builder = x.builder
     if x.element.is_bool:
-        return permuted(x.to(F16), positions) > 0
-    if x.element == I8 and not builder.has("permute", I8):
-        return permuted(x.to(F16), positions).to(I8, saturate=True)
-    if x.element == I64 and not builder.has("permute", I64):
-        low, high = (permuted(word.to(I32), positions) for word in (x, x >> 32))
-        return high.to(I64) << 32 | low.to(I64, unsigned=True)
-    return builder.build(vec.PermuteOp(builder.broadcast(x, Shape.FULL).value, positions.value))
+        return permuted(x.to(F16), positions, keep) > 0
+    if x.element == I8:
+        return permuted(x.to(F16), positions, keep).to(I8, saturate=True)
+    source = builder.broadcast(x, Shape.FULL).value
+    return builder.build(vec.PermuteOp(source, positions.value, keep))
 
 
-def row_of(kernel: vec.KernelOp, op: vec.GatherOp) -> vec.View | None:
-    """The view of the whole row, if `op` only permutes it by this kernel's own argsort."""
-    (index, stride, extent), *others = op.lookups
+def sort_behind(kernel: vec.KernelOp, op: vec.GatherOp) -> vec.SortOp | None:
+    """The kernel's own argsort, if `op` only permutes each row by it."""
+    (index, _, extent), *others = op.lookups
     while isinstance(index.owner, vec.CastOp):
         index = index.owner.source
-    is_sorted = isinstance(index.owner, vec.SortOp) and index.owner.gives_position
-    if not is_sorted or others or op.view.strides[-1] != 0 or extent != kernel.sizes[-1]:
+    if others or op.view.strides[-1] != 0 or extent != kernel.sizes[-1]:
         return None
-    return vec.View(op.view.offset, (*op.view.strides[:-1], stride))
+    sort = index.owner
+    return sort if isinstance(sort, vec.SortOp) and sort.gives_position else None
+
+
+def siblings(sort: vec.SortOp) -> list[vec.SortOp]:
+    """The ops that give the values and the positions of one sort."""
+    users = (use.operation for use in sort.source.uses)
+    return [op for op in users if isinstance(op, vec.SortOp) and op.descending == sort.descending]
+
+
+def needed(kernel: vec.KernelOp, sort: vec.SortOp) -> vec.Index:
+    """How many of the first results of the sort matter: k for a top-k, and else all."""
+    pending, seen = list[Operation](siblings(sort)), set[Operation]()
+    counts = [op.count or 0 for op in siblings(sort)]
+    prefixes: set[vec.Index | None] = set()
+    while pending:
+        for user in {use.operation for use in pending.pop().results[0].uses} - seen:
+            seen.add(user)
+            if is_sink(user):
+                prefixes.add(prefix_of(user))
+            else:
+                pending.append(user)
+    if len(prefixes) == 1 and (prefix := prefixes.pop()) is not None:
+        return prefix
+    return max(counts) if min(counts) > 0 else kernel.sizes[-1]
+
+
+def is_sink(op: Operation) -> bool:
+    """Whether a lane of its operands can matter other than to that lane, or later ones."""
+    return isinstance(op, vec.WriteOp | vec.ReductionOp | vec.SortOp | vec.IndexOp)
+
+
+def prefix_of(sink: Operation) -> vec.Index | None:
+    """The k, if this store or reduction masks all but the first k lanes of a row."""
+    if isinstance(sink, vec.ScatterOp):
+        return next((one.extent for one in sink.lookups if _counts_columns(one.index)), None)
+    chosen = sink.source.owner if isinstance(sink, vec.ReduceOp) else None
+    if not isinstance(chosen, vec.MapOp) or chosen.function != "select":
+        return None
+    mask, _, otherwise = chosen.ins
+    if not isinstance(test := mask.owner, vec.MapOp) or test.function != "vult":
+        return None
+    lane, end = test.ins
+    if not _counts_columns(lane) or constant_of(otherwise) is None:
+        return None
+    if isinstance(end.owner, vec.IotaOp) and not any(end.owner.view.strides):
+        return end.owner.view.offset
+    return None if (constant := constant_of(end)) is None else int(constant)
+
+
+def _counts_columns(index: SSAValue) -> bool:
+    """Whether `index` is the number of the column. A kernel of one row has a stride for it too."""
+    if not isinstance(op := index.owner, vec.IotaOp):
+        return False
+    kernel = op.parent_op()
+    assert isinstance(kernel, vec.KernelOp)
+    *others, along = op.view.strides
+    moves = any(stride != 0 and n != 1 for stride, n in zip(others, kernel.sizes, strict=False))
+    return op.view.offset == 0 and along == 1 and not moves

@@ -153,8 +153,10 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             return Step("pick", element)
         case vec.IndexOp() if vec.ADDRESS not in op.attributes:
             return Step("bound", tile_of(op.source).element.name)
-        case vec.SortOp() | vec.PermuteOp():
-            return Step(op.name.removeprefix("vec."), tile_of(op.source).element.name)
+        case vec.SortOp():
+            return Step(f"sort {op.how.data.split()[0]}", tile_of(op.source).element.name)
+        case vec.PermuteOp():
+            return Step("permute", element)
         case vec.ReduceOp():
             step = Step(f"reduce {op.function}", element, _REDUCED[op.tile.shape])
             in_place = step._replace(function=f"{step.function} in place")

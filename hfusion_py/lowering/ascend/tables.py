@@ -19,6 +19,7 @@ from hfusion_py.targets.instructions import Feature
 
 LONGEST_AXIS = 1 << 30
 """The longest dynamic axis whose positions are computed in i32. The host checks the size."""
+TOO_LONG = f"positions are counted in 32 bits here, so an axis holds at most {LONGEST_AXIS}"
 
 _LEAST_BYTES = 1 << 10
 _AMPLE_BYTES = 68 << 10

@@ -12,6 +12,7 @@ from math import ceil, isqrt, prod
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i64
 from xdsl.ir import Operation
 
+from hfusion_py.analysis.stages import serial_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import error_at
@@ -21,6 +22,7 @@ from hfusion_py.lowering.ascend.addresses import turns_of
 from hfusion_py.lowering.ascend.patches import Patch, halos_of
 from hfusion_py.lowering.ascend.shared_transfers import has_transfer
 from hfusion_py.lowering.ascend.slots import Memory, Tile
+from hfusion_py.lowering.ascend.sorting import SORTED_RUN
 from hfusion_py.lowering.ascend.split import SPLIT, may_split
 from hfusion_py.lowering.ascend.steps import SHARED, call_of, is_scalar_loop, vector_ops
 from hfusion_py.numerics.counts import ceil_div, round_up
@@ -78,13 +80,17 @@ class Geometry:
         self.alignment = max(_alignment(kernel), TRANSPOSED_LANES * transposes)
         """Rows are padded to this many lanes."""
         self.row_alignment = self.alignment if transposes else 1
+        if any(isinstance(op, vec.SortOp) for op in kernel.body_ops()):
+            self.alignment = SORTED_RUN
         self.granule = self.alignment * self.row_alignment
         self.reduces_rows = not kernel.reduced_shape.has_rows
         self.reduces_columns = not kernel.reduced_shape.has_columns
         self._kernel, self._target, self._resident = kernel, target, kernel.is_resident
         self._sizes = known(kernel.sizes[-2:])
         owner = turns_of(kernel).owner
-        self._most_rows = 1 if owner and vec.tile_of(owner).shape.has_rows else _UNBOUNDED
+        is_serial = len(kernel.sizes) - 2 in serial_axes(kernel)
+        is_by_row = is_serial or (owner and vec.tile_of(owner).shape.has_rows)
+        self._most_rows = 1 if is_by_row else _UNBOUNDED
         taps = [op for op, *_ in halos_of(kernel)]
         moved: list[vec.AccessOp] = [
             op for op in vector_ops(kernel) if isinstance(op, vec.MemoryOp)
@@ -193,6 +199,8 @@ def _stated_tile(kernel: vec.KernelOp) -> Tile | None:
 
 def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None = None) -> None:
     """Sets the kernel's tile, unless it has one and none is forced. Either way it must fit."""
+    if vec.ROUTINE in kernel.attributes:
+        return
     geometry = Geometry(kernel, target)
     if not may_split(kernel, target, geometry.least_elements):
         kernel.attributes.pop(SPLIT, None)
@@ -238,6 +246,6 @@ def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None =
         message = (
             f"{target.name} sorts a row in UB, which holds {tile.columns} elements of this one"
         )
-        raise error_at(sort, message, "sort shorter pieces of it, and then the best of each")
+        raise error_at(sort, message, "run vec-outline-routines first, and force no tile")
     for name, number in zip(_ATTRIBUTES, tile, strict=True):
         kernel.attributes[name] = IntegerAttr(number, i64)

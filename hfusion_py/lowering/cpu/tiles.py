@@ -8,7 +8,7 @@ from math import isqrt, prod
 
 from xdsl.dialects.builtin import UnitAttr
 
-from hfusion_py.analysis.stages import colliding_axes, is_product
+from hfusion_py.analysis.stages import colliding_axes, is_product, serial_axes
 from hfusion_py.dialect import vec
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.targets import Target
@@ -104,9 +104,9 @@ def extents(kernel: vec.KernelOp, sizes: Sequence[int], *, transposing: bool) ->
     room = min(room, max(SMALLEST_TILE, ceil_div(prod(sizes), _MIN_TILES)))
     whole = reduced if kernel.is_resident else ()
     result = [max(size, 1) if axis in whole else 1 for axis, size in enumerate(sizes)]
-    room = max(room // prod(result), 1)
+    room, serial = max(room // prod(result), 1), serial_axes(kernel)
     for axis in reversed(range(len(sizes))):
-        if axis in whole:
+        if axis in whole or axis in serial:
             continue
         limit = room
         if axis == columns and not whole and (transposing or columns - 1 in reduced):

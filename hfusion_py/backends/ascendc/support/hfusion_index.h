@@ -1,4 +1,4 @@
-// Moving part of a tile, at an address that the scalar unit has formed; and sorting.
+// Moving part of a tile, at an address that the scalar unit has formed.
 //
 // A lane that is off touches no global memory. A load gives 0 there.
 #pragma once
@@ -116,43 +116,6 @@ template <typename T>
 __aicore__ inline void StoreRow(const LocalTensor<T>& row, const GlobalTensor<T>& memory, int64_t offset, Span on)
 {
     StorePart(row, memory, offset, 0, {0, 1}, on, PadTo(on.end, BLOCK_LANES<T>));
-}
-
-// Where each element of a row was, once the row is in stable descending order. No key is NaN.
-__aicore__ inline void SortRows(const LocalTensor<int32_t>& positions, const LocalTensor<float>& keys,
-                                const LocalTensor<uint8_t>& tmp, uint32_t rows, uint32_t columns, uint32_t pitch)
-{
-    const uint32_t padded = PadTo(columns, 32);
-    const LocalTensor<float> scores = tmp.ReinterpretCast<float>();
-    const LocalTensor<int32_t> numbers = scores[padded].ReinterpretCast<int32_t>();
-    const LocalTensor<float> sorted = scores[2 * padded];
-    LocalTensor<float> work = scores[4 * padded];
-    CountFrom(numbers, 0, padded);
-    for (uint32_t row = 0; row < rows; ++row) {
-        Duplicate(scores, OfBits<float>(0xFF800000 /* -inf */), padded);
-        PipeBarrier<PIPE_V>();
-        Adds(scores, keys[row * pitch], 0.0f, columns);  // So that the two zeros tie.
-        PipeBarrier<PIPE_V>();
-        Sort<float, true>(sorted, scores, numbers.ReinterpretCast<uint32_t>(), work, padded / 32);
-        PipeBarrier<PIPE_V>();
-        Extract(scores, work.ReinterpretCast<uint32_t>(), sorted, padded / 32);
-        PipeBarrier<PIPE_V>();
-        CopyLanes(positions[row * pitch], work.ReinterpretCast<int32_t>(), columns);
-        PipeBarrier<PIPE_V>();
-    }
-}
-
-template <typename T>
-__aicore__ inline void PermuteRows(const LocalTensor<T>& dst, const LocalTensor<T>& src,
-                                   const LocalTensor<int32_t>& positions, const LocalTensor<uint8_t>& tmp,
-                                   uint32_t rows, uint32_t columns, uint32_t pitch)
-{
-    const LocalTensor<int32_t> offsets = tmp.ReinterpretCast<int32_t>();
-    Muls(offsets, positions, static_cast<int32_t>(sizeof(T)), (rows - 1) * pitch + columns);
-    PipeBarrier<PIPE_V>();
-    for (uint32_t row = 0; row < rows; ++row) {
-        Gather(dst[row * pitch], src[row * pitch], offsets[row * pitch].ReinterpretCast<uint32_t>(), 0, columns);
-    }
 }
 
 }  // namespace hfusion

@@ -32,6 +32,8 @@ constexpr int64_t LINE_BLOCKS = 16;  // Cores that touch one line of global memo
 
 constexpr int64_t FEW_CORES = 16;  // It takes about this many to keep global memory busy.
 
+constexpr int64_t WINDOW = 2048;  // The most elements of its destination that a scatter holds at a time.
+
 // The two tiled axes, and the products of the sizes of the others.
 struct Space {
     int64_t rows;
@@ -218,6 +220,68 @@ inline TileGrid WithWholeStores(const TileGrid& first, const Space& space, const
         grid = GridOf(space, rows, columns);
         grid.cores = first.cores;
     }
+    return grid;
+}
+
+// For `LongSorter`. A top-k cuts few rows into parts, but not so many that joining them takes
+// longer than sorting one. Any other sort has a task for each piece, and a phase for each merge.
+inline TileGrid SplitForSort(int64_t rows, int64_t columns, int64_t keep, int64_t piece, int64_t cores)
+{
+    TileGrid grid{rows, columns, 1, piece};
+    grid.tiles = rows * Smaller(keep, 1);
+    grid.steps = CeilQuotient(columns, piece);
+    grid.parts = Larger(grid.steps, 1);
+    grid.phases = 1;
+    if (2 * keep <= piece) {
+        int64_t parts = Larger(cores / Larger(rows, 1), 1);
+        while (4 * parts < grid.steps && 8 * ((cores - 1) * rows * parts % cores) > rows * parts) {
+            parts += 1;
+        }
+        while (parts > 1 && (parts > grid.steps || parts * parts * Larger(keep, 32) > 4 * columns)) {
+            parts -= 1;
+        }
+        grid.parts = parts;
+        grid.phases = Smaller(parts, 2);
+    } else {
+        int64_t run = piece;
+        while (run < columns) {
+            run *= 2;
+            grid.phases += 1;
+        }
+    }
+    grid.cores = Smaller(grid.tiles * grid.parts, cores);
+    return grid;
+}
+
+// For `Scatterer`: cuts the destination into windows, with rows in multiples of `lanes`.
+// 
+// One chunk should hold all `count` updates of a window, and each core should have a window.
+inline TileGrid SplitForScatter(int64_t loops, int64_t side, int64_t extent, int64_t count, int64_t chunk, int64_t lanes, bool along, int64_t cores)
+{
+    cores = Smaller(CeilQuotient(loops * side * count, 64), cores);
+    TileGrid grid{side, Larger(extent, 1), 1, WINDOW};
+    grid.parts = grid.phases = 1;
+    if (cores == 0) {
+        return grid;
+    }
+    int64_t unit = 1;
+    if (along) {
+        unit = lanes;
+        int64_t most = Smaller(WINDOW / CeilQuotient(grid.columns, lanes), chunk / CeilQuotient(count, lanes));
+        grid.tileRows = Larger(Smaller(most / lanes, loops * side / cores), 1);
+    } else {
+        int64_t width = Smaller(Larger(WINDOW / grid.columns, 4 * lanes), chunk / count);
+        grid.tileRows = Smaller(Larger(width / lanes, 1), CeilQuotient(side, lanes)) * lanes;
+        grid.tileColumns = WINDOW / grid.tileRows;
+    }
+    grid.rowTiles = CeilQuotient(side, grid.tileRows);
+    if (not along || grid.tileRows == 1) {
+        int64_t pieces = cores / (loops * grid.rowTiles);
+        grid.tileColumns = Shortened(grid.tileColumns, grid.columns, pieces, unit);
+    }
+    grid.columnTiles = CeilQuotient(grid.columns, grid.tileColumns);
+    grid.tiles = loops * grid.rowTiles * grid.columnTiles;
+    grid.cores = Smaller(grid.tiles, cores);
     return grid;
 }
 

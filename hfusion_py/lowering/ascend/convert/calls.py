@@ -102,6 +102,8 @@ class Calls:
         if isinstance(op, vec.IotaOp):
             return builder.position(op.view, op.tile.element)
         value = op.operands["xyz".index(name)]
+        if isinstance(value.owner, vec.IotaOp) and vec.ADDRESS in value.owner.attributes:
+            return builder.position(value.owner.view, I64)
         return builder.register(value) if steps.is_register(value) else builder.tensor(value)
 
     def _layout(self, op: vec.TileOp) -> dict[str, int]:

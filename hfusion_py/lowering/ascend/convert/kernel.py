@@ -23,6 +23,7 @@ from hfusion_py.lowering.ascend.convert import picks, taps
 from hfusion_py.lowering.ascend.convert.builder import AscendBuilder
 from hfusion_py.lowering.ascend.convert.calls import Calls
 from hfusion_py.lowering.ascend.convert.names import TileNames
+from hfusion_py.lowering.ascend.convert.routines import convert_routine
 from hfusion_py.lowering.ascend.convert.transfers import Transfers
 from hfusion_py.lowering.ascend.shared_transfers import has_transfer, is_summed
 from hfusion_py.lowering.ascend.stages import LOADS, is_read_once
@@ -121,6 +122,9 @@ def _convert(
     stored = set[SSAValue]().union(*(kernel.written() for kernel in passed))
     written = {array for pairs in passed.values() for own, array in pairs if own in stored}
     for kernel, pairs in passed.items():
+        if vec.ROUTINE in kernel.attributes:
+            device.body.block.add_op(convert_routine(kernel, target))
+            continue
         builder = AscendBuilder(kernel, TileNames(kernel, dict(pairs)), target)
         _Converter(builder).run({own for own, array in pairs if array in written})
         device.body.block.add_op(builder.kernel)

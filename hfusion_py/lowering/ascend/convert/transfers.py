@@ -55,7 +55,7 @@ class Transfers:
     def _move_indexed(self, op: vec.GatherOp | vec.ScatterOp, tensor: SSAValue) -> None:
         reach = reach_of(self.kernel, op)
         loops = reach.shape
-        if reach.packing is Packing.DENSE:
+        if reach.packing is not Packing.BLOCKS:
             loops = Shape.of(reach.by_row and loops is Shape.FULL, False)
         along = {lookup: axis for axis, windows in reach.windows.items() for lookup in windows}
         slow = steps.describe_loop(op) if loops is Shape.FULL else None

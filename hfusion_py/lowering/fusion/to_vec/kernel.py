@@ -372,7 +372,7 @@ class _KernelLowering:
         reduced = [axis for axis, dimension in enumerate(dimensions) if dimension.reduced]
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
-        variants = _variants(whole, name)
+        variants = forms_of(whole, name)
         if slides := self.layout.slides:
             variants[0].attributes[vec.SLIDES] = int_array(slides)
         return Lowered(
@@ -408,7 +408,7 @@ _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
 """Any other op is a view, whose value is its operand's."""
 
 
-def _variants(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
+def forms_of(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
     """The resident kernel, its streamed form, or both if only the sizes can say which is better."""
     if not whole.reduced or any(isinstance(op, vec.SortOp) for op in whole.body_ops()):
         return [whole]
