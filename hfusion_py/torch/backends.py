@@ -19,6 +19,7 @@ from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.upstream.cf import AssertOp
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.runtime.program import Program
+from hfusion_py.torch.arguments import Origin, arrange, origins_of
 from hfusion_py.torch.calls import operator_call, program_call
 from hfusion_py.torch.copies import drop_idle_dropouts
 from hfusion_py.torch.decompositions import decompositions
@@ -96,11 +97,17 @@ def backend(
 def operator_backend(operators: Mapping[str, Callable[..., Any]], device: str) -> Any:
     """The backend of a written extension. `operators` are torch's, by the keys of their regions."""
 
-    def run_operator(region: Region) -> Callable[..., Any]:
+    def run_operator(origins: list[Origin], region: Region) -> Callable[..., Any]:
+        order = arrange(region, origins)
         if region.key not in operators:
             hint = "capture the model on this device, with these shapes and dtypes"
             place = location_of(region.module)
             raise HFusionError("the extension has no operator for it", place, hint)
-        return operator_call(region, operators[region.key])
+        operator = operators[region.key]
+        return operator_call(region, lambda *args: operator(*(args[n] for n in order)))
 
-    return partial(through_aot, lambda _, graph: compile_graph(graph, run_operator, {device}))
+    def compiler(module: Any, inputs: Any) -> Any:
+        runner = partial(run_operator, origins_of(module))
+        return through_aot(lambda _, graph: compile_graph(graph, runner, {device}), module, inputs)
+
+    return compiler

@@ -17,6 +17,8 @@ from torch.utils._pytree import tree_leaves
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.errors import HFusionError, Location
+from hfusion_py.frontend.user_code import parameters_of
+from hfusion_py.torch.arguments import Origin, arrange, name_arguments, origins_of
 from hfusion_py.torch.backends import through_aot
 from hfusion_py.torch.extension import print_extension, rename
 from hfusion_py.torch.graphs import boxed, plan
@@ -42,8 +44,8 @@ class _Fused:
 class Capture:
     """`str` gives the report."""
 
-    def __init__(self, dynamic: bool) -> None:
-        self._dynamic = dynamic
+    def __init__(self, dynamic: bool, parameters: Sequence[str]) -> None:
+        self._dynamic, self._parameters = dynamic, parameters
         self._fused: dict[str, _Fused] = {}
         self._count = 0
         self._left: dict[tuple[str, str], list[Location | None]] = {}
@@ -53,7 +55,10 @@ class Capture:
         """A module for each region, in the order that they first run. Equal ones appear once."""
         return [one.module for one in self._fused.values()]
 
-    def _add(self, kind: str, module: Any) -> Any:
+    def _compile(self, module: Any, inputs: Any) -> Any:
+        return through_aot(partial(self._add, origins_of(module)), module, inputs)
+
+    def _add(self, origins: list[Origin], kind: str, module: Any) -> Any:
         partition, steps = plan(module.graph, None)
         for node in partition.ops:
             if node not in partition.left:
@@ -63,7 +68,10 @@ class Capture:
                 self._left.setdefault(key, []).append(place_of(node))
         for region in steps:
             if isinstance(region, Region):
-                self._fused.setdefault(region.key, self._named(region)).calls[kind] += 1
+                order = arrange(region, origins)
+                unnamed = region.key  # Equal layers differ in their names.
+                name_arguments(region, origins, order, self._parameters)
+                self._fused.setdefault(unnamed, self._named(region)).calls[kind] += 1
         module.recompile()
 
         def run(inputs: list[Any]) -> Any:
@@ -181,8 +189,8 @@ def capture(
     """
     if not isinstance(args, tuple | list):
         raise HFusionError(f"args is a {type(args).__name__}", hint="pass a tuple, as in (x,)")
-    found = Capture(dynamic)
-    compiler = partial(through_aot, found._add)
+    found = Capture(dynamic, list(parameters_of(getattr(function, "forward", function))))
+    compiler = partial(Capture._compile, found)
     compiled = torch.compile(function, backend=compiler, dynamic=dynamic, isolate_recompiles=True)
     with (
         torch.set_grad_enabled(backward),
