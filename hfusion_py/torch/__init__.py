@@ -1,6 +1,15 @@
-"""`torch.compile(model, backend="hfusion")`, and the way from a model to Ascend C."""
+"""`torch.compile(model, backend="hfusion")`, and the ways from torch to Ascend C."""
 
 from hfusion_py.torch.backends import backend, operator_backend
+from hfusion_py.torch.export.operators import TorchOperator, export_operator, write_package
 from hfusion_py.torch.report import Capture, capture
 
-__all__ = ["Capture", "backend", "capture", "operator_backend"]
+__all__ = [
+    "Capture",
+    "TorchOperator",
+    "backend",
+    "capture",
+    "export_operator",
+    "operator_backend",
+    "write_package",
+]

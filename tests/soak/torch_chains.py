@@ -113,38 +113,44 @@ def draw(random):
     last = random.choice(["0", "0", "0", "-at", "at * 50"])
     lines += [f"    return a, b, torch.tensor([1, {last}])", "def f(a, b, i):", "    results = []"]
 
-    scope = _defined([*lines, "    return results"])
+    scope = defined([*lines, "    return results"])
     scope |= zip("abi", scope["arguments"](n, 0), strict=True)
     names, returned = ["b", "a"], {}
     for phrase in random.choices(PHRASES, k=random.randint(2, 3)):
         x = random.choice([names[-1], *names])
-        for kind in phrase.split():
-            for _ in range(4):
-                line = _step(random, kind, x, names, scope)
-                try:
-                    exec(line, scope)
-                except (RuntimeError, IndexError, ValueError):
-                    continue
-                lines.append(f"    {line}")
-                if kind == "inexact":
-                    lines.append(f"    results.append(v{len(names)})")
-                elif kind != "write":
-                    names.append(x := f"v{len(names)}")
-                break
+        x = extend(random, phrase, x, KINDS, names, scope, lines)
         returned[x] = None
     returned |= {name: None for name in names if random.random() < 0.1}
     return [*lines, *(f"    results.append({name})" for name in returned), "    return results"]
 
 
-def _step(random, kind, x, names, scope):
+def extend(random, phrase, x, kinds, names, scope, lines):
+    """Adds lines that run in `scope`, starting from `x`. Gives the name of the last result."""
+    for kind in phrase.split():
+        for _ in range(4):
+            line = _step(random, kind, kinds[kind], x, names, scope)
+            try:
+                exec(line, scope)
+            except (RuntimeError, IndexError, ValueError):
+                continue
+            lines.append(f"    {line}")
+            if kind == "inexact":
+                lines.append(f"    results.append(v{len(names)})")
+            elif kind != "write":
+                names.append(x := f"v{len(names)}")
+            break
+    return x
+
+
+def _step(random, kind, templates, x, names, scope):
     alike = [name for name in names if scope[name].shape == scope[x].shape]
     d, e = (random.randrange(max(scope[x].dim(), 1)) for _ in range(2))
     words = {"x": x, "y": random.choice(alike), "d": d, "e": e, "k": random.randint(1, 2), "i": "i"}
-    text = random.choice(KINDS[kind]).format(**words)
+    text = random.choice(templates).format(**words)
     return text if kind == "write" else f"v{len(names)} = {text}"
 
 
-def _defined(lines):
+def defined(lines):
     scope = {"torch": torch, "F": torch.nn.functional, "numbers": numbers, "__name__": "chain"}
     exec("\n".join(lines), scope)
     return scope
@@ -204,7 +210,7 @@ def differences(got, wanted, tolerance):
 
 def check(lines, **options):
     try:
-        scope = _defined(lines)
+        scope = defined(lines)
         function, arguments, calls = scope["f"], scope["arguments"], scope["calls"]
         expected = [observe(function, arguments, call) for call in calls]
     except Exception:
@@ -224,7 +230,7 @@ def check(lines, **options):
     wrong = [*map(differences, found, expected, [tolerance] * len(calls))]
     if any(wrong):
         # torch traces an idle dropout as a clone. We do not, so that is no excuse.
-        plain = _defined(re.sub(r"F\.dropout\((\w+),.*", r"\1", line) for line in lines)["f"]
+        plain = defined(re.sub(r"F\.dropout\((\w+),.*", r"\1", line) for line in lines)["f"]
         theirs = compiled("aot_eager", plain)
         for call, names, got, wanted in zip(calls, wrong, found, expected, strict=True):
             # Nor is it that torch looks for overlap only in the first call.
