@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hfusion_py.frontend.jit import jit
     from hfusion_py.frontend.specs import Spec
     from hfusion_py.simulator.kernel import load_kernel
+    from hfusion_py.simulator.operators import load_operator
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "lgamma",
     "load",
     "load_kernel",
+    "load_operator",
     "parse",
     "profile",
     "rsqrt",
@@ -51,6 +53,7 @@ _HOMES = {
     "evaluate": "frontend.formula.interpreter",
     "jit": "frontend.jit",
     "load_kernel": "simulator.kernel",
+    "load_operator": "simulator.operators",
     "Spec": "frontend.specs",
 }
 

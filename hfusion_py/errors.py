@@ -1,5 +1,6 @@
 """The errors and warnings that users see."""
 
+import codecs
 import sys
 import unicodedata
 import warnings
@@ -10,6 +11,14 @@ from typing import NamedTuple
 
 _LIBRARIES = (__package__, "xdsl", "contextlib")
 """What the stack passes through on the way from a public function to a warning."""
+# UTF-32 comes first: its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
 
 
 class Location(NamedTuple):
@@ -72,3 +81,18 @@ def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | 
 def printable(text: str) -> str:
     """A file's control characters must not reach the terminal."""
     return "".join("?" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def decode_text(data: bytes) -> str:
+    """A source file, however an editor saved it, as a message can show it."""
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    if data[:2].count(0) == 1:  # Source starts with ASCII, half of which is zero in UTF-16
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
+    for encoding in ("utf-8", "gb18030"):
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    return data.decode("utf-8", "replace")  # comments in some other encoding do no harm

@@ -4,6 +4,7 @@ import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace, RawTextHelpFormatter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 from hfusion_py import __version__
@@ -230,18 +231,17 @@ def _explain() -> _Parser:
 
 
 def _sim() -> _Parser:
-    usage = "hfusion sim FILE... [options] [-- ARGS]"
+    usage = "hfusion sim FILE... [options] [-- ARGS]\n       hfusion sim FOLDER [IN...] [options]"
     epilog = "ARGS go to the program's main. This runs your C++, and is no sandbox."
     parser = _Parser("hfusion sim", _COMMANDS["sim"][0], usage=usage, epilog=epilog)
-    parser.set_defaults(command="sim")
+    parser.set_defaults(command="sim", file=None, formula=None)
     add = parser.add_argument
-    add("files", metavar="FILE", nargs="+", help="the program's Ascend C and C++ files")
-    add(
-        "--target",
-        metavar="T",
-        default="ascend910b",
-        help="ascend910b (the default), ascend910_93, ascend950 or ascend310p",
-    )
+    add("files", metavar="FILE", nargs="+", help="a program's files, or an operator's folder")
+    inputs = "an operator's inputs in order, as .npy files; or by name, as attributes are: n=2"
+    add("-i", "--input", dest="inputs", metavar="IN", nargs="+", action="extend", help=inputs)
+    add("-o", "--output", metavar="OUT", help="an .npz file, or .npy for a single output")
+    add("--name", metavar="N", help="the operator, if the folder has several")
+    add("--target", metavar="T", help="ascend910b, ascend910_93, ascend950 or ascend310p")
     many: dict[str, Any] = {"action": "append", "default": []}
     add("-I", dest="include_dirs", metavar="DIR", help="a folder of headers", **many)
     add("-D", dest="defines", metavar="NAME=VALUE", help="a macro", **many)
@@ -288,7 +288,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[], _Parser]]] = {
     "emit": ("Print functions as one Ascend C operator.", _emit),
     "explain": ("Show the kernels that a function becomes, and why.", _explain),
     "opt": ("Run passes on a module and print it, as mlir-opt does.", _opt),
-    "sim": ("Build a program in Ascend C, and run it on the CPU model.", _sim),
+    "sim": ("Build an Ascend C program or operator, and run it on the CPU model.", _sim),
 }
 
 
@@ -297,7 +297,11 @@ def parse_main(words: Sequence[str]) -> Namespace:
         return parse_opt(words[1:], "hfusion opt")
     if words and words[0] == "sim":
         end = words.index("--") if "--" in words else len(words)
-        return _sim().parse_intermixed_args(words[1:end], Namespace(words=words[end + 1 :]))
+        options = Namespace(words=words[end + 1 :], inputs=[])
+        _sim().parse_intermixed_args(words[1:end], options)
+        if Path(options.files[0]).is_dir():
+            options.inputs = [*options.files[1:], *options.inputs]
+        return options
     if words and words[0] in _COMMANDS:
         parser = _COMMANDS[words[0]][1]()
         options = parser.read(words[1:])

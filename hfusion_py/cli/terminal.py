@@ -2,7 +2,9 @@
 
 import os
 import unicodedata
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 
 from hfusion_py.errors import HFusionError, HFusionWarning, Location, printable
 from hfusion_py.progress import Progress
@@ -17,6 +19,8 @@ class Terminal:
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
         """The text of each file that has been read, by the name that locations give it."""
+        self.reader: Callable[[Path], str] | None = None
+        """Reads any other file that a location names, such as a header."""
         self._lines: dict[str, list[str]] = {}
         self._warned: set[str] = set()
         self._progress = Progress()
@@ -58,6 +62,9 @@ class Terminal:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._has_colour else text
 
     def _excerpt(self, place: Location) -> list[str]:
+        if self.reader and place.file not in self.sources:
+            with suppress(OSError):
+                self.sources[place.file] = self.reader(Path(place.file))
         if place.file in self.sources and place.file not in self._lines:
             self._lines[place.file] = self.sources[place.file].split("\n")
         lines = self._lines.get(place.file, [])

@@ -60,7 +60,7 @@ def _trim(folder: Path, kept: set[Path | None]) -> None:
     files, abandoned = [], time.time() - _ABANDONED_SECONDS
     for entry in os.scandir(folder):
         with suppress(OSError):  # Another process may be trimming too.
-            if entry.name.endswith((".so", ".exe")):
+            if entry.name.endswith((".so", ".exe", ".o", ".gch")):
                 files.append((entry.stat().st_mtime, entry.stat().st_size, Path(entry)))
             elif entry.name.startswith("build-") and entry.stat().st_mtime < abandoned:
                 shutil.rmtree(entry)

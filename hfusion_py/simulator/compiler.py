@@ -27,7 +27,7 @@ SCALAR_CHECKS = (
 )
 """Reported to core/scalar_checks.h, so that a division by zero cannot end the process."""
 
-_NPU_ARCH = {"ascend910b": 2201, "ascend910_93": 2201, "ascend950": 3510, "ascend310p": 2002}
+NPU_ARCH = {"ascend910b": 2201, "ascend910_93": 2201, "ascend950": 3510, "ascend310p": 2002}
 _CORE_FLAGS = ("-O2", "-fno-math-errno", "-pthread")
 _CORE_SOURCES = {"core.cpp": '#include "core/core.h"\n#include "core/scalar_checks.h"\n'}
 _INSTALL_HINT = (
@@ -37,11 +37,11 @@ _INSTALL_HINT = (
 _DIAGNOSTIC_LINES = 30
 
 
-def arch_flag(target: str) -> str:
-    if target not in _NPU_ARCH:
-        known = ", ".join(_NPU_ARCH)
+def arch_of(target: str) -> int:
+    if target not in NPU_ARCH:
+        known = ", ".join(NPU_ARCH)
         raise HFusionError(f"the Ascend C model has no target '{target}'", hint=f"use {known}")
-    return f"-D__NPU_ARCH__={_NPU_ARCH[target]}"
+    return NPU_ARCH[target]
 
 
 def core_unit(compiler: tuple[str, ...]) -> "Unit":
@@ -58,7 +58,8 @@ class Unit(NamedTuple):
     core: Path | None = None
 
     def load(self) -> tuple[Path, ctypes.CDLL]:
-        identity = (fingerprint(self.compiler), sorted(self.sources.items()), self.main)
+        headers = ("*.h", "api/*.h") if self.core else ("core/*.h",)
+        identity = (fingerprint(self.compiler, headers), sorted(self.sources.items()), self.main)
         key = json.dumps([identity, COMMON_FLAGS, self.flags, self.core and self.core.name])
         name = f"{'kernel' if self.core else 'core'}-{digest(key.encode())[:32]}.so"
         try:
@@ -127,8 +128,8 @@ def find_compiler() -> tuple[str, ...]:
 
 
 @cache
-def fingerprint(compiler: tuple[str, ...]) -> str:
-    """Everything but its own sources that a library depends on."""
+def fingerprint(compiler: tuple[str, ...], patterns: tuple[str, ...]) -> str:
+    """Of the compiler, and of the model's headers that match the patterns."""
     version = execute([*compiler, "--version"]).stdout
-    headers = [header.read_bytes() for header in sorted(INCLUDE_DIR.rglob("*.h"))]
+    headers = [path.read_bytes() for one in patterns for path in sorted(INCLUDE_DIR.glob(one))]
     return digest(b"".join([repr((compiler, version, platform.machine())).encode(), *headers]))

@@ -2,15 +2,26 @@
 
 import re
 import shutil
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from hfusion_py.errors import HFusionError, Location, did_you_mean
+from hfusion_py.errors import HFusionError, Location, decode_text, did_you_mean
 from hfusion_py.simulator.compiler import INCLUDE_DIR, execute
 
 _PLACED = re.compile(r"^(.+?):(\d+):(?:(\d+):)? +(?:(?:fatal )?(error): )?(.*)$", re.MULTILINE)
 _NOT_MODELLED = "docs/reference/model.md lists what the model has, and what it leaves out"
+_CUBE = (
+    r"Mmad\w*|Fixpipe\w*|LoadData\w*|Matmul\w*|TCubeTiling|REGIST_MATMUL_OBJ|PIPE_(?:M|FIX|MTE1)"
+)
+_REGISTERS = r"MicroAPI|Reg|RegTensor|MaskReg|__VEC_SCOPE__|__sim[dt]_vf__|Simt"
 _LACKING = (
+    (rf"\b({_CUBE}|matmul_tiling)\b", "the model lacks the cube unit, and so {0}"),
+    (
+        r"'((?:[AB]|CO|C)[12])' is not a member of .*Position",
+        "the model lacks the cube unit, and so {0}",
+    ),
+    (rf"\b({_REGISTERS})\b", "the model lacks the 950's register API, and so {0}"),
     # The first of each pair is how g++ says it, and the second how clang++ does.
     (r"'(\w+)' is not a member of '(AscendC[\w:]*)'", "the model lacks {1}::{0}"),
     (r"no \w+ named '(\w+)' in (?:namespace )?'(AscendC[\w:]*)", "the model lacks {1}::{0}"),
@@ -40,15 +51,14 @@ def is_users(file: str) -> bool:
 
 def compile_error(output: str) -> HFusionError:
     """The first error. One in a header of the model is put at the call that led there."""
-    lines = list(_PLACED.finditer(output))
+    lines = list(_PLACED.finditer(_readable(output)))
     first = next((number for number, line in enumerate(lines) if line[4]), None)
     if first is None:
         return _link_error(output)
     message = lines[first][5]
     # g++ names the call before the error, and clang++ after it.
     around = [lines[first], *lines[:first], *lines[first + 1 :]]
-    at = next((line for line in around if is_users(line[1])), None)
-    location = at and Location(at[1], int(at[2]), int(at[3] or 1))
+    location = _first_of_the_users(around)
     # An unknown type is named only by the line's second error.
     on_the_line = "\n".join(
         one[5] for one in lines if one[4] and one.group(1, 2) == lines[first].group(1, 2)
@@ -59,8 +69,8 @@ def compile_error(output: str) -> HFusionError:
             name = max(found.groups(), key=lambda part: not part.startswith("AscendC"))
             hint = did_you_mean(name, suggested, cutoff=0.85) or _NOT_MODELLED
             return HFusionError(template.format(*found.groups()), location, hint)
-    if found := re.search(_MISSING_HEADER, message):
-        message = f"'{found[1] or found[2]}' is not on the include path, nor a header of the model"
+    if header := missing_header(message):
+        message = f"'{header}' is not on the include path, nor a header of the model"
         return HFusionError(message, location, "give its folder with -I, or in include_dirs")
     found, later = re.search(_NO_OVERLOAD, message), lines[first + 1 :]
     if found and any(str(INCLUDE_DIR) in line[1] and "candidate" in line[5] for line in later):
@@ -68,6 +78,56 @@ def compile_error(output: str) -> HFusionError:
             f"the model has no form of {found[1]} for these arguments", location, message
         )
     return HFusionError(message, location)
+
+
+def missing_header(output: str) -> str | None:
+    found = re.search(_MISSING_HEADER, output)
+    return found and (found[1] or found[2])
+
+
+def error_lines(output: str) -> set[int]:
+    return {int(line[2]) for line in _PLACED.finditer(output) if line[4]}
+
+
+def undefined_in_conditions(output: str) -> dict[str, Location | None]:
+    """The names that an `#if` took for 0, from the warnings of -Wundef."""
+    lines = list(_PLACED.finditer(output))
+    return {
+        found[1]: _first_of_the_users(lines[number:])
+        for number, line in reversed(list(enumerate(lines)))
+        if (found := re.match(r"warning: .(\w+). is not defined, evaluates to 0", line[5]))
+    }
+
+
+def _readable(output: str) -> str:
+    """The compiler quotes the source's own bytes, and spells a Chinese name as escapes."""
+    lines = output.encode(errors="surrogateescape").split(b"\n")
+    text = "\n".join(map(decode_text, lines))
+    return re.sub(r"\\U(000[0-9a-f]{5})", lambda escape: chr(int(escape[1], 16)), text)
+
+
+def _first_of_the_users(lines: Sequence[re.Match[str]]) -> Location | None:
+    at = next((line for line in lines if is_users(line[1])), None)
+    if at is None:
+        return None
+    # g++ counts columns as a terminal does.
+    text, column, width = _line_of(at[1], int(at[2])), 0, 1
+    while column < len(text) and width < int(at[3] or 1):
+        wide = unicodedata.east_asian_width(text[column]) in "WF"
+        width += 8 - (width - 1) % 8 if text[column] == "\t" else 1 + wide
+        column += 1
+    return Location(at[1], int(at[2]), column + 1)
+
+
+def _line_of(file: str, line: int) -> str:
+    try:
+        return read_source(Path(file)).split("\n")[line - 1]
+    except (OSError, IndexError):
+        return ""
+
+
+def read_source(path: Path) -> str:
+    return re.sub(r"\r\n?", "\n", decode_text(path.read_bytes()))
 
 
 def _link_error(output: str) -> HFusionError:
@@ -86,10 +146,7 @@ def _link_error(output: str) -> HFusionError:
 
 def locate(file: str, line: int) -> Location:
     """The first character of the line."""
-    try:
-        text = Path(file).read_text(errors="replace").split("\n")[line - 1]
-    except (OSError, IndexError):
-        text = ""
+    text = _line_of(file, line)
     return Location(file, line, len(text) - len(text.lstrip()) + 1)
 
 

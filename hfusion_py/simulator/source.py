@@ -1,15 +1,14 @@
-"""Reads and rewrites a user's preprocessed Ascend C: its launches, kernels and tiling struct."""
+"""Reads and rewrites a user's preprocessed Ascend C: its kernels, launches and assertions."""
 
+import ctypes
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from hfusion_py.errors import HFusionError
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 KERNEL_MARK = "NPU_MODEL_KERNEL"
 """What `__global__` becomes."""
+START_MARK = "NPU_MODEL_START"
+"""Stands between the prelude and the user's text."""
 
 _LITERAL = (
     r"""R"(?P<fence>\w*)\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|(?<!\d)'(?:\\.|[^'\\\n])+'"""
@@ -19,11 +18,7 @@ _SCOPES = re.compile(
     rf"{_LITERAL}|\bnamespace\s+(?P<namespace>[\w:]+)\s*\{{|[{{}}]"
     rf"|\b{KERNEL_MARK}\b[^;{{]*?\b(?P<kernel>(?!__attribute__)\w+)\s*\((?P<parameters>[^;{{()]*)\)\s*(?=\{{)"
 )
-_C_TYPES = {"f2": "half", "f4": "float", "f8": "double", "b1": "bool"} | {
-    f"{kind}{size}": f"{prefix}int{8 * size}_t"
-    for kind, prefix in (("i", ""), ("u", "u"))
-    for size in (1, 2, 4, 8)
-}
+_ASSERT = re.compile(r"NPU_MODEL_ASSERT_START(.*?)NPU_MODEL_ASSERT_END", re.DOTALL)
 
 
 class Signature(NamedTuple):
@@ -35,15 +30,73 @@ class Signature(NamedTuple):
 
 def as_cpp(text: str) -> str:
     """Turns `kernel<<<config>>>(...)` into a call of user/launch.h. Every line keeps its number."""
+    text = re.sub(r"\b__mix__\s*\(([^()]*)\)([^;{]*)(\{?)", _with_ratio, _ASSERT.sub(r"\1", text))
+    declared = rf"\b{KERNEL_MARK}\b([^;{{]*?)\b(?!__attribute__)(\w+)(?=\s*[(<][^(])"
+    text = re.sub(declared, lambda one: f"          {one[1]}{_own_name(one[2])}", text)
     pieces, done = [], 0
     for launch in _LAUNCH.finditer(text):
         if launch["config"] is not None:
             start = _callee_start(text, launch.start())
-            call = f"[&](auto... passed) {{ {text[start : launch.start()]}(passed...); }}"
+            call = (
+                f"[&](auto... passed) {{ {_own_name(text[start : launch.start()])}(passed...); }}"
+            )
             launcher = f"::npu_model::Launcher(::npu_model::Site::Here(), {launch['config']})"
             pieces += [text[done:start], f" {launcher}({call})"]
             done = launch.end()
-    return "".join([*pieces, text[done:]]).replace(KERNEL_MARK, " " * len("__global__"))
+    return "".join([*pieces, text[done:]]).replace(KERNEL_MARK, "").replace(START_MARK, "")
+
+
+def _with_ratio(found: re.Match[str]) -> str:
+    """`__mix__(1, 2)` gives each block two vector cores."""
+    ratio = 2 if re.fullmatch(r"\s*1\s*,\s*2\s*", found[1]) else 1
+    return found[2] + (found[3] and f"{{ ::npu_model::SetTaskRatio({ratio}, false);")
+
+
+def _own_name(kernel: str) -> str:
+    """The chip has no C library, so a kernel may be called `div`. Here it needs another name."""
+
+    def renamed(name: re.Match[str]) -> str:
+        is_taken = name[0] in ("min", "max") or hasattr(ctypes.CDLL(None), name[0])
+        return name[0] + "_kernel_" * is_taken
+
+    return re.sub(r"\w+(?=\s*(<|$))", renamed, kernel, count=1, flags=re.ASCII)
+
+
+def with_declarations(text: str, declarations: str) -> str:
+    """Puts one line of C++ before the user's text."""
+    return text.replace(START_MARK, f"{declarations} {START_MARK}", 1)
+
+
+def with_main(text: str, kernel: str) -> str:
+    """Adds a `main` that calls the kernel on what launch.py lays out."""
+    call = f"return ::npu_model::CallKernel(&::{_own_name(kernel)}, words);"
+    return f'{text}\n# 1 "<model>"\nint main(int, char** words) {{ {call} }}\n'
+
+
+def with_launchers(units: Sequence[str]) -> Iterator[str]:
+    """Defines each function that ACLRT_LAUNCH_KERNEL calls, in the file that has its kernel."""
+    wanted = set(re.findall(r"return npu_model_launch_(\w+)\(", "".join(units)))
+    for text in units:
+        for name in sorted(wanted and wanted & {kernel.name for kernel in kernels_in(text)}):
+            text += (
+                f'\n# 1 "<model>"\nvoid npu_model_launch_{name}(int64_t cores, '
+                "const std::vector<npu_model::Passed>& given) { "
+                'npu_model::LaunchWith({"the launch", {}}, cores, '
+                f"{_own_name(name)}, given); }}\n"
+            )
+        yield text
+
+
+def without_assertions(text: str, lines: Collection[int]) -> str:
+    """Drops each ASSERT that is on one of the lines, or just after it."""
+
+    def kept(found: re.Match[str]) -> str:
+        line = re.search(r", (\d+)\}\}", found[1])
+        if line and any(0 <= int(line[1]) - one <= 3 for one in lines):
+            return re.sub(r"(?m)^(?!# \d).+", "", found[1])
+        return found[0]
+
+    return _ASSERT.sub(kept, text)
 
 
 def _callee_start(text: str, end: int) -> int:
@@ -70,28 +123,3 @@ def kernels_in(text: str) -> Iterator[Signature]:
             scopes.append(token["namespace"])
         elif token[0] == "}" and scopes:
             scopes.pop()
-
-
-def lacks_tiling_struct(text: str) -> bool:
-    """Whether it uses GET_TILING_DATA on a struct that CANN's build would have generated."""
-    return "NpuModelTiling" in text and "using NpuModelTiling" not in text
-
-
-def tested_keys(text: str) -> list[str]:
-    """The tiling keys, where no TILING_KEY_VAR chooses among them."""
-    return list(dict.fromkeys(re.findall(r"::npu_model::IsFirstKey\(\s*([^()]+?)\s*\)", text)))
-
-
-def struct_of(dtype: np.dtype[Any]) -> str:
-    """A C++ struct with the layout of a record."""
-    members, end = [], 0
-    for name, (field, offset, *_) in sorted((dtype.fields or {}).items(), key=lambda f: f[1][1]):
-        item = field.base
-        kind = struct_of(item) if item.fields else _C_TYPES.get(f"{item.kind}{item.itemsize}")
-        if kind is None or not item.isnative or not name.isidentifier() or offset < end:
-            raise HFusionError(f"the tiling record's field '{name}' ({field}) has no form in C++")
-        members += [f"char npuModelGap{end}[{offset - end}];"] * (offset > end)
-        members.append(f"{kind} {name}{''.join(f'[{size}]' for size in field.shape)};")
-        end = offset + field.itemsize
-    members += [f"char npuModelGap{end}[{dtype.itemsize - end}];"] * (dtype.itemsize > end)
-    return f"struct __attribute__((packed)) {{ {' '.join(members)} }}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from hfusion_py.errors import HFusionError
-from hfusion_py.simulator.compiler import SCALAR_CHECKS, Unit, arch_flag, core_unit, find_compiler
+from hfusion_py.simulator.compiler import SCALAR_CHECKS, Unit, arch_of, core_unit, find_compiler
 from hfusion_py.simulator.profile import Profile, Site, at_site
 from hfusion_py.simulator.timing import TIMINGS
 
@@ -112,7 +112,7 @@ def build(sources: Mapping[str, str], main: str, target: str) -> Library:
 
     The folder of every source is on the include path, and so is the model.
     """
-    flags = (*_KERNEL_FLAGS, arch_flag(target))
+    flags = (*_KERNEL_FLAGS, f"-D__NPU_ARCH__={arch_of(target)}")
     if main not in sources:
         raise HFusionError(f"the main file '{main}' is not among the sources")
     for path in map(PurePosixPath, sources):

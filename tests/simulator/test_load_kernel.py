@@ -63,7 +63,7 @@ def test_one_array_may_be_passed_twice_and_the_call_profiled(scale):
 @pytest.mark.parametrize(
     ("changes", "says"),
     [
-        ({0: np.zeros(12, np.float32)}, r"scale.cpp:\d+.*core 1: bytes 32 to 64 reach outside 'x'"),
+        ({0: np.zeros(8, np.float32), 2: 3}, r"scale.cpp:\d+.*bytes 0 to 96 reach outside 'x'"),
         ({0: np.zeros(16, np.float16)}, "'x' takes elements of 4 bytes, not 2"),
         ({0: np.zeros(32, np.float32)[::2]}, "'x' is not an array of plain numbers in C order"),
         ({0: [1.0]}, "'x' is a list"),
@@ -82,6 +82,14 @@ def test_a_bad_call_is_an_error_and_writes_nothing(scale, changes, says):
     with pytest.raises(hf.HFusionError, match=says):
         scale[2](*args.values())
     assert not y.any()
+
+
+def test_an_array_has_the_padding_that_aclrtmalloc_adds(scale):
+    x, y = np.arange(12, dtype=np.float32), np.zeros(16, np.float32)
+    with pytest.warns(hf.HFusionWarning, match="bytes 32 to 64 reach into the padding") as warned:
+        scale[2](x, y[:12], 1, 1.0, BIAS, TILING)
+    assert "after 'x'" in str(warned[0].message)
+    assert y.tolist() == [*(x + 120), 0, 0, 0, 0]
 
 
 def test_a_template_needs_its_arguments():

@@ -10,7 +10,8 @@ import pytest
 
 from hfusion_py.cli import main
 from hfusion_py.errors import HFusionError, HFusionWarning
-from hfusion_py.simulator.program import Builder
+from hfusion_py.simulator.builder import Builder
+from hfusion_py.simulator.program import build_program
 
 PROGRAM = Path(__file__).with_name("program.asc")
 TEXT = PROGRAM.read_text()
@@ -55,8 +56,8 @@ DumpTensor: desc=4, core=0, position=GM
 [7, 0]
 filled: 2.5 2.5 0 7 0
 turns: 7123
-plan: 12 4 5 6
-chip: 48 196608
+plan: 16 4 5 6
+chip: 48 196352
 softmax: 6 64 384 6
 pad: 6 64 50 64
 sort: 512 0 1
@@ -78,7 +79,7 @@ def command(case, *flags):
 
 @pytest.fixture(scope="module")
 def program():
-    return Builder(defines={"VALUE": 3}).build([PROGRAM])
+    return build_program(Builder(defines={"VALUE": 3}), [PROGRAM])
 
 
 def test_a_program_runs_and_is_profiled_by_line(capfd):
@@ -139,7 +140,9 @@ def test_an_endless_kernel_gives_way_to_an_interrupt(program):
 @pytest.mark.parametrize(
     ("line", "says"),
     [
-        ("AscendC::Mmad(t, t, t, {});", "3:.*the model lacks AscendC::Mmad"),
+        ("AscendC::Mmad(t, t, t, {});", "3:.*the model lacks the cube unit, and so Mmad"),
+        ("AscendC::MicroAPI::MaskReg m;", "3:.*the model lacks the 950's register API"),
+        ("AscendC::LayerNorm(t, t);", "3:.*the model lacks AscendC::LayerNorm"),
         ("AscendC::Abs(t, t);", "3:.*the model has no form of Abs"),
         ("AscendC::LocalTensor<char*>().GetValue(0);", "3:.*error"),
         ('#include "absent.h"', "3:.*'absent.h' is not on the include path"),
@@ -149,4 +152,4 @@ def test_a_compiler_error_points_at_the_users_line(tmp_path, line, says):
     file = tmp_path / "bad.asc"
     file.write_text(f"int main() {{\n  AscendC::LocalTensor<float> t;\n{line}\n}}\n")
     with pytest.raises(HFusionError, match=f"bad.asc:{says}"):
-        Builder().build([file])
+        build_program(Builder(), [file])

@@ -1,7 +1,7 @@
 // What frames a kernel: qualifiers, tiling data, the core's index and its overflow mode.
 #pragma once
 
-#include "scalars.h"
+#include "registers.h"
 
 #ifndef __global__
 #define __global__
@@ -12,8 +12,21 @@
 #define __ubuf__
 #define GM_ADDR __gm__ uint8_t*
 
-enum KernelMetaType { KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_MIX_AIV_1_0, KERNEL_TYPE_AICORE };
-#define KERNEL_TASK_TYPE_DEFAULT(type) static_assert(type <= KERNEL_TYPE_AICORE)
+enum KernelMetaType {
+  KERNEL_TYPE_AIV_ONLY,
+  KERNEL_TYPE_AIC_ONLY,
+  KERNEL_TYPE_MIX_AIV_1_0 = 4,
+  KERNEL_TYPE_MIX_AIC_1_0,
+  KERNEL_TYPE_MIX_AIC_1_1,
+  KERNEL_TYPE_MIX_AIC_1_2,
+  KERNEL_TYPE_AICORE,
+  KERNEL_TYPE_VECTORCORE,
+  KERNEL_TYPE_MIX_AICORE,
+  KERNEL_TYPE_MIX_VECTOR_CORE
+};
+#define KERNEL_TASK_TYPE_DEFAULT(type)                                             \
+  static_assert(type == KERNEL_TYPE_AIV_ONLY || type == KERNEL_TYPE_MIX_AIV_1_0 || \
+                type == KERNEL_TYPE_AICORE)
 #define KERNEL_TASK_TYPE(key, type) KERNEL_TASK_TYPE_DEFAULT(type)
 
 #define REGISTER_TILING_DEFAULT(Struct) using NpuModelTiling [[maybe_unused]] = Struct
@@ -44,7 +57,8 @@ void Assert(Call call, bool holds, const char* format = "failed", Numbers... num
 
 }  // namespace npu_model
 
-#define ascendc_assert(...) ::npu_model::Assert({"ascendc_assert", {__FILE__, __LINE__}}, __VA_ARGS__)
+#define ascendc_assert(...) \
+  ::npu_model::Assert({"ascendc_assert", {__FILE__, __LINE__}}, __VA_ARGS__)
 
 namespace AscendC {
 
@@ -52,12 +66,29 @@ constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
 constexpr int32_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8;
 
 inline int64_t GetBlockIdx() { return npu_model::CoreIndex(); }
-inline int64_t GetBlockNum() { return npu_model::CoreCount(); }
+inline int64_t GetBlockNum() { return npu_model::CoreCount() / npu_model::TaskRatio(); }
 
 struct AscendCUtils {
   static void SetOverflow(uint64_t keepsInfAndNan) {
     npu_model::SetSaturation(SaturationMode::FLOAT, keepsInfAndNan != 1);
   }
+  template <typename T, bool isSetMask = true>
+  static void SetMask(uint64_t high, uint64_t low) {
+    if (isSetMask) npu_model::SetMaskBits(high, low);
+  }
+  template <typename T, bool isSetMask = true>
+  static void SetMask(int32_t length) {
+    if (isSetMask) npu_model::SetMaskLength(length < 128 ? length : 128);
+  }
+  template <typename T>
+  static void SetMaskCount() {
+    npu_model::SetMaskMode(true);
+  }
+  template <typename T>
+  static void SetMaskNorm() {
+    npu_model::SetMaskMode(false);
+  }
+  static void ResetMask() { AscendC::ResetMask(); }
 };
 
 template <SaturationMode mode>

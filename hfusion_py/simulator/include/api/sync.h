@@ -19,12 +19,12 @@ template <bool isAIVOnly = true>
 void SyncAll(NPU_MODEL_SITE) {
   npu_model::Call call = npu_model::NotOn310P({"SyncAll", site});
   npu_model::Require(call, isAIVOnly, "it waits for cube cores, and the model has none");
-  npu_model::MeetCores(call, GetBlockNum());
+  npu_model::MeetCores(call, npu_model::CoreCount());
 }
 template <bool isAIVOnly = true>
 void SyncAll(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>& workspace,
              int32_t usedCores = 0, NPU_MODEL_SITE) {
-  int64_t cores = usedCores ? usedCores : GetBlockNum();
+  int64_t cores = usedCores ? usedCores : npu_model::CoreCount();
   npu_model::Require({"SyncAll", site}, workspace.GetSize() >= 8 * cores,
                      "ubWorkspace needs 32 bytes for each core");
   npu_model::MeetCores({"SyncAll", site}, cores);
@@ -52,7 +52,7 @@ inline void WaitPreBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&, NPU_MODE
 }
 inline void NotifyNextBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&, NPU_MODEL_SITE) {
   npu_model::Post({"NotifyNextBlock", site},
-                  npu_model::ChainChannel((GetBlockIdx() + 1) % GetBlockNum()));
+                  npu_model::ChainChannel((GetBlockIdx() + 1) % npu_model::CoreCount()));
 }
 
 template <uint8_t mode, pipe_t pipe>
@@ -63,8 +63,8 @@ void CrossCoreSetFlag(uint16_t flag, NPU_MODEL_SITE) {
 template <uint8_t mode = 0, pipe_t pipe = PIPE_S>
 void CrossCoreWaitFlag(uint16_t flag, NPU_MODEL_SITE) {
   // Only the 950 can hold back one pipe. Elsewhere the scalar unit waits, and so all pipes do.
-  npu_model::AwaitPosts({"CrossCoreWaitFlag", site}, npu_model::FlagChannel(flag), GetBlockNum(),
-                        npu_model::kIs950 ? pipe : PIPE_S);
+  npu_model::AwaitPosts({"CrossCoreWaitFlag", site}, npu_model::FlagChannel(flag),
+                        npu_model::CoreCount(), npu_model::kIs950 ? pipe : PIPE_S);
 }
 
 // Launches never overlap here, and the scalar unit's accesses complete in order.

@@ -70,6 +70,11 @@ class LocalTensor {
   ElementReference<LocalTensor, T> operator()(uint32_t index, NPU_MODEL_SITE) const {
     return {*this, index, site};
   }
+  // `out = a + b` and the like; see user/operators.h.
+  template <typename Expression, typename = typename Expression::IsTensorExpression>
+  void operator=(const Expression& expression) {
+    expression.WriteTo(*this);
+  }
   void SetShapeInfo(const ShapeInfo& shape) { shape_ = shape; }
   ShapeInfo GetShapeInfo() const { return shape_; }
   ShapeInfo shape_;
@@ -103,7 +108,9 @@ class GlobalTensor {
     view.global_.offset += offset * sizeof(T);
     return view;
   }
-  uint64_t GetSize() const {
+  uint64_t GetSize(NPU_MODEL_SITE) const {
+    npu_model::Advise({"GetSize", site}, global_.bytes != global_.kUnsized,
+                      "it gives 0, because SetGlobalBuffer was given no size");
     return global_.bytes == global_.kUnsized ? 0 : (global_.bytes - global_.offset) / sizeof(T);
   }
   T* GetPhyAddr(uint64_t offset = 0) const {

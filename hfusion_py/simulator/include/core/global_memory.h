@@ -38,7 +38,9 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
              offset = start + global.offset;
     if (start > region.bytes) continue;
     bool inside = offset <= region.bytes && bytes <= region.bytes - offset;
-    if (inside && offset + bytes > region.bytes - region.slack)
+    bool pads = inside && offset + bytes > region.bytes - region.slack;
+    region.slackWritten |= pads && writes;
+    if (pads)
       Doubt(call, "bytes %ld to %ld reach into the padding after '%s', which has %ld", long(offset),
             long(offset + bytes), region.name.c_str(), long(region.bytes - region.slack));
     if (inside && !(writes && region.role == Role::Input)) return {region, offset, bytes};
@@ -54,11 +56,14 @@ inline GlobalSpan Locate(Call call, Global global, uint64_t bytes, bool writes) 
        long(missedAt + bytes), missed->name.c_str(), long(missed->bytes - missed->slack));
 }
 
-// The model cannot see a user's kernel write through a raw pointer. So its memory starts zeroed,
-// and a span counts as uninitialised only if it is still all zeros and no write to it was seen.
+// The model cannot see a user's kernel write through a raw pointer. So its memory starts filled
+// with one byte, and a span in which that byte has changed unseen counts as initialised. Zeros may
+// be stored unseen too, so in zeroed memory any write that was seen counts for the whole span.
 inline void RequireInitialised(Call call, GlobalSpan span) {
-  for (uint64_t i = 0; span.region.role == Role::Zeroed && i < span.bytes; ++i)
-    if (!span.region.tracked || span.Initialised(i) || span.Data()[i]) return;
+  if (span.region.role <= Role::InOut || !span.region.tracked) return;
+  bool zeroed = span.region.role == Role::Zeroed;
+  for (uint64_t i = 0; current->hostsProgram && i < span.bytes; ++i)
+    if (span.Initialised(i) ? zeroed : span.Data()[i] != (zeroed ? 0 : kGarbage)) return;
   for (uint64_t i = 0; i < span.bytes; ++i)
     if (!span.Initialised(i))
       return Doubt(call, "byte %ld of '%s' is uninitialised", long(span.offset + i),

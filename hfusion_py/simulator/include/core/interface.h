@@ -133,6 +133,7 @@ struct LaunchSettings {
   uint64_t tilingKey = 0;
   int divisionError = 0;
   bool autoSync = true;
+  int taskRatio = 1;  // Vector cores to a block.
 };
 
 // See timing.py.
@@ -167,9 +168,11 @@ NPU_MODEL_CORE int64_t IntegerArgument(uint64_t index);
 NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings, void (*kernel)(void*), void* closure);
 NPU_MODEL_CORE int64_t CoreIndex();
 NPU_MODEL_CORE int64_t CoreCount();
+NPU_MODEL_CORE int64_t TaskRatio();
 NPU_MODEL_CORE uint64_t TilingKey();
 NPU_MODEL_CORE void SetSaturation(SaturationMode, bool saturates);
 NPU_MODEL_CORE void Require(Call, bool holds, const char* otherwise);
+NPU_MODEL_CORE void Advise(Call, bool holds, const char* otherwise);  // A warning, unless strict.
 NPU_MODEL_CORE void SetRegister(Register, uint64_t bits);
 NPU_MODEL_CORE uint64_t GetRegister(Call, Register);
 
@@ -311,7 +314,9 @@ NPU_MODEL_CORE uint32_t LeastTemporary(const char* name, Type, uint64_t count, b
 NPU_MODEL_CORE void StartProcess(int arch);
 NPU_MODEL_CORE void LaunchInProcess(Call, int64_t cores, void (*kernel)(void*), void* closure);
 NPU_MODEL_CORE void RequireOnHost(Call, bool holds, const char* otherwise);
-NPU_MODEL_CORE void AddRegion(const char* name, void* data, uint64_t bytes, Role);
+NPU_MODEL_CORE void AddRegion(const char* name, void* data, uint64_t bytes, Role,
+                              uint64_t padding = 0);
+NPU_MODEL_CORE void SetTaskRatio(int ratio, bool overrides);
 NPU_MODEL_CORE void* DeviceAllocate(Call, uint64_t bytes);
 NPU_MODEL_CORE void DeviceFree(Call, void* data);
 NPU_MODEL_CORE bool IsOnDevice(const void* data);

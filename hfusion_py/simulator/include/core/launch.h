@@ -14,7 +14,7 @@ constexpr Call kHarness{"the harness", {}};
 inline void RequireOutputsWritten() {
   for (Region& region : current->regions)
     if (region.role == Role::Output)
-      RequireInitialised({"after the last launch", {}}, {region, 0, region.bytes});
+      RequireInitialised({"after the last launch", {}}, {region, 0, region.bytes - region.slack});
 }
 
 NPU_MODEL_CORE int RunEntry(int arch, Exchange& exchange, void (*body)()) {
@@ -67,7 +67,7 @@ NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kern
                              void* closure) {
   if (cores < 1 || cores > 65535)
     Fail(kHarness, "a launch takes 1 to 65535 cores, not %ld", long(cores));
-  current->cores = cores;
+  current->cores = cores *= settings.taskRatio;
   current->settings = settings;
   current->lineWriters.clear();
   current->dirtyLines.clear();
@@ -82,6 +82,7 @@ NPU_MODEL_CORE void RunCores(int64_t cores, LaunchSettings settings, void (*kern
 
 NPU_MODEL_CORE int64_t CoreIndex() { return current->core.index; }
 NPU_MODEL_CORE int64_t CoreCount() { return current->cores; }
+NPU_MODEL_CORE int64_t TaskRatio() { return current->settings.taskRatio; }
 NPU_MODEL_CORE uint64_t TilingKey() { return current->settings.tilingKey; }
 
 NPU_MODEL_CORE void SetSaturation(SaturationMode mode, bool saturates) {

@@ -21,6 +21,7 @@ struct Process {
   Timing timing{};
   Machine machine;
   LaunchSettings settings;
+  bool ratioOverridden = false;
   std::mutex mutex;
   int report = -1;
   explicit Process(int arch) : machine(arch, exchange) {}
@@ -89,6 +90,7 @@ NPU_MODEL_CORE void StartProcess(int arch) {
   current = &process->machine;
   current->hostsProgram = true;
   current->strict = std::getenv("NPU_MODEL_STRICT");
+  process->settings.autoSync = !std::getenv("NPU_MODEL_MANUAL_SYNC");
   const char* report = std::getenv("NPU_MODEL_REPORT");
   process->report = report ? open(report, O_WRONLY | O_APPEND) : STDERR_FILENO;
   if (char* text = std::getenv("NPU_MODEL_TIMING")) {
@@ -124,9 +126,28 @@ NPU_MODEL_CORE void LaunchInProcess(Call call, int64_t cores, void (*kernel)(voi
     if (cores < 1 || cores > 65535)
       Fail(call, "a launch takes 1 to 65535 cores, not %ld", long(cores));
     current->keyTested.reset();
+    current->ratioOverridden = process->ratioOverridden;
     RunCores(cores, process->settings, kernel, closure);
+    RequireOutputsWritten();
+    // These writes have been reported. Python looks in the padding for those of raw pointers.
+    for (Region& region : current->regions)
+      if (region.slackWritten && region.role != Role::Zeroed)
+        std::memset(region.data + region.bytes - region.slack, kGarbage, region.slack);
     ReportWarnings();
   });
+}
+
+// A kernel states its type in its own body, so the first core learns how many others there are.
+// Outside a kernel, this sets the ratio of every launch.
+NPU_MODEL_CORE void SetTaskRatio(int ratio, bool overrides) {
+  if (current->core.index < 0) {
+    process->settings.taskRatio = ratio;
+    process->ratioOverridden = overrides;
+  }
+  if (current->core.index != 0 || (current->ratioOverridden && !overrides)) return;
+  current->ratioOverridden = overrides;
+  current->cores = current->cores / std::exchange(current->settings.taskRatio, ratio) * ratio;
+  if (Profiling()) current->trace.cores.resize(current->cores);
 }
 
 NPU_MODEL_CORE void RequireOnHost(Call call, bool holds, const char* otherwise) {
@@ -136,8 +157,10 @@ NPU_MODEL_CORE void RequireOnHost(Call call, bool holds, const char* otherwise) 
 constexpr uint64_t kGuardBytes = 1 << 16;
 constexpr uint64_t kMostTrackedBytes = 64 << 20;
 
-NPU_MODEL_CORE void AddRegion(const char* name, void* data, uint64_t bytes, Role role) {
-  current->regions.push_back({name, static_cast<uint8_t*>(data), bytes, role});
+NPU_MODEL_CORE void AddRegion(const char* name, void* data, uint64_t bytes, Role role,
+                              uint64_t padding) {
+  current->regions.push_back({name, static_cast<uint8_t*>(data), bytes + padding, role});
+  current->regions.back().slack = padding;
   current->regions.back().tracked = bytes <= kMostTrackedBytes;
 }
 
@@ -148,8 +171,7 @@ NPU_MODEL_CORE void* DeviceAllocate(Call call, uint64_t bytes) {
     void* data = mmap(nullptr, mapped + kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (padded < bytes || data == MAP_FAILED || mprotect(data, mapped, PROT_READ | PROT_WRITE))
       return nullptr;
-    AddRegion(Describe(call).c_str(), data, padded, Role::Zeroed);
-    current->regions.back().slack = padded - bytes;
+    AddRegion(Describe(call).c_str(), data, bytes, Role::Zeroed, padded - bytes);
     return data;
   });
 }

@@ -158,7 +158,8 @@ struct Region {
   Role role;
   std::vector<uint32_t> writer = {}, reader = {};  // Each byte's last: an index into `accesses`.
   std::vector<uint64_t> owned = {};
-  uint64_t slack = 0;   // The padding that aclrtMalloc added at its end.
+  uint64_t slack = 0;  // The padding at its end, as aclrtMalloc adds it.
+  bool slackWritten = false;
   bool tracked = true;  // Checked for races and initialisation, at a cost of 8 bytes per byte.
 };
 
@@ -197,6 +198,7 @@ struct Machine {
   Turns* turns = nullptr;
   bool hostsProgram = false;
   std::optional<uint64_t> keyTested = {};
+  bool ratioOverridden = false;
   // In strict mode a Doubt stops the kernel. Otherwise it is a warning, once for each site.
   bool strict = true;
   std::map<std::tuple<const char*, int, const char*>, size_t> doubted = {};
@@ -264,6 +266,10 @@ __attribute__((format(printf, 2, 3), cold)) inline void Doubt(Call call, const c
 
 NPU_MODEL_CORE void Require(Call call, bool holds, const char* otherwise) {
   if (!holds) Fail(call, "%s", otherwise);
+}
+
+NPU_MODEL_CORE void Advise(Call call, bool holds, const char* otherwise) {
+  if (!holds) Doubt(call, "%s", otherwise);
 }
 
 inline void RequireType(Call call, Type type, Types onA2, Types addedBy950 = 0,

@@ -32,11 +32,17 @@ void Assert(Site site, bool holds, const char* text, const char* format = "",
 
 }  // namespace npu_model
 
+#undef ascendc_assert
 #define ascendc_assert(condition, ...) \
   ::npu_model::Assert({__FILE__, __LINE__}, !!(condition), #condition, ##__VA_ARGS__)
 #define ASCENDC_ASSERT(condition, ...) ascendc_assert(condition)
 #define ASCENDC_DEBUG_ASSERT(condition, ...) ascendc_assert(condition)
 #define KERNEL_LOG(...)
+// On the chip ASSERT expands to nothing, so it need not compile. The marks let builder.py drop it.
+#undef ASSERT
+#define ASSERT(...)                                                                              \
+  NPU_MODEL_ASSERT_START ::npu_model::Require({"ASSERT", {__FILE__, __LINE__}}, !!(__VA_ARGS__), \
+                                              "failed: " #__VA_ARGS__) NPU_MODEL_ASSERT_END
 
 namespace AscendC {
 

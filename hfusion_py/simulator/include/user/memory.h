@@ -159,18 +159,52 @@ void DataCopy(const Dst& dst, const Src& src, const SliceInfo to[], const SliceI
     DataCopy(dst[written[i]], src[read[i]], from->burstLen * perBlock, site);
 }
 
-// A list of tensors: the offset of their addresses, their shapes, and then the addresses.
+template <typename T>
+class TensorDesc {
+ public:
+  void SetShapeAddr(uint64_t* sizes) { sizes_ = sizes; }
+  uint64_t GetDim() const { return rank_; }
+  uint64_t GetIndex() const { return index_; }
+  uint64_t GetShape(uint32_t axis) const { return sizes_[axis]; }
+  T* GetDataPtr() const { return data_; }
+  GlobalTensor<T> GetDataObj() const {
+    uint64_t count = 1;
+    for (uint64_t axis = 0; axis < rank_; ++axis) count *= sizes_[axis];
+    GlobalTensor<T> tensor;
+    tensor.SetGlobalBuffer(data_, count);
+    return tensor;
+  }
+
+ private:
+  friend class ListTensorDesc;
+  uint64_t *sizes_ = nullptr, rank_ = 0, index_ = 0;
+  T* data_ = nullptr;
+};
+
+// A list of tensors: the offset of their addresses, their shapes, and then the addresses. A shape
+// starts with its rank. The upper half of that word is the tensor's index, or for the first the
+// list's length. As on the chip, every tensor is taken to have the rank of the first.
 class ListTensorDesc {
  public:
   ListTensorDesc() = default;
-  explicit ListTensorDesc(void* list) { Init(list); }
-  void Init(void* list) { list_ = static_cast<uint64_t*>(list); }
+  ListTensorDesc(void* list, uint32_t = 0, uint32_t = 0) { Init(list); }
+  void Init(void* list, uint32_t = 0, uint32_t = 0) { list_ = static_cast<uint64_t*>(list); }
+  uint32_t GetSize() const {
+    return list_[1] >> 32 ? list_[1] >> 32 : (list_[0] / 8 - 1) / ShapeWords();
+  }
   template <typename T>
   T* GetDataPtr(uint32_t index) const {
     return reinterpret_cast<T*>(list_[list_[0] / 8 + index]);
   }
+  template <typename T>
+  void GetDesc(TensorDesc<T>& tensor, uint32_t index, NPU_MODEL_SITE) const {
+    npu_model::Require({"GetDesc", site}, index < GetSize(), "the list has no such tensor");
+    tensor.rank_ = uint32_t(list_[1]), tensor.index_ = index, tensor.data_ = GetDataPtr<T>(index);
+    std::copy_n(list_ + 2 + index * ShapeWords(), tensor.rank_, tensor.sizes_);
+  }
 
  private:
+  uint64_t ShapeWords() const { return 1 + std::max<uint32_t>(list_[1], 1); }
   uint64_t* list_ = nullptr;
 };
 

@@ -20,10 +20,13 @@
 #include "../kernel_operator.h"
 #include "activations.h"
 #include "debug.h"
+#include "frame.h"
 #include "launch.h"
 #include "math_calls.h"
 #include "memory.h"
+#include "operators.h"
 #include "selection.h"
+#include "types.h"
 #include "utilities.h"
 
 namespace npu_model {

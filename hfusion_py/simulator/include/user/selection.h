@@ -2,16 +2,9 @@
 #pragma once
 
 #include "library.h"
+#include "tiling/structs.h"
 
 namespace AscendC {
-
-namespace tiling {
-struct PadTiling {
-  uint32_t srcHeight = 0, srcWidth = 0, srcOriWidth = 0;
-};
-using UnPadTiling = PadTiling;
-struct TopkTiling {};
-}  // namespace tiling
 
 struct SelectWithBytesMaskShapeInfo {
   uint32_t firstAxis = 0, srcLastAxis = 0, maskLastAxis = 0;
@@ -83,7 +76,6 @@ void UnPad(NPU_MODEL_DST_SRC, const UnPadParams& p, const tiling::UnPadTiling& s
       [&](uint64_t i) { return i / width * shape.srcWidth + p.leftPad + i % width; });
 }
 
-enum class TopKMode { TOPK_NORMAL, TOPK_NSMALL };
 struct TopKInfo {
   int32_t outter = 1, inner, n;
 };
@@ -149,7 +141,3 @@ NPU_MODEL_SHUFFLE(Interleave, i % 2 * count + i / 2)
 NPU_MODEL_SHUFFLE(DeInterleave, i % count * 2 + i / count)
 
 }  // namespace AscendC
-
-using AscendC::tiling::PadTiling;
-using AscendC::tiling::TopkTiling;
-using AscendC::tiling::UnPadTiling;

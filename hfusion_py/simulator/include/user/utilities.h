@@ -1,7 +1,6 @@
 // Qualifiers, constants, scalar helpers and type traits.
 #pragma once
 
-#define __mix__(...)
 #define __schedmode__(...)
 #define __inout_pipe__(...)
 #define __in_pipe__(...)
@@ -10,7 +9,15 @@
 #define __forceinline__ inline
 #define __CCE_AICORE__ (__NPU_ARCH__ == 2201 ? 220 : __NPU_ARCH__ == 3510 ? 310 : 200)
 #if __NPU_ARCH__ == 2201
-#define __DAV_C220_VEC__
+#define __DAV_C220_VEC__ 1
+#elif __NPU_ARCH__ == 3510
+#define __DAV_C310__ 1
+#define __DAV_C310_VEC__ 1
+#else
+#define __DAV_M200__ 1
+#endif
+#if __NPU_ARCH__ != 2002
+#define __DAV_VEC__ 1
 #endif
 #define ASCEND_IS_AIV constexpr(true)
 #define ASCEND_IS_AIC constexpr(false)
@@ -19,19 +26,14 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-#undef TILING_KEY_IS
-#ifdef TILING_KEY_VAR
-#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
-#else
-#define TILING_KEY_IS(key) ::npu_model::IsFirstKey(key)
-#endif
-
 using float16_t = half;
 using float32_t = float;
 using int4b_t = AscendC::int4b_t;
 
-inline int64_t get_block_idx() { return npu_model::CoreIndex(); }
-inline int64_t get_block_num() { return npu_model::CoreCount(); }
+inline int64_t get_block_idx() { return npu_model::CoreIndex() / npu_model::TaskRatio(); }
+inline int64_t get_block_num() { return AscendC::GetBlockNum(); }
+inline int64_t get_subblockid() { return npu_model::CoreIndex() % npu_model::TaskRatio(); }
+inline int64_t get_subblockdim() { return npu_model::TaskRatio(); }
 // Variables, not macros, so that a kernel's own names can hide them.
 template <int64_t (*read)()>
 struct NpuModelBuiltin {
@@ -64,6 +66,8 @@ constexpr std::common_type_t<A, B> max(A a, B b) {
 
 constexpr int32_t g_coreType = 2;
 
+namespace matmul {}  // namespace matmul
+
 namespace AscendC {
 
 constexpr int32_t MIX = 0, AIC = 1, AIV = 2;
@@ -71,19 +75,26 @@ constexpr int32_t DEFAULT_BLK_NUM = 8, MAX_REPEAT_TIMES = 255, K_MAX_DIM = 8;
 constexpr int32_t B16_DATA_NUM_PER_BLOCK = 16, B32_DATA_NUM_PER_BLOCK = 8;
 constexpr int32_t B16_DATA_NUM_PER_REPEAT = 128, B32_DATA_NUM_PER_REPEAT = 64;
 constexpr uint64_t FULL_MASK = ~uint64_t{0};
-constexpr uint32_t TOTAL_UB_SIZE = npu_model::kUbBytes;
+constexpr int32_t BLOCK_CUBE = 16, ONE_BYTE_BIT_SIZE = 8, MRG_SORT_ELEMENT_LEN = 4;
+constexpr int32_t B8_BYTE_SIZE = 1, B16_BYTE_SIZE = 2, B32_BYTE_SIZE = 4, B64_BYTE_SIZE = 8;
+constexpr int32_t ONE_REPEAT_HALF_SIZE = 128, ONE_REPEAT_FLOAT_SIZE = 64;
+constexpr int32_t ONE_BLK_HALF_NUM = 16, ONE_BLK_FLOAT_NUM = 8, DEFAULT_BLOCK_SIZE = 256;
+constexpr uint32_t F32_INF = 0x7F800000, F32_NEG_INF = 0xFF800000, F32_NAN = 0x7FC00000;
+constexpr uint32_t TOTAL_UB_SIZE = npu_model::kUbBytes, TMP_UB_SIZE = 8192;
+constexpr uint32_t TMP_UB_OFFSET = TOTAL_UB_SIZE - TMP_UB_SIZE;
 
-inline int64_t GetSubBlockIdx() { return 0; }
-inline int64_t GetSubBlockNum() { return 1; }
-inline int64_t GetTaskRatio() { return 1; }
-inline int64_t GetTaskRation() { return 1; }
+inline int64_t GetSubBlockIdx() { return get_subblockid(); }
+inline int64_t GetSubBlockNum() { return npu_model::TaskRatio(); }
+inline int64_t GetTaskRatio() { return npu_model::TaskRatio(); }
+inline int64_t GetTaskRation() { return npu_model::TaskRatio(); }
 constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 constexpr uint32_t GetUBSizeInBytes() { return npu_model::kUbBytes - 8192; }
 inline uint32_t GetRuntimeUBSize() { return GetUBSizeInBytes(); }
 inline void ICachePreLoad(int64_t) {}
-// No system workspace comes before the user's.
+// A kernel is passed the user's part of the workspace. The model has no other.
 inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
 inline void SetSysWorkspace(GM_ADDR) {}
+inline void SetSysWorkspaceForce(GM_ADDR) {}
 
 constexpr int32_t DivCeil(int32_t a, int32_t b) { return b ? (a + b - 1) / b : 0; }
 constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return b ? (a + b - 1) / b : 0; }
@@ -99,6 +110,12 @@ template <int value>
 int64_t GetSFFValue(uint64_t bits) {
   return __builtin_ffsll(value ? bits : ~bits) - 1;
 }
+// Their older names.
+inline int64_t ScalarCountLeadingZero(uint64_t bits) { return CountLeadingZero(bits); }
+template <int value>
+constexpr auto ScalarGetCountOfValue = GetBitCount<value>;
+template <int value>
+constexpr auto ScalarGetSFFValue = GetSFFValue<value>;
 
 template <typename From, typename To, RoundMode mode>
 To ScalarCast(From value) {

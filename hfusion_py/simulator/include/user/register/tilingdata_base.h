@@ -1,28 +1,43 @@
-// The host's way to declare tiling data. The result is a plain struct, which a kernel can share.
+// The host's older way to declare tiling data. The result is a plain struct with CANN's layout.
+// In an operator's host each field also registers itself, so that the kernel's struct can be
+// printed.
 #pragma once
 
-#include <cerrno>
+#include "../securec.h"
+#include "../tiling/structs.h"
 
-constexpr int EOK = 0;
-inline int memcpy_s(void* dst, size_t room, const void* src, size_t bytes) {
-  if (bytes <= room) std::memcpy(dst, src, bytes);
-  return bytes <= room ? EOK : ERANGE;
-}
+#ifdef NPU_MODEL_HOST
+#define NPU_MODEL_NOTE_FIELD(Type, name, count, nests) \
+  static inline const bool npuModelNoted##name =       \
+      ::npu_model::NoteField({kNpuModelName, #Type, #name, count, nests});
+#define REGISTER_TILING_DATA_CLASS(Operator, Name) \
+  static const bool npuModelRegistered##Operator##Name = ::npu_model::NoteStruct(#Operator, #Name);
+#else
+#define NPU_MODEL_NOTE_FIELD(...)
+#define REGISTER_TILING_DATA_CLASS(Operator, Name)
+#endif
 
 #define BEGIN_TILING_DATA_DEF(Name)                             \
-  struct Name {                                                 \
+  struct alignas(8) Name {                                      \
+    static constexpr const char* kNpuModelName = #Name;         \
     size_t GetDataSize() const { return sizeof(*this); }        \
     void SaveToBuffer(void* buffer, size_t room) const {        \
       std::memcpy(buffer, this, std::min(room, sizeof(*this))); \
     }
-#define TILING_DATA_FIELD_DEF(Type, name)       \
-  Type name{};                                  \
-  void set_##name(Type value) { name = value; } \
+#define TILING_DATA_FIELD_DEF(Type, name)             \
+  Type name{};                                        \
+  NPU_MODEL_NOTE_FIELD(Type, name, 0, false)          \
+  void set_##name(Type value) { this->name = value; } \
   Type get_##name() const { return name; }
-#define TILING_DATA_FIELD_DEF_ARR(Type, size, name)                        \
-  Type name[size]{};                                                       \
-  void set_##name(const Type* values) { std::copy_n(values, size, name); } \
+#define TILING_DATA_FIELD_DEF_ARR(Type, size, name)                                         \
+  Type name[size]{};                                                                        \
+  NPU_MODEL_NOTE_FIELD(Type, name, size, false)                                             \
+  void set_##name(const Type* from) { std::memmove(this->name, from, sizeof(this->name)); } \
   Type* get_##name() { return name; }
-#define TILING_DATA_FIELD_DEF_STRUCT(Type, name) Type name{};
-#define END_TILING_DATA_DEF }
-#define REGISTER_TILING_DATA_CLASS(Operator, Name)
+#define TILING_DATA_FIELD_DEF_STRUCT(Type, name) \
+  alignas(8) Type name{};                        \
+  alignas(8) char npuModelAfter##name[0];        \
+  NPU_MODEL_NOTE_FIELD(Type, name, 0, true)
+#define END_TILING_DATA_DEF \
+  }                         \
+  ;

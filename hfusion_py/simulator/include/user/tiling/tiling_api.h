@@ -1,31 +1,12 @@
-// What the host asks before a launch: the chip's sizes, and the temporary space of library calls.
+// What the host asks before a launch: the temporary space of library calls.
 // The least space is the vendor's figure for the calls of core/functions.h. For the others, which
 // the model does not check, both sizes are one float for each element of a row, or of the tensor.
 #pragma once
 
 #include "../register/tilingdata_base.h"
-
-namespace platform_ascendc {
-
-enum class CoreMemType { UB };
-
-struct PlatformAscendC {
-  uint32_t GetCoreNumAiv() const { return npu_model::kIs950 ? 64 : npu_model::kIs310P ? 8 : 48; }
-  uint32_t GetCoreNum() const { return GetCoreNumAiv(); }
-  void GetCoreMemSize(CoreMemType, uint64_t& bytes) const {
-    bytes = npu_model::kUbBytes - (npu_model::kIs950 ? 8192 : 0);
-  }
-  uint32_t GetLibApiWorkSpaceSize() const { return 0; }
-};
-
-struct PlatformAscendCManager {
-  static PlatformAscendC* GetInstance(const char* = nullptr) {
-    static PlatformAscendC platform;
-    return &platform;
-  }
-};
-
-}  // namespace platform_ascendc
+#include "../types.h"
+#include "platform.h"
+#include "structs.h"
 
 namespace AscendC {
 
@@ -47,18 +28,7 @@ class TensorShape {
   std::vector<int64_t> sizes_;
 };
 
-enum class TensorDataType {
-  DT_FLOAT,
-  DT_FLOAT16,
-  DT_INT8,
-  DT_INT32,
-  DT_UINT8,
-  DT_INT16,
-  DT_UINT16,
-  DT_UINT32,
-  DT_INT64,
-  DT_BF16
-};
+using TensorDataType = ge::DataType;
 enum class ReducePattern { AR, RA };
 enum class SortType { RADIX_SORT, MERGE_SORT };
 struct SortConfig {
@@ -85,7 +55,7 @@ inline void TabledSpace(const char* name, Type type, uint64_t count, bool hasSca
       kIs950 && least > 2560 ? least : least * ((count * (type == Type::F16 ? 2 : 4) + 255) / 256);
 }
 inline uint32_t TensorSpace(const TensorShape& shape) {
-  return 4 * PaddedToBlocks(shape.GetShapeSize(), 4);
+  return (4 * shape.GetShapeSize() + 31) / 32 * 32;
 }
 inline uint32_t RowSpace(const TensorShape& shape) { return TensorSpace({shape.GetDims().back()}); }
 
