@@ -8,6 +8,8 @@ PACKAGE = Path(__file__).parents[1] / "hfusion_py"
 HEADER = PACKAGE / "backends/ascendc/support/hfusion_split.h"
 MARKER = "// Cutting a call into tiles. The rest is translated from hfusion-py's tiling.py.\n"
 WORDS = {"and": "&&", "or": "||", "True": "true", "False": "false", "int": "int64_t"}
+WORDS |= {"None": "void"}
+SHARED = ("TileGrid", "BoxGrid", "BoxLayout")  # The kernels use these too.
 WORDS |= {"min": "Smaller", "max": "Larger", "ceil_div": "CeilQuotient"}
 
 
@@ -44,14 +46,20 @@ def statements(body, declared, results):
                 yield "}"
             case ast.While():
                 yield from (*block(f"while ({cpp(node.test)})", node.body), "}")
-            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("TileGrid"), arguments)):
+            case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [*first, end])):
+                start = cpp(first[0]) if first else 0
+                head = f"for (int64_t {name} = {start}; {name} < {cpp(end)}; ++{name})"
+                yield from (*block(head, node.body), "}")
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name(type), arguments)) if (
+                type in SHARED
+            ):
                 declared.add(name)
-                yield f"TileGrid {name}{{{', '.join(map(cpp, arguments))}}};"
+                yield f"{type} {name}{{{', '.join(map(cpp, arguments))}}};"
             case ast.Assign([ast.Name(name)], value) if name not in declared:
                 declared.add(name)
                 called = isinstance(value, ast.Call) and results.get(value.func.id)
                 yield f"{called or 'int64_t'} {cpp(node)};"
-            case ast.Assign() | ast.AugAssign() | ast.Return():
+            case ast.Assign() | ast.AugAssign() | ast.Return() | ast.Expr():
                 yield f"{cpp(node)};"
             case _:
                 raise SyntaxError(f"line {node.lineno} has no translation")
@@ -66,7 +74,17 @@ def with_remarks(body):
 
 def parameter(argument):
     type, name = cpp(argument.annotation), cpp(ast.Name(argument.arg))
+    if isinstance(argument.annotation, ast.Subscript):
+        return f"const {cpp(argument.annotation.slice)}* {name}"
+    if type == "BoxGrid":  # Its extents are chosen in place.
+        return f"{type}& {name}"
     return f"const {type}& {name}" if type[0].isupper() else f"{type} {name}"
+
+
+def member(field):
+    is_list = isinstance(field.annotation, ast.Subscript)
+    name = cpp(field.target)
+    return f"int64_t {name}[MOST_AXES]" if is_list else f"{cpp(field.annotation)} {name}"
 
 
 def definitions(module):
@@ -77,9 +95,9 @@ def definitions(module):
             yield [f"constexpr int64_t {cpp(node)};{remark}"]
         elif isinstance(node, ast.ClassDef) and node.bases:
             fields = with_remarks(node.body)
-            lines = [f"    {cpp(one.annotation)} {cpp(one.target)};{why}" for one, why in fields]
+            lines = [f"    {member(one)};{why}" for one, why in fields]
             yield [*comment(node), f"struct {node.name} {{", *lines, "};"]
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef) and node.name[0] != "_":
             name, arguments = node.name.title().replace("_", ""), node.args.args
             head = f"inline {results[node.name]} {name}({', '.join(map(parameter, arguments))})"
             body = statements(node.body, {one.arg for one in arguments}, results)

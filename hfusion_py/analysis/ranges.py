@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.vec.boxes import MOST_COUNTED
 from hfusion_py.numerics.casts import float_format, int_range
 from hfusion_py.numerics.elements import Array, Element
 
@@ -139,6 +140,15 @@ def _whole(x: Range) -> Range:
     )
 
 
+def _counted_in(box: vec.Box) -> Range:
+    low = high = box.offset if isinstance(box.offset, int) else math.nan
+    for size, by in zip(box.sizes, box.strides, strict=True):
+        steps = size - 1 if isinstance(size, int) else MOST_COUNTED
+        span = steps * by if isinstance(by, int) else math.nan
+        low, high = low + min(span, 0), high + max(span, 0)
+    return Range(max(-MOST_COUNTED, low), min(MOST_COUNTED, high))  # NaN loses to the bound.
+
+
 class Ranges:
     """`given` bounds what some buffers hold, and `longest` every dynamic size."""
 
@@ -173,7 +183,7 @@ class Ranges:
         match op := value.owner:
             case vec.ConstantOp():
                 return Range.of_array(op.array)
-            case vec.LoadOp():
+            case vec.LoadOp() | vec.LoadBoxOp(box=vec.Box(within=0)):
                 return self._known.get(op.buffer, _ANY)
             case vec.BroadcastOp() | vec.CopyOp():
                 return self.of(op.source)
@@ -181,6 +191,8 @@ class Ranges:
                 return self.of(op.source)
             case vec.IotaOp():
                 return self._counted(op.view)
+            case vec.IotaBoxOp():
+                return _counted_in(op.box)
             case vec.CastOp():
                 return self._cast(op)
             case vec.MapOp() if op.tile.element.is_float:

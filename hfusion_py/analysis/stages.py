@@ -83,6 +83,10 @@ def addresses(kernel: vec.KernelOp, op: vec.AccessOp, indices: Sequence[int]) ->
         (n, stride) for n, stride in zip(kernel.sizes, op.view.strides, strict=True) if stride != 0
     ]
     steps += [(lookup.extent, lookup.stride) for lookup in op.lookups]
+    if isinstance(op, vec.BoxOp):
+        if op.box.within != 0:
+            return range(resolve(op.box.within, indices))
+        steps = list(zip(op.box.sizes, op.box.strides, strict=True))
     moves = [(resolve(n, indices), resolve(stride, indices)) for n, stride in steps]
     if any(n <= 0 for n, _ in moves):
         return range(0)

@@ -12,6 +12,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend import tiles as ub_tiles
 from hfusion_py.lowering.ascend.allocate import assign_ub_slots
+from hfusion_py.lowering.ascend.guards import settle_guards
 from hfusion_py.lowering.ascend.select import SelectPass
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.lowering.cpu.slots import assign_cpu_slots
@@ -47,6 +48,7 @@ class TilePass(Pass):
     """Choose the largest tile whose slots fit the target's fast memory.
 
     If static sizes then rule out the resident kernel or its streamed form, that one is dropped.
+    So is a boxed form that static sizes rule out, or the plain one that it replaces.
 
         vec.kernel @f_0(...) sizes [1, ?]   ==>  ... attributes {tile_elements = 11776}
     """
@@ -70,6 +72,7 @@ class TilePass(Pass):
                 cpu_tiles.choose_tile(kernel, target, self.elements)
         for launch in [inner for inner in module.walk() if isinstance(inner, vec.LaunchOp)]:
             _keep_needed_variant(launch, kernels, target)
+        settle_guards(module)
 
 
 def _holds_reduction(resident: vec.KernelOp, target: Target, *, always: bool) -> bool:

@@ -19,12 +19,14 @@ from hfusion_py.simulator.profile import FEW_BURSTS, TINY_BURST_BYTES
 from hfusion_py.simulator.timeline import Span
 from hfusion_py.simulator.timing import TIMINGS, Timing
 from hfusion_py.targets.ascend import REPEAT_BYTES
-from hfusion_py.targets.tiling import TileGrid
+from hfusion_py.targets.tiling import TileGrid, lay_out
 
 Values = Callable[[vec.Index], int]
 """Gives each size and stride of a kernel."""
 _SECTOR_BYTES = 128
 _DRAWN_STEPS = 12
+_TABLE_CYCLES = 700
+"""About what it takes to make the offsets of a box view."""
 
 
 class Estimate(NamedTuple):
@@ -42,9 +44,15 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
     steps = ceil_div(grid.tiles * grid.parts, grid.cores) * ceil_div(grid.steps, grid.parts)
     ops = list(_running(kernel, grid))
     moved = {op: _bytes(op, sizes, value) for op in ops if isinstance(op, ascend.TransferOp)}
+    layouts = _layouts(kernel, value)
     bursts = {op: _burst_bytes(op, kernel, grid, value) for op in moved}
+    for op in moved:
+        if op.box_view:
+            bursts[op] = layouts[op.box_view].run * _element_bytes(op, value)
     fits_l2 = sum(moved.values()) <= timing.l2_bytes
-    cycles = sum(_cycles(op, grid, timing) for op in ops)
+    copied: set[SSAValue] = {view.result for view, layout in layouts.items() if layout.is_in_order}
+    cycles = _TABLE_CYCLES * (len(layouts) - len(copied)) / steps
+    cycles += sum(_cycles(op, grid, timing, copied) for op in ops)
     busy, from_memory = {"load": 0.0, "vector": cycles / timing.cycles_per_us, "store": 0.0}, 0.0
     for op, size in moved.items():
         count, stores = size / bursts[op] / grid.cores / steps, isinstance(op, ascend.StoreOp)
@@ -62,6 +70,27 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
         if size < TINY_BURST_BYTES and moved[op] > FEW_BURSTS * grid.cores * size
     ]
     return Estimate(grid.cores, (grid.phases - shares_launch) * launch + time, tiny, timeline)
+
+
+class _Runs(NamedTuple):
+    run: int
+    """The elements that one burst moves."""
+    is_in_order: bool
+    """Whether the runs lie as the tile does, so that they need no Gather."""
+
+
+def _layouts(kernel: ascend.KernelOp, value: Values) -> dict[ascend.BoxViewOp, _Runs]:
+    if not kernel.box_views:
+        return {}
+    found, (_, box, accesses) = {}, kernel.box_grid(value)
+    for view, access in zip(kernel.box_views, accesses, strict=True):
+        layout = lay_out(box, access)
+        axes = layout.order[: layout.run_axes]
+        run = 1 + sum((box.extents[axis] - 1) * abs(access.strides[axis]) for axis in axes)
+        tiled = [axis for axis in reversed(range(box.row_axes, box.rank)) if box.extents[axis] > 1]
+        is_dense = run == prod(box.extents[box.row_axes :]) and axes == tiled
+        found[view] = _Runs(run, is_dense and min(access.strides) >= 0)
+    return found
 
 
 def _running(around: ascend.RegionOp, grid: TileGrid) -> Iterator[Operation]:
@@ -95,6 +124,9 @@ def _element_bytes(op: ascend.TransferOp, value: Values) -> int:
 def _bytes(op: ascend.TransferOp, sizes: list[int], value: Values) -> int:
     """The bytes that `op` moves over the whole kernel, counting each element once."""
     extents = {axis: sizes[axis] for axis in _axes_of(op)}
+    if view := op.box_view:
+        axes = zip(view.box.sizes, view.box.strides, strict=True)
+        extents = dict(enumerate(value(size) for size, stride in axes if stride != 0))
     for axis in -2, -1:
         for window in op.windows_along(axis):
             extents[len(sizes) + axis] = min(sizes[axis], value(window.extent))
@@ -115,7 +147,7 @@ def _burst_bytes(
     return size * grid.tile_columns * (grid.tile_rows if is_one_run else 1)
 
 
-def _cycles(op: Operation, grid: TileGrid, timing: Timing) -> float:
+def _cycles(op: Operation, grid: TileGrid, timing: Timing, copied: set[SSAValue]) -> float:
     """The cycles that `op` takes on the vector and scalar units in one step."""
 
     def lanes(shape: vec.Shape) -> int:
@@ -135,7 +167,9 @@ def _cycles(op: Operation, grid: TileGrid, timing: Timing) -> float:
     repeats = ceil_div(
         lanes(vec.Shape.covering(tile.shape for tile in tiles)) * width, REPEAT_BYTES
     )
-    return repeats * op.instruction.cycles + timing.vector_call_cycles
+    calls = 1 if op.axis is None else 6  # It folds and repeats an axis in halves.
+    each = op.instruction.cycles if copied.isdisjoint(op.operands) else 1
+    return repeats * each + calls * timing.vector_call_cycles
 
 
 def _overlap(

@@ -1,24 +1,31 @@
 """Lowers a function, and reads the report off the result."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
 from hfusion_py.dialect import ascend, vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.cpu import Specialization
 from hfusion_py.dialect.locations import location_of
+from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.upstream import arith
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import Location, printable
 from hfusion_py.lowering.cpu.specialize import specializations
 from hfusion_py.lowering.fusion.to_vec.kernel import BOUNDARY
+from hfusion_py.numerics import casts
+from hfusion_py.numerics.elements import Array
+from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.passes.checks import CheckSupportPass
 from hfusion_py.pipeline import apply_passes, pipeline_for
 from hfusion_py.pipeline.manager import instrumented
@@ -33,7 +40,7 @@ from hfusion_py.targets import Target
 from hfusion_py.targets import cpu as cpus
 
 _LISTED = (
-    *(vec.MapOp, vec.CastOp, vec.IotaOp, vec.ReductionOp),
+    *(vec.MapOp, vec.CastOp, vec.IotaOp, vec.IotaBoxOp, vec.ReductionOp),
     *(vec.RowOp, vec.GatherOp, vec.PickOp, vec.ScatterOp),
 )
 
@@ -64,10 +71,11 @@ def make_report(
         list(ops_under(entry.body.block)),
         Shapes(entry.body.block),
     )
-    launches = {op: kernels[op.kernel_names[0]] for op in host if isinstance(op, vec.LaunchOp)}
     guess = TYPICAL_SIZE if size is None else size
+    running = (op for op in host if isinstance(op, vec.LaunchOp) and _runs(op, shapes, guess))
+    launches = {op: kernels[op.kernel_names[0]] for op in running}
     device = ascend.devices_of(module).get(entry.sym_name.data)
-    on_chip, joining = device.kernels if device else {}, _joining(device)
+    on_chip, joining = device.kernels if device else {}, _joining(device, launches)
     native = dict(specializations(entry, kernels, guess, cpus.host_cpu())) if is_native else {}
     launches |= {op: kernels[one.code.kernel.sym_name.data] for op, one in native.items()}
     described, timelines, fused = [], [], _host_traffic(entry, shapes)
@@ -100,19 +108,34 @@ def make_report(
         bytes_fused=traffic.static(fused),
         sample=sample,
     )
-    return Report(report, make_graph(entry, kernels, source), timelines)
+    return Report(report, make_graph(entry, launches, source), timelines)
 
 
 def _at(count: Size, size: int) -> int:
     return abs(value_at(count, size))
 
 
-def _joining(device: ascend.DeviceOp | None) -> set[vec.LaunchOp]:
+def _runs(launch: vec.LaunchOp, shapes: Shapes, size: int) -> bool:
+    """Whether its guard lets it run, if every dynamic size is `size`."""
+
+    def value(of: SSAValue) -> Array:
+        op = of.owner
+        if isinstance(op, ElementwiseOp) and element_of(of.type).is_bool:
+            return op.expand(ArrayEmitter(), list(map(value, op.ins)))
+        if isinstance(op, arith.ConstantOp):
+            return op.array
+        return casts.scalar(value_at(shapes.solved(of), size), element_of(of.type))
+
+    return not launch.guard or bool(value(launch.guard.condition)) == launch.guard.expected
+
+
+def _joining(device: ascend.DeviceOp | None, running: Container[vec.LaunchOp]) -> set[vec.LaunchOp]:
     """The `vec.launch` ops that share an earlier one's launch on the device."""
     if device is None:
         return set()
     host = device.host_launches
-    return {host[run.launch.data] for run in device.find(ascend.RunOp) if run.prev_op}
+    rounds = ([host[run.launch.data] for run in one.find(ascend.RunOp)] for one in device.launches)
+    return {op for ops in rounds for op in [op for op in ops if op in running][1:]}
 
 
 def _variant(

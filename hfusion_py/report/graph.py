@@ -50,7 +50,9 @@ def _label(op: Operation) -> str:
     return word if isinstance(word, str) else op.name.partition(".")[2]
 
 
-def make_graph(entry: FuncOp, kernels: Mapping[str, vec.KernelOp], source: SourceOps) -> list[Node]:
+def make_graph(
+    entry: FuncOp, kernels: Mapping[vec.LaunchOp, vec.KernelOp], source: SourceOps
+) -> list[Node]:
     graph = _Graph(source)
     for argument in entry.args:
         name = f"%{argument.name_hint or f'arg{argument.index}'}"
@@ -58,8 +60,9 @@ def make_graph(entry: FuncOp, kernels: Mapping[str, vec.KernelOp], source: Sourc
     launches = 0
     for op in entry.body.block.ops:
         if isinstance(op, vec.LaunchOp):
-            graph.launch(op, kernels[op.kernel_names[0]], launches)
-            launches += 1
+            if op in kernels:
+                graph.launch(op, kernels[op], launches)
+                launches += 1
         elif isinstance(op, ReturnOp):
             memrefs = [argument for argument in entry.args if argument.type.name == "memref"]
             for number, value in enumerate([*op.operands, *memrefs]):

@@ -82,6 +82,9 @@ def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[
     def moved(op: vec.AccessOp) -> Size:
         along = moving_axes(op.view).union(*(axes[index] for index in op.index_tiles))
         extents = {axis: sizes[axis] for axis in along}
+        if isinstance(op, vec.BoxOp):
+            axes_of_box = zip(op.box.sizes, op.box.strides, strict=True)
+            extents = dict(enumerate(value(size) for size, stride in axes_of_box if stride != 0))
         for lookup in op.lookups:
             window = vec.window_of(lookup)
             if window and len(masked := moving_axes(window)) == 1:

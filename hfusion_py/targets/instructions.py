@@ -121,7 +121,7 @@ class Instruction:
 @cache
 def _operands_in(text: str) -> tuple[str, ...]:
     named = re.findall(r"\{(\w+)", text)
-    order = "total", "out", "x", "y", "z", "planes", "identity", "tmp"
+    order = "total", "out", "x", "y", "z", "planes", "view", "identity", "tmp"
     return tuple(name for name in order if name in named)
 
 
@@ -400,6 +400,28 @@ def _moves() -> Iterator[Instruction]:
         yield replace(one, header="layout")
 
 
+def _boxes() -> Iterator[Instruction]:
+    """`{view}` is an `ascend.box_view`, and `box` the kernel's current tile."""
+    rest = "{tmp}, {rows}, {pitch});"
+    for (step, name), (types, _, cycles) in product(
+        (("from boxed", "Unpack"), ("to boxed", "Pack")), _GATHERED
+    ):
+        widened = 4 * ("i8" in types)
+        temp = Temp(0, widened, False, per_row=16 * widened, extra=_DIGITS_BYTES)
+        text = "{view}.{name}({out}, {x}, " + rest
+        yield Instruction(step, name, types, text, temp=temp, cycles=cycles, header="box")
+    text, temp = "{view}.{name}({out}, {x.scalar}, " + rest, Temp(_DIGITS_BYTES, 0)
+    yield Instruction("iota box", "Count", on("i32"), text, temp=temp, header="box")
+    for function, types in (
+        *((name, _FLOATS) for name in ("add", "maxf", "minf")),
+        *((name, on("i32")) for name in ("add", "max_signed", "min_signed")),
+    ):
+        text = "{name}({out}, {x}, box, {axis}, {rows}, {pitch});"
+        text += "\nStartFromZero({out}, {count});" * (function == "add" and types is _FLOATS)
+        name = f"AllReduce<Op::{function[:3].upper()}>"
+        yield Instruction(f"all reduce {function}", name, types, text, cycles=4, header="box")
+
+
 def _reductions() -> Iterator[Instruction]:
     for function, kind, types, by_repeats in (
         ("add", "ADD", _WIDE_INTS | _FLOATS, on("f32")),  # A sum of f16 stays pairwise.
@@ -579,6 +601,7 @@ _GROUPS = (
     _library,
     _power,
     _moves,
+    _boxes,
     _reductions,
     _sorting,
     _picks,

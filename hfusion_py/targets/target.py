@@ -14,6 +14,8 @@ class Target:
     """Whether a load or a store can cheaply cover just a window of its tile."""
     halos: bool = field(default=False, kw_only=True)
     """Whether a tile holds neighbouring windows along both its axes, and loops over their taps."""
+    boxes: bool = field(default=False, kw_only=True)
+    """Whether a kernel with short rows should have a form whose tile spans all of its axes."""
     scalar_addresses: bool = field(default=False, kw_only=True)
     """Whether a scalar unit forms addresses. Only integer ops can then fuse into an index."""
     accumulates: bool = field(default=False, kw_only=True)

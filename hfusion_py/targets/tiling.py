@@ -2,10 +2,12 @@
 
 This is the one statement of it. `explain` runs it, and `scripts/update_ascend_tiling.py` translates
 it to the second half of `hfusion_split.h`. So it keeps to what that script takes: integers that are
-not negative, `if`, `while`, and comments as docstrings.
+not negative where they are divided, lists of one for each axis, `if`, `while`, `for` over a range,
+and comments as docstrings.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hfusion_py.numerics.counts import ceil_div
@@ -16,6 +18,12 @@ FEW_CORES = 16
 """It takes about this many to keep global memory busy."""
 WINDOW = 2048
 """The most elements of its destination that a scatter holds at a time."""
+MOST_AXES: int = 6
+"""Of a box. As in `hfusion_grid.h`."""
+
+
+def _zeros() -> list[int]:
+    return [0] * MOST_AXES
 
 
 @dataclass
@@ -34,6 +42,37 @@ class TileGrid:
     phases: int = 0
     elements: int = 0
     cores: int = 0
+
+
+@dataclass
+class BoxGrid:
+    """As in `hfusion_grid.h`."""
+
+    rank: int
+    row_axes: int
+    sizes: list[int] = field(default_factory=_zeros)
+    extents: list[int] = field(default_factory=_zeros)
+
+
+@dataclass
+class BoxLayout:
+    """As in `hfusion_grid.h`."""
+
+    strides: list[int] = field(default_factory=_zeros)
+    order: list[int] = field(default_factory=_zeros)
+    steps: list[int] = field(default_factory=_zeros)
+    axes: int = 0
+    run_axes: int = 0
+    lanes: int = 0
+
+
+class BoxAccess(NamedTuple):
+    """How an array lies in a box, and the room that its runs have in UB."""
+
+    strides: list[int]
+    block_lanes: int
+    most_lanes: int
+    reads_gaps: bool
 
 
 class Space(NamedTuple):
@@ -136,10 +175,9 @@ def refined(
     return grid
 
 
-def cores_for(grid: TileGrid, most: TileLimits, cores: int) -> int:
+def cores_for(grid: TileGrid, most: TileLimits, bursts: int, cores: int) -> int:
     """Starting n cores takes n units of time and the work w / n, so the best n is the root of w."""
-    short_rows = grid.elements // max(grid.columns, 1) // 32
-    work = grid.elements // most.core_elements + 2 * grid.tiles * grid.steps + short_rows
+    work = grid.elements // most.core_elements + 2 * grid.tiles * grid.steps + bursts // 32
     count = min(cores, FEW_CORES)
     while count < cores and count * count < work:
         count += 1
@@ -157,7 +195,7 @@ def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
         tallest = room_beside(columns, most.column_alignment, most.row_alignment, most.elements)
         rows = min(rows, tallest)
     grid = grid_of(space, rows, columns)
-    wanted = cores_for(grid, most, cores)
+    wanted = cores_for(grid, most, grid.elements // max(grid.columns, 1), cores)
     if grid.elements > 0:
         even = ceil_div(grid.tiles, wanted) * wanted
         grid = refined(grid, space, most, False, min(even, grid.elements // most.least_elements))
@@ -172,12 +210,20 @@ def split_with_sums(space: Space, most: TileLimits, cores: int) -> TileGrid:
     return grid
 
 
+def parts_for(grid: TileGrid, most: TileLimits, limits: PartLimits, bursts: int) -> int:
+    """Into how many parts it pays to cut the steps of each tile."""
+    work = grid.elements // max(grid.tiles, 1) // most.least_elements
+    parts = min(cores_for(grid, most, bursts, limits.most) // max(grid.tiles, 1), work)
+    if parts < 2 or (limits.phases > 1 and work - work // parts < limits.least_saving):
+        return 1
+    return parts
+
+
 def split_into_parts(space: Space, most: TileLimits, limits: PartLimits, cores: int) -> TileGrid:
     """The parts and their steps do not depend on `cores`, so the order of a sum does not."""
     grid = split_into_tiles(space, most, limits.most)
-    work = grid.elements // max(grid.tiles, 1) // most.least_elements
-    parts = min(cores_for(grid, most, limits.most) // max(grid.tiles, 1), work)
-    if parts < 2 or (limits.phases > 1 and work - work // parts < limits.least_saving):
+    parts = parts_for(grid, most, limits, grid.elements // max(grid.columns, 1))
+    if parts == 1:
         return split_into_tiles(space, most, cores)
     grid = refined(grid, space, most, True, ceil_div(grid.steps, parts) * parts)
     grid.parts = min(parts, grid.steps)
@@ -268,4 +314,155 @@ def split_for_scatter(
     grid.column_tiles = ceil_div(grid.columns, grid.tile_columns)
     grid.tiles = loops * grid.row_tiles * grid.column_tiles
     grid.cores = min(grid.tiles, cores)
+    return grid
+
+
+def apart(access: BoxAccess, axis: int) -> int:
+    return max(access.strides[axis], -access.strides[axis])
+
+
+def lay_out(box: BoxGrid, access: BoxAccess) -> BoxLayout:
+    """Joins axes into a run while they lie close together. An element takes a block at most."""
+    layout = BoxLayout()
+    for axis in range(box.rank):
+        layout.strides[axis] = access.strides[axis]
+        if box.extents[axis] > 1 and access.strides[axis] != 0:
+            place = layout.axes
+            while place > 0 and apart(access, layout.order[place - 1]) > apart(access, axis):
+                layout.order[place] = layout.order[place - 1]
+                place -= 1
+            layout.order[place] = axis
+            layout.axes += 1
+    block = access.block_lanes
+    lanes = 1
+    points = 1
+    for at in range(layout.axes):
+        axis = layout.order[at]
+        stride = apart(access, axis)
+        reach = min(lanes + 2 * block, points * block)
+        if layout.run_axes == at and (stride == lanes or (access.reads_gaps and stride <= reach)):
+            layout.run_axes += 1
+            layout.steps[axis] = stride
+            lanes += (box.extents[axis] - 1) * stride
+        else:
+            layout.steps[axis] = ceil_div(lanes, block) * block
+            lanes = layout.steps[axis] * box.extents[axis]
+        points *= box.extents[axis]
+    layout.lanes = ceil_div(lanes, block) * block
+    return layout
+
+
+def box_grid_of(box: BoxGrid) -> TileGrid:
+    """The rows are the axes that are reduced."""
+    grid = TileGrid(1, 1, 1, 1, 1, 1)
+    for axis in range(box.rank):
+        if axis < box.row_axes:
+            grid.rows *= box.sizes[axis]
+            grid.tile_rows *= box.extents[axis]
+            grid.row_tiles *= ceil_div(box.sizes[axis], box.extents[axis])
+        else:
+            grid.columns *= box.sizes[axis]
+            grid.tile_columns *= box.extents[axis]
+            grid.column_tiles *= ceil_div(box.sizes[axis], box.extents[axis])
+    grid.tiles = grid.column_tiles
+    grid.steps = grid.row_tiles
+    grid.parts = grid.phases = 1
+    grid.elements = grid.rows * grid.columns
+    return grid
+
+
+def resize(
+    box: BoxGrid,
+    accesses: Sequence[BoxAccess],
+    count: int,
+    most: TileLimits,
+    axis: int,
+    extent: int,
+) -> bool:
+    """Gives an axis another extent, if the tile and the runs of every access then fit."""
+    before = box.extents[axis]
+    box.extents[axis] = min(extent, box.sizes[axis])
+    grid = box_grid_of(box)
+    widest = min(room_beside(grid.tile_rows, 1, most.column_alignment, most.elements), most.columns)
+    fitting = 0
+    while fitting < count and lay_out(box, accesses[fitting]).lanes <= accesses[fitting].most_lanes:
+        fitting += 1
+    if fitting < count or grid.tile_rows > most.rows or grid.tile_columns > widest:
+        box.extents[axis] = before
+    return box.extents[axis] != before
+
+
+def lengthen(
+    box: BoxGrid,
+    accesses: Sequence[BoxAccess],
+    count: int,
+    most: TileLimits,
+    own: BoxAccess,
+    by: int,
+) -> bool:
+    """Adds 1 / `by` to the extent of the innermost axis of `own` that can still grow."""
+    whole = BoxGrid(box.rank, box.row_axes)
+    for axis in range(box.rank):
+        whole.extents[axis] = box.sizes[axis]
+    layout = lay_out(whole, own)
+    for at in range(layout.axes):
+        extent = box.extents[layout.order[at]]
+        if resize(box, accesses, count, most, layout.order[at], extent + ceil_div(extent, by)):
+            return True
+    return False
+
+
+def fill_box(box: BoxGrid, accesses: Sequence[BoxAccess], count: int, most: TileLimits) -> None:
+    """Grows the tile for each access in turn, so that all of them have long runs."""
+    for axis in range(box.rank):
+        box.extents[axis] = 1
+    for axis in range(box.row_axes):
+        if most.keeps_rows_whole:
+            box.extents[axis] = box.sizes[axis]
+    if box_grid_of(box).tile_rows > most.rows:
+        for axis in range(box.row_axes):
+            box.extents[axis] = 1
+    by = 1
+    while by <= 8:
+        grown = 0
+        for number in range(count):
+            grown += lengthen(box, accesses, count, most, accesses[number], by)
+        if grown == 0:
+            by *= 8
+
+
+def share_box(
+    box: BoxGrid, accesses: Sequence[BoxAccess], count: int, most: TileLimits, cores: int
+) -> TileGrid:
+    """Shrinks the tile, from its outermost columns inwards, until each core has as many."""
+    grid = box_grid_of(box)
+    wanted = cores_for(grid, most, 0, cores)
+    tiles = min(ceil_div(grid.tiles, wanted) * wanted, grid.elements // most.least_elements)
+    tiles = min(tiles, grid.columns // most.column_alignment)
+    for axis in range(box.row_axes, box.rank):
+        own = ceil_div(box.sizes[axis], box.extents[axis])
+        pieces = max(tiles // (box_grid_of(box).tiles // own), own)
+        resize(box, accesses, count, most, axis, ceil_div(box.sizes[axis], pieces))
+    grid = box_grid_of(box)
+    grid.cores = min(ceil_div(grid.tiles, max(grid.tiles // wanted, 1)), cores)
+    return grid
+
+
+def split_box(
+    box: BoxGrid,
+    accesses: Sequence[BoxAccess],
+    count: int,
+    most: TileLimits,
+    limits: PartLimits,
+    cores: int,
+) -> TileGrid:
+    """Sets the extents of a box that is not empty. Those of its rows do not depend on `cores`."""
+    fill_box(box, accesses, count, most)
+    if 2 * ceil_div(box_grid_of(box).columns, most.column_alignment) > limits.most:
+        return share_box(box, accesses, count, most, cores)
+    grid = share_box(box, accesses, count, most, limits.most)
+    grid.parts = min(parts_for(grid, most, limits, 0), grid.steps)
+    if grid.parts > 1:
+        grid.phases = limits.phases
+    grid.cores = min(grid.tiles * grid.parts, cores)
     return grid

@@ -114,6 +114,7 @@ class RandomFunction:
             self.unary: 6,
             self.binary: 11,
             self.reduce: 7,
+            self.normalise: 2,
             self.scan: 4,
             self.sort: 6,
             self.gather: 6,
@@ -142,6 +143,10 @@ class RandomFunction:
             shape.append(shape[0] if shape and shape[0] <= budget and self.chance(0.15) else 0)
             shape[-1] = shape[-1] or random.choice(sizes or [1])
             budget //= shape[-1]
+        if self.chance(0.15):  # Many small blocks.
+            shape = [random.choice([1, 2, 2, 3, 4, 5, 7, 9, 16]) for _ in range(max(rank - 1, 1))]
+            count = min(random.choice([2500, 9000, 40_000]), self.most_elements)
+            shape.append(-(-count // math.prod(shape)))
         if self.chance(0.015):
             shape[0] = 0
         random.shuffle(shape)
@@ -394,6 +399,17 @@ class RandomFunction:
         total = self.define(f"{name}.{function}(axis={axis}{', keepdims=True' * keeps})")
         if keeps and self.chance(0.6):
             self.define(f"{name} - {total}")
+
+    def normalise(self):
+        """Reductions along different axes in turn, each of which is broadcast back."""
+        name, x = self.pick()
+        _require(x.ndim > 1 and x.dtype != bool)
+        axes = sorted(range(x.ndim), key=x.shape.__getitem__)[:2]
+        for turn in range(self.random.randint(3, 4)):
+            axis, function = axes[turn % 2], self.random.choice(["sum", "max", "min"])
+            _require(function != "sum" or _sums_exactly(self.values[name], axis))
+            total = f"{name}.{function}(axis={axis}, keepdims=True).astype({name}.dtype)"
+            name = self.define(f"{name} - {total}")
 
     def scan(self):
         name, x = self.pick()

@@ -68,6 +68,7 @@ def print_call(frame: Frame, op: ascend.CallOp) -> list[str]:
         stride=ascend.number(op.stride),
         lane=ascend.number(op.lane),
         plane_bytes=ascend.number(op.plane_bytes),
+        axis=ascend.number(op.axis),
         rows=frame.rows,
         pitch=frame.pitch,
         over_rows=over[0],

@@ -124,8 +124,10 @@ class Definition(Interface):
         return Feature.VECTOR_CORES in self.target.features
 
     @property
-    def launch_fields(self) -> list[str]:
-        return [*dict.fromkeys(x.field for program in self.programs for x in program.launches)]
+    def launch_fields(self) -> dict[str, str]:
+        """The fields of the tiling data that plan launches, with their types."""
+        launches = (launch for program in self.programs for launch in program.launches)
+        return {launch.field: self.name + launch.struct for launch in launches}
 
 
 def _table(port: Port) -> Table:

@@ -141,6 +141,8 @@ def _header_of(op: Operation) -> str:
             return "halo"
         case ascend.RoutineOp():
             return op.name.removeprefix("ascend.")
+        case ascend.BoxViewOp():
+            return "box"
         case ascend.TableOp():
             return "table"
         case ascend.TilingOp() if op.most_parts:

@@ -23,7 +23,7 @@ def print_kernels(op: Definition) -> str:
             out.add(*(" ".join(f"0x{number:X}," for number in row) for row in rows))
         out.add("")
     for family in op.families:
-        out.add(*family.print(f"{op.name}Launch"), "")
+        out.add(*family.print(op.name + family.kernels[0].launch.struct), "")
     headers = sorted({"reduce"}.union(*(kernel.headers for kernel in kernels)))
     includes = standard_includes("\n".join(out.lines))
     includes += [f'#include "hfusion_{name}.h"' for name in headers]
@@ -125,7 +125,7 @@ def _starts(op: Definition, program: Program, entries: dict[tuple[str, ...], str
         data = {launch: f"launch{n}" for n, launch in enumerate(launches)}
         _run(body, op, program, number, data.__getitem__, inside.__getitem__)
         parameters = [f"GM_ADDR {name}" for name in passed.values()]
-        parameters += [f"{op.name}Launch {name}" for name in data.values()]
+        parameters += [f"{op.name}{launch.struct} {name}" for launch, name in data.items()]
         parameters += ["GM_ADDR scratch", "int64_t phase"] * _is_phased(launches)
         entry = entries.setdefault(
             (", ".join(parameters), *body.lines), f"{op.stem}_launch{len(entries)}"

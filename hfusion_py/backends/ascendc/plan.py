@@ -21,13 +21,19 @@ Body = TypeVar("Body")
 def print_tiling_data(op: Definition) -> str:
     out = Lines()
     out.add("#pragma once", "", '#include "hfusion_grid.h"', "")
-    with out.block(f"struct {op.name}Launch", "};"):
-        out.add("hfusion::TileGrid grid;")
-        for name, type in op.fields.items():
-            out.add(f"{type} {name};" + f"  // {_MEANINGS.get(name)}" * (name in _MEANINGS))
-    out.add("")
+    views = {one.struct: 0 for one in op.splits}
+    for launch in op.splits:
+        views[launch.struct] = max(views[launch.struct], *(len(x.box_views) for x in launch.forms))
+    for struct, count in views.items():
+        with out.block(f"struct {op.name}{struct}", "};"):
+            out.add("hfusion::TileGrid grid;")
+            if count:
+                out.add("hfusion::BoxGrid box;", f"hfusion::BoxLayout layouts[{count}];")
+            for name, type in op.fields.items():
+                out.add(f"{type} {name};" + f"  // {_MEANINGS.get(name)}" * (name in _MEANINGS))
+        out.add("")
     with out.block(f"struct {op.op_type}Data", "};"):
-        out.add(*(f"{op.name}Launch {field};" for field in op.launch_fields))
+        out.add(*(f"{type} {field};" for field, type in op.launch_fields.items()))
         temporaries = {
             x.name: 0 for program in op.programs for x in program.of_kind(Kind.WORKSPACE)
         }
@@ -87,10 +93,11 @@ def _size_functions(op: Definition, out: Lines) -> dict[Program, str]:
 def _split_functions(op: Definition, out: Lines) -> dict[Split, str]:
     names = _numbered("CutTiles", list(op.splits.values()))
     for split, name in names.items():
-        users = dict.fromkeys(op.runs[launch] for launch, own in op.splits.items() if own == split)
+        launches = [launch for launch, own in op.splits.items() if own == split]
+        users = dict.fromkeys(op.runs[launch] for launch in launches)
         out.add("", f"// For {', '.join(users)}.")
         workspace = ", int64_t& workspaceBytes" * split.reserves
-        parameters = f"{op.name}Launch& launch, int64_t cores{workspace}"
+        parameters = f"{op.name}{launches[0].struct}& launch, int64_t cores{workspace}"
         result = "const char*" if split.may_fail else "void"
         with out.block(f"inline {result} {name}({parameters})", own_line=True):
             out.add(*split.lines)

@@ -98,6 +98,11 @@ class KernelCall:
     buffers: list[Port]
 
     @property
+    def struct(self) -> str:
+        """The type of its tiling data, after the operator's name."""
+        return "BoxedLaunch" if self.forms[0].box_views else "Launch"
+
+    @property
     def has_phases(self) -> bool:
         return any(form.tiling.phases.data > 1 for form in self.forms)
 
@@ -265,7 +270,8 @@ class Program:
             self._field("isWanted", "int64_t")
         if len(forms) > 1:
             self._field("isResident", "int64_t")
-        return KernelCall(op, forms, f"launch{number}", names, buffers)
+        field = f"{'boxed' if forms[0].box_views else 'launch'}{number}"
+        return KernelCall(op, forms, field, names, buffers)
 
     def _field(self, name: str, type: str) -> str:
         if self._fields.setdefault(name, type) != type:

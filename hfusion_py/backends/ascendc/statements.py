@@ -142,6 +142,10 @@ class Statements:
     def _locate(self, name: str, counter: str, axes: Iterable[int], whole: Iterable[int]) -> None:
         """`counter` numbers the tiles along `axes`. The tile spans the `whole` axes."""
         frame, lines, axes = self.frame, [], list(axes)
+        if frame.kernel.box_views and axes:
+            start = frame.starts[axes.pop()]
+            first = "box.starts[0]" if start == "row" else counter
+            lines += [f"{start}s = box.{name}({counter});", f"{start} = {first};"]
         for axis in reversed(axes):
             start, is_last, count = frame.starts[axis], axis == axes[0], self._tile_count(axis)
             position = counter if is_last else f"{counter} % {count}"
@@ -209,6 +213,15 @@ class Statements:
         width, rest = divmod(op.bytes.data, self.tiling.elements.data)
         size = op.bytes.data if rest or width > 32 else f"TILE_ELEMENTS * {width}"
         return f"pipe.InitBuffer({name}, {'BUFFER_NUM, ' * is_queue}{size});"
+
+    def box_view(self, op: ascend.BoxViewOp) -> list[str]:
+        number, type = self.frame.kernel.box_views.index(op), tensor_type(op.result)
+        name, shape = f"view{number}", ascend.tile_in(op.result).shape
+        self.frame.tensors[op.result] = Tensor(name, type)
+        flags = f"{shape.has_rows}, {shape.has_columns}".lower()
+        self.members += [*["BoxTile box;"] * (not number), f"BoxView<{type}, {flags}> {name};"]
+        start = f"{name}.Init(pipe, box, tiling.layouts[{number}], {op.bytes.data});"
+        return [*["box.Init(tiling.box);"] * (not number), start]
 
     def _declare(self, value: SSAValue, source: str) -> str:
         name, type = self.frame.new_name(value, "Local"), tensor_type(value)
@@ -387,6 +400,7 @@ _PRINTERS: dict[type[Operation], Callable[[Statements, Any], str | list[str] | N
     ascend.FlagOp: Statements.flag,
     ascend.QueueOp: Statements.reserve,
     ascend.BufferOp: Statements.reserve,
+    ascend.BoxViewOp: Statements.box_view,
     ascend.AllocOp: Statements.take,
     ascend.DequeueOp: Statements.take,
     ascend.EnqueueOp: Statements.give,

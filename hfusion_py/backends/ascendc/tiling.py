@@ -33,26 +33,25 @@ def print_split(launch: KernelCall) -> Split:
         with out.block(f"if ({condition})"):
             out.add(f'return "{harmless(place(location_of(first)) + message)}";')
 
-    *loops, rows, columns = (_index(launch, size) for size in first.sizes)
-    products = (
-        " * ".join(f"int64_t({n})" for a, n in enumerate(loops) if (a in first.reduced) == reduced)
-        for reduced in (False, True)
-    )
-    flags = (str(len(loops) + axis in first.reduced).lower() for axis in (0, 1))
-    space = ", ".join([rows, columns, *(product or "1" for product in products), *flags])
+    if first.box_views:
+        box = first.box_views[0].box
+        sizes = ", ".join(_index(launch, size) for size in box.sizes)
+        out.add(f"launch.box = {{{len(box.sizes)}, {box.row_axes}, {{{sizes}}}, {{}}}};")
+    elif not first.routine:
+        _space(out, launch)
     if not first.routine:
-        out.add("// Rows, columns, parallel and reduced loops; whether rows and columns reduce.")
-        out.add(f"const Space space{{{space}}};")
         out.add("// A tile's most elements, rows and columns; alignments; least elements.")
     _split(out, launch, first)
     if len(launch.forms) > 1:
         out.add("launch.isResident = launch.grid.steps == 1;")
         with out.block("if (!launch.isResident)"):
             _split(out, launch, launch.forms[1])
+    elif first.is_resident and first.box_views:  # Its guard sees to this.
+        fail("launch.grid.steps != 1", f"a tile holds {first.tiling.rows.data} rows of a box")
     elif first.is_resident:  # With no streamed form, it takes neither long rows nor empty ones.
         if None in known(first.sizes[-1:]):
             most = first.tiling.columns.data
-            fail(f"{columns} > {most}", f"UB holds rows of {most}")
+            fail(f"space.columns > {most}", f"UB holds rows of {most}")
         if not all(known(first.sizes)[axis] for axis in first.reduced):
             if first.tiling.needs_steps:
                 is_empty = "launch.grid.steps == 0 && launch.grid.tiles > 0"
@@ -62,6 +61,19 @@ def print_split(launch: KernelCall) -> Split:
     if any(line.lstrip().startswith("return") for line in out.lines):
         out.add("return nullptr;")
     return Split(tuple(out.lines))
+
+
+def _space(out: Lines, launch: KernelCall) -> None:
+    first = launch.forms[0]
+    *loops, rows, columns = (_index(launch, size) for size in first.sizes)
+    products = (
+        " * ".join(f"int64_t({n})" for a, n in enumerate(loops) if (a in first.reduced) == reduced)
+        for reduced in (False, True)
+    )
+    flags = (str(len(loops) + axis in first.reduced).lower() for axis in (0, 1))
+    space = ", ".join([rows, columns, *(product or "1" for product in products), *flags])
+    out.add("// Rows, columns, parallel and reduced loops; whether rows and columns reduce.")
+    out.add(f"const Space space{{{space}}};")
 
 
 def _index(launch: KernelCall, index: vec.Index) -> str:
@@ -81,13 +93,22 @@ def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
         most["columns"] = f"TableColumns({most['columns']}, space.rows, {alignment}, {table})"
     limits = ", ".join(most.values())
     arguments = f"space, TileLimits{{{limits}}}"
+    parts = ", ".join(map(str, kernel.part_limits()))
     if kernel.routine:
         split, factors = kernel.routine.split
         given = (" * ".join(f"int64_t({_index(launch, n)})" for n in one) for one in factors)
         arguments = ", ".join(one or "1" for one in given)
         out.add(f"{grid} = {camel(split.__name__.split('_'))}({arguments}, cores);")
+    elif views := kernel.box_views:
+        with out.block("const BoxAccess accesses[] =", "};"):
+            for view in views:
+                strides = ", ".join(_index(launch, stride) for stride in view.box.strides)
+                out.add(f"{{{{{strides}}}, {', '.join(map(str, view.limits())).lower()}}},")
+        arguments = f"launch.box, accesses, {len(views)}, TileLimits{{{limits}}}"
+        out.add(f"{grid} = SplitBox({arguments}, PartLimits{{{parts}}}, cores);")
+        with out.block(f"for (int64_t view = 0; view < {len(views)}; ++view)"):
+            out.add("launch.layouts[view] = LayOut(launch.box, accesses[view]);")
     elif tiling.most_parts:
-        parts = ", ".join(map(str, kernel.part_limits()))
         out.add(f"{grid} = SplitIntoParts({arguments}, PartLimits{{{parts}}}, cores);")
     elif tiling.most_cores:
         out.add(f"{grid} = SplitWithSums({arguments}, {tiling.most_cores.data});")

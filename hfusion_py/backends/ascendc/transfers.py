@@ -16,6 +16,11 @@ def print_read(frame: Frame, op: ascend.ReadOp) -> str:
 
 def print_transfer(frame: Frame, op: ascend.TransferOp) -> str:
     tile, local = ascend.tile_in(op.tensor), frame.tensor(op.tensor)
+    if view := op.box_view:
+        within = [view.box.within] * (view.box.within != 0)
+        numbers = ", ".join(map(frame.index, [op.view.offset, *within]))
+        call = "Load" if isinstance(op, ascend.LoadOp) else "Store"
+        return f"{frame.tensor(view.result)}.{call}({local}, {frame.array(op.array)}, {numbers});"
     local += f"[{frame.lane(tile)}]" * bool(frame.walked)
     head = f"{local}, {frame.array(op.array)}, {address_of(frame, op, op.lookups)}"
     head += " + 1 - int64_t(columns)" * (tile.packing is Packing.REVERSED)

@@ -15,6 +15,7 @@ from hfusion_py.analysis.stages import Axes, colliding_axes, is_product, moving_
 from hfusion_py.backends.numpy.routines import (
     UNKNOWN_SCALAR,
     Routine,
+    boxes,
     cast_routine,
     indexed,
     map_routine,
@@ -405,6 +406,41 @@ class Code:
 
         self._step(permute, *operands, self._result(op, self._axes(operands)))
 
+    def _from_box(self, op: vec.LoadBoxOp | vec.IotaBoxOp) -> None:
+        box, axes = op.box, moving_axes(op.view)
+        argument = self._arguments[op.buffer] if isinstance(op, vec.LoadBoxOp) else None
+
+        def step(window: Window, indices: Sequence[int], tile: TileState, out: Array) -> None:
+            numbers = boxes.addresses(box, axes, window, indices)
+            out[...] = numbers if argument is None else boxes.take(tile.buffers[argument], numbers)
+
+        self._step(step, WINDOW, INDICES, TILE, self._result(op, axes))
+
+    def _store_box(self, op: vec.StoreBoxOp) -> None:
+        box, axes, argument = op.box, moving_axes(op.view), self._arguments[op.buffer]
+
+        def step(window: Window, indices: Sequence[int], tile: TileState, value: Array) -> None:
+            tile.buffers[argument].reshape(-1)[boxes.addresses(box, axes, window, indices)] = value
+
+        self._step(step, WINDOW, INDICES, TILE, self._of[op.value])
+
+    def _all_reduce(self, op: vec.AllReduceOp) -> None:
+        box, routine = (
+            vec.box_in(self.kernel.body.block),
+            reduce_routine(op.function, op.tile.element),
+        )
+        assert box is not None
+        sizes, axis = box.sizes[: box.row_axes], op.axis
+
+        def step(indices: Sequence[int], tile: Array, out: Array) -> None:
+            shape = *(resolve(size, indices) for size in sizes), out.shape[-1]
+            block = np.broadcast_to(tile, out.shape).reshape(shape)
+            total = np.empty_like(block.take([0], axis))
+            routine.call(block, (axis,), total, *(np.empty(shape, one) for one in routine.temps))
+            out.reshape(shape)[...] = total
+
+        self._step(step, INDICES, self._of[op.source], self._result(op, self._all))
+
     def _fold(self, op: vec.ReductionOp, fold: rows.Fold, part: int) -> None:
         key, reduced = (op.source, op.name, fold if isinstance(fold, tuple) else None), self.reduced
 
@@ -427,6 +463,10 @@ class Code:
 
 
 _TRANSLATIONS: dict[type[Operation], Callable[[Code, Any], None]] = {
+    vec.AllReduceOp: Code._all_reduce,
+    vec.IotaBoxOp: Code._from_box,
+    vec.LoadBoxOp: Code._from_box,
+    vec.StoreBoxOp: Code._store_box,
     vec.ArgReduceOp: lambda code, op: code._fold(
         op, rows.ArgReduce(op.function, op.keeps_first), op.gives_position
     ),

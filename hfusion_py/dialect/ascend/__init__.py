@@ -37,6 +37,7 @@ from hfusion_py.dialect.ascend.halos import HaloOp, ReleaseOp, TapOp
 from hfusion_py.dialect.ascend.indexed import BoundOp, PickOp, TableOp
 from hfusion_py.dialect.ascend.memory import (
     AllocOp,
+    BoxViewOp,
     BufferOp,
     DequeueOp,
     EachPartOp,
@@ -97,7 +98,7 @@ from hfusion_py.dialect.ascend.types import (
 Ascend = Dialect("ascend", [
     DeviceOp, KernelOp, TilingOp, LaunchOp, RunOp, ResetOp,
     TilesOp, StepsOp, LanesOp, IfOp, NextTileOp, StageOp, BarrierOp, FlagOp,
-    QueueOp, BufferOp, AllocOp, EnqueueOp, DequeueOp, FreeOp, ViewOp, StepResultOp,
+    QueueOp, BoxViewOp, BufferOp, AllocOp, EnqueueOp, DequeueOp, FreeOp, ViewOp, StepResultOp,
     LoadOp, StoreOp, AtomicOp, BypassOp, PositionOp, ReadOp, InvalidateOp,
     CallOp, GetOp, SetOp,
     TableOp, BoundOp, PickOp, HaloOp, TapOp, ReleaseOp, SortOp, ScatterOp,

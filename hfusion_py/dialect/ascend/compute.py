@@ -51,6 +51,7 @@ class CallOp(AscendOp):
     stride = opt_prop_def(IntAttr)
     lane = opt_prop_def(IntAttr)
     plane_bytes = opt_prop_def(IntAttr)
+    axis = opt_prop_def(IntAttr)
     origin = opt_prop_def(StringAttr)
 
     @property
@@ -84,7 +85,7 @@ class CallOp(AscendOp):
             require(is_scalar or isinstance(value.type, TensorType), f"{name} must be in UB")
             if isinstance(value.type, TensorType) and name not in ("tmp", "planes"):
                 tile_in(value)
-        for name in "stride", "lane", "plane_bytes":
+        for name in "stride", "lane", "plane_bytes", "axis":
             require(f"{{{name}}}" not in text or name in self.properties, f"it needs a {name}")
 
 

@@ -3,9 +3,16 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntAttr, UnitAttr
+from xdsl.dialects.builtin import IndexType, IntAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.base import AscendOp, Effects, RegionOp, number
@@ -52,6 +59,33 @@ class BufferOp(ReserveOp):
 
     name = "ascend.buffer"
     result = result_def(BufferType)
+
+
+@irdl_op_definition
+class BoxViewOp(ReserveOp, vec.BoxOp):
+    """One way in which arrays lie in a boxed kernel's tile, with a table of offsets of `bytes`.
+
+    It serves loads, stores or counts, by its `role`. The host keeps a tile's runs within `lanes`,
+    and with `gaps` may join runs that lie close together.
+    """
+
+    name = "ascend.box_view"
+    LABEL: ClassVar[str] = "role"
+    role = prop_def(RoleAttr)
+    indices = var_operand_def(IndexType)
+    lanes = prop_def(IntAttr)
+    gaps = opt_prop_def(UnitAttr)
+    result = result_def(TensorType)
+
+    def set_box(self, box: vec.Box) -> None:
+        self.layout, self.operands = box.split()
+
+    def limits(self) -> tuple[int, int, bool]:
+        """The fields of a `tiling.BoxAccess` after its strides."""
+        return BLOCK_BYTES // tile_in(self.result).element.bytes, self.lanes.data, bool(self.gaps)
+
+    def check(self) -> None:
+        require(not self.gaps or self.role.data is vec.Role.IN, "only a load may cover gaps")
 
 
 class TakeOp(AscendOp):

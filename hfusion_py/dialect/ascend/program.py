@@ -25,7 +25,7 @@ from hfusion_py.dialect.ascend.compute import CallOp, chip_of
 from hfusion_py.dialect.ascend.control import BarrierOp, IfOp, LanesOp, StageOp, StepsOp, TilesOp
 from hfusion_py.dialect.ascend.halos import HaloOp
 from hfusion_py.dialect.ascend.indexed import PickOp
-from hfusion_py.dialect.ascend.memory import PartsOp, QueueOp, ReserveOp, SumsOp
+from hfusion_py.dialect.ascend.memory import BoxViewOp, PartsOp, QueueOp, ReserveOp, SumsOp
 from hfusion_py.dialect.ascend.routines import RoutineOp
 from hfusion_py.dialect.ascend.transfers import AddressOp, BypassOp, InvalidateOp, StoreOp
 from hfusion_py.dialect.ascend.types import Condition
@@ -35,7 +35,7 @@ from hfusion_py.dialect.vec.syntax import join_indices, require
 from hfusion_py.errors import Location
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import tiling
-from hfusion_py.targets.tiling import PartLimits, Space, TileGrid, TileLimits
+from hfusion_py.targets.tiling import BoxAccess, BoxGrid, PartLimits, Space, TileGrid, TileLimits
 
 SCALAR_OPS = vec.ConstantOp, vec.MapOp, vec.CastOp, vec.ReinterpretOp, vec.IndexOp
 Note = tuple[Location | None, str]
@@ -167,6 +167,8 @@ class KernelOp(RegionOp):
         if self.routine:
             split, arguments = self.routine.split
             return split(*(prod(map(value, one)) for one in arguments), chip_of(self).cores)
+        if self.box_views:
+            return self.box_grid(value)[0]
         *loops, rows, columns = map(value, self.sizes)
         shape, most, cores = self.reduced_shape, self.tile_limits(), chip_of(self).cores
         for room, extent, is_shared in self.column_tables():
@@ -183,6 +185,21 @@ class KernelOp(RegionOp):
             grid = tiling.split_into_tiles(space, most, cores)
         least = numbers(self.tiling.least_stored)
         return tiling.with_whole_stores(grid, space, most, *least) if least else grid
+
+    @property
+    def box_views(self) -> list[BoxViewOp]:
+        return [op for op in self.body.block.ops if isinstance(op, BoxViewOp)]
+
+    def box_grid(
+        self, value: Callable[[vec.Index], int]
+    ) -> tuple[TileGrid, BoxGrid, list[BoxAccess]]:
+        """How the host cuts a call of a boxed kernel, and the accesses that decide it."""
+        views, cores = self.box_views, chip_of(self).cores
+        sizes, row_axes = list(map(value, views[0].box.sizes)), views[0].box.row_axes
+        box = BoxGrid(len(sizes), row_axes, sizes, [1] * len(sizes))
+        accesses = [BoxAccess([*map(value, op.box.strides)], *op.limits()) for op in views]
+        limits = self.tile_limits(), self.part_limits()
+        return tiling.split_box(box, accesses, len(accesses), *limits, cores), box, accesses
 
     def ub_map(self) -> list[tuple[str, int]]:
         """The name and bytes of each queue and buffer."""

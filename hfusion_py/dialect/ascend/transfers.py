@@ -20,6 +20,7 @@ from xdsl.irdl import (
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.base import AscendOp, Effects, RegionOp, numbers
+from hfusion_py.dialect.ascend.memory import BoxViewOp
 from hfusion_py.dialect.ascend.types import AtomicAttr, Pipe, TensorType, tile_in
 from hfusion_py.dialect.vec.body import buffer_element
 from hfusion_py.dialect.vec.syntax import require
@@ -95,9 +96,15 @@ class TransferOp(AddressOp):
 
     tensor = operand_def(TensorType)
     array = operand_def(vec.BufferType)
-    indices = var_operand_def(base(vec.TileType) | base(IndexType))
+    indices = var_operand_def(base(vec.TileType) | base(IndexType) | base(TensorType))
     indexed = opt_prop_def(UnitAttr)
     windows = opt_prop_def(DenseArrayBase)
+
+    @property
+    def box_view(self) -> BoxViewOp | None:
+        """Of a boxed tensor, the operand after the array. It has the strides."""
+        owner = self.indices[0].owner if self.indices else None
+        return owner if isinstance(owner, BoxViewOp) else None
 
     def windows_along(self, axis: int) -> list[vec.Lookup]:
         pairs = zip(self.lookups, numbers(self.windows), strict=True)
@@ -105,6 +112,8 @@ class TransferOp(AddressOp):
 
     def check(self) -> None:
         require(tile_in(self.tensor).element == buffer_element(self.array), "DMA does not convert")
+        is_boxed = tile_in(self.tensor).packing is vec.Packing.BOXED
+        require(is_boxed == (self.box_view is not None), "a boxed tensor goes with a box view")
         windows = numbers(self.windows)
         is_listed = len(windows) == len(self.lookups) and {*windows} <= {-2, -1, 0}
         require(is_listed, "windows has -2, -1 or 0 for each lookup")

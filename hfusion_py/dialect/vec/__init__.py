@@ -24,6 +24,15 @@ from hfusion_py.dialect.vec.body import (
     WriteOp,
     YieldOp,
 )
+from hfusion_py.dialect.vec.boxes import (
+    AllReduceOp,
+    Box,
+    BoxOp,
+    IotaBoxOp,
+    LoadBoxOp,
+    StoreBoxOp,
+    box_in,
+)
 from hfusion_py.dialect.vec.host import AllocOp, CheckOp, Guard, LaunchOp, LayoutOp
 from hfusion_py.dialect.vec.indexed import (
     ADDRESS,
@@ -59,6 +68,7 @@ Vec = Dialect(
         *(GatherOp, IndexOp, IotaOp, KernelOp, LaunchOp, LoadOp, MapOp, PermuteOp, ReduceOp),
         *(PickOp, TapOp),
         *(LayoutOp, ReinterpretOp, ScanOp, ScatterOp, SortOp, StoreOp, SweepOp, YieldOp),
+        *(AllReduceOp, IotaBoxOp, LoadBoxOp, StoreBoxOp),
     ],
     [BufferType, ProgressAttr, SlotAttr, TileType],
 )

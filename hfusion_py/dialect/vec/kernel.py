@@ -24,6 +24,7 @@ from hfusion_py.dialect.base.syntax import int_array, ints_in
 from hfusion_py.dialect.types import static_sizes
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.body import BodyOp, ReductionOp, SweepOp, TileOp, ViewOp, WriteOp
+from hfusion_py.dialect.vec.boxes import verify_boxes
 from hfusion_py.dialect.vec.marks import ON_KERNELS, ON_OPS, Progress, ProgressAttr, verify_marks
 from hfusion_py.dialect.vec.rows import ArgReduceOp, RowOp, ScanOp
 from hfusion_py.dialect.vec.syntax import require
@@ -165,6 +166,7 @@ class KernelOp(IRDLOperation):
             verify_marks(self, ON_KERNELS)
             for op in self.body_ops():
                 verify_marks(op, ON_OPS)
+        verify_boxes(list(self.body_ops()), rank, reduced)
         streamed, slots = self.is_streamed, len(self.slots or ())
         for op in self.body_ops():
             require(isinstance(op, BodyOp | SweepOp), f"'{op.name}' cannot be in a kernel")

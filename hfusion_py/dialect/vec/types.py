@@ -56,6 +56,7 @@ class Packing(StrEnum):
     TRANSPOSED = "transposed"
     REVERSED = "reversed"  # each row from its last element to its first
     INTERLEAVED = "interleaved"  # with the elements that lie between, as in memory
+    BOXED = "boxed"  # as the runs in which the DMA moves a box
 
 
 class View(NamedTuple):

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, Role, Shape, Slot, tile_of
+from hfusion_py.lowering.ascend.boxes import run_bytes
 from hfusion_py.lowering.ascend.shared_transfers import (
     access_of,
     has_transfer,
@@ -103,7 +104,7 @@ def _width(op: vec.TileOp, target: AscendTarget) -> int:
     width = op.tile.element.bytes
     if op.tile.packing is Packing.INTERLEAVED:
         return width * (stride_of(access_of(op.results[0])) or 1)
-    widths = {Packing.MASK: 0, Packing.BLOCKS: BLOCK_BYTES}
+    widths = {Packing.MASK: 0, Packing.BLOCKS: BLOCK_BYTES, Packing.BOXED: run_bytes(op.tile)}
     return widths.get(op.tile.packing, width * (1 + is_pair(op, target)))
 
 

@@ -132,7 +132,11 @@ def _origin(op: Operation) -> str:
         return "check of the indices"
     if isinstance(op, vec.CastOp):
         return f"cast {vec.tile_of(op.source).element} to {op.tile.element}"
-    return f"reduce {op.function}" if isinstance(op, vec.ReduceOp) else steps.origin_of(op)
+    return (
+        f"reduce {op.function}"
+        if isinstance(op, vec.ReduceOp | vec.AllReduceOp)
+        else steps.origin_of(op)
+    )
 
 
 def _inherit_name(new: Lanes, old: Operation) -> None:
@@ -385,6 +389,19 @@ class Decomposer:
             *(self.builder.build(vec.ScanOp(f, self.full(x))) for f, x in recipe.parts)
         )
 
+    def all_reduce(self, op: vec.AllReduceOp) -> Lanes:
+        recipe = reduction(op.function, self.value(op.source))
+        ops = (vec.AllReduceOp(f, op.axis, self.full(x)) for f, x in recipe.parts)
+        return recipe.finish(*map(self.builder.build, ops))
+
+    def from_box(self, op: vec.LoadBoxOp | vec.IotaBoxOp) -> Lanes:
+        return self.builder.wrap(self.builder.build(op.clone(dict(self.arguments))).value)
+
+    def store_box(self, op: vec.StoreBoxOp) -> None:
+        builder, value = self.builder, self.value(op.value)
+        tile = builder.fit(builder.to_bytes(value) if value.element.is_bool else value, op.shape)
+        builder.add(op.clone(self.arguments | {op.value: tile.value}))
+
     def sweep(self, op: vec.SweepOp) -> None:
         builder, body = self.builder, Block()
         with builder.inside(body):
@@ -411,6 +428,10 @@ _REWRITES: dict[type[Operation], Callable[[Decomposer, Any], Lanes | None]] = {
     vec.TapOp: Decomposer.tap,
     vec.IotaOp: Decomposer.iota,
     vec.LoadOp: lambda self, op: self.read(op.buffer, op.view),
+    vec.LoadBoxOp: Decomposer.from_box,
+    vec.IotaBoxOp: Decomposer.from_box,
+    vec.StoreBoxOp: Decomposer.store_box,
+    vec.AllReduceOp: Decomposer.all_reduce,
     vec.MapOp: Decomposer.map,
     vec.ReduceOp: Decomposer.reduce,
     vec.ArgReduceOp: Decomposer.arg_reduce,

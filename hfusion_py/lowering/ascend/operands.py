@@ -64,7 +64,9 @@ class OperandPlacer:
                 self.in_ub(op, 0, op.tile.shape)
             case vec.MapOp() if steps.CONTRACTED not in op.attributes:
                 self.map(op)
-            case vec.LoadOp() | vec.GatherOp() if self.packing(op) is not op.tile.packing:
+            case vec.LoadOp() | vec.GatherOp() | vec.LoadBoxOp() if (
+                self.packing(op) is not op.tile.packing
+            ):
                 packed = op.clone()
                 tile = vec.TileType.of(op.tile.element, op.tile.shape, self.packing(op))
                 Rewriter.replace_value_with_new_type(packed.results[0], tile)
@@ -88,6 +90,8 @@ class OperandPlacer:
 
     def packing(self, op: vec.MemoryOp) -> Packing:
         """The layout that the tile has in UB, given that a DMA moves only contiguous runs."""
+        if isinstance(op, vec.BoxOp):
+            return Packing.BOXED
         if isinstance(op, vec.GatherOp | vec.ScatterOp):
             return reach_of(self.kernel, op).packing
         shape, strides, sizes = op.view.shape, op.view.strides, self.kernel.sizes

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Role, Shape
 from hfusion_py.lowering.ascend.banks import in_second_half
+from hfusion_py.lowering.ascend.boxes import BoxView, run_bytes, views_of
 from hfusion_py.lowering.ascend.patches import PATTERN_BYTES, Patch, halos_of
 from hfusion_py.lowering.ascend.shared_transfers import mover_of, planes_of
 from hfusion_py.lowering.ascend.split import SPLIT, totals_of
@@ -93,12 +94,25 @@ def _is_by_lane(op: vec.TileOp) -> bool:
     return isinstance(op, vec.ReduceOp) and op.tile.shape is Shape.FULL
 
 
+def run_lanes(view: BoxView, tile: Tile) -> int:
+    """The elements that fit the slot of a view's runs."""
+    slot = vec.Slot(view.role, view.tile.shape, run_bytes(view.tile))
+    return slot_bytes(slot, tile) // view.tile.element.bytes
+
+
+def offsets_bytes(view: BoxView, tile: Tile) -> int:
+    """The bytes of a view's table, which has an offset for each word that it gathers."""
+    lanes = run_lanes(view, tile) if view.role is Role.OUT else tile.lanes(view.tile.shape)
+    return round_up(lanes * max(view.tile.element.bytes, 4), REPEAT_BYTES)
+
+
 class Memory:
     """The buffers of a kernel that has its slots, for a tile of any size."""
 
     def __init__(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
         self.slots = kernel.slots or []
         self._tables, self._target = tables_of(kernel), target
+        self.views = views_of(kernel)
         self._temps: set[tuple[Temp, Shape]] = set()
         self._planes = [list(map(slot_of, p)) for op in kernel.body_ops() if (p := planes_of(op))]
         self.totals = {
@@ -157,6 +171,7 @@ class Memory:
             - len(self.totals)
             - len(self.sums)
             - len(self.patches)
+            - len(self.views)
             - len(self._tables),
         }
         buffers = []
@@ -203,6 +218,7 @@ class Memory:
         for number, (_, patch) in self.patches.items():
             size = patch.bytes(*tile[:3]) * tile.depth + PATTERN_BYTES * patch.picks
             listed.append((f"halo{number}", size))
+        listed += [(f"view{n}", offsets_bytes(view, tile)) for n, view in enumerate(self.views)]
         return listed + list((self.exchange(tile) | self.sums | self.tables(tile)).items())
 
     def tables(self, tile: Tile) -> dict[str, int]:

@@ -15,7 +15,7 @@ from hfusion_py.lowering.ascend.steps import SHARED, is_lone_check, queued_stage
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.targets import AscendTarget
 
-LOADS = vec.LoadOp, vec.GatherOp
+LOADS = vec.LoadOp, vec.GatherOp, vec.LoadBoxOp
 _SMALL_TILE = 8192
 """A tile of this many elements fits UB in nearly every kernel."""
 

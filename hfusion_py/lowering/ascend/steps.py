@@ -163,6 +163,10 @@ def step_of(op: Operation, target: AscendTarget) -> Step | None:
             return in_place if _consumes(op) and target.call(*in_place) else step
         case vec.ArgReduceOp():
             return Step(f"arg {op.how.data}", tile_of(op.source).element.name)
+        case vec.IotaBoxOp():
+            return Step("iota box", element)
+        case vec.AllReduceOp():
+            return Step(f"all reduce {op.function}", element)
         case vec.ExpSumOp():
             return Step("exp_sum", element)
         case vec.ScanOp():

@@ -35,6 +35,7 @@ _UNBOUNDED = 1 << 62
 _LEAST_BYTES = 4 << 10
 """The least traffic for which starting another core pays."""
 _DMA_BYTES_PER_CYCLE, _SCALAR_CYCLES = 64, 22
+_FEW_ROWS, _BOXED_ROWS = 4, 256
 _SHORT_ROW = 32
 """Dynamic rows shorter than this do not fill a tile, since each row also has values of its own."""
 
@@ -86,6 +87,8 @@ class Geometry:
         self.reduces_rows = not kernel.reduced_shape.has_rows
         self.reduces_columns = not kernel.reduced_shape.has_columns
         self._kernel, self._target, self._resident = kernel, target, kernel.is_resident
+        self._is_boxed = vec.box_in(kernel.body.block) is not None
+        self._has_row_values = any(tile.shape is vec.Shape.ROW for tile in tiles)
         self._sizes = known(kernel.sizes[-2:])
         owner = turns_of(kernel).owner
         is_serial = len(kernel.sizes) - 2 in serial_axes(kernel)
@@ -138,6 +141,11 @@ class Geometry:
             _UNBOUNDED if size is None else round_up(max(size, 1), unit)
             for size, unit in zip(self._sizes, (row_align, align), strict=True)
         )
+        if self._is_boxed:  # The host shapes it. These limits only size what is not a full tile.
+            fewest = rows if self._resident and rows != _UNBOUNDED else min(rows, _FEW_ROWS)
+            rows = min(rows, elements // align, _BOXED_ROWS if self._has_row_values else rows)
+            columns = min(columns, max(elements // fewest // align, 1) * align)
+            return Tile(min(elements, rows * columns), rows, columns, depth)
         widest = max(self._widest(elements, rows, columns) // align, 1) * align
         if columns > widest:
             line = SPLIT_BYTES // BLOCK_BYTES * align

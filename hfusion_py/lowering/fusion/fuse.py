@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block
 
 from hfusion_py.dialect import vec
+from hfusion_py.lowering.fusion.blocks import plan_in_blocks
 from hfusion_py.lowering.fusion.column_sums import plan_with_column_sums
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.lowering.fusion.prepare import prepare
@@ -40,6 +41,8 @@ from hfusion_py.passes.rematerialize import RematerializePass
 from hfusion_py.passes.sorts import ExpandSortsPass
 from hfusion_py.targets import Target
 
+_FORMS = "", "_streamed", "_boxed", "_boxed_streamed"
+
 
 @dataclass(frozen=True)
 class FusePass(Pass):
@@ -56,10 +59,11 @@ class FusePass(Pass):
         target, taken = target_of(module), symbol_names(module)
         for function in functions_of(module):
             names = (f"{function.sym_name.data}_{number}" for number in count())
-            free = (name for name in names if not taken & {name, f"{name}_streamed"})
+            free = (name for name in names if taken.isdisjoint(name + end for end in _FORMS))
             kernels = []
             for block in isolated_blocks(function.body.block):
-                kernels += lower_function(block, _plan(block, target), free.__next__)
+                plan = _plan(block, target)
+                kernels += lower_function(block, plan, plan_in_blocks(block, plan), free.__next__)
             taken.update(kernel.sym_name.data for kernel in kernels)
             assert function.parent is not None
             function.parent.insert_ops_before(kernels, function)

@@ -143,6 +143,8 @@ class Kernel(Unit):
     writes: list[Write] = field(default_factory=list)
     reductions: int = 0
     checks_indices: bool = False
+    is_block: bool = False
+    """Whether its reductions are along different axes, which one tile must then hold."""
 
     @property
     def axes(self) -> list[Axis]:
@@ -164,6 +166,7 @@ class Kernel(Unit):
         self.streams |= other.streams
         self.reductions += other.reductions
         self.checks_indices |= other.checks_indices
+        self.is_block |= other.is_block
         self.position = max(self.position, other.position)
         self.earlier += other.earlier
         for unit, apart in other.later.items():

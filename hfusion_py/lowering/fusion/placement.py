@@ -23,7 +23,7 @@ from hfusion_py.analysis.access import (
     regroup,
 )
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import Size, is_nonnegative, product
+from hfusion_py.analysis.sizes import Size, is_nonnegative, product, value_at
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.hfusion.ordering import MAY_BE_EMPTY
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
@@ -43,6 +43,10 @@ _LOOKED_UP = "its user reads it by index or under a mask"
 _ADDRESS = "it is an index, and the scalar unit reads those from memory"
 _ROW = "its user does not walk its rows whole and in order"
 
+MOST_IN_BLOCK = 1024
+"""The most points along the reduced axes of a kernel that reduces different ones of them."""
+_IN_BLOCKS = ("add", "maxf", "minf", "max_signed", "min_signed")
+
 
 class Placement(NamedTuple):
     """The operands that an op reads inside a kernel, and the access for each."""
@@ -54,8 +58,9 @@ class Placement(NamedTuple):
 
 
 class Placer:
-    def __init__(self, shapes: Shapes, costs: Costs, target: Target) -> None:
-        self.shapes, self.costs, self.target = shapes, costs, target
+    def __init__(self, shapes: Shapes, costs: Costs, target: Target, blocks: bool) -> None:
+        """With `blocks`, a kernel may reduce along different axes if they are all short."""
+        self.shapes, self.costs, self.target, self.blocks = shapes, costs, target, blocks
 
     def obstacle(self, op: Operation, group: Sequence[Read]) -> str | None:
         """Why the kernel that makes these reads cannot compute `op` itself; None if it can."""
@@ -91,7 +96,8 @@ class Placer:
         kernel, count = read.kernel.current, self.costs.reduced_count[result_of(op)]
         if count == 1:
             return None
-        if obstacle := merge.reduction_obstacle(kernel, read.index, count):
+        obstacle = merge.reduction_obstacle(kernel, read.index, count)
+        if obstacle and not (self.blocks and _fits_block(op, read, count)):
             return obstacle
         if rest := kernel.axes_outside(read.index):
             if isinstance(op, hfusion.ArgReduceOp):
@@ -223,6 +229,7 @@ class Placer:
             source = self.shapes.of(op.operands[0])
             axes = new_axes(source[dim] for dim in views.reduced_dims(op))
             kernel.space = [*kernel.space, *axes]
+        kernel.is_block |= self.blocks and bool(axes) and kernel.reduced not in ([], axes)
         merge.mark_reduced(axes)
         kernel.reductions += 1
         sources = self._reduced_sources(op, access, axes)
@@ -285,6 +292,23 @@ _CHECKED = ("error", "wrap")
 
 def _along(axis: Axis) -> Affine:
     return Affine(0, ((axis, 1),))
+
+
+def _fits_block(op: Operation, read: Read, count: Size) -> bool:
+    """Whether the kernel could hold the axes that it reduces already, together with the op's."""
+    kernel, element = read.kernel.current, element_of(op.results[0].type)
+    rest = kernel.axes_outside(read.index)
+    held = {*kernel.reduced, *rest}
+    size = product(axis.size for axis in held) * (1 if rest else count)
+    is_plain = isinstance(op, linalg.ReduceOp) and op.combiner in _IN_BLOCKS
+    is_mixed = kernel.is_block or kernel.reduced not in ([], rest)
+    is_whole = not rest or product(axis.size for axis in rest) == count
+    is_small = isinstance(size, int) or len(held) < len(kernel.axes)  # Or else there is no batch.
+    return (
+        all((is_plain, is_mixed, is_whole, is_small, element.is_float or element == I32))
+        and value_at(size, 1) <= MOST_IN_BLOCK
+        and not any(axis.direction or axis.collides for axis in kernel.axes)
+    )
 
 
 def _is_row(axes: list[Axis], count: Size, direction: int) -> bool:

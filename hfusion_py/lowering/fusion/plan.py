@@ -72,6 +72,15 @@ class Plan:
     sorted_counts: dict[Operation, int | None] = field(default_factory=dict)
     """For a sort that is only a top-k, its k. See `Placer.sorted_count`."""
 
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [unit for unit in self.units if isinstance(unit, Kernel)]
+
+    @property
+    def running(self) -> list[Unit]:
+        """The units that do anything at run time."""
+        return [u for u in self.units if not (isinstance(u, HostOp) and u.op in self.aliases)]
+
 
 def make_plan(
     block: Block,
@@ -80,14 +89,15 @@ def make_plan(
     accumulated: Container[Operation] = (),
     *,
     whole_ops: bool = False,
+    blocks: bool = False,
 ) -> Plan:
     """Plans a block that has been through `prepare`.
 
     The `accumulated` reductions are planned as scatter-adds, which leaves their kernel free to
     reduce other axes. With `whole_ops` no insert is split into the pieces of its source, so that
-    each op can be outlined as it stands.
+    each op can be outlined as it stands. For `blocks`, see `blocks.py`.
     """
-    return _Planner(block, shapes, target, accumulated, whole_ops).run()
+    return _Planner(block, shapes, target, accumulated, whole_ops, blocks).run()
 
 
 class _Planner:
@@ -98,6 +108,7 @@ class _Planner:
         target: Target,
         accumulated: Container[Operation],
         whole_ops: bool,
+        blocks: bool,
     ) -> None:
         self.block, self.shapes, self.whole_ops = block, shapes, whole_ops
         self.max_streams = target.max_streams
@@ -105,7 +116,7 @@ class _Planner:
             op: Pattern.INSERT if op in accumulated else pattern_of(op) for op in block.ops
         }
         self.costs = Costs(self.patterns, shapes, target)
-        self.placer = Placer(shapes, self.costs, target)
+        self.placer = Placer(shapes, self.costs, target, blocks)
         self.reads: dict[SSAValue, list[Read]] = defaultdict(list)
         self.needed_by: dict[SSAValue, list[Unit]] = defaultdict(list)
         """For each value, the units that need it materialised in the host function."""

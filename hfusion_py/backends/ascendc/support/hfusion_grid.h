@@ -18,6 +18,22 @@ struct TileGrid {
     int64_t cores;
 };
 
+constexpr int64_t MOST_AXES = 6;
+
+// For a tile that is a box. The first `rowAxes` of its axes make up its rows, and the rest its columns.
+struct BoxGrid {
+    int64_t rank, rowAxes;
+    int64_t sizes[MOST_AXES], extents[MOST_AXES];
+};
+
+// How the DMA moves an array's part of a box: as runs, which are stretches of memory that span one axis or several.
+struct BoxLayout {
+    int64_t strides[MOST_AXES];  // In memory.
+    int32_t order[MOST_AXES];    // The `axes` that the part moves along, innermost first. A run spans `runAxes` of them.
+    int32_t steps[MOST_AXES];    // The strides in UB, where the runs take `lanes` in all.
+    int32_t axes, runAxes, lanes;
+};
+
 constexpr int64_t MostOf(int64_t a, int64_t b) { return a < b ? b : a; }
 
 }  // namespace hfusion

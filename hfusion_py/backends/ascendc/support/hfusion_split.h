@@ -34,6 +34,14 @@ constexpr int64_t FEW_CORES = 16;  // It takes about this many to keep global me
 
 constexpr int64_t WINDOW = 2048;  // The most elements of its destination that a scatter holds at a time.
 
+// How an array lies in a box, and the room that its runs have in UB.
+struct BoxAccess {
+    int64_t strides[MOST_AXES];
+    int64_t blockLanes;
+    int64_t mostLanes;
+    bool readsGaps;
+};
+
 // The two tiled axes, and the products of the sizes of the others.
 struct Space {
     int64_t rows;
@@ -137,10 +145,9 @@ inline TileGrid Refined(const TileGrid& coarse, const Space& space, const TileLi
 }
 
 // Starting n cores takes n units of time and the work w / n, so the best n is the root of w.
-inline int64_t CoresFor(const TileGrid& grid, const TileLimits& most, int64_t cores)
+inline int64_t CoresFor(const TileGrid& grid, const TileLimits& most, int64_t bursts, int64_t cores)
 {
-    int64_t shortRows = grid.elements / Larger(grid.columns, 1) / 32;
-    int64_t work = grid.elements / most.coreElements + 2 * grid.tiles * grid.steps + shortRows;
+    int64_t work = grid.elements / most.coreElements + 2 * grid.tiles * grid.steps + bursts / 32;
     int64_t count = Smaller(cores, FEW_CORES);
     while (count < cores && count * count < work) {
         count += 1;
@@ -161,7 +168,7 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
         rows = Smaller(rows, tallest);
     }
     TileGrid grid = GridOf(space, rows, columns);
-    int64_t wanted = CoresFor(grid, most, cores);
+    int64_t wanted = CoresFor(grid, most, grid.elements / Larger(grid.columns, 1), cores);
     if (grid.elements > 0) {
         int64_t even = CeilQuotient(grid.tiles, wanted) * wanted;
         grid = Refined(grid, space, most, false, Smaller(even, grid.elements / most.leastElements));
@@ -178,13 +185,23 @@ inline TileGrid SplitWithSums(const Space& space, const TileLimits& most, int64_
     return grid;
 }
 
+// Into how many parts it pays to cut the steps of each tile.
+inline int64_t PartsFor(const TileGrid& grid, const TileLimits& most, const PartLimits& limits, int64_t bursts)
+{
+    int64_t work = grid.elements / Larger(grid.tiles, 1) / most.leastElements;
+    int64_t parts = Smaller(CoresFor(grid, most, bursts, limits.most) / Larger(grid.tiles, 1), work);
+    if (parts < 2 || (limits.phases > 1 && work - work / parts < limits.leastSaving)) {
+        return 1;
+    }
+    return parts;
+}
+
 // The parts and their steps do not depend on `cores`, so the order of a sum does not.
 inline TileGrid SplitIntoParts(const Space& space, const TileLimits& most, const PartLimits& limits, int64_t cores)
 {
     TileGrid grid = SplitIntoTiles(space, most, limits.most);
-    int64_t work = grid.elements / Larger(grid.tiles, 1) / most.leastElements;
-    int64_t parts = Smaller(CoresFor(grid, most, limits.most) / Larger(grid.tiles, 1), work);
-    if (parts < 2 || (limits.phases > 1 && work - work / parts < limits.leastSaving)) {
+    int64_t parts = PartsFor(grid, most, limits, grid.elements / Larger(grid.columns, 1));
+    if (parts == 1) {
         return SplitIntoTiles(space, most, cores);
     }
     grid = Refined(grid, space, most, true, CeilQuotient(grid.steps, parts) * parts);
@@ -282,6 +299,165 @@ inline TileGrid SplitForScatter(int64_t loops, int64_t side, int64_t extent, int
     grid.columnTiles = CeilQuotient(grid.columns, grid.tileColumns);
     grid.tiles = loops * grid.rowTiles * grid.columnTiles;
     grid.cores = Smaller(grid.tiles, cores);
+    return grid;
+}
+
+inline int64_t Apart(const BoxAccess& access, int64_t axis)
+{
+    return Larger(access.strides[axis], -access.strides[axis]);
+}
+
+// Joins axes into a run while they lie close together. An element takes a block at most.
+inline BoxLayout LayOut(BoxGrid& box, const BoxAccess& access)
+{
+    BoxLayout layout{};
+    for (int64_t axis = 0; axis < box.rank; ++axis) {
+        layout.strides[axis] = access.strides[axis];
+        if (box.extents[axis] > 1 && access.strides[axis] != 0) {
+            int64_t place = layout.axes;
+            while (place > 0 && Apart(access, layout.order[place - 1]) > Apart(access, axis)) {
+                layout.order[place] = layout.order[place - 1];
+                place -= 1;
+            }
+            layout.order[place] = axis;
+            layout.axes += 1;
+        }
+    }
+    int64_t block = access.blockLanes;
+    int64_t lanes = 1;
+    int64_t points = 1;
+    for (int64_t at = 0; at < layout.axes; ++at) {
+        int64_t axis = layout.order[at];
+        int64_t stride = Apart(access, axis);
+        int64_t reach = Smaller(lanes + 2 * block, points * block);
+        if (layout.runAxes == at && (stride == lanes || (access.readsGaps && stride <= reach))) {
+            layout.runAxes += 1;
+            layout.steps[axis] = stride;
+            lanes += (box.extents[axis] - 1) * stride;
+        } else {
+            layout.steps[axis] = CeilQuotient(lanes, block) * block;
+            lanes = layout.steps[axis] * box.extents[axis];
+        }
+        points *= box.extents[axis];
+    }
+    layout.lanes = CeilQuotient(lanes, block) * block;
+    return layout;
+}
+
+// The rows are the axes that are reduced.
+inline TileGrid BoxGridOf(BoxGrid& box)
+{
+    TileGrid grid{1, 1, 1, 1, 1, 1};
+    for (int64_t axis = 0; axis < box.rank; ++axis) {
+        if (axis < box.rowAxes) {
+            grid.rows *= box.sizes[axis];
+            grid.tileRows *= box.extents[axis];
+            grid.rowTiles *= CeilQuotient(box.sizes[axis], box.extents[axis]);
+        } else {
+            grid.columns *= box.sizes[axis];
+            grid.tileColumns *= box.extents[axis];
+            grid.columnTiles *= CeilQuotient(box.sizes[axis], box.extents[axis]);
+        }
+    }
+    grid.tiles = grid.columnTiles;
+    grid.steps = grid.rowTiles;
+    grid.parts = grid.phases = 1;
+    grid.elements = grid.rows * grid.columns;
+    return grid;
+}
+
+// Gives an axis another extent, if the tile and the runs of every access then fit.
+inline bool Resize(BoxGrid& box, const BoxAccess* accesses, int64_t count, const TileLimits& most, int64_t axis, int64_t extent)
+{
+    int64_t before = box.extents[axis];
+    box.extents[axis] = Smaller(extent, box.sizes[axis]);
+    TileGrid grid = BoxGridOf(box);
+    int64_t widest = Smaller(RoomBeside(grid.tileRows, 1, most.columnAlignment, most.elements), most.columns);
+    int64_t fitting = 0;
+    while (fitting < count && LayOut(box, accesses[fitting]).lanes <= accesses[fitting].mostLanes) {
+        fitting += 1;
+    }
+    if (fitting < count || grid.tileRows > most.rows || grid.tileColumns > widest) {
+        box.extents[axis] = before;
+    }
+    return box.extents[axis] != before;
+}
+
+// Adds 1 / `by` to the extent of the innermost axis of `own` that can still grow.
+inline bool Lengthen(BoxGrid& box, const BoxAccess* accesses, int64_t count, const TileLimits& most, const BoxAccess& own, int64_t by)
+{
+    BoxGrid whole{box.rank, box.rowAxes};
+    for (int64_t axis = 0; axis < box.rank; ++axis) {
+        whole.extents[axis] = box.sizes[axis];
+    }
+    BoxLayout layout = LayOut(whole, own);
+    for (int64_t at = 0; at < layout.axes; ++at) {
+        int64_t extent = box.extents[layout.order[at]];
+        if (Resize(box, accesses, count, most, layout.order[at], extent + CeilQuotient(extent, by))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Grows the tile for each access in turn, so that all of them have long runs.
+inline void FillBox(BoxGrid& box, const BoxAccess* accesses, int64_t count, const TileLimits& most)
+{
+    for (int64_t axis = 0; axis < box.rank; ++axis) {
+        box.extents[axis] = 1;
+    }
+    for (int64_t axis = 0; axis < box.rowAxes; ++axis) {
+        if (most.keepsRowsWhole) {
+            box.extents[axis] = box.sizes[axis];
+        }
+    }
+    if (BoxGridOf(box).tileRows > most.rows) {
+        for (int64_t axis = 0; axis < box.rowAxes; ++axis) {
+            box.extents[axis] = 1;
+        }
+    }
+    int64_t by = 1;
+    while (by <= 8) {
+        int64_t grown = 0;
+        for (int64_t number = 0; number < count; ++number) {
+            grown += Lengthen(box, accesses, count, most, accesses[number], by);
+        }
+        if (grown == 0) {
+            by *= 8;
+        }
+    }
+}
+
+// Shrinks the tile, from its outermost columns inwards, until each core has as many.
+inline TileGrid ShareBox(BoxGrid& box, const BoxAccess* accesses, int64_t count, const TileLimits& most, int64_t cores)
+{
+    TileGrid grid = BoxGridOf(box);
+    int64_t wanted = CoresFor(grid, most, 0, cores);
+    int64_t tiles = Smaller(CeilQuotient(grid.tiles, wanted) * wanted, grid.elements / most.leastElements);
+    tiles = Smaller(tiles, grid.columns / most.columnAlignment);
+    for (int64_t axis = box.rowAxes; axis < box.rank; ++axis) {
+        int64_t own = CeilQuotient(box.sizes[axis], box.extents[axis]);
+        int64_t pieces = Larger(tiles / (BoxGridOf(box).tiles / own), own);
+        Resize(box, accesses, count, most, axis, CeilQuotient(box.sizes[axis], pieces));
+    }
+    grid = BoxGridOf(box);
+    grid.cores = Smaller(CeilQuotient(grid.tiles, Larger(grid.tiles / wanted, 1)), cores);
+    return grid;
+}
+
+// Sets the extents of a box that is not empty. Those of its rows do not depend on `cores`.
+inline TileGrid SplitBox(BoxGrid& box, const BoxAccess* accesses, int64_t count, const TileLimits& most, const PartLimits& limits, int64_t cores)
+{
+    FillBox(box, accesses, count, most);
+    if (2 * CeilQuotient(BoxGridOf(box).columns, most.columnAlignment) > limits.most) {
+        return ShareBox(box, accesses, count, most, cores);
+    }
+    TileGrid grid = ShareBox(box, accesses, count, most, limits.most);
+    grid.parts = Smaller(PartsFor(grid, most, limits, 0), grid.steps);
+    if (grid.parts > 1) {
+        grid.phases = limits.phases;
+    }
+    grid.cores = Smaller(grid.tiles * grid.parts, cores);
     return grid;
 }
 

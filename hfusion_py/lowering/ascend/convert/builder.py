@@ -10,8 +10,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.vec import Role, tile_of
+from hfusion_py.lowering.ascend.boxes import BoxView
 from hfusion_py.lowering.ascend.convert.names import TileNames, holder_of
-from hfusion_py.lowering.ascend.slots import Memory, slot_of
+from hfusion_py.lowering.ascend.slots import Memory, offsets_bytes, run_lanes, slot_of
 from hfusion_py.lowering.ascend.tiles import tile_of as chosen_tile
 from hfusion_py.numerics.elements import Array, Element
 from hfusion_py.targets import AscendTarget
@@ -29,6 +30,7 @@ class AscendBuilder:
         """The value of each queue and buffer, by its name."""
         self.aliases: dict[SSAValue, SSAValue] = {}
         """The tensor of each tap that may have stayed in its patch."""
+        self.views: dict[BoxView, SSAValue] = {}
         old = source.body.block
         self.kernel = ascend.KernelOp(
             arguments=old.arg_types,
@@ -100,6 +102,21 @@ class AscendBuilder:
         bounds = [vec.Lookup(index, new(stride), new(extent)) for index, stride, extent in lookups]
         op.set_view(vec.View(new(view.offset), tuple(map(new, view.strides))), bounds)
         return (self.add(op).results or op.operands)[0]
+
+    def reserve_view(self, view: BoxView) -> None:
+        def new(indices: Sequence[vec.Index]) -> tuple[vec.Index, ...]:
+            return tuple(n if isinstance(n, int) else self.arguments[n] for n in indices)
+
+        op = ascend.BoxViewOp(
+            result=ascend.TensorType(view.tile),
+            role=view.role,
+            bytes=offsets_bytes(view, self.tile),
+            lanes=2**63 - 1 if view.role is Role.TEMP else run_lanes(view, self.tile),
+            gaps=view.reads_gaps,
+        )
+        box = view.box
+        op.set_box(vec.Box(0, new(box.sizes), new(box.strides), box.row_axes, *new([box.within])))
+        self.views[view] = self.value(op, f"view{len(self.views)}")
 
     def position(self, view: vec.View, element: Element, name: str | None = None) -> SSAValue:
         value = self.addressed(ascend.PositionOp(result=scalar_type(element)), view)

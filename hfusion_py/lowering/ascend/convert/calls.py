@@ -6,6 +6,7 @@ from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition
 from hfusion_py.dialect.vec import Shape, tile_of
 from hfusion_py.lowering.ascend import steps
+from hfusion_py.lowering.ascend.boxes import view_of
 from hfusion_py.lowering.ascend.convert.builder import AscendBuilder, scalar_type
 from hfusion_py.lowering.ascend.convert.transfers import on_scalars
 from hfusion_py.lowering.ascend.shared_transfers import (
@@ -91,6 +92,8 @@ class Calls:
                 return self.total(op)
             case "tmp":
                 return builder.whole(TEMP_BUFFER, "tmpLocal")
+            case "view":
+                return builder.views[view_of(op)]
             case "planes":
                 buffer = builder.buffer_of[slot_of(op.operands[0])].name
                 return builder.value(ascend.ViewOp(builder.reserved[buffer], result=ascend.BYTES))
@@ -101,6 +104,8 @@ class Calls:
                 return builder.constant(start(op.function, element), element)
         if isinstance(op, vec.IotaOp):
             return builder.position(op.view, op.tile.element)
+        if isinstance(op, vec.IotaBoxOp):
+            return builder.position(vec.View(op.box.offset, (0, 0)), op.tile.element)
         value = op.operands["xyz".index(name)]
         if isinstance(value.owner, vec.IotaOp) and vec.ADDRESS in value.owner.attributes:
             return builder.position(value.owner.view, I64)
@@ -108,6 +113,8 @@ class Calls:
 
     def _layout(self, op: vec.TileOp) -> dict[str, int]:
         """For a copy that packs or unpacks: how far apart the elements are, and the first."""
+        if isinstance(op, vec.AllReduceOp):
+            return {"axis": op.axis}
         if not isinstance(op, vec.CopyOp):
             return {}
         if isinstance(load := op.source.owner, vec.LoadOp) and is_interleaved(load):

@@ -206,6 +206,8 @@ class _Converter:
             )
         picks.reserve_tables(builder)
         taps.reserve_halos(builder)
+        for view in builder.memory.views:
+            builder.reserve_view(view)
         if sizes := builder.memory.exchange(builder.tile):
             loaded, saved = sizes.values()
             parts = ascend.PartsOp(result=ascend.PartsType(), bytes=loaded, saved=saved)

@@ -12,6 +12,7 @@ from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.vec import Packing, Shape, tile_of
 from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.addresses import operands_first, reach_of
+from hfusion_py.lowering.ascend.boxes import view_of
 from hfusion_py.lowering.ascend.convert.builder import AscendBuilder, scalar_type
 from hfusion_py.lowering.ascend.shared_transfers import stride_of
 from hfusion_py.numerics.elements import I64
@@ -45,6 +46,11 @@ class Transfers:
         with builder.inside(ascend.AtomicOp(kind=kind)) if kind else nullcontext():
             if isinstance(op, vec.GatherOp | vec.ScatterOp):
                 self._move_indexed(op, tensor)
+                return
+            if isinstance(op, vec.BoxOp):
+                transfer = self._transfer(op, tensor)
+                transfer.operands = [*transfer.operands, builder.views[view_of(op)]]
+                builder.addressed(transfer, vec.View(op.box.offset, (0, 0)))
                 return
             # A DMA has one stride, so elements that lie apart take a transfer for each row.
             tile = ascend.tile_in(tensor)

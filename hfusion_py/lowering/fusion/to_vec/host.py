@@ -1,8 +1,9 @@
 """Rewrites a planned block as allocations and launches, and decides which writes are in place."""
 
 from collections.abc import Callable
+from functools import reduce
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, i1
 from xdsl.ir import Block, SSAValue
 
 from hfusion_py.analysis.access import (
@@ -21,15 +22,22 @@ from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.names import hint_name
-from hfusion_py.dialect.upstream import bufferization
+from hfusion_py.dialect.upstream import arith, bufferization
+from hfusion_py.lowering.fusion.blocks import differences
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.fusion.plan import Plan
-from hfusion_py.lowering.fusion.to_vec.kernel import lower_kernel
+from hfusion_py.lowering.fusion.to_vec.boxed import Boxed, Clause, lower_boxed
+from hfusion_py.lowering.fusion.to_vec.kernel import KernelLowering, Lowered
 
 
-def lower_function(block: Block, plan: Plan, new_name: Callable[[], str]) -> list[vec.KernelOp]:
-    """Rewrites `block` in place, and gives the kernels that it now launches."""
-    return _HostLowering(block, plan, new_name).run()
+def lower_function(
+    block: Block, plan: Plan, in_blocks: Plan | None, new_name: Callable[[], str]
+) -> list[vec.KernelOp]:
+    """Rewrites `block` in place, and gives the kernels that it now launches.
+
+    The plan `in_blocks` runs in place of `plan` at the sizes that it can take.
+    """
+    return _HostLowering(block, plan, new_name).run(in_blocks)
 
 
 class _HostLowering(SizeBuilder):
@@ -55,20 +63,21 @@ class _HostLowering(SizeBuilder):
             value = self.homes[value]
         return value
 
-    def run(self) -> list[vec.KernelOp]:
-        units = [
-            u for u in self.plan.units if not (isinstance(u, HostOp) and u.op in self.plan.aliases)
-        ]
+    def run(self, in_blocks: Plan | None) -> list[vec.KernelOp]:
+        units = self.plan.running
         first = next((n for n, unit in enumerate(units) if isinstance(unit, Kernel)), len(units))
         copies = self.place_memref_writes(units[first:])
 
         for op in self.old_ops:
             self.block.detach_op(op)
-        for unit in (*units, *copies):
+        blocks = self.lower_blocks(in_blocks) if in_blocks else None
+        for unit in units[:first] if blocks else (*units, *copies):
             if isinstance(unit, Kernel):
-                self.launch(unit)
+                self.launch_forms(unit)
             elif isinstance(unit, HostOp):
                 self.block.add_op(unit.op)
+        if in_blocks and blocks:
+            self.launch_either(in_blocks, blocks)
         self.block.add_op(self.plan.tail[-1])
 
         for op in self.old_ops:
@@ -79,7 +88,56 @@ class _HostLowering(SizeBuilder):
         erase_dead(self.block)
         return self.kernels
 
-    def launch(self, kernel: Kernel) -> None:
+    def lower_blocks(self, plan: Plan) -> dict[Kernel, Boxed] | None:
+        """The kernels that have only a boxed form, or None if one of them has none."""
+        blocks = {}
+        for kernel in (kernel for kernel in plan.kernels if kernel.is_block):
+            if not (boxed := lower_boxed(self.new_name(), kernel, plan, self.home)):
+                return None
+            blocks[kernel] = boxed
+        return blocks
+
+    def launch_either(self, other: Plan, blocks: dict[Kernel, Boxed]) -> None:
+        """Launches the kernels of both plans, and guards those that only one of them has."""
+        self.location = next(iter(blocks)).writes[-1].op.location
+        guard = self.guard([clause for boxed in blocks.values() for clause in boxed.clauses])
+        for is_same, ours, theirs in differences(self.plan, other):
+            for kernel in ours if is_same else ():
+                self.launch_forms(kernel)
+            for plan, kernels, own in (other, theirs, guard), (self.plan, ours, guard.opposite):
+                for kernel in () if is_same else kernels:
+                    self.allocate(kernel)
+                    boxed = blocks.get(kernel)
+                    lowered = boxed.lowered if boxed else self.lower(self.new_name(), kernel, plan)
+                    self.launch(lowered, own)
+
+    def launch_forms(self, kernel: Kernel) -> None:
+        """Launches the kernel's plain form, its boxed form, or each at the sizes that suit it."""
+        self.allocate(kernel)
+        name, guard = self.new_name(), None
+        if boxed := lower_boxed(name, kernel, self.plan, self.home):
+            # Whether a tile holds its rows is known only later, so the plain form stays till then.
+            if not boxed.clauses and not boxed.lowered.variants[-1].is_resident:
+                self.launch(boxed.lowered, None)
+                return
+            self.launch(boxed.lowered, guard := self.guard(boxed.clauses))
+        self.launch(self.lower(name, kernel, self.plan), guard and guard.opposite)
+
+    def lower(self, name: str, kernel: Kernel, plan: Plan) -> Lowered:
+        return KernelLowering(kernel, plan, self.home).run(name)
+
+    def guard(self, clauses: list[Clause]) -> vec.Guard:
+        def holds(clause: Clause) -> SSAValue:
+            tests = (self.add(arith.CmpiOp(self.index(a), self.index(b), "sle")) for a, b in clause)
+            return reduce(lambda a, b: self.add(arith.OrIOp(a, b)), tests)
+
+        tests = list(dict.fromkeys(map(holds, clauses)))
+        tests = tests or [self.insert(arith.ConstantOp.of(1, i1)).results[0]]
+        condition = reduce(lambda a, b: self.add(arith.AndIOp(a, b)), tests)
+        hint_name(condition, "boxed")
+        return vec.Guard(condition)
+
+    def allocate(self, kernel: Kernel) -> None:
         self.location = kernel.writes[-1].op.location
         for write in kernel.writes:
             home = self.home(write.target)
@@ -88,16 +146,14 @@ class _HostLowering(SizeBuilder):
                 hint_name(alloc.result, home.name_hint)
                 self.insert(alloc)
                 self.buffers[home] = alloc.result
-        lowered = lower_kernel(self.new_name(), kernel, self.plan, self.home)
+
+    def launch(self, lowered: Lowered, guard: vec.Guard | None) -> None:
         if lowered.variants:
             self.kernels += lowered.variants
+            names = [variant.sym_name.data for variant in lowered.variants]
             indices = [self.index(size) for size in lowered.indices]
             data = [self.buffers.get(value, value) for value in lowered.data]
-            self.insert(
-                vec.LaunchOp(
-                    [variant.sym_name.data for variant in lowered.variants], indices + data
-                )
-            )
+            self.insert(vec.LaunchOp(names, indices + data, guard))
 
     def place_memref_writes(self, units: list[Unit]) -> list[Kernel]:
         """Redirects stores into the memrefs where that is safe. Gives copy kernels for the rest."""

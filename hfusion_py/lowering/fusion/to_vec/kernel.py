@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
-from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatten
+from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatten, over
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
@@ -23,7 +23,7 @@ from hfusion_py.lowering.builder import VecBuilder, constant_of, value_where_off
 from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, result_of
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
-from hfusion_py.lowering.fusion.to_vec.layout import Layout
+from hfusion_py.lowering.fusion.to_vec.layout import Dimension, Layout
 from hfusion_py.lowering.fusion.to_vec.sweeps import online, streamed
 from hfusion_py.numerics.elements import F32, I32, I64, Element
 from hfusion_py.numerics.reductions import accumulator, identity, is_ordered, neutral
@@ -40,21 +40,9 @@ class Lowered:
     data: list[SSAValue]
 
 
-def lower_kernel(
-    name: str, kernel: Kernel, plan: Plan, home: Callable[[SSAValue], SSAValue]
-) -> Lowered:
+class KernelLowering:
     """Builds a kernel's `vec` form. `home` maps a tensor to the host value that owns its buffer."""
-    lowering = _KernelLowering(kernel, plan, home)
-    for instance in lowering.instances:
-        lowering.compute(instance)
-    stored = [lowering.stored_values(write) for write in kernel.writes]
-    for write, steps in zip(kernel.writes, stored, strict=True):
-        lowering.store(write, steps, plan.boundaries.get(write.op))
-    erase_dead(lowering.block)
-    return lowering.finish(name)
 
-
-class _KernelLowering:
     def __init__(self, kernel: Kernel, plan: Plan, home: Callable[[SSAValue], SSAValue]):
         self.kernel, self.plan, self.shapes, self.home = kernel, plan, plan.shapes, home
         self.instances = kernel.instances()
@@ -78,31 +66,51 @@ class _KernelLowering:
         self.numbers: dict[IndirectAxis, SSAValue] = {}
         self.checks: dict[tuple[SSAValue, SSAValue, str], vec.IndexOp] = {}
         inputs = kernel.inputs(self.instances)
-        loads = dict.fromkeys((home(r.value), r.index) for r in inputs if is_shaped(r.value.type))
+        self.loads = [*{(home(r.value), r.index): 0 for r in inputs if is_shaped(r.value.type)}]
         windows = [lookup.window for i in self.instances for lookup in i.lookups if lookup.window]
         reduced = current_axes(axis for instance in self.instances for axis in instance.reduced)
         windows += [
             axis.window for axis in reduced if isinstance(axis, IndirectAxis) and axis.window
         ]
         weighted = [
-            *((index, float(element_of(value.type).bytes)) for value, index in loads),
+            *((index, float(element_of(value.type).bytes)) for value, index in self.loads),
             # A scattered store costs more than a scattered load.
             *((flatten(w.access), 1.5 * element_of(w.target.type).bytes) for w in kernel.writes),
             *((index.current(), 0.0) for index in (*self.counts.values(), *windows)),
+            # Axes that are reduced separately must not collapse into one.
+            *((flatten(over(i.reduced)), 0.0) for i in self.instances if kernel.is_block),
         ]
         sorts = any(isinstance(instance.op, hfusion.SortOp) for instance in self.instances)
         self.layout = Layout(kernel.axes, weighted, sorts, plan.target.halos)
+        self.dimensions = self.arrange()
         self.block = Block()
         self.builder = VecBuilder(self.block)
         self.indices: list[Size] = []
         self.index_args: dict[Size, SSAValue] = {}
         self.data_args: dict[SSAValue, SSAValue] = {}
-        for dimension in self.layout.dimensions:
+        for dimension in self.dimensions:
             if not isinstance(dimension.size, int):
                 self.add_index(dimension.size)
         self.dynamic_sizes = len(self.indices)
         for value in (*(read.value for read in inputs), *(w.target for w in kernel.writes)):
             self.argument(value)
+
+    def arrange(self) -> list[Dimension]:
+        """The axes of the `vec` kernel."""
+        return self.layout.dimensions
+
+    def must_hold_rows(self) -> bool:
+        """Whether the kernel is to have no streamed form."""
+        return False
+
+    def run(self, name: str) -> Lowered:
+        for instance in self.instances:
+            self.compute(instance)
+        stored = [self.stored_values(write) for write in self.kernel.writes]
+        for write, steps in zip(self.kernel.writes, stored, strict=True):
+            self.store(write, steps, self.plan.boundaries.get(write.op))
+        erase_dead(self.block)
+        return self.finish(name)
 
     def add_index(self, size: Size) -> None:
         argument = self.block.insert_arg(IndexType(), len(self.indices))
@@ -177,6 +185,9 @@ class _KernelLowering:
             if isinstance(axis, IndirectAxis)
         ]
 
+    def fits_i32(self, lookup: IndirectAxis, number: SSAValue) -> bool:
+        return self.builder.element(number) == I32 and _fits_i32(lookup.size)
+
     def where_on(
         self, lookups: Sequence[IndirectAxis], value: SSAValue, otherwise: SSAValue
     ) -> SSAValue:
@@ -187,7 +198,7 @@ class _KernelLowering:
             return value
         masks = []
         for lookup, number in zip(lookups, numbers, strict=True):
-            narrow = builder.element(number) == I32 and _fits_i32(lookup.size)
+            narrow = self.fits_i32(lookup, number)
             sides = (
                 builder.convert(v, I32 if narrow else I64) for v in (number, self.size(lookup.size))
             )
@@ -246,7 +257,7 @@ class _KernelLowering:
 
     @property
     def reduced_shape(self) -> vec.Shape:
-        rows, columns = self.layout.dimensions[-2:]
+        rows, columns = self.dimensions[-2:]
         return vec.Shape.of(not rows.reduced, not columns.reduced)
 
     def is_trivial(self, op: Operation) -> bool:
@@ -268,7 +279,7 @@ class _KernelLowering:
         start, total = identity(function, wide), reduce(partial(builder.apply, function), shares)
         if not self.is_trivial(op):
             total = self.where_on(windows, total, builder.array(neutral(function, wide)))
-            total = builder.reduce(function, total, self.reduced_shape)
+            total = self.reduced(function, total, instance)
             known = constant_of(init)
             if known is not None and known.tobytes() == start.tobytes():
                 return builder.convert(total, element)
@@ -276,9 +287,12 @@ class _KernelLowering:
             total = builder.apply(function, builder.array(start), total)
         return builder.convert(builder.apply(function, init, total), element)
 
+    def reduced(self, function: str, terms: SSAValue, instance: Instance) -> SSAValue:
+        return self.builder.reduce(function, terms, self.reduced_shape)
+
     def product(self, start: SSAValue, terms: SSAValue) -> SSAValue:
         """Multiplies `start` by the terms in order, by folding `start` into the first term."""
-        builder, dimensions = self.builder, self.layout.dimensions
+        builder, dimensions = self.builder, self.dimensions
         if constant_of(start) == 1:
             return builder.reduce("mul", terms, self.reduced_shape)
 
@@ -340,21 +354,25 @@ class _KernelLowering:
     def store(
         self, write: Write, steps: list[tuple[SSAValue, Operation]], boundary: str | None
     ) -> None:
-        index, buffer = flatten(write.access), self.argument(write.target)
-        view, lookups = self.view(index, stored=True), self.lookups(index)
         for number, (value, op) in enumerate(steps):
             combiner = op.combiner if number and isinstance(op, hfusion.StoreOp) else None
-            store = None
-            if lookups or write.combiner or write.collides:
-                store = vec.ScatterOp(value, buffer, view, lookups, write.combiner)
-            elif not combiner and _is_load_of(value, buffer, self.view(index)):
-                continue  # It would put each element back where it came from.
+            if (stored := self.store_op(write, value, combiner)) is None:
+                continue
             self.builder.location = op.location
-            stored = self.builder.insert(store or vec.StoreOp(value, buffer, view, combiner))
+            self.builder.insert(stored)
             if write.partition is not None:
                 stored.attributes[stored.PARTITION] = IntegerAttr(write.partition, i64)
             if boundary and number == len(steps) - 1:
                 stored.attributes[BOUNDARY] = StringAttr(boundary)
+
+    def store_op(self, write: Write, value: SSAValue, combiner: str | None) -> vec.WriteOp | None:
+        """None if it would put each element back where it came from."""
+        index, buffer = flatten(write.access), self.argument(write.target)
+        view, lookups = self.view(index, stored=True), self.lookups(index)
+        if lookups or write.combiner or write.collides:
+            return vec.ScatterOp(value, buffer, view, lookups, write.combiner)
+        is_same = not combiner and _is_load_of(value, buffer, self.view(index))
+        return None if is_same else vec.StoreOp(value, buffer, view, combiner)
 
     def finish(self, name: str) -> Lowered:
         if self.block.first_op is None:
@@ -367,13 +385,13 @@ class _KernelLowering:
         kept = set(self.block.args)
         passed = [value for argument, value in arguments if argument in kept]
 
-        dimensions = self.layout.dimensions
+        dimensions = self.dimensions
         sizes = [d.size if isinstance(d.size, int) else None for d in dimensions]
         reduced = [axis for axis, dimension in enumerate(dimensions) if dimension.reduced]
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
-        variants = forms_of(whole, name)
-        if slides := self.layout.slides:
+        variants = [whole] if self.must_hold_rows() else forms_of(whole, name)
+        if dimensions is self.layout.dimensions and (slides := self.layout.slides):
             variants[0].attributes[vec.SLIDES] = int_array(slides)
         return Lowered(
             variants,
@@ -392,18 +410,18 @@ def _fits_i32(size: Size) -> bool:
 
 
 _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
-    ElementwiseOp: _KernelLowering.elementwise,
-    GatherOp: _KernelLowering.gather,
+    ElementwiseOp: KernelLowering.elementwise,
+    GatherOp: KernelLowering.gather,
     arith.ConstantOp: lambda lowering, op, _: lowering.builder.array(op.array),
-    hfusion.ArangeOp: _KernelLowering.arange,
-    linalg.ReduceOp: _KernelLowering.reduce,
-    hfusion.ArgReduceOp: _KernelLowering.choose,
-    hfusion.ScanOp: _KernelLowering.scan,
-    hfusion.SortOp: _KernelLowering.choose,
+    hfusion.ArangeOp: KernelLowering.arange,
+    linalg.ReduceOp: KernelLowering.reduce,
+    hfusion.ArgReduceOp: KernelLowering.choose,
+    hfusion.ScanOp: KernelLowering.scan,
+    hfusion.SortOp: KernelLowering.choose,
     tensor.EmptyOp: lambda lowering, op, _: lowering.builder.constant(
         0, element_of(op.result.type)
     ),
-    tensor.InsertSliceOp: _KernelLowering.insert,
+    tensor.InsertSliceOp: KernelLowering.insert,
 }
 """Any other op is a view, whose value is its operand's."""
 

@@ -37,7 +37,7 @@ class Layout:
         A kernel that `sorts` has its reduced axis as the columns, however memory lies. One that
         reduces windows has neighbouring windows as its columns; with `loops_taps` as its rows too.
         """
-        given, plain = views, [(_spread_windows(index), weight) for index, weight in views]
+        given, plain = views, [(spread_windows(index), weight) for index, weight in views]
         plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
         views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
@@ -72,6 +72,10 @@ class Layout:
         places = {a: n for n, d in enumerate(self.dimensions) for a in (d.innermost, *d.outer) if a}
         taps = (d.innermost for d in self.dimensions if d.reduced and d.innermost)
         return [places.get(current_axes([tap.slid_by or Axis(1)])[-1], -1) for tap in taps]
+
+    def outermost_first(self) -> list[Dimension]:
+        """The dimensions that have axes, as they lie in the view that moves most."""
+        return sorted((d for d in self.dimensions if d.innermost), key=self._spread, reverse=True)
 
     def _collapse_two(self) -> bool:
         for outer, inner in permutations(self.dimensions, 2):
@@ -165,11 +169,11 @@ def _oriented(index: Affine) -> Affine:
     return Affine(offset, tuple(steps.items()))
 
 
-def _spread_windows(index: Affine) -> Affine:
+def spread_windows(index: Affine) -> Affine:
     """Adds each window's own strides to the index, since such a lookup only masks lanes."""
     for axis, stride in index.terms:
         if isinstance(axis, IndirectAxis) and axis.window:
-            index = index.plus(_spread_windows(axis.window.current()).scaled(stride))
+            index = index.plus(spread_windows(axis.window.current()).scaled(stride))
     return index
 
 
