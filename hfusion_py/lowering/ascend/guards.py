@@ -2,6 +2,7 @@
 
 from xdsl.dialects.builtin import ModuleOp, i1
 from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.builder import Builder
@@ -26,7 +27,7 @@ def settle_guards(module: ModuleOp) -> None:
                 launch.guard = None
             else:
                 launches.remove(launch)
-                detach(launch)
+                Rewriter.erase_op(launch)
     used = {name for launch in launches for name in launch.kernel_names}
     for name in {name for launch in guarded for name in launch.kernel_names} - used:
         detach(kernels[name])

@@ -2,6 +2,7 @@
 
 // Once the tile is known to hold a row of 3, the plain form goes.
 // CHECK-NOT: vec.kernel @static_0(
+// CHECK-NOT: arith.constant true
 // CHECK:     vec.launch @static_0_boxed({{[^)]*}}){{$}}
 // CHECK-NOT: vec.launch
 func.func @static(%x: tensor<5000x3xf32>, %init: tensor<5000xf32>) -> tensor<5000xf32> {

@@ -41,7 +41,8 @@ from hfusion_py.targets.tiling import MOST_AXES
 Clause = Sequence[tuple[Size, Size]]
 """It holds if, in any of its pairs, the first size is at most the second."""
 
-_GATHERED_PER_CYCLE = 5
+_GATHERED_PER_CYCLE = 4
+"""`Gather` takes five lanes, but its tables leave less room for the tile."""
 _BURST_CYCLES, _ROW_REDUCTION_CYCLES, _TILE_CYCLES = 8, 7, 500
 """What the plain form spends on each row that it moves, each that it reduces, and each tile."""
 _LONGEST_ROW, _LARGEST_TILE = 64, 1024
@@ -155,12 +156,11 @@ class _BoxLowering(KernelLowering):
         per_cycle = _GATHERED_PER_CYCLE / max(loads + stores, 1)
         patterns = [pattern_of(instance.op) for instance in self.instances if columns.reduced]
         passes = patterns.count(Pattern.REDUCE) + 2 * patterns.count(Pattern.SCAN)
-        moving = _BURST_CYCLES * max(loads, stores)
         width = min(element_of(value.type).bytes for value, _ in self.moved())
         is_aligned = isinstance(columns.size, int) and not columns.size * width % BLOCK_BYTES
-        if passes or not is_aligned:  # One burst takes many rows that are whole blocks.
-            cycles = max(moving, _ROW_REDUCTION_CYCLES * passes)
-            yield columns.size, min(int(cycles * per_cycle), _LONGEST_ROW)
+        bursts = 0 if is_aligned else max(loads, stores)  # Rows of whole blocks can share one.
+        cycles = max(_BURST_CYCLES * bursts, _ROW_REDUCTION_CYCLES * passes)
+        yield columns.size, min(int(cycles * per_cycle), _LONGEST_ROW)
         if any(down == 1 and along not in (0, 1) for down, along in tiled):
             yield rows.size, int(_BURST_CYCLES * per_cycle)
         if loops:
