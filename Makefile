@@ -29,12 +29,14 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/python scripts/check_imports.py
 
 # The random generators at length, on fresh seeds. It takes about two hours of one core.
-soak: .venv/.test .venv-torch/.torch
+soak: .venv/.test .venv-torch/.torch .venv-triton/.triton
 	$(BIN)/python tests/soak/numpy_programs.py --backend native --count 30000
 	$(BIN)/python tests/soak/numpy_programs.py --backend numpy --count 10000
 	$(BIN)/python tests/soak/numpy_programs.py --backend ascendc-sim --count 600
 	$(BIN)/python tests/soak/capturing_programs.py --count 1000
 	.venv-torch/bin/python tests/soak/torch_chains.py --count 1500
+	.venv-triton/bin/python tests/soak/triton_kernels.py --count 3000
+	HFUSION_TRITON=sanitize .venv-triton/bin/python tests/soak/triton_kernels.py --count 1000
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/native.py tuned

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.analysis.control import is_imperative
+from hfusion_py.analysis.control import is_imperative, is_kernel
 from hfusion_py.analysis.support import check_runnable
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.numerics.elements import Array
+from hfusion_py.passes.bufferize import BufferizePass
+from hfusion_py.passes.inline import InlinePass
 from hfusion_py.passes.modules import target_of
 from hfusion_py.passes.triton import import_triton
 from hfusion_py.runtime.copies import copy_into
@@ -46,6 +48,9 @@ class Backend(NamedTuple):
 
 def _reference(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     import_triton(module)
+    if is_kernel(entry):  # Only its recovered masks tell a bad access from a masked one.
+        for one in (InlinePass(), BufferizePass()):
+            one.run(module)
     check_runnable(entry, imperative=True)
     return InterpretedFunction(entry)
 

@@ -4,14 +4,15 @@ An op has one *lane* for each element of its memref. With `indices` it has one f
 instead, which counts elements from the start of the memref's underlying buffer. A tensor may be
 larger than the lanes, which then are its leading corner; a scalar serves every lane.
 
-In a Triton kernel a lane outside its buffer reads 0 and writes nothing. Elsewhere it is an error.
+A lane whose mask is off may have any address. Any other lane outside its buffer is an error, unless
+the op is *speculative*: such a lane then reads 0 and writes nothing.
 """
 
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, TensorType, i1, i32, i64
-from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.dialects.builtin import MemRefType, StringAttr, TensorType, UnitAttr, i1, i32, i64
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
@@ -31,16 +32,32 @@ from hfusion_py.dialect.types import element_of, is_memref, is_shaped, scalar_ty
 
 EXCHANGE = "exchange"
 """The atomic function whose result is the new value."""
+LANE_LOOP = "ExtractedLoadOrStore"
+"""triton-ascend's mark on a loop over the lanes of an indirect access."""
+BOUNDS_CHECK = "tile.bounds_check"
+"""Marks an assertion that is part of an access's bounds check, so it need not undo a launch."""
+_SPECULATIVE = "tile.speculative"
+
+_LANES = "typed($memory) (`at` typed($indices^))? (`where` typed($mask^))?"
+_WRITE = f"typed($value) `into` {_LANES}"
 
 
-_AT = "(`at` typed($indices^))?"
-_WRITE = f"typed($value) `into` typed($memory) {_AT} (`where` typed($mask^))?"
+def is_speculative(op: Operation) -> bool:
+    """Whether this access, or `memref.copy`, may have lanes that a lost mask would turn off."""
+    return _SPECULATIVE in op.attributes
+
+
+def set_speculative(op: Operation, is_on: bool = True) -> None:
+    op.attributes.pop(_SPECULATIVE, None)
+    if is_on:
+        op.attributes[_SPECULATIVE] = UnitAttr()
 
 
 class AccessOp(FormattedOp):
     # IRDL puts a subclass's operands first, so each declares these again.
     memory = operand_def(MemRefType)
     indices = opt_operand_def(TensorType)
+    mask = opt_operand_def()
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     def verify_lanes(self, *values: SSAValue | None, holding: Attribute | None = None) -> None:
@@ -59,15 +76,14 @@ class AccessOp(FormattedOp):
 class LoadOp(AccessOp):
     """Beyond the lanes the result is `padding`, or else undefined: we give 0.
 
-    A scalar result is that of the only lane.
+    A lane whose mask is off is undefined too. A scalar result is that of the only lane.
     """
 
     name = "tile.load"
-    FORMAT: ClassVar[str] = (
-        f"typed($memory) {_AT} (`padded` typed($padding^))? attr-dict `->` type($result)"
-    )
+    FORMAT: ClassVar[str] = f"{_LANES} (`padded` typed($padding^))? attr-dict `->` type($result)"
     memory = operand_def(MemRefType)
     indices = opt_operand_def(TensorType)
+    mask = opt_operand_def()
     padding = opt_operand_def()
     result = result_def()
     traits = traits_def(MemoryReadEffect())
@@ -78,11 +94,13 @@ class LoadOp(AccessOp):
         type: Attribute,
         indices: SSAValue | None = None,
         padding: SSAValue | None = None,
+        mask: SSAValue | None = None,
     ) -> None:
-        super().__init__(operands=[memory, indices, padding], result_types=[type])
+        super().__init__(operands=[memory, indices, mask, padding], result_types=[type])
 
     def verify_(self) -> None:
         self.verify_lanes(self.result, self.padding)
+        self.verify_lanes(self.mask, holding=i1)
         if self.padding and is_shaped(self.padding.type):
             raise Invalid("the padding must be a scalar")
         lanes = shape_of((self.indices or self.memory).type)

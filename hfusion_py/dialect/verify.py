@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     StridedLayoutAttr,
     StringAttr,
     SymbolRefAttr,
+    UnregisteredAttr,
     UnregisteredOp,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -50,7 +51,7 @@ def verify_type_limits(type: Attribute) -> None:
     if prod(size or 1 for size in shape) > limits.MAX_ELEMENTS:
         limit = limits.MAX_ELEMENTS.bit_length() - 1
         raise HFusionError(f"this type has more elements than the limit of 2^{limit}")
-    if not isinstance(type.element_type, IntegerType | IndexType | AnyFloat):
+    if not isinstance(type.element_type, IntegerType | IndexType | AnyFloat | UnregisteredAttr):
         raise HFusionError(f"the elements must be integers or floats, not {type.element_type}")
     layout = type.layout if isinstance(type, MemRefType) else None
     if isinstance(layout, StridedLayoutAttr) and len(layout.strides) != len(shape):

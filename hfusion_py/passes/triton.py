@@ -1,6 +1,7 @@
 """`hfusion-import-triton`: rewrites triton-ascend's private conventions as ordinary ops.
 
 Those are its external calls, atomics and arg-reductions. The reference also needs this pass.
+Where the IR shows that it is not the kernel, the pass restores Triton's meaning, and warns.
 
     %r = call @triton_cumsum(%x, %c0, %false)         ==>  %r = hfusion.cumsum %x cum_dims = [0]
     linalg.generic {GenericAtomicRMW} ins(%m, %v) ... ==>  tile.atomic "add" %v into %m
@@ -9,17 +10,19 @@ Those are its external calls, atomics and arg-reductions. The reference also nee
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 from math import inf
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from hfusion_py.analysis.control import blocks_under, is_imperative, is_kernel, ops_under, root_of
+from hfusion_py.analysis.control import blocks_under, is_imperative, is_kernel
 from hfusion_py.analysis.nests import yielded_by
+from hfusion_py.analysis.producers import allocates
 from hfusion_py.dialect import hfusion, tile
 from hfusion_py.dialect.base.elementwise import ElementwiseOp, convert, function_of
-from hfusion_py.dialect.effects import callee_name, functions_beside, is_removable
+from hfusion_py.dialect.effects import callee_name, erase, functions_beside
 from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.ops_by_function import scan_op
@@ -27,7 +30,8 @@ from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_o
 from hfusion_py.dialect.upstream import arith, linalg, memref, tensor
 from hfusion_py.dialect.upstream.bufferization import ToTensorOp
 from hfusion_py.dialect.upstream.func import CallOp
-from hfusion_py.errors import warn_at
+from hfusion_py.errors import Location, warn_at
+from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS
 from hfusion_py.passes.base import Level, Pass
@@ -37,6 +41,47 @@ from hfusion_py.passes.tensorize.emitter import TensorEmitter
 from hfusion_py.targets import AscendTarget
 
 _ATOMIC = "GenericAtomicRMW"
+TOWARD_ZERO = CastRule(RoundMode.TRUNC)
+
+
+class Trap(Enum):
+    """What triton-ascend 3.2.0 lowers wrongly, and how to write the kernel so that it does not."""
+
+    SWAP = (
+        "makes tl.atomic_cas give the new value, and not the old one",
+        "a lock that spins on it may never be taken: use tl.atomic_xchg",
+    )
+    UMULHI = (
+        "makes tl.umulhi signed, which also changes tl.rand and tl.randint",
+        "multiply as uint64, and shift right by 32",
+    )
+    ROUNDING = "ignores fp_downcast_rounding='rtz'", "clear the low bits before the cast"
+    COMBINER = (
+        "starts a tl.reduce with a combiner of several operations from an undefined value",
+        "use tl.sum, tl.max or tl.min, or a combiner of one operation",
+    )
+    ARGMIN = "starts an argmin of integers from 127", "take the argmax of the negated values"
+    ONE_LANE = (
+        "may lose the mask, or part of the offset, of an indirect load of one lane",
+        "use a block of two lanes or more, or a scalar load",
+    )
+    RANGE_START = (
+        "loses the start of a tl.arange in an indirect access",
+        "write start + tl.arange(0, count)",
+    )
+    BLOCK_START = (
+        "does not check a block pointer's lower bounds, and this one may start below 0",
+        "use a tile of pointers with a mask",
+    )
+    BLOCK_ORDER = (
+        "checks the bounds of this block pointer on the wrong axes",
+        "list every axis in boundary_check, or give the order (1, 0)",
+    )
+
+
+def warn_of(trap: Trap, place: Location | None) -> None:
+    fault, hint = trap.value
+    warn_at(place, f"a chip will not give Triton's value here: triton-ascend 3.2.0 {fault}", hint)
 
 
 @dataclass(frozen=True)
@@ -54,20 +99,13 @@ class ImportTritonPass(Pass):
 
 def import_triton(module: ModuleOp) -> None:
     for function in functions_of(module):
-        products = [
-            op for op in ops_under(function.body.block) if op.name == "arith.mulsi_extended"
-        ]
-        if products and is_kernel(function):
-            message = (
-                "triton-ascend makes umulhi signed, so tl.rand and tl.randint are not Triton's"
-            )
-            warn_at(location_of(products[0]), message)
         for block in blocks_under(function.body.block):
             if any(isinstance(op, _IMPORTED) for op in block.ops):
                 rewrite(block, _import)
 
 
-_IMPORTED = (CallOp, linalg.MapOp, linalg.GenericOp, linalg.ReduceOp)
+_MISREAD = (arith.MulSIExtendedOp, hfusion.CastOp)
+_IMPORTED = (CallOp, linalg.MapOp, linalg.GenericOp, linalg.ReduceOp, *_MISREAD)
 
 
 def _import(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
@@ -84,6 +122,17 @@ def _import(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
             return _atomic(op, builder)
         case linalg.ReduceOp() if "reduce_mode" in op.attributes and is_kernel(op):
             return _arg_reduce(op, builder)
+        case linalg.ReduceOp() if is_kernel(op) and not op.combiner:
+            return _start_from_first(op, builder)
+        case _ if isinstance(op, arith.MulSIExtendedOp) and is_kernel(op):
+            warn_of(Trap.UMULHI, location_of(op))
+            unsigned = arith.MulUIExtendedOp.create(
+                operands=op.operands, result_types=op.result_types
+            )
+            return builder.insert(unsigned).results
+        case hfusion.CastOp() if is_kernel(op) and "trunc" in str(op.attributes.get("mode")):
+            warn_of(Trap.ROUNDING, location_of(op))
+            return builder.insert(hfusion.CastOp(op.ins[0], op.init, TOWARD_ZERO)).results
     return None
 
 
@@ -222,7 +271,7 @@ def _atomic(op: linalg.GenericOp, builder: Rewriter) -> Sequence[SSAValue]:
         pass
     elif len(ins) == 3 and len(steps) == 2 and isinstance(last, arith.SelectOp):
         test = steps[0]
-        is_equal = isinstance(test, ElementwiseOp) and function_of(test) == "veq"
+        is_equal = getattr(test, "predicate", None) in ("eq", "oeq", "ueq")
         if is_equal and {*test.operands} == {*block.args[:2]}:
             swaps = tuple(last.operands) == (*test.results, block.args[2], block.args[0])
             function = tile.EXCHANGE if swaps else None
@@ -233,19 +282,51 @@ def _atomic(op: linalg.GenericOp, builder: Rewriter) -> Sequence[SSAValue]:
     if function is None:
         raise error_at(op, "this is not an atomic in the form that triton-ascend gives it")
     *expected, value = (builder.add(ToTensorOp(operand)) for operand in ins[1:])
-    builder.insert(tile.AtomicOp(function, value, memory, None, None, *expected))
     if expected and is_kernel(op):
-        _warn_if_read_late(op, memory)
+        _read_before(op, memory, builder)
+    atomic = builder.insert(tile.AtomicOp(function, value, memory, None, None, *expected))
+    tile.set_speculative(atomic, is_kernel(op))
     return ()
 
 
-def _warn_if_read_late(swap: Operation, memory: SSAValue) -> None:
-    op = swap.next_op
-    while op is not None and is_removable(op):
-        op = op.next_op
-    if isinstance(op, memref.CopyOp) and root_of(op.source) is root_of(memory):
-        message = "triton-ascend makes tl.atomic_cas give the new value, and not the old one"
-        warn_at(location_of(swap), message, "a lock that spins on it may never be taken")
+def _read_before(swap: Operation, memory: SSAValue, builder: Rewriter) -> None:
+    """Moves the copy that gives a compare-and-swap its result ahead of the swap."""
+    alloc = swap.next_op
+    copy = alloc and alloc.next_op
+    if (
+        alloc
+        and isinstance(copy, memref.CopyOp)
+        and tuple(copy.operands) == (memory, *alloc.results)
+    ):
+        warn_of(Trap.SWAP, location_of(swap))
+        early = builder.insert(alloc.clone())
+        builder.insert(memref.CopyOp(memory, early.results[0]))
+        erase(copy)
+        alloc.results[0].replace_all_uses_with(early.results[0])
+
+
+def _start_from_first(op: linalg.ReduceOp, builder: Rewriter) -> Sequence[SSAValue] | None:
+    """A reduction with the user's own combiner has an undefined init, so it needs a real one."""
+    makers = [init.owner for init in op.inits]
+    if len(op.dimensions) != 1 or not all(
+        isinstance(m, Operation) and allocates(m) for m in makers
+    ):
+        return None
+    warn_of(Trap.COMBINER, location_of(op))
+    (dim,), sizes = op.dimensions, builder.sizes(op.ins[0])
+    starts, steps, firsts = [0] * len(sizes), [1] * len(sizes), _firsts(op, builder)
+    starts[dim], sizes[dim] = 1, builder.compute("sub", sizes[dim], 1)
+    rests = [builder.add(tensor.ExtractSliceOp(value, starts, sizes, steps)) for value in op.ins]
+    op.operands = [*rests, *firsts]
+    return None
+
+
+def _firsts(op: linalg.ReduceOp, builder: Rewriter) -> list[SSAValue]:
+    sizes = builder.sizes(op.ins[0])
+    sizes[op.dimensions[0]] = 1
+    window = [0] * len(sizes), sizes, [1] * len(sizes)
+    pairs = zip(op.ins, op.inits, strict=True)
+    return [builder.add(tensor.ExtractSliceOp(value, *window, init.type)) for value, init in pairs]
 
 
 def _arg_reduce(op: linalg.ReduceOp, builder: Rewriter) -> Sequence[SSAValue] | None:
@@ -253,16 +334,13 @@ def _arg_reduce(op: linalg.ReduceOp, builder: Rewriter) -> Sequence[SSAValue] | 
     mode = op.attributes["reduce_mode"]
     if len(op.results) != 2 or len(op.dimensions) != 1 or not isinstance(mode, StringAttr):
         return None
-    (values, indices), (dim,), sizes = op.ins, op.dimensions, builder.sizes(op.ins[0])
+    (values, indices), (dim,) = op.ins, op.dimensions
     if _counts_along(indices) == dim and mode.data in ("max_with_index", "min_with_index"):
         tests = {function_of(step) for step in op.body.ops if isinstance(step, ElementwiseOp)}
         kind = "_unsigned" if tests & {"vugt", "vult"} else "_signed"
         function = mode.data[:3] + ("f" if element_of(values.type).is_float else kind)
         return builder.insert(hfusion.ArgReduceOp(function, values, op.inits, dim)).results
-    sizes[dim] = 1
-    for number, (value, init) in enumerate(zip(op.ins, op.inits, strict=True), 2):
-        window = [0] * len(sizes), sizes, [1] * len(sizes)
-        op.operands[number] = builder.add(tensor.ExtractSliceOp(value, *window, init.type))
+    op.operands = [*op.ins, *_firsts(op, builder)]
     return None
 
 

@@ -7,7 +7,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.analysis.control import root_of, written_operands
 from hfusion_py.dialect import tile
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.dialect.upstream import memref
 from hfusion_py.errors import HFusionError
@@ -16,6 +18,8 @@ from hfusion_py.numerics.functions import evaluate
 from hfusion_py.reference import shapes
 from hfusion_py.reference.frame import Frame, Handler
 from hfusion_py.reference.views import Lanes, MemRefView
+
+MASK_HINT = "mask the access, or check the sizes and strides that the launch passes"
 
 
 def _sizes(op: memref.SubviewOp | memref.ReinterpretCastOp, frame: Frame) -> list[int]:
@@ -81,8 +85,8 @@ def _expand(op: memref.ExpandShapeOp, frame: Frame) -> list[MemRefView]:
 
 def _element(memory: SSAValue, indices: Sequence[SSAValue], frame: Frame) -> MemRefView:
     view, position, ones = frame.view(memory), frame.ints(indices), [1] * len(indices)
-    for axis, (index, extent) in enumerate(zip(position, view.shape, strict=True)):
-        if not (view.is_lenient or 0 <= index < extent):
+    for axis, (index, size) in enumerate(zip(position, view.shape, strict=True)):
+        if not (view.is_lenient or 0 <= index < size):
             raise shapes.out_of_bounds(index, axis, view.shape)
     return _part(view, position, ones, ones, range(len(indices)))
 
@@ -103,7 +107,7 @@ def corner(array: Array, shape: Sequence[int]) -> Array:
     """The leading corner of a tensor that has this shape; or a scalar, broadcast to it."""
     if not array.ndim:
         return np.broadcast_to(array, shape)
-    if any(size > extent for size, extent in zip(shape, array.shape, strict=True)):
+    if any(size > most for size, most in zip(shape, array.shape, strict=True)):
         tile_shape = shapes.show(array.shape)
         raise HFusionError(f"a view of {shapes.show(shape)} does not fit a tile of {tile_shape}")
     return array[tuple(map(slice, shape))]
@@ -122,24 +126,49 @@ def padded(values: Array, op: tile.LoadOp, padding: Array | int) -> Array:
 
 
 def _load(op: tile.LoadOp, frame: Frame) -> list[Array]:
-    values = _checked(op, frame, True).read() if op.indices else frame[op.memory]
+    if op.indices or not frame.view(op.memory).is_inside:
+        values = _checked(op, frame, mask_of(op, frame)).read()
+    else:
+        values = frame[op.memory]
     return [padded(values, op, frame[op.padding] if op.padding else 0)]
 
 
-def _checked(op: tile.AccessOp, frame: Frame, mask: Array | bool) -> Lanes:
+def _checked(op: tile.AccessOp, frame: Frame, mask: Array) -> Lanes:
     lanes = lanes_of(op, frame)
-    if not frame.run.is_kernel:
-        lanes.require_inside(mask)
+    require_inside(op, op.memory, lanes, mask, frame)
     return lanes
 
 
-def mask_of(op: tile.WriteOp, frame: Frame) -> Array:
+def require_inside(
+    op: Operation, memory: SSAValue, lanes: Lanes, mask: Array | bool, frame: Frame
+) -> None:
+    if tile.is_speculative(op):
+        return
+    if not frame.run.is_kernel:
+        lanes.require_inside(mask)
+    elif (outside := lanes.addresses[~lanes.inside & mask]).size:
+        name, origin = root_of(memory).name_hint, frame.view(memory).origin
+        element = f"element {int(outside[0]) - origin} of {f'%{name}' if name else 'a pointer'}"
+        verb = "writes" if memory in written_operands(op) else "reads"
+        where = f"{element}, {extent(origin, lanes.buffer.size)}"
+        raise error_at(
+            op, f"a lane that no mask turns off {verb} out of bounds, {where}", MASK_HINT
+        )
+
+
+def extent(origin: int, count: int) -> str:
+    """Describes the memory of a pointer to element `origin` of a buffer."""
+    last = count - origin - 1
+    return f"whose memory is elements {-origin} to {last}" if origin else f"which has {count}"
+
+
+def mask_of(op: tile.AccessOp, frame: Frame) -> Array:
     shape = frame.held(op.indices or op.memory).shape
     return corner(frame[op.mask] if op.mask else np.ones((), bool), shape)
 
 
 def _store(op: tile.StoreOp, frame: Frame) -> list[Array]:
-    if op.indices or op.mask:
+    if op.indices or op.mask or not frame.view(op.memory).is_inside:
         mask = mask_of(op, frame)
         _checked(op, frame, mask).write(corner(frame[op.value], mask.shape), mask)
     else:
@@ -170,6 +199,14 @@ def _atomic(op: tile.AtomicOp, frame: Frame) -> list[Array]:
     return [result]
 
 
+def _copy(op: memref.CopyOp, frame: Frame) -> list[Array]:
+    shapes.require_shape("the source", frame.held(op.source).shape, frame.held(op.dest).shape)
+    for memory in op.operands if frame.run.is_kernel else ():
+        if not (view := frame.view(memory)).is_inside:
+            require_inside(op, memory, view.lanes, True, frame)
+    return [frame[op.source].view()]
+
+
 def _same(op: memref.CastOp | memref.MemorySpaceCastOp, frame: Frame) -> list[MemRefView]:
     return [frame.view(op.source)]
 
@@ -178,6 +215,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     memref.AddressOp: _address,
     memref.CastOp: _same,
     memref.CollapseShapeOp: _collapse,
+    memref.CopyOp: _copy,
     memref.ExpandShapeOp: _expand,
     memref.LoadOp: lambda op, frame: [_element(op.source, op.indices, frame).read().copy()],
     memref.MemorySpaceCastOp: _same,

@@ -94,9 +94,7 @@ def _alloc_tensor(op: bufferization.AllocTensorOp, frame: Frame) -> list[Array]:
     return [frame[op.copy].view()] if op.copy else _allocate(op, frame)
 
 
-def _copy(
-    op: memref.CopyOp | bufferization.MaterializeInDestinationOp, frame: Frame
-) -> list[Array]:
+def _copy(op: bufferization.MaterializeInDestinationOp, frame: Frame) -> list[Array]:
     shapes.require_shape("the source", frame[op.source].shape, frame[op.dest].shape)
     return [frame[op.source].view()]
 
@@ -256,7 +254,6 @@ HANDLERS: dict[type[Operation], Handler] = {
     linalg_ext.ScatterOp: run_scatter,
     linalg_ext.SortOp: run_sort,
     memref.AllocOp: _allocate,
-    memref.CopyOp: _copy,
     memref.DeallocOp: lambda op, frame: [],
     memref.DimOp: _dim,
     hfusion.DeinterleaveOp: composite_ops.deinterleave,

@@ -55,6 +55,8 @@ class MemRefView:
     """Whether an element outside the buffer reads 0 and is not written, or else is an error."""
     origin: int = 0
     """Where a kernel's pointer points in the buffer. Absolute offsets count from there."""
+    is_own: Array | None = None
+    """Of a kernel's argument that is a part of its buffer: which elements those are."""
 
     @staticmethod
     def of(memory: Array | MemRefView, is_lenient: bool = False) -> MemRefView:

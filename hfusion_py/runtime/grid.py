@@ -27,6 +27,8 @@ class Pointer(NamedTuple):
 
     buffer: Array
     start: int
+    is_own: Array | None = None
+    """For each element of the buffer, whether it is the tensor's. Only the sanitizer reads it."""
 
 
 def own_arguments(function: FuncOp) -> list[int]:
@@ -83,9 +85,9 @@ class Launcher:
         for (number, parameter), given in zip(self._own.items(), args, strict=True):
             array = _accept(parameter, given.buffer if isinstance(given, Pointer) else given)
             arrays[number] = array
-            if isinstance(given, Pointer) and given.start:
-                start = given.start
-                arrays[number] = MemRefView(array, start, (array.size - start,), (1,), True, start)
+            if isinstance(given, Pointer) and (given.start or given.is_own is not None):
+                start, rest = given.start, (array.size - given.start,)
+                arrays[number] = MemRefView(array, start, rest, (1,), True, start, given.is_own)
             if number in self._written and not array.flags.writeable:
                 raise parameter.error("is read-only, but the program writes it")
         try:

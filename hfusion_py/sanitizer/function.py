@@ -57,7 +57,7 @@ class SanitizedFunction(InterpretedFunction):
             for program, arguments in enumerate(calls(), 1):
                 watch.start(program)
                 results = frame.enter(body, arguments)
-                watch.check_results(body.last_op or self.function, results)
+                watch.finish(body.last_op or self.function, results)
             return results
 
         with restored_on_error(self.written_buffers(args)) as restore:

@@ -18,10 +18,13 @@ class Record:
 
     def __init__(self, cells: int) -> None:
         self.program, self.op = np.zeros(cells, np.int64), np.zeros(cells, np.int32)
+        self.is_unreleased = np.zeros(cells, bool)
+        """Whether a program did it after its last atomic, so no other can have waited for it."""
 
-    def has_other(self, cells: Array, program: int) -> Array:
+    def has_other(self, cells: Array, program: int, has_waited: bool = False) -> Array:
         found = self.program[cells]
-        return np.asarray((found != 0) & (found != program))
+        is_other = (found != 0) & (found != program)
+        return np.asarray(is_other & self.is_unreleased[cells] if has_waited else is_other)
 
     def note(self, cells: Array, program: int, op: int = 0) -> None:
         self.program[cells] = np.where(self.has_other(cells, program), SEVERAL, program)

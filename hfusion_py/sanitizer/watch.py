@@ -14,14 +14,13 @@ from hfusion_py.dialect.upstream import memref, scf
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.reductions import identity
-from hfusion_py.reference.accesses import corner, lanes_of, mask_of, padded
+from hfusion_py.reference.accesses import MASK_HINT, corner, extent, lanes_of, mask_of, padded
 from hfusion_py.reference.frame import Frame, Handler, Held
 from hfusion_py.reference.handlers import HANDLERS
 from hfusion_py.reference.views import Lanes, MemRefView
 from hfusion_py.sanitizer.history import SEVERAL, History, Record, address_of
 from hfusion_py.sanitizer.taints import CLEAN, Cause, Taints
 
-_MASK = "mask the access, or check the sizes and strides that the launch passes"
 _OTHER = "give the load a value for its masked lanes, or keep them out of the result"
 _RACE = "programs run in any order: give each its own elements, or use an atomic"
 
@@ -35,13 +34,16 @@ class Pointer(NamedTuple):
         return f"element {address - self.view.offset} of {self.label}"
 
     def outside(self, address: int) -> str:
-        first, count = -self.view.offset, self.view.buffer.size
-        extent = (
-            f"whose memory is elements {first} to {first + count - 1}"
-            if first
-            else f"which has {count}"
-        )
-        return f"{self.element(address)}, {extent}"
+        count = self.view.buffer.size
+        if 0 <= address < count:
+            return (
+                f"{self.element(address)}, which is in the tensor's storage but not in the tensor"
+            )
+        return f"{self.element(address)}, {extent(self.view.offset, count)}"
+
+    def holds(self, lanes: Lanes) -> Array:
+        is_own = self.view.is_own
+        return lanes.inside if is_own is None else Lanes(is_own, lanes.addresses).read()
 
 
 class Watch:
@@ -50,6 +52,7 @@ class Watch:
     def __init__(self, pointers: Mapping[SSAValue, Pointer], name_of: Callable[[int], str]) -> None:
         self._pointers, self._name_of = pointers, name_of
         self._writes: dict[Operation, int] = {}
+        self._steering: dict[Operation, bool] = {}
         self.has_late_change = False
         """Whether a program changed what an earlier one read. A second pass taints that read."""
         own: dict[type[Operation], Callable[..., Sequence[Held]]] = {
@@ -71,8 +74,22 @@ class Watch:
         self._program, self._taints = program, Taints()
         self._locals: dict[int, Array] = {}
         """The taints of each buffer that the program has allocated, by its address."""
-        self._is_ordered = False
-        """Once it has acted on an atomic's old value, we take it that it has waited its turn."""
+        self._has_waited = False
+        """Whether an atomic's old value has steered it. It then follows what others released."""
+        self._unreleased: list[tuple[Record, Array]] = []
+        """What it has done since its last atomic."""
+
+    def finish(self, end: Operation, results: Sequence[Held]) -> None:
+        for held in results:
+            self._refuse(
+                self._taints.of(held), end, lambda lane: f"reaches element {lane} of a result"
+            )
+        for record, cells in self._unreleased:
+            record.is_unreleased[cells] = True
+
+    def _note(self, record: Record, cells: Array, op: int = 0) -> None:
+        record.note(cells, self._program, op)
+        self._unreleased.append((record, cells))
 
     # Values
 
@@ -87,12 +104,6 @@ class Watch:
             if (local := self._locals.get(address_of(lanes.buffer))) is not None:
                 Lanes(local, lanes.addresses).write(CLEAN)
         return results
-
-    def check_results(self, end: Operation, results: Sequence[Held]) -> None:
-        for held in results:
-            self._refuse(
-                self._taints.of(held), end, lambda lane: f"reaches element {lane} of a result"
-            )
 
     def _check_conditions(self, op: Operation, results: Sequence[Held]) -> None:
         for result, held in zip(op.results, results, strict=False):
@@ -133,9 +144,11 @@ class Watch:
         who = "another program" if program == SEVERAL else self._name_of(program)
         return f"which {who} writes at {location_of(op)}"
 
-    def _read(self, op: Operation, memory: SSAValue, lanes: Lanes) -> Array:
-        """The taints of what the lanes hold."""
-        pointer, inside, addresses = self._pointer(memory, lanes), lanes.inside, lanes.addresses
+    def _read(
+        self, op: Operation, memory: SSAValue, lanes: Lanes, on: Array | bool = True
+    ) -> Array:
+        """The taints of what the lanes that are on hold."""
+        pointer, addresses = self._pointer(memory, lanes), lanes.addresses
         if pointer is None:
             local = self._locals.get(address_of(lanes.buffer))
             return CLEAN if local is None else Lanes(local, addresses).read()
@@ -143,12 +156,15 @@ class Watch:
         def strayed(lane: int) -> str:
             return f"reads out of bounds, {pointer.outside(addresses.flat[lane])}"
 
-        taint = self._taints.new(~inside, Cause(op, strayed, _MASK))
-        if (history := pointer.history) is None or self._is_ordered or not inside.any():
+        inside = pointer.holds(lanes) & on
+        if (strays := on & ~inside).any() and not tile.is_speculative(op):
+            raise self._error(op, strayed(int(np.flatnonzero(strays)[0])), MASK_HINT)
+        taint = self._taints.new(strays, Cause(op, strayed, MASK_HINT))
+        if (history := pointer.history) is None or not inside.any():
             return taint
         cells = history.cells(lanes.buffer, np.where(inside, addresses, 0))
-        history.reads.note(cells[inside], self._program)
-        is_raced = history.changes.has_other(cells, self._program)
+        self._note(history.reads, cells[inside])
+        is_raced = history.changes.has_other(cells, self._program, self._has_waited)
         is_raced &= history.last_storer[cells] != self._program
 
         def raced(lane: int) -> str:
@@ -178,12 +194,12 @@ class Watch:
             if (local := self._locals.get(address_of(buffer))) is not None:
                 Lanes(local, addresses).write(taint)
             return run()
-        if (outside := addresses[~lanes.inside[on]]).size:
-            raise self._error(op, f"writes out of bounds, {pointer.outside(outside[0])}", _MASK)
+        if (outside := addresses[~pointer.holds(lanes)[on]]).size:
+            raise self._error(op, f"writes out of bounds, {pointer.outside(outside[0])}", MASK_HINT)
         self._refuse(taint, op, lambda lane: f"reaches {pointer.element(addresses[lane])}")
         bits = buffer.view(BY_DTYPE[buffer.dtype].unsigned_dtype)
         before, results = bits[addresses], run()
-        if pointer.history and not self._is_ordered:
+        if pointer.history:
             self._note_write(op, pointer, pointer.history, addresses, bits[addresses] != before)
         return results
 
@@ -195,13 +211,15 @@ class Watch:
         cells = history.cells(pointer.view.buffer, addresses)
         is_atomic, changed = isinstance(op, tile.AtomicOp), cells[changes]
         for record in [history.stores] if is_atomic else [history.stores, history.atomics]:
-            if (clashes := record.has_other(cells, program) & changes[:, None]).any():
+            if (
+                clashes := record.has_other(cells, program, self._has_waited) & changes[:, None]
+            ).any():
                 element = pointer.element(addresses[np.nonzero(clashes)[0][0]])
                 rival = self._rival(record, cells[clashes][0])
                 raise self._error(op, f"races: it writes {element}, {rival}", _RACE)
         self.has_late_change |= bool(history.reads.has_other(changed, program).any())
-        history.changes.note(changed, program, number)
-        (history.atomics if is_atomic else history.stores).note(cells, program, number)
+        self._note(history.changes, changed, number)
+        self._note(history.atomics if is_atomic else history.stores, cells, number)
         if not is_atomic:
             history.last_storer[cells] = program
 
@@ -217,25 +235,25 @@ class Watch:
         return np.asarray(np.maximum(self._taint(op.memory, frame), self._taint(op.indices, frame)))
 
     def _load(self, handler: Handler, op: tile.LoadOp, frame: Frame) -> Sequence[Held]:
-        (result,), lanes = handler(op, frame), lanes_of(op, frame)
+        lanes, on = lanes_of(op, frame), mask_of(op, frame)
         shape, pointer = lanes.addresses.shape, self._pointer(op.memory, lanes)
-        taint = np.maximum(self._read(op, op.memory, lanes), self._address_taint(op, frame))
+        taint = np.maximum(self._read(op, op.memory, lanes, on), self._address_taint(op, frame))
         taint = padded(np.broadcast_to(taint, shape), op, self._taint(op.padding, frame))
-        if op.padding is None and lanes.addresses.size < taint.size:
+        (result,), is_off = handler(op, frame), padded(~on, op, op.padding is None)
+        if is_off.any():
             source = f" from {pointer.label}" if pointer else ""
 
             def unpadded(lane: int) -> str:
                 return f"loads a tile{source} whose lane {lane} is masked off, and so undefined"
 
-            is_off = padded(np.zeros(shape, bool), op, 1)
             taint = np.maximum(taint, self._taints.new(is_off, Cause(op, unpadded, _OTHER)))
         self._check_conditions(op, results := [self._taints.put(result, taint)])
         return results
 
     def _copy(self, handler: Handler, op: memref.CopyOp, frame: Frame) -> Sequence[Held]:
+        taint = self._read(op, op.source, frame.view(op.source).lanes)
         (values,), dest = handler(op, frame), frame.view(op.dest)
         assert isinstance(values, np.ndarray)
-        taint = self._read(op, op.source, frame.view(op.source).lanes)
         taint = np.maximum(taint, np.maximum(*(self._taint(value, frame) for value in op.operands)))
         self._write(
             op, op.dest, dest.lanes, np.ones(dest.shape, bool), taint, partial(dest.write, values)
@@ -261,14 +279,38 @@ class Watch:
 
     def _atomic(self, handler: Handler, op: tile.AtomicOp, frame: Frame) -> Sequence[Held]:
         on = mask = mask_of(op, frame)
-        if op.function:  # Triton masks an atomic by giving it a value that changes nothing.
+        if op.function and tile.is_speculative(
+            op
+        ):  # Triton masks an atomic by giving it a value that changes nothing.
             value = corner(frame[op.value], mask.shape)
             is_idle = value == identity(op.function, BY_DTYPE[value.dtype])
             on = mask & ~(is_idle & (corner(self._taint(op.value, frame), mask.shape) == 0))
         results: Sequence[Held] = self._stored(handler, op, frame, np.asarray(on))
-        self._is_ordered |= bool(op.expected or (op.result and op.result.first_use))
+        self._unreleased.clear()
+        if op not in self._steering:
+            self._steering[op] = bool(op.result and _steers(op.result))
+        self._has_waited |= self._steering[op]
         if op.other is None:
             return results
         taint = np.broadcast_to(self._taint(op.other, frame), results[0].shape).copy()
         corner(taint, mask.shape)[mask & lanes_of(op, frame).inside] = 0
         return [self._taints.put(results[0], taint)]
+
+
+def _steers(value: SSAValue) -> bool:
+    """Whether the value can decide a branch, a loop or a mask, as when a program waits on it."""
+    values = [value]
+    for each in values:
+        for use in each.uses:
+            op, parent = use.operation, use.operation.parent_op()
+            if isinstance(op, scf.IfOp | scf.ConditionOp | scf.ForOp):
+                if use.index < (3 if isinstance(op, scf.ForOp) else 1):
+                    return True
+            elif isinstance(op, tile.AccessOp) and each in (op.mask, op.memory):
+                view = op.memory.owner
+                if each is op.mask or not set(getattr(view, "sizes", ())).isdisjoint(values):
+                    return True
+            around = parent if parent and op.next_op is None else op
+            passed = [v for region in around.regions for block in region.blocks for v in block.args]
+            values += [v for v in (*around.results, *passed) if v not in values]
+    return False

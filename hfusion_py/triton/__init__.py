@@ -4,8 +4,10 @@ import os
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from hfusion_py.errors import HFusionError
+from hfusion_py.errors import HFusionError, warn_at
+from hfusion_py.triton import tally
 
 __all__ = ["install"]
 
@@ -24,6 +26,8 @@ def install() -> None:
     from hfusion_py.triton import driver
 
     driver.activate()
+    if not find_spec("ascendnpuir"):
+        warn_at(None, "UB overflows are not checked", "pip install ascendnpu-ir==1.2.0")
 
 
 def _require_triton_ascend() -> None:
@@ -60,5 +64,6 @@ def pytest_load_initial_conftests() -> None:
         raise import_module("pytest").UsageError(error.message) from None
 
 
-pytest_configure = pytest_load_initial_conftests
-"""For a conftest.py that names this plugin, which is later."""
+def pytest_configure(config: Any) -> None:
+    pytest_load_initial_conftests()  # For a conftest.py that names this plugin, which is later.
+    config.pluginmanager.register(tally)

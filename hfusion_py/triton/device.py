@@ -19,22 +19,50 @@ class Event:
     def elapsed_time(self, end: "Event") -> float:
         return 1e3 * (end._seconds - self._seconds)
 
-    def synchronize(self) -> None:
+    def synchronize(self, stream: object = None) -> None:
         """A launch has finished when it returns."""
+
+    wait = synchronize
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
     pass
 
 
-synchronize = set_device = empty_cache = reset_peak_memory_stats = _nothing
-manual_seed = manual_seed_all = _nothing
-"""`torch.manual_seed` seeds the one generator that there is."""
+class Stream:
+    """Work is done when it is asked for, so no stream has anything to wait for."""
+
+    npu_stream = 0
+    synchronize = wait_stream = wait_event = __enter__ = __exit__ = _nothing
+
+    def __init__(self, device: object = None, priority: int = 0) -> None:
+        pass
+
+
+synchronize = set_device = set_stream = init = empty_cache = reset_peak_memory_stats = _nothing
 utils = SimpleNamespace(set_device=set_device)
 
 
 def is_available() -> bool:
     return True
+
+
+is_initialized = is_bf16_supported = is_available
+
+
+def _is_in_bad_fork() -> bool:
+    return False
+
+
+def memory_allocated(device: object = None) -> int:
+    return 0
+
+
+max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
+
+
+def mem_get_info(device: object = None) -> tuple[int, int]:
+    return _MEMORY, _MEMORY
 
 
 def device_count() -> int:
@@ -45,12 +73,15 @@ def current_device() -> int:
     return 0
 
 
-def current_stream(device: object = None) -> Any:
-    return SimpleNamespace(npu_stream=0, synchronize=_nothing)
+def current_stream(device: object = None) -> Stream:
+    return Stream()
 
 
 def device(device: object) -> nullcontext[None]:
     return nullcontext()
+
+
+default_stream, stream = current_stream, device
 
 
 def get_device_name(device: object = None) -> str:

@@ -1,9 +1,11 @@
 """What Triton asks of a backend and a driver. Its own stages run as far as the linalg IR."""
 
+import re
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial, wraps
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -11,13 +13,18 @@ import triton
 import triton.language as tl
 from triton.backends import Backend, backends
 from triton.backends.ascend.compiler import AscendBackend
+from triton.backends.ascend.utils import _get_triton_adapter_opt_path
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 from triton.language.extra import ascend, libdevice
+from triton.runtime.autotuner import Autotuner
 
-from hfusion_py.triton import device
-from hfusion_py.triton.launcher import Launcher
+from hfusion_py.errors import HFusionError
+from hfusion_py.triton import device, vendor
+from hfusion_py.triton.launcher import Binary, Launcher, is_tuning
 
+_FORMAT = 2
+"""Of what we put into Triton's cache."""
 _EXTENSIONS = (
     "extract_slice",
     "insert_slice",
@@ -49,20 +56,36 @@ class _Compiler(AscendBackend):  # type: ignore[misc]
 
     def add_stages(self, stages: dict[str, Any], options: Any) -> None:
         super().add_stages(stages, options)
-        stages["npubin"] = _keep_text
+        # The second stage's result is what `kernel.asm["ttadapter"]` shows.
+        stages.update(ttadapter=partial(_lower, stages["ttadapter"]), npubin=_pack)
 
     def hash(self) -> str:
         """So that Triton's cache never takes our text for a binary."""
-        return f"hfusion-py {self.target}"
+        return f"hfusion-py {_FORMAT} {self.target} {vendor.planner() is not None}"
 
     def get_module_map(self) -> dict[str, ModuleType]:
         return {"triton.language.extra.libdevice": _libdevice()}
 
 
-def _keep_text(text: str, metadata: dict[str, Any]) -> bytes:
-    name = text.partition("func.func @")[2].partition("(")[0]
+def _lower(stage: Callable[..., str], module: Any, metadata: dict[str, Any]) -> str:
+    """Runs triton-ascend's adapter, and keeps its input, which that tool also prints for us."""
+    command = [_get_triton_adapter_opt_path(), "--mlir-print-op-generic", "--mlir-print-debuginfo"]
+    generic = subprocess.run(command, input=str(module).encode(), capture_output=True, check=True)
+    try:
+        linalg = stage(module, metadata)
+        failure = vendor.left_unlowered(linalg)
+    except subprocess.CalledProcessError as error:
+        linalg, failure = "", vendor.why_it_failed(error)
+    metadata["hfusion"] = generic.stdout.decode(), failure
+    return linalg
+
+
+def _pack(linalg: str, metadata: dict[str, Any]) -> bytes:
+    ttir, failure = metadata.pop("hfusion")
+    name = re.findall(r'sym_name = "(.*?)", sym_visibility = "public"', ttir)[0]
     metadata.update(name=f"{name} aiv", shared=0, tensor_kinds=[])
-    return text.encode()
+    overflow = None if failure else vendor.overflow(linalg, metadata)
+    return Binary(ttir, linalg, failure, overflow).encode()
 
 
 def _module(name: str, **members: Any) -> ModuleType:
@@ -74,17 +97,44 @@ def _module(name: str, **members: Any) -> ModuleType:
 @cache
 def _libdevice() -> ModuleType:
     """The generic library has only stubs. Ascend's, or else `tl.math`, has the functions."""
-    sources = (libdevice, tl.math, ascend.libdevice)
-    members = {k: v for source in sources for k, v in vars(source).items() if not k.startswith("_")}
+    members = {k: _lacking(f"libdevice.{k}") for k in vars(libdevice) if not k.startswith("_")}
+    for source in (tl.math, ascend.libdevice):
+        members |= {k: v for k, v in vars(source).items() if not k.startswith("_")}
+    vars(libdevice).update((name, members[name]) for name in members.keys() & vars(libdevice))
     return _module("triton.language.extra.cann.libdevice", **members)
+
+
+def _lacking(name: str) -> Any:
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise HFusionError(f"triton-ascend 3.2.0 has no {name}")
+
+    return tl.core.builtin(refuse)
+
+
+def _no_extension(name: str) -> None:
+    raise AttributeError(f"triton-ascend 3.2.0 has no extension.{name}")
 
 
 def _alias_later_names() -> None:
     moved = {name: getattr(tl, name) for name in _EXTENSIONS if hasattr(tl, name)}
-    extension = _module("triton.language.extra.cann.extension", **moved)
+    extension = _module("triton.language.extra.cann.extension", __getattr__=_no_extension, **moved)
     tl.extra.cann = _module(
         "triton.language.extra.cann", __path__=[], libdevice=_libdevice(), extension=extension
     )
+
+
+def _mark_tuning(bench: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps the tuner's trial of one config, which any benchmarker may time."""
+
+    @wraps(bench)
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        token = is_tuning.set(True)
+        try:
+            return bench(*args, **kwargs)
+        finally:
+            is_tuning.reset(token)
+
+    return marked
 
 
 def _benchmark(call: Callable[[], None], *, quantiles: Sequence[float], **_: Any) -> list[float]:
@@ -98,7 +148,7 @@ def _benchmark(call: Callable[[], None], *, quantiles: Sequence[float], **_: Any
 class _Driver(DriverBase):  # type: ignore[misc]
     launcher_cls = Launcher
     utils = SimpleNamespace(
-        load_binary=lambda name, text, shared, device: (name, text.decode(), 0, 0),
+        load_binary=lambda name, data, shared, device: (name, Binary.decode(data), 0, 0),
         get_device_properties=lambda _: {
             "max_shared_mem": 1,
             "num_aicore": device.CUBE_CORES,
@@ -132,13 +182,16 @@ class _Driver(DriverBase):  # type: ignore[misc]
         return device
 
     def get_active_torch_device(self) -> Any:
-        return sys.modules["torch"].device("cpu")
+        torch = sys.modules["torch"]
+        return torch.device("npu", 0) if hasattr(torch, "npu") else torch.device("cpu")
 
     def get_empty_cache_for_benchmark(self) -> Any:
         return SimpleNamespace(zero_=lambda: None)
 
 
+@cache
 def activate() -> None:
     backends["ascend"] = Backend(_Compiler, _Driver)
     triton.runtime.driver.set_active(_Driver())
     _alias_later_names()
+    Autotuner._bench = _mark_tuning(Autotuner._bench)

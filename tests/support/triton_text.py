@@ -137,14 +137,19 @@ def scale():
     )
 
 
-def lookup():
-    """`y = table[index]`, in one block of 20."""
+def lookup(below=None):
+    """`y = table[index]`, in one block of 20. A mask may keep to the indices `below` a number."""
+    mask = f"""%end = arith.constant dense<{below}> : tensor<20xi32>
+%on = arith.cmpi ult, %i, %end : tensor<20xi32>
+%other = arith.constant dense<-1.0> : tensor<20xf32>"""
+    choice = "%kept = arith.select %on, %found, %other : tensor<20xi1>, tensor<20xf32>"
     index, y = Tile("%index", "i32", 0, [20]), Tile("%y", "f32", 0, [20])
     one = Tile("%table", "f32", "%at", [1])
     return kernel(
         "%table: memref<?xf32>, %index: memref<?xi32>, %y: memref<?xf32>",
         f"{index}\n{y}\n%init = tensor.empty() : tensor<20xf32>",
         index.load("%i"),
+        mask if below else "",
         lanes(
             20,
             "%one = tensor.extract %i[%lane] : tensor<20xi32>",
@@ -154,7 +159,7 @@ def lookup():
             "scf.yield %next : tensor<20xf32>",
             carried=("%found", "%init", "tensor<20xf32>"),
         ),
-        y.store("%found"),
+        f"{choice}\n{y.store('%kept')}" if below else y.store("%found"),
     )
 
 

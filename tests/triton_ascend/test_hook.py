@@ -1,6 +1,7 @@
 """Unchanged scripts. All but the first tests need the extra `triton`: run `make test-triton`."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -81,4 +82,12 @@ assert not hasattr(torch, "npu")"""
 def test_the_pytest_plugin_runs_a_suite_written_for_an_npu(python, mode):
     suite = Path(__file__).with_name("npu_suite.py")
     out = python("-m", "pytest", "-q", "-p", HOOK[1], suite, HFUSION_TRITON=mode)
-    assert " passed" in out and ("skipped" not in out or not find_spec("liger_kernel"))
+    counts = re.search(r"hfusion: (\d+) Triton kernel launch.*; (\d+) test", out)
+    assert int(counts[1]) > 15 and 3 <= int(counts[2]) < 12
+
+
+@needs_triton
+@pytest.mark.parametrize(("mode", "seed"), [("native", 0), ("sanitize", 100)])
+def test_random_kernels_agree_with_numpy(python, mode, seed):
+    out = python("tests/soak/triton_kernels.py", "--seed", seed, "--count", 20, HFUSION_TRITON=mode)
+    assert int(re.search(r"(\d+) agreed\n", out)[1]) >= 5

@@ -91,14 +91,17 @@ def test_a_tile_is_read_before_it_is_written(backend, shift):
 
 @on_every_backend
 def test_a_pointer_may_reach_back_into_its_buffer(backend):
-    table, index, y = np.arange(9, dtype="f4"), np.arange(-8, 12, dtype="i4"), np.ones(20, "f4")
-    hf.compile(lookup(), backend=backend)[1](Pointer(table, 5), index, y)
-    assert y.tolist() == [0, 0, 0, *range(9), *[0] * 8]
+    table, index, y = np.arange(20, dtype="f4"), np.arange(-5, 15, dtype="i4"), np.ones(20, "f4")
+    launch = hf.compile(lookup(), backend=backend)[1]
+    launch(Pointer(table, 5), index, y)
+    assert y.tolist() == table.tolist()
+    with pytest.raises(hf.HFusionError, match="-5 of %table, whose memory is elements -4 to 15"):
+        launch(Pointer(table, 4), index, y)
 
 
 @pytest.mark.parametrize("element", ["i8", "i64"])
 def test_no_view_touches_memory_outside_its_argument(element):
-    """It gives what the reference gives, and leaves the memory on both sides alone."""
+    """It gives what the reference gives, or stops as that does. Other memory is left alone."""
     x = Tile("%x", element, "%a", [3, 70], ["%b", "%c"], mask=["%rows", "%columns"])
     y = Tile("%y", element, "%d", [3, 70], ["%e", "%f"], mask=["%rows", "%columns"])
     names = ", ".join(f"%{name}: index" for name in (*"abcdef", "rows", "columns"))
@@ -118,17 +121,54 @@ def test_no_view_touches_memory_outside_its_argument(element):
         c, f = (int(RANDOM.choice([1, 1, 1, -1, 211, *wild[2:5]])) for _ in "cf")
         mask = int(RANDOM.choice([3, 3, 2, 0, -1])), int(RANDOM.choice([70, 70, 69, 1, 0, -9]))
         memories = np.full((2, 900), 99, dtype)
+        stops = []
         for launch, memory in zip(programs, memories, strict=True):
-            launch(source[300:600], memory[300:600], a, b, c, d, e, f, *mask)
+            try:
+                launch(source[300:600], memory[300:600], a, b, c, d, e, f, *mask)
+            except hf.HFusionError as error:
+                stops.append(error.message)
+        assert not stops or (stops == stops[:1] * 2 and "out of bounds" in stops[0])
         assert (memories[0, :300] == 99).all() and (memories[0, 600:] == 99).all()
         assert (memories[0] == memories[1]).all(), (a, b, c, d, e, f, mask)
 
 
 @on_every_backend
-def test_a_gather_outside_its_buffer_gives_zero(backend):
-    index, y = np.int32([2**31 - 1, -(2**31), -1, 3, 2] * 4), np.ones(20, "f4")
-    hf.compile(lookup(), backend=backend)[1](np.float32([9, 5, 6, 7, 9])[1:4], index, y)
-    assert y.tolist() == [0, 0, 0, 0, 7] * 4
+def test_a_gather_outside_its_buffer_is_an_error_unless_it_is_masked(backend):
+    index, y = np.int32([2, 2**31 - 1, -(2**31), -1, 3] * 4), np.ones(20, "f4")
+    table = np.float32([9, 5, 6, 7, 9])[1:4]
+    with pytest.raises(hf.HFusionError, match="reads out of bounds, element 2147483647 of %table"):
+        hf.compile(lookup(), backend=backend)[1](table, index, y)
+    launch = hf.compile(lookup(below=3), backend=backend)[1]
+    launch(table, index, y)
+    assert y.tolist() == [7, -1, -1, -1, -1] * 4
+    with pytest.raises(hf.HFusionError, match="element 2 of %table, which has 2"):
+        launch(table[:2], index, y)
+
+
+@on_every_backend
+@pytest.mark.parametrize(
+    ("sizes", "fault"), [((19, 20), "reads .* %x"), ((20, 19), "writes .* %y")]
+)
+def test_a_box_that_leaves_its_buffer_is_an_error(backend, sizes, fault):
+    with pytest.raises(hf.HFusionError, match=f"{fault}, which has 19"):
+        hf.compile(scale(), backend=backend)[2](*(np.ones(n, "f4") for n in sizes), 20)
+
+
+@on_every_backend
+def test_a_row_that_is_copied_from_outside_its_buffer_is_an_error(backend):
+    x, y = Tile("%x", "f32", "%at", [4]), Tile("%y", "f32", 0, [8])
+    row = "memref<4xf32, strided<[1], offset: ?>>"
+    copy = f"""%four = arith.constant 4 : index\n%at = arith.muli %lane, %four : index\n{x}
+      %row = memref.subview %rows[%at] [4] [1] : memref<8xf32> to {row}
+      memref.copy {x.view}, %row : {x.type} to {row}"""
+    text = kernel(
+        "%x: memref<?xf32>, %y: memref<?xf32>",
+        f"{y}\n%rows = memref.alloc() : memref<8xf32>\n{lanes(2, copy)}",
+        "%v = bufferization.to_tensor %rows restrict writable : memref<8xf32>",
+        y.store("%v"),
+    )
+    with pytest.raises(hf.HFusionError, match="reads out of bounds, element 7 of %x"):
+        hf.compile(text, backend=backend)[1](np.ones(7, "f4"), np.ones(8, "f4"))
 
 
 def test_masked_stores_on_threads_lose_nothing():
@@ -159,7 +199,7 @@ def histogram():
 
 def test_atomics_on_threads_lose_nothing():
     assert "scf.for" not in accesses(histogram())
-    launch, x = hf.compile(histogram(), threads=4)[1024], RANDOM.integers(-1, 5, 1 << 16, "i4")
+    launch, x = hf.compile(histogram(), threads=4)[1024], RANDOM.integers(0, 4, 1 << 16, "i4")
     for _ in range(100):
         launch(x, bins := np.zeros(4, "i4"))
         assert bins.tolist() == [(x == n).sum() * (n != 1) for n in range(4)]
@@ -387,7 +427,7 @@ def test_the_command_line(tmp_path, capsys):
     assert main([*run, "n=20", "--check"]) == 0
     assert np.load(tmp_path / "out.npz")["out1"].tolist() == [n * n for n in range(20)]
     assert main([*run, "n=21", "--sanitize"]) == 1
-    assert "program 1 writes out of bounds, element 20 of argument 1" in capsys.readouterr().err
+    assert "program 1 reads out of bounds, element 20 of argument 0" in capsys.readouterr().err
 
 
 @on_every_backend

@@ -38,7 +38,6 @@ def test_a_read_past_the_end_is_named_at_its_python_line():
     error = alarm(text, (2, 2), floats(25), floats(30), 30)
     assert error.location == ("mine.py", 7, 3)
     assert "program (1, 0) reads out of bounds, element 25 of argument 0 (%x)" in error.message
-    assert "reaches element 25 of argument 1 (%y)" in error.message
 
 
 def test_an_index_past_the_end():
@@ -50,11 +49,12 @@ def test_an_index_past_the_end():
     )
 
 
-def test_a_read_past_the_end_that_a_mask_drops():
+def test_a_read_past_the_end_needs_a_mask_of_its_own():
     x, y = Tile("%x", "f32", "%start", [16]), Tile("%y", "f32", "%start", [16], mask=["%length"])
     text = kernel(POINTERS, f"{block(16)}\n{x}\n{y}", x.load("%v"), y.store("%v"))
-    launch(text, 2, floats(20), out := np.zeros(20, "f4"), 20)
-    assert out.tolist() == floats(20).tolist()
+    assert "reads out of bounds" in alarm(text, 2, floats(20), floats(20), 20).message
+    launch(lookup(below=3), 1, floats(3), np.arange(20, dtype="i4"), out := floats(20))
+    assert out.tolist() == [1, 2, 3, *[-1] * 17]
 
 
 def summed(other, *between):
@@ -87,10 +87,10 @@ def test_undefined_lanes_matter_once_they_reach_memory():
 
 
 def test_a_branch_on_what_is_not_there():
-    x, y = Tile("%x", "f32", 5, [1]), Tile("%y", "f32", 0, [1])
+    x, y = Tile("%x", "f32", 0, [16], mask=["%length"]), Tile("%y", "f32", 0, [1])
     text = kernel(
         POINTERS,
-        f"{x}\n{y}\n%v = memref.load {x.view}[%c0] : {x.type}",
+        f"{block(16)}\n{x}\n{y}\n{x.load('%t')}\n%v = tensor.extract %t[%c0] : tensor<16xf32>",
         "%c = arith.cmpf une, %v, %v : f32",
         f"scf.if %c {{\nmemref.store %v, {y.view}[%c0] : {y.type}\n}}",
     )

@@ -58,12 +58,13 @@ def parse_module(
     text: str, filename: str = "<string>", *, allow_unregistered: bool = False, first_line: int = 1
 ) -> ModuleOp:
     """The verified module that `text` holds. `first_line` is the number of its first line."""
-    module = _read(text, filename, allow_unregistered, first_line)
+    module = read_module(text, filename, allow_unregistered, first_line)
     verify_module(module)
     return module
 
 
-def _read(text: str, filename: str, allow_unregistered: bool, first_line: int) -> ModuleOp:
+def read_module(text: str, filename: str, allow_unregistered: bool, first_line: int) -> ModuleOp:
+    """The module as it is written, not yet verified."""
     lines = LineIndex(text, filename, first_line)
     check_source_size(len(text), lines.locate(0))
     parser = None

@@ -15,7 +15,8 @@ Memory that views or control flow reach stays memory, and is left to explicit lo
                                             %1 = linalg.exp ins(%0)
                                             tile.store %1 into %row
 
-`idioms.py` and `lanes.py` then recover the single accesses behind Triton's longer spellings.
+`idioms.py` and `lanes.py` then recover the single accesses behind Triton's longer spellings, and
+`bounds.py` says which of them must stay inside their buffers.
 """
 
 from dataclasses import dataclass
@@ -23,11 +24,13 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py.analysis.control import is_imperative, is_kernel
+from hfusion_py.analysis.control import is_imperative, is_kernel, ops_under
 from hfusion_py.analysis.support import Checker
+from hfusion_py.dialect import tile
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.base import Level, Pass
+from hfusion_py.passes.bufferize.bounds import bound_accesses
 from hfusion_py.passes.bufferize.idioms import form_padded_loads, join_atomics, mask_stores
 from hfusion_py.passes.bufferize.lanes import vectorize_loops
 from hfusion_py.passes.bufferize.memrefs import remove_memrefs
@@ -72,6 +75,9 @@ class BufferizePass(PromotePass):
 
 def _bufferize(function: FuncOp, in_tiles: bool, keeps_allocs: bool) -> None:
     body = function.body.block
+    accesses = (op for op in ops_under(body) if isinstance(op, tile.AccessOp))
+    # A kernel that already says where its lanes may go has no mask left to recover.
+    has_idioms = in_tiles and is_kernel(function) and all(map(tile.is_speculative, accesses))
     if in_tiles:
         scalarize(body)
         erase_dead(body)
@@ -79,8 +85,8 @@ def _bufferize(function: FuncOp, in_tiles: bool, keeps_allocs: bool) -> None:
     promotes = not (in_tiles and (keeps_allocs or is_kernel(function)))
     remove_memrefs(function, in_tiles, promotes)
     idioms = [form_padded_loads]
-    if in_tiles and is_kernel(function):
-        idioms += [join_atomics, vectorize_loops, mask_stores]
+    if has_idioms:
+        idioms += [join_atomics, vectorize_loops, mask_stores, bound_accesses]
     for recognize in idioms:
         recognize(body)
         erase_dead(body)

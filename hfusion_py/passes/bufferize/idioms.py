@@ -19,7 +19,7 @@ from hfusion_py.passes.bufferize.memrefs import corner_of, subview
 from hfusion_py.passes.rewrite import replace
 
 
-def _put(op: Op, before: Operation) -> Op:
+def put(op: Op, before: Operation) -> Op:
     assert before.parent is not None
     op.location = before.location
     before.parent.insert_op_before(op, before)
@@ -62,7 +62,7 @@ def _form_padded_load(alloc: memref.AllocOp, shapes: Shapes) -> None:
     fills = [op for op in users if _is_padding(op, block)]
     others = [op for op in users if op not in (*corners, *loads, *fills)]
     others += [use.operation for op in corners for use in op.results[0].uses]
-    if len(others) != 1 or len(fills) > 1 or any(op.indices for op in loads):
+    if len(others) != 1 or len(fills) > 1 or any(op.indices or op.mask for op in loads):
         return
     (copy,) = others
     if not (
@@ -77,7 +77,7 @@ def _form_padded_load(alloc: memref.AllocOp, shapes: Shapes) -> None:
     if not earlier.issuperset(pads) or any(_ancestor_in(block, op) in earlier for op in loads):
         return
     padding = fills[0].operands[0] if fills else None
-    load = _put(tile.LoadOp(copy.source, type, padding=padding), copy)
+    load = put(tile.LoadOp(copy.source, type, padding=padding), copy)
     for op in loads:
         replace(op, load.results)
     for write in (copy, *pads):
@@ -118,7 +118,7 @@ def join_atomics(body: Block) -> None:
             and users.isdisjoint((*_between(load, atomic), atomic))
         ):
             operands = atomic.value, atomic.memory, None, atomic.mask, atomic.expected, load.result
-            joined = _put(tile.AtomicOp(atomic.fun.data, *operands), atomic)
+            joined = put(tile.AtomicOp(atomic.fun.data, *operands), atomic)
             erase(atomic)
             load.result.replace_uses_with_if(joined.results[0], lambda u: u.operation is not joined)  # noqa: B023
 
@@ -171,7 +171,7 @@ def mask_stores(body: Block) -> None:
             choices = [_choice(op.source, store, place.sliced(op, shapes), shapes) for op in chain]
             if any(choices):
                 for op, choice in zip(chain, choices, strict=True):
-                    part = _put(subview(store.memory, op.offsets, op.sizes, op.strides), store)
+                    part = put(subview(store.memory, op.offsets, op.sizes, op.strides), store)
                     _store_masked(choice or _Choice(op.source), part.result, store)
                 erase(store)
 
@@ -205,9 +205,9 @@ def _choice(
 def _store_masked(choice: _Choice, memory: SSAValue, store: tile.StoreOp) -> None:
     mask = choice.mask
     if mask and choice.is_negated:
-        true = _put(arith.ConstantOp.of(True, mask.type), store).results[0]
-        mask = _put(arith.XOrIOp(mask, true), store).results[0]
-    _put(tile.StoreOp(choice.new, memory, store.indices, mask), store)
+        true = put(arith.ConstantOp.of(True, mask.type), store).results[0]
+        mask = put(arith.XOrIOp(mask, true), store).results[0]
+    put(tile.StoreOp(choice.new, memory, store.indices, mask), store)
 
 
 def _is_in_memory(

@@ -27,18 +27,16 @@ from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
 from hfusion_py.passes.tensorize.bodies import Inexact
 from hfusion_py.passes.tensorize.spaces import Space
 
-_MARK = "ExtractedLoadOrStore"
-
 
 def vectorize_loops(body: Block) -> None:
     for block in blocks_under(body)[::-1]:
         owner = block.parent_op()
-        if owner is None or _MARK not in owner.attributes:
+        if owner is None or tile.LANE_LOOP not in owner.attributes:
             rewrite(block, _vectorize)
 
 
 def _trip_count(op: Operation) -> int | None:
-    if not isinstance(op, scf.ForOp) or _MARK not in op.attributes or len(op.results) > 1:
+    if not isinstance(op, scf.ForOp) or tile.LANE_LOOP not in op.attributes or len(op.results) > 1:
         return None
     lower, upper, step = map(constant_index, (op.lb, op.ub, op.step))
     return upper if (lower, step) == (0, 1) and upper and upper > 0 else None
@@ -160,7 +158,8 @@ class _Lanes:
             raise Inexact
         base, indices = self._value(view.source), self._indices(view.offsets[0])
         if isinstance(op, tile.LoadOp):
-            load = tile.LoadOp(base, with_element(indices.type, op.result.type), indices)
+            type, mask = with_element(indices.type, op.result.type), mask and self.space.whole(mask)
+            load = tile.LoadOp(base, type, indices, mask=mask)
             self.values[op.result] = self.builder.insert(load).result
             return load
         assert isinstance(op, tile.WriteOp)

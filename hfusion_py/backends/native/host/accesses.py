@@ -35,8 +35,12 @@ def _ends(view: Strided) -> list[Value]:
 
 
 def is_inside(view: Strided) -> Value:
-    is_empty, (low, high) = ~every(view.pointer.code, [n > 0 for n in view.sizes]), _ends(view)
-    return is_empty | (low.below(view.length) & high.below(view.length))
+    code = view.pointer.code
+    tests = [end.below(view.length) for end in _ends(view)]
+    for size, stride in zip(view.sizes, view.strides, strict=True):
+        if stride.known not in (0, 1):  # A longer step leaves the buffer, even if the ends wrap.
+            tests.append((size <= 1) | (stride + view.length).below(2 * view.length))
+    return ~every(code, [n > 0 for n in view.sizes]) | every(code, tests)
 
 
 def are_apart(first: Strided, second: Strided) -> Value:
@@ -166,9 +170,14 @@ class Mover:
 
         self._nest(tile.sizes[:-1], row)
 
-    def gather(self, tile: Strided, base: Strided, indices: Strided) -> None:
-        code, lanes = self._code, _GATHERED_LANES
-        origin, bits = base.address(base.offset), indices.element.bits
+    def _each_vector(
+        self,
+        base: Strided,
+        indices: Strided,
+        act: Callable[[Value, Value, Value, Value | None], object],
+    ) -> None:
+        """`act` takes the first lane's number, its indices, and which are inside, and exist."""
+        code, lanes, bits = self._code, _GATHERED_LANES, indices.element.bits
         most = (1 << bits - 1) - 1
         lowest, end = (
             bound.intrinsic("smin", most).intrinsic("smax", ~most).resize(bits).splat(lanes)
@@ -179,15 +188,50 @@ class Mover:
             on = None
             if indices.length.known is None or indices.length.known % lanes:
                 on = memory.first_lanes(indices.length - first, lanes)
-            type, one = indices.bits_type.times(lanes), code.index(1)
-            at = memory.load(indices.address(first), type, one, on)
-            inside = (at >= lowest) & (at < end)
-            each, mask = origin.offset(at, base.element.bytes), inside & on if on else inside
-            values = memory.load(each, base.bits_type.times(lanes), one, mask)
-            memory.store(tile.address(first), values, one, on)
+            type = indices.bits_type.times(lanes)
+            at = memory.load(indices.address(first), type, code.index(1), on)
+            act(first, at, (at >= lowest) & (at < end), on)
             return []
 
         code.loop(0, indices.length, step, step=lanes)
+
+    def gather(self, tile: Strided, base: Strided, indices: Strided) -> None:
+        origin, one = base.address(base.offset), self._code.index(1)
+
+        def act(first: Value, at: Value, inside: Value, on: Value | None) -> None:
+            each, mask = origin.offset(at, base.element.bytes), inside & on if on else inside
+            values = memory.load(each, base.bits_type.times(_GATHERED_LANES), one, mask)
+            memory.store(tile.address(first), values, one, on)
+
+        self._each_vector(base, indices, act)
+
+    def stays_inside(self, view: Strided, indices: Strided | None, mask: Held | None) -> Value:
+        """Whether every lane that is on is in bounds. The mask is read only if some lane is not."""
+        if not (indices or mask):
+            return is_inside(view)
+        code, verdict = self._code, self._workspace.slot(8)
+
+        def fail_if(condition: Value) -> None:
+            code.choose(condition, lambda: verdict.store(code.index(0)))
+
+        def vector(first: Value, at: Value, inside: Value, on: Value | None) -> None:
+            fail_if((~inside & on if on else ~inside).any())
+
+        def lane(point: Point, position: Value, on: Value | None) -> None:
+            fail_if(every(code, [~position.below(view.length), *([on] if on else [])]))
+
+        def look_at_mask() -> None:
+            verdict.store(code.index(1))
+            self._each_lane(view, indices, mask, [], lane)
+
+        verdict.store(code.index(1))
+        if indices:
+            self._each_vector(view, indices, vector)
+        else:
+            fail_if(~is_inside(view))
+        if mask:
+            code.choose(verdict.load(INDEX).equals(0), look_at_mask)
+        return verdict.load(INDEX).differs(0)
 
     def _each_lane(
         self,

@@ -20,7 +20,7 @@ from hfusion_py.backends.native.host.writer import ENTRY, HostWriter, operands_o
 from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.backends.native.launch import compile_launch
 from hfusion_py.backends.native.pool import Share
-from hfusion_py.dialect import vec
+from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.hfusion.debugging import PrintOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped, shape_of
@@ -62,7 +62,8 @@ class _Code:
         has_loops = any(isinstance(op, scf.ForOp | scf.WhileOp) for op in ops)
         self.work = (writer.work + 64) * (_TRIPS if has_loops else 1)
         self.may_refuse = bool(writer.left_to_python) or any(
-            isinstance(op, cf.AssertOp | vec.CheckOp) for op in ops
+            isinstance(op, cf.AssertOp | vec.CheckOp) and tile.BOUNDS_CHECK not in op.attributes
+            for op in ops
         )
         # Python's ops on memory are not atomic, and what is printed should come in order.
         self.is_serial = any(

@@ -72,15 +72,15 @@ def _accessed(host: HostWriter, op: tile.AccessOp) -> Strided:
 
 
 def _tests(host: HostWriter, op: tile.AccessOp, *tiles: Held | None) -> list[Value]:
-    """The bounds checks of an access. A Triton kernel has none: its stray lanes are skipped."""
-    view = host.strided(op.memory)
-    if host.is_kernel:
-        return []
-    if op.indices:
+    """The bounds checks of an access. A speculative one has none: its stray lanes are skipped."""
+    if op.indices and not host.is_kernel:
         raise NotNative
-    bounds = [held.sizes for held in tiles if isinstance(held, Strided)]
+    view, (indices, mask) = _accessed(host, op), map(host.optional, (op.indices, op.mask))
+    bounds = [held.sizes for held in tiles if isinstance(held, Strided) and not host.is_kernel]
     fits = [a <= b for sizes in bounds for a, b in zip(view.sizes, sizes, strict=True)]
-    return [accesses.is_inside(view), *fits]
+    return (
+        fits if tile.is_speculative(op) else [host.mover.stays_inside(view, indices, mask), *fits]
+    )
 
 
 def _is_brief(host: HostWriter, view: Strided) -> Value:
@@ -103,6 +103,8 @@ def _load(host: HostWriter, op: tile.LoadOp) -> Results:
     view, mover = _accessed(host, op), host.mover
     if not is_shaped(op.result.type):
         return host.checked(op, _tests(host, op), lambda: [mover.read(view, [])])
+    if op.indices and shape_of(op.indices.type) != shape_of(op.result.type):
+        raise NotNative
     own = host.slot_for(op.result)
     tests = _tests(host, op, own)
     if not op.indices:
@@ -123,8 +125,6 @@ def _load(host: HostWriter, op: tile.LoadOp) -> Results:
         borrowed = [own._replace(pointer=view.address(view.offset))]
         return host.either(op, host.can_stand_for(op.memory, own), lambda: borrowed, copy)
 
-    if op.indices and shape_of(op.indices.type) != shape_of(op.result.type):
-        raise NotNative
     return host.checked(op, tests, load)
 
 
@@ -169,7 +169,7 @@ def _atomic(host: HostWriter, op: tile.AtomicOp) -> Results:
 def _copy(host: HostWriter, op: memref.CopyOp) -> Results:
     source, dest = host.strided(op.source), host.strided(op.dest)
     tests = [*map(same, source.sizes, dest.sizes), _is_brief(host, dest)]
-    if not host.is_kernel:
+    if not tile.is_speculative(op):
         tests += map(accesses.is_inside, (source, dest))
     if host.placement.may_overlap(op.source, op.dest):
         tests.append(accesses.are_apart(source, dest))
