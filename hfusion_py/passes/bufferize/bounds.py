@@ -35,6 +35,8 @@ def bound_accesses(body: Block) -> None:
             readers = (load for load in loads if root_of(load.memory) is root_of(op.dest))
             tile.set_speculative(op, any(_may_be_masked(load.result) for load in readers))
     for load in loads:
+        if not load.indices and None in shape_of(load.memory.type):
+            continue  # Its mask was a box, and has become the view's sizes.
         if mask := _mask_after(load):
             masked = tile.LoadOp(load.memory, load.result.type, load.indices, load.padding, mask)
             replace(load, put(masked, load).results)

@@ -64,3 +64,21 @@ func.func @masked(%x: memref<?xf32>, %y: memref<?xf32>, %n: index, %other: f32, 
   bufferization.materialize_in_destination %both in writable %to : (tensor<4xf32>, !row) -> ()
   return
 }
+
+// CHECK-LABEL: @bounded
+// CHECK: tile.load %[[VIEW:[a-z]*]] : {{.*}} where %mask : tensor<4xi1> -> tensor<4xf32>
+// CHECK: tile.load %[[VIEW]] : {{.*}} {tile.speculative} -> tensor<4xf32>
+// CHECK: tile.load %[[VIEW]] : memref<4xf32, strided<[1], offset: ?>> -> tensor<4xf32>
+func.func @bounded(%x: memref<?xf32>, %zeros: tensor<4xf32>, %mask: tensor<4xi1>)
+    attributes {global_kernel = "local"} {
+  %view = memref.reinterpret_cast %x to offset: [0], sizes: [4], strides: [1] : memref<?xf32> to !row
+  %masked = bufferization.to_tensor %view : !row
+  %a = arith.select %mask, %masked, %zeros : tensor<4xi1>, tensor<4xf32>
+  hfusion.print "a" {hex = false} %a : tensor<4xf32>
+  %maybe = bufferization.to_tensor %view : !row
+  %b = arith.select %mask, %zeros, %maybe : tensor<4xi1>, tensor<4xf32>
+  hfusion.print "b" {hex = false} %b : tensor<4xf32>
+  %plain = bufferization.to_tensor %view : !row
+  hfusion.print "c" {hex = false} %plain : tensor<4xf32>
+  return
+}
