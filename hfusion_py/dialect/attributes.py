@@ -104,12 +104,13 @@ class UnsignedModeAttr(KeywordAttr):
 @irdl_attr_definition
 class AtomicKindAttr(KeywordAttr):
     name = "hfusion.atomic_kind"
-    CHOICES = words("none add max min and or xor cas xchg umax umin")
+    CHOICES = words("none add max min and or xor cas xchg umax umin mul")
 
 
 # The function that each atomic kind combines with: on integers, on floats.
 _ATOMIC_FUNCTIONS = {
     "add": ("add", "add"),
+    "mul": ("mul", "mul"),  # Ours, and only for `hfusion.scatter`.
     "max": ("max_signed", "maxf"),
     "min": ("min_signed", "minf"),
     "umax": ("max_unsigned", "max_unsigned"),

@@ -40,6 +40,7 @@ INFOS = {
     "_softmax": "softmax",
     "_to_copy": "to half long",
     "embedding": "nn.functional.embedding",
+    **dict.fromkeys(("grid_sampler_2d", "grid_sampler_3d"), "nn.functional.grid_sample"),
     "index": "__getitem__",
     **{
         name: f"nn.functional.{name}"
@@ -140,6 +141,8 @@ def test_on_torchs_samples(op):
     names, fused = INFOS.get(op, op).split(), False
     for info in (info for info in op_db if info.name in names):
         for dtype in (dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")):
+            if "grid_sample" in op and dtype == torch.bfloat16:
+                continue  # torch rounds the coordinates to bf16 at each step.
             for sample in chosen(list(info.sample_inputs("cpu", dtype))):
                 function, tensors = as_function(info, sample)
                 try:

@@ -120,7 +120,9 @@ def verify_axis(axis: int, value: SSAValue) -> None:
         raise Invalid(f"{value.type} has no dimension {axis}")
 
 
-def verify_atomic_kind(kind: str, scalar: Attribute) -> None:
+def verify_atomic_kind(kind: str, scalar: Attribute, *, in_scatter: bool = False) -> None:
+    if kind == "mul" and not in_scatter:
+        raise Invalid("atomic_kind 'mul' is only for hfusion.scatter")
     if kind == "cas":
         raise Invalid("atomic_kind 'cas' needs an expected value", "write hfusion.atomic_cas")
     function = atomic_function(kind, element_of(scalar))

@@ -171,4 +171,4 @@ class ScatterOp(AlongAxisOp):
     def verify_(self) -> None:
         super().verify_()
         if self.kind is not None:
-            verify_atomic_kind(self.kind.data, scalar_type(self.init.type))
+            verify_atomic_kind(self.kind.data, scalar_type(self.init.type), in_scatter=True)

@@ -92,10 +92,27 @@ class AdvancedIndex(NamedTuple):
         before, after = map(self._sizes, self._sides)
         return (*before, *self.index_shape, *after)
 
+    @property
+    def _is_outer(self) -> bool:
+        """Whether each index has an axis of the result to itself, in order, as in a resize."""
+        rank = len(self.indices)
+        shapes = (self.indices[axis].shape[::-1] for axis in sorted(self.indices, reverse=True))
+        is_apart = all(
+            size == 1 or place == own
+            for own, shape in enumerate(shapes)
+            for place, size in enumerate(shape)
+        )
+        return is_apart and not self.leads and 1 < rank == len(self.index_shape)
+
     def read(self, whole: Value) -> Value:
         if len(self.indices) == 1 and self.window != all_of(whole):
             part = read(whole, self.window)
             return self._replace(window=all_of(part)).read(part)
+        if self._is_outer and self.window == all_of(whole):
+            for axis, index in sorted(self.indices.items(), reverse=True):
+                along = (product(index.shape), *[1] * (len(whole.shape) - 1 - axis))
+                whole = gather(whole, index.reshape((*[1] * axis, *along)), axis, self.mode)
+            return whole
         table, flat, axis, mode = self._on_one_axis(whole)
         (outer, inner), count = self._order(axis), product(self.index_shape)
         found = gather(table, flat, axis, mode)

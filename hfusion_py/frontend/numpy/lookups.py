@@ -6,6 +6,8 @@ import numpy as np
 
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.indexing import gather, scatter
+from hfusion_py.frontend.builder.searching import search_sorted
+from hfusion_py.frontend.builder.types import INT64
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.numpy.ordering import along
 from hfusion_py.frontend.numpy.reductions import COMBINERS
@@ -54,6 +56,16 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     arr.assign(Tracer(arr.owner, updated.reshape(arr.value.shape)))
 
 
+@handles(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    trace = trace_of(a, v, sorter)
+    a, v = trace.array(a), trace.array(v)
+    np.searchsorted(np.zeros((1,) * a.ndim), 0, side)
+    a, dtype = a if sorter is None else a[sorter], np.promote_types(a.dtype, v.dtype)
+    found = search_sorted(a.astype(dtype).value, v.astype(dtype).ravel().value, side == "right")
+    return trace.result(found.convert(INT64).reshape(v.value.shape))
+
+
 @handles(np.copyto)
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     np.copyto(stand_in(written(dst))[...], stand_in(src), casting)
@@ -63,8 +75,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 def ufunc_at(ufunc: np.ufunc, a: Any, key: Any, *operands: Any) -> None:
     name, trace = ufunc.__name__, written(a).owner
-    combiner = COMBINERS.get("add" if ufunc is np.subtract else name, "mul")
-    if combiner in ("mul", "maxnumf", "minnumf"):
+    combiner = COMBINERS.get("add" if ufunc is np.subtract else name)
+    if combiner in (None, "maxnumf", "minnumf"):
         raise unsupported("at", f"np.{name}.at")
     (operand,) = operands
     dtype = ufunc(stand_in(a), stand_in(operand)).dtype

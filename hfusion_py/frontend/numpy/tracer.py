@@ -301,6 +301,7 @@ class Tracer(NDArrayOperatorsMixin):
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     repeat, conj, conjugate = map(_method, (np.repeat, np.real, np.real))
     cumsum, cumprod, take, dot = map(_method, (np.cumsum, np.cumprod, np.take, np.dot))
+    searchsorted = _method(np.searchsorted)
     argsort, argpartition, diagonal = map(_method, (np.argsort, np.argpartition, np.diagonal))
 
     @_method

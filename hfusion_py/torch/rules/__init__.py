@@ -5,6 +5,7 @@ from hfusion_py.torch.rules import (  # noqa: F401
     elementwise,
     indexing,
     reductions,
+    sampling,
     shapes,
     windows,
 )

@@ -5,13 +5,20 @@ from typing import Any
 from hfusion_py.analysis.sizes import product
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.indexing import AdvancedIndex, gather, scatter
+from hfusion_py.frontend.builder.searching import search_sorted
 from hfusion_py.frontend.builder.types import BOOL, INT32, INT64
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, all_of, read, write
 from hfusion_py.torch.dtypes import is_float, widened
 from hfusion_py.torch.rules.table import Call, is_exactly, rule
 
-_COMBINERS = {None: None, "add": "add", "sum": "add", "amax": "maxf", "amin": "minf"}
+_COMBINERS = {
+    None: None,
+    "amax": "maxf",
+    "amin": "minf",
+    **dict.fromkeys(("add", "sum", "mean"), "add"),
+    **dict.fromkeys(("multiply", "prod"), "mul"),
+}
 
 
 def _listed(call: Call, x: Value, lookup: AdvancedIndex) -> AdvancedIndex:
@@ -128,15 +135,43 @@ def _scatter(
     axis, combiner = dim % len(x.shape), _COMBINERS[reduce]
     call.lookups.append((index, 0, x.shape[axis]))
     src = read(src, _reached(src, index, None)) if src.shape else src
-    if combiner == "add":  # torch sums 16-bit floats in f32.
+    if combiner in ("add", "mul"):  # torch does these to 16-bit floats in f32.
         x, src = call.wide(x), call.wide(src)
     part = read(x, window := _reached(x, index, axis))
     if combiner and not include_self:
         part = scatter(part, index, part.identity(combiner), axis, None, "error")
-    return write(x, window, scatter(part, index, src, axis, combiner, "error")).reshape(call.shape)
+    part = scatter(part, index, src, axis, combiner, "error")
+    if reduce == "mean":
+        start = Value.like(index.convert(INT32), int(include_self)).broadcast_to(part.shape)
+        counts = scatter(start, index, start.like(1), axis, "add", "error").apply("maxf", 1)
+        part = part.apply("div" if part.is_float else "floordivsi", counts.convert(part.dtype))
+    return write(x, window, part).reshape(call.shape)
 
 
 rule("scatter_add")(lambda call, x, dim, index, src: _scatter(call, x, dim, index, src, "add"))
+
+
+@rule("searchsorted.Tensor searchsorted.Scalar")
+def _searchsorted(
+    call: Call,
+    rows: Any,
+    values: Any,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Value | None = None,
+) -> Value:
+    if sorter is not None:
+        call.lookups.append((sorter, 0, sorter.shape[-1]))
+        rows = gather(rows, sorter, len(sorter.shape) - 1, "error")
+    rows, values = (call.cast(one, call.promoted()) for one in (rows, values))
+    values = values.reshape((product(values.shape),)) if len(rows.shape) == 1 else values
+    return search_sorted(rows, values, right or side == "right").reshape(call.shape)
+
+
+@rule("bucketize.Tensor bucketize.Scalar")
+def _bucketize(call: Call, x: Any, edges: Any, out_int32: bool = False, right: bool = False) -> Any:
+    return _searchsorted(call, edges, x, out_int32, right)
 
 
 @rule("histc")
