@@ -21,7 +21,7 @@ from hfusion_py.backends.registry import BACKENDS
 from hfusion_py.check.inputs import size_chooser
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.asm import print_module
-from hfusion_py.dialect.layouts import strides_at
+from hfusion_py.dialect.layouts import overlaps_itself, strides_at
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.compare import default_tolerance
 from hfusion_py.operators import check
@@ -50,6 +50,9 @@ class _Tensor(NamedTuple):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
 
     def numel(self) -> int:
         return math.prod(self.shape)
@@ -119,8 +122,7 @@ class _Variant:
             return {"title": title, "missing": "hfusion-py found no call of it to test"}
         timed, small = timed or small, self._shrunk(small)
         written = [slot for slot in self.op.inputs if slot.is_written]
-        shown = _each_tensor(timed.call, lambda x: f"{x.dtype}{list(x.shape)}")
-        title = ", ".join(f"{slot.label}={shown[name]}" for slot, name in self.names.items())
+        title = ", ".join(f"{slot.label}={timed.call[name]!r}" for slot, name in self.names.items())
         ports = [*self.program.results, *(x for s in written for x in self._ports(s))]
         case = {
             "title": f"{self.op.function}({title})",
@@ -304,6 +306,7 @@ def _stand_in(parameter: Parameter, operand: Any) -> Any:
     """For a tensor, an array with its shape and no memory."""
     if not isinstance(operand, _Tensor):
         return parameter.accept(operand)
-    if not parameter.admits(operand.shape):
+    strides = parameter.strides and strides_at(parameter.strides, operand.shape)
+    if not parameter.admits(operand.shape) or (strides and overlaps_itself(operand.shape, strides)):
         raise ValueError
     return np.broadcast_to(np.zeros((), parameter.element.dtype), operand.shape)

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
-SAMPLES, RUNS = 64, 50
+SAMPLES = 64
 
 
 def draw(tensor: dict) -> Any:
@@ -113,15 +113,15 @@ class Device:
         tensors = [x.cpu() if self.torch.is_tensor(x) else self.torch.tensor(x) for x in results]
         return [summary((x.float() if x.is_floating_point() else x).numpy()) for x in tensors]
 
-    def microseconds(self, case: dict) -> float:
+    def microseconds(self, case: dict, runs: int) -> float:
         function, given = self.bound(case, case["timed"])
         device = getattr(self.torch, self.torch.device(self.name).type)
-        for runs in (3, RUNS):  # The first round warms up.
+        for count in (1, runs):  # The first round warms up.
             start = time.perf_counter()
-            for _ in range(runs):
+            for _ in range(count):
                 function(**given)
             device.synchronize()
-        return (time.perf_counter() - start) / RUNS * 1e6
+        return (time.perf_counter() - start) / runs * 1e6
 
 
 def check(case: dict, device: Any) -> str:
@@ -141,6 +141,7 @@ def check(case: dict, device: Any) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", default="npu", help="such as npu:1")
+    parser.add_argument("--runs", type=int, default=50, help="how many calls are timed")
     options = parser.parse_args()
     stored = json.loads((ROOT / "test" / "cases.json").read_text(encoding="utf-8"))
     device, failed = Device(stored["library"], options.device), 0
@@ -149,7 +150,8 @@ def main() -> int:
     for case in stored["cases"]:
         try:
             found = case.get("missing") or check(case, device)
-            times = "" if found else f"{device.microseconds(case):9.1f}{case['estimate']:10.1f}"
+            took = 0 if found else device.microseconds(case, options.runs)
+            times = "" if found else f"{took:9.1f}{case['estimate']:10.1f}"
         except Exception as error:
             found, times = str(error), ""
         failed += bool(found)
