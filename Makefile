@@ -33,6 +33,7 @@ soak: .venv/.test .venv-torch/.torch .venv-triton/.triton
 	$(BIN)/python tests/soak/numpy_programs.py --backend native --count 30000
 	$(BIN)/python tests/soak/numpy_programs.py --backend numpy --count 10000
 	$(BIN)/python tests/soak/numpy_programs.py --backend ascendc-sim --count 600
+	PYTHONPATH=tests $(BIN)/python tests/soak/operator_programs.py --count 150
 	$(BIN)/python tests/soak/capturing_programs.py --count 1000
 	.venv-torch/bin/python tests/soak/torch_chains.py --count 1500
 	.venv-triton/bin/python tests/soak/triton_kernels.py --count 3000

@@ -155,7 +155,7 @@ class _Variant:
         rank = max([1, *(port.shape.count(None) for port in ports)])
         size = 1 << 22 // rank if large else int((_SMALL / 3) ** (1 / rank)) | 1
         choose = size_chooser(self.source, find_entry(self.source, None), {}, {})
-        for shapes, numbers in map(choose, [size, size // 8 * 8 or 4, 64, 3]):
+        for shapes, numbers in map(choose, [size, size // 8 * 8 or 4, 64, 256, 3, 1]):
             given: dict[str, Any] = {}
             for n, (port, text) in enumerate(
                 zip(self.program.arguments, self.program.variant.arguments, strict=True)

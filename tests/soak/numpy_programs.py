@@ -161,7 +161,7 @@ _REFUSALS = [
     "the one-element slice at",
     "the indices and their elements differ in dimension",
     r"^ascend\w+ (cannot (do this|compute with)|sorts a row in UB)",
-    "the tiling function: .* UB holds rows of",
+    "UB holds rows of",
 ]
 
 

@@ -38,9 +38,11 @@ def use_operator_entry(monkeypatch, without=None):
             counting="".join(re.findall(r"cores = Larger.*", host)).replace("->", "."),
             arguments=", ".join([*names[:-1], "host.Constant(tiling)"]),
         )
-        if "ReadAndPlan(context, platform" not in host:  # The 310P's cores cannot meet.
-            plan = f"op_host/{stem}_plan.h"
-            files[plan] = files[plan].replace("plan.tilingKey = key;", "cores = 1;")
+        if not op.has_vector_cores:  # The 310P's cores cannot meet.
+            plan, setting = f"op_host/{stem}_plan.h", "plan.tilingKey = key;"
+            waiting = (key for key, (one, *_) in enumerate(op.keys) if one.has_phases)
+            alone = "".join(f"if (key == {key}) cores = 1;" for key in waiting)
+            files[plan] = files[plan].replace(setting, setting + alone)
         return {
             path: re.sub(without, "", text) if without else text for path, text in files.items()
         }

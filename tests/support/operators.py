@@ -7,6 +7,7 @@ from hfusion_py.api import build_operator
 from hfusion_py.backends.ascendc.signature import Parameter, Result, Signature, Variant, operator_of
 from hfusion_py.frontend.declarations import declared_calls
 from hfusion_py.frontend.operators import trace_operator
+from hfusion_py.operators import check
 
 
 def traced(function, *declarations, **options):
@@ -17,6 +18,18 @@ def traced(function, *declarations, **options):
 def from_text(text):
     (function,) = hf.parse(text, filename="odd*/\\\n#error ??/").ops
     return build_operator(*operator_of([function]))
+
+
+class OnModel:
+    """In place of the NPU, for a project's test."""
+
+    def __init__(self, operator):
+        self.operator = operator
+
+    def run(self, case):
+        given = {name: check.made(x, check.in_numpy) for name, x in case["arguments"].items()}
+        results = [self.operator(**given), [given[name] for name in case["written"]]]
+        return list(map(check.summary, check.flat(results)))
 
 
 def decay(x, bias=None, rate=0.999, steps=1, *, mode='a"b'):

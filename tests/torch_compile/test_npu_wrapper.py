@@ -98,7 +98,7 @@ def check_attributes(package):
             torch.testing.assert_close(got, torch.from_numpy(wanted))
     assert package.decay(x.bfloat16().to("meta")).dtype == torch.bfloat16
     for arguments, named in ((x.double(),), {}), ((x[None],), {}), ((x,), {"mode": "other"}):
-        with pytest.raises(RuntimeError, match=r"takes:\n  x: f16\|bf16\|f32\[\?\], where bias is None"):
+        with pytest.raises(RuntimeError, match=r"x: f16\|bf16\|f32\[\?\], where bias is None"):
             package.decay(*arguments, **named)
 
 

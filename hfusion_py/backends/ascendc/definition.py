@@ -95,25 +95,12 @@ class Definition(Interface):
         return max(1, *(len(self.dtypes_of(program, slot)) for program in self.programs))
 
     def takes(self) -> list[str]:
-        """The calls that it takes, with one line for variants that differ by one dtype."""
-        lines: dict[str, list[str]] = {}
+        """The calls that it takes, with one line for the variants that differ only by dtype."""
+        groups: dict[object, list[Program]] = {}
         for program in self.programs:
-            lead = program.tensors[0].declared if program.tensors else ""
-            tensors = [
-                f"{port.label}: {'%' if port.declared == lead else port.declared}"
-                f"[{', '.join('?' if size is None else str(size) for size in port.shape)}]"
-                for port in program.tensors
-            ]
-            lines.setdefault("\n".join([", ".join(tensors), *program.guard]), []).append(lead)
-        described = []
-        for line, leads in lines.items():
-            (types, *guard), dtypes = line.split("\n"), list(dict.fromkeys(leads))
-            if len(dtypes) > 1 and types.count("%") > 1:
-                guard, dtypes = [f"T is {'|'.join(dtypes)}", *guard], ["T"]
-            guard = [f"({x})" if " or " in x and len(guard) > 1 else x for x in guard]
-            parts = types.replace("%", "|".join(dtypes)), " and ".join(guard)
-            described.append(", where ".join(filter(None, parts)) or "any call")
-        return described
+            shapes = tuple((port.label, port.shape) for port in program.tensors)
+            groups.setdefault((shapes, *program.guard), []).append(program)
+        return list(map(_described, groups.values()))
 
     @property
     def has_phases(self) -> bool:
@@ -128,6 +115,26 @@ class Definition(Interface):
         """The fields of the tiling data that plan launches, with their types."""
         launches = (launch for program in self.programs for launch in program.launches)
         return {launch.field: self.name + launch.struct for launch in launches}
+
+
+def _described(programs: list[Program]) -> str:
+    rows = dict.fromkeys(tuple(port.declared for port in one.tensors) for one in programs)
+    columns = list(zip(*rows, strict=True))
+    varying = [column for column in columns if len(set(column)) > 1]
+    names = {column: "TUVW"[n % 4] + "'" * (n // 4) for n, column in enumerate(dict.fromkeys(varying))}
+    guard = programs[0].guard
+    if len(varying) == 1:
+        names = {varying[0]: "|".join(varying[0])}
+    elif varying:
+        form = "{}" if len(names) == 1 else "({})"
+        choices = "|".join(form.format(", ".join(row)) for row in zip(*names, strict=True))
+        guard = [f"{form.format(', '.join(names.values()))} is {choices}", *guard]
+    tensors = [
+        f"{port.label}: {names.get(column, column[0])}" + str(list(port.shape)).replace("None", "?")
+        for port, column in zip(programs[0].tensors, columns, strict=True)
+    ]
+    clauses = (f"({x})" if " or " in x and len(guard) > 1 else x for x in guard)
+    return ", where ".join(filter(None, [", ".join(tensors), " and ".join(clauses)])) or "any call"
 
 
 def _table(port: Port) -> Table:

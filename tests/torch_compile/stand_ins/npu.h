@@ -4,6 +4,7 @@
 #include <ATen/ATen.h>
 #include <torch/library.h>
 
+#define PrivateUse1 CPU
 #include "torch_npu/csrc/core/npu/NPUFormat.h"
 #include "torch_npu/csrc/core/npu/NPUStream.h"
 
@@ -18,5 +19,3 @@ c10_npu::NPUStream c10_npu::getCurrentNPUStream(c10::DeviceIndex) {
   return NPUStream(NPUStream::UNCHECKED, c10::Stream(c10::Stream::DEFAULT, at::kCPU));
 }
 aclrtStream c10_npu::NPUStream::stream(bool) const { return nullptr; }
-
-#define PrivateUse1 CPU
