@@ -15,6 +15,7 @@ from xdsl.ir import BlockArgument
 from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.expressions import FUNCTIONS
 from hfusion_py.backends.ascendc.interface import DTYPES, Slot
+from hfusion_py.backends.ascendc.op_def import as_attribute
 from hfusion_py.backends.ascendc.program import Port, Program
 from hfusion_py.backends.ascendc.signature import REQUIRED
 from hfusion_py.backends.registry import BACKENDS
@@ -130,9 +131,24 @@ class _Variant:
             "function": self.op.function,
             "written": [slot.label for slot in written],
             "tolerances": list(map(self._tolerance, ports)),
+            "cann": self._for_cann(small.call),
             "estimate": round(timed.microseconds, 2),
         }
         return case | self._values(case, small, timed)
+
+    def _for_cann(self, call: Call) -> dict[str, Any]:
+        op = self.op
+        return {
+            "inputs": [slot.label for slot in op.inputs],
+            "attributes": {
+                x.cann_name: as_attribute(x, call[self.names[x]]) for x in op.attributes
+            },
+            "outputs": [
+                [x.slot.is_tensor and x.slot.cann_name, x.slot.is_list, DTYPES[x.declared]]
+                for x in self.program.results
+                if x.slot
+            ],
+        }
 
     def _ports(self, slot: Slot) -> list[Port]:
         return sorted(

@@ -31,7 +31,7 @@ def check(function, *args, target=A2):
 def test_a_kernel_drains_its_stores_before_the_next_takes_its_ub(target):
     printed = check(lambda x, y: (x + 1, y * 2), numbers(5000), numbers(40, 64), target=target)
     before = re.findall(r"(\S+;).*\n *pipe\.Reset\(\);", printed)
-    assert set(before) == {"AscendC::PipeBarrier<PIPE_ALL>();", "PipeBarrier<PIPE_ALL>();"}
+    assert set(before) == {"AscendC::PipeBarrier<PIPE_ALL>();"}
 
 
 def test_the_scalar_cache_is_invalidated_only_for_indices_that_kernels_write():

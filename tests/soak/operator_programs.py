@@ -1,6 +1,6 @@
 """Prints random numpy functions as operators of several variants, and calls each on the CPU model.
 
-What is new here is what variants share: one tiling function, and templates for their kernels. So the
+It tests what variants share: one tiling function, and templates for their kernels. So the
 oracle for each variant is the same function alone, on the numpy backend with the chip's recipes.
 """
 
@@ -19,11 +19,21 @@ from operator_entry import use_operator_entry
 from support.operators import OnModel
 
 import hfusion_py as hf
-from hfusion_py.operators import check as project_test
 from hfusion_py.api import build_operator
 from hfusion_py.frontend.operators import trace_operator
+from hfusion_py.operators import check as project_test
 
-_DTYPES = ["float32", "float32", "float16", "float16", "bfloat16", "int32", "int16", "int8", "uint8"]
+_DTYPES = [
+    "float32",
+    "float32",
+    "float16",
+    "float16",
+    "bfloat16",
+    "int32",
+    "int16",
+    "int8",
+    "uint8",
+]
 _ENDINGS = [
     "a * (k + 1) if k > 0 else a - a",
     "(a.astype(np.float32) * (1 - rate**k)).astype(a.dtype) if flag else -a",
@@ -42,7 +52,11 @@ def draw(random):
         "target": target,
         "dtypes": sorted({function.dtype, *random.sample(dtypes, 3)}),
         "values": [
-            {"k": random.choice([-1, 1, 3]), "flag": random.random() < 0.7, "extra": random.random() < 0.5}
+            {
+                "k": random.choice([-1, 1, 3]),
+                "flag": random.random() < 0.7,
+                "extra": random.random() < 0.5,
+            }
             for _ in range(random.choice([1, 1, 2]))
         ],
         "is_dynamic": random.random() < 0.6,
@@ -78,7 +92,11 @@ def _declared(call, is_dynamic):
 
 def check(lines):
     scope, cases = namespace(), []
-    with warnings.catch_warnings(), np.errstate(all="ignore"), pytest.MonkeyPatch.context() as patch:
+    with (
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
         warnings.simplefilter("ignore")
         exec("\n".join(lines), scope)
         function, options = scope["g"], scope["options"]

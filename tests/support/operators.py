@@ -26,7 +26,7 @@ class OnModel:
     def __init__(self, operator):
         self.operator = operator
 
-    def run(self, case):
+    def run(self, case, expected):
         given = {name: check.made(x, check.in_numpy) for name, x in case["arguments"].items()}
         results = [self.operator(**given), [given[name] for name in case["written"]]]
         return list(map(check.summary, check.flat(results)))
@@ -64,9 +64,15 @@ def update_each_operator():
         scale = "(1 if scale is None else scale) * (weights[-1] if weights else 1)"
         example = {"xs": [(5000,)] * length, "ys": [(5000,)] * length, "counts": [3, 4]}
         module = hf.jit(function).trace(tensors, tensors, *scalars)
-        return Variant(module, [*arguments, scale, "counts[-1]", "counts[0]"], (), [length], example)
+        return Variant(
+            module, [*arguments, scale, "counts[-1]", "counts[0]"], (), [length], example
+        )
 
-    parameters = [Parameter("xs", "Tensor[]"), Parameter("ys", "Tensor[]"), Parameter("counts", "int[]")]
+    parameters = [
+        Parameter("xs", "Tensor[]"),
+        Parameter("ys", "Tensor[]"),
+        Parameter("counts", "int[]"),
+    ]
     parameters += [Parameter("scale", "int?", None), Parameter("weights", "float[]?", None)]
     signature = Signature("update_each", parameters, [Result("sums", "Tensor[]"), Result("table")])
     return build_operator(signature, [variant(1, "f32"), variant(2, "f32"), variant(2, "f16")])

@@ -1,6 +1,6 @@
 """A printed package, built by its own files against real torch, with the CPU model behind it.
 
-`stand_ins/` takes the place of CANN's compiler and of torch_npu's library. CANN builds nothing here.
+`stand_ins/` takes the place of CANN's compiler and of torch_npu's library.
 """
 
 import importlib
@@ -37,7 +37,10 @@ def with_stand_ins(folder):
         "LD_LIBRARY_PATH": [core.parent],
         "CMAKE_PREFIX_PATH": [Path(__file__).with_name("stand_ins")],
     }
-    paths = {x: os.pathsep.join([*map(str, y), *filter(None, [os.getenv(x)])]) for x, y in settings.items()}
+    paths = {
+        x: os.pathsep.join([*map(str, y), *filter(None, [os.getenv(x)])])
+        for x, y in settings.items()
+    }
     return os.environ | paths | {"MODEL_CORE": str(core), "MODEL_HEADERS": str(INCLUDE_DIR)}
 
 
@@ -81,7 +84,9 @@ def check_the_printed_test(source, options):
         case["timed"] = case["arguments"]  # The model is slow.
     stored["cases"][1]["expected"][0]["values"][-1] += 0.5
     (source / "test/cases.json").write_text(json.dumps(stored))
-    shown = run(sys.executable, "test/check.py", "--device", "cpu", "--runs", "1", status=1, **options)
+    shown = run(
+        sys.executable, "test/check.py", "--device", "cpu", "--runs", "1", status=1, **options
+    )
     count = len(stored["cases"])
     assert f"{count - 1} of {count} variants passed" in shown, shown
     assert re.search(r"FAILED +decay\(.*\n +result 0 has \S+ for sample \d+, not", shown)
@@ -108,7 +113,9 @@ def check_lists(package):
         before = [x.numpy().copy() for x in xs]
         wanted = update_each(before, [y.numpy() for y in ys], [2, 5], *extra)
         sums, table = package.update_each(xs, ys, [2, 5], *extra)
-        np.testing.assert_equal([x.numpy() for x in (*xs, *sums, table)], [*before, *wanted[0], wanted[1]])
+        np.testing.assert_equal(
+            [x.numpy() for x in (*xs, *sums, table)], [*before, *wanted[0], wanted[1]]
+        )
     for arguments, says in [
         ((xs, ys[:1], [1]), "no variant takes"),
         ((xs, ys, []), "no variant takes"),

@@ -121,7 +121,9 @@ def _described(programs: list[Program]) -> str:
     rows = dict.fromkeys(tuple(port.declared for port in one.tensors) for one in programs)
     columns = list(zip(*rows, strict=True))
     varying = [column for column in columns if len(set(column)) > 1]
-    names = {column: "TUVW"[n % 4] + "'" * (n // 4) for n, column in enumerate(dict.fromkeys(varying))}
+    names = {
+        column: "TUVW"[n % 4] + "'" * (n // 4) for n, column in enumerate(dict.fromkeys(varying))
+    }
     guard = programs[0].guard
     if len(varying) == 1:
         names = {varying[0]: "|".join(varying[0])}

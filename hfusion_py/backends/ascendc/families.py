@@ -27,7 +27,9 @@ class Family:
         first, kernels = self.kernels[0], [*self.kernels, new]
         if (first.addresses, first.run) != (new.addresses, new.run):
             return False
-        if any(kernel.types == new.types for kernel in self.kernels):
+        if first.launch.struct != new.launch.struct or any(
+            x.types == new.types for x in self.kernels
+        ):
             return False
         template = Family(kernels).template
         for classes in zip(*(kernel.classes for kernel in kernels), strict=True):

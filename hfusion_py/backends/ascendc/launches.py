@@ -14,7 +14,7 @@ from hfusion_py.dialect import ascend
 
 def print_kernels(op: Definition) -> str:
     kernels = [kernel for family in op.families for kernel in family.kernels]
-    out = Lines()
+    out = Lines(["using namespace AscendC;", "using namespace hfusion;", ""] * bool(kernels))
     if configs := sorted({config for kernel in kernels for config in kernel.configs}):
         out.add(*configs, "")
     for table, name in op.tables.items():

@@ -1,7 +1,6 @@
 """Prints how CANN sees the signature: the `OpDef`, and the same as the input of `msopgen`."""
 
 import json
-import math
 from typing import Any
 
 from hfusion_py.backends.ascendc.definition import Definition
@@ -48,17 +47,20 @@ def _attribute_type(slot: Slot) -> str:
     return f"list_{slot.kind.replace('bool', 'int')}" if is_list else slot.kind
 
 
+def as_attribute(slot: Slot, value: Any) -> Any:
+    """The value as the custom operator takes it."""
+    if (type := _attribute_type(slot)) == "string":
+        return value or ""
+    listed = [] if value is None else value if slot.is_list else [value]
+    kind = {"float": float, "int": int, "bool": bool}[type.removeprefix("list_")]
+    return list(map(kind, listed)) if type.startswith("list") else kind(value)
+
+
 def _default(slot: Slot) -> Any:
-    given, type = slot.default, _attribute_type(slot)
-    if given is REQUIRED or type == "string":
-        return given or ""
-    listed = [] if given is None else list(given) if slot.is_list else [given]
-    numbers = list(
-        map({"float": float, "int": int, "bool": bool}[type.removeprefix("list_")], listed)
-    )
-    if not all(math.isfinite(number) and abs(number) < 3.4e38 for number in numbers):
-        return REQUIRED  # CANN's generator copies a default into C++ as text.
-    return numbers if type.startswith("list") else numbers[0]
+    """CANN's generator copies a default into C++ as text, which cannot spell an infinity."""
+    value = REQUIRED if slot.default is REQUIRED else as_attribute(slot, slot.default)
+    items = value if isinstance(value, list) else [value]
+    return value if all(abs(x) < 3.4e38 for x in items if isinstance(x, float)) else REQUIRED
 
 
 def print_description(op: Definition) -> str:
