@@ -53,17 +53,17 @@ def with_gradients(function):
     return both
 
 
-def check(function, tensors, *later, mode="fake"):
+def check(function, tensors, *later, mode="fake", target=TARGET):
     graph = make_fx(function, decompositions(), mode)(*tensors)
     graph.graph.eliminate_dead_code()
     fused = []
 
     def runner(region):
-        run = run_program(region, backend=BACKEND, target=TARGET)
+        run = run_program(region, backend=BACKEND, target=target)
         fused.extend(region.nodes)
         return run
 
-    compiled = compile_graph(graph, runner, {"cpu"}, for_cpu=not TARGET)
+    compiled = compile_graph(graph, runner, {"cpu"}, for_cpu=not target)
     for given in tensors, *later:
         got = compiled(list(given))
         torch.testing.assert_close(got, function(*given), equal_nan=True, rtol=1e-4, atol=1e-4)
@@ -96,6 +96,13 @@ def test_the_index_is_the_first_maximum_or_the_last_nan(name):
     check(lambda x: list(CASES[name][0](x)), [values[torch.randint(len(values), IMAGE)]])
 
 
+@pytest.mark.parametrize("name", ["max 2d", "adaptive max", "depthwise"])
+def test_on_ascend(name):
+    function, *shapes = CASES[name]
+    torch.manual_seed(0)
+    check(with_gradients(function), [torch.randn(shape) for shape in shapes], target="ascend910b")
+
+
 def test_an_index_outside_its_window_is_refused():
     def backward(grad, x, indices):
         window = [2, 2], [2, 2], [0, 0], [1, 1], False
@@ -103,4 +110,4 @@ def test_an_index_outside_its_window_is_refused():
 
     tensors = [torch.ones(1, 2, 2), torch.ones(1, 4, 4), torch.zeros(1, 2, 2, dtype=torch.int64)]
     with pytest.raises(Exception, match="outside its window"):
-        check(backward, tensors)
+        check(backward, tensors, target="ascend910b")

@@ -7,7 +7,7 @@ element, the windows that hold it, which `transposed` describes as windows too.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size
@@ -16,7 +16,7 @@ from hfusion_py.frontend.builder.function import FunctionBuilder
 from hfusion_py.frontend.builder.indexing import gather
 from hfusion_py.frontend.builder.types import DType
 from hfusion_py.frontend.builder.values import Value, iota, size_value
-from hfusion_py.frontend.builder.windows import pad
+from hfusion_py.frontend.builder.windows import Run, pad, read
 
 
 def view(
@@ -43,8 +43,8 @@ def diagonal(value: Value, offset: int, first: int, second: int) -> Value:
 
 def along(value: Value, rank: int, *axes: int) -> Value:
     """A reshape that puts the axes of `value` at these places, and gives the others size 1."""
-    sizes = dict(zip(axes, value.shape, strict=True))
-    return value.reshape(tuple(sizes.get(axis, 1) for axis in range(rank))) if axes else value
+    sizes = dict(zip(axes, value.shape, strict=False))
+    return value.reshape(tuple(sizes.get(axis, 1) for axis in range(rank))) if sizes else value
 
 
 @dataclass(frozen=True)
@@ -78,53 +78,88 @@ class Sliding:
     before: Size = 0
     after: Size = 0
     """Padding at the far end, which must be enough for the last window."""
+    spread: Value | None = None
+    """If given, the windows slide over the elements at these indices, with padding for a -1."""
 
-    def positions(self, counter: Counter) -> Value:
-        starts = counter.up_to(self.count, self.stride, 0 - self.before)
-        return along(starts, 2, 0) + counter.up_to(self.size, self.dilation)
+    @property
+    def reach(self) -> Size:
+        return (self.size - 1) * self.dilation
 
-    def transposed(self, counter: Counter) -> Sliding | Listed:
-        """With a stride of 1 they slide too, and their taps are ours in reverse."""
-        reach = (self.size - 1) * self.dilation
+    def starts(self, counter: Counter) -> Value:
+        return counter.up_to(self.count, self.stride, 0 - self.before)
+
+    def lengths(self, counter: Counter) -> Value:
+        return counter.number(self.size)
+
+    def transposed(self, counter: Counter) -> Sliding:
+        """Our taps in reverse, over our windows spaced out with padding."""
+        before, after = self.reach - self.before, self.extent + self.before - self.count
+        same = Sliding(self.count, self.extent, self.size, 1, self.dilation)
         if self.stride == 1:
-            after = self.extent + self.before - self.count
-            return Sliding(
-                self.count, self.extent, self.size, 1, self.dilation, reach - self.before, after
-            )
-        padded = along(counter.up_to(self.extent, 1, self.before), 2, 0)
+            return replace(same, before=before, after=after)
+        starts = counter.up_to(self.extent + self.reach, 1, 0 - before)
+        windows = counter.quotient(starts, self.stride)
+        is_start = (windows * counter.number(self.stride)).equals(starts)
+        return replace(same, spread=is_start.select(windows, -1))
+
+    def nearby(self, counter: Counter) -> Sliding:
+        """Like `transposed`, but with one tap for each window that may hold the element.
+
+        With no dilation and a size that the stride divides, all of them do.
+        """
+        if self.stride == 1:
+            return self.transposed(counter)
+        earlier = counter.builder.floor_divide(self.reach, self.stride)
+        reach = earlier * self.stride
+        starts = counter.up_to(self.extent + reach, 1, self.before - reach)
+        spread = counter.quotient(starts, self.stride)
+        return Sliding(self.count, self.extent, earlier + 1, 1, self.stride, spread=spread)
+
+    def places(self, counter: Counter) -> tuple[Value, Value]:
+        """The windows that hold each element, a row for each tap, and at which of their taps.
+
+        Where there are fewer, the window is out of range.
+        """
+        padded = counter.up_to(self.extent, 1, self.before)
         if self.dilation == 1:
-            most = counter.builder.floor_divide(reach + self.stride, self.stride)
-            windows = counter.quotient(padded, self.stride) - counter.up_to(most)
+            earlier = counter.up_to(self.nearby(counter).size)
+            windows = counter.quotient(padded, self.stride) - along(earlier, 2, 0)
             taps = padded - windows * counter.number(self.stride)
-            holds = taps < counter.number(self.size)
-        else:
-            taps = along(counter.up_to(self.size), 2, 1)
-            start = padded - taps * counter.number(self.dilation)
-            windows = counter.quotient(start, self.stride)
-            holds = (windows * counter.number(self.stride)).equals(start)
-        return Listed(self.count, holds.select(windows, -1), taps)
+            return (taps < counter.number(self.size)).select(windows, -1), taps
+        taps = along(counter.up_to(self.size), 2, 0)
+        starts = padded - taps * counter.number(self.dilation)
+        windows = counter.quotient(starts, self.stride)
+        return (windows * counter.number(self.stride)).equals(starts).select(windows, -1), taps
 
 
 @dataclass(frozen=True)
 class Listed:
-    """Windows whose elements are listed, a row for each. One outside the axis is padding."""
+    """Windows whose elements are listed, a row for each tap. One outside the axis is padding."""
 
     extent: Size
     listed: Value
-    taps: Value | None = None
-    """If these are the transpose of other windows: at which tap of each the element lies."""
+    dilation: Size = 1
+    before: Size = 0
 
-    def positions(self, counter: Counter) -> Value:
-        return self.listed
+    @property
+    def size(self) -> Size:
+        return self.listed.shape[0]
+
+    def _row(self, number: Size) -> Value:
+        count = self.listed.shape[1]
+        return read(self.listed, [Run(number, 1), Run(0, count)]).reshape((count,))
+
+    def starts(self, counter: Counter) -> Value:
+        return self._row(0)
+
+    def lengths(self, counter: Counter) -> Value:
+        """Of adaptive windows, in which only the last two taps can be padding, which is -1."""
+        rows = self.size - 1, counter.builder.maximum(self.size - 2, 0)
+        last, before = (self._row(number).apply("minf", 0) for number in rows)
+        return last + before + counter.number(self.size)
 
 
 Windows = Sliding | Listed
-
-
-def adaptive_bounds(counter: Counter, extent: Size, count: Size) -> tuple[Value, Value]:
-    """Window `i` goes from `i * extent / count` to the start of the next, rounded outwards."""
-    starts, ends = (counter.up_to(count, extent, start) for start in (0, extent + count - 1))
-    return counter.quotient(starts, count), counter.quotient(ends, count)
 
 
 def adaptive(counter: Counter, extent: Size, count: Size) -> Windows:
@@ -135,15 +170,21 @@ def adaptive(counter: Counter, extent: Size, count: Size) -> Windows:
     whole = builder.floor_divide(extent, count)
     if (rest := extent - whole * count) == 0:
         return Sliding(extent, count, whole, whole)
-    starts, ends = (along(one, 2, 0) for one in adaptive_bounds(counter, extent, count))
-    positions = starts + counter.up_to(whole + builder.minimum(rest, 2))
-    return Listed(extent, (positions < ends).select(positions, -1))
+    # Window `i` goes from `i * extent / count` to the start of the next, rounded outwards.
+    shape = whole + builder.minimum(rest, 2), count
+    scaled = counter.up_to(count, extent).broadcast_to(shape)
+    positions = counter.quotient(scaled, count) + along(counter.up_to(shape[0]), 2, 0)
+    is_inside = positions * counter.number(count) < scaled + counter.number(extent)
+    return Listed(extent, is_inside.select(positions, -1))
 
 
 def taps_of(value: Value, windows: Mapping[int, Windows], filler: Value | float = 0) -> Value:
     """Each of these axes now counts windows, and has a new axis at the end for their taps."""
     filler, axes = value.like(filler), range(len(value.shape))
     sliding = {axis: one for axis, one in windows.items() if isinstance(one, Sliding)}
+    for axis, own in reversed(sliding.items()):
+        if own.spread is not None:
+            value = gather(value, along(own.spread, len(axes), axis), axis, "keep", filler)
     low = [sliding[axis].before if axis in sliding else 0 for axis in axes]
     high = [sliding[axis].after if axis in sliding else 0 for axis in axes]
     if any(size != 0 for size in (*low, *high)):
@@ -154,32 +195,40 @@ def taps_of(value: Value, windows: Mapping[int, Windows], filler: Value | float 
             strides: list[dict[int, Size]] = [{dim: 1} for dim in range(rank)]
             strides[axis] = {axis: one.stride, rank: one.dilation}
             value = view(value, (*before, one.count, *after, one.size), strides)
-            continue
-        count, size = one.listed.shape
-        table = value.reshape((*value.shape, 1))
-        value = _taken(table, along(one.listed, rank + 1, axis, rank), axis, filler)
-        assert value.shape == (*before, count, *after, size)
+        else:
+            indices = along(one.listed.transpose([1, 0]), rank + 1, axis, rank)
+            value = gather(value.reshape((*value.shape, 1)), indices, axis, "keep", filler)
     return value
 
 
-def at_taps(value: Value, axis: int, windows: Windows, element: int, window: int) -> Value:
-    """Picks from the taps along `axis`, which keeps a size of 1, the one that each element is.
-
-    `windows` are transposed ones. The axis `window` counts those that hold each `element`.
-    """
-    rank, size = len(value.shape), value.shape[axis]
-    if isinstance(windows, Listed):
-        assert windows.taps is not None
-        return _taken(value, along(windows.taps, rank, element, window), axis, value.like(0))
-    shape = [*value.shape]
-    shape[axis], shape[window] = 1, size
-    strides: list[dict[int, Size]] = [{dim: int(n != 1)} for dim, n in enumerate(value.shape)]
-    strides[axis] = {window: -1}
-    return view(value, tuple(shape), strides, {axis: size - 1})
-
-
-def _taken(table: Value, indices: Value, axis: int, filler: Value) -> Value:
-    return gather(table, indices, axis, "keep", filler)
+def folded(
+    value: Value, axis: int, taps: int, windows: Sliding, counter: Counter, dtype: DType
+) -> Value:
+    """The transpose of `taps_of`: sums the taps that each element is. `taps` keeps a size of 1."""
+    rank, shape = len(value.shape), [*value.shape]
+    shape[axis], shape[taps] = windows.extent, 1
+    if windows.stride == 1:  # Window `i + m` holds element `i` as its tap `m` from the end.
+        terms = taps_of(value, {axis: windows.transposed(counter)})
+        strides: list[dict[int, Size]] = [{dim: 1} for dim in range(rank + 1)]
+        strides[taps] = {rank: -1}
+        terms = view(terms, (*shape, windows.size), strides, {taps: windows.size - 1})
+        return terms.convert(dtype).reduce("add", [rank])
+    # One index then serves for both axes, which merge at the place of the later.
+    (first, last), at = (
+        sorted((axis, taps)),
+        dict(zip((axis, taps), windows.places(counter), strict=True)),
+    )
+    is_window = (at[axis] >= 0) & (at[axis] < counter.number(windows.count))
+    indices = is_window.select(at[first] * counter.number(value.shape[last]) + at[last], -1)
+    others = [dim for dim in range(rank) if dim != first]
+    order = [*others[: last - 1], first, *others[last - 1 :]]
+    merged = [value.shape[dim] for dim in others]
+    merged[last - 1] = windows.count * windows.size
+    table = value.transpose(order).reshape(tuple(merged))
+    terms = taps_of(table, {last - 1: Listed(merged[last - 1], indices)})
+    total = terms.convert(dtype).reduce("add", [rank - 1])
+    spread = [1 if dim == taps else shape[dim] for dim in order]
+    return total.reshape(tuple(spread)).untranspose(order)
 
 
 def repeating_pad(
@@ -198,4 +247,4 @@ def repeating_pad(
         at = at - counter.quotient(at, period) * counter.number(period)
     if mode in ("reflect", "symmetric"):
         at = at.apply("minf", counter.number(period - (mode == "symmetric")) - at)
-    return _taken(value, along(at, len(value.shape), axis), axis, value.like(0))
+    return gather(value, along(at, len(value.shape), axis), axis, "keep", value.like(0))

@@ -156,7 +156,7 @@ class LanesBuilder(FoldingEmitter):
         first, last, element = operands[0], operands[-1], operands[-1].element
         is_offset = function == "sub" and last.shape is Shape.SCALAR
         if is_offset and self.has("add", element, Form.SCALAR_LAST):
-            return self.call("add", first, -last)
+            return self.call("add", first, -last if element.is_float else last * -1)
         shape = Shape.covering(x.shape for x in operands)
         packing = Packing.MASK if FUNCTIONS[function].result(element).is_bool else Packing.DENSE
         return self.build(

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.ascend.halos import LEAST_HALO_BYTES
 from hfusion_py.dialect.vec.taps import Line
-from hfusion_py.numerics.counts import round_up
+from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.numerics.elements import Element
 from hfusion_py.targets.ascend import BLOCK_BYTES, REPEAT_BYTES
 
@@ -39,8 +39,9 @@ class Patch:
     def __init__(self, op: vec.TapOp, sizes: Sequence[vec.Index]) -> None:
         self.lines, self.tile = op.lines(sizes), op.tile
         self.picks = picks(self.lines[-1], op.tile.element)
-        self.rows_below = (self._length(1, 1) - 1) * (self.lines[1].step != 0)
-        """How many more rows it has than a tile."""
+        each = self._length(1, 3) - self._length(1, 2)
+        self.rows_below = max(ceil_div(self._length(1, 2), each) - 2, 0) if each else 0
+        """For how many rows of a tile the next one loads what this one has loaded."""
         self._is_known = all(isinstance(n, int) for n in self._numbers(self.lines[-1]))
 
     @staticmethod

@@ -83,6 +83,8 @@ class Placer:
         is_masked = any(lookup.mode == "keep" for lookup in index.lookups)
         if is_masked and isinstance(op, hfusion.GatherOp) and self.mode_of(op) in _CHECKED:
             return _LOOKED_UP  # The index in a masked-off lane might fail the bounds check.
+        if result in self.costs.reduced_count and not all(one.window for one in index.lookups):
+            return _LOOKED_UP  # Its reduction is stored anyway, and that kernel can compute it.
         if result not in self.costs.reduced_count:
             used, axes = index.axes, kernel.axes
             repeats = len(used) < len(axes) and axes[-1] in used

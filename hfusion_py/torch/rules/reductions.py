@@ -33,7 +33,7 @@ def _mean_of(x: Value, axes: list[int]) -> Value:
 
 
 def _reduce(name: str, call: Call, x: Any, dim: Any = None, keepdim: bool = False) -> Value:
-    x = _wide(call, x)
+    x = call.cast(call.tensor(x)) if name in ("maxf", "minf") else _wide(call, x)
     return Value.reduce(x, name, _axes(x, dim)).reshape(call.shape)
 
 

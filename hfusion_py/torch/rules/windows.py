@@ -6,32 +6,35 @@ from math import prod
 from operator import add, mul
 from typing import Any
 
+import torch
 from torch.fx import Node
 
 from hfusion_py.analysis.shapes import Shape
-from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.analysis.sizes import Size, divide, product
 from hfusion_py.dialect.upstream.cf import AssertOp
 from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.builder.indexing import scatter
 from hfusion_py.frontend.builder.sliding import (
     Counter,
     Sliding,
     Windows,
     adaptive,
-    adaptive_bounds,
     along,
-    at_taps,
     diagonal,
+    folded,
     repeating_pad,
     taps_of,
 )
-from hfusion_py.frontend.builder.types import INT32, INT64
+from hfusion_py.frontend.builder.types import INT32, INT64, DType
 from hfusion_py.frontend.builder.values import Value, size_value
-from hfusion_py.frontend.builder.windows import all_of, pad, read, sliced
+from hfusion_py.frontend.builder.windows import Run, all_of, pad, read, sliced
+from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.torch.dtypes import widened
 from hfusion_py.torch.nodes import example_of
 from hfusion_py.torch.rules.table import Call, Kind, rule
 from hfusion_py.torch.symbols import hint
 
+_FEW_TAPS = 27
 _NARROW = 1 << 29
 """Positions below this, and sums of a few, are counted in 32 bits."""
 
@@ -75,12 +78,18 @@ def _over_taps(name: str, taps: Value, windows: Mapping[int, Windows]) -> Value:
     return taps.reduce(name, _spatial(taps.shape, len(windows)))
 
 
+def _pooled(name: str, x: Value, windows: Mapping[int, Windows], dtype: DType) -> Value:
+    """A large window is reduced an axis at a time, which takes k + k steps and not k * k."""
+    taps = product(one.size for one in windows.values())
+    counts = {one.count if isinstance(one, Sliding) else None for one in windows.values()}
+    is_one = counts == {1} or (isinstance(taps, int) and taps <= _FEW_TAPS and None not in counts)
+    for part in [windows] if is_one else ({axis: one} for axis, one in windows.items()):
+        x = _over_taps(name, taps_of(x, part, x.identity(name)).convert(dtype), part)
+    return x
+
+
 def _summed(call: Call, x: Value, windows: Mapping[int, Windows]) -> Value:
-    return _over_taps("add", taps_of(x, windows).convert(widened(call.dtype)), windows)
-
-
-def _transposed(counter: Counter, windows: Mapping[int, Sliding]) -> dict[int, Windows]:
-    return {axis: one.transposed(counter) for axis, one in windows.items()}
+    return _pooled("add", x, windows, widened(call.dtype))
 
 
 def _require_floats(x: Value) -> None:
@@ -105,33 +114,31 @@ def _diagonal(call: Call, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 
     return diagonal(x, offset, dim1 % len(x.shape), dim2 % len(x.shape))
 
 
-def _folded(call: Call, grad: Value, windows: Mapping[int, Sliding], counter: Counter) -> Value:
-    """Adds up the taps that each element is. They are along the last axes of `grad`."""
-    rank, holders = len(grad.shape), _transposed(counter, windows)
-    terms, first = taps_of(grad, holders), rank - len(windows)
-    for number, (axis, one) in enumerate(holders.items()):
-        terms = at_taps(terms, first + number, one, axis, rank + number)
-    if terms.dtype.kind != "b":
-        terms = terms.convert(widened(call.dtype))
-    return _over_taps("add", terms, holders).reshape(call.shape)
-
-
 @rule("unfold_backward")
 def _unfold_backward(call: Call, grad: Value, sizes: Any, dim: int, size: Any, step: Any) -> Value:
     if not call.shape or 0 in grad.shape:
         return call.cast(0) if 0 in grad.shape else grad.reshape(())
     axis = dim % len(call.shape)
     windows = Sliding(call.shape[axis], grad.shape[axis], call.size(size), call.size(step))
-    return _folded(call, grad, {axis: windows}, _counter(call, sizes[axis]))
+    counter, taps = _counter(call, 2 * sizes[axis], size), len(call.shape)
+    return folded(grad, axis, taps, windows, counter, widened(call.dtype)).reshape(call.shape)
 
 
 def _patches(call: Call, image: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> Any:
-    """The counts are spelled as torch spells them, so that they are the same symbols."""
+    """torch has the windows on one axis. Where a view splits that again, take its two sizes.
+
+    The view is then known to undo the merge, however the program computed them.
+    """
     columns = ((list(one) * 2)[:2] for one in (kernel, dilation, padding, stride))
-    counts = tuple(
-        call.size((extent + 2 * low - step * (size - 1) + each - 1) // each)
+    own = [
+        (extent + 2 * low - step * (size - 1) + each - 1) // each
         for extent, size, step, low, each in zip(image[-2:], *columns, strict=True)
-    )
+    ]
+    counts = tuple(map(call.size, own))
+    views = (one for one in call.node.users if one.target is torch.ops.aten.view.default)
+    for split in (list(example_of(one).shape[-2:]) for one in views):
+        if list(map(hint, split)) == list(map(hint, own)) and split == own:
+            call.builder.require_equal(counts, counts := tuple(map(call.size, split)))
     return _sliding(call, tuple(map(call.size, image)), counts, kernel, stride, dilation, padding)
 
 
@@ -151,10 +158,13 @@ def _col2im(
     image = call.results[0].shape
     windows = _patches(call, image, kernel, dilation, padding, stride)
     sizes, counts = zip(*((one.size, one.count) for one in windows.values()), strict=True)
-    *batch, rows, columns = range(rank := len(image))
-    x = x.reshape((*call.shape[:-2], *sizes, *counts))
-    x = x.transpose([*batch, rank, rank + 1, rows, columns])
-    return _folded(call, x, windows, _counter(call, *image[-2:]))
+    x, counter = (
+        x.reshape((*call.shape[:-2], *sizes, *counts)),
+        _counter(call, *image[-2:], *kernel),
+    )
+    for axis, one in windows.items():
+        x = folded(x, axis + 2, axis, one, counter, widened(call.dtype))
+    return x.reshape(call.shape)
 
 
 # Max pooling
@@ -164,31 +174,49 @@ def _plane_steps(extents: Sequence[Size]) -> list[Size]:
     return [product(extents[number + 1 :]) for number in range(len(extents))]
 
 
-def _positions(counter: Counter, windows: Mapping[int, Windows], rank: int) -> Value:
-    """The number of each tap in its plane. One in the padding has a number past the end."""
-    extents = [one.extent for one in windows.values()]
-    parts, past = [], counter.number(product(extents))
-    for number, ((axis, one), step) in enumerate(
-        zip(windows.items(), _plane_steps(extents), strict=True)
-    ):
-        at = one.positions(counter)
-        inside = (at >= 0) & (at < counter.number(one.extent))
-        at = inside.select(at * counter.number(step), past)
-        parts.append(along(at, rank + len(windows), axis, rank + number))
-    return reduce(add, parts)
+def _in_plane(counter: Counter, rank: int, windows: Mapping[int, Windows], parts: Any) -> Value:
+    """Numbers the elements of a plane, from a coordinate for each of the last axes of `rank`."""
+    steps = _plane_steps([one.extent for one in windows.values()])
+    scaled = (part * counter.number(step) for part, step in zip(parts, steps, strict=True))
+    return reduce(add, (along(x, rank, a) for a, x in enumerate(scaled, rank - len(windows))))
 
 
 def _largest(call: Call, x: Value, windows: Mapping[int, Windows], counter: Counter) -> list[Value]:
     """The index is that of the first maximum, or of the last NaN."""
-    taps = taps_of(x, windows, x.identity("maxf"))
-    best = _over_taps("maxf", taps, windows)
-    positions = _positions(counter, windows, len(x.shape))
+    rank, lowest, each = len(x.shape), x.identity("maxf"), windows.values()
+    taps, best = taps_of(x, windows, lowest), _pooled("maxf", x, windows, x.dtype)
+    within = (counter.up_to(one.size, one.dilation) for one in each)
+    distances = _in_plane(counter, len(taps.shape), windows, within)
     is_best = taps.equals(best.reshape((*best.shape, *[1] * len(windows))))
-    keys = is_best.select(positions, positions.identity("minf"))
-    if not x.is_float:
-        return [best, _over_taps("minf", keys, windows)]
-    key = _over_taps("minf", taps.equals(taps).select(keys, -1 - positions), windows)
-    return [best, key.apply("maxf", -1 - key)]
+    keys = is_best.select(distances, distances.identity("minf"))
+    keys = taps.equals(taps).select(keys, -1 - distances) if x.is_float else keys
+    key = _over_taps("minf", keys, windows)
+    starts = [one.starts(counter) for one in each]
+    index = key.apply("maxf", -1 - key) + _in_plane(counter, rank, windows, starts)
+    if all(one.before == 0 for one in each):
+        return [best, index]
+    # The padding ties with the lowest value, so then it is the first tap past the padding.
+    inside = (
+        start.apply("maxf", start - counter.quotient(start, step) * counter.number(step))
+        for start, step in zip(starts, (one.dilation for one in each), strict=True)
+    )
+    return [best, best.equals(lowest).select(_in_plane(counter, rank, windows, inside), index)]
+
+
+def _require_in_windows(counter: Counter, indices: Value, windows: Mapping[int, Windows]) -> None:
+    rank, holds = len(indices.shape), []
+    steps = _plane_steps([one.extent for one in windows.values()])
+    for (axis, one), step in zip(windows.items(), steps, strict=True):
+        at = counter.quotient(indices, step)
+        indices = indices - at * counter.number(step)
+        apart = at - along(one.starts(counter), rank, axis)
+        tap = counter.quotient(apart, one.dilation)
+        size = along(one.lengths(counter), rank, axis)
+        margins = at, counter.number(one.extent - 1) - at, tap, size - 1 - tap
+        holds += [*margins, tap * counter.number(one.dilation) - apart]
+    least = reduce(lambda a, b: a.apply("minf", b), holds).reduce("minf", range(rank))
+    message = "an index of max pooling is outside its window"
+    counter.builder.insert(AssertOp((least >= 0).scalar, message))
 
 
 def _to_largest(
@@ -199,22 +227,21 @@ def _to_largest(
     holders: Any,
     counter: Counter,
 ) -> Value:
-    """Each element looks for its own number among the indices of the windows that hold it."""
+    """Each element looks for its own number among the indices of the windows that hold it.
+
+    That takes no scatter, which a vector unit is slow at. A CPU scatters.
+    """
     rank, extents = len(call.shape), [one.extent for one in windows.values()]
-    narrow = indices.convert(counter.dtype)
-    named = narrow.reshape((*indices.shape, *[1] * len(windows)))
-    is_tap = _over_taps("vor", named.equals(_positions(counter, windows, rank)), windows)
-    is_tap = is_tap & (narrow < counter.number(product(extents)))
-    message = "an index of max pooling is outside its window"
-    call.builder.insert(AssertOp(is_tap.reduce("vand", range(rank)).scalar, message))
-    own = reduce(
-        add,
-        (
-            along(counter.up_to(extent, step), rank + len(windows), axis)
-            for axis, extent, step in zip(windows, extents, _plane_steps(extents), strict=True)
-        ),
-    )
-    is_largest = taps_of(indices, holders).convert(counter.dtype).equals(own)
+    if call.has_f64:
+        planes = call.shape[: -len(windows)]
+        terms = call.unrounded(grad).reshape((*planes, product(grad.shape[len(planes) :])))
+        zeros = terms.like(0).broadcast_to((*planes, product(extents)))
+        sums = scatter(zeros, indices.reshape(terms.shape), terms, len(planes), "add", "error")
+        return sums.reshape(call.shape)
+    indices = indices.cast(counter.dtype, RoundMode.RINT, saturate=True)
+    _require_in_windows(counter, indices, windows)
+    own = _in_plane(counter, rank, windows, map(counter.up_to, extents))
+    is_largest = taps_of(indices, holders).equals(own.reshape((*own.shape, *[1] * len(windows))))
     terms = taps_of(grad, holders).convert(widened(call.dtype))
     return _over_taps("add", is_largest.select(terms, 0), holders)
 
@@ -249,7 +276,8 @@ def _max_pool_backward(
     steps = size, stride or size, dilation, padding
     windows = _sliding(call, call.shape, grad.shape[-rank:], *steps, ceil_mode=ceil_mode)
     counter = _counter(call, *call.results[0].shape[-rank:])
-    return _to_largest(call, grad, indices, windows, _transposed(counter, windows), counter)
+    holders = {axis: one.nearby(counter) for axis, one in windows.items()}
+    return _to_largest(call, grad, indices, windows, holders, counter)
 
 
 def _adaptive(counter: Counter, source: Shape, result: Shape, rank: int) -> dict[int, Windows]:
@@ -289,7 +317,7 @@ def _divisor(
         if one.after == one.before and (with_pad or one.before == 0):
             factors.append(size_value(call.builder, one.size, dtype))
             continue
-        starts = counter.up_to(one.count, one.stride, 0 - one.before)
+        starts = one.starts(counter)
         limit = counter.number(one.extent + with_pad * one.before)
         ends = (starts + counter.number(one.size)).apply("minf", limit)
         lengths = ends - (starts if with_pad else starts.apply("maxf", 0))
@@ -333,31 +361,32 @@ def _avg_pool_backward(
     windows = _sliding(call, call.shape, grad.shape[-rank:], *steps, ceil_mode=ceil_mode)
     counter = _counter(call, *call.results[0].shape[-rank:])
     divisor = _divisor(call, windows, counter, count_include_pad, divisor_override)
+    holders = {
+        axis: (one.transposed if divide(one.size, one.stride) is None else one.nearby)(counter)
+        for axis, one in windows.items()
+    }
     if not divisor.shape:
-        return _summed(call, grad, _transposed(counter, windows)) / divisor
-    return _summed(call, call.unrounded(grad) / divisor, _transposed(counter, windows))
+        return _summed(call, grad, holders) / divisor
+    return _summed(call, call.unrounded(grad) / divisor, holders)
 
 
 def _adaptive_avg_pool(rank: int, is_backward: bool, call: Call, x: Value, _: Any) -> Value:
-    """An axis at a time, each of which leaves less to the next. Even windows go together."""
+    """The last axis, which is the hardest, is reduced where the tensor is smallest."""
     _require_floats(x)
     counter, dtype = _adaptive_counter(call, rank), widened(call.dtype)
-    windows = _adaptive(counter, x.shape, call.shape, rank)
-    even = {axis: one for axis, one in windows.items() if isinstance(one, Sliding)}
-    groups = [even] * bool(even) + [{axis: windows[axis]} for axis in windows if axis not in even]
-
-    def lengths(axis: int) -> Value:
-        extent, count = (windows[axis].extent, call.shape[axis])[:: -1 if is_backward else 1]
-        if isinstance(pooled := adaptive(counter, extent, count), Sliding):
-            return size_value(call.builder, pooled.size, dtype)
-        starts, ends = adaptive_bounds(counter, extent, count)
-        return along((ends - starts).convert(dtype), len(x.shape), axis)
-
-    if is_backward:
-        x = x.convert(dtype) / reduce(mul, map(lengths, windows))
-    for group in groups[:: -1 if is_backward else 1]:
-        x = _summed(call, x, group)
-    return x if is_backward else x / reduce(mul, map(lengths, windows))
+    shapes = x.shape, call.shape
+    windows = _adaptive(counter, *shapes, rank)
+    pooled = _adaptive(counter, *shapes[::-1], rank) if is_backward else windows
+    is_even = all(isinstance(one, Sliding) for one in windows.values())
+    parts = [list(windows)] if is_even else [[axis] for axis in windows]
+    for axes in reversed(parts) if is_backward else parts:
+        lengths = (along(pooled[axis].lengths(counter), len(x.shape), axis) for axis in axes)
+        divisor, part = reduce(mul, lengths).convert(dtype), {a: windows[a] for a in axes}
+        if is_backward:
+            x = _summed(call, x.convert(dtype) / divisor, part)
+        else:
+            x = _summed(call, x, part) / divisor
+    return x
 
 
 for _rank in 2, 3:
@@ -413,14 +442,11 @@ class _Depthwise:
         return _over_taps("add", self._taps(image) * self.weight.convert(self.dtype), self.windows)
 
     def backward(self, pooled: Value) -> Value:
-        holders, rank = _transposed(self.counter, self.windows), len(self.image)
+        holders = {axis: one.transposed(self.counter) for axis, one in self.windows.items()}
         terms = taps_of(pooled.reshape(self.pooled), holders).convert(self.dtype)
-        weight = self.weight.reshape((*self.weight.shape, *[1] * self.rank))
-        for number, (axis, one) in enumerate(holders.items()):
-            weight = at_taps(weight, rank + number, one, axis, rank + self.rank + number)
-        weight = weight.reshape((*weight.shape[:rank], *weight.shape[-self.rank :]))
-        products = terms * weight.convert(self.dtype)
-        return products.reduce("add", [2, *_spatial(products.shape, self.rank)])
+        window, taps = all_of(self.weight), _spatial(terms.shape, self.rank)
+        window[-self.rank :] = (Run(n - 1, n, -1) for n in self.weight.shape[-self.rank :])
+        return (terms * read(self.weight, window).convert(self.dtype)).reduce("add", [2, *taps])
 
     def of_weight(self, image: Value, pooled: Value) -> Value:
         pooled = pooled.reshape((*self.pooled, *[1] * self.rank)).convert(self.dtype)

@@ -96,7 +96,9 @@ __aicore__ inline void DownRows(const Strided<T>& dst, uint32_t dstBlock, const 
     }
 }
 
-// dst = a op b, in whichever order takes the fewest repeats, and then the fewest calls.
+constexpr uint32_t CALL_REPEATS = 22;  // Starting a call takes as long as so many repeats.
+
+// dst = a op b, in whichever order takes the fewest repeats and calls.
 template <Op op, typename T>
 __aicore__ inline void Combine(const LocalTensor<T>& dst, const Strided<T>& a, const Strided<T>& b, uint32_t rows,
                                uint32_t pitch)
@@ -105,7 +107,8 @@ __aicore__ inline void Combine(const LocalTensor<T>& dst, const Strided<T>& a, c
     const uint32_t blocks = result.rowStride;
     if (a.rowStride == blocks * a.blockStride && b.rowStride == blocks * b.blockStride) {
         AlongBlocks<op>(dst, a.lanes, b.lanes, rows * blocks, 1, a.blockStride, b.blockStride);
-    } else if (blocks < 8 && rows > blocks) {  // A repeat takes a block from each of eight rows.
+    } else if (blocks < 8 && rows * (8 - blocks) > 8 * (2 * blocks - 1) * CALL_REPEATS) {
+        // A repeat takes a block from each of eight rows, and each block takes up to two calls.
         for (uint32_t block = 0; block < blocks; ++block) {
             AlongBlocks<op>(result.At(0, block), a.At(0, block), b.At(0, block), rows, blocks, a.rowStride, b.rowStride);
         }

@@ -49,6 +49,7 @@ class Layout:
             pass
         indexed = (index for index, _ in given if any(not one.window for one in index.lookups))
         self._indexed = [dict(_oriented(index).terms) for index in indexed]
+        self._adjacent = list(map(self._contiguous, self._strides))
         self._order(sorts, loops_taps)
 
     def view(self, index: Affine, *, stored: bool = False) -> tuple[Size, list[Size]]:
@@ -69,9 +70,8 @@ class Layout:
         """If only loops are reduced: for each, the dimension that slides its window, or -1."""
         if any(d.reduced for d in self.dimensions[-2:]):
             return []
-        places = {a: n for n, d in enumerate(self.dimensions) for a in (d.innermost, *d.outer) if a}
-        taps = (d.innermost for d in self.dimensions if d.reduced and d.innermost)
-        return [places.get(current_axes([tap.slid_by or Axis(1)])[-1], -1) for tap in taps]
+        sliders = (self._slider(d) for d in self.dimensions if d.reduced)
+        return [self.dimensions.index(slider) if slider else -1 for slider in sliders]
 
     def outermost_first(self) -> list[Dimension]:
         """The dimensions that have axes, as they lie in the view that moves most."""
@@ -88,9 +88,25 @@ class Layout:
                 return True
         return False
 
+    def _slider(self, tap: Dimension) -> Dimension | None:
+        """The dimension that slides the windows, if `tap` walks their taps."""
+        if tap.innermost is None or tap.innermost.slid_by is None:
+            return None
+        axis = current_axes([tap.innermost.slid_by])[-1]
+        return next((d for d in self.dimensions if axis in (d.innermost, *d.outer)), None)
+
+    def _contiguous(self, view: dict[Axis, Size]) -> list[Dimension]:
+        """Where the view's elements are adjacent. Windows that lie close count, not their taps."""
+        found = []
+        for dimension in (d for d in self.dimensions if _step(view, d) in (1, -1)):
+            step = _step(view, slider := self._slider(dimension) or dimension)
+            is_close = step != 0 and not (isinstance(step, int) and abs(step) > _FAR_APART)
+            found.append(slider if is_close else dimension)
+        return found
+
     def _contiguous_traffic(self, dimension: Dimension) -> float:
-        pairs = zip(self._strides, self._traffic, strict=True)
-        return sum(traffic for view, traffic in pairs if _step(view, dimension) in (1, -1))
+        pairs = zip(self._adjacent, self._traffic, strict=True)
+        return sum(traffic for adjacent, traffic in pairs if dimension in adjacent)
 
     def _stride(self, dimension: Dimension) -> Size:
         """Its stride in the view that moves most."""
@@ -102,22 +118,22 @@ class Layout:
         """Orders dimensions from outermost to innermost."""
         return abs(estimate(self._stride(dimension)))
 
-    def _is_tap(self, dimension: Dimension) -> bool:
-        """Whether it walks inside a window: one that is a view, or one that indices list."""
-        if dimension.innermost is None or dimension.innermost.direction:
-            return False
-        pairs = zip(self._strides, self._traffic, strict=True)
-        is_listed = not any(traffic and _step(view, dimension) != 0 for view, traffic in pairs)
-        return dimension.innermost.slid_by is not None or (is_listed and bool(self._indexed))
-
     def _taps(self, dimensions: list[Dimension]) -> list[Dimension]:
         """The reduced dimensions, if they are windows that are best reduced side by side."""
         taps, others = ([d for d in dimensions if d.reduced is kind] for kind in (True, False))
-        if not (others and all(map(self._is_tap, taps))):
+        if not others or any(d.innermost and d.innermost.direction for d in taps):
             return []
         columns = max(reversed(others), key=self._contiguous_traffic)
-        is_far = isinstance(step := self._stride(columns), int) and abs(step) > _FAR_APART
-        return [] if is_far and any(map(self._contiguous_traffic, taps)) else taps
+        pairs = zip(self._strides, self._traffic, strict=True)
+        # A table of indices is the same for every plane, where the data is not.
+        data = [v for v, n in pairs if n and all(_step(v, d) for d in others if d is not columns)]
+
+        def is_tap(dimension: Dimension) -> bool:
+            if self._slider(dimension):
+                return self._contiguous_traffic(dimension) < self._contiguous_traffic(columns)
+            return bool(self._indexed) and not any(_step(view, dimension) for view in data)
+
+        return taps if all(map(is_tap, taps)) else []
 
     def _order(self, sorts: bool, loops_taps: bool) -> None:
         rest = sorted(self.dimensions, key=self._spread, reverse=True)
@@ -133,7 +149,9 @@ class Layout:
         if taps and not loops_taps:
             rows = taps.pop()
         elif rest:
-            rows = self._choose_rows(rest, columns)
+            # Listed windows are at the same places in each plane, so one DMA serves many planes.
+            planes = [d for d in rest if all(_step(view, d) for view in self._indexed)]
+            rows = self._choose_rows((taps and planes) or rest, columns)
             rest.remove(rows)
         self.dimensions = [*sorted(rest, key=lambda d: d.reduced), *taps, rows, columns]
 
