@@ -8,8 +8,6 @@ from typing import TypeVar
 from hfusion_py.dialect import vec
 
 Access = TypeVar("Access", vec.LoadOp, vec.StoreOp)
-WIDEST_STORE = 4
-"""The most stores that are interleaved into one."""
 
 
 def span_of(op: Access) -> list[tuple[Access, int]]:
@@ -34,11 +32,16 @@ def span_of(op: Access) -> list[tuple[Access, int]]:
     return group
 
 
-def filling_stores(op: vec.StoreOp) -> list[vec.StoreOp]:
-    """The stores of its span, if together they write every element of it once. Otherwise none."""
+def filling(op: Access, widest: int) -> list[Access]:
+    """The accesses of its span, if together they touch every element of it once. Otherwise none."""
     stride = op.view.strides[-1]
-    if not isinstance(stride, int) or not 1 < stride <= WIDEST_STORE:
+    if not isinstance(stride, int) or not 1 < stride <= widest:
         return []
-    stores, lanes = zip(*span_of(op), strict=True)
-    is_filled = list(lanes) == list(range(stride)) and not any(one.combiner for one in stores)
-    return list(stores) if is_filled else []
+    group, lanes = zip(*span_of(op), strict=True)
+    is_atomic = any(isinstance(one, vec.StoreOp) and one.combiner for one in group)
+    return list(group) if list(lanes) == list(range(stride)) and not is_atomic else []
+
+
+def filling_stores(op: vec.StoreOp) -> list[vec.StoreOp]:
+    """As many as Ascend interleaves into one store."""
+    return filling(op, 4)

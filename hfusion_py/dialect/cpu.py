@@ -19,6 +19,7 @@ numbers for one set of sizes, which the compiled code reads at run time.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
@@ -33,10 +34,11 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, MemoryWriteEffect, NoTerminator
+from xdsl.traits import IsolatedFromAbove, MemoryWriteEffect, NoMemoryEffect, NoTerminator
 from xdsl.utils.str_enum import StrEnum
 
 from hfusion_py.dialect import vec
@@ -181,7 +183,9 @@ class Path(StrEnum):
 
     NONTEMPORAL = "nontemporal"  # a store that goes past the cache
     TRANSPOSED = "transposed"  # through the block of scratch with that number
-    INTERLEAVED = "interleaved"  # as one wide store, with the others of that number
+    INTERLEAVED = (
+        "interleaved"  # as whole vectors, with those that fill its gaps; the number is its place
+    )
     PRIVATE = "private"  # a scatter into its chunk's own copy of the buffer
 
 
@@ -280,10 +284,38 @@ class TopKOp(vec.ReductionOp):
         self.attributes["count"] = sort.attributes["count"]
 
 
+@irdl_op_definition
+class AcrossOp(BodyOp):
+    """`"scan add"`: that `vec` op along a row that has been unrolled into the operands.
+
+    A `reduce` or an `arg_reduce` gives one result, and a `scan` or a `sort` one for each operand.
+    """
+
+    name = "cpu.across"
+    LABEL: ClassVar[str] = "how"
+
+    how = prop_def(StringAttr)
+    row = var_operand_def(vec.TileType)
+    outputs = var_result_def(vec.TileType)
+    traits = traits_def(NoMemoryEffect())
+
+    def __init__(self, op: vec.TileOp, row: Sequence[SSAValue]) -> None:
+        how = f"{op.name.removeprefix('vec.')} {cast(StringAttr, op.properties[op.LABEL]).data}"
+        shape = vec.Shape.covering(vec.tile_of(value).shape for value in row)
+        count = 1 if isinstance(op, vec.ReductionOp) else len(row)
+        self._make(row, [vec.TileType.of(op.tile.element, shape)] * count, how=StringAttr(how))
+
+    def verify_(self) -> None:
+        counts = {"reduce": 1, "arg_reduce": 1, "scan": len(self.row), "sort": len(self.row)}
+        kind = self.how.data.split(" ")[0]
+        require(kind in counts, f"'{kind}' is not one of {', '.join(counts)}")
+        require(len(self.outputs) == counts[kind], f"a {kind} has {counts[kind]} result(s) here")
+
+
 _TAKES_PATH: dict[Path, tuple[type[Operation], ...]] = {
     Path.NONTEMPORAL: (vec.StoreOp,),
     Path.TRANSPOSED: (vec.LoadOp, vec.StoreOp),
-    Path.INTERLEAVED: (vec.StoreOp,),
+    Path.INTERLEAVED: (vec.LoadOp, vec.StoreOp),
     Path.PRIVATE: (vec.ScatterOp,),
 }
 
@@ -353,6 +385,6 @@ class Specialization(NamedTuple):
 
 Cpu = Dialect(
     "cpu",
-    [VariantOp, PrefetchOp, SpillOp, ReloadOp, TopKOp],
+    [VariantOp, PrefetchOp, SpillOp, ReloadOp, TopKOp, AcrossOp],
     [VariantAttr, TasksAttr, ScratchAttr, PathAttr],
 )

@@ -9,8 +9,10 @@ MOST_LANES = 64
 """The widest vector. Tasks cut the columns at multiples of it."""
 SQUARE = 8
 """The side of a square that is transposed in registers."""
-NEAR_STRIDE = 4
+NEAR_STRIDE = 8
 """Up to this stride, reading every element and dropping some beats a gather."""
+MOST_UNROLLED = 16
+"""The longest axis that is unrolled, and so the most accesses that are interleaved as one."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Tuning:
     least_batch: int = 4
     costly_row: int = 4
     """Short rows are batched if a task has enough, and their per-row ops cost this much."""
+    unrolled_points: int = 1 << 14
+    """From this many points on, unrolling a short axis pays for the longer compile."""
 
     # Main memory
     large_bytes: int = 12 << 20

@@ -25,6 +25,7 @@ THRESHOLDS = {
     "least_chunk_points": [1],
     "cached_row": [16, 1 << 16],
     "costly_row": [0, 4],
+    "unrolled_points": [0, 0, 1 << 30],
     "large_bytes": [0, 0, 1 << 30],
     "bypass_bytes": [0],
     "bits_per_cost": [1e-3],

@@ -4,7 +4,7 @@ A task is a box in the iteration space. Every axis is a loop, and the last one i
 vector. Values live in registers, unless the variant spills them.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
 from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.backends.native import casts, fast_math, maps, memory, reductions
+from hfusion_py.backends.native.across import across
 from hfusion_py.backends.native.batches import Batch
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.indexed import Indexer
@@ -61,7 +62,9 @@ class _Writer:
         self.walk = Walk(frame, nest, variant)
         self.transposer = Transposer(frame, self.walk, nest, source)
         self.nontemporal: Collection[vec.StoreOp] = source.taking(Path.NONTEMPORAL)
-        self.interleaved: dict[vec.StoreOp, int] = source.taking(Path.INTERLEAVED)
+        self.interleaved: dict[Access, int] = source.taking(Path.INTERLEAVED)
+        self.spans: dict[Hashable, list[Value]] = {}
+        """The interleaved loads of the current vector, by where their span starts."""
         ops = list(nest.kernel.body_ops())
         self.slots = {op.value: op.scratch.value.data for op in ops if isinstance(op, cpu.SpillOp)}
         self.prefetches = [op for op in ops if isinstance(op, cpu.PrefetchOp)]
@@ -322,6 +325,7 @@ class _Writer:
             self._save(self.slots[result], value)
 
     def _run(self, ops: Sequence[Operation], carried: Sequence[Value] = ()) -> Carried:
+        self.spans = {}
         for number, op in enumerate(ops, 1):
             if number % _BLOCK == 0:
                 self.code.end_block()
@@ -329,6 +333,9 @@ class _Writer:
                 self._store(op)
             elif isinstance(op, vec.ScatterOp):
                 self.indexer.scatter(op)
+            elif isinstance(op, cpu.AcrossOp):
+                results = across(op, [self._value(value) for value in op.row])
+                self.values.update(zip(op.results, results, strict=True))
             elif not isinstance(op, vec.ConstantOp):
                 self._define(op.results[0], self._compute(op))
         return list(carried)
@@ -380,23 +387,25 @@ class _Writer:
         return self.walk.address(op), self.walk.step(op)
 
     def _load(self, op: Access, type: Type) -> Value:
+        if (place := self.interleaved.get(op)) is not None:
+            offset, strides = op.view
+            if (key := (op.buffer, cast(int, offset) - place, strides)) not in self.spans:
+                start, count = self.walk.address(op).offset(-place, element_bytes(op)), strides[-1]
+                self.spans[key] = memory.load_interleaved(
+                    start, type, cast(int, count), self.walk.guarded
+                )
+            return self.spans[key][place]
         address, step = self._reach(op)
         return self.walk.guarded(lambda mask: [memory.load(address, type, step, mask)])[0]
 
-    def _store_interleaved(self, group: Sequence[vec.StoreOp]) -> None:
-        address, values = self.walk.address(group[0]), [self._value(op.value) for op in group]
-
-        def write(mask: Value | None) -> Carried:
-            memory.store_interleaved(address, values, mask)
-            return []
-
-        self.walk.guarded(write)
-
     def _store(self, op: vec.StoreOp) -> None:
         if op in self.interleaved:
-            group = [other for other, n in self.interleaved.items() if n == self.interleaved[op]]
+            stores = (one for one in self.interleaved if isinstance(one, vec.StoreOp))
+            group = [one for one in stores if one.buffer is op.buffer]
             if op is group[-1]:
-                self._store_interleaved(sorted(group, key=lambda one: cast(int, one.view.offset)))
+                group.sort(key=self.interleaved.__getitem__)
+                values = [self._value(one.value) for one in group]
+                memory.store_interleaved(self.walk.address(group[0]), values, self.walk.guarded)
             return
         (address, step), value = self._reach(op), self._value(op.value)
         if op.combiner is not None:

@@ -10,7 +10,7 @@ from hfusion_py.analysis.loop_nest import LoopNest, element_bytes
 from hfusion_py.analysis.stages import colliding_axes
 from hfusion_py.backends.native import maps, memory
 from hfusion_py.backends.native.frame import CallFrame
-from hfusion_py.backends.native.ir import BIT, INDEX, Type, Value, select
+from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Type, Value, select
 from hfusion_py.backends.native.walk import Carried, Walk
 from hfusion_py.dialect import vec
 
@@ -102,7 +102,28 @@ class Indexer:
             is_splat = step.known == 0 and not address.type.lanes  # That load ignores its mask.
             return [select(mask, value, 0) if mask and is_splat else value]
 
-        return self._masked(op, load, [self._code.constant(type, 0)])[0]
+        def load_run(address: Value, step: Value, mask: Value | None) -> Carried:
+            """Indices that count up, as a pad's do away from its edges, make one plain load."""
+            code, one = self._code, self._code.index(1)
+            first = address.lane(0)
+            run = first.offset(memory.ramp(one, self._lanes), element_bytes(op))
+            is_apart = address.differs(run) | ~mask if mask else address.differs(run)
+            return code.choose(
+                ~is_apart.any(), lambda: load(first, one, None), lambda: load(address, step, mask)
+            )
+
+        access = load_run if self._may_be_a_run(op) else load
+        return self._masked(op, access, [self._code.constant(type, 0)])[0]
+
+    def _may_be_a_run(self, op: vec.GatherOp) -> bool:
+        """Whether the lanes differ by one index of stride 1, which every row shares."""
+        own = [one for one in op.lookups if one.index in self._nest.by_column]
+        return (
+            len(own) == 1
+            and own[0].stride == 1
+            and not vec.window_of(own[0])
+            and vec.tile_of(own[0].index).shape is vec.Shape.COLUMN
+        )
 
     def scatter(self, op: vec.ScatterOp) -> None:
         value, element, lanes = self._value(op.value), vec.tile_of(op.value).element, self._lanes
@@ -124,14 +145,22 @@ class Indexer:
             if op.combiner is None:  # LLVM stores the lanes in order.
                 return update(address, step, mask, value)
 
-            def one_lane(lane: Value, _: Carried) -> Carried:
-                def write() -> Carried:
-                    one = value.lane(lane).splat(lanes)
-                    return update(address.lane(lane), self._code.index(0), None, one)
+            # Lanes may share an address, so they take turns. One that is off updates the stack.
+            code, zero = self._code, self._code.index(0)
+            addresses, values = code.reserve(address.type), code.reserve(value.type.ints(64))
+            if mask:
+                address = select(mask, address, code.reserve(INDEX).splat(lanes))
+            addresses.store(address)
+            memory.store(values, value, code.index(1), None)
 
-                return self._code.choose(mask.lane(lane), write) if mask else write()
+            def some_lanes(first: Value, _: Carried) -> Carried:
+                for lane in (first + number for number in range(4)):
+                    place = values.offset(lane, element_bytes(op))
+                    one = memory.load(place, value.type.times(1), zero, None)
+                    update(addresses.offset(lane, 8).load(POINTER), zero, None, one)
+                return []
 
-            return self._code.loop(0, lanes, one_lane)
+            return code.loop(0, lanes, some_lanes, step=4)
 
         self._masked(op, store, [])
 

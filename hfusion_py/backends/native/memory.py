@@ -3,10 +3,14 @@
 An address is that of the first lane, or a vector of each lane's own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
 from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE
+
+Guard = Callable[[Callable[[Value | None], list[Value]]], list[Value]]
+"""Emits an access, to which it passes the mask of the lanes that are on, or None for all."""
+_Part = tuple[Value, Value | None]
 
 
 def ramp(step: Value, lanes: int) -> Value:
@@ -30,12 +34,79 @@ def joined(parts: Sequence[Value]) -> Value:
     return parts[0]
 
 
-def store_interleaved(address: Value, values: Sequence[Value], mask: Value | None) -> None:
-    """Lane 0 of each value, then lane 1 of each, and so on."""
+def _blended(sources: Sequence[Value], choices: Sequence[int]) -> Value:
+    """Lane i is that of source number `choices[i]`."""
+    lanes, result = len(choices), sources[choices[0]]
+    for number in sorted(set(choices) - {choices[0]}):
+        order = [lane + lanes * (choice == number) for lane, choice in enumerate(choices)]
+        result = result.shuffle(order, sources[number])
+    return result
+
+
+def _split(span: Sequence[Value]) -> list[Value]:
+    """From n vectors of adjacent elements to n values, of which value j has every nth from j on."""
+    count, lanes = len(span), span[0].type.lanes
+    if count % 2:  # A value's elements then all lie in different lanes.
+        places = [range(first, count * lanes, count) for first in range(count)]
+        return [
+            _blended(span, [n // lanes for n in sorted(own, key=lambda n: n % lanes)]).shuffle(
+                [n % lanes for n in own]
+            )
+            for own in places
+        ]
+    pairs = list(zip(span[::2], span[1::2], strict=True))
+    halves = (_split([a.shuffle(range(n, 2 * lanes, 2), b) for a, b in pairs]) for n in (0, 1))
+    return [value for pair in zip(*halves, strict=True) for value in pair]
+
+
+def _woven(values: Sequence[Value]) -> list[Value]:
+    """The inverse of `_split`."""
     count, lanes = len(values), values[0].type.lanes
-    whole = joined(values).shuffle([n % count * lanes + n // count for n in range(count * lanes)])
-    spread = mask and mask.shuffle([n // count for n in range(count * lanes)])
-    store(address, whole, address.code.index(1), spread)
+    if count % 2:
+        moved = [
+            value.shuffle(sorted(range(lanes), key=lambda n: (first + n * count) % lanes))
+            for first, value in enumerate(values)
+        ]
+        starts = range(0, count * lanes, lanes)
+        return [_blended(moved, [n % count for n in range(at, at + lanes)]) for at in starts]
+    order = [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
+    pairs = zip(_woven(values[::2]), _woven(values[1::2]), strict=True)
+    return [a.shuffle(half, b) for a, b in pairs for half in (order[:lanes], order[lanes:])]
+
+
+def _span(address: Value, type: Type, count: int, mask: Value | None) -> list[_Part]:
+    """The address and the mask of each vector in a span of `count` elements for each lane."""
+    lanes, width = type.lanes, max(type.bits // 8, 1)
+    return [
+        (
+            address.offset(at, width),
+            mask and mask.shuffle([(at + n) // count for n in range(lanes)]),
+        )
+        for at in range(0, count * lanes, lanes)
+    ]
+
+
+def load_interleaved(address: Value, type: Type, count: int, guarded: Guard) -> list[Value]:
+    """Value j has the elements j, j + count, j + 2 * count and so on."""
+    one = address.code.index(1)
+    return _split(
+        guarded(
+            lambda mask: [load(at, type, one, m) for at, m in _span(address, type, count, mask)]
+        )
+    )
+
+
+def store_interleaved(address: Value, values: Sequence[Value], guarded: Guard) -> None:
+    """Lane 0 of each value, then lane 1 of each, and so on."""
+    span = _woven([_as_bytes(value) for value in values])
+
+    def write(mask: Value | None) -> list[Value]:
+        parts = _span(address, span[0].type, len(span), mask)
+        for (at, own), vector in zip(parts, span, strict=True):
+            store(at, vector, address.code.index(1), own)
+        return []
+
+    guarded(write)
 
 
 def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value:

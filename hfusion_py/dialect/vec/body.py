@@ -86,7 +86,9 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
             properties["layout"], dynamic = cls.parse_view(parser)
             operands += dynamic
         attributes = parser.parse_optional_attr_dict()
-        types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls.create(
             operands=operands, result_types=types, properties=properties, attributes=attributes
         )

@@ -1,19 +1,20 @@
 """What a kernel costs, how it walks memory, and which values its stages share or recompute."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.interleaving import filling_stores
+from hfusion_py.analysis.interleaving import filling
 from hfusion_py.analysis.loop_nest import Access, LoopNest
 from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.effects import live_ops, value_number
 from hfusion_py.lowering.cpu.top_k import with_top_k
+from hfusion_py.lowering.cpu.unroll import unrolled
 from hfusion_py.lowering.fusion.to_vec.sweeps import streamed
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets.cpu import NEAR_STRIDE
+from hfusion_py.targets.cpu import MOST_UNROLLED, NEAR_STRIDE
 
 _TRANSCENDENTAL = 8
 """The least cost of a transcendental in the function table."""
@@ -36,6 +37,8 @@ def cost(op: Operation) -> int:
         return FUNCTIONS[op.function].cost
     if isinstance(op, vec.ExpSumOp | cpu.TopKOp):
         return _TRANSCENDENTAL
+    if isinstance(op, cpu.AcrossOp):
+        return len(op.operands) ** (2 if op.how.data.startswith("sort") else 1)
     if isinstance(op, vec.ScanOp | vec.ArgReduceOp | vec.GatherOp | vec.ScatterOp):
         return 3
     return 0 if isinstance(op, vec.ConstantOp | vec.BroadcastOp | vec.ReinterpretOp) else 1
@@ -44,14 +47,20 @@ def cost(op: Operation) -> int:
 class KernelProfile(LoopNest):
     """The facts that a schedule is chosen by. They hold for any sizes and any CPU."""
 
-    def __init__(self, kernel: vec.KernelOp) -> None:
-        self.source = kernel
-        if kernel.is_resident:  # Registers hold no row, so each round of reductions is a sweep.
+    def __init__(self, kernel: vec.KernelOp, short_axes: Sequence[int] = ()) -> None:
+        self.source, self.is_unrolled = kernel, bool(short_axes)
+        if short_axes:
+            kernel = unrolled(kernel, short_axes)
+        elif kernel.is_resident:  # Registers hold no row, so each round of reductions is a sweep.
             kernel = streamed(with_top_k(kernel), kernel.sym_name.data)
         super().__init__(kernel)
         ops, costs = self.ops, [cost(op) for op in self.ops]
         self.cost = sum(costs)
-        self.has_transcendentals = max(costs, default=0) >= _TRANSCENDENTAL
+        self.has_transcendentals = any(
+            one >= _TRANSCENDENTAL
+            for op, one in zip(ops, costs, strict=True)
+            if not isinstance(op, cpu.AcrossOp)
+        )
         self.most_totals = max(
             sum(_STATE_VECTORS.get(type(op), 0) for op in stage.ops) for stage in self.stages
         )
@@ -72,9 +81,9 @@ class KernelProfile(LoopNest):
         self.repeats = self._repeats()
         """For a costly value in a sweep, the equal one that an earlier sweep computes."""
         self.kept = list(dict.fromkeys(self.repeats.values()))
-        self._classify([op for op in ops if isinstance(op, Access)])
         self.interleaved = list(self._interleaved())
-        """Groups of strided stores that fill each other's gaps."""
+        """Groups of strided loads, or of stores, that fill each other's gaps."""
+        self._classify([op for op in ops if isinstance(op, Access)])
         outside = (op for stage in self.stages[::2] for op in stage.ops)
         self.row_ops = [op for op in outside if op not in self.along_columns]
         """The ops that run once for each row."""
@@ -90,12 +99,20 @@ class KernelProfile(LoopNest):
             and all(view.strides[-2] in (0, 1) for view in views)
         )
 
-    def _interleaved(self) -> Iterator[list[vec.StoreOp]]:
+    def _interleaved(self) -> Iterator[Sequence[Access]]:
         users = Counter(op.buffer for op in self.views if isinstance(op, vec.MemoryOp))
+        seen = set[Operation]()
         for op in self.views:
-            stores = filling_stores(op) if isinstance(op, vec.StoreOp) else []
-            if stores and op is stores[0] and len(stores) == users[stores[0].buffer]:
-                yield stores
+            if op in seen:
+                continue
+            group: Sequence[Access] = ()
+            if isinstance(op, vec.LoadOp):
+                group = filling(op, MOST_UNROLLED)
+            elif isinstance(op, vec.StoreOp) and users[op.buffer] == op.view.strides[-1]:
+                group = filling(op, MOST_UNROLLED)  # No other access may come between them.
+            if group:
+                seen.update(group)
+                yield group
 
     def _classify(self, accesses: list[Access]) -> None:
         strides = {op: self.views[op].strides[-2:] for op in accesses}
@@ -120,6 +137,7 @@ class KernelProfile(LoopNest):
             if down == 1
             and not (isinstance(along, int) and abs(along) <= NEAR_STRIDE)
             and op.buffer not in updated
+            and not any(op in group for group in self.interleaved)
         }
         """Maps each access that is contiguous down the rows to its view's scratch block."""
 

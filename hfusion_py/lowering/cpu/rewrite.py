@@ -56,8 +56,9 @@ class _Rewrite:
                 self.ops[op].attributes[cpu.PATH] = cpu.PathAttr((path, number))
 
         mark(self.nontemporal, Path.NONTEMPORAL)
-        for number, group in enumerate(kernel.interleaved):
-            mark(group, Path.INTERLEAVED, number)
+        for group in kernel.interleaved:
+            for place, op in enumerate(group):
+                mark([op], Path.INTERLEAVED, place)
         for op, number in kernel.transposed.items() if self.choices.transposes else ():
             mark([op], Path.TRANSPOSED, number)
         if self.choices.has_copies:

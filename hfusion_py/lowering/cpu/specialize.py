@@ -3,8 +3,9 @@
 The backend, the pass `vec-specialize` and `explain` all call it, so what they show is what runs.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
@@ -24,12 +25,13 @@ from hfusion_py.lowering.cpu.rewrite import make_variant
 from hfusion_py.lowering.cpu.tasks import TransposeBlock, choose_block, choose_extents, count_boxes
 from hfusion_py.lowering.cpu.tiles import FORCED
 from hfusion_py.lowering.cpu.top_k import needs_a_sort
+from hfusion_py.lowering.cpu.unroll import short_axes
 from hfusion_py.lowering.cpu.variants import Choices, choose_variant
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import detach, functions_of
 from hfusion_py.targets import cpu as cpus
-from hfusion_py.targets.cpu import CACHE_LINE, MOST_LANES, TUNINGS, Cpu, Tuning
+from hfusion_py.targets.cpu import CACHE_LINE, MOST_LANES, SQUARE, TUNINGS, Cpu, Tuning
 
 
 @dataclass
@@ -44,23 +46,31 @@ class LaunchSite:
     tiled: frozenset[int] = frozenset()
     """The data arguments that are tiles of larger arrays, whose next tile the caller can name."""
 
-    _profiles: dict[int, KernelProfile] = field(default_factory=dict, init=False)
+    _profiles: dict[Hashable, KernelProfile] = field(default_factory=dict, init=False)
     _variants: dict[tuple[KernelProfile, Choices], cpu.VariantOp] = field(
         default_factory=dict, init=False
     )
 
     def __post_init__(self) -> None:
-        self.needs_numpy = needs_a_sort(self.kernels[0])
+        self._sorts = needs_a_sort(self.kernels[0])
+        self.needs_numpy = self._sorts and not self._short_axes
         """Whether the launch is left to the numpy backend, whose sort is already vectorized."""
-        self._row = [self.kernels[0].sizes[axis] for axis in self.kernels[0].reduced]
+
+    @cached_property
+    def _short_axes(self) -> tuple[int, ...]:
+        return () if self.is_inlined else tuple(short_axes(self.kernels[0]))
 
     def profile(self, indices: Sequence[int], tuning: Tuning) -> KernelProfile:
-        """Profiles the resident kernel if a row stays in cache, and else the streamed one."""
-        terms = prod(resolve(size, indices) for size in self._row)
-        number = 0 if terms <= tuning.cached_row else len(self.kernels) - 1
-        return self._profiles.get(number) or self._profiles.setdefault(
-            number, KernelProfile(self.kernels[number])
-        )
+        """Profiles the form that suits these sizes: unrolled, resident, or streamed."""
+        first = self.kernels[0]
+        sizes = [resolve(size, indices) for size in first.sizes]
+        axes = self._short_axes if self._sorts or prod(sizes) >= tuning.unrolled_points else ()
+        batch = [size for axis, size in enumerate(sizes) if axis not in axes][-1]
+        if not self._sorts and batch < SQUARE:
+            axes = ()
+        is_cached = axes or prod(sizes[axis] for axis in first.reduced) <= tuning.cached_row
+        key = first if is_cached else self.kernels[-1], axes
+        return self._profiles.get(key) or self._profiles.setdefault(key, KernelProfile(*key))
 
     def variant(self, kernel: KernelProfile, choices: Choices) -> cpu.VariantOp:
         """Returns the same op for equal choices, so that a backend can key its code cache on it."""

@@ -5,6 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from hfusion_py.analysis.loop_nest import Access, element_bytes
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.cpu import Variant
 from hfusion_py.lowering.cpu.profile import KernelProfile, cost
 from hfusion_py.lowering.cpu.tasks import count_boxes
@@ -110,6 +111,11 @@ def _lanes(
     if kernel.top_k:  # A wider network costs more for each element.
         return max(8, 1 << (kernel.top_k - 1).bit_length())
     register = tuning.vector_bits // 32
+    if kernel.is_unrolled:  # Its copies of each op overlap their latencies already.
+        bits = max(vec.tile_of(v).element.bits for op in kernel.ops for v in op.results)
+        return min(
+            tuning.vector_bits // min(max(bits, 8), 32), max(8, 1 << columns.bit_length() - 1)
+        )
     is_heavy, is_long = work >= tuning.four_registers_work, extent >= tuning.four_registers_columns
     is_cheap_map = kernel.cost <= tuning.four_registers_map_cost and not kernel.reduced
     if is_cheap_map and (is_streaming or (is_heavy and is_long)):
