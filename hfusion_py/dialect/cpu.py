@@ -183,9 +183,7 @@ class Path(StrEnum):
 
     NONTEMPORAL = "nontemporal"  # a store that goes past the cache
     TRANSPOSED = "transposed"  # through the block of scratch with that number
-    INTERLEAVED = (
-        "interleaved"  # as whole vectors, with those that fill its gaps; the number is its place
-    )
+    INTERLEAVED = "interleaved"  # at that place of a span, which moves as whole vectors
     PRIVATE = "private"  # a scatter into its chunk's own copy of the buffer
 
 

@@ -77,23 +77,22 @@ def _woven(values: Sequence[Value]) -> list[Value]:
 def _span(address: Value, type: Type, count: int, mask: Value | None) -> list[_Part]:
     """The address and the mask of each vector in a span of `count` elements for each lane."""
     lanes, width = type.lanes, max(type.bits // 8, 1)
+    flags = mask and mask.resize(8 * min(width, 4))  # LLVM would shuffle bits one at a time.
+    parts = (range(at, at + lanes) for at in range(0, count * lanes, lanes))
     return [
-        (
-            address.offset(at, width),
-            mask and mask.shuffle([(at + n) // count for n in range(lanes)]),
-        )
-        for at in range(0, count * lanes, lanes)
+        (address.offset(part[0], width), flags and flags.shuffle([n // count for n in part]) < 0)
+        for part in parts
     ]
 
 
 def load_interleaved(address: Value, type: Type, count: int, guarded: Guard) -> list[Value]:
     """Value j has the elements j, j + count, j + 2 * count and so on."""
-    one = address.code.index(1)
-    return _split(
-        guarded(
-            lambda mask: [load(at, type, one, m) for at, m in _span(address, type, count, mask)]
-        )
-    )
+
+    def read(mask: Value | None) -> list[Value]:
+        parts = _span(address, type, count, mask)
+        return [load(at, type, address.code.index(1), own) for at, own in parts]
+
+    return _split(guarded(read))
 
 
 def store_interleaved(address: Value, values: Sequence[Value], guarded: Guard) -> None:

@@ -173,6 +173,7 @@ class _TiledKernel:
         outer, inner = (1, self.threads) if share_sweeps else (self.threads, 1)
         groups, turns, private = count // self.turns, self.turns, self.collisions.private
         tasks, chunks = min(groups, outer * _TASKS_PER_THREAD), min(self.collisions.chunks, turns)
+        spare = max(self.threads // (tasks * chunks), 1)
         copies = {one.argument: new_copies(one, chunks) for one in private}
 
         def run_tiles(task: int) -> None:
@@ -182,7 +183,7 @@ class _TiledKernel:
                 for group in share(groups, tasks, task):
                     for turn in share(turns, chunks, chunk):
                         window = self.tiles.window(group * turns + turn, self.origin)
-                        self._run_tile(arrays, window, TileState(buffers), inner)
+                        self._run_tile(arrays, window, TileState(buffers, spare), inner)
 
         run_tasks(tasks * chunks, run_tiles, outer)
         for one in private:

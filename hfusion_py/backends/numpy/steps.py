@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from hfusion_py.backends.numpy.routines import (
     map_routine,
     reduce_routine,
     rows,
+    sorting,
 )
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.dispatch import dispatch
@@ -43,6 +44,8 @@ class TileState:
     """What the steps of one tile share."""
 
     buffers: Sequence[Array]
+    threads: int
+    """How many may work on this one tile."""
     carries: dict[Operation, Array] = field(default_factory=dict)
     folds: dict[tuple[Hashable, int], rows.State] = field(default_factory=dict)
     """Each fold's state, by its key and the number of the run."""
@@ -376,27 +379,27 @@ class Code:
         self._step(scan, WINDOW, TILE, source, self._result(op, self._axes([source]) | {axis}))
 
     def _sort(self, op: vec.SortOp) -> None:
-        axis, source, key = (
-            self.reduced[-1],
-            self._of[op.source],
-            (op.source, op.descending, op.count),
-        )
-        axes, is_first = self._axes([source]) | {axis}, key not in self._shared
-        if is_first:
+        axis, source = self.reduced[-1], self._of[op.source]
+        axes, how = self._axes([source]) | {axis}, (op.descending, op.count)
+
+        def along_rows(routine: Callable[..., None], *registers: int) -> None:
+            def step(state: TileState, *tiles: Array) -> None:
+                if (out := tiles[-1]).size:
+                    tiles = (*(np.broadcast_to(tile, out.shape) for tile in tiles[:-1]), out)
+                    routine(*(np.moveaxis(tile, axis, -1) for tile in tiles), *how, state.threads)
+
+            self._step(step, TILE, *registers)
+
+        sorts = (use.operation for use in op.source.uses if isinstance(use.operation, vec.SortOp))
+        if not any(one.gives_position and (one.descending, one.count) == how for one in sorts):
+            return along_rows(sorting.sort_values, source, self._result(op, axes))
+        if (key := (op.source, *how)) not in self._shared:
             self._shared[key] = self._new(Scratch(("order", len(self._shared)), I64.dtype, axes))
-        descending, count, gives_position = op.descending, op.count, op.gives_position
-
-        def sort(tile: Array, order: Array, out: Array) -> None:
-            tile, order, out = (
-                np.moveaxis(a, axis, -1) for a in (np.broadcast_to(tile, out.shape), order, out)
-            )
-            if is_first:
-                np.copyto(order, rows.sorted_positions(tile, descending, count))
-            np.copyto(
-                out, order if gives_position else np.take_along_axis(tile, order, -1), "unsafe"
-            )
-
-        self._step(sort, source, self._shared[key], self._result(op, axes))
+            along_rows(sorting.sort_positions, source, self._shared[key])
+        order, result = self._shared[key], self._result(op, axes)
+        if op.gives_position:
+            return self._step(partial(np.copyto, casting="unsafe"), result, order)
+        return along_rows(sorting.take_values, source, order, result)
 
     def _permute(self, op: vec.PermuteOp) -> None:
         axis, operands = self.reduced[-1], [self._of[op.source], self._of[op.positions]]

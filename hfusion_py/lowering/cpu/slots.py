@@ -37,7 +37,8 @@ def _mark_direct_stores(kernel: vec.KernelOp) -> set[Operation]:
     for store in stores:
         op = store.value.owner
         if (
-            isinstance(op, vec.MapOp | vec.CastOp | vec.IotaOp | vec.BroadcastOp)
+            isinstance(op, vec.MapOp | vec.CastOp | vec.IotaOp | vec.BroadcastOp | vec.SortOp)
+            and (store.view.strides[-1] == 1 or not isinstance(op, vec.SortOp))
             and op not in direct
             and op.parent is store.parent
             and op.tile.shape is store.view.shape

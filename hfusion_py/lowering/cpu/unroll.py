@@ -106,9 +106,9 @@ class _Unroller:
                 self.copies[op.results[0]] = [self._copy(op, n) for n in range(len(self.points))]
         erase_dead(self.builder.block)
         sizes = [1] * (len(self.sizes) == 1) + self.sizes
-        result = vec.KernelOp(self.kernel.sym_name.data, sizes, [], self.builder.block)
-        result.location = self.kernel.location
-        return result
+        kernel = vec.KernelOp(self.kernel.sym_name.data, sizes, [], self.builder.block)
+        kernel.location = self.kernel.location
+        return kernel
 
     def _view(self, op: vec.ViewOp, point: int) -> vec.View:
         offset, *strides = (

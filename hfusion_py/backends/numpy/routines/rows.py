@@ -1,4 +1,4 @@
-"""Scans, sorts, and the reductions whose partial result is several values."""
+"""Scans, and the reductions whose partial result is several values."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,7 +8,7 @@ from hfusion_py.backends.numpy.routines.reductions import UFUNCS
 from hfusion_py.numerics import reductions
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.functions import evaluate
-from hfusion_py.numerics.ordering import extreme_position, ranks, sorting_order
+from hfusion_py.numerics.ordering import extreme_position
 
 State = tuple[Array, ...]
 _WIDE_ROW = 256
@@ -87,24 +87,3 @@ def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array)
         if carry is not None:
             ufunc(carry, out, out)
     return np.take(out, [-1], axis)
-
-
-def sorted_positions(rows: Array, descending: bool, count: int | None) -> Array:
-    """A stable argsort of the last axis.
-
-    With a `count` of k only the first k positions are in order, and with -k only the last k.
-    """
-    length = rows.shape[-1]
-    if rows.itemsize > 4 or length > 1 << 32:
-        return sorting_order(rows, descending)
-    # With its position in its low bits no key ties, so numpy's SIMD sort serves as a stable one.
-    keys = (~ranks(rows) if descending else ranks(rows)).astype(np.int64, order="C")
-    keys <<= 32
-    keys |= np.arange(length)
-    if count is not None and 4 * abs(count) < length:
-        keys.partition(count - 1 if count > 0 else count)
-        (keys[..., :count] if count > 0 else keys[..., count:]).sort()
-    else:
-        keys.sort()
-    keys &= (1 << 32) - 1
-    return keys

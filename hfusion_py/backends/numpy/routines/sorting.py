@@ -1,0 +1,121 @@
+"""Sorts along the last axis with numpy's vectorized sort, in the order of `numerics/ordering.py`.
+
+That sort is not stable, and may alter the sign of a zero or the bits of a NaN. So each routine here
+mends the ties afterwards. With a `count` of k only the first k results are in order, and with -k
+only the last k.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from hfusion_py.numerics.elements import BY_DTYPE, Array
+from hfusion_py.numerics.ordering import ranks
+from hfusion_py.runtime.pool import run_tasks
+
+_LEAST_PIECE = 1 << 16
+"""A thread gets no shorter piece of a row."""
+_CHUNK = 1 << 18
+"""Temporaries are made for this many columns at a time."""
+
+
+def _sort(keys: Array, count: int | None, threads: int) -> None:
+    """In place. A selection goes first, and cuts a long row into a piece for each thread."""
+    length = keys.shape[-1]
+    if count is not None and 2 * abs(count) < length:
+        keys.partition(count - 1 if count > 0 else count)
+        _sort(keys[..., :count] if count > 0 else keys[..., count:], None, threads)
+    elif keys.itemsize == 1:
+        keys.sort(kind="stable")  # A radix sort.
+    elif threads > 1 and length >= 2 * _LEAST_PIECE:
+        shares = threads // 2, threads - threads // 2
+        keys.partition(middle := length * shares[0] // threads)
+        pieces = keys[..., :middle], keys[..., middle:]
+        run_tasks(2, lambda n: _sort(pieces[n], None, shares[n]), 2)
+    else:
+        keys.sort()
+
+
+def _chunks(array: Array) -> list[Array]:
+    edges = [*range(0, array.shape[-1], _CHUNK), None]
+    return [array[..., start:stop] for start, stop in pairwise(edges)]
+
+
+def _flip_negatives(bits: Array) -> None:
+    """Turns the bits of floats into integers of the same order, and back."""
+    for chunk in _chunks(bits):
+        chunk ^= chunk >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max
+
+
+def sort_values(rows: Array, out: Array, descending: bool, count: int | None, threads: int) -> None:
+    """`out` does not overlap `rows`."""
+    element, bits = BY_DTYPE[rows.dtype], out.view(f"i{rows.itemsize}")
+    reverse = np.negative if element.is_float else np.invert
+    if descending:
+        reverse(rows, out)
+    else:
+        np.copyto(out, rows)
+    limits, is_wide = np.iinfo(bits.dtype), element.bytes >= 4
+    has_nan = element.is_float and np.isnan(out.max() if is_wide else out).any()
+    has_minus_zero = element.is_float and rows.view(bits.dtype).min() == limits.min
+    if element.is_int or (is_wide and not has_nan):
+        _sort(out, count, threads)
+    else:  # numpy's sort of float16 is slow, and with AVX-512 it can be wrong.
+        _flip_negatives(bits)
+        if has_nan:
+            bits[np.isnan(rows)] = limits.min if descending else limits.max
+        _sort(bits, count, threads)
+        _flip_negatives(bits)
+    if descending:
+        reverse(out, out)
+    if has_minus_zero:
+        out[out == 0] = rows[rows == 0]
+    if has_nan:
+        out[np.isnan(out)] = rows[np.isnan(rows)]
+
+
+def sort_positions(
+    rows: Array, order: Array, descending: bool, count: int | None, threads: int
+) -> None:
+    """Writes a stable argsort to `order`, which is i64.
+
+    With its position in its low bits no key ties, so any sort of the keys is stable.
+    """
+    length = rows.shape[-1]
+    spare = length.bit_length()
+    for chunk, keys in zip(_chunks(rows), _chunks(order), strict=True):
+        np.copyto(keys, ~ranks(chunk) if descending else ranks(chunk))
+    # Wider keys lose their low bits. Those that then tie are sorted again.
+    lost = 0
+    if 8 * rows.itemsize + spare > 64:
+        span = max(int(order.max()), ~int(order.min()))
+        lost = max(span.bit_length() + spare - 63, 0)
+        order >>= lost
+    order <<= spare
+    for start, keys in zip(range(0, length, _CHUNK), _chunks(order), strict=True):
+        keys |= np.arange(start, start + keys.shape[-1])
+    _sort(order, None if lost else count, threads)
+    ties = (order[..., 1:] ^ order[..., :-1]) >> spare == 0 if lost else None
+    order &= (1 << spare) - 1
+    if ties is not None and ties.any():
+        _mend(rows, order, ties, descending)
+
+
+def _mend(rows: Array, order: Array, ties: Array, descending: bool) -> None:
+    """Sorts by the whole key where `ties` says that neighbours had the same high bits."""
+    is_tied = np.zeros(order.shape, bool)
+    is_tied[..., 1:] = ties
+    is_tied[..., :-1] |= ties
+    *outer, _ = places = is_tied.nonzero()
+    positions = order[places]
+    keys = ranks(rows[*outer, positions])
+    order[places] = positions[np.lexsort((~keys if descending else keys, *outer[::-1]))]
+
+
+def take_values(
+    rows: Array, order: Array, out: Array, descending: bool, count: int | None, threads: int
+) -> None:
+    """The sorted values, given their positions."""
+    wanted = slice(None) if count is None else slice(count) if count > 0 else slice(count, None)
+    out[...] = rows  # Later ops compute on every column, so none may hold stale bits.
+    out[..., wanted] = np.take_along_axis(rows, order[..., wanted], -1)
