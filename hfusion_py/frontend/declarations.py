@@ -11,6 +11,8 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.specs import Spec
 
 MOST_VARIANTS = 256
+_MOST_RANK = 8
+"""As for CANN's own operators."""
 _TYPES = re.compile(r"(\w+(?:\|\w+)*?)(\[[^\[\]]*\](?:\|\[[^\[\]]*\])*)?(\|None)?")
 _HINT = "write a name and a type, as in 'x: f16[?]', 'p: f32' or 'x: f16|f32[?]|[?, ?]'"
 
@@ -35,6 +37,7 @@ def declared_calls(declarations: Sequence[str]) -> list[dict[str, Any]]:
             raise HFusionError(f"the argument '{found[1]}' is given twice")
         choices[found[1]] = (_types if found[2] == ":" else _values)(found[3].strip())
     typed = {name: own[0] for name, own in choices.items() if isinstance(own[0], _Types)}
+    _expand_ranks([types.shapes for types in typed.values()])
     counts = [_common_length(typed, part) for part in _Types._fields]
     if prod(counts) * prod(map(len, choices.values())) > MOST_VARIANTS:
         raise HFusionError(f"these arguments make more than {MOST_VARIANTS} variants")
@@ -65,6 +68,17 @@ def _values(text: str) -> list[Any]:
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         hint = """write Python literals, as in 'dim = 0|-1' or 'mode = "sum"|"mean"'"""
         raise HFusionError(f"cannot read the value '{text[:40]}'", hint=hint) from None
+
+
+def _expand_ranks(lists: list[list[str]]) -> None:
+    """Replaces a lone `[..., n]` by `[n]|[_0, n]|[_0, _1, n]` and so on, up to the highest rank."""
+    open_ended = [
+        shapes for shapes in lists if len(shapes) == 1 and re.match(r"\[\s*\.\.\.", shapes[0])
+    ]
+    tails = [shapes[0][1:-1].split(",")[1:] for shapes in open_ended]
+    counts = range(not all(tails), max(_MOST_RANK - max(map(len, tails), default=0), 1) + 1)
+    for shapes, tail in zip(open_ended, tails, strict=True):
+        shapes[:] = (f"[{','.join([*(f'_{n}' for n in range(count)), *tail])}]" for count in counts)
 
 
 def _common_length(typed: dict[str, _Types], part: str) -> int:

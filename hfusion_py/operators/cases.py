@@ -213,7 +213,10 @@ class _Variant:
             pairs = zip(self.program.arguments, operands, strict=True)
             if any(port.slot and getattr(x, "dtype", "") != port.declared for port, x in pairs):
                 return None
-            if all(_evaluate(clause, call) for clause in self.program.guard):
+            if all(
+                _evaluate(clause, call)
+                for clause in (*self.program.guard, *self.program.variant.guard)
+            ):
                 arrays = list(map(_stand_in, self._parameters, operands))
                 sizes = [array.size for array in (*arrays, *self._host.run(arrays, None))]
                 return _Trial(call, max(sizes, default=0), self._estimate())

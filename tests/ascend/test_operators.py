@@ -104,7 +104,7 @@ def test_lists_in_place_arguments_and_constants(updating):
             updating(xs, ys, [2, 5], *rest), update_each(before, ys, [2, 5], *rest)
         )
         np.testing.assert_equal(xs, before)
-    with pytest.raises(hf.HFusionError, match=r"xs\[0\].shape\[0\] and ys\[0\].shape\[0\] differ"):
+    with pytest.raises(hf.HFusionError, match=r"shapes of xs\[0\] and ys\[0\] differ"):
         updating(xs, ys[::-1], [1])
     with pytest.raises(hf.HFusionError, match="overlaps"):
         updating(xs, xs, [1])
@@ -186,8 +186,27 @@ def test_a_variant_whose_sizes_do_not_fit_passes_the_call_on():
     x = np.arange(12, dtype=np.float32).reshape(3, 4)
     for y in x, x[:1], x[:, :1]:
         np.testing.assert_equal(operator(x, y), x + y)
-    with pytest.raises(hf.HFusionError, match=r"x.shape\[0\] and y.shape\[0\] differ"):
+    with pytest.raises(hf.HFusionError, match=r"shapes of x and y differ"):
         operator(x, x[:2])
+
+
+def test_any_rank_costs_neither_kernels_nor_host_code():
+    def scale(x, weight):
+        return x * weight
+
+    operator = traced(scale, "x: f32[..., n]", "weight: f32[n]")
+    plan = operator.files()["op_host/scale_custom_plan.h"]
+    assert "MatchesRanks(call.x, DType::F32, 2, 8)" in plan and plan.count("Passes(") == 2
+    weight = np.float32([1, 2, 3])
+    for rank in range(8):
+        x = np.arange(3 * 2**rank, dtype=np.float32).reshape([2] * rank + [3])
+        np.testing.assert_equal(operator(x, weight), x * weight)
+    for wrong, says in (
+        (x[None], "no variant"),
+        (x[..., :2], r"x.shape\[-1\] and weight.shape\[0\]"),
+    ):
+        with pytest.raises(hf.HFusionError, match=says):
+            operator(wrong, weight)
 
 
 def test_stored_cases_pass_and_can_fail(decaying, updating):

@@ -204,7 +204,7 @@ def test_an_atomic_store_follows_a_plain_one_across_a_barrier():
     calls = re.findall(r"^ +(\w+)[<(].*;", kernel_of(w.text(w.store(x, y, "min"))), re.MULTILINE)
     start = calls.index("PipeBarrier") - 1
     assert " ".join(calls[start : start + 6]) == (
-        "DataCopyPad PipeBarrier SetAtomicMin SetAtomicType DataCopyPad DisableDmaAtomic"
+        "DataCopyPad PipeBarrier SetAtomicMin SetAtomicType DataCopyPad SetAtomicNone"
     )
 
 

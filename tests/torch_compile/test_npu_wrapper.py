@@ -119,7 +119,7 @@ def check_lists(package):
     for arguments, says in [
         ((xs, ys[:1], [1]), "no variant takes"),
         ((xs, ys, []), "no variant takes"),
-        ((xs, ys[::-1], [1]), r"xs\[0\].shape\[0\] and ys\[0\].shape\[0\] differ"),
+        ((xs, ys[::-1], [1]), r"shapes of xs\[0\] and ys\[0\] differ"),
         ((xs, xs, [1]), "single memory location"),
         (([torch.ones(18)[::2]], ys[:1], [1]), "xs, which is written, must be dense"),
     ]:

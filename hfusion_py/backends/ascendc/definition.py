@@ -1,5 +1,6 @@
 """A whole operator as the printers see it: its variants, and the kernels that they share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,6 +60,7 @@ class Definition(Interface):
 
     def _decide_layout(self, slot: Slot) -> None:
         ports = [(one, port) for one in self.programs for port in one.tensors if port.slot is slot]
+        slot.has_ranks = len({len(port.shape) for _, port in ports}) > 1
         slot.is_strided = any(port.strides for _, port in ports)
         for program, port in ports:
             if slot.is_strided and (slot.is_list or not port.strides):
@@ -98,7 +100,9 @@ class Definition(Interface):
         """The calls that it takes, with one line for the variants that differ only by dtype."""
         groups: dict[object, list[Program]] = {}
         for program in self.programs:
-            shapes = tuple((port.label, port.shape) for port in program.tensors)
+            shapes = tuple(
+                zip((port.label for port in program.tensors), _shapes(program), strict=True)
+            )
             groups.setdefault((shapes, *program.guard), []).append(program)
         return list(map(_described, groups.values()))
 
@@ -117,6 +121,22 @@ class Definition(Interface):
         return {launch.field: self.name + launch.struct for launch in launches}
 
 
+def _shapes(program: Program) -> list[str]:
+    """Sizes that must be equal have one name."""
+    first = program.ties.first
+    shared = (axis for axis, count in Counter(first.values()).items() if count > 1)
+    names = {axis: f"d{number}" for number, axis in enumerate(shared)}
+
+    def size(port: Port, axis: int) -> str:
+        return (
+            names.get(first[port.value, axis], "?")
+            if port.shape[axis] is None
+            else str(port.shape[axis])
+        )
+
+    return [f"[{', '.join(size(x, n) for n in range(len(x.shape)))}]" for x in program.tensors]
+
+
 def _described(programs: list[Program]) -> str:
     rows = dict.fromkeys(tuple(port.declared for port in one.tensors) for one in programs)
     columns = list(zip(*rows, strict=True))
@@ -132,8 +152,10 @@ def _described(programs: list[Program]) -> str:
         choices = "|".join(form.format(", ".join(row)) for row in zip(*names, strict=True))
         guard = [f"{form.format(', '.join(names.values()))} is {choices}", *guard]
     tensors = [
-        f"{port.label}: {names.get(column, column[0])}" + str(list(port.shape)).replace("None", "?")
-        for port, column in zip(programs[0].tensors, columns, strict=True)
+        f"{port.label}: {names.get(column, column[0])}{shape}"
+        for port, column, shape in zip(
+            programs[0].tensors, columns, _shapes(programs[0]), strict=True
+        )
     ]
     clauses = (f"({x})" if " or " in x and len(guard) > 1 else x for x in guard)
     return ", where ".join(filter(None, [", ".join(tensors), " and ".join(clauses)])) or "any call"

@@ -12,6 +12,8 @@ _INCLUDE = re.compile(r'^#include "([\w./]*hfusion_\w+\.h)"\n', re.MULTILINE)
 _PROSE = re.compile(r'//.*|"(?:\\.|[^"\\\n])*"')
 _FRAME = re.compile(r"#|(\}  // )?namespace |using namespace ")
 _OPTIONAL = {"#include <cmath>\n", "#include <cstdlib>\n", "#include <cstring>\n"}
+_OLDER_NAMES = {"Compares": "CompareScalar", "DisableDmaAtomic": "SetAtomicNone"}
+_RENAMED = re.compile(rf"\b({'|'.join(_OLDER_NAMES)})(?=\()")
 
 
 class _Piece(NamedTuple):
@@ -66,7 +68,12 @@ def with_helpers(files: Mapping[str, str], npu_arch: str) -> dict[str, str]:
         return re.sub(r"\n{3,}", "\n\n", _INCLUDE.sub(includes, text))
 
     kept = {**sources, **{path: text for path, text in texts.items() if path not in empty}}
-    return {**files, **{path: rewritten(path, text) for path, text in kept.items()}}
+    return {**files, **{x: _renamed(rewritten(x, text), arch) for x, text in kept.items()}}
+
+
+def _renamed(code: str, arch: int) -> str:
+    """CANN 8.5 knows only these calls' older names, and 9.0 both. The 950 needs 9.0 anyway."""
+    return code if arch == 3510 else _RENAMED.sub(lambda found: _OLDER_NAMES[found[0]], code)
 
 
 def _resolved(path: str, included: str) -> str:

@@ -45,6 +45,8 @@ class Slot:
     needs_dense: bool = False
     is_written: bool = False
     """Whether any variant updates it in place."""
+    has_ranks: bool = False
+    """Whether its rank differs among the variants."""
     is_strided: bool = False
     """Whether the kernels address it by strides that its type declares."""
 

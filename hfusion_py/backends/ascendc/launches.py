@@ -1,5 +1,6 @@
 """Prints the kernels' entry points: launched one by one, or as one custom operator."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
@@ -8,8 +9,12 @@ from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.interface import Slot
 from hfusion_py.backends.ascendc.program import KernelCall, Kind, Port, Program
 from hfusion_py.backends.ascendc.statements import PIPES
+from hfusion_py.backends.ascendc.templates import Template
 from hfusion_py.backends.ascendc.text import Lines, Names, fill, standard_includes
 from hfusion_py.dialect import ascend
+
+_TYPE_LIST = re.compile(r"<[\w, ]+>(?=\(pipe)")
+"""The arguments of a kernel's template."""
 
 
 def print_kernels(op: Definition) -> str:
@@ -158,12 +163,13 @@ def print_operator_entry(op: Definition) -> str:
     out.add(
         *(f"AscendC::ListTensorDesc {x.name}AddrList((__gm__ void*){x.name}Addr);" for x in lists)
     )
+    bodies, shared = [_one_launch(op, program) for program in programs], Lines()
     if len(programs) == 1:
-        out.add(*_one_launch(op, programs[0]))
+        out.add(*bodies[0])
     else:
-        for key, program in enumerate(programs):
+        for key, body in enumerate(_factored(op, bodies, shared)):
             out.add(f"{'} else ' * bool(key)}if (TILING_KEY_IS({key})) {{")
-            out.add(*(f"    {line}" for line in _one_launch(op, program)))
+            out.add(*(f"    {line}" for line in body))
         out.add("}")
     addresses = [f"{slot.name}Addr" for slot in (*op.inputs, *op.outputs)]
     addresses += [f"{slot.name}Again" for slot in in_place(op)]
@@ -181,9 +187,35 @@ def print_operator_entry(op: Definition) -> str:
         op_type=op.op_type,
         addresses="".join(f"GM_ADDR {address}, " for address in addresses),
         task_type=tasks * op.has_vector_cores,
+        shared=shared.lines,
         body=_using(out) + out.lines,
     )
     return str(Lines(lines))
+
+
+def _factored(op: Definition, bodies: list[list[str]], out: Lines) -> list[list[str]]:
+    """Prints long bodies that differ only by their kernels' types as templates, to be called."""
+    groups: dict[str, list[int]] = {}
+    for key, body in enumerate(bodies):
+        groups.setdefault(_TYPE_LIST.sub("", "\n".join(body)), []).append(key)
+    calls = bodies[:]
+    for number, keys in enumerate(x for x in groups.values() if len(x) > 1 < len(bodies[x[0]])):
+        lists = ["".join(_TYPE_LIST.findall("".join(bodies[key]))) for key in keys]
+        template = Template([tuple(re.findall(r"\w+", types)) for types in lists])
+        lines = template.exactly(dict(enumerate(bodies[key] for key in keys)))
+        if lines is None or not template.parameters:
+            continue
+        found = re.findall(r"\b(?:\w+Addr(?:List)?|scratch)\b", "".join(lines))
+        kinds = {x: "AscendC::ListTensorDesc&" if x.endswith("List") else "GM_ADDR" for x in found}
+        kinds = {"pipe": "AscendC::TPipe&", **kinds, "tiling": f"const {op.op_type}Data&"}
+        name, listed = f"{op.stem}_steps{number}", ", ".join(f"{t} {x}" for x, t in kinds.items())
+        out.add(*template.head)
+        with out.block(f"__aicore__ inline void {name}({listed})", own_line=True):
+            out.add(*_using(Lines(lines)), *lines)
+        out.add("")
+        for instance, key in enumerate(keys):
+            calls[key] = [f"{name}{template.arguments(instance)}({', '.join(kinds)});"]
+    return calls
 
 
 def _one_launch(op: Definition, program: Program) -> list[str]:

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from typing import TypeVar
 
+from hfusion_py.backends.ascendc.choice import print_choice
 from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.interface import Slot
 from hfusion_py.backends.ascendc.program import Kind, Program
@@ -47,7 +48,10 @@ def print_plan(op: Definition) -> str:
     _structs(op, out)
     sizes = _size_functions(op, out)
     splits = _split_functions(op, out)
-    _choice(op, sizes, out)
+    out.add("", "// The tiling key of the first variant that takes the call, or -1.")
+    head = f"inline int64_t ChooseKey({op.name}Plan& plan, {_call(op)}, const char*& fault)"
+    with out.block(head, own_line=True):
+        print_choice(op, sizes, out)
     out.add("", "// Picks the variant and plans its launches. Gives what is wrong, or nullptr.")
     head = f"inline const char* Plan{op.name}({op.name}Plan& plan, int64_t cores, {_call(op)})"
     with out.block(head, own_line=True):
@@ -107,24 +111,6 @@ def _split_functions(op: Definition, out: Lines) -> dict[Split, str]:
 def _numbered(stem: str, bodies: list[Body]) -> dict[Body, str]:
     distinct = dict.fromkeys(bodies)
     return {body: stem + str(n) * (len(distinct) > 1) for n, body in enumerate(distinct)}
-
-
-def _choice(op: Definition, sizes: dict[Program, str], out: Lines) -> None:
-    keys = {program: key for key, programs in enumerate(op.keys) for program in programs}
-    out.add("", "// The tiling key of the first variant that takes the call, or -1.")
-    head = f"inline int64_t ChooseKey({op.name}Plan& plan, {_call(op)}, const char*& fault)"
-    with out.block(head, own_line=True):
-        first, *others = (program.conditions for program in op.programs)
-        common = [x for x in first if others and all(x in conditions for conditions in others)]
-        if common:
-            with out.block(f"if (!({' && '.join(common)}))"):
-                out.add("return -1;")
-        for program in op.programs:
-            own = (condition for condition in program.conditions if condition not in common)
-            conditions = [*own, f"Passes({sizes[program]}(plan, call), fault)"]
-            with out.block(f"if ({' && '.join(conditions)})"):
-                out.add(f"return {keys[program]};")
-        out.add("return -1;")
 
 
 def _plan(op: Definition, splits: dict[Split, str], out: Lines) -> None:

@@ -11,6 +11,7 @@ from hfusion_py.backends.ascendc.expressions import Term, Translator, parse
 from hfusion_py.backends.ascendc.interface import MOST_RANK, Interface, Slot
 from hfusion_py.backends.ascendc.signature import Variant, returned_by
 from hfusion_py.backends.ascendc.text import Names, field_type
+from hfusion_py.backends.ascendc.ties import Ties
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
@@ -74,6 +75,12 @@ class Port:
         return self.slot.item(self.index)
 
     @property
+    def match(self) -> str:
+        """The C++ for whether a call's tensor has this type."""
+        sizes = ", ".join("ANY" if size is None else str(size) for size in self.shape)
+        return f"Matches({self.info}, DType::{self.declared.upper()}, {{{sizes}}})"
+
+    @property
     def strides(self) -> list[str]:
         """The strides in elements, as C++ expressions. Empty for a dense array."""
         declared = strided_layout(self.value.type) or ()
@@ -132,8 +139,10 @@ class Program:
         bound = dict(zip(function.args, map(parse, variant.arguments), strict=True))
         self.arguments = [self._argument(value, node) for value, node in bound.items()]
         self.tensors = [port for port in self.arguments if port.kind is Kind.INPUT]
-        self.guard = [ast.unparse(parse(clause)) for clause in variant.guard]
-        """In Python. With the types of `tensors`, it says what the variant takes."""
+        named = [(ast.unparse(bound[x]), x) for x in function.args if is_shaped(x.type)]
+        self.ties = Ties(named, self.ops, variant.guard)
+        self.guard = [ast.unparse(parse(clause)) for clause in self.ties.other_clauses]
+        """In Python. With `ties` and the types of `tensors`, it says what the variant takes."""
         translator = self._translate_guard()
         self.scalars: dict[SSAValue, Term] = {
             value: translator.number(node)
@@ -191,8 +200,7 @@ class Program:
             assert port.slot is not None
             if port.slot.is_optional:
                 translator.require(f"call.{port.slot.name}.isGiven")
-            sizes = ", ".join("ANY" if size is None else str(size) for size in port.shape)
-            translator.require(f"Matches({port.info}, DType::{port.declared.upper()}, {{{sizes}}})")
+            translator.require(port.match)
             translator.ranks[port.info] = len(port.shape)
         for clause in self.guard:
             translator.guard(parse(clause))

@@ -1,6 +1,6 @@
 """Prints a variant's host function: its size checks, result shapes and kernel arguments."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from xdsl.dialects.builtin import IndexType
@@ -22,7 +22,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets.instructions import C_TYPES
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
-_ON_INDICES = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
+_ON_INDICES = {"arith.addi": "+", "arith.subi": "-"}
 
 Value = tuple[str, Element]
 
@@ -31,6 +31,13 @@ def print_sizes(program: Program) -> list[str]:
     out = Lines()
     _SizePrinter(program, out).run()
     return out.lines
+
+
+def _size(port: Port, axis: int) -> tuple[str, str]:
+    """In C++ and in Python. If the rank varies, the last size has one spelling for all ranks."""
+    if port.slot and port.slot.has_ranks and axis == len(port.shape) - 1:
+        return f"ShapeOf({port.info})[-1]", f"{port.label}.shape[-1]"
+    return f"{port.info}.shape[{axis}]", f"{port.label}.shape[{axis}]"
 
 
 def _host_literal(value: Array, element: Element) -> str:
@@ -53,8 +60,8 @@ class _SizePrinter:
         self.op: Operation = program.function
         self.values: dict[SSAValue, str] = {}
         self.shapes: dict[SSAValue, list[str]] = {}
-        self.labels: dict[str, str] = {}
-        """How the caller would write the sizes of the arguments."""
+        self.products: dict[SSAValue, list[str]] = {}
+        """The factors of each product of sizes. It gets a variable only if something needs one."""
         self.launches = {launch.op: launch for launch in program.launches}
         self.count, self.names = 0, Names()
 
@@ -70,22 +77,52 @@ class _SizePrinter:
             if slot.is_list:
                 self.out.add(f"{slot.held}.length = {len(ports)};")
             elif not slot.is_tensor:
-                self.out.add(f"{slot.held} = {self.values[ports[0].value]};")
+                self.out.add(f"{slot.held} = {self.value(ports[0].value)};")
         self.out.add("return nullptr;")
 
     def argument(self, port: Port) -> None:
         if port.kind is Kind.SCALAR:
             self.scalar_argument(port)
             return
-        self.shapes[port.value] = [
-            f"{port.info}.shape[{axis}]" if size is None else str(size)
-            for axis, size in enumerate(port.shape)
-        ]
-        for axis in range(len(port.shape)):
-            self.labels[f"{port.info}.shape[{axis}]"] = f"{port.label}.shape[{axis}]"
+        self.shapes[port.value] = list(map(str, port.shape))
+        firsts = {a: self.program.ties.first.get((port.value, a)) for a in range(len(port.shape))}
+        tied = {a: (self.program.port(x[0]) or port, x[1]) for a, x in firsts.items() if x}
+        for axis, (other, its) in tied.items():
+            self.shapes[port.value][axis] = _size(other, its)[0]
+        self.require_tied(port, {a: first for a, first in tied.items() if first != (port, a)})
         self.out.add(*(f"plan.{port.name}Strides[{n}] = {x};" for n, x in enumerate(port.strides)))
         if len(port.strides) > 1 and None in port.shape[1:]:
             self.require_apart(port)
+
+    def require_tied(self, port: Port, tied: dict[int, tuple[Port, int]]) -> None:
+        twin = self.shaped_as(self.shapes[port.value])
+        if tied and twin and twin is not port:
+            differ = f"!AreEqual(ShapeOf({twin.info}), ShapeOf({port.info}))"
+            self.fail(differ, f"the shapes of {twin.label} and {port.label} differ")
+            return
+        for axis, (other, its) in tied.items():
+            (a, first), (b, second) = _size(other, its), _size(port, axis)
+            self.fail(f"{a} != {b}", f"{first} and {second} differ, and must be equal")
+
+    def shaped_as(self, sizes: list[str]) -> Port | None:
+        """An argument with these sizes. Code that names it, and not them, serves every rank."""
+        ports = (port for port in self.program.tensors if self.shapes.get(port.value) == sizes)
+        return next(ports, None) if not all(map(str.isdigit, sizes)) else None
+
+    def value(self, value: SSAValue) -> str:
+        if value not in self.values:
+            self.values[value] = self.define(self.product(self.products[value]), I64)[0]
+        return self.values[value]
+
+    def factors(self, value: SSAValue) -> list[str]:
+        return self.products.get(value) or [self.value(value)]
+
+    def product(self, factors: list[str]) -> str:
+        for port in (x for x in self.program.tensors if x.slot and x.slot.has_ranks):
+            for left_out in range(len(sizes := self.shapes[port.value])):
+                if sorted(sizes[: len(sizes) - left_out]) == sorted(factors):
+                    return f"ElementsOf({port.info}{f', {left_out}' * bool(left_out)})"
+        return " * ".join(factors)
 
     def scalar_argument(self, port: Port) -> None:
         term, element = self.program.scalars[port.value], port.element
@@ -109,7 +146,7 @@ class _SizePrinter:
         ):
             if not isinstance(parameter.type, vec.BufferType):
                 field = f"plan.tiling.{launch.field}.{launch.names[parameter.index]}"
-                self.out.add(f"{field} = {self.index(value)};")
+                self.out.add(f"{field} = {self.product(self.factors(value))};")
 
     def require_apart(self, port: Port) -> None:
         """Prints a check that no dynamic size makes the rows of a strided argument overlap."""
@@ -128,11 +165,11 @@ class _SizePrinter:
             self.out.add(f'return "{harmless(message)}";')
 
     def index(self, index: vec.Index) -> str:
-        return integer(index) if isinstance(index, int) else self.values[index]
+        return integer(index) if isinstance(index, int) else self.value(index)
 
     def define(self, text: str, element: Element) -> Value:
         name, self.count = f"v{self.count}", self.count + 1
-        self.out.add(f"const {field_type(element)} {name} = {text};")
+        self.out.add(f"const {'bool' if element.is_bool else field_type(element)} {name} = {text};")
         return name, element
 
     def translate(self, op: Operation) -> None:
@@ -140,12 +177,8 @@ class _SizePrinter:
         if isinstance(op, vec.LaunchOp):
             self.launch(self.launches[op])
         elif isinstance(op, vec.CheckOp):
-            condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
-            sizes = sorted(self.labels.get(self.index(x), "") for x in op.indices)
-            if op.relation.data == "equal" and all(sizes):
-                condition = " != ".join(sorted(map(self.index, op.indices)))
-                self.fail(condition, f"{sizes[0]} and {sizes[1]} differ, and must be equal")
-            else:
+            if op not in self.program.ties.checks:
+                condition = _FAILS[op.relation.data].format(*map(self.index, op.indices))
                 self.fail(condition, place(location_of(op)) + op.message.data)
         elif isinstance(op, cf.AssertOp):
             self.fail(f"!{self.values[op.condition]}", place(location_of(op)) + op.msg.data)
@@ -156,7 +189,7 @@ class _SizePrinter:
         elif isinstance(op, arith.ConstantOp) and is_shaped(op.results[0].type):
             self.shapes[op.results[0]] = list(map(str, shape_of(op.results[0].type)))
         elif isinstance(op, tensor.DimOp | memref.DimOp):
-            self.values[op.result] = self.shapes[op.source][int(self.values[op.index])]
+            self.values[op.result] = self.shapes[op.source][int(self.value(op.index))]
         elif (
             any(map(is_shaped, types))
             or not isinstance(op, arith.ConstantOp | ElementwiseOp)
@@ -165,11 +198,13 @@ class _SizePrinter:
             self.program.refuse(op)
         elif isinstance(op, arith.ConstantOp):
             self.values[op.results[0]] = _host_literal(op.array, element_of(op.results[0].type))
+        elif op.name == "arith.muli" and isinstance(op.results[0].type, IndexType):
+            self.products[op.results[0]] = list(chain(*map(self.factors, op.operands)))
         elif op.name in _ON_INDICES and isinstance(op.results[0].type, IndexType):
-            text = f" {_ON_INDICES[op.name]} ".join(self.values[value] for value in op.operands)
+            text = f" {_ON_INDICES[op.name]} ".join(self.value(value) for value in op.operands)
             self.values[op.results[0]] = self.define(text, I64)[0]
         else:
-            ins = [(self.values[value], element_of(value.type)) for value in op.ins]
+            ins = [(self.value(value), element_of(value.type)) for value in op.ins]
             self.values[op.results[0]] = op.expand(self, ins)[0]
 
     def allocate(self, op: Operation) -> None:
@@ -183,7 +218,9 @@ class _SizePrinter:
         sizes = self.shapes[result] = list(map(self.index, indices))
         if faults := [f"{size} < 0" for size in sizes if not size.isdigit() and "[" not in size]:
             self.fail(" || ".join(faults), f"{place(location_of(op))}a size is negative")
-        if port.kind is Kind.OUTPUT:
+        if port.kind is Kind.OUTPUT and (twin := self.shaped_as(sizes)):
+            self.out.add(f"CopyShape({port.info}, {twin.info});")
+        elif port.kind is Kind.OUTPUT:
             self.out.add(f"SetShape({port.info}, {{{', '.join(sizes)}}});")
         else:
             size = " * ".join([f"int64_t({port.element.bytes})", *sizes])

@@ -26,12 +26,15 @@ Bodies = dict[int, list[str]]
 _BYTES = {"half": 2, "bfloat16_t": 2, "float": 4}
 _BYTES |= {f"{u}int{8 * n}_t": n for u in ("", "u") for n in (1, 2, 4, 8)}
 _TYPE = re.compile(rf"\b({'|'.join(_BYTES)}|b?f16|f32|i8|i16|i32|i64)\b")
-_TOKEN = re.compile(r"\w+|\W")
+_TOKEN = re.compile(r"\d[\w.]*(?:(?<=\de)[-+]\w+)?|\w+|\W")
+_FLOAT = re.compile(r"(?<=, )-?\d[\d.]*(e[-+]?\d+)?f(?=[,)])")
 _LOCAL = re.compile(r"(?<![\w.])[a-z]\w*Local\w*")
 _DECLARATION = re.compile(r"(?:const )?(LocalTensor<\w+>|\w+) (\w+) = ")
 _SIZING = re.compile(r"static constexpr |(pipe|parts)\.Init\w*\(|if \(grid\.elements > ")
 """Statements whose numbers may depend on the type."""
 _ALIKE = 0.5
+_WORTH_WEAVING = 0.85
+"""Many small branches are harder to read than one for each type, so they must be shorter."""
 
 
 class Template:
@@ -62,6 +65,10 @@ class Template:
             return None if None in lines else "\n".join(map(str, lines))
         if all(text.lstrip().startswith("//") and "\n" not in text for text in texts):
             return self._comment(texts)
+        if any("half(" in text for text in texts):  # So that `half(1.0f)` and `1.0f` are `T(1.0f)`.
+            texts = [
+                text if "half(" in text else _FLOAT.sub(r"float(\g<0>)", text) for text in texts
+            ]
         split = [_TOKEN.findall(text) for text in texts]
         if len(set(map(len, split))) > 1:
             return None
@@ -81,11 +88,17 @@ class Template:
         for name, types in self.parameters.items():
             if all(types[n] == token for n, token in tokens.items()):
                 return name
-        if not (_SIZING.match(statement) and all(map(str.isdecimal, tokens.values()))):
+        if not all(map(str.isdecimal, tokens.values())):
             return None
         for name, types in self.parameters.items():
-            if all(_BYTES.get(types[n]) == int(token) for n, token in tokens.items()):
+            widths = {n: _BYTES.get(types[n], 0) for n in tokens}
+            if _SIZING.match(statement) and all(widths[n] == int(tokens[n]) for n in tokens):
                 return f"sizeof({name})"
+            spans = {widths[n] * int(tokens[n]) for n in tokens}
+            if spans in ({32}, {256}) and re.search(r"PadTo\(|ALIGNMENT =", statement):
+                return f"{'BLOCK' if 32 in spans else 'REPEAT'}_LANES<{name}>"
+        if not _SIZING.match(statement):
+            return None
         groups = {token: [n for n in tokens if tokens[n] == token] for token in tokens.values()}
         *others, last = sorted(groups, key=lambda token: len(groups[token]))
         choices = (f"{self._test(groups[token], list(tokens))} ? {token} : " for token in others)
@@ -134,7 +147,7 @@ class Template:
         if len(clusters) > 1:
             return self._chain([(list(one), self.merged(one)) for one in clusters], list(bodies))
         whole, woven = self._branches(bodies), self._woven(bodies)
-        return woven if woven and len(woven) < len(whole) else whole
+        return woven if woven and len(woven) < _WORTH_WEAVING * len(whole) else whole
 
     def _branches(self, bodies: Bodies) -> list[str]:
         groups: list[Bodies] = []
@@ -146,6 +159,8 @@ class Template:
         return self._chain([(list(g), self.exactly(g) or []) for g in groups], list(bodies))
 
     def _chain(self, branches: list[tuple[list[int], list[str]]], among: list[int]) -> list[str]:
+        if len(branches) == 1:
+            return branches[0][1]
         lines: list[str] = []
         for group, body in sorted(branches, key=lambda branch: len(branch[0])):
             if any(body):
@@ -162,13 +177,21 @@ class Template:
         split = self._shared_first({n: _renamed(own, leader) for n, own in split.items()})
         rows = _aligned(split)
         shared = [self.unified(row) if len(row) == len(split) else None for row in rows]
-        for n in range(1, len(rows)):  # A barrier that only some need joins the branch before it.
+        for n in range(2, len(rows)):  # A barrier that only some need joins the branch before it.
             is_barrier = all(x.startswith("PipeBarrier") for x in rows[n].values())
-            if is_barrier and shared[n] is None and (shared[n - 1] or "").startswith("//"):
+            if (
+                is_barrier
+                and shared[n] is shared[n - 2] is None
+                and (shared[n - 1] or "").startswith("//")
+            ):
                 rows[n - 1 : n + 1], shared[n - 1 : n + 1] = (
                     [rows[n], rows[n - 1]],
                     [None, shared[n - 1]],
                 )
+        for n in range(1, len(rows) - 1):  # One statement is not worth ending a branch for.
+            is_alone = shared[n - 1] is shared[n + 1] is None and bool(shared[n])
+            if is_alone and {*rows[n - 1], *rows[n + 1]} == {*split}:
+                shared[n] = None
         # What a branch declares for statements after it must be declared outside it.
         ends = [n for n in range(len(rows) + 1) if n == len(rows) or shared[n] is not None]
         last = {
@@ -256,14 +279,13 @@ def _is_tensor(statement: str) -> bool:
 
 
 def _likeness(statement: str) -> str:
-    """What remains of a statement without its types, and the sizes that follow from them."""
-    if _SIZING.match(statement):
-        statement = re.sub(r"\b\d+\b", "", statement)
+    """What remains of a statement without its types, and the numbers that may follow from them."""
+    statement = re.sub(r"\b\d+\b(?=[ ;,)])|[()]", "", statement)
     return _TYPE.sub("", re.sub(r"^// .*?:\d+: ", "// ", statement))
 
 
 def _outline(statements: list[str]) -> list[str]:
-    return [_LOCAL.sub("", _likeness(x)) for x in statements if not _is_tensor(x)]
+    return [_likeness(_LOCAL.sub("@", x)) for x in statements if not _is_tensor(x)]
 
 
 def _pairs(a: list[str], b: list[str]) -> Iterator[tuple[int, int]]:

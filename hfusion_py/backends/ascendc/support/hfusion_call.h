@@ -55,6 +55,15 @@ inline bool Matches(const TensorInfo& tensor, DType dtype, std::initializer_list
     return matches;
 }
 
+inline bool MatchesRanks(const TensorInfo& tensor, DType dtype, int64_t least, int64_t most)
+{
+    bool matches = tensor.dtype == dtype && least <= tensor.rank && tensor.rank <= most;
+    for (int64_t axis = 0; axis < tensor.rank; ++axis) {
+        matches = matches && tensor.shape[axis] >= 0;
+    }
+    return matches;
+}
+
 // Whether a variant's size checks found nothing. The first fault of a call is the one to report.
 inline bool Passes(const char* found, const char*& fault)
 {
@@ -70,6 +79,13 @@ inline void SetShape(TensorInfo& tensor, std::initializer_list<int64_t> shape)
     }
 }
 
+inline void CopyShape(TensorInfo& tensor, const TensorInfo& source)
+{
+    for (tensor.rank = 0; tensor.rank < source.rank; ++tensor.rank) {
+        tensor.shape[tensor.rank] = source.shape[tensor.rank];
+    }
+}
+
 // Whether so many bits hold the number, as signed or as unsigned.
 inline bool FitsBits(int64_t number, int64_t bits)
 {
@@ -78,10 +94,11 @@ inline bool FitsBits(int64_t number, int64_t bits)
 
 inline List<int64_t> ShapeOf(const TensorInfo& tensor) { return {tensor.shape, tensor.rank}; }
 
-inline int64_t ElementsOf(const TensorInfo& tensor)
+// The product of its sizes, but for the last `leftOut`.
+inline int64_t ElementsOf(const TensorInfo& tensor, int64_t leftOut = 0)
 {
     int64_t count = 1;
-    for (int64_t axis = 0; axis < tensor.rank; ++axis) {
+    for (int64_t axis = 0; axis < tensor.rank - leftOut; ++axis) {
         count *= tensor.shape[axis];
     }
     return count;
