@@ -58,3 +58,12 @@ def test_i64_arithmetic_on_a2():
     x, y = hard_pairs(np.dtype(np.int64))
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(hf.jit(function, **A2)(x, y), function(x, y))
+
+
+def test_a_constant_less_a_value_that_all_lanes_share():
+    def function(x, y):
+        return x + (3 - x.max()), y >> y[0], np.gcd(x.max(), 12)
+
+    x, y = np.int32([6, -7, 30]), np.int64([35, -(1 << 62), 1 << 40])
+    for found, wanted in zip(hf.jit(function, **A2)(x, y), function(x, y), strict=True):
+        np.testing.assert_array_equal(found, wanted)
