@@ -214,6 +214,7 @@ def _emit() -> _Parser:
     add = parser.add_argument
     add("--name", metavar="N", help="the operator's name (default: the first function's)")
     add("-o", "--output", metavar="DIR", help="where to write the files (default: print them)")
+    add("--check", action="store_true", help="then run the project's test on the CPU model")
     add("--tile-elements", metavar="N", type=_COUNT, help="default: the most that fit UB")
     add("--high-precision-power", action="store_true", help="the 950's more accurate Power")
     return parser

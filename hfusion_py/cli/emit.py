@@ -12,6 +12,7 @@ from hfusion_py.cli.terminal import Terminal
 from hfusion_py.frontend.declarations import declared_calls
 from hfusion_py.frontend.jit import Jitted
 from hfusion_py.frontend.operators import complete_calls, trace_operator
+from hfusion_py.operators import check
 from hfusion_py.output_files import write_folder
 
 _TUNING = "tile_elements", "high_precision_power"
@@ -19,6 +20,8 @@ _TUNING = "tile_elements", "high_precision_power"
 
 def execute(options: Namespace, terminal: Terminal) -> bool:
     settings = {name: getattr(options, name) for name in ("target", "fast_math", *_TUNING)}
+    if options.check and options.output in (None, "-"):
+        raise UsageError("--check runs the files that are written", hint="give -o DIR")
     words = [options.file, *options.others]
     if options.formula is not None:
         files = _from_formula(options, terminal, settings)
@@ -34,7 +37,14 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
     else:
         write_folder(Path(options.output), files)
         terminal.print("\n".join(f"wrote {Path(options.output, name)}" for name in files))
-    return True
+    return not options.check or _check(Path(options.output), terminal)
+
+
+def _check(folder: Path, terminal: Terminal) -> bool:
+    stored = check.stored_in(folder)
+    with terminal.progress("building for the CPU model"):
+        model = check.Model(folder, stored["chip"])
+    return check.report(stored["cases"], model, 0, terminal.print)
 
 
 def _from_formula(

@@ -90,7 +90,7 @@ def check_the_printed_test(source, options):
     count = len(stored["cases"])
     assert f"{count - 1} of {count} variants passed" in shown, shown
     assert re.search(r"FAILED +decay\(.*\n +result 0 has \S+ for sample \d+, not", shown)
-    assert re.search(r"passed +[\d.]+ +[\d.]+ +update_each\(xs=\[f32\[5000\]\]", shown)
+    assert re.search(r"passed +update_each\(xs=\[f32\[5000\]\].*: \S+ us, estimated \d", shown)
 
 
 def check_attributes(package):
