@@ -69,10 +69,6 @@ class Trap(Enum):
         "loses the start of a tl.arange in an indirect access",
         "write start + tl.arange(0, count)",
     )
-    BLOCK_START = (
-        "does not check a block pointer's lower bounds, and this one may start below 0",
-        "use a tile of pointers with a mask",
-    )
     BLOCK_ORDER = (
         "checks the bounds of this block pointer on the wrong axes",
         "list every axis in boundary_check, or give the order (1, 0)",

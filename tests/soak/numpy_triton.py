@@ -39,10 +39,12 @@ class make_block_ptr(NamedTuple):
     order: tuple
 
     def lanes(self, checked):
+        if any(self.starts[axis] < 0 for axis in checked):
+            raise OutOfBounds
         at = [
             index + start for index, start in zip(np.indices(self.sizes), self.starts, strict=True)
         ]
-        mask = np.all([(at[axis] >= 0) & (at[axis] < self.shape[axis]) for axis in checked], 0)
+        mask = np.all([at[axis] < self.shape[axis] for axis in checked], 0)
         return self.base + (at[0] * self.strides[0] + at[1] * self.strides[1]), mask
 
 

@@ -76,7 +76,8 @@ class _Writer:
             return f"({self.number()} + rem({self.scalar()}, 9))"
         if kind == "mn":
             whole = self.both(lambda axis: f"{self.offsets(axis)} * {self.choice('1138p')}", "+")
-            return self.choice([whole, whole, whole, f"rem({self.value(kind)}, 50)"])
+            rows = f"(rem({self.value('m')}, 9) * 8)[:, None] + {self.line('n')}[None, :]"
+            return self.choice([whole, whole, whole, f"({rows})", f"rem({self.value(kind)}, 50)"])
         line = self.line(kind)
         others = [f"rem({line}, 3)", f"div({line}, 2)", f"(rem({self.value(kind)}, 9) + {line})"]
         return self.choice([line] * 5 + [f"wide({line})", *others])
@@ -106,7 +107,7 @@ class _Writer:
     def block(self, base):
         strides, order = self.choice([("(12, 1)", "(1, 0)"), ("(1, 12)", "(0, 1)")])
         shape = f"({self.random.randint(1, 9)}, {self.choice(['5', 'tl.abs(p) + 1'])})"
-        starts = f"({self.choice(['0', '2', 'pid', '-1'])}, {self.choice(['0', '1', 'rem(q, 3)'])})"
+        starts = f"({self.choice(['0', '2', 'pid'])}, {self.choice(['0', '1', 'rem(q, 3)'])})"
         return (
             f"tl.make_block_ptr({base}, {shape}, {strides}, {starts}, {self.shape('mn')}, {order})"
         )
@@ -224,9 +225,9 @@ def check(lines):
             pointers = [_Pointer(*pair) for pair in zip(tensors, starts, strict=True)]
             _on_triton(_source(lines))[(programs,)](*pointers, *scalars)
         except hf.HFusionError as error:
-            if not is_inside and "out of bounds" in error.message:
+            if not is_inside and re.search("out of bounds|below 0", error.message):
                 raise driver.Skipped("stopped out of bounds, as on numpy") from None
-            if re.search("cannot compile|overflow", error.message):
+            if re.search("cannot compile|UB overflow", error.message):
                 raise driver.Skipped("no chip would run it") from None
             raise
     if not is_inside:

@@ -132,9 +132,6 @@ def trapped(x, ints, out, TRAP: tl.constexpr):
         result = tl.load(x + tl.load(ints + one), mask=tl.load(x + one) < 0, other=-1.0)
     elif TRAP == "start of a tl.arange":
         result = tl.load(x + (numbers + tl.arange(2, 6)))
-    elif TRAP == "lower bounds":
-        block = tl.make_block_ptr(x, (8,), (1,), (tl.program_id(0) * 4 - 2,), (4,), (0,))
-        result = tl.load(block, boundary_check=(0,), padding_option="zero")
     else:
         block = tl.make_block_ptr(x, (1, 2), (1, 4), (0, 0), (2, 2), (0, 1))
         result = tl.reshape(tl.load(block, boundary_check=(0,), padding_option="zero"), (4,))
@@ -149,7 +146,6 @@ TRAPS = {
     "argmin": [2] * 4,
     "one lane": [-1] * 4,
     "start of a tl.arange": [64, 64, 64, 256],
-    "lower bounds": [0, 0, 2, 4],
     "wrong axes": [2, 32, 0, 0],
 }
 
@@ -186,12 +182,22 @@ def shifted(x, out, start):
     tl.store(out + tl.arange(0, 4), tl.load(block, boundary_check=(0,), padding_option="zero"))
 
 
-@only_sanitized
-def test_the_sanitizer_finds_a_lowering_that_no_rule_knows():
+def test_a_block_that_starts_below_zero_is_refused():
     x, out = torch.arange(1, 9, dtype=torch.int32).npu(), npu([9] * 4)
-    with pytest.warns(hf.HFusionWarning, match="lowers shifted to IR that"):
+    shifted[(1,)](x, out, 6)
+    assert out.tolist() == [7, 8, 0, 0]
+    with pytest.raises(hf.HFusionError, match=r"npu_suite.py.*starts below 0"):
         shifted[(1,)](x, out, -2)
-    assert out.tolist() == [0, 0, 1, 2]
+
+
+@only_sanitized
+def test_the_sanitizer_runs_the_lowered_kernel_too():
+    x, out = 2 ** torch.arange(1.0, 9).npu(), torch.zeros(4, device="npu")
+    fresh, trap = triton.jit(trapped.fn), "start of a tl.arange"
+    with pytest.warns(hf.HFusionWarning) as caught:
+        fresh[(1,)](x, npu([3, 2, 1, 2]), out, trap)
+    assert "lowers trapped to IR that gives other values in out" in caught[-1].message.message
+    assert out.tolist() == TRAPS[trap]
 
 
 @triton.jit

@@ -17,15 +17,26 @@ from hfusion_py.dialect import tile
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, static_sizes, tensor_type
+from hfusion_py.dialect.types import (
+    INDEX,
+    element_of,
+    is_shaped,
+    scalar_type,
+    static_sizes,
+    tensor_type,
+)
 from hfusion_py.dialect.upstream import arith, cf, memref, tensor
 from hfusion_py.passes.rewrite import constant_index
-from hfusion_py.triton.ttir.offsets import Box, sizes_of
+from hfusion_py.triton.ttir.offsets import Box, as_index, sizes_of
 from hfusion_py.triton.ttir.source import setting
 from hfusion_py.triton.ttir.tiles import BlockPointer, Pointer, TileBuilder
 
-_PAD_NAN = 2
+_PAD_NAN, _SHORTEST_ROW = 2, 8
 _WRAPS = "the 32-bit offsets of this tile overflow: compute them as tl.int64"
+_BELOW_ZERO = (
+    "this block starts below 0, a bound that triton-ascend 3.2.0 does not check: "
+    "use a tile of pointers with a mask"
+)
 _ATOMICS = (
     *("vand", "vor", "vxor", "add", "add", "max_signed", "min_signed"),
     *("max_unsigned", "min_unsigned", tile.EXCHANGE),
@@ -52,9 +63,13 @@ def _lanes(builder: TileBuilder, pointer: Pointer, mask: SSAValue | None) -> _La
     sizes = sizes_of(pointer.offset)
     box = builder.offsets.box(mask) if mask and sizes else Box(sizes or (1,), not mask)
     for guard in dict.fromkeys(affine.guards + box.guards):
-        builder.insert(cf.AssertOp(guard, _WRAPS)).attributes[tile.BOUNDS_CHECK] = UnitAttr()
+        _require(builder, guard, _WRAPS)
     view = _view(builder, pointer.base, affine.offset, box.lengths, affine.strides or (1,))
     return _Lanes(view, None, None if box.is_exact else mask)
+
+
+def _require(builder: TileBuilder, condition: SSAValue, message: str) -> None:
+    builder.insert(cf.AssertOp(condition, message)).attributes[tile.BOUNDS_CHECK] = UnitAttr()
 
 
 def _view(
@@ -69,28 +84,68 @@ def _view(
     return builder.add(memref.ReinterpretCastOp(base, [at], sizes, strides, type))
 
 
+def _is_by_rows(builder: TileBuilder, pointer: Pointer, mask: SSAValue | None) -> bool:
+    """Whether the access picks whole rows, as an embedding does, and so can copy each of them."""
+    offsets, sizes = builder.offsets, sizes_of(pointer.offset)
+    if len(sizes) != 2 or sizes[1] < _SHORTEST_ROW or offsets.affine(pointer.offset, builder):
+        return False
+    return offsets.row_step(pointer.offset) == 1 and (not mask or offsets.box(mask).is_exact)
+
+
+def _copy_rows(
+    builder: TileBuilder, pointer: Pointer, mask: SSAValue | None, local: SSAValue, is_load: bool
+) -> None:
+    count, width = sizes_of(pointer.offset)
+    box = builder.offsets.box(mask) if mask else Box((count, width))
+    for guard in box.guards:
+        _require(builder, guard, _WRAPS)
+    ends = builder.add(tensor.ExtractSliceOp(pointer.offset, [0, 0], [count, 2], [1, width - 1]))
+    body, length = builder.inner([INDEX]), box.lengths[1]
+    (row,) = body.block.args
+    first, last = (
+        as_index(body.add(tensor.ExtractOp(ends, [row, body.index(n)])), body) for n in (0, 1)
+    )
+    span = body.index(body.compute("sub", last, first))
+    _require(body, body.add(arith.CmpiOp(span, body.index(width - 1), "eq")), _WRAPS)
+    theirs = _view(body, pointer.base, first, [length], [1])
+    ours = _view(body, local, body.compute("mul", row, width), [length], [1])
+    body.insert(memref.CopyOp(theirs, ours) if is_load else memref.CopyOp(ours, theirs))
+    builder.loop(0, box.lengths[0], body)
+
+
 def load(
     builder: TileBuilder,
     pointer: Pointer,
     mask: SSAValue | None = None,
     other: SSAValue | None = None,
 ) -> SSAValue:
-    lanes, sizes = _lanes(builder, pointer, mask), sizes_of(pointer.offset)
-    element = scalar_type(pointer.base.type)
-    padding = builder.scalar_of(other) if other and not lanes.mask else None
-    type = tensor_type(sizes, element) if sizes else element
-    value = builder.insert(
-        tile.LoadOp(lanes.memory, type, lanes.indices, padding, lanes.mask)
-    ).result
-    return (
-        builder.add(arith.SelectOp(mask, value, other)) if mask and other and not padding else value
-    )
+    sizes, element = sizes_of(pointer.offset), scalar_type(pointer.base.type)
+    type, padding = tensor_type(sizes, element) if sizes else element, None
+    if _is_by_rows(builder, pointer, mask):
+        local = builder.insert(memref.AllocOp(sizes, element)).result
+        if other:
+            builder.insert(tile.StoreOp(builder.scalar_of(other) or other, local))
+        _copy_rows(builder, pointer, mask, local, is_load=True)
+        return builder.insert(tile.LoadOp(local, type)).result
+    memory, indices, rest = _lanes(builder, pointer, mask)
+    if other and not rest:
+        padding = builder.scalar_of(other)
+    value = builder.insert(tile.LoadOp(memory, type, indices, padding, rest)).result
+    if mask and other and not padding:
+        return builder.add(arith.SelectOp(mask, value, other))
+    return value
 
 
 def store(
     builder: TileBuilder, pointer: Pointer, value: SSAValue, mask: SSAValue | None = None
 ) -> None:
-    builder.insert(tile.StoreOp(builder.scalar_of(value) or value, *_lanes(builder, pointer, mask)))
+    sizes, value = sizes_of(value), builder.scalar_of(value) or value
+    if _is_by_rows(builder, pointer, mask):
+        local = builder.insert(memref.AllocOp(sizes, scalar_type(value.type))).result
+        builder.insert(tile.StoreOp(value, local))
+        _copy_rows(builder, pointer, mask, local, is_load=False)
+    else:
+        builder.insert(tile.StoreOp(value, *_lanes(builder, pointer, mask)))
 
 
 def atomic(
@@ -126,14 +181,13 @@ def window(
     ]
     masks = []
     for axis in checked:
-        line, size = lines[axis], sizes[axis]
-        tests = [("slt", builder.splat(builder.wide(block.shape[axis]), [size]))]
-        if (start := constant_index(block.starts[axis])) is None or start < 0:
-            tests.append(("sge", builder.full(0, line.type)))
-        for test, bound in tests:
-            masks.append(
-                builder.along(builder.elementwise(arith.CmpiOp(line, bound, test)), axis, sizes)
-            )
+        start, line = builder.wide(block.starts[axis]), lines[axis]
+        if (known_start := constant_index(start)) is None or known_start < 0:
+            zero = builder.constant(0, i64)
+            _require(builder, builder.add(arith.CmpiOp(start, zero, "sge")), _BELOW_ZERO)
+        end = builder.splat(builder.wide(block.shape[axis]), sizes_of(line))
+        inside = builder.elementwise(arith.CmpiOp(line, end, "slt"))
+        masks.append(builder.along(inside, axis, sizes))
     return _strided(builder, block.array, lines, block.strides), _all(builder, masks)
 
 

@@ -11,12 +11,14 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Operation, SSAValue
 
+from hfusion_py.dialect.base.arith_style import ArithOp
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import INDEX, element_of, is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith
 from hfusion_py.passes.rewrite import Rewriter, constant_index
 
 _I32 = range(-(2**31), 2**31)
+_KEEP_UNIT_STEP = [("arith.addi", [0, 1]), ("arith.addi", [1, 0]), ("arith.extsi", [1])]
 Guards = tuple[SSAValue, ...]
 """The conditions under which a fact holds: that no lane's 32-bit arithmetic has wrapped."""
 
@@ -59,6 +61,14 @@ class Offsets:
     def __init__(self) -> None:
         self._affine: dict[SSAValue, Affine] = {}
         self._boxes: dict[SSAValue, Box] = {}
+        self._row_steps: dict[SSAValue, Mixed | None] = {}
+
+    def row_step(self, tile: SSAValue) -> Mixed | None:
+        """The step along the last axis, which `rows[:, None] * n + columns` has for any `rows`.
+
+        It holds unless 32-bit arithmetic has wrapped within the row.
+        """
+        return self._affine[tile].strides[-1] if tile in self._affine else self._row_steps.get(tile)
 
     def affine(self, value: SSAValue, builder: Rewriter) -> Affine | None:
         return (
@@ -88,6 +98,10 @@ class Offsets:
     ) -> None:
         """Axis `n` of the tile is `axes[n]` of the source, perhaps stretched from 1, or is new."""
         sizes, before = sizes_of(tile), sizes_of(source)
+        if (last := axes[-1]) is None or before[last] == 1:
+            self._row_steps[tile] = 0
+        elif last == len(before) - 1:
+            self._row_steps[tile] = self.row_step(source)
         if affine := self._affine.get(source):
             strides = [0 if a is None or before[a] == 1 else affine.strides[a] for a in axes]
             self._affine[tile] = affine._replace(strides=tuple(strides))
@@ -104,7 +118,11 @@ class Offsets:
         if not isinstance(op, Operation) or not is_shaped(tile.type):
             return
         known = [fact for value in op.operands if (fact := self._affine.get(value))]
-        affine = None
+        affine, steps = None, list(map(self.row_step, op.operands))
+        if isinstance(op, ArithOp) and set(steps) == {0}:
+            self._row_steps[tile] = 0
+        elif (op.name, steps) in _KEEP_UNIT_STEP and element_of(op.operands[0].type).bits >= 32:
+            self._row_steps[tile] = 1
         if op.name == "arith.andi" and element_of(tile.type).is_bool:
             a, b = map(self.box, op.operands)
             lengths = [

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.bodies import combiner_of
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.ops_by_function import reduce_op, scan_op
 from hfusion_py.dialect.types import INDEX, element_of, scalar_type, tensor_type
-from hfusion_py.dialect.upstream import memref, scf, tensor
+from hfusion_py.dialect.upstream import memref, tensor
 from hfusion_py.dialect.upstream.bufferization import ToTensorOp
-from hfusion_py.numerics.reductions import neutral
+from hfusion_py.numerics.reductions import identity
 from hfusion_py.triton.ttir.offsets import sizes_of
 from hfusion_py.triton.ttir.source import arg_reduction, range_axis, setting
 from hfusion_py.triton.ttir.tiles import TileBuilder
@@ -35,7 +35,9 @@ def reduce(
     axis, kept, results = setting(op, "axis"), sizes_of(op.results[0]), list[SSAValue]()
     element = scalar_type(tiles[0].type)
     if function := known_combiner(op):
-        start = builder.constant(neutral(function, element_of(element)), tensor_type(kept, element))
+        start = builder.constant(
+            identity(function, element_of(element)), tensor_type(kept, element)
+        )
         results += builder.insert(reduce_op(function, tiles[0], start, [axis])).results
     elif (tests := arg_reduction(op)) and sizes_of(tiles[0])[axis] > 1:
         if range_axis(op.operands[1]) != axis:
@@ -100,21 +102,8 @@ def _in_order(
     if scans:
         write(each_row, state, first)
         write(each_step, combined, at)
-    totals = _loop(each_row, 1, count, each_step, state, combined)
+    totals = each_row.loop(1, count, each_step, state, combined)
     if not scans:
         write(each_row, totals, row)
-    _loop(builder, 0, rows, each_row, [], [])
+    builder.loop(0, rows, each_row)
     return [builder.insert(ToTensorOp(out)).results[0] for out in outs]
-
-
-def _loop(
-    builder: TileBuilder,
-    start: int,
-    stop: int,
-    body: TileBuilder,
-    inits: Sequence[SSAValue],
-    yielded: Sequence[SSAValue],
-) -> Sequence[SSAValue]:
-    body.insert(scf.YieldOp(*yielded))
-    lower, upper, step = map(builder.index, (start, stop, 1))
-    return builder.insert(scf.ForOp(lower, upper, step, inits, Region(body.block))).results

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType, i64
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.types import is_shaped, scalar_type, static_sizes, tensor_type, with_element
-from hfusion_py.dialect.upstream import arith, linalg
+from hfusion_py.dialect.upstream import arith, linalg, scf
 from hfusion_py.numerics.elements import Element
 from hfusion_py.passes.rewrite import Rewriter, constant_index
 from hfusion_py.triton.ttir.offsets import Offsets, sizes_of
@@ -51,6 +52,18 @@ class TileBuilder(Rewriter):
         builder = TileBuilder(Block(arg_types=argument_types), self.offsets)
         builder.location, builder.splats = self.location, self.splats
         return builder
+
+    def loop(
+        self,
+        start: Mixed,
+        stop: Mixed,
+        body: "TileBuilder",
+        inits: Sequence[SSAValue] = (),
+        yielded: Sequence[SSAValue] = (),
+    ) -> Sequence[SSAValue]:
+        body.insert(scf.YieldOp(*yielded))
+        lower, upper, step = map(self.index, (start, stop, 1))
+        return self.insert(scf.ForOp(lower, upper, step, inits, Region(body.block))).results
 
     def elementwise(self, op: Operation) -> SSAValue:
         self.offsets.note_result(result := self.add(op), self)

@@ -6,7 +6,6 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect.types import element_of, is_shaped
-from hfusion_py.passes.rewrite import constant_index
 from hfusion_py.passes.triton import Trap
 from hfusion_py.triton.ttir.offsets import sizes_of
 from hfusion_py.triton.ttir.source import arg_reduction, name_of, setting
@@ -48,9 +47,6 @@ def _in_access(op: Operation) -> Iterator[Trap]:
         orders = [list(setting(block, "order")) for block in blocks]
         if any(len(checked) < len(o) and o != sorted(o, reverse=True) for o in orders):
             yield Trap.BLOCK_ORDER
-        starts = [b.operands[n - len(setting(b, "order"))] for b in blocks for n in checked]
-        if any(map(_steps_back, starts)):
-            yield Trap.BLOCK_START
     elif is_shaped(pointer.type) and not all(map(_is_direct, makers)):
         is_load = name_of(op) == "tt.load"
         if is_load and prod(sizes_of(pointer)) == 1:
@@ -58,15 +54,6 @@ def _in_access(op: Operation) -> Iterator[Trap]:
         per_lane = makers if is_load else _makers(op.operands)
         if any(name_of(maker) == "tt.make_range" and setting(maker, "start") for maker in per_lane):
             yield Trap.RANGE_START
-
-
-def _steps_back(start: SSAValue) -> bool:
-    """Whether the start is like `pid * BLOCK - 1`, as for a halo."""
-    op = start.owner
-    if name_of(op) not in ("arith.addi", "arith.subi") or not isinstance(op, Operation):
-        return False
-    step = constant_index(op.operands[1]) or 0
-    return step < 0 if op.name == "arith.addi" else name_of(op.operands[0].owner) == "arith.muli"
 
 
 def _is_direct(op: Operation) -> bool:
