@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.analysis.control import root_of, written_operands
 from hfusion_py.dialect import tile
 from hfusion_py.dialect.locations import error_at, location_of
-from hfusion_py.dialect.upstream import memref, scf
+from hfusion_py.dialect.upstream import memref, scf, tensor
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.reductions import identity
@@ -206,11 +206,14 @@ class Watch:
     def _note_write(
         self, op: Operation, pointer: Pointer, history: History, addresses: Array, changes: Array
     ) -> None:
-        """Programs may store the same value, and may all use atomics."""
+        """Programs may store the same value or an atomic's old one, and may all use atomics."""
         program, number = self._program, self._writes.setdefault(op, len(self._writes))
         cells = history.cells(pointer.view.buffer, addresses)
         is_atomic, changed = isinstance(op, tile.AtomicOp), cells[changes]
-        for record in [history.stores] if is_atomic else [history.stores, history.atomics]:
+        rivals = [] if is_atomic else [history.atomics]
+        if not (isinstance(op, tile.StoreOp) and _is_old_value(op.value)):
+            rivals.insert(0, history.stores)
+        for record in rivals:
             if (
                 clashes := record.has_other(cells, program, self._has_waited) & changes[:, None]
             ).any():
@@ -295,6 +298,13 @@ class Watch:
         taint = np.broadcast_to(self._taint(op.other, frame), results[0].shape).copy()
         corner(taint, mask.shape)[mask & lanes_of(op, frame).inside] = 0
         return [self._taints.put(results[0], taint)]
+
+
+def _is_old_value(value: SSAValue) -> bool:
+    """An atomic's result depends on the order of programs anyway, whichever of them stores last."""
+    while isinstance(value.owner, tensor.ExtractOp | tensor.ExtractSliceOp):
+        value = value.owner.source
+    return isinstance(value.owner, tile.AtomicOp)
 
 
 def _steers(value: SSAValue) -> bool:

@@ -137,6 +137,16 @@ def test_atomics_race_only_with_plain_accesses():
     assert "program 1 races" in alarm(text, 3, floats(1), total, 0).message
 
 
+def test_programs_may_store_an_atomics_old_value_in_one_place():
+    x, y = Tile("%x", "f32", 0, [2]), Tile("%y", "f32", 0, [2])
+    ones = "%ones = arith.constant dense<1.0> : tensor<2xf32>"
+    start = POINTERS, f"{x}\n{y}\n{ones}", x.load("%before"), x.atomic("%ones", "arith.addf")
+    launch(kernel(*start, y.store("%before")), 3, floats(2), out := floats(2), 0)
+    assert out.tolist() == [3, 4]
+    text = kernel(*start, "%after = arith.addf %before, %ones : tensor<2xf32>", y.store("%after"))
+    assert "program 1 races" in alarm(text, 3, floats(2), out, 0).message
+
+
 def test_an_ordinary_function():
     text = """func.func @f(%x: memref<4xf32>, %v: f32) -> tensor<4xf32> {
       %m = memref.alloc() : memref<4xf32>
