@@ -32,14 +32,14 @@ from hfusion_py.passes.modules import (
     target_of,
 )
 from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
-from hfusion_py.pipeline.manager import desugar
+from hfusion_py.pipeline.manager import desugar, lowered_once
 from hfusion_py.report import Report, make_report
 from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
 from hfusion_py.runtime.program import Program
 from hfusion_py.sanitizer import SANITIZER
 from hfusion_py.simulator.profile import Profile
-from hfusion_py.targets import AscendTarget, target_named
+from hfusion_py.targets import CPU, AscendTarget, target_named
 from hfusion_py.targets.ascend import CHIPS
 
 if TYPE_CHECKING:
@@ -119,8 +119,9 @@ def compile_own(
     fast_math: bool = False,
     sanitize: bool = False,
     lent: Lent = None,
+    is_verified: bool = True,
 ) -> Program:
-    """For the front ends: `module` has been verified, and is used up."""
+    """For the front ends: `module` is used up. One that the disk cache knows needs no verifying."""
     check_backend(backend)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
@@ -128,7 +129,13 @@ def compile_own(
     own = target_of(module).name if vec.TARGET in module.attributes else None
     chosen = SANITIZER if sanitize else backend_for(backend, target or own, lent)
     resolved = chosen.target(target or (own if chosen.takes_vec else None))
-    if chosen.takes_vec:
+    is_cached = chosen.takes_vec and resolved is CPU  # The passes for Ascend may warn.
+    if not (is_verified or is_cached):
+        verify_module(module)
+    if is_cached:
+        module = lowered_once(module, pipeline_for(CPU.name, until=TilePass), is_verified)
+        function = find_entry(module, function.sym_name.data)
+    elif chosen.takes_vec:
         until = TilePass if chosen.name == "numpy" else None  # It runs `vec` for every target.
         apply_passes(module, pipeline_for(resolved.name, until=until))
     elif is_lowered(module):

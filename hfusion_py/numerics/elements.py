@@ -53,6 +53,10 @@ class Element:
     def __str__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        """Each is pickled as the name of its one instance."""
+        return self.name.upper()
+
 
 I1 = Element("i1", "numpy.bool", 1)
 I8 = Element("i8", "numpy.int8", 8)

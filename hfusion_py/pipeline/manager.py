@@ -8,8 +8,11 @@ from itertools import dropwhile
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from hfusion_py import cache
 from hfusion_py.dialect.context import make_context
 from hfusion_py.dialect.locations import error_at
+from hfusion_py.dialect.snapshot import cache_key, restored, snapshot
+from hfusion_py.dialect.verify import verify_module
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.desugar import DesugarPass, has_sugar
 from hfusion_py.passes.modules import is_lowered
@@ -61,6 +64,19 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
 
     for one in passes:
         run(one)
+
+
+def lowered_once(module: ModuleOp, passes: Sequence[ModulePass], is_verified: bool) -> ModuleOp:
+    """As `apply_passes`, through the disk cache. The passes must have no effect but on the IR."""
+    key = None if _instrumentations.get() else cache_key([module], passes)
+    if key and (stored := cache.load(key)):
+        return restored(stored)
+    if not is_verified:
+        verify_module(module)
+    apply_passes(module, passes)
+    if key and (after := snapshot(module)):
+        cache.store(key, after)
+    return module
 
 
 def desugar(module: ModuleOp) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hfusion_py.cache import cached, digest
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.simulator import diagnostics, dtypes, source
-from hfusion_py.simulator.cache import cached, digest
 from hfusion_py.simulator.compiler import (
     COMMON_FLAGS,
     INCLUDE_DIR,

@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from hfusion_py.cache import cached, digest
 from hfusion_py.errors import HFusionError
-from hfusion_py.simulator.cache import cached, digest
 
 INCLUDE_DIR = Path(__file__).with_name("include")
 COMMON_FLAGS = (

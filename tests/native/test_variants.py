@@ -32,8 +32,8 @@ def specialized(module, size):
 @pytest.fixture
 def code(monkeypatch):
     """The LLVM text of each kernel that is built."""
-    texts, build = [], launch.MachineCode
-    monkeypatch.setattr(launch, "MachineCode", lambda m, *a: texts.append(str(m)) or build(m, *a))
+    texts, build = [], launch.object_file
+    monkeypatch.setattr(launch, "object_file", lambda m: texts.append(str(m)) or build(m))
     return texts
 
 

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from hfusion_py.cache import _folders, cached
 from hfusion_py.errors import HFusionError
 from hfusion_py.simulator import toolchain
-from hfusion_py.simulator.cache import _folders, cached
 from hfusion_py.simulator.compiler import INCLUDE_DIR, Unit, find_compiler
 from hfusion_py.simulator.toolchain import build
 

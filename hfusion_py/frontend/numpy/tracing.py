@@ -135,7 +135,9 @@ class Tracing:
                 self.returned = map_leaves(self._output, returned)
                 results = [value.tensor for value in self._results]
                 self._write_back()
-                self.module = trace.builder.finish(getattr(function, "__name__", ""), results)
+                name = getattr(function, "__name__", "")
+                # With no choices it goes to `compile_own`, which verifies it.
+                self.module = trace.builder.finish(name, results, verify=choices is not None)
         finally:
             trace.builder.is_open = False
             self._arrays.clear()  # This object is cyclic garbage, and would keep them alive.
