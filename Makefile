@@ -42,6 +42,8 @@ soak: .venv/.test .venv-torch/.torch .venv-triton/.triton
 bench: .venv/.bench
 	$(BIN)/python benchmarks/native.py tuned
 	$(BIN)/python benchmarks/llm.py
+	$(BIN)/python benchmarks/everyday.py
+	$(BIN)/python benchmarks/second_start.py
 
 clean:
 	rm -rf .venv .venv-torch .venv-triton out build dist *.egg-info

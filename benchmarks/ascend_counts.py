@@ -5,8 +5,8 @@ A figure for one token is the difference between two batches, so what a core loa
 
 import sys
 
-from harness import as_tuple, print_table
-from llm import arguments, kernels
+from harness import as_tuple, kernels, print_table
+from llm import arguments
 
 import hfusion_py as hf
 
@@ -46,4 +46,4 @@ def row(name, function, specs, limits, target):
 if __name__ == "__main__":
     target = sys.argv[1] if len(sys.argv) > 1 else "ascend910b"
     header = "kernel", "launches", "traffic over the least", "repeats a token", "cores at tokens"
-    print_table(header, (row(name, *kernel, target) for name, kernel in kernels().items()))
+    print_table(header, (row(name, *kernel, target) for name, kernel in kernels("llm").items()))

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import print_machine, print_table, race, ratio
+from harness import print_machine, print_table, race, ratio, without_disk_cache
 
 import hfusion_py as hf
 
@@ -88,6 +88,7 @@ def whole_pipeline():
 
 
 if __name__ == "__main__":
+    without_disk_cache()
     print_machine()
     with TemporaryDirectory() as scratch:
         whole_process(Path(scratch))

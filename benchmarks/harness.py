@@ -26,10 +26,18 @@ TUNABLES = (
 """Keep freed pages, so that page faults hide nobody's kernels."""
 
 
+def without_disk_cache() -> None:
+    """So that no first result comes from an earlier run or round."""
+    from hfusion_py import cache
+
+    cache.load = lambda key: None
+
+
 def in_tuned_process(arguments: Sequence[str], tunables: str = TUNABLES) -> list[str]:
     """Starts the script again if it must. Takes `--avx2`, and gives the other arguments."""
     if os.environ.get("GLIBC_TUNABLES", "") != tunables:
         os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": tunables})
+    without_disk_cache()
     if "--avx2" in arguments:
         from hfusion_py.targets import cpu as cpus
 
@@ -45,6 +53,13 @@ def in_tuned_process(arguments: Sequence[str], tunables: str = TUNABLES) -> list
 
 def workload(name: str) -> str:
     return (WORKLOADS / f"{name}.mlir").read_text()
+
+
+def kernels(name: str, library: str = "numpy") -> dict:
+    """The functions of a Python workload, with `library` in numpy's place."""
+    scope, source = {}, (WORKLOADS / f"{name}.py").read_text()
+    exec(source.replace("import numpy as np", f"import {library} as np"), scope)
+    return scope["KERNELS"]
 
 
 def inputs_for(text: str) -> list[Array]:

@@ -9,19 +9,13 @@ import time
 from functools import partial
 
 import numpy as np
-from harness import WORKLOADS, as_tuple, in_tuned_process, mean_ratio, print_table, ratio
+from harness import as_tuple, in_tuned_process, kernels, mean_ratio, print_table, ratio
 from ml_dtypes import bfloat16
 
 import hfusion_py as hf
 
 SPEC = re.compile(r"(\w+)\[(.*)\]([<!]?)(\d*)")
 DTYPES = {"bf16": bfloat16, "f16": "f2", "f32": "f4", "i32": "i4", "i64": "i8"}
-
-
-def kernels(library="numpy"):
-    scope, source = {}, (WORKLOADS / "llm.py").read_text()
-    exec(source.replace("import numpy as np", f"import {library} as np"), scope)
-    return scope["KERNELS"]
 
 
 def argument(spec, tokens, random):
@@ -72,8 +66,8 @@ def main(pattern=""):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    in_jax, table = kernels("jax.numpy"), {}
-    for name, (function, specs, _) in kernels().items():
+    in_jax, table = kernels("llm", "jax.numpy"), {}
+    for name, (function, specs, _) in kernels("llm").items():
         # jax cannot write an argument.
         if re.search(pattern, name) and function(*arguments(specs, 1)) is not None:
             table[name] = gains(hf.jit(function), jax.jit(in_jax[name][0]), specs)

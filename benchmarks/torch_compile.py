@@ -78,6 +78,7 @@ def prepared(case: str, backend: str) -> Callable[[], object]:
 def cold_seconds(case: str, backend: str, cache: str) -> float:
     command = [sys.executable, __file__, case, "--cold", backend]
     environment = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}
+    environment["HFUSION_CACHE_DIR"] = cache
     return float(subprocess.check_output(command, env=environment).split()[-1])
 
 

@@ -17,7 +17,7 @@ from statistics import median
 
 import ml_dtypes
 import numpy as np
-from harness import WORKLOADS, print_machine, print_table, race, ratio
+from harness import WORKLOADS, print_machine, print_table, race, ratio, without_disk_cache
 
 import hfusion_py as hf
 
@@ -110,4 +110,5 @@ def main(folder=None):
 
 
 if __name__ == "__main__":
+    without_disk_cache()
     main(*sys.argv[1:])
