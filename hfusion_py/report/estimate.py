@@ -15,6 +15,7 @@ from hfusion_py.dialect.ascend import Condition
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import Location
 from hfusion_py.numerics.counts import ceil_div, round_up
+from hfusion_py.report.patches import cost_of
 from hfusion_py.simulator.profile import FEW_BURSTS, TINY_BURST_BYTES
 from hfusion_py.simulator.timeline import Span
 from hfusion_py.simulator.timing import TIMINGS, Timing
@@ -43,16 +44,28 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
     grid = kernel.grid(value)
     steps = ceil_div(grid.tiles * grid.parts, grid.cores) * ceil_div(grid.steps, grid.parts)
     ops = list(_running(kernel, grid))
-    moved = {op: _bytes(op, sizes, value) for op in ops if isinstance(op, ascend.TransferOp)}
+    transfers = [op for op in ops if isinstance(op, ascend.TransferOp)]
+    moved: dict[ascend.AddressOp, int] = {op: _bytes(op, sizes, value) for op in transfers}
     layouts = _layouts(kernel, value)
-    bursts = {op: _burst_bytes(op, kernel, grid, value) for op in moved}
-    for op in moved:
-        if op.box_view:
-            bursts[op] = layouts[op.box_view].run * _element_bytes(op, value)
+    bursts: dict[ascend.AddressOp, int] = {
+        op: layouts[op.box_view].run * _element_bytes(op, value)
+        if op.box_view
+        else _burst_bytes(op, kernel, grid, value)
+        for op in transfers
+    }
+    call_cycles, cycles = timing.vector_call_cycles, 0.0
+    halos: dict[SSAValue, ascend.TapOp] = {}
+    for tap in (op for op in ops if isinstance(op, ascend.TapOp)):
+        first, cost = (
+            halos.setdefault(tap.halo, tap),
+            cost_of(tap, kernel, grid, value, call_cycles),
+        )
+        moved[first], bursts[first] = round(cost.bytes), cost.burst_bytes
+        cycles += cost.cycles * _share_of_steps(tap, grid)
     fits_l2 = sum(moved.values()) <= timing.l2_bytes
     copied: set[SSAValue] = {view.result for view, layout in layouts.items() if layout.is_in_order}
-    cycles = _TABLE_CYCLES * (len(layouts) - len(copied)) / steps
-    cycles += sum(_cycles(op, grid, timing, copied) for op in ops)
+    cycles += _TABLE_CYCLES * (len(layouts) - len(copied)) / steps
+    cycles += sum(_cycles(op, grid, timing, copied) * _share_of_steps(op, grid) for op in ops)
     busy, from_memory = {"load": 0.0, "vector": cycles / timing.cycles_per_us, "store": 0.0}, 0.0
     for op, size in moved.items():
         count, stores = size / bursts[op] / grid.cores / steps, isinstance(op, ascend.StoreOp)
@@ -62,7 +75,10 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
         missed = 0 if stores and fits_l2 else min(served, 4 * size / steps)
         from_memory += max(missed / timing.memory_bytes_per_us, served / timing.l2_bytes_per_us)
     busy["load"] = max(busy["load"], from_memory)
-    timeline, time = _overlap(busy, steps, kernel.tiling.depth.data, timing)
+    # A patch is loaded once for all the steps of its tile.
+    joined = grid.steps if halos and kernel.reduced_shape is vec.Shape.FULL else 1
+    busy = {pipe: each * joined for pipe, each in busy.items()}
+    timeline, time = _overlap(busy, steps // joined, kernel.tiling.depth.data, timing)
     launch = timing.launch_us + timing.launch_us_per_core * grid.cores
     tiny = [
         (location_of(op), f"the {_noun(op)} moves {size} bytes at a time")
@@ -102,7 +118,15 @@ def _running(around: ascend.RegionOp, grid: TileGrid) -> Iterator[Operation]:
             yield from _running(op, grid)
 
 
-def _noun(op: ascend.TransferOp) -> str:
+def _share_of_steps(op: Operation, grid: TileGrid) -> float:
+    """An op outside the sweeps runs once for all the steps of a tile."""
+    is_in_sweep = isinstance(op, ascend.AscendOp) and op.enclosing(ascend.StepsOp)
+    return 1 if is_in_sweep else grid.parts / max(grid.steps, 1)
+
+
+def _noun(op: ascend.AddressOp) -> str:
+    if not isinstance(op, ascend.TransferOp):
+        return "load"
     plain, indexed = ("load", "gather") if isinstance(op, ascend.LoadOp) else ("store", "scatter")
     return indexed if op.indexed else plain
 

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.concats import is_reshape
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.analysis.sizes import Size, divide, product
 from hfusion_py.analysis.stages import moving_axes, varying_axes
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.interfaces import Pattern, data_operands, pattern_of
@@ -77,7 +77,7 @@ def index_values(
 def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[vec.AccessOp, Size]:
     """What each load and store moves."""
     sizes = list(map(value, kernel.sizes))
-    axes = varying_axes(kernel)
+    axes, halos = varying_axes(kernel), dict[int, vec.TapOp]()
 
     def moved(op: vec.AccessOp) -> Size:
         along = moving_axes(op.view).union(*(axes[index] for index in op.index_tiles))
@@ -85,6 +85,18 @@ def of_kernel(kernel: vec.KernelOp, value: Callable[[vec.Index], Size]) -> dict[
         if isinstance(op, vec.BoxOp):
             axes_of_box = zip(op.box.sizes, op.box.strides, strict=True)
             extents = dict(enumerate(value(size) for size, stride in axes_of_box if stride != 0))
+        if isinstance(op, vec.TapOp):
+            if halos.setdefault(op.number("halo"), op) is not op:
+                return 0
+            for lanes, line in zip((-2, -1), op.lines(kernel.sizes)[1:], strict=True):
+                extents = {
+                    a: n for a, n in extents.items() if a not in [s.axis for s in line.shifts]
+                }
+                if lanes + len(sizes) in extents and line.lookup:
+                    extents[lanes + len(sizes)] = value(line.lookup.extent)
+                elif lanes + len(sizes) in extents:
+                    unit = value(line.shifts[0].dilation if line.shifts else line.step)
+                    extents[lanes + len(sizes)] *= divide(value(line.step), unit) or 1
         for lookup in op.lookups:
             window = vec.window_of(lookup)
             if window and len(masked := moving_axes(window)) == 1:

@@ -30,6 +30,7 @@ _KEPT_WHOLE = """
     select_scatter var_mean index_add index_add_ index_copy index_copy_ index_fill index_fill_
     im2col col2im unfold_backward reflection_pad1d reflection_pad2d reflection_pad3d
     replication_pad1d replication_pad2d replication_pad3d
+    reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward
 """
 """These have rules. The decompositions of the `index` ops would accept any negative index."""
 _DIVISIONS = (

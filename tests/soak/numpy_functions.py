@@ -29,7 +29,8 @@ def data(dtype, shape, seed, spread=4, special=False):
 
 
 def namespace():
-    return {"np": np, "data": data, "bfloat16": ml_dtypes.bfloat16}
+    windows = np.lib.stride_tricks.sliding_window_view
+    return {"np": np, "data": data, "bfloat16": ml_dtypes.bfloat16, "windows": windows}
 
 
 def is_float(x):
@@ -111,6 +112,8 @@ class RandomFunction:
             self.view: 14,
             self.rearrange: 9,
             self.join: 4,
+            self.slide: 6,
+            self.stencil: 2,
             self.unary: 6,
             self.binary: 11,
             self.reduce: 7,
@@ -355,9 +358,60 @@ class RandomFunction:
             f"np.diff({name}, axis={axis})",
             f"np.{random.choice(['zeros', 'ones'])}_like({name})",
         ]
+        if "gather" not in self.lacking:
+            mode = random.choice(["edge", "reflect", "symmetric", "wrap"])
+            choices.append(f"np.pad({name}, {widths}, {mode!r})")
         if x.ndim > 1:
+            choices.append(f"{name}.diagonal({random.randint(-2, 2)}, {axis}, {self.axis(x)})")
             choices.append(f"np.{random.choice(['tril', 'triu'])}({name}, {random.randint(-1, 2)})")
         self.define(random.choice(choices))
+
+    def padded(self, name, x, axes):
+        """Half the time, with a constant at the ends of these axes."""
+        ends = [[self.random.choice([0, 1, 1, 2, 20]) for _ in "lh"] for _ in x.shape]
+        widths = [pair if axis in axes else [0, 0] for axis, pair in enumerate(ends)]
+        return self.random.choice(
+            [name, f"np.pad({name}, {widths}, constant_values={self.number(x)})"]
+        )
+
+    def slide(self):
+        """Windows with strides and dilations, which are mostly pooled or weighed."""
+        random, (name, x) = self.random, self.pick()
+        axes = random.sample(range(x.ndim), random.randint(1, min(x.ndim, 3)))
+        sizes = [random.choice([1, 2, 3, 3, 4, 5, 9, 40]) for _ in axes]
+        steps = [
+            random.choice([1, 1, 1, 2, 2, 3, 40, -1]) if a in axes else 1 for a in range(x.ndim)
+        ]
+        steps += [random.choice([1, 1, 1, 2, -1]) for _ in axes]
+        key = ", ".join(f"::{step}" for step in steps)
+        text = f"windows({self.padded(name, x, axes)}, {sizes}, {axes})[{key}]"
+        taps, last = self.value_of(text), tuple(range(-len(axes), 0))
+        _require(taps.size <= 60 * max(math.prod(self.shape), 500))
+        if self.chance(0.4) and x.dtype.kind != "b":
+            shape = [n if a >= x.ndim or self.chance(0.2) else 1 for a, n in enumerate(taps.shape)]
+            shape = [1 if axis in axes else n for axis, n in enumerate(shape)]
+            seed = random.randrange(100)
+            self.run(f"w{len(self.lines)} = data({x.dtype.name!r}, {shape}, {seed}, 2)")
+            text = f"({text} {random.choice('+*')} w{len(self.lines) - 1})"
+        function = random.choice(["sum", "sum", "max", "max", "min", "any", "argmax", None])
+        _require(function != "sum" or _sums_exactly(self.value_of(text), last))
+        self.define(
+            f"{text}.{function}({-1 if function == 'argmax' else last})" if function else text
+        )
+
+    def stencil(self):
+        random, (name, x) = self.random, self.pick()
+        axes = range(x.ndim)[-random.randint(1, 3) :]
+        source = self.padded(name, x, axes)
+        source = source if source == name else self.define(source)
+        reaches = [random.choice([0, 1, 2, 2, 9]) * (axis in axes) for axis in range(x.ndim)]
+
+        def shifted():
+            starts = [random.randint(0, reach) for reach in reaches]
+            ends = (f"{at}:{at - reach or ''}" for at, reach in zip(starts, reaches, strict=True))
+            return f"{source}[{', '.join(ends)}]"
+
+        self.define(f"np.maximum({shifted()}, {shifted()}) - np.minimum({shifted()}, {shifted()})")
 
     def join(self):
         (name, x), parts = self.pick(), []

@@ -47,14 +47,24 @@ FUSED = [
     *("{x}.cummax({d})[0]", "{x}.cummin({d})[0]", "{x}.cummax({d})[1]", "{x}.cummin({d})[1]"),
     *("{x}.long().gcd({y}.long())", "{x}.int().lcm({y}.int())", "F.leaky_relu({x}, 0.5)"),
 ]
+FUSED += [
+    *("{x}.diagonal()", "{x}.unfold({d}, 2, 2)", "{x}.unfold({d}, 3, 1).sum(-1)"),
+    *("F.max_pool1d({x}, 3, 2, 1)", "F.max_pool2d({x}[None], 2, 1, 1, 2, return_indices=True)[1]"),
+    *("F.max_pool2d({x}[None], 3, (2, 3), 1, ceil_mode=True)[0]", "F.avg_pool1d({x}, 4, 2, 1)"),
+    *("F.avg_pool2d({x}[None], 3, 2, 1, divisor_override=2)[0]", "F.adaptive_max_pool1d({x}, 3)"),
+    *("F.pad({x}, (2, 1), 'reflect')", "F.pad({x}[None], (1, 3, 0, 2), 'replicate')[0]"),
+    *("F.unfold({x}[None], 2, 1, 1, (1, 2))", "F.fold({x}[:4, :4], (2, 3), 2, 1, 1, 2)[0]"),
+    "F.conv1d({x}, {y}[:, None, :3], None, 2, 2, 1, len({x}))",
+]
 INEXACT = [
+    *("F.adaptive_avg_pool2d({x}[None], (3, 5))", "F.avg_pool1d({x}, 3, 2, 1, True, False)"),
     *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
     "{x}.logcumsumexp({d})",
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
 WITH_TORCH = [
     *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.kthvalue(1, {d})[0]", "{x}.median({d})[0]"),
-    *("{x}.diagonal()", "{x}.unfold({d}, 2, 2)", "{x}.view(torch.int16).view({x}.dtype)"),
+    "{x}.view(torch.int16).view({x}.dtype)",
     *("{x}.as_strided((2, 2), (1, 2))", "{x}.as_strided((2,), (1,), {k})"),
 ]
 WRITES = [

@@ -279,6 +279,34 @@ class RandomProgram:
             value, offsets, sizes, strides, [a for a in dropped if sizes[a] == Dim(1)]
         )
 
+    def slide(self, value):
+        """A view in which some axes have windows, or share a dimension as in a diagonal."""
+        if not value.shape or 0 in value.shape:
+            return None
+        random, (offsets, sizes, steps) = self.random, self.window(value)
+        rank, taps = len(sizes), []
+        strides = [
+            [step if dim == axis else 0 for dim in range(rank)] for axis, step in enumerate(steps)
+        ]
+        for axis in self.axes(value):
+            first, count, step = offsets[axis].size, sizes[axis].size, steps[axis].size
+            count = random.randint(min(count, 1), count)
+            room = value.shape[axis] - 1 - max(first, first + (count - 1) * step)
+            dilation = random.choice((1, 1, 2))
+            size = random.randint(1, min(room // dilation + 1, 5))
+            sizes[axis] = self.dim(count)
+            if not taps or sizes[-1].size > size or self.chance(0.8):
+                taps.append(len(sizes))
+                sizes.append(self.dim(size))
+                strides = [[*row, 0] for row in strides]
+            strides[axis][-1] = self.dim(dilation)
+        rows = listed(f"[{listed(row)}]" for row in strides)
+        text = f"hfusion.view {value.name} offsets [{listed(offsets)}] sizes [{listed(sizes)}] "
+        text += f"strides [{rows}] : {value.type} to TYPE"
+        shape, dynamic = zip(*((one.size, bool(one.name)) for one in sizes), strict=True)
+        windows = self.writer.define(value.element, shape, text, dynamic)
+        return self.reduce(windows, taps) if self.chance(0.7) else windows
+
     def insert(self, value):
         if not value.shape:
             return None
@@ -476,6 +504,7 @@ _ELEMENTWISE = (
     "fill",
 )
 _VIEWS = ("broadcast", "bias", "transpose", "collapse", "expand", "reshape", "slice", "arange")
+_VIEWS += ("slide",)
 _OTHERS = ("insert", "concat", "pad", "reduce", "reduce", "normalise", "normalise", "generic")
 STEPS = [getattr(RandomProgram, name) for name in (*_ELEMENTWISE, *_VIEWS, *_OTHERS)]
 _INDEXED = ("gather", "gather", "scatter", "scatter", "put_concat", "scan", "sort", "arg_reduce")

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
+from operator import mul
 
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size
@@ -78,8 +80,9 @@ class Sliding:
     before: Size = 0
     after: Size = 0
     """Padding at the far end, which must be enough for the last window."""
-    spread: Value | None = None
-    """If given, the windows slide over the elements at these indices, with padding for a -1."""
+    spread: Size = 1
+    repeats: bool = False
+    """Each element first becomes `spread` elements: itself and padding, or else its `repeats`."""
 
     @property
     def reach(self) -> Size:
@@ -91,29 +94,24 @@ class Sliding:
     def lengths(self, counter: Counter) -> Value:
         return counter.number(self.size)
 
-    def transposed(self, counter: Counter) -> Sliding:
+    def transposed(self) -> Sliding:
         """Our taps in reverse, over our windows spaced out with padding."""
-        before, after = self.reach - self.before, self.extent + self.before - self.count
-        same = Sliding(self.count, self.extent, self.size, 1, self.dilation)
-        if self.stride == 1:
-            return replace(same, before=before, after=after)
-        starts = counter.up_to(self.extent + self.reach, 1, 0 - before)
-        windows = counter.quotient(starts, self.stride)
-        is_start = (windows * counter.number(self.stride)).equals(starts)
-        return replace(same, spread=is_start.select(windows, -1))
+        before = self.reach - self.before
+        after = self.extent + self.before - self.count * self.stride
+        return Sliding(
+            self.count, self.extent, self.size, 1, self.dilation, before, after, self.stride
+        )
 
-    def nearby(self, counter: Counter) -> Sliding:
+    def nearby(self, builder: FunctionBuilder) -> Sliding:
         """Like `transposed`, but with one tap for each window that may hold the element.
 
         With no dilation and a size that the stride divides, all of them do.
         """
         if self.stride == 1:
-            return self.transposed(counter)
-        earlier = counter.builder.floor_divide(self.reach, self.stride)
-        reach = earlier * self.stride
-        starts = counter.up_to(self.extent + reach, 1, self.before - reach)
-        spread = counter.quotient(starts, self.stride)
-        return Sliding(self.count, self.extent, earlier + 1, 1, self.stride, spread=spread)
+            return self.transposed()
+        earlier = builder.floor_divide(self.reach, self.stride)
+        spaced = replace(self, size=earlier + 1, dilation=self.stride).transposed()
+        return replace(spaced, repeats=True)
 
     def places(self, counter: Counter) -> tuple[Value, Value]:
         """The windows that hold each element, a row for each tap, and at which of their taps.
@@ -122,7 +120,7 @@ class Sliding:
         """
         padded = counter.up_to(self.extent, 1, self.before)
         if self.dilation == 1:
-            earlier = counter.up_to(self.nearby(counter).size)
+            earlier = counter.up_to(self.nearby(counter.builder).size)
             windows = counter.quotient(padded, self.stride) - along(earlier, 2, 0)
             taps = padded - windows * counter.number(self.stride)
             return (taps < counter.number(self.size)).select(windows, -1), taps
@@ -182,9 +180,7 @@ def taps_of(value: Value, windows: Mapping[int, Windows], filler: Value | float 
     """Each of these axes now counts windows, and has a new axis at the end for their taps."""
     filler, axes = value.like(filler), range(len(value.shape))
     sliding = {axis: one for axis, one in windows.items() if isinstance(one, Sliding)}
-    for axis, own in reversed(sliding.items()):
-        if own.spread is not None:
-            value = gather(value, along(own.spread, len(axes), axis), axis, "keep", filler)
+    value = _spread(value, {a: one for a, one in sliding.items() if one.spread != 1}, filler)
     low = [sliding[axis].before if axis in sliding else 0 for axis in axes]
     high = [sliding[axis].after if axis in sliding else 0 for axis in axes]
     if any(size != 0 for size in (*low, *high)):
@@ -201,6 +197,21 @@ def taps_of(value: Value, windows: Mapping[int, Windows], filler: Value | float 
     return value
 
 
+def _spread(value: Value, windows: Mapping[int, Sliding], filler: Value) -> Value:
+    if not windows:
+        return value
+    spreads = [windows[axis].spread if axis in windows else 1 for axis in range(len(value.shape))]
+    shape = tuple(map(mul, value.shape, spreads))
+    whole = tuple(chain(*zip(value.shape, spreads, strict=True)))
+    value = value.reshape(tuple(chain(*((size, 1) for size in value.shape))))
+    gaps: list[Size] = [0] * len(whole)
+    for axis, one in windows.items():
+        gaps[2 * axis + 1] = 0 if one.repeats else one.spread - 1
+    if any(gap != 0 for gap in gaps):
+        value = pad(value, [0] * len(whole), gaps, filler)
+    return value.broadcast_to(whole).reshape(shape)
+
+
 def folded(
     value: Value, axis: int, taps: int, windows: Sliding, counter: Counter, dtype: DType
 ) -> Value:
@@ -208,7 +219,7 @@ def folded(
     rank, shape = len(value.shape), [*value.shape]
     shape[axis], shape[taps] = windows.extent, 1
     if windows.stride == 1:  # Window `i + m` holds element `i` as its tap `m` from the end.
-        terms = taps_of(value, {axis: windows.transposed(counter)})
+        terms = taps_of(value, {axis: windows.transposed()})
         strides: list[dict[int, Size]] = [{dim: 1} for dim in range(rank + 1)]
         strides[taps] = {rank: -1}
         terms = view(terms, (*shape, windows.size), strides, {taps: windows.size - 1})

@@ -144,7 +144,9 @@ class _Merger:
                 way = next((way for way in taken if taken[way] == owner), Way.NONE)
             else:
                 way = ways[slider] if slider >= rank - 2 else Way.NONE
-                way = way if shape.has_columns else Way.ALONG
+                # Weights that lie channel by channel have their taps between the channels.
+                is_between = not shape.has_rows and strides[-1] != 1
+                way = way if shape.has_columns and not is_between else Way.ALONG
                 way = way if taken.get(way) is None else Way.NONE
             free = (way for way in (Way.DOWN, Way.ACROSS) if way not in taken)
             ways[axis] = way or next(free, Way.NONE)

@@ -16,6 +16,7 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.indexing import scatter
 from hfusion_py.frontend.builder.sliding import (
     Counter,
+    Listed,
     Sliding,
     Windows,
     adaptive,
@@ -276,7 +277,7 @@ def _max_pool_backward(
     steps = size, stride or size, dilation, padding
     windows = _sliding(call, call.shape, grad.shape[-rank:], *steps, ceil_mode=ceil_mode)
     counter = _counter(call, *call.results[0].shape[-rank:])
-    holders = {axis: one.nearby(counter) for axis, one in windows.items()}
+    holders = {axis: one.nearby(call.builder) for axis, one in windows.items()}
     return _to_largest(call, grad, indices, windows, holders, counter)
 
 
@@ -362,7 +363,7 @@ def _avg_pool_backward(
     counter = _counter(call, *call.results[0].shape[-rank:])
     divisor = _divisor(call, windows, counter, count_include_pad, divisor_override)
     holders = {
-        axis: (one.transposed if divide(one.size, one.stride) is None else one.nearby)(counter)
+        axis: one.nearby(call.builder) if divide(one.size, one.stride) else one.transposed()
         for axis, one in windows.items()
     }
     if not divisor.shape:
@@ -427,7 +428,6 @@ class _Depthwise:
     def __init__(self, call: Call, image: Any, pooled: Any, weight: Value, *steps: Any) -> None:
         _require_floats(weight)
         self.call, self.dtype, self.rank = call, widened(call.dtype), len(image) - 2
-        self.counter = _counter(call, *image[2:])
         (n, c, *extents), counts = map(call.size, image), tuple(map(call.size, pooled[2:]))
         # torch guards on this, so that the usual case has no axis m.
         m = 1 if pooled[1] == image[1] else call.builder.floor_divide(call.size(pooled[1]), c)
@@ -442,7 +442,7 @@ class _Depthwise:
         return _over_taps("add", self._taps(image) * self.weight.convert(self.dtype), self.windows)
 
     def backward(self, pooled: Value) -> Value:
-        holders = {axis: one.transposed(self.counter) for axis, one in self.windows.items()}
+        holders = {axis: one.transposed() for axis, one in self.windows.items()}
         terms = taps_of(pooled.reshape(self.pooled), holders).convert(self.dtype)
         window, taps = all_of(self.weight), _spatial(terms.shape, self.rank)
         window[-self.rank :] = (Run(n - 1, n, -1) for n in self.weight.shape[-self.rank :])
@@ -510,6 +510,20 @@ def _repeating_pad(mode: str, call: Call, x: Value, widths: list[Any]) -> Value:
     return x
 
 
+def _reflection_pad_backward(call: Call, grad: Value, x: Any, widths: list[Any]) -> Value:
+    """Each element sums its own place and its images about the two ends, which have none."""
+    for number, low in enumerate(widths[::2]):
+        axis = len(grad.shape) - 1 - number
+        counter = _counter(call, call.example().shape[axis] + call.results[0].shape[axis])
+        at, last = counter.up_to(call.shape[axis]), counter.number(call.shape[axis] - 1)
+        image = along(counter.up_to(3), 2, 0)
+        mirror = (image - 1) * last
+        places = image.equals(0).select(at, mirror + mirror - at) + counter.number(call.size(low))
+        places = (at.equals(mirror) & (image > 0)).select(-1, places)
+        grad = _summed(call, grad, {axis: Listed(grad.shape[axis], places)})
+    return grad
+
+
 def _edge_pad_backward(call: Call, grad: Value, x: Any, widths: list[Any]) -> Value:
     """Cuts the padding off, and adds its sums to the first and last elements."""
     grad, rank = call.unrounded(grad), len(grad.shape)
@@ -531,4 +545,5 @@ def _edge_pad_backward(call: Call, grad: Value, x: Any, widths: list[Any]) -> Va
 for _rank in 1, 2, 3:
     rule(f"reflection_pad{_rank}d")(partial(_repeating_pad, "reflect"))
     rule(f"replication_pad{_rank}d")(partial(_repeating_pad, "edge"))
+    rule(f"reflection_pad{_rank}d_backward")(_reflection_pad_backward)
     rule(f"replication_pad{_rank}d_backward")(_edge_pad_backward)

@@ -128,25 +128,24 @@ class Picker {
 public:
     __aicore__ inline void Init(TPipe& pipe) { pipe.InitBuffer(buffer, 2 * PATTERN_LANES * sizeof(float) + 32 * PATTERN_LANES / 8); }
 
+    static constexpr bool CAN_GATHER = sizeof(T) == 2 || sizeof(T) == 4;
+
     // Whether a block of picks lies within one pattern.
-    __aicore__ static inline bool Takes(int64_t step) { return step > 0 && step < PATTERN_LANES / WORDS / BLOCK_LANES<T>; }
+    __aicore__ static inline bool HasPattern(int64_t step) { return step > 0 && step < PATTERN_LANES / WORDS / BLOCK_LANES<T>; }
 
     // Rows lie `pitch` lanes apart in `src`, and `picks` in `dst`.
     __aicore__ inline void Pick(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t lane, uint32_t step,
                                 uint32_t rows, uint32_t picks, uint32_t pitch)
     {
 #if __NPU_ARCH__ == 2002  // Its GatherMask has no count for each row.
-        if (picks == 1) {
-            step = pitch, picks = rows, rows = 1;
-        }
-        const auto offsets = OffsetsIn(buffer.Get<int32_t>(), step * sizeof(T), AtMost(picks, PATTERN_LANES));
-        for (uint32_t row = 0; row < rows; ++row) {
-            for (uint32_t done = 0; done < picks; done += PATTERN_LANES) {
-                const uint32_t base = (row * pitch + done * step + lane) * sizeof(T);
-                Gather(dst[row * picks + done], src, offsets, base, AtMost(picks - done, PATTERN_LANES));
+        ByOffsets(dst, src, lane, step, rows, picks, pitch);
+#else
+        if constexpr (CAN_GATHER) {
+            if (!HasPattern(step)) {
+                ByOffsets(dst, src, lane, step, rows, picks, pitch);
+                return;
             }
         }
-#else
         const uint32_t most = (PATTERN_LANES / WORDS / BLOCK_LANES<T> - 1) / step * BLOCK_LANES<T>;
         if (picks <= most) {
             Compact(dst, src, lane, step, rows, picks, pitch);
@@ -166,6 +165,25 @@ private:
     using Word = typename WordOf<sizeof(T)>::Type;
     static constexpr uint32_t WORDS = sizeof(T) / sizeof(Word);
 
+    __aicore__ inline void ByOffsets(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t lane, uint32_t step,
+                                     uint32_t rows, uint32_t picks, uint32_t pitch)
+    {
+        if (picks == 1) {
+            step = pitch, picks = rows, rows = 1;
+        }
+        if (step != offsetsStep) {
+            PipeBarrier<PIPE_V>();
+            OffsetsIn(buffer.Get<int32_t>(), step * sizeof(T), PATTERN_LANES);
+            offsetsStep = step;
+        }
+        for (uint32_t row = 0; row < rows; ++row) {
+            for (uint32_t done = 0; done < picks; done += PATTERN_LANES) {
+                const uint32_t base = (row * pitch + done * step + lane) * sizeof(T);
+                Gather(dst[row * picks + done], src, buffer.Get<uint32_t>(), base, AtMost(picks - done, PATTERN_LANES));
+            }
+        }
+    }
+
     __aicore__ inline void Compact(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t lane, uint32_t step,
                                    uint16_t rows, uint32_t picks, uint32_t pitch)
     {
@@ -182,8 +200,10 @@ private:
         const LocalTensor<uint8_t> bits = distances[2 * PATTERN_LANES].ReinterpretCast<uint8_t>()[lane * PATTERN_LANES / 8];
         if ((made >> lane & 1) == 0) {
             made |= 1u << lane;
+            offsetsStep = -1;
             const int32_t period = step * WORDS;
             const int32_t middle = (2 * lane + 1) * WORDS - 1;
+            PipeBarrier<PIPE_V>();
             CountFrom(distances, -0.5f * middle, PATTERN_LANES);
             PipeBarrier<PIPE_V>();
             if (step > 1) {
@@ -205,7 +225,8 @@ private:
     }
 
     TBuf<TPosition::VECCALC> buffer;
-    uint32_t made = 0;
+    uint32_t made = 0;        // A bit for each pattern that has been made.
+    int64_t offsetsStep = -1;  // Of the offsets that the buffer starts with.
 };
 
 // Holds the patch that was loaded last, and loads another when a tap lies outside it.
@@ -229,8 +250,10 @@ public:
                                           Line across, Line down, Line along, uint32_t rows, uint32_t columns, uint32_t pitch)
     {
         const uint32_t picks = rows == 1 ? columns : pitch;
+        const bool isNear = Picker<T>::HasPattern(along.step);
+        const bool isDense = Picker<T>::CAN_GATHER && along.step > 0 && 4 * along.reach >= along.step;
         // Where the patch of all taps does not fit, the taps of one plane, or of one row, may.
-        for (uint32_t dropped = 0; dropped < 3 && Picker<T>::Takes(along.step); ++dropped) {
+        for (uint32_t dropped = 0; dropped < 3 && (isNear || isDense); ++dropped) {
             const Patch patch = PatchOf<T>(offset, isOn, across, down, along, rows, columns, picks);
             if (patch.pitch <= room && patch.rows.count <= room && patch.planes.count <= room / (patch.rows.count * patch.pitch)) {
                 Hold(memory, patch);
@@ -242,7 +265,7 @@ public:
         }
         offset += across.first * across.stride;
         isOn = isOn && across.IsOn();
-        if (Picker<T>::Takes(along.step)) {
+        if (isNear) {
             InPieces(dst, memory, offset, isOn, down, along, rows, columns, pitch);
             return dst;
         }
