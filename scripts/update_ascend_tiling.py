@@ -58,7 +58,8 @@ def statements(body, declared, results):
             case ast.Assign([ast.Name(name)], value) if name not in declared:
                 declared.add(name)
                 called = isinstance(value, ast.Call) and results.get(value.func.id)
-                yield f"{called or 'int64_t'} {cpp(node)};"
+                copied = isinstance(value, ast.Name) and name == "grid" and "TileGrid"
+                yield f"{called or copied or 'int64_t'} {cpp(node)};"
             case ast.Assign() | ast.AugAssign() | ast.Return() | ast.Expr():
                 yield f"{cpp(node)};"
             case _:

@@ -83,17 +83,31 @@ def _are_interleaved(windows: Sequence[Sequence[Size]], extent: Size) -> bool:
     return starts == set(range(count))
 
 
-def maskable_chain(last: Operation) -> Chain:
+def maskable_chain(last: Operation, *, if_reduced: bool = False) -> Chain:
     """The chain, if kernels could read its pieces under masks rather than have it assembled.
 
     A chain whose result must be stored anyway is assembled in memory instead. A pad is the
-    exception, since assembling it would write its interior twice.
+    exception, since assembling it would write its interior twice. With `if_reduced`, so is a chain
+    that is also reduced, since one kernel can then do both.
     """
     chain = chain_to(last)
     if not 0 < len(chain) <= _MOST_MASKED or any(s != 1 for op in chain for s in op.strides):
         return []
     is_pad = isinstance(chain[0].dest.owner, linalg.FillOp)
-    return chain if is_pad or not is_stored(chain[-1].result) else []
+    if is_pad or not is_stored(whole := chain[-1].result):
+        return chain
+    is_updated = any(pattern_of(use.operation) is Pattern.INSERT for use in whole.uses)
+    is_new = isinstance(chain[0].dest.owner, tensor.EmptyOp) and not is_updated
+    return chain if if_reduced and is_new and _is_reduced(whole) else []
+
+
+def _is_reduced(value: SSAValue, depth: int = 4) -> bool:
+    """Whether a reduction reads `value`, at once or after a few element-wise ops."""
+    return any(
+        (pattern := pattern_of(use.operation)) is Pattern.REDUCE
+        or (pattern is Pattern.MAP and depth and _is_reduced(use.operation.results[0], depth - 1))
+        for use in value.uses
+    )
 
 
 def is_stored(value: SSAValue) -> bool:

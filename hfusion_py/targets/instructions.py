@@ -393,7 +393,7 @@ def _moves() -> Iterator[Instruction]:
         yield Instruction(
             step, "TransposePairs", on("i64"), text, temp=temp, cycles=13, header="layout"
         )
-    text = _LIBRARY.replace("{count}", "{rows}, columns, {pitch}")
+    text = _LIBRARY.replace("{count}", "{own_rows}, columns, {pitch}")
     for way, (types, per_lane, cycles) in product(("from", "to"), _GATHERED):
         temp = Temp(0, per_lane, False, extra=_DIGITS_BYTES)
         one = Instruction(f"{way} reversed", "ReverseRows", types, text, temp=temp, cycles=cycles)
@@ -497,7 +497,7 @@ def _picks() -> Iterator[Instruction]:
         yield Instruction("pick", "Take", on(types, Feature.PADDED_DMA), "", temp=temp, cycles=24)
 
 
-_SCAN_TEMP = Temp(0, 8, False, per_row=128, extra=_DIGITS_BYTES)
+_SCAN_TEMP = Temp(0, 8, False, per_row=32, extra=2560)
 _SCAN_OVERRUN = 512
 """A scan transposes its tile 16 blocks at a time."""
 
@@ -520,6 +520,7 @@ def _ordered() -> Iterator[Instruction]:
             pair,
             step=f"arg {function} {tie} {gives}",
             name="FindExtremes",
+            temp=Temp(0, 10, False, per_row=64, extra=1536),
             types=on(element, Feature.I32_EQUALITY if element == "i32" else Feature.NONE),
             text=f"{{name}}<{how}>{on_tile}, {{position}});",
             joins=f"JoinExtremes<{how}, {{T}}>{joined}",
@@ -529,7 +530,7 @@ def _ordered() -> Iterator[Instruction]:
     for function, types in scanned + extremes:
         op = f"<Op::{function.removeprefix('v')[:3].upper()}>"
         text = f"Scan{op}({{out}}, {{x}}, {{tmp}}, {{identity}}, {{extents}});"
-        one = Instruction(f"scan {function}", "Scan", on(types), text, temp=_SCAN_TEMP, cycles=24)
+        one = Instruction(f"scan {function}", "Scan", on(types), text, temp=_SCAN_TEMP, cycles=20)
         yield (one := replace(one, header="order", overrun=_SCAN_OVERRUN))
         text += f"\nCarryScan{op}({{out}}, {{total}}, {{tmp}}, {{extents}});"
         joins = f"CombineInto{op}({{total}}, {{out}}, {{results}});"

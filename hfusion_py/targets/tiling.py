@@ -16,6 +16,10 @@ LINE_BLOCKS = 16
 """Cores that touch one line of global memory wait for each other."""
 FEW_CORES = 16
 """It takes about this many to keep global memory busy."""
+LAUNCH_STARTS = 8
+"""A launch takes as long as starting this many cores in it."""
+SHARES = 64
+"""Columns that are swept down are cut for so many cores, whatever the device has."""
 WINDOW = 2048
 """The most elements of its destination that a scatter holds at a time."""
 MOST_AXES: int = 6
@@ -42,6 +46,7 @@ class TileGrid:
     phases: int = 0
     elements: int = 0
     cores: int = 0
+    idle_last: int = 0
 
 
 @dataclass
@@ -109,6 +114,8 @@ class PartLimits(NamedTuple):
     least_saving: int
     """For each core, in tiles of the least elements."""
     phases: int
+    ends_in_join: bool
+    """Whether the last phase has work for only the first part of each tile."""
 
 
 def room_beside(other: int, other_alignment: int, alignment: int, elements: int) -> int:
@@ -177,7 +184,7 @@ def refined(
 
 def cores_for(grid: TileGrid, most: TileLimits, bursts: int, cores: int) -> int:
     """Starting n cores takes n units of time and the work w / n, so the best n is the root of w."""
-    work = grid.elements // most.core_elements + 2 * grid.tiles * grid.steps + bursts // 32
+    work = grid.elements // most.core_elements + grid.tiles * grid.steps + bursts // 32
     count = min(cores, FEW_CORES)
     while count < cores and count * count < work:
         count += 1
@@ -192,6 +199,11 @@ def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
         widest = room_beside(rows, most.row_alignment, most.column_alignment, most.elements)
         columns = min(columns, widest)
     else:
+        if space.reduces_rows and not space.reduces_columns:
+            pieces = SHARES // max(space.parallel_loops, 1)
+            columns = shortened(
+                columns, max(space.columns, 1), pieces, LINE_BLOCKS * most.column_alignment
+            )
         tallest = room_beside(columns, most.column_alignment, most.row_alignment, most.elements)
         rows = min(rows, tallest)
     grid = grid_of(space, rows, columns)
@@ -210,13 +222,37 @@ def split_with_sums(space: Space, most: TileLimits, cores: int) -> TileGrid:
     return grid
 
 
+def time_of(grid: TileGrid, most: TileLimits, cores: int, phases: int) -> int:
+    """About how long a call takes, in units of what starting a core costs."""
+    moving = grid.elements // most.least_elements // 4 // min(cores, FEW_CORES)
+    return phases * (LAUNCH_STARTS + cores) + max(
+        grid.elements // most.core_elements // cores, moving
+    )
+
+
 def parts_for(grid: TileGrid, most: TileLimits, limits: PartLimits, bursts: int) -> int:
     """Into how many parts it pays to cut the steps of each tile."""
     work = grid.elements // max(grid.tiles, 1) // most.least_elements
     parts = min(cores_for(grid, most, bursts, limits.most) // max(grid.tiles, 1), work)
     if parts < 2 or (limits.phases > 1 and work - work // parts < limits.least_saving):
         return 1
+    cores = grid.tiles * parts
+    if 2 * grid.tiles >= FEW_CORES and time_of(grid, most, cores, limits.phases) > time_of(
+        grid, most, grid.tiles, 1
+    ):
+        return 1
     return parts
+
+
+def with_parts(tiled: TileGrid, limits: PartLimits, parts: int, cores: int) -> TileGrid:
+    grid = tiled
+    grid.parts = min(parts, grid.steps)
+    grid.cores = min(grid.tiles * grid.parts, cores)
+    if grid.parts > 1:
+        grid.phases = limits.phases
+        if limits.ends_in_join and grid.cores == grid.tiles * grid.parts:
+            grid.idle_last = grid.parts - 1
+    return grid
 
 
 def split_into_parts(space: Space, most: TileLimits, limits: PartLimits, cores: int) -> TileGrid:
@@ -226,11 +262,7 @@ def split_into_parts(space: Space, most: TileLimits, limits: PartLimits, cores: 
     if parts == 1:
         return split_into_tiles(space, most, cores)
     grid = refined(grid, space, most, True, ceil_div(grid.steps, parts) * parts)
-    grid.parts = min(parts, grid.steps)
-    if grid.parts > 1:
-        grid.phases = limits.phases
-    grid.cores = min(grid.tiles * grid.parts, cores)
-    return grid
+    return with_parts(grid, limits, parts, cores)
 
 
 def with_long_tail(extent: int, size: int, unit: int, least: int) -> int:
@@ -461,8 +493,4 @@ def split_box(
     if 2 * ceil_div(box_grid_of(box).columns, most.column_alignment) > limits.most:
         return share_box(box, accesses, count, most, cores)
     grid = share_box(box, accesses, count, most, limits.most)
-    grid.parts = min(parts_for(grid, most, limits, 0), grid.steps)
-    if grid.parts > 1:
-        grid.phases = limits.phases
-    grid.cores = min(grid.tiles * grid.parts, cores)
-    return grid
+    return with_parts(grid, limits, parts_for(grid, most, limits, 0), cores)

@@ -83,6 +83,15 @@ def _centred_first(decompose: Decomposition, x: Any, weight: Any, bias: Any, *re
     return tuple(one.to(x.dtype) for one in (y, *statistics))
 
 
+def _usual_orders(
+    decompose: Decomposition, x: Any, ord: Any = 2, *rest: Any, **options: Any
+) -> Any:
+    """An exported operator's order is a symbol. The norms that need no power get variants."""
+    order = next((n for n in (1, 2) if ord == n), None)
+    sizes = x if order or not x.is_floating_point() else x.abs()  # Their powers are cheaper.
+    return decompose(sizes, order or ord, *rest, **options)
+
+
 def _laid_out(
     format_for: Callable[[Any], Any], decompose: Decomposition, x: Any, *args: Any, **options: Any
 ) -> Any:
@@ -105,6 +114,7 @@ _CORRECTIONS: dict[str, Callable[..., Any]] = {
     "native_group_norm max_unpool2d channel_shuffle": partial(_laid_out, suggest_memory_format),
     _BATCH_NORMS: partial(_laid_out, suggest_memory_format),
     "log_sigmoid_forward": partial(_laid_out, lambda _: torch.contiguous_format),
+    "linalg_vector_norm": _usual_orders,
     "logit": _unless_16_bit,
 }
 """Wrappers for those of torch's decompositions that depart from eager."""

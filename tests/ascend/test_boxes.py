@@ -86,13 +86,30 @@ def test_small_transposes_in_every_width():
         held(shape)
 
 
+def test_a_last_axis_of_whole_blocks_moves_a_block_at_a_time():
+    def f(x, y):
+        return (x[:, ::-1] * y[:, None]).transpose(1, 0, 2).copy(), x + y[:, None]
+
+    held = Held(f, "f16[B, N, D]", "f16[B, D]")
+    for batch, count, width in (131, 3, 32), (70, 2, 16), (131, 3, 17):
+        held((batch, count, width), (batch, width))
+
+
+def test_the_extremes_of_long_rows_with_ties_and_nan():
+    x = draw("f32", (6, 2500))
+    x[1, [700, 2499]], x[2], x[3, -1], x[4] = np.nan, -np.inf, 10, 0
+    x[4, :70] = -0.0
+    found = hf.jit(lambda x: (x.argmax(1), x.argmin(1)), backend="ascendc-sim")(x)
+    assert same_bits(found[0], x.argmax(1)) and same_bits(found[1], x.argmin(1))
+
+
 def test_short_sides_of_broadcasts_slices_and_pads():
     def f(x, y):
         place = np.arange(3, dtype="f4")
         padded = np.pad(x[:, ::-1], ((0, 0), (1, 2), (2, 1)), constant_values=3)
         return np.maximum(x, y[:, None]) + place, x[..., :1] * x[..., 2:], (padded * 2).sum(1)
 
-    held = Held(f, "f32[B, 5, 3]", "f32[5]")
+    held = Held(f, "f32[B, N, 3]", "f32[N]")
     assert "within" in held.text
     for batch in 7, 901:
         held((batch, 5, 3), (5,))
@@ -152,7 +169,8 @@ def test_short_rows_move_in_long_bursts_and_explain_knows_their_time():
 def test_long_rows_are_transposed_reversed_and_scanned_in_ub(target):
     def f(a, b, c):
         scans = np.cumsum(a[:, ::-1], 1), np.maximum.accumulate(a, 0)
-        return a.T.copy(), b.T.copy(), c.T.copy(), b[::-1, ::-1].copy(), c[:, ::-1].copy(), *scans
+        flips = b[::-1, ::-1].copy(), c[:, ::-1] + c[0, ::-1]
+        return a.T.copy(), b.T.copy(), c.T.copy(), *flips, *scans
 
     held = Held(f, "f32[R, C]", "f16[R, C]", "i8[R, C]", target=target)
     for shape in (3, 5), (70, 133), (1, 9001):

@@ -123,7 +123,7 @@ def test_interleaved_elements_move_as_whole_rows(target):
 
 def test_tiles_shrink_to_fill_the_cores_that_the_work_pays_for():
     assert counts(lambda x: x[:, :768] * x[:, 768:], draw("f4", 32, 1536))["cores"] == 16
-    assert counts(np.tanh, draw("f4", 1 << 20))["cores"] == 48
+    assert counts(np.tanh, draw("f4", 1 << 21))["cores"] == 48
     assert counts(np.abs, draw("f4", 512))["cores"] == 1
 
 

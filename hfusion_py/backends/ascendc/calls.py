@@ -84,6 +84,7 @@ def print_call(frame: Frame, op: ascend.CallOp) -> list[str]:
         halves = f"{bits // 16} * {count}".removeprefix("1 * ")
         fields.update(
             count=count,
+            own_rows=frame.rows if tile.shape.has_rows else "1",
             halves=halves if bits >= 16 else f"({count} + {16 // bits - 1}) / {16 // bits}",
             transposed_pitch=frame.transposed_pitch(tile),
         )

@@ -136,9 +136,10 @@ def _starts(op: Definition, program: Program, entries: dict[tuple[str, ...], str
             (", ".join(parameters), *body.lines), f"{op.stem}_launch{len(entries)}"
         )
         cores = _most(launches, "cores")
+        busy = (f"hfusion::CoresIn(tiling.{launch.field}.grid, phase)" for launch in launches)
         arguments = [
             entry,
-            cores,
+            reduce("MostOf({}, {})".format, busy) if _is_phased(launches) else cores,
             "stream",
             *(_address(op, p, "workspace", "{}[{}]") for p in passed),
         ]

@@ -93,7 +93,7 @@ def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
         most["columns"] = f"TableColumns({most['columns']}, space.rows, {alignment}, {table})"
     limits = ", ".join(most.values())
     arguments = f"space, TileLimits{{{limits}}}"
-    parts = ", ".join(map(str, kernel.part_limits()))
+    parts = ", ".join(map(str, kernel.part_limits())).lower()
     if kernel.routine:
         split, factors = kernel.routine.split
         given = (" * ".join(f"int64_t({_index(launch, n)})" for n in one) for one in factors)

@@ -75,6 +75,8 @@ class TilingOp(AscendOp):
     most_parts = opt_prop_def(IntAttr)
     least_saving = opt_prop_def(IntAttr)
     """If the host may split the steps among cores: into how many parts, and for what gain."""
+    ends_in_join = opt_prop_def(UnitAttr)
+    """No sweep follows the last join of the parts' totals, so one part of a tile can do it."""
     needs_steps = opt_prop_def(UnitAttr)
     """It reduces, and has no way to give the result of an empty reduction."""
     most_cores = opt_prop_def(IntAttr)
@@ -154,7 +156,8 @@ class KernelOp(RegionOp):
 
     def part_limits(self) -> PartLimits:
         one = self.tiling
-        return PartLimits(number(one.most_parts), number(one.least_saving), one.phases.data)
+        parts = number(one.most_parts), number(one.least_saving)
+        return PartLimits(*parts, one.phases.data, bool(one.ends_in_join))
 
     def column_tables(self) -> list[tuple[int, vec.Index, bool]]:
         """The last arguments of `tiling.table_columns`, for each table that grows with a row."""

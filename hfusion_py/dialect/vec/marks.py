@@ -37,7 +37,7 @@ ON_KERNELS: dict[str, type[Attribute]] = {
 }
 ON_OPS: dict[str, type[Attribute]] = {
     **dict.fromkeys(("call", "origin"), StringAttr),
-    **dict.fromkeys(("slot", "partition", "halo", "fill"), IntegerAttr),
+    **dict.fromkeys(("slot", "stage", "partition", "halo", "fill"), IntegerAttr),
     **dict.fromkeys(("ways", "place"), DenseArrayBase),
     **dict.fromkeys(("address", "shared", "scalar_loop", "summed_in_ub"), UnitAttr),
     **dict.fromkeys(("contract", "contracted", "high_precision"), UnitAttr),

@@ -349,7 +349,7 @@ class Decomposer:
             total += number(0, *still, 1, 0) * number(per_row, *still, 0, 0)
         return total
 
-    def recipe(self, op: vec.ReduceOp | vec.ScanOp) -> Reduction:
+    def recipe(self, op: vec.ReduceOp | vec.ArgReduceOp | vec.ScanOp) -> Reduction:
         recipe = scan if isinstance(op, vec.ScanOp) else reduction
         if FITS_I32 in op.attributes and isinstance(widened := op.source.owner, vec.CastOp):
             return recipe(op.function, self.value(widened.source)).then(lambda total: total.to(I64))
@@ -364,7 +364,7 @@ class Decomposer:
         _inherit_name(totals[0], op)
         return None if self.kernel.is_streamed else recipe.finish(*totals)
 
-    def reduce(self, op: vec.ReduceOp) -> Lanes | None:
+    def reduce(self, op: vec.ReduceOp | vec.ArgReduceOp) -> Lanes | None:
         recipe, shape = self.recipe(op), op.tile.shape
         return self.reduced(
             op, recipe, [vec.ReduceOp(f, self.full(x), shape) for f, x in recipe.parts]
@@ -375,7 +375,10 @@ class Decomposer:
         return self.reduced(op, Reduction([], lambda total: total), [new])
 
     def arg_reduce(self, op: vec.ArgReduceOp) -> Lanes | None:
-        recipe, position = choice(op.function, self.value(op.source)), None
+        source = self.value(op.source)  # Of numbers that tie, only the two zeros differ.
+        if not op.gives_position and (source.element.is_int or source.is_magnitude):
+            return self.reduce(op)
+        recipe, position = choice(op.function, source), None
         ((function, x),) = recipe.parts
         if op.gives_position:
             position = I64 if x.element == I64 else I32

@@ -226,12 +226,14 @@ def _powf_with_subnormals(x: Lanes, y: Lanes) -> Lanes:
 
 
 def _power_without_cases(x: Lanes, y: Lanes) -> Lanes | None:
-    """Power's own formula, where a constant rules out the cases that it spends most steps on."""
+    """Power's own formula, where the operands rule out the cases that it spends most steps on."""
     if x.constant is not None and 0 < x.constant < _INF and x.constant != 1:
         return (y * x.apply("log")).apply("exp")
     if y.constant is not None and 0 < abs(float(y.constant)) % 1 < 1:
         base = x if x.range.low > -_INF else x.unless(x.equals(-_INF), _INF)
         return (base.apply("log") * y).apply("exp")
+    if x.is_magnitude:
+        return (x.apply("log") * y).unless(x.equals(1) | y.equals(0), 0).apply("exp")
     return None
 
 

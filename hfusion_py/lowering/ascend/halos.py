@@ -306,4 +306,6 @@ def _masked_by(mask: object, lookups: Sequence[vec.Lookup]) -> set[vec.Lookup] |
     size: Operation | object = bound.owner
     is_size = isinstance(size, vec.IotaOp) and all(step == 0 for step in size.view.strides)
     extent = size.view.offset if is_size and isinstance(size, vec.IotaOp) else constant_of(bound)
-    return {one for one in lookups if one.index is index and one.extent == extent} or None
+    counted = index.owner.view if isinstance(index.owner, vec.IotaOp) else None  # In any width.
+    same = (one for one in lookups if counted and vec.window_of(one) == counted)
+    return {one for one in same if one.extent == extent} or None

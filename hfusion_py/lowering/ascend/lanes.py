@@ -53,6 +53,14 @@ class Lanes(Term):
         """The mask of lanes that are not NaN. It takes one call, and its negation takes two."""
         return self.equals(self)
 
+    @property
+    def is_magnitude(self) -> bool:
+        """Whether it comes from `abs`, and so is not negative, nor even -0."""
+        op = self.value.owner
+        while isinstance(op, vec.CastOp) and op.tile.element.is_float:
+            op = op.source.owner
+        return isinstance(op, vec.MapOp) and op.function == "abs"
+
     def call(self, function: str, *others: Lanes | float) -> Lanes:
         """Emits the chip's bare instruction, with its inaccuracies. `apply` corrects for those."""
         return self.builder.call(function, self, *map(self.like, others))

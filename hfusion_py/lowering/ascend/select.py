@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from hfusion_py.dialect import vec
 from hfusion_py.errors import HFusionError, warn_at
@@ -13,7 +12,6 @@ from hfusion_py.lowering.ascend.operands import OperandPlacer
 from hfusion_py.lowering.ascend.stages import FormStagesPass
 from hfusion_py.passes.modules import target_of
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import mnemonic
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class SelectPass(AscendPass):
                 checker.place_operands(op)
             steps.check_types(kernel, target)
             for op in ops:
-                choose(op, target)
+                steps.choose(op, target)
                 if fault := steps.fault_of(op, target):
                     raise steps.refusal(op, target, fault)
             kernel.progress = vec.Progress.LEGAL
@@ -74,13 +72,3 @@ class LegalizePass(SelectPass):
     """Another name for vec-select, which first runs every pass from vec-decompose on."""
 
     name = "vec-legalize"
-
-
-def choose(op: Operation, target: AscendTarget) -> None:
-    """Names the op's instruction. Without one, any op but a map or a cast becomes a scalar loop."""
-    op.attributes.pop(steps.CALL, None)
-    if steps.SCALAR_LOOP not in op.attributes and (step := steps.step_of(op, target)):
-        if instruction := target.call(*step):
-            op.attributes[steps.CALL] = StringAttr(f"{instruction.name}: {mnemonic(*step)}")
-        elif not isinstance(op, vec.MapOp | vec.CastOp):
-            op.attributes[steps.SCALAR_LOOP] = UnitAttr()

@@ -9,8 +9,7 @@ from math import prod
 from hfusion_py.analysis.stages import Stage
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
-from hfusion_py.lowering.ascend.stages import LOADS
-from hfusion_py.lowering.ascend.steps import call_of, queued_stages
+from hfusion_py.lowering.ascend.steps import LOADS, call_of, queued_stages
 from hfusion_py.lowering.ascend.sums import sums_of
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature
@@ -33,6 +32,11 @@ def phases_of(kernel: vec.KernelOp) -> int:
     is_split = SPLIT in kernel.attributes
     ends = sum(bool(totals_of(stage)) for stage in queued_stages(kernel) if is_split)
     return 1 + ends + bool(sums_of(kernel))
+
+
+def ends_in_join(kernel: vec.KernelOp) -> bool:
+    last = totals_of([stage for stage in queued_stages(kernel) if stage.sweep][-1])
+    return bool(last) and not any(isinstance(op, vec.ScanOp) for op in last)
 
 
 def may_split(kernel: vec.KernelOp, target: AscendTarget, least_elements: int) -> bool:

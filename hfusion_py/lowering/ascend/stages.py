@@ -10,12 +10,12 @@ from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.lowering.ascend.base import KernelPass
+from hfusion_py.lowering.ascend.long_rows import Thrift, holds_row, may_be_thrifty, take_turns
 from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
-from hfusion_py.lowering.ascend.steps import SHARED, is_lone_check, queued_stages
+from hfusion_py.lowering.ascend.steps import LOADS, SHARED, STAGE, is_lone_check, queued_stages
 from hfusion_py.lowering.buffers import storage_of
 from hfusion_py.targets import AscendTarget
 
-LOADS = vec.LoadOp, vec.GatherOp, vec.LoadBoxOp
 _SMALL_TILE = 8192
 """A tile of this many elements fits UB in nearly every kernel."""
 
@@ -31,38 +31,47 @@ class FormStagesPass(KernelPass):
         %b = vec.load(%bias)          ==>   %b = vec.copy(%l) {shared}
         %y = vec.map add(%x, %b)            %x = vec.load(%xs)
                                             %y = vec.map add(%x, %b)
+
+    Where a static row fits UB only if less is hoisted, or with more stages, it gets those.
     """
 
     name = "vec-form-stages"
     REACHES, NEEDS = vec.Progress.STAGED, (PlaceOperandsPass,)
 
     def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
-        if not kernel.is_streamed:
-            _share(kernel)
-        stages = queued_stages(kernel)
-        stage_of = {op: number for number, stage in enumerate(stages) for op in stage.ops}
-        for number, stage in enumerate(stages):
-            for op in stage.ops:
-                if isinstance(op, LOADS) and _outlives(op.result, stage_of, number):
-                    copy = _copy(op.result, op)
-                    op.result.replace_all_uses_with(copy.result)
-                    copy.operands[0] = op.result
-                    _block_of(op).insert_op_after(copy, op)
-                    stage_of[copy] = number
-        for number, stage in enumerate(stages):
-            for op in stage.ops:
-                if isinstance(op, vec.WriteOp):
-                    held = storage_of(op.value)
-                    is_own = (
-                        isinstance(held.owner, Operation) and stage_of.get(held.owner) == number
-                    )
-                    is_computed = is_own and not isinstance(held.owner, LOADS)
-                    if not is_computed or _outlives(held, stage_of, number):
-                        copy = _copy(op.value, op)
-                        _block_of(op).insert_op_before(copy, op)
-                        op.operands[0] = copy.result
-        for stage in queued_stages(kernel):
-            _order(stage.ops)
+        options = Thrift if may_be_thrifty(kernel, target) else ()
+        fitting = (one for one in options if holds_row(_staged(kernel.clone(), one), target))
+        _staged(kernel, next(fitting, Thrift.NONE))
+
+
+def _staged(kernel: vec.KernelOp, thrift: Thrift) -> vec.KernelOp:
+    if not kernel.is_streamed and thrift < Thrift.KEPT_WEIGHTS:
+        _share(kernel, widens=thrift < Thrift.WIDE_WEIGHTS)
+    if thrift >= Thrift.OWN_QUEUES:
+        take_turns(kernel)
+    stages = queued_stages(kernel)
+    stage_of = {op: number for number, stage in enumerate(stages) for op in stage.ops}
+    for number, stage in enumerate(stages):
+        for op in stage.ops:
+            if isinstance(op, LOADS) and _outlives(op.result, stage_of, number):
+                copy = _copy(op.result, op)
+                op.result.replace_all_uses_with(copy.result)
+                copy.operands[0] = op.result
+                _block_of(op).insert_op_after(copy, op)
+                stage_of[copy] = number
+    for number, stage in enumerate(stages):
+        for op in stage.ops:
+            if isinstance(op, vec.WriteOp):
+                held = storage_of(op.value)
+                is_own = isinstance(held.owner, Operation) and stage_of.get(held.owner) == number
+                is_computed = is_own and not isinstance(held.owner, LOADS)
+                if not is_computed or _outlives(held, stage_of, number):
+                    copy = _copy(op.value, op)
+                    _block_of(op).insert_op_before(copy, op)
+                    op.operands[0] = copy.result
+    for stage in queued_stages(kernel):
+        _order(stage.ops)
+    return kernel
 
 
 def _block_of(op: Operation) -> Block:
@@ -73,8 +82,7 @@ def _block_of(op: Operation) -> Block:
 def _copy(value: SSAValue, beside: Operation) -> vec.CopyOp:
     copy = vec.CopyOp(value)
     copy.location = beside.location
-    if SHARED in beside.attributes:
-        copy.attributes[SHARED] = UnitAttr()
+    copy.attributes.update({k: v for k, v in beside.attributes.items() if k in (SHARED, STAGE)})
     return copy
 
 
@@ -132,7 +140,7 @@ def is_read_once(kernel: vec.KernelOp, buffer: SSAValue) -> bool:
     return per_column == 1 and all(first + columns <= second for first, second in ends)
 
 
-def _share(kernel: vec.KernelOp) -> None:
+def _share(kernel: vec.KernelOp, *, widens: bool) -> None:
     """Hoists the ops that are invariant along the innermost tile loop, and marks them `shared`."""
     rank, sizes, block = len(kernel.sizes), kernel.sizes, kernel.body.block
     tiled = [a for a in (rank - 2, rank - 1) if a not in kernel.reduced and sizes[a] != 1]
@@ -149,6 +157,7 @@ def _share(kernel: vec.KernelOp) -> None:
         if (
             isinstance(op, vec.TileOp)
             and not isinstance(op, vec.ReduceOp)
+            and (widens or isinstance(op, vec.LoadOp) or not op.tile.shape.has_columns)
             and fastest.isdisjoint(axes[op.results[0]])
             and written.isdisjoint(op.operands)
             and all(owner in shared for owner in owners)

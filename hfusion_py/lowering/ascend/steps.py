@@ -6,7 +6,7 @@ An op's *step* is the key that it looks up in that table: a function, a type and
 from itertools import groupby
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.stages import Stage, stages_of
@@ -19,7 +19,7 @@ from hfusion_py.numerics.elements import BF16, F32, I64, Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets import AscendTarget
-from hfusion_py.targets.instructions import C_TYPES, Feature, Form, Instruction, type_hint
+from hfusion_py.targets.instructions import C_TYPES, Feature, Form, Instruction, mnemonic, type_hint
 
 CALL = "call"
 """The attribute that makes an op an instruction: its name, a colon, and its mnemonic."""
@@ -27,6 +27,9 @@ SCALAR_LOOP = "scalar_loop"
 """The attribute of an op that the scalar unit does, one lane at a time."""
 SHARED = "shared"
 """The attribute of a hoisted op, whose result is reused by consecutive tiles."""
+STAGE = "stage"
+"""The attribute that numbers an op's stage, where arrays take turns in one queue."""
+LOADS = vec.LoadOp, vec.GatherOp, vec.LoadBoxOp
 ORIGIN = "origin"
 """The attribute that names the user's op from which a recipe made this one."""
 CONTRACTED = "contracted"
@@ -72,7 +75,7 @@ def queued_stages(kernel: vec.KernelOp) -> list[Stage]:
     for sweep, ops in stages_of(kernel):
         formed = (op for op in ops if vec.ADDRESS not in op.attributes or is_lone_check(op))
         running = (op for op in formed if not isinstance(op, vec.ConstantOp))
-        runs = groupby(running, lambda op: SHARED in op.attributes)
+        runs = groupby(running, lambda op: (SHARED in op.attributes, op.attributes.get(STAGE)))
         stages += [Stage(sweep, list(run)) for _, run in runs] or [Stage(sweep, [])] * bool(sweep)
     return stages
 
@@ -287,3 +290,13 @@ def _can_loop(op: vec.TileOp) -> bool:
     if isinstance(op, vec.ReduceOp | vec.ScanOp):
         return op.tile.element.is_int and FUNCTIONS[op.function].accepts(op.tile.element)
     return isinstance(op, vec.CopyOp | vec.BroadcastOp | vec.IotaOp)
+
+
+def choose(op: Operation, target: AscendTarget) -> None:
+    """Names the op's instruction. Without one, any op but a map or a cast becomes a scalar loop."""
+    op.attributes.pop(CALL, None)
+    if SCALAR_LOOP not in op.attributes and (step := step_of(op, target)):
+        if instruction := target.call(*step):
+            op.attributes[CALL] = StringAttr(f"{instruction.name}: {mnemonic(*step)}")
+        elif not isinstance(op, vec.MapOp | vec.CastOp):
+            op.attributes[SCALAR_LOOP] = UnitAttr()

@@ -34,7 +34,10 @@ _LANE_BY_LANE = vec.MapOp | vec.CastOp | vec.ReinterpretOp | vec.BroadcastOp | v
 _UNBOUNDED = 1 << 62
 _LEAST_BYTES = 4 << 10
 """The least traffic for which starting another core pays."""
-_DMA_BYTES_PER_CYCLE, _SCALAR_CYCLES = 64, 22
+_CALL_CYCLES, _SCALAR_CYCLES = 22, 22
+"""To start a vector call, and for each element of a scalar loop."""
+_SCANNED_LANES = 64
+"""A scan is quickest along rows that are padded to a multiple of this."""
 _FEW_ROWS, _BOXED_ROWS = 4, 256
 _SHORT_ROW = 32
 """Dynamic rows shorter than this do not fill a tile, since each row also has values of its own."""
@@ -83,6 +86,10 @@ class Geometry:
         self.row_alignment = self.alignment if transposes else 1
         if any(isinstance(op, vec.SortOp) for op in kernel.body_ops()):
             self.alignment = SORTED_RUN
+        scans = any(isinstance(op, vec.ScanOp) for op in kernel.body_ops())
+        is_long = (known(kernel.sizes)[-1] or _UNBOUNDED) > _SCANNED_LANES
+        if scans and is_long and not kernel.reduced_shape.has_columns:
+            self.alignment = max(self.alignment, _SCANNED_LANES)
         self.granule = self.alignment * self.row_alignment
         self.reduces_rows = not kernel.reduced_shape.has_rows
         self.reduces_columns = not kernel.reduced_shape.has_columns
@@ -105,15 +112,19 @@ class Geometry:
         self._halo = max((Patch(op, kernel.sizes).rows_below for op in taps), default=0)
         self.least_elements = ceil_div(_LEAST_BYTES, self.traffic)
 
-    def core_elements(self) -> int:
-        """The points that a core moves and computes in the time that its start costs a launch."""
-        cycles = self.traffic / _DMA_BYTES_PER_CYCLE
+    def core_elements(self, tile: Tile) -> int:
+        """The points that a core computes in the time that its start costs a launch.
+
+        The DMA does not count, since a few cores are enough to keep global memory busy.
+        """
+        cycles = _CALL_CYCLES / tile.elements
         for op in vector_ops(self._kernel):
             widths = [tile.element.bytes for tile in _tiles(op) if tile.shape is vec.Shape.FULL]
             if widths and is_scalar_loop(op):
                 cycles += _SCALAR_CYCLES
-            elif widths and (call := call_of(op, self._target)):
-                cycles += call.cycles * max(widths) / REPEAT_BYTES
+            elif call := call_of(op, self._target):
+                cycles += call.cycles * max(widths, default=0) / REPEAT_BYTES
+                cycles += _CALL_CYCLES / tile.elements
         # With weights that each core loads once, only a small call gives up cores. For all others
         # the traffic then grows with the rows alone.
         if any(SHARED in op.attributes for op in self._moved):

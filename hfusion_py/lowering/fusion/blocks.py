@@ -13,21 +13,20 @@ from xdsl.ir import Block
 from hfusion_py.lowering.fusion.graph import Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 
-_LEAST_SAVED = 2
-"""The fewest kernels that a second plan must save, to be worth its code."""
-
 
 def plan_in_blocks(block: Block, plan: Plan) -> Plan | None:
     """The second plan, if it is better and can share the first one's host ops and buffers."""
     kernels = plan.kernels
-    if not plan.target.boxes or sum(bool(kernel.reduced) for kernel in kernels) <= _LEAST_SAVED:
+    if not plan.target.boxes or sum(bool(kernel.reduced) for kernel in kernels) < 2:
         return None
     other = make_plan(block, plan.shapes, plan.target, blocks=True)
     is_alike = (other.aliases, other.in_place) == (plan.aliases, plan.in_place)
     is_plain = len(plan.tail) == 1 and all(map(_launches_last, (plan, other)))
     blocks = [kernel for kernel in other.kernels if kernel.is_block]
     is_unordered = not any(axis.direction for kernel in blocks for axis in kernel.axes)
-    saves = len(kernels) - len(other.kernels) >= _LEAST_SAVED
+    # With no batch to work across, a boxed kernel is slow, and must save more than one launch.
+    has_batch = all(len(kernel.axes) > len(kernel.reduced) for kernel in blocks)
+    saves = len(kernels) - len(other.kernels) > (not has_batch)
     return other if blocks and is_alike and is_plain and is_unordered and saves else None
 
 

@@ -26,7 +26,7 @@ from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.numerics.elements import Element
 from hfusion_py.numerics.emitter import CastRule
 from hfusion_py.numerics.functions import FUNCTIONS
-from hfusion_py.targets import Target
+from hfusion_py.targets import AscendTarget, Target
 
 MEMORY_PASS = 4
 """Reading or writing a tensor once costs as much as this many additions on it."""
@@ -70,10 +70,11 @@ class Costs:
         """The values that must be stored to keep each kernel within the target's array limit."""
         self.reduced_count: dict[SSAValue, Size] = {}
         """For a value that derives from a reduction, the length of the reduced rows."""
+        is_ascend = isinstance(target, AscendTarget)
         for op, pattern in patterns.items():
             if pattern not in (Pattern.HOST, Pattern.INSERT):
                 self._visit(op, pattern, target.max_streams - 1)
-            elif target.masks and (chain := maskable_chain(op)):
+            elif target.masks and (chain := maskable_chain(op, if_reduced=is_ascend)):
                 self._mask_if_cheap(chain, target.max_streams - 1)
 
     def _mask_if_cheap(self, chain: list[tensor.InsertSliceOp], limit: int) -> None:

@@ -20,10 +20,12 @@ from hfusion_py.dialect.interfaces import Mixed, Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
 from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.lowering.fusion.prepare import is_atomic, prepare
+from hfusion_py.lowering.fusion.untouched import spare_untouched
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.blocks import isolated_blocks
 from hfusion_py.passes.checks import CheckSizesPass
-from hfusion_py.passes.modules import functions_of
+from hfusion_py.passes.modules import functions_of, target_of
+from hfusion_py.targets import AscendTarget
 
 _MOST_PIECES = 8
 _MOST_OPS = 256
@@ -39,6 +41,8 @@ class SinkPass(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions_of(module):
+            if isinstance(target_of(module), AscendTarget):
+                spare_untouched(function.body.block)
             for block in isolated_blocks(function.body.block):
                 has_concat = [type(op) for op in block.ops].count(tensor.InsertSliceOp) > 1
                 while has_concat and _sink_once(block, prepare(block)):

@@ -77,6 +77,10 @@ public:
             CopyLanes(dst, runs, AtMost(Lanes(rows, pitch), layout->lanes));
             return;
         }
+        if (IsByBlocks(rows, pitch)) {
+            GatherBlocks<true>(dst, runs, tmp, Lanes(rows, pitch), layout->lanes, pitch);
+            return;
+        }
         if (IsStale()) {
             Digits digits = WordsOf<T>();
             int64_t steps[MOST_AXES];
@@ -94,6 +98,10 @@ public:
     {
         if (IsInOrder(pitch)) {
             CopyLanes(runs, src, AtMost(Lanes(rows, pitch), layout->lanes));
+            return;
+        }
+        if (IsByBlocks(rows, pitch)) {
+            GatherBlocks<false>(runs, src, tmp, layout->lanes, Lanes(rows, pitch), pitch);
             return;
         }
         if (IsStale()) {
@@ -183,6 +191,42 @@ private:
             isSame = isSame && (tile->extents[axis] == 1 || isAlike);
         }
         return isSame;
+    }
+
+    // Whether the innermost axis lies in whole blocks, both in the runs and in the tile.
+    __aicore__ inline bool IsByBlocks(uint32_t rows, uint32_t pitch) const
+    {
+        const int32_t last = tile->grid->rank - 1;
+        bool isWhole = hasColumns && layout->strides[last] == 1 && layout->axes > 0 && layout->order[0] == last;
+        isWhole = isWhole && (tile->extents[last] | tile->grid->extents[last]) % BLOCK_LANES<T> == 0;
+        for (int32_t axis = 0; axis < last; ++axis) {
+            isWhole = isWhole && layout->steps[axis] % BLOCK_LANES<T> == 0;
+        }
+        return isWhole && (!hasRows || rows == 1 || LaneStep(tile->grid->rowAxes, pitch) * tile->extents[tile->grid->rowAxes] == pitch);
+    }
+
+    // Gatherb then moves a block at a time, many times faster than Gather. `count` and `sources` are in lanes.
+    template <bool unpacks>
+    __aicore__ inline void GatherBlocks(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>& tmp,
+                                      uint32_t count, uint32_t sources, uint32_t pitch)
+    {
+        const int32_t last = tile->grid->rank - 1;
+        const uint32_t blocks = PadTo(count / BLOCK_LANES<T>, 8);
+        if (IsStale()) {
+            Digits digits;
+            digits.Add((unpacks ? tile->extents[last] : tile->grid->extents[last]) / BLOCK_LANES<T>, 32);
+            for (int32_t at = 1; at < (unpacks ? last + 1 - FirstAxis() : layout->axes); ++at) {
+                const int32_t axis = unpacks ? last - at : layout->order[at];
+                const int64_t step = (unpacks ? layout->steps[axis] : LaneStep(axis, pitch)) * sizeof(T);
+                digits.Add(unpacks ? tile->extents[axis] : tile->grid->extents[axis], Directed(axis, step, digits));
+            }
+            digits.Pad(blocks);
+            digits.FillOffsets(table.Get<int32_t>(), {tmp}, sources * sizeof(T) - 32);
+        }
+        for (uint32_t first = 0; first < blocks; first += 8 * MOST_REPEATS) {
+            Gatherb(dst.template ReinterpretCast<uint32_t>()[8 * first], src.template ReinterpretCast<uint32_t>(),
+                    table.Get<uint32_t>()[first], AtMost((blocks - first) / 8, MOST_REPEATS), {1, 8});
+        }
     }
 
     // Whether the table was made for other extents. The caller then makes it for these.

@@ -16,7 +16,13 @@ struct TileGrid {
     int64_t recordsOffset;  // Of those totals, in the workspace.
     int64_t elements;
     int64_t cores;
+    int64_t idleLast;  // The cores at the end that have nothing to do in the last phase.
 };
+
+constexpr int64_t CoresIn(const TileGrid& grid, int64_t phase)
+{
+    return phase >= grid.phases ? 0 : grid.cores - (phase + 1 == grid.phases ? grid.idleLast : 0);
+}
 
 constexpr int64_t MOST_AXES = 6;
 

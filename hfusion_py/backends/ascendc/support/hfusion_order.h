@@ -169,30 +169,75 @@ __aicore__ inline void FindInTile(const Extremes<T>& found, const LocalTensor<T>
     Wait();
 }
 
+// The first or last of `count` lanes that is `best`, which may be NaN. The lanes fill whole repeats.
+template <Tie tie>
+__aicore__ inline uint32_t FindLane(const LocalTensor<float>& x, float best, Scratch scratch, uint32_t count)
+{
+    const LocalTensor<uint8_t> hits = scratch.Take<uint8_t>(count);
+    const bool isNumber = best == best;
+    if (isNumber) {
+        Compares(hits, x, best, CMPMODE::EQ, PadTo(count, 64));
+    } else {
+        Compare(hits, x, x, CMPMODE::EQ, PadTo(count, 64));
+    }
+    Synchronize<HardEvent::V_S>();
+    uint32_t found = 0, word = 0;
+    for (uint32_t lane = 0; lane < count; ++lane, word >>= 1) {
+        word = lane % 32 == 0 ? hits.ReinterpretCast<uint32_t>().GetValue(lane / 32) : word;
+        if ((word & 1) == isNumber) {
+            found = lane;
+            if (tie == Tie::FIRST) {
+                break;
+            }
+        }
+    }
+    Synchronize<HardEvent::S_V>();
+    return found;
+}
+
+// The extreme of each block of so many repeats.
+template <Op op>
+__aicore__ inline void ReduceBlocks(const LocalTensor<float>& dst, const LocalTensor<float>& src, uint32_t repeats)
+{
+    Wait();
+    for (uint32_t done = 0; done < repeats; done += MOST_REPEATS) {
+        if constexpr (op == Op::MAX) {
+            BlockReduceMax(dst[8 * done], src[64 * done], AtMost(repeats - done, MOST_REPEATS), 64, 1, 1, 8);
+        } else {
+            BlockReduceMin(dst[8 * done], src[64 * done], AtMost(repeats - done, MOST_REPEATS), 64, 1, 1, 8);
+        }
+    }
+    Wait();
+}
+
 // In one pass: the extreme of each repeat shows which repeat to search.
 template <Op op, Tie tie>
 __aicore__ inline void FindInLongRow(const Extremes<float>& found, uint32_t row, const LocalTensor<float>& x,
                                      Scratch scratch, uint32_t columns)
 {
     constexpr uint32_t LANES = REPEAT_LANES<float>;
-    const uint32_t whole = columns / LANES;
-    const uint32_t repeats = PadTo(columns, LANES) / LANES;
-    const LocalTensor<float> few = scratch.Take<float>(repeats);
-    const Extremes<float> own{scratch.Take<float>(1), scratch.Take<int32_t>(1)};
+    const uint32_t whole = columns / LANES, repeats = PadTo(columns, LANES) / LANES;
+    const LocalTensor<float> blocks = scratch.Take<float>(8 * whole), few = scratch.Take<float>(repeats);
+    const LocalTensor<float> one = scratch.Take<float>(LANES);
     Wait();
-    ReduceRepeats<op>(few, Whole(x, LANES), whole, LANES);
+    Duplicate(blocks, 0.0f, PadTo(8 * whole, LANES));
+    Duplicate(few, 0.0f, PadTo(repeats, LANES));
+    ReduceBlocks<op>(blocks, x, whole);
+    ReduceBlocks<op>(few, blocks, PadTo(whole, 8) / 8);
     if (whole < repeats) {
-        Wait();
         ReduceRepeats<op>(few[whole], Whole(x[whole * LANES], LANES), 1, columns % LANES);
+        Wait();
     }
-    FindInTile<op, tie>(own, few, scratch, {1, repeats, PadTo(repeats, 8), false, true});
-    const int32_t start = ReadScalar(own.positions) * LANES;
-    const uint32_t lanes = AtMost(columns - start, LANES);
-    CopyLanes(few, x[start], lanes);
-    FindInTile<op, tie>(own, few, scratch, {1, lanes, PadTo(lanes, 8), false, true});
-    Synchronize<HardEvent::V_S>();
-    found.values.SetValue(row, own.values.GetValue(0));
-    found.positions.SetValue(row, start + own.positions.GetValue(0));
+    ReduceRows<op>(one, few, RepeatsIn<float>(scratch.Rest()), 1, repeats, PadTo(repeats, 8));
+    const float best = ReadScalar(one);
+    const uint32_t start = FindLane<tie>(few, best, scratch, repeats) * LANES, lanes = AtMost(columns - start, LANES);
+    Duplicate(one, 0.0f, LANES);
+    Wait();
+    Max(one, x[start], x[start], lanes);
+    Wait();
+    const uint32_t position = start + FindLane<tie>(one, best, scratch, lanes);
+    found.values.SetValue(row, x.GetValue(position));  // The element itself has the sign of its zero.
+    found.positions.SetValue(row, position);
     Synchronize<HardEvent::S_V>();
 }
 
@@ -282,34 +327,30 @@ __aicore__ inline void ShiftRows(const LocalTensor<T>& moved, const LocalTensor<
 
 // Each step combines every lane with the one twice as far back as the last step did.
 template <Op op, typename T>
-__aicore__ inline void ScanRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
+__aicore__ inline void ScanRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e, uint32_t back = 1)
 {
     const LocalTensor<T> moved = scratch.Take<T>(e.Lanes());
     const LocalTensor<int32_t> offsets = scratch.Take<int32_t>(e.Lanes());
     Wait();
-    for (uint32_t back = 1; back < e.columns; back *= 2) {
+    for (; back < e.columns; back *= 2) {
         ShiftRows(moved, dst, offsets, neutral, back, e);
         CombineInto<op>(dst, moved, e.Lanes());
         Wait();
     }
 }
 
-// Scans within each block, and then the blocks' totals. Transposed, the 8 lanes of every block are 8 long rows, so
-// that only the totals need Gather. It uses up to 15 blocks after dst.
+// Scans within each block, and gives the blocks' totals. Transposed, the 8 lanes of all blocks are 8 long rows.
+// It uses up to 15 blocks after `tile`.
 template <Op op, typename T>
-__aicore__ inline void ScanLongRows(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
+__aicore__ inline LocalTensor<T> ScanBlocks(const LocalTensor<T>& tile, const LocalTensor<T>& byLane, uint32_t count)
 {
-    const uint32_t perRow = e.pitch / 8, blocks = PadTo(e.rows * perRow, 16);
-    const Extents few{e.rows, PadTo(e.columns, 8) / 8, PadTo(perRow, 8), false, true};
-    const LocalTensor<T> before = scratch.Take<T>(few.Lanes());
-    const LocalTensor<T> spread = scratch.Rest().ReinterpretCast<T>();
-    const LocalTensor<T> byLane = scratch.Take<T>(8 * blocks);
+    const uint32_t blocks = PadTo(count / 8, 16);
     BlockTranspose<T> apart, together;
     for (uint32_t i = 0; i < 16; ++i) {
-        apart.from[i] = dst[8 * i];
+        apart.from[i] = tile[8 * i];
         apart.to[i] = byLane[i / 2 * blocks + i % 2 * 8];
         together.from[i] = byLane[i % 8 * blocks + i / 8 * 8];
-        together.to[i] = dst[8 * (i % 2 * 8 + i / 2)];
+        together.to[i] = tile[8 * (i % 2 * 8 + i / 2)];
     }
     Wait();
     apart.Run(blocks / 16, 2, 16);
@@ -318,13 +359,37 @@ __aicore__ inline void ScanLongRows(const LocalTensor<T>& dst, Scratch scratch, 
     }
     Wait();
     together.Run(blocks / 16, 16, 2);
-    GatherStrided(before, byLane[7 * blocks], scratch, e.rows, few.pitch, -1, perRow, 1, blocks);
+    return byLane[7 * blocks];
+}
+
+// Fills each block of a row with the total of the block before it.
+template <typename T>
+__aicore__ inline void SpreadTotals(const LocalTensor<T>& before, const LocalTensor<T>& totals, T neutral, const Extents& e)
+{
     Wait();
-    StartRows(before, neutral, 1, few);
-    ScanRows<op>(before, scratch, neutral, few);
-    ToBlocks(spread, before, few.Lanes());
+    ToBlocks(before[8], totals, e.Lanes() / 8);
     Wait();
-    Combine<op>(dst, Whole(dst, e.pitch), Whole(spread, 8 * few.pitch), e.rows, e.pitch);
+    StartRows(before, neutral, 8, e);
+}
+
+// For rows of whole repeats. It scans the lanes of each block, then the blocks of each repeat, and then the repeats.
+// No step moves lanes by less than a block, so none needs Gather.
+template <Op op, typename T>
+__aicore__ inline void ScanRepeats(const LocalTensor<T>& dst, Scratch scratch, T neutral, const Extents& e)
+{
+    const Extents blocks{e.rows, PadTo(e.columns, 8) / 8, e.pitch / 8, false, true};
+    const LocalTensor<T> work = scratch.Take<T>(e.Lanes() + 128), totals = scratch.Take<T>(blocks.Lanes() + 128);
+    const LocalTensor<T> before = scratch.Take<T>(blocks.Lanes() + 72);
+    const LocalTensor<T> last = ScanBlocks<op>(dst, work, e.Lanes());
+    CopyLanes(totals, last, blocks.Lanes());
+    const LocalTensor<T> ofRepeats = ScanBlocks<op>(totals, work, blocks.Lanes());
+    if (e.columns > REPEAT_LANES<T>) {
+        SpreadTotals(before, ofRepeats, neutral, blocks);
+        ScanRows<op>(before, scratch, neutral, blocks, 8);
+        CombineInto<op>(totals, before, blocks.Lanes());
+    }
+    SpreadTotals(work, totals, neutral, e);
+    CombineInto<op>(dst, work, e.Lanes());
 }
 
 template <Op op, typename T>
@@ -334,7 +399,7 @@ __aicore__ inline void Scan(const LocalTensor<T>& dst, const LocalTensor<T>& x, 
     constexpr uint32_t FEW_ROWS = 64;  // So many take less time in turn than by doubling.
     CopyLanes(dst, x, e.Lanes());
     if (e.overColumns) {
-        e.columns > REPEAT_LANES<T> ? ScanLongRows<op>(dst, {tmp}, neutral, e) : ScanRows<op>(dst, {tmp}, neutral, e);
+        e.pitch % REPEAT_LANES<T> == 0 ? ScanRepeats<op>(dst, {tmp}, neutral, e) : ScanRows<op>(dst, {tmp}, neutral, e);
         return;
     }
     if (e.rows <= FEW_ROWS) {

@@ -32,6 +32,10 @@ constexpr int64_t LINE_BLOCKS = 16;  // Cores that touch one line of global memo
 
 constexpr int64_t FEW_CORES = 16;  // It takes about this many to keep global memory busy.
 
+constexpr int64_t LAUNCH_STARTS = 8;  // A launch takes as long as starting this many cores in it.
+
+constexpr int64_t SHARES = 64;  // Columns that are swept down are cut for so many cores, whatever the device has.
+
 constexpr int64_t WINDOW = 2048;  // The most elements of its destination that a scatter holds at a time.
 
 // How an array lies in a box, and the room that its runs have in UB.
@@ -69,6 +73,7 @@ struct PartLimits {
     int64_t most;  // Of all the tiles together.
     int64_t leastSaving;  // For each core, in tiles of the least elements.
     int64_t phases;
+    bool endsInJoin;  // Whether the last phase has work for only the first part of each tile.
 };
 
 // The most lanes along one axis that fit beside `other` lanes along the other.
@@ -147,7 +152,7 @@ inline TileGrid Refined(const TileGrid& coarse, const Space& space, const TileLi
 // Starting n cores takes n units of time and the work w / n, so the best n is the root of w.
 inline int64_t CoresFor(const TileGrid& grid, const TileLimits& most, int64_t bursts, int64_t cores)
 {
-    int64_t work = grid.elements / most.coreElements + 2 * grid.tiles * grid.steps + bursts / 32;
+    int64_t work = grid.elements / most.coreElements + grid.tiles * grid.steps + bursts / 32;
     int64_t count = Smaller(cores, FEW_CORES);
     while (count < cores && count * count < work) {
         count += 1;
@@ -164,6 +169,10 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
         int64_t widest = RoomBeside(rows, most.rowAlignment, most.columnAlignment, most.elements);
         columns = Smaller(columns, widest);
     } else {
+        if (space.reducesRows && (not space.reducesColumns)) {
+            int64_t pieces = SHARES / Larger(space.parallelLoops, 1);
+            columns = Shortened(columns, Larger(space.columns, 1), pieces, LINE_BLOCKS * most.columnAlignment);
+        }
         int64_t tallest = RoomBeside(columns, most.columnAlignment, most.rowAlignment, most.elements);
         rows = Smaller(rows, tallest);
     }
@@ -185,6 +194,13 @@ inline TileGrid SplitWithSums(const Space& space, const TileLimits& most, int64_
     return grid;
 }
 
+// About how long a call takes, in units of what starting a core costs.
+inline int64_t TimeOf(const TileGrid& grid, const TileLimits& most, int64_t cores, int64_t phases)
+{
+    int64_t moving = grid.elements / most.leastElements / 4 / Smaller(cores, FEW_CORES);
+    return phases * (LAUNCH_STARTS + cores) + Larger(grid.elements / most.coreElements / cores, moving);
+}
+
 // Into how many parts it pays to cut the steps of each tile.
 inline int64_t PartsFor(const TileGrid& grid, const TileLimits& most, const PartLimits& limits, int64_t bursts)
 {
@@ -193,7 +209,25 @@ inline int64_t PartsFor(const TileGrid& grid, const TileLimits& most, const Part
     if (parts < 2 || (limits.phases > 1 && work - work / parts < limits.leastSaving)) {
         return 1;
     }
+    int64_t cores = grid.tiles * parts;
+    if (2 * grid.tiles >= FEW_CORES && TimeOf(grid, most, cores, limits.phases) > TimeOf(grid, most, grid.tiles, 1)) {
+        return 1;
+    }
     return parts;
+}
+
+inline TileGrid WithParts(const TileGrid& tiled, const PartLimits& limits, int64_t parts, int64_t cores)
+{
+    TileGrid grid = tiled;
+    grid.parts = Smaller(parts, grid.steps);
+    grid.cores = Smaller(grid.tiles * grid.parts, cores);
+    if (grid.parts > 1) {
+        grid.phases = limits.phases;
+        if (limits.endsInJoin && grid.cores == grid.tiles * grid.parts) {
+            grid.idleLast = grid.parts - 1;
+        }
+    }
+    return grid;
 }
 
 // The parts and their steps do not depend on `cores`, so the order of a sum does not.
@@ -205,12 +239,7 @@ inline TileGrid SplitIntoParts(const Space& space, const TileLimits& most, const
         return SplitIntoTiles(space, most, cores);
     }
     grid = Refined(grid, space, most, true, CeilQuotient(grid.steps, parts) * parts);
-    grid.parts = Smaller(parts, grid.steps);
-    if (grid.parts > 1) {
-        grid.phases = limits.phases;
-    }
-    grid.cores = Smaller(grid.tiles * grid.parts, cores);
-    return grid;
+    return WithParts(grid, limits, parts, cores);
 }
 
 // The longest extent up to this one whose last tile has `least` lanes, or 0 if none has.
@@ -453,12 +482,7 @@ inline TileGrid SplitBox(BoxGrid& box, const BoxAccess* accesses, int64_t count,
         return ShareBox(box, accesses, count, most, cores);
     }
     TileGrid grid = ShareBox(box, accesses, count, most, limits.most);
-    grid.parts = Smaller(PartsFor(grid, most, limits, 0), grid.steps);
-    if (grid.parts > 1) {
-        grid.phases = limits.phases;
-    }
-    grid.cores = Smaller(grid.tiles * grid.parts, cores);
-    return grid;
+    return WithParts(grid, limits, PartsFor(grid, most, limits, 0), cores);
 }
 
 }  // namespace hfusion

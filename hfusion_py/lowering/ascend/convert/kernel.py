@@ -26,7 +26,7 @@ from hfusion_py.lowering.ascend.convert.names import TileNames
 from hfusion_py.lowering.ascend.convert.routines import convert_routine
 from hfusion_py.lowering.ascend.convert.transfers import Transfers
 from hfusion_py.lowering.ascend.shared_transfers import has_transfer, is_summed
-from hfusion_py.lowering.ascend.stages import LOADS, is_read_once
+from hfusion_py.lowering.ascend.stages import is_read_once
 from hfusion_py.lowering.ascend.sums import sum_bytes, sums_of
 from hfusion_py.lowering.ascend.tiles import Geometry
 from hfusion_py.lowering.tile import TilePass
@@ -170,12 +170,13 @@ class _Converter:
             alignment=geometry.alignment,
             row_alignment=geometry.row_alignment,
             least_elements=geometry.least_elements,
-            core_elements=geometry.core_elements(),
+            core_elements=geometry.core_elements(tile),
             least_stored=None if has_exact_dma else geometry.least_stored(),
             phases=split.phases_of(kernel),
             record_bytes=(self.record[1] if self.is_split else sums) or None,
             most_parts=self.is_split and split.MOST_PARTS,
             least_saving=self.is_split and split.LEAST_SAVING,
+            ends_in_join=self.is_split and split.ends_in_join(kernel),
             needs_steps=kernel.is_resident and reduces and self.may_be_empty,
             most_cores=bool(sums) and split.MOST_PARTS,
         )
@@ -229,10 +230,12 @@ class _Converter:
     def tile_loop(self) -> None:
         builder, kernel, turns = self.builder, self.kernel, turns_of(self.kernel)
         stages = dict(enumerate(self.stages))
-        has_shared = any(steps.SHARED in op.attributes for one in self.stages[:1] for op in one.ops)
-        shared = stages.pop(0) if has_shared else None
+        hoisted = (
+            n for n, one in stages.items() if one.ops and steps.SHARED in one.ops[0].attributes
+        )
+        shared = [stages.pop(number) for number in list(hoisted)]
         varying = varying_axes(kernel) if shared else {}
-        values = [value for op in shared.ops for value in op.results] if shared else []
+        values = [value for stage in shared for op in stage.ops for value in op.results]
         slow = Axes().union(*(varying[value] for value in values))
         last = len(kernel.sizes) - 1
         axes = [a for a, n in enumerate(kernel.sizes) if n != 1 or a == last]
@@ -249,7 +252,8 @@ class _Converter:
                 inner = axes[max((n + 1 for n, a in enumerate(axes) if a in slow), default=0) :]
                 anew = self.when(Condition.FIRST_TILE, *(inner if slow else ()))
                 with nullcontext() if slow and not inner else anew:
-                    self.stage(shared, "Shared")
+                    for number, stage in enumerate(shared):
+                        self.stage(stage, f"Shared{number or ''}")
             if turns.owner:
                 owner = Transfers(builder).scalar(turns.owner)
                 with builder.inside(ascend.IfOp(owner, condition=Condition.FOREIGN)):
@@ -261,7 +265,7 @@ class _Converter:
                 # Every part computes what is outside the sweeps, and one of them stores it.
                 is_once = self.is_split and any(isinstance(op, vec.WriteOp) for op in stage.ops)
                 with self.when(Condition.FIRST_PART) if is_once else nullcontext():
-                    self.stage(stage, str(number) * kernel.is_streamed)
+                    self.stage(stage, str(number) * (kernel.is_streamed or len(stages) > 1))
         with self.when(Condition.HAS_TILES):
             for sums in self.sums.values():
                 builder.add(ascend.SaveSumsOp(sums))
@@ -330,7 +334,7 @@ class _Converter:
     def stage(self, stage: Stage, suffix: str, stores: bool = True) -> None:
         """Emits CopyIn, Compute and CopyOut for one stage, with queues between them."""
         builder, moving = self.builder, [op for op in stage.ops if has_transfer(op)]
-        loads = [op for op in moving if isinstance(op, LOADS)]
+        loads = [op for op in moving if isinstance(op, steps.LOADS)]
         writes = [op for op in moving if isinstance(op, vec.WriteOp)]
         inputs, outputs = [op.results[0] for op in loads], [op.value for op in writes]
         with builder.stage(f"CopyIn{suffix}"), self.filling(inputs):

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatten
-from hfusion_py.analysis.sizes import Polynomial, Size, atoms_of, product, value_at
+from hfusion_py.analysis.sizes import Size, product, value_at
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.interfaces import Pattern, pattern_of
 from hfusion_py.dialect.layouts import strided_layout
@@ -31,7 +31,7 @@ from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write
 from hfusion_py.lowering.fusion.placement import MOST_IN_BLOCK
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
-from hfusion_py.lowering.fusion.to_vec.kernel import KernelLowering, Lowered
+from hfusion_py.lowering.fusion.to_vec.kernel import KernelLowering, Lowered, reach_of
 from hfusion_py.lowering.fusion.to_vec.layout import Dimension, spread_windows
 from hfusion_py.numerics.elements import I64
 from hfusion_py.numerics.reductions import is_ordered
@@ -99,15 +99,6 @@ def can_box(kernel: Kernel, home: Callable[[SSAValue], SSAValue]) -> bool:
     return not any(value in written or strided_layout(value.type) for value in masked)
 
 
-def _magnitude(size: Size) -> Size:
-    """A bound on `size` and its negative."""
-    if isinstance(size, int):
-        return abs(size)
-    if not all(atom.nonnegative for atom in atoms_of(size)):
-        return MOST_COUNTED + 1
-    return Polynomial(tuple((atoms, abs(factor)) for atoms, factor in size.terms))
-
-
 class _BoxLowering(KernelLowering):
     def arrange(self) -> list[Dimension]:
         axes = self.layout.outermost_first()
@@ -128,14 +119,9 @@ class _BoxLowering(KernelLowering):
             yield from ([(len(views), _MOST_VIEWS)], [(1, len(self.columns))])
             yield from (list(self.losses()), [(_LEAST_POINTS, rows * columns)])
         windows = [one for instance in self.instances for one in instance.lookups]
-        yield from ([(_magnitude(window.size), MOST_COUNTED)] for window in windows)
-        for index in (*self.counts.values(), *(one.window for one in windows if one.window)):
-            index = spread_windows(index.current())
-            reach = _magnitude(index.offset)
-            for axis, stride in index.terms:
-                if not isinstance(axis, IndirectAxis):
-                    reach = reach + _magnitude(stride) * _magnitude(axis.size)
-            yield [(reach, MOST_COUNTED)]
+        counted = (*self.counts.values(), *(one.window for one in windows if one.window))
+        bounds = (*(reach_of(Affine(one.size)) for one in windows), *map(reach_of, counted))
+        yield from ([(bound, MOST_COUNTED)] for bound in bounds)
 
     def moved(self) -> list[tuple[SSAValue, Affine]]:
         """The loads, and then the stores."""

@@ -23,11 +23,14 @@ from hfusion_py.dialect.interfaces import Pattern
 from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.upstream import arith, bufferization
+from hfusion_py.dialect.vec.boxes import MOST_COUNTED
 from hfusion_py.lowering.fusion.blocks import differences
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.to_vec.boxed import Boxed, Clause, lower_boxed
 from hfusion_py.lowering.fusion.to_vec.kernel import KernelLowering, Lowered
+
+_TOO_LONG = "positions are counted in 32 bits here, and this padded or joined axis is too long"
 
 
 def lower_function(
@@ -153,6 +156,10 @@ class _HostLowering(SizeBuilder):
             names = [variant.sym_name.data for variant in lowered.variants]
             indices = [self.index(size) for size in lowered.indices]
             data = [self.buffers.get(value, value) for value in lowered.data]
+            for size in lowered.bounded:
+                self.insert(
+                    vec.CheckOp("inside", [0, self.index(size), 1, MOST_COUNTED], _TOO_LONG)
+                )
             self.insert(vec.LaunchOp(names, indices + data, guard))
 
     def place_memref_writes(self, units: list[Unit]) -> list[Kernel]:

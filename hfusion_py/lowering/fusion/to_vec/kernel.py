@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
 from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatten, over
-from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.analysis.sizes import Polynomial, Size, atoms_of, product, value_at
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.syntax import int_array
@@ -19,11 +20,12 @@ from hfusion_py.dialect.hfusion.indexing import GatherOp
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.upstream import arith, linalg, tensor
+from hfusion_py.dialect.vec.boxes import MOST_COUNTED
 from hfusion_py.lowering.builder import VecBuilder, constant_of, value_where_off
 from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, result_of
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
-from hfusion_py.lowering.fusion.to_vec.layout import Dimension, Layout
+from hfusion_py.lowering.fusion.to_vec.layout import Dimension, Layout, spread_windows
 from hfusion_py.lowering.fusion.to_vec.sweeps import online, streamed
 from hfusion_py.numerics.elements import F32, I32, I64, Element
 from hfusion_py.numerics.reductions import accumulator, identity, is_ordered, neutral
@@ -38,6 +40,23 @@ class Lowered:
     """The kernel, then its streamed form if it needs both. Empty if it would change nothing."""
     indices: list[Size]
     data: list[SSAValue]
+    bounded: Sequence[Size] = ()
+    """The sizes that must be at most `MOST_COUNTED`."""
+
+
+def reach_of(index: Affine) -> Size:
+    """A bound on the index and its negative. It is too large to count if a sign is unknown."""
+
+    def magnitude(size: Size) -> Size:
+        if isinstance(size, int):
+            return abs(size)
+        return Polynomial(tuple((atoms, abs(factor)) for atoms, factor in size.terms))
+
+    offset, terms = spread_windows(index.current())
+    steps = [(axis.size, by) for axis, by in terms if not isinstance(axis, IndirectAxis)]
+    if not all(atom.nonnegative for n in (offset, *chain(*steps)) for atom in atoms_of(n)):
+        return MOST_COUNTED + 1
+    return sum((magnitude(size) * magnitude(by) for size, by in steps), magnitude(offset))
 
 
 class KernelLowering:
@@ -64,6 +83,7 @@ class KernelLowering:
         }
         """For each axis that a tensor indexes, the read of that tensor and its user."""
         self.numbers: dict[IndirectAxis, SSAValue] = {}
+        self.bounded: dict[Size, None] = {}
         self.checks: dict[tuple[SSAValue, SSAValue, str], vec.IndexOp] = {}
         inputs = kernel.inputs(self.instances)
         self.loads = [*{(home(r.value), r.index): 0 for r in inputs if is_shaped(r.value.type)}]
@@ -186,6 +206,12 @@ class KernelLowering:
         ]
 
     def fits_i32(self, lookup: IndirectAxis, number: SSAValue) -> bool:
+        """Whether a mask can be computed in i32. On Ascend the host checks that for a window."""
+        if lookup.window and self.plan.target.scalar_addresses and not lookup.window.lookups:
+            bounds = [reach_of(lookup.window), reach_of(Affine(lookup.size))]
+            if all(value_at(bound, 1) <= MOST_COUNTED for bound in bounds):
+                self.bounded.update({bound: None for bound in bounds if not isinstance(bound, int)})
+                return True
         return self.builder.element(number) == I32 and _fits_i32(lookup.size)
 
     def where_on(
@@ -397,6 +423,7 @@ class KernelLowering:
             variants,
             [value for value in passed if not isinstance(value, SSAValue)],
             [value for value in passed if isinstance(value, SSAValue)],
+            list(self.bounded),
         )
 
 
