@@ -25,11 +25,10 @@ _IN_THE_RESULT |= {"requires_grad"}
 """Arguments that a rule is not given, since torch's example of the result reflects them."""
 _BLIND = (Kind.GENERATOR, Kind.OVERWRITE)
 """These do not read their first argument."""
-_SKIPPING = (
-    *("aten.slice", "aten.select", "aten.split", "aten.constant_pad_nd"),
-    *("aten.embedding", "aten.index", "aten.gather", "aten.scatter"),
-)
+_SKIPPING = "aten.slice", "aten.select", "aten.split", "aten.constant_pad_nd", "aten.scatter"
 """How the names begin of the ops that may read only part of an operand."""
+_GATHERS = "aten.embedding", "aten.index.", "aten.index_select", "aten.gather"
+"""These read part of their first argument, and all of their indices."""
 
 
 class Translator(ABC):
@@ -127,7 +126,10 @@ class Translator(ABC):
                     waiting.append(user)
         return any(
             op_name(one).startswith(_SKIPPING)
-            or (kind_of(one) in _BLIND and one.all_input_nodes[0] in reached)
+            or (
+                (kind_of(one) in _BLIND or op_name(one).startswith(_GATHERS))
+                and one.all_input_nodes[0] in reached
+            )
             for one in reached - {node}
         )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import isnan, prod
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.ranges import Range, Ranges
 from hfusion_py.dialect import vec
@@ -56,14 +56,24 @@ def narrow(kernel: vec.KernelOp, launches: list[vec.LaunchOp], target: AscendTar
     for launch in launches:
         for size in dict.fromkeys(sizes):
             if isinstance(size, BlockArgument):
-                _limit_size(launch, launch.arguments[size.index])
+                _limit_size(launch, [size])
+        if narrower.counts:
+            _limit_size(launch, [kernel.sizes[axis] for axis in kernel.reduced])
 
 
-def _limit_size(launch: vec.LaunchOp, size: SSAValue) -> None:
-    check = vec.CheckOp("inside", [0, size, 1, LONGEST_AXIS], TOO_LONG)
-    check.location = launch.location
+def _limit_size(launch: vec.LaunchOp, factors: list[vec.Index]) -> None:
+    """Has the host check the product of these sizes of the kernel, some of which are dynamic."""
+    size, *others = (launch.arguments[n.index] for n in factors if isinstance(n, BlockArgument))
+    ops: list[Operation] = []
+    for other in others:
+        ops.append(arith.MuliOp(size, other))
+        size = ops[-1].results[0]
+    most = LONGEST_AXIS // max(prod(n for n in factors if isinstance(n, int)), 1)
+    ops.append(vec.CheckOp("inside", [0, size, 1, most], TOO_LONG))
     assert launch.parent is not None
-    launch.parent.insert_op_before(check, launch)
+    for op in ops:
+        op.location = launch.location
+        launch.parent.insert_op_before(op, launch)
 
 
 class _Narrower:
@@ -71,6 +81,8 @@ class _Narrower:
         self.kernel, self.ranges, self.target = kernel, ranges, target
         self.builder = VecBuilder(kernel.body.block)
         self.demoted, self.lacks_i64 = False, target.call("add", "i64") is None
+        self.counts = False
+        """Whether a count in i32 relies on the reduced axes being no longer, together, than one."""
 
     def visit(self, op: vec.TileOp) -> None:
         assert op.parent is not None
@@ -183,7 +195,11 @@ class _Narrower:
         chooses = isinstance(op, vec.ScanOp) and op.function in _CHOOSING
         if not (chooses or op.function == "add") or largest > _I32.high:
             return
-        if chooses or largest * prod(map(self.ranges.size, self.kernel.reduced)) <= _I32.high:
+        fits = chooses or largest * prod(map(self.ranges.size, self.kernel.reduced)) <= _I32.high
+        is_dynamic = not all(isinstance(self.kernel.sizes[a], int) for a in self.kernel.reduced)
+        if not fits and largest <= 1 and is_dynamic and self.lacks_i64:
+            fits = self.counts = True
+        if fits:
             op.operands[0] = self.widened(self.saturated(op.source))
             op.attributes[FITS_I32] = UnitAttr()
 

@@ -33,6 +33,8 @@ MEMORY_PASS = 4
 MAX_COPIES = 8
 """The most times that one op is recomputed."""
 
+_PICK = 12
+"""What it costs Ascend's vector unit to gather a single element."""
 _COMPUTED = (Pattern.MAP, Pattern.REDUCE, Pattern.SCAN)
 _NOTHING: frozenset[SSAValue] = frozenset()
 
@@ -63,7 +65,7 @@ class _Tally:
 
 class Costs:
     def __init__(self, patterns: dict[Operation, Pattern], shapes: Shapes, target: Target) -> None:
-        self._patterns, self._shapes = patterns, shapes
+        self._patterns, self._shapes, self._target = patterns, shapes, target
         self._viewed: dict[SSAValue, SSAValue] = {}
         self._streams: dict[SSAValue, frozenset[SSAValue]] = {}
         self.cuts: set[SSAValue] = set()
@@ -118,6 +120,8 @@ class Costs:
         visited = sum(map(_points, reads))
         extra = visited / max(estimate(self._shapes.count(value)), 1) - 1
         budget = MEMORY_PASS * (1 + len(reads)) / max(extra, 0.05)
+        if self._target.scalar_addresses and isinstance(op := value.owner, hfusion.GatherOp):
+            budget -= _PICK * (op.axis == len(self._shapes.of(value)) - 1)
         loads = MEMORY_PASS * len(self.own_streams(value))
         shares_rows = extra <= 0 or len({read.kernel.current for read in reads}) == 1
         return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads, shares_rows)

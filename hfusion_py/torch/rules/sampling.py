@@ -9,7 +9,7 @@ from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.frontend.builder.indexing import gather
 from hfusion_py.frontend.builder.types import INT32
 from hfusion_py.frontend.builder.values import Value, size_value
-from hfusion_py.frontend.builder.windows import Run, all_of, read
+from hfusion_py.frontend.builder.windows import Run, all_of, concat, read
 from hfusion_py.torch.rules.table import Call, rule
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
@@ -50,14 +50,14 @@ class _Axis(NamedTuple):
         size, stride = (size_value(index.builder, n, INT32) for n in (self.size, self.stride))
         return ((index >= 0) & (index < size)).select(index * stride, _OUTSIDE)
 
-    def taps(self, x: Value, mode: int, shape: tuple[Size, ...]) -> list[_Tap]:
-        """What follows the rounding is spread over the channels, so that it fuses with the gathers.
-
-        The kernel then reads two arrays for each axis, and not two for each corner.
-        """
+    def split(self, x: Value, mode: int) -> tuple[Value, Value]:
+        """The whole position that the taps start from, and how far beyond it the point is."""
         x = self.source(x) if mode == _CUBIC else self.padded(self.source(x))
         below = x.apply("nearbyint" if mode == _NEAREST else "floor")
-        t = (x - below).broadcast_to(shape)
+        return below, x - below
+
+    def taps(self, below: Value, t: Value, mode: int) -> list[_Tap]:
+        shape = t.shape
         if mode == _CUBIC:
             places = (self.padded(below + step).convert(INT32) for step in range(-1, 3))
             weights = _far(t + 1), _near(t), _near(1 - t), _far(2 - t)
@@ -86,11 +86,17 @@ def _grid_sampler(
     (batch, channels, *sizes), points = x.shape, product(grid.shape[1:-1])
     x.builder.require(product(sizes), -_OUTSIDE, "a channel has over 2^29 elements")
     table = x.reshape((batch, channels, product(sizes)))
-    grid, taps = grid.reshape((batch, 1, points, len(sizes))), []
+    grid, axes, parts = grid.reshape((batch, points, len(sizes))), [], []
     for axis, size in enumerate(sizes):
         own = read(grid, [*all_of(grid)[:-1], Run(len(sizes) - 1 - axis, 1)])
-        one = _Axis(size, product(sizes[axis + 1 :]), padding, align_corners)
-        taps.append(one.taps(own.reshape((batch, 1, points)), mode, (batch, channels, points)))
+        axes.append(_Axis(size, product(sizes[axis + 1 :]), padding, align_corners))
+        parts.append(axes[-1].split(own.reshape((batch, 1, points)), mode))
+    # The fractions are stored together, and all that follows them fuses with the gathers. That
+    # kernel then reads two arrays for each axis, and not two for each corner.
+    fractions, taps = concat([t for _, t in parts], 1), []
+    for axis, (one, (below, _)) in enumerate(zip(axes, parts, strict=True)):
+        t = read(fractions, [Run(0, batch), Run(axis, 1), Run(0, points)])
+        taps.append(one.taps(below, t.broadcast_to((batch, channels, points)), mode))
 
     def term(corner: tuple[_Tap, ...]) -> Value:
         offset = reduce(operator.add, (tap.offset for tap in corner))
