@@ -16,6 +16,7 @@ from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import Location
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.report.patches import cost_of
+from hfusion_py.report.indexed import IndexedCosts
 from hfusion_py.simulator.profile import FEW_BURSTS, TINY_BURST_BYTES
 from hfusion_py.simulator.timeline import Span
 from hfusion_py.simulator.timing import TIMINGS, Timing
@@ -42,7 +43,13 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
     if not prod(sizes):
         return Estimate(0, 0, [], [])
     grid = kernel.grid(value)
-    steps = ceil_div(grid.tiles * grid.parts, grid.cores) * ceil_div(grid.steps, grid.parts)
+    indexed = IndexedCosts(kernel, grid, value, timing)
+    launch = timing.launch_us + timing.launch_us_per_core * grid.cores
+    launches = (grid.phases - shares_launch) * launch
+    if kernel.routine:
+        cycles = indexed.of_routine(kernel.routine) if grid.cores else 0
+        return Estimate(grid.cores, launches + cycles / timing.cycles_per_us, [], [])
+    steps = indexed.own_tiles() * ceil_div(grid.steps, grid.parts)
     ops = list(_running(kernel, grid))
     transfers = [op for op in ops if isinstance(op, ascend.TransferOp)]
     moved: dict[ascend.AddressOp, int] = {op: _bytes(op, sizes, value) for op in transfers}
@@ -65,27 +72,26 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
     fits_l2 = sum(moved.values()) <= timing.l2_bytes
     copied: set[SSAValue] = {view.result for view, layout in layouts.items() if layout.is_in_order}
     cycles += _TABLE_CYCLES * (len(layouts) - len(copied)) / steps
-    cycles += sum(_cycles(op, grid, timing, copied) * _share_of_steps(op, grid) for op in ops)
+    cycles += sum(_cycles(op, indexed, copied) * _share_of_steps(op, grid) for op in ops)
     busy, from_memory = {"load": 0.0, "vector": cycles / timing.cycles_per_us, "store": 0.0}, 0.0
     for op, size in moved.items():
         count, stores = size / bursts[op] / grid.cores / steps, isinstance(op, ascend.StoreOp)
-        busy["store" if stores else "load"] += timing.dma_us(count, bursts[op])
+        busy["store" if stores else "load"] += indexed.dma_us(op, count, bursts[op])
         served = count * grid.cores * round_up(bursts[op], _SECTOR_BYTES)
         # Short bursts mostly find their sector in L2.
         missed = 0 if stores and fits_l2 else min(served, 4 * size / steps)
         from_memory += max(missed / timing.memory_bytes_per_us, served / timing.l2_bytes_per_us)
-    busy["load"] = max(busy["load"], from_memory)
+    busy["load"] = max(busy["load"], from_memory, indexed.addressing_us())
     # A patch is loaded once for all the steps of its tile.
     joined = grid.steps if halos and kernel.reduced_shape is vec.Shape.FULL else 1
     busy = {pipe: each * joined for pipe, each in busy.items()}
     timeline, time = _overlap(busy, steps // joined, kernel.tiling.depth.data, timing)
-    launch = timing.launch_us + timing.launch_us_per_core * grid.cores
     tiny = [
         (location_of(op), f"the {_noun(op)} moves {size} bytes at a time")
         for op, size in bursts.items()
         if size < TINY_BURST_BYTES and moved[op] > FEW_BURSTS * grid.cores * size
     ]
-    return Estimate(grid.cores, (grid.phases - shares_launch) * launch + time, tiny, timeline)
+    return Estimate(grid.cores, launches + time, tiny, timeline)
 
 
 class _Runs(NamedTuple):
@@ -171,8 +177,11 @@ def _burst_bytes(
     return size * grid.tile_columns * (grid.tile_rows if is_one_run else 1)
 
 
-def _cycles(op: Operation, grid: TileGrid, timing: Timing, copied: set[SSAValue]) -> float:
+def _cycles(op: Operation, indexed: IndexedCosts, copied: set[SSAValue]) -> float:
     """The cycles that `op` takes on the vector and scalar units in one step."""
+    grid, timing = indexed.grid, indexed.timing
+    if (cycles := indexed.of_step(op)) is not None:
+        return cycles
 
     def lanes(shape: vec.Shape) -> int:
         return (grid.tile_rows if shape.has_rows else 1) * (

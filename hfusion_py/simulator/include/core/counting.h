@@ -60,7 +60,7 @@ inline void Charge(Call call, pipe_t pipe, Bursts bursts) {
 }
 
 // A run of scalar accesses is one operation.
-inline void ChargeScalar(Call call, uint64_t bytesStored = 0) {
+inline void ChargeScalar(Call call, uint64_t bytesStored = 0, uint64_t bytesLoaded = 0) {
   ++current->exchange.scalarAccesses;
   if (!Profiling()) return;
   CoreTrace& own = OwnTrace();
@@ -77,6 +77,7 @@ inline void ChargeScalar(Call call, uint64_t bytesStored = 0) {
   own.stores |= bytesStored > 0;
   ++current->trace.tallies[next.tally].scalars;
   current->trace.tallies[next.tally].bytesWritten += bytesStored;
+  current->trace.tallies[next.tally].bytesRead += bytesLoaded;
 }
 
 inline void ChargeMeeting(Call call) {

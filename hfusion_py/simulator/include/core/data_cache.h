@@ -56,9 +56,7 @@ inline void RequireCacheClean() {
 }
 
 inline GlobalSpan ReadScalar(Call call, Global global, void* value, uint64_t bytes, bool cached) {
-  uint64_t transferred = current->exchange.bytesRead;
   GlobalSpan span = GlobalTraffic(call, PIPE_S, false, false, cached).Touch(global, bytes);
-  current->exchange.bytesRead = transferred;  // The profile counts only what DMAs read.
   RequireInitialised(call, span);
   std::memcpy(value, span.Data(), bytes);
   return span;
@@ -66,12 +64,13 @@ inline GlobalSpan ReadScalar(Call call, Global global, void* value, uint64_t byt
 
 NPU_MODEL_CORE void GetTiling(Call call, Global global, void* value, uint64_t bytes) {
   ReadScalar(call, global, value, bytes, true);
+  current->exchange.bytesRead -= bytes;  // The profile counts only what is read of arrays.
 }
 
 NPU_MODEL_CORE void GetGlobal(Call call, Global global, void* value, uint64_t bytes, bool cached) {
   GlobalSpan span = ReadScalar(call, global, value, bytes, cached);
   if (cached) UseCache(call, span, false);
-  ChargeScalar(call);
+  ChargeScalar(call, 0, bytes);
 }
 
 NPU_MODEL_CORE void SetGlobal(Call call, Global global, const void* value, uint64_t bytes,
