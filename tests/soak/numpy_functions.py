@@ -494,6 +494,12 @@ class RandomFunction:
         if self.chance(0.3):
             shape = (*x.shape[:axis], self.random.choice([1, x.shape[axis]]), *x.shape[axis + 1 :])
             self.define(f"np.take_along_axis({name}, {self.indices(x.shape[axis], shape)}, {axis})")
+        elif self.chance(0.1):
+            _require(x.size and (x.dtype.kind != "V" or not np.isnan(x).any()))
+            row = f"np.sort({name}[{'0, ' * (x.ndim - 1)}:], kind='stable')"
+            self.define(
+                f"np.searchsorted({row}, {name}, {self.random.choice(['left', 'right'])!r})"
+            )
         else:
             self.define(f"{name}[{self.key_with_indices(x)}]")
 
@@ -586,9 +592,10 @@ class RandomFunction:
         if self.chance(0.6):
             self.run(f"{name}[{key}] {self.random.choice(['=', '=', '+='])} {source}")
             return
-        function = self.random.choice(["add", "add", "maximum"])
+        function = self.random.choice(["add", "add", "maximum", "multiply", "bitwise_xor"])
         updates = np.broadcast_to(self.value_of(source), self.value_of(f"{name}[{key}]").shape)
         _require(updates.dtype == x.dtype and _sums_exactly(updates, ()))
+        _require(function in ("add", "maximum") or not is_float(x) or x.dtype == np.float32)
         _require(function != "add" or _sums_exactly(x, (), np.abs(_finite(updates)).sum()))
         source = f"np.broadcast_to({source}, {updates.shape})"
         self.run(f"np.{function}.at({name}, np.s_[{key}], {source})")

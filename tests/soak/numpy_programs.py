@@ -160,8 +160,8 @@ _REFUSALS = [
     r": 1 against|against 1$|must be equal here|in a dimension of 1$",
     "the one-element slice at",
     "the indices and their elements differ in dimension",
-    r"^ascend\w+ (cannot (do this|compute with)|sorts a row in UB)",
-    "UB holds rows of",
+    r"^ascend\w+ cannot compute with",
+    "^ascend310p cannot do this",
 ]
 
 

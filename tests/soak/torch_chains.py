@@ -46,6 +46,7 @@ FUSED = [
     *("{x}.long() // {y}.long()", "{x}.long() % {k}", "({x} * 0).var({d})"),
     *("{x}.cummax({d})[0]", "{x}.cummin({d})[0]", "{x}.cummax({d})[1]", "{x}.cummin({d})[1]"),
     *("{x}.long().gcd({y}.long())", "{x}.int().lcm({y}.int())", "F.leaky_relu({x}, 0.5)"),
+    *("torch.bucketize({x}, torch.arange(-3, 4))", "{x}.sort({d})[0]", "{x}.topk({k}, {d})[0]"),
 ]
 FUSED += [
     *("{x}.diagonal()", "{x}.unfold({d}, 2, 2)", "{x}.unfold({d}, 3, 1).sum(-1)"),
@@ -60,6 +61,7 @@ INEXACT = [
     *("F.adaptive_avg_pool2d({x}[None], (3, 5))", "F.avg_pool1d({x}, 3, 2, 1, True, False)"),
     *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
     "{x}.logcumsumexp({d})",
+    "F.grid_sample({x}[None, None].float(), torch.stack([{y}, -{y}], -1)[None].float() / 4)",
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
 WITH_TORCH = [

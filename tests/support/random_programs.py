@@ -418,7 +418,8 @@ class RandomProgram:
             return None
         axis, indices, mode = self.along_axis(value)
         if value.element != "i1" and self.chance(0.5):
-            mode += f", atomic_kind = #hfusion.atomic_kind<{self.random.choice(ATOMICS)}>"
+            kinds = (*ATOMICS, *(() if value.is_float else ("mul", "xor", "umax")))
+            mode += f", atomic_kind = #hfusion.atomic_kind<{self.random.choice(kinds)}>"
         ins, head = [self.partner(value, indices.shape), indices], f"hfusion.scatter {{{mode}}}"
         return self.writer.structured(head, ins, value, f"axis = {axis} -> TYPE")
 

@@ -12,7 +12,7 @@ from hfusion_py.frontend.builder.windows import Run, all_of, read, write
 from hfusion_py.torch.dtypes import is_float, widened
 from hfusion_py.torch.rules.table import Call, is_exactly, rule
 
-_COMBINERS = {
+_COMBINERS: dict[str | None, str | None] = {
     None: None,
     "amax": "maxf",
     "amin": "minf",
