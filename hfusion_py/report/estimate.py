@@ -15,8 +15,8 @@ from hfusion_py.dialect.ascend import Condition
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.errors import Location
 from hfusion_py.numerics.counts import ceil_div, round_up
-from hfusion_py.report.patches import cost_of
 from hfusion_py.report.indexed import IndexedCosts
+from hfusion_py.report.patches import cost_of
 from hfusion_py.simulator.profile import FEW_BURSTS, TINY_BURST_BYTES
 from hfusion_py.simulator.timeline import Span
 from hfusion_py.simulator.timing import TIMINGS, Timing
