@@ -126,7 +126,8 @@ class IndexedCosts(NamedTuple):
         (rows, columns), element = self._extents(op.out), buffer_element(op.array)
         size, lanes, extent = element.bytes, rows * columns, self.value(op.lookups[0].extent)
         block, width = BLOCK_BYTES // size, 1 if op.view.strides[-1] == 0 else columns
-        room = op.room // width // block * block if op.counts_along else op.room // (width + block)
+        room = op.room // round_up(width, block)
+        room = op.room // width // block * block if op.counts_along else room
         length = max(min(extent, room - 1), 1)
         lines, line = (width, length) if op.counts_along else (length, width)
         fitting = op.room // round_up(line + op.counts_along, block) // lines

@@ -97,7 +97,7 @@ def test_a_bad_index_is_refused(function):
 def test_explain_agrees_with_the_profile(function):
     call = CALLS[function][0]
     kernels = hf.explain(hf.jit(function).trace(*call), target="ascend910b").to_dict()["kernels"]
-    profile = hf.profile(dynamic(function), *call).to_dict()
+    profile = hf.profile(dynamic(function), *call).to_dict()  # The tests above have built this.
     estimate = sum(kernel["estimated_microseconds"] for kernel in kernels)
     assert estimate == pytest.approx(profile["time_us"], rel=0.25)
     assert profile["scalar_accesses"] < call[-2].size / 10
@@ -107,6 +107,14 @@ def test_the_profile_counts_the_indices_of_rows():
     x, at = floats(50, 64), indices(50, 200)
     profile = hf.profile(hf.jit(take).trace(x, at), x, at).to_dict()
     assert profile["bytes_read"] == take(x, at).nbytes + at.nbytes
+
+
+def test_a_reversed_row_that_all_rows_share_is_reversed_once():
+    def function(x):
+        return x[:, x[0, ::-1]]
+
+    x = indices(7, 24, 7)
+    np.testing.assert_array_equal(hf.jit(function, backend="ascendc-sim")(x), function(x))
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

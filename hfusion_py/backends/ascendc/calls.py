@@ -80,6 +80,8 @@ def print_call(frame: Frame, op: ascend.CallOp) -> list[str]:
     if result := operands.get("out") or operands.get("total"):
         tile = ascend.tile_in(result)
         count = frame.lanes(tile.shape)
+        if instruction.step.endswith("reversed") and not tile.shape.has_rows:
+            fields["rows"] = 1
         bits = 1 if tile.packing is Packing.MASK else 8 * tile.element.bytes
         halves = f"{bits // 16} * {count}".removeprefix("1 * ")
         fields.update(

@@ -97,6 +97,7 @@ class Geometry:
         self._is_boxed = vec.box_in(kernel.body.block) is not None
         self._has_row_values = any(tile.shape is vec.Shape.ROW for tile in tiles)
         self._sizes = known(kernel.sizes[-2:])
+        self._picks = [op for op in kernel.body_ops() if isinstance(op, vec.PickOp)]
         owner = turns_of(kernel).owner
         is_serial = len(kernel.sizes) - 2 in serial_axes(kernel)
         is_by_row = is_serial or (owner and vec.tile_of(owner).shape.has_rows)
@@ -160,11 +161,17 @@ class Geometry:
         widest = max(self._widest(elements, rows, columns) // align, 1) * align
         if columns > widest:
             line = SPLIT_BYTES // BLOCK_BYTES * align
-            unit = line if widest >= line else align
+            # A tile that loads a table gains more from its width than from whole lines.
+            unit = line if widest >= line * (4 if self._picks else 1) else align
             pieces = ceil_div(columns, widest - widest % unit)
             columns = round_up(ceil_div(columns, pieces), unit)
-        tallest = elements // (align if self._sizes[1] is None else columns)
-        if self._sizes[1] is None and not self.reduces_rows:
+        # The host narrows a tile whose table grows with its width, and makes it taller.
+        is_narrowed = not self.reduces_columns and any(
+            op.view.strides[-1] != 0 for op in self._picks
+        )
+        may_be_narrow = self._sizes[1] is None or is_narrowed
+        tallest = elements // (align if may_be_narrow else columns)
+        if may_be_narrow and not self.reduces_rows:
             tallest = max(min(tallest, elements // _SHORT_ROW), row_align)
         rows = min(rows, tallest - tallest % row_align, self._most_rows)
         return Tile(min(elements, rows * columns), rows, columns, depth)
