@@ -209,6 +209,16 @@ def test_any_rank_costs_neither_kernels_nor_host_code():
             operator(wrong, weight)
 
 
+def test_a_template_may_hold_helper_objects_of_its_type():
+    def differences(x):
+        return x[:, 1:] - x[:, :-1], x[:, ::3] * 2
+
+    operator = traced(differences, "x: f16|f32[?, ?]")
+    for dtype in np.float16, np.float32:
+        x = np.arange(7 * 100, dtype=dtype).reshape(7, 100)
+        np.testing.assert_equal(operator(x), differences(x))
+
+
 def test_stored_cases_pass_and_can_fail(decaying, updating):
     for operator in decaying, updating:
         cases = json.loads(operator.files()["test/cases.json"])["cases"]

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from driver import Skipped, command_line, main
 from numpy_functions import RandomFunction, namespace
-from numpy_programs import _LACKING, CHIPS, _compare
+from numpy_programs import _LACKING, CHIPS, _compare, _is_fault
 from operator_entry import use_operator_entry
 from support.operators import OnModel
 
@@ -121,7 +121,12 @@ def check(lines):
         if options["as_custom_operator"]:
             use_operator_entry(patch)
         for call, after, expected in cases:
-            results = operator(**(given := _copied(call)))
+            try:
+                results = operator(**(given := _copied(call)))
+            except hf.HFusionError as error:
+                if _is_fault(error):
+                    raise
+                raise Skipped("a dynamic size is refused") from None
             results = results if isinstance(results, tuple) else [results]
             what = f"for {call['a'].dtype} and k={call['k']}"
             for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):

@@ -76,7 +76,10 @@ class Definition(Interface):
             [op.launch.data if isinstance(op, ascend.RunOp) else op.name for op in launch.body.ops]
             for launch in program.device.launches
         ]
-        work = [(self.runs[one], self.splits[one], *map(place, one.buffers)) for one in launches]
+        work = [
+            (self.runs[one], self.splits[one], *map(place, one.buffers.values()))
+            for one in launches
+        ]
         return str(order), *work, *(port.declared for port in program.results)
 
     def dtypes_of(self, program: Program, slot: Slot) -> list[str]:

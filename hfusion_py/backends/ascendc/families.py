@@ -66,11 +66,12 @@ class Family:
 
     def _class(self, name: str, classes: list[ClassText], launch_type: str) -> list[str]:
         template, public, private = self.template, Lines(), Lines()
+        members = [template.unified(each) or "" for each in _members(classes)]
         for number, head in enumerate(dict.fromkeys(x for one in classes for x in one.methods)):
             bodies = {n: one.methods[head] for n, one in enumerate(classes) if head in one.methods}
             out = public if number < 2 else private
             with out.block(f"__aicore__ inline void {head}", own_line=True):
-                out.add(*template.disambiguated(template.merged(bodies)))
+                out.add(*template.disambiguated(template.merged(bodies), members))
             out.add("")
         used = {one.used for one in classes}
         constants = template.merged({n: one.constants for n, one in enumerate(classes)})
@@ -86,7 +87,7 @@ class Family:
             constants=[re.sub(r"= \((.*)\);", r"= \1;", line) for line in constants],
             public=public.lines,
             private=private.lines,
-            members=list(map(template.unified, _members(classes))),
+            members=members,
             position=classes[0].position,
         )
 

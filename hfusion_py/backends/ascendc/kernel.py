@@ -37,9 +37,9 @@ class ClassText:
 
 class KernelText:
     def __init__(self, launch: KernelCall) -> None:
-        self.launch = launch
-        self.types = tuple(c_type(buffer_element(array)) for array in launch.forms[0].arrays)
-        self.addresses = [f"{launch.names[array.index]}Addr" for array in launch.forms[0].arrays]
+        self.launch, arguments = launch, launch.forms[0].body.block.args
+        self.types = tuple(c_type(buffer_element(arguments[number])) for number in launch.buffers)
+        self.addresses = [f"{launch.names[number]}Addr" for number in launch.buffers]
         self.addresses += ["records"] * launch.has_phases
         self.classes = [self._class(Frame(kernel, launch.names)) for kernel in launch.forms]
         self.run = self._run()
@@ -67,7 +67,8 @@ class KernelText:
         is_run = ascend.TilesOp | ascend.PositionOp  # A routine starts with its numbers.
         setup = list(takewhile(lambda op: not isinstance(op, is_run), ops))
         init, process = statements.body(setup), statements.body(ops[len(setup) :])
-        arrays = list(zip(map(frame.names.__getitem__, kernel.arrays), self.types, strict=True))
+        names = (self.launch.names[number] for number in self.launch.buffers)
+        arrays = list(zip(names, self.types, strict=True))
         bindings = [
             f"{array}Gm.SetGlobalBuffer(reinterpret_cast<__gm__ {type}*>({array}Addr));"
             for array, type in arrays

@@ -89,7 +89,7 @@ def _run(
             own = [f"scratch + {tiling}.grid.recordsOffset", tiling, "phase"]
             arguments = [
                 "pipe",
-                *map(address, launch.buffers),
+                *map(address, launch.buffers.values()),
                 *(own if launch.has_phases else [tiling]),
             ]
             with out.block(f"if (phase < {tiling}.grid.phases)") if may_be_done else nullcontext():
@@ -124,7 +124,7 @@ def _starts(op: Definition, program: Program, entries: dict[tuple[str, ...], str
     """The host's statements that launch a variant. `entries` gains the functions that they name."""
     for number, launches in enumerate(program.rounds):
         local, body, out = Names(), Lines(), Lines()
-        ports = dict.fromkeys(port for launch in launches for port in launch.buffers)
+        ports = dict.fromkeys(port for launch in launches for port in launch.buffers.values())
         passed = {p: f"{local.new(p.name)}Addr" for p in ports if p.kind is not Kind.CONSTANT}
         inside = {port: passed.get(port) or _address(op, port, "", "") for port in ports}
         data = {launch: f"launch{n}" for n, launch in enumerate(launches)}

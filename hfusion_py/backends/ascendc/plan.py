@@ -1,5 +1,6 @@
 """Prints the tiling data, and the tiling function, which picks a call's variant and fills it in."""
 
+import re
 from contextlib import nullcontext
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from hfusion_py.backends.ascendc.text import Lines, c_string, standard_includes
 from hfusion_py.backends.ascendc.tiling import Split
 
 NOT_TAKEN = "no variant takes this call. The operator takes:"
+_MESSAGE = re.compile(r'return ".*";')
 _MEANINGS = {
     "isResident": "Whether one tile holds the reduced axes.",
     "isWanted": "Whether the sizes call for this kernel. If not, its grid stays empty.",
@@ -81,7 +83,10 @@ def _structs(op: Definition, out: Lines) -> None:
 
 
 def _size_functions(op: Definition, out: Lines) -> dict[Program, str]:
-    bodies = {program: tuple(print_sizes(program)) for program in op.programs}
+    # Where only the messages differ, the first variant's serve.
+    texts = {program: "\n".join(print_sizes(program)) for program in op.programs}
+    first = {_MESSAGE.sub("", text): text for text in reversed(texts.values())}
+    bodies = {program: first[_MESSAGE.sub("", text)] for program, text in texts.items()}
     names = _numbered("CheckSizes", list(bodies.values()))
     for number, (body, name) in enumerate(names.items()):
         out.add("")
@@ -90,7 +95,7 @@ def _size_functions(op: Definition, out: Lines) -> dict[Program, str]:
         with out.block(
             f"inline const char* {name}({op.name}Plan& plan, {_call(op)})", own_line=True
         ):
-            out.add(*body)
+            out.add(*body.split("\n"))
     return {program: names[body] for program, body in bodies.items()}
 
 

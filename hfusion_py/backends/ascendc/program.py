@@ -102,7 +102,8 @@ class KernelCall:
     """The name of its field in the operator's tiling data."""
     names: list[str]
     """For each kernel argument, its field in the tiling data or the stem of its buffer's name."""
-    buffers: list[Port]
+    buffers: dict[int, Port]
+    """By the number of the kernel's argument. They are in the operator's order for every dtype."""
 
     @property
     def struct(self) -> str:
@@ -259,13 +260,13 @@ class Program:
             self.refuse(op)
 
     def _launch(self, number: int, op: vec.LaunchOp, forms: list[ascend.KernelOp]) -> KernelCall:
-        names, buffers, local = [], [], Names()
+        names, buffers, local = [], {}, Names()
         sizes = {size: axis for axis, size in enumerate(forms[0].sizes)}
         for index, (parameter, value) in enumerate(
             zip(forms[0].body.block.args, op.arguments, strict=True)
         ):
             if isinstance(parameter.type, vec.BufferType):
-                buffers.append(self._ports[value])
+                buffers[index] = self._ports[value]
                 names.append(local.new(self._ports[value].name))
             elif isinstance(parameter.type, vec.TileType):
                 port = self._ports.get(value)
@@ -279,7 +280,10 @@ class Program:
         if len(forms) > 1:
             self._field("isResident", "int64_t")
         field = f"{'boxed' if forms[0].box_views else 'launch'}{number}"
-        return KernelCall(op, forms, field, names, buffers)
+        own = [*self.of_kind(Kind.CONSTANT), *self.of_kind(Kind.WORKSPACE)]
+        order = [*self.arguments, *own, *self.results]
+        ordered = dict(sorted(buffers.items(), key=lambda pair: order.index(pair[1])))
+        return KernelCall(op, forms, field, names, ordered)
 
     def _field(self, name: str, type: str) -> str:
         if self._fields.setdefault(name, type) != type:

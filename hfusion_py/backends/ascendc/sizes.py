@@ -1,5 +1,6 @@
 """Prints a variant's host function: its size checks, result shapes and kernel arguments."""
 
+import re
 from itertools import chain, pairwise
 
 import numpy as np
@@ -8,7 +9,15 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.backends.ascendc import scalar
 from hfusion_py.backends.ascendc.program import ALLOCATIONS, KernelCall, Kind, Port, Program
-from hfusion_py.backends.ascendc.text import Lines, Names, field_type, harmless, integer, place
+from hfusion_py.backends.ascendc.text import (
+    Lines,
+    Names,
+    c_string,
+    field_type,
+    harmless,
+    integer,
+    place,
+)
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.layouts import strided_layout, strides_at
@@ -22,6 +31,7 @@ from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.targets.instructions import C_TYPES
 
 _FAILS = {"equal": "{} != {}", "nonnegative": "{} < 0", "inside": "!IsInside({}, {}, {}, {})"}
+_OUR_TERMS = re.compile(r"in '[\w.]+', | \(from argument .*\)$")
 _ON_INDICES = {"arith.addi": "+", "arith.subi": "-"}
 
 Value = tuple[str, Element]
@@ -161,8 +171,11 @@ class _SizePrinter:
             self.fail(" || ".join(faults), f"the elements of {port.name} would overlap")
 
     def fail(self, condition: str, message: str) -> None:
-        with self.out.block(f"if ({condition})"):
-            self.out.add(f'return "{harmless(message)}";')
+        if f"if ({condition}) {{" not in self.out.lines:
+            # An op's name and the numbers of its operands mean nothing to who wrote Python.
+            message = _OUR_TERMS.sub("", message) if ".py:" in message else message
+            with self.out.block(f"if ({condition})"):
+                self.out.add(f"return {c_string('?'.join(map(harmless, message.split('?'))))};")
 
     def index(self, index: vec.Index) -> str:
         return integer(index) if isinstance(index, int) else self.value(index)

@@ -32,6 +32,8 @@ _LOCAL = re.compile(r"(?<![\w.])[a-z]\w*Local\w*")
 _DECLARATION = re.compile(r"(?:const )?(LocalTensor<\w+>|\w+) (\w+) = ")
 _SIZING = re.compile(r"static constexpr |(pipe|parts)\.Init\w*\(|if \(grid\.elements > ")
 """Statements whose numbers may depend on the type."""
+_MEMBER_TEMPLATE = re.compile(r"\.(?!template |AllocTensor<|DeQue<|Get<)(?=[A-Z]\w*<)")
+"""Those of queues and buffers, whose types never depend on `T`, are left out."""
 _ALIKE = 0.5
 _WORTH_WEAVING = 0.85
 """Many small branches are harder to read than one for each type, so they must be shorter."""
@@ -249,18 +251,15 @@ class Template:
             for count in [len(own)]
         }
 
-    def disambiguated(self, lines: list[str]) -> list[str]:
+    def disambiguated(self, lines: list[str], members: list[str]) -> list[str]:
         """C++ needs `template` before a member template of a type that depends on `T`."""
         if not self.parameters:
             return lines
         names = "|".join(self.parameters)
-        declared = re.findall(rf"LocalTensor<(?:{names})> ([\w, ]+)", "\n".join(lines))
-        tensors = re.findall(r"\w+", " ".join(declared))
-        depends = re.compile(rf"\b({'|'.join([names, *tensors])})\b")
-        return [
-            x.replace(".ReinterpretCast<", ".template ReinterpretCast<") if depends.search(x) else x
-            for x in lines
-        ]
+        declaration = rf"(?:\bauto&?|\w<[^=;(]*\b(?:{names})\b[^=;(]*>) ([\w, ]+)"
+        declared = " ".join(re.findall(declaration, "\n".join([*members, *lines])))
+        depends = re.compile(rf"\b({'|'.join([names, *declared.replace(',', ' ').split()])})\b")
+        return [_MEMBER_TEMPLATE.sub(".template ", x) if depends.search(x) else x for x in lines]
 
 
 def _statements(lines: list[str]) -> list[str]:
