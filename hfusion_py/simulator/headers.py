@@ -28,6 +28,8 @@ class Side(NamedTuple):
         """The text for a header that no folder has, if it is CANN's."""
         if kernel := re.fullmatch(r"aclrtlaunch_(\w+)\.h", name):
             return f'#pragma once\n#include "acl/acl.h"\nNPU_MODEL_LAUNCHER({kernel[1]})\n'
+        if re.fullmatch(r"(tiling|lib|adv_api)/.*_tiling\.h", name):
+            return '#include "tiling/tiling_api.h"\n'
         return "" if re.fullmatch(self.covered, name) else None
 
 

@@ -1,9 +1,10 @@
 """An operator's `op_host/`, built with host/driver.h, and the questions that it answers."""
 
+import re
 import struct
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
@@ -89,6 +90,13 @@ class Call(NamedTuple):
     attributes: Sequence[Any]
 
 
+class Inferred(NamedTuple):
+    type: str
+    shape: tuple[int, ...]
+    has_shape: bool
+    """False if the host did not set it."""
+
+
 class Plan(NamedTuple):
     key: int
     blocks: int
@@ -100,13 +108,17 @@ class Plan(NamedTuple):
 
 class Host:
     def __init__(
-        self, builder: Builder, files: Sequence[Path], libraries: Sequence[Path] = ()
+        self,
+        builder: Builder,
+        files: Sequence[Path],
+        sources_of: Callable[[set[Path]], list[Path]] | None = None,
     ) -> None:
-        """Each of `libraries` is built only if `files` include a header of its name."""
+        """`sources_of` gives further files to build, from the headers that `files` include."""
         self._builder = replace(builder, side=HOST)
         self._units = self._builder.preprocess(INCLUDE_DIR / "host/driver.h", *files)
-        used = [path for path in libraries if any(f'/{path.stem}.h"' in u for u in self._units)]
-        self._units += self._builder.preprocess(*used) if used else []
+        included = re.findall(r'^# 1 "(.+)" 1$', "".join(self._units), re.MULTILINE)
+        if more := sources_of and sources_of({Path(name).resolve() for name in included}):
+            self._units += self._builder.preprocess(*more)
         self._executable = self._builder.link(self._units)
         operators, fields, registered = self._ask("describe", builder.target)
         self.structs = Structs([Field(*field) for field in fields], dict(registered))
@@ -124,11 +136,11 @@ class Host:
             for name, inputs, outputs, attributes, *rest in operators
         ]
 
-    def infer(self, call: Call) -> list[tuple[str, tuple[int, ...]]]:
-        """The type and shape of each output. What the host leaves alone stays as `call` has it."""
+    def infer(self, call: Call) -> list[Inferred]:
+        """For each output. What the host leaves alone stays as `call` has it."""
         return [
-            (dtypes.TYPE_NAMES.get(number, "DT_UNDEFINED"), tuple(shape))
-            for number, shape in self._ask_about("infer", call)
+            Inferred(dtypes.TYPE_NAMES.get(number, "DT_UNDEFINED"), tuple(shape), has_shape)
+            for number, shape, has_shape in self._ask_about("infer", call)
         ]
 
     def tile(self, call: Call) -> Plan:

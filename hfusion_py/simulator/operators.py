@@ -8,25 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
 from hfusion_py.errors import HFusionError, did_you_mean, warn_at
 from hfusion_py.simulator import dtypes, signature, source, tiling
 from hfusion_py.simulator.builder import Builder, Folder
-from hfusion_py.simulator.host import Call, Definition, Host, Plan, Port, Presence, Tensor
-from hfusion_py.simulator.launch import UNTOUCHED, Region, Role, TensorList, launch
+from hfusion_py.simulator.host import Call, Definition, Host, Inferred, Plan, Port, Presence, Tensor
+from hfusion_py.simulator.launch import Region, launch
+from hfusion_py.simulator.operands import Array, Memory, dense, new_output, workspace
 from hfusion_py.simulator.process import Executable
 from hfusion_py.simulator.profile import Profile
 from hfusion_py.simulator.project import Project, same_name
 from hfusion_py.simulator.signature import Layout
 
-Array = NDArray[Any]
-
 _SHAPE_WORDS = 9
 """A kernel that decides an output's shape writes its rank, and up to eight sizes."""
-_MOST_BYTES = 1 << 32
-"""Of an output or the workspace. A host that asks for more has most likely overflowed."""
 
 
 def load_operator(
@@ -47,7 +42,7 @@ def load_operator(
     given = [include_dirs] if isinstance(include_dirs, str | PathLike) else include_dirs
     folders = [Path(one).absolute() for one in given]
     builder = Builder(project.target, [*folders, *project.host_dirs], dict(defines or {}))
-    host = Host(builder, project.host_files(), project.libraries)
+    host = Host(builder, project.host_files(), project.sources_of)
     builder = replace(
         builder, include_dirs=[*folders, *project.kernel_dirs], operator_dirs=project.operator_dirs
     )
@@ -103,77 +98,71 @@ class Operator:
         """Gives both the outputs and, if asked, the profile."""
         operator, count = self.definition, len(self.definition.inputs)
         values, attributes = signature.bind(operator, args, kwargs)
-        outputs = signature.bind_outputs(operator, out)
-        names = [port.name for port in operator.inputs]
-        for number, port in enumerate(operator.outputs):
-            # An output with the name of an input is that input, updated in place.
-            if port.name in names and (own := values[names.index(port.name)]):
-                if outputs[number] and list(map(id, outputs[number])) != list(map(id, own)):
-                    raise HFusionError(f"'{port.name}' is updated in place, so out= cannot give it")
-                outputs[number] = signature.bind_outputs(
-                    operator, {port.name: own if port.presence == Presence.DYNAMIC else own[0]}
-                )[number]
-        choices = signature.choose_layouts(operator, [*values, *outputs])
-        inputs = [
-            [one if isinstance(one, np.ndarray) else _typed(one, layout) for one in own]
-            for own, layout in zip(values, choices[0], strict=False)
-        ]
-        choices = signature.choose_layouts(operator, [*inputs, *outputs])
+        given = signature.bind_outputs(operator, out, values)
+        inputs = signature.as_arrays(operator, values, given)
+        choices = signature.choose_layouts(operator, [*inputs, *given])
         call = Call(operator, _tensors(operator.inputs, inputs, choices[0]), [], attributes)
-        layouts, made = (
-            self._infer(call, outputs, choices) if not all(outputs) else (choices[0], {})
-        )
-        outputs = [made.get(number, own) for number, own in enumerate(outputs)]
-        call = call._replace(outputs=_tensors(operator.outputs, outputs, layouts[count:]))
-        report = None
-        sizes = [one.size for own in outputs for one in own]
+        inferred = {} if all(given) else self._infer(call, given, choices[0][count:])
+        layouts = self._agreeing(choices, inferred)
+        outputs = [
+            own
+            or [
+                new_output(
+                    port.name, inferred[n].shape, dtypes.TYPES[layouts[count + n].type].dtype
+                )
+            ]
+            for n, (port, own) in enumerate(zip(operator.outputs, given, strict=True))
+        ]
+        report, sizes = None, [one.size for own in outputs for one in own]
         if any(sizes) or not sizes or operator.launches_empty:
-            fresh = {id(one) for own in made.values() for one in own}
-            report = self._launch(self._host.tile(call), layouts, inputs, outputs, fresh, profile)
+            call = call._replace(outputs=_tensors(operator.outputs, outputs, layouts[count:]))
+            fresh = {id(outputs[number][0]) for number in inferred}
+            report = self._launch(
+                self._tile(call, inferred), layouts, inputs, outputs, fresh, profile
+            )
         results = zip(operator.outputs, outputs, strict=True)
         return [own if p.presence == Presence.DYNAMIC else own[0] for p, own in results], report
 
     def _infer(
-        self, call: Call, given: Sequence[Sequence[Array]], choices: Sequence[list[Layout]]
-    ) -> tuple[list[Layout], dict[int, list[Array]]]:
-        """Chooses the types, and makes the outputs that are not given."""
-        operator, count = self.definition, len(self.definition.inputs)
-        shapes = {
-            p.name: own[0].shape for p, own in zip(operator.inputs, call.inputs, strict=True) if own
-        }
-        tensors = _tensors(operator.outputs, given, choices[0][count:])
-        for port, own, layout in zip(operator.outputs, tensors, choices[0][count:], strict=True):
+        self, call: Call, given: Sequence[Sequence[Array]], layouts: Sequence[Layout]
+    ) -> dict[int, Inferred]:
+        """Of each output that is not given. By default it has the first input's shape."""
+        operator = self.definition
+        inputs = zip(operator.inputs, call.inputs, strict=True)
+        shapes = {port.name: own[0].shape for port, own in inputs if own}
+        tensors = _tensors(operator.outputs, given, layouts)
+        for port, own, layout in zip(operator.outputs, tensors, layouts, strict=True):
             if not own and port.presence == Presence.DYNAMIC:
                 hint = f"pass out={{'{port.name}': [...]}}"
                 raise HFusionError(f"only the caller knows how many '{port.name}' are", hint=hint)
-            shape = shapes.get(port.shape_from, next(iter(shapes.values()), (-1,)))
-            own += [] if own else [Tensor(*layout, shape)]
+            if not own:
+                own.append(
+                    Tensor(*layout, shapes.get(port.shape_from, next(iter(shapes.values()), (-1,))))
+                )
         answers = self._host.infer(call._replace(outputs=tensors))
-        inferred = {
-            n: answers[sum(map(len, tensors[:n]))] for n, own in enumerate(given) if not own
-        }
-        agreeing = [
-            one
-            for one in choices
-            if all(one[count + n].type == t for n, (t, _) in inferred.items())
-        ]
-        if not agreeing:
-            types = ", ".join(type for type, _ in inferred.values())
-            self._doubt(
-                f"InferDataType gives {types}, which the OpDef does not list for these inputs"
-            )
-        layouts, made = (agreeing or choices)[0], {}
-        for number, (_, shape) in inferred.items():
-            port, dtype = operator.outputs[number], dtypes.TYPES[layouts[count + number].type].dtype
-            if min(shape, default=0) < 0 or prod(shape) * dtype.itemsize > _MOST_BYTES:
-                message = f"the host gives '{port.name}' the shape {list(shape)}"
-                raise HFusionError(message, hint="pass an array for it, with out=")
-            made[number] = [
-                np.full(prod(shape) * dtype.itemsize, UNTOUCHED, np.uint8)
-                .view(dtype)
-                .reshape(shape)
-            ]
-        return layouts, made
+        return {n: answers[sum(map(len, tensors[:n]))] for n, own in enumerate(given) if not own}
+
+    def _agreeing(
+        self, choices: Sequence[list[Layout]], inferred: Mapping[int, Inferred]
+    ) -> list[Layout]:
+        count = len(self.definition.inputs)
+        for layouts in choices:
+            if all(layouts[count + number].type == one.type for number, one in inferred.items()):
+                return layouts
+        types = ", ".join(one.type for one in inferred.values())
+        self._doubt(f"InferDataType gives {types}, which the OpDef does not list for these inputs")
+        return choices[0]
+
+    def _tile(self, call: Call, inferred: Mapping[int, Inferred]) -> Plan:
+        try:
+            return self._host.tile(call)
+        except HFusionError as error:
+            ports = self.definition.outputs
+            names = ", ".join(ports[n].name for n, one in inferred.items() if not one.has_shape)
+            if not names or error.hint:
+                raise
+            hint = f"the host infers no shape for {names}; unless it is the first input's, use out="
+            raise HFusionError(error.message, error.location, hint) from None
 
     def _launch(
         self,
@@ -192,7 +181,7 @@ class Operator:
             )
             raise HFusionError(message, hint="it must call SetBlockDim")
         executable = self._executable(layouts, plan.key)
-        memory = _Memory(fresh)
+        memory = Memory(fresh)
         arguments = [
             (p.name, memory.place(p, own)) for p, own in zip(operator.inputs, inputs, strict=True)
         ]
@@ -203,7 +192,7 @@ class Operator:
         computed = [number for number, port in enumerate(operator.outputs) if port.computes_shape]
         shapes = np.zeros((len(computed), _SHAPE_WORDS), np.uint64)
         arguments += [("shapes", Region.of("the outputs' shapes", shapes))] * bool(computed)
-        arguments += [("workspace", _workspace(plan)), ("tiling", Region.of("tiling", plan.data))]
+        arguments += [("workspace", workspace(plan)), ("tiling", Region.of("tiling", plan.data))]
         report = launch(
             executable,
             plan.blocks,
@@ -245,117 +234,33 @@ class Operator:
                 defines[f"FORMAT_{name}"] = layout.format
         builder = replace(self._builder, defines={**defines, **self._builder.defines})
         (text,) = builder.preprocess(self._file)
-        kernels = list(source.kernels_in(text))
-        wanted = operator.entry, operator.name, self._file.stem
-        named = [k for one in wanted for k in kernels if same_name(k.name, one)]
-        if not named and len(kernels) != 1:
-            raise HFusionError(f"{self._file} has no __global__ function named {self._file.stem}")
-        kernel = (named or kernels)[0]
-        text, arguments = tiling.for_key(
-            self._host.structs.declared_in(text, operator.name, key), key
-        )
+        text = self._host.structs.declared_in(text, operator.name, key)
+        text, arguments = tiling.for_key(text, key)
         if tiling.lacks_struct(text):
             hint = "name it with REGISTER_TILING_DEFAULT, or the host's REGISTER_TILING_DATA_CLASS"
             raise HFusionError("GET_TILING_DATA has no struct to fill", hint=hint)
-        entry = kernel.name + arguments * kernel.is_template
-        self._built[variant] = builder.link([source.with_main(text, entry)])
+        self._built[variant] = builder.link([self._with_main(text, arguments)])
         return self._built[variant]
 
-
-def _typed(value: Any, layout: Layout) -> Array:
-    with np.errstate(over="ignore"):
-        return np.array(value, dtypes.TYPES[layout.type].dtype)
+    def _with_main(self, text: str, arguments: str) -> str:
+        kernels = list(source.kernels_in(text))
+        wanted = self.definition.entry, self.definition.name, self._file.stem
+        named = [kernel for one in wanted for kernel in kernels if same_name(kernel.name, one)]
+        if not named and len(kernels) != 1:
+            raise HFusionError(f"{self._file} has no __global__ function named {self._file.stem}")
+        kernel = min(named or kernels, key=lambda one: one.is_template != bool(arguments))
+        if kernel.is_template and not arguments:
+            raise HFusionError(f"{kernel.name} is a template, and has no ASCENDC_TPL_ARGS_DECL")
+        # A plain kernel may share its name with a template.
+        is_overloaded = sum(one.name == kernel.name for one in kernels) > 1
+        cast = f"(void (*)({', '.join(['uint8_t*'] * len(kernel.parameters))}))" * is_overloaded
+        return source.with_main(text, kernel.name + arguments * kernel.is_template, cast)
 
 
 def _tensors(
     ports: Sequence[Port], arrays: Sequence[Sequence[Array]], layouts: Sequence[Layout]
 ) -> list[list[Tensor]]:
     return [
-        [Tensor(*layout, one.shape, _dense(one) if port.is_read else None) for one in own]
+        [Tensor(*layout, one.shape, dense(one) if port.is_read else None) for one in own]
         for port, own, layout in zip(ports, arrays, layouts, strict=False)
     ]
-
-
-def _dense(array: Array) -> Array:
-    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    return np.asarray(array, dtype, order="C")
-
-
-def _workspace(plan: Plan) -> Region:
-    """A kernel is passed what follows CANN's own part."""
-    size = max(plan.workspace_bytes - plan.reserved_bytes, 0)
-    if size > _MOST_BYTES:
-        raise HFusionError(
-            f"the tiling function asks for {plan.workspace_bytes:,} bytes of workspace"
-        )
-    name = f"workspace, less CANN's own {plan.reserved_bytes >> 20} MiB"
-    region = Region.of(name, np.full(size, UNTOUCHED, np.uint8), Role.SCRATCH)
-    region.item_bytes = 0
-    # Some hosts forget CANN's part. Their kernels get a warning, and the bytes that were meant.
-    if plan.workspace_bytes < plan.reserved_bytes:
-        region.padding += plan.workspace_bytes
-    return region
-
-
-class _Memory:
-    """The global memory of one call. The kernel works on copies of arrays that are not dense."""
-
-    def __init__(self, fresh: set[int]) -> None:
-        self._fresh = fresh
-        self._placed: dict[int, tuple[Array, Array, Region]] = {}
-        self._before: list[tuple[Region, Array]] = []
-        self._outputs: list[Array] = []
-
-    def place(self, port: Port, arrays: Sequence[Array], is_output: bool = False) -> object:
-        if port.presence != Presence.DYNAMIC:
-            return self._region(port, port.name, arrays[0], is_output) if arrays else None
-        members = [
-            self._region(port, f"{port.name}[{n}]", one, is_output) for n, one in enumerate(arrays)
-        ]
-        return TensorList(port.name, members, [one.shape for one in arrays]) if arrays else None
-
-    def _region(self, port: Port, name: str, array: Array, is_output: bool) -> Region:
-        if is_output and port.initial:
-            array[...] = port.initial[0]
-        if id(array) not in self._placed:
-            dense = _span(name, array) if port.keeps_strides else _dense(array)
-            is_fresh = id(array) in self._fresh and not port.initial
-            role = Role.IN_OUT if array.flags.writeable else Role.INPUT
-            if is_fresh:
-                is_whole = port.presence != Presence.OPTIONAL and not port.computes_shape
-                role = Role.OUTPUT if is_whole else Role.SCRATCH
-            region = Region.of(name, dense, role)
-            region.item_bytes = 0
-            self._placed[id(array)] = array, dense, region
-            self._before += [] if is_output else [(region, region.data.copy())]
-        region = self._placed[id(array)][2]
-        self._outputs += [region.data] * is_output
-        return region
-
-    def changed_inputs(self) -> list[str]:
-        return [
-            region.name
-            for region, before in self._before
-            if not np.array_equal(region.data, before)
-            and not any(np.may_share_memory(region.data, one) for one in self._outputs)
-        ]
-
-    def copy_back(self) -> None:
-        before = dict(self._before)
-        for array, dense, region in self._placed.values():
-            is_changed = region not in before or not np.array_equal(region.data, before[region])
-            if is_changed and not np.may_share_memory(array, dense):
-                array[...] = dense
-
-
-def _span(name: str, array: Array) -> Array:
-    """All the memory that a view spans, for a kernel that knows its strides."""
-    if array.flags.c_contiguous or not array.dtype.isnative:
-        return _dense(array)
-    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
-        raise HFusionError(f"'{name}' has strides that no tensor of CANN can have")
-    last = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
-    bits = as_strided(
-        array.view(f"V{array.itemsize}"), [last // array.itemsize + 1], [array.itemsize]
-    )
-    return bits.view(array.dtype)

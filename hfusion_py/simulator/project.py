@@ -30,7 +30,7 @@ class Project:
         shared = [root / part for root in roots for part in _SHARED_HEADERS]
         self.host_dirs = [folder / "op_host", folder / "op_kernel", *shared, *roots]
         self.kernel_dirs = [folder / "op_kernel", *(one / "kernel" for one in shared)]
-        self.libraries = sorted(f for root in roots for f in root.glob("common/src/tiling*/*.cpp"))
+        self._libraries = [f for root in roots for f in root.glob("common/src/tiling*/*.cpp")]
         self.operator_dirs = [above[0], *(one for root in roots for one in sorted(root.iterdir()))]
 
     def _configured_target(self) -> str:
@@ -52,7 +52,16 @@ class Project:
                 yield path
 
     def host_files(self) -> list[Path]:
-        return list(self._for_the_target("op_host"))
+        """Another chip's file, such as `x_arch35.cpp`, is built only if its header is needed."""
+        files = self._for_the_target("op_host")
+        return [path for path in files if not re.search(rf"_(?!{self._arch})arch\d+$", path.stem)]
+
+    def sources_of(self, headers: set[Path]) -> list[Path]:
+        """The files of other operators, or common ones, that define what headers declare."""
+        beside = [one.with_suffix(".cpp") for one in headers if "op_host" in one.parts]
+        common = [one for one in self._libraries if one.stem in {h.stem for h in headers}]
+        own = {path.resolve() for path in self.host_files()}
+        return sorted(set(filter(Path.is_file, [*beside, *common])) - own)
 
     def kernel_file(self, stem: str) -> Path:
         """The file of this name, or else the only one that has a kernel."""

@@ -13,6 +13,7 @@ from hfusion_py.simulator.host import Attribute, Definition, Port, Presence
 
 _MOST_AXES = 25
 _LISTED = 12
+_NEEDED = (Presence.REQUIRED, Presence.DYNAMIC)
 _ZEROS = {"Int": 0, "Float": 0.0, "Bool": False, "String": ""}
 _KINDS = {"Int": "an integer", "Float": "a number", "Bool": "true or false", "String": "a string"}
 
@@ -64,11 +65,13 @@ def bind(
     return [_tensors(port, given.get(port.name)) for port in operator.inputs], attributes
 
 
-_NEEDED = (Presence.REQUIRED, Presence.DYNAMIC)
+def bind_outputs(
+    operator: Definition, out: Any, inputs: Sequence[list[Any]]
+) -> list[list[NDArray[Any]]]:
+    """The arrays that `out` gives for each output: one, a tuple in order, or a dict by name.
 
-
-def bind_outputs(operator: Definition, out: Any) -> list[list[NDArray[Any]]]:
-    """The arrays that `out` gives for each output: one, a tuple in order, or a dict by name."""
+    An output with the name of an input is that input, updated in place.
+    """
     names = [port.name for port in operator.outputs]
     if not isinstance(out, Mapping):
         is_one = isinstance(out, np.ndarray) or (
@@ -83,6 +86,12 @@ def bind_outputs(operator: Definition, out: Any) -> list[list[NDArray[Any]]]:
             f"{operator.name} has no output '{name}'", hint=did_you_mean(name, names)
         )
     outputs = [_tensors(port, out.get(port.name)) for port in operator.outputs]
+    for port, own in zip(operator.inputs, inputs, strict=True):
+        if port.name in names and own:
+            number = names.index(port.name)
+            if outputs[number] and list(map(id, outputs[number])) != list(map(id, own)):
+                raise HFusionError(f"'{port.name}' is updated in place, so out= cannot give it")
+            outputs[number] = own
     for name, arrays in zip(names, outputs, strict=True):
         if not all(isinstance(one, np.ndarray) and one.flags.writeable for one in arrays):
             raise HFusionError(f"the output '{name}' must be an array that can be written")
@@ -136,6 +145,21 @@ def _tensors(port: Port, value: Any) -> list[Any]:
         if np.ndim(one) > _MOST_AXES:
             raise HFusionError(f"'{port.name}' has more than {_MOST_AXES} axes")
     return [np.asarray(one) if isinstance(one, np.generic) else one for one in values]
+
+
+def as_arrays(
+    operator: Definition, inputs: Sequence[Sequence[Any]], outputs: Sequence[Sequence[Any]]
+) -> list[list[NDArray[Any]]]:
+    """Gives Python's numbers and lists the types that the OpDef has for them."""
+    layouts = choose_layouts(operator, [*inputs, *outputs])[0]
+    with np.errstate(over="ignore"):
+        return [
+            [
+                one if isinstance(one, np.ndarray) else np.array(one, TYPES[layout.type].dtype)
+                for one in own
+            ]
+            for own, layout in zip(inputs, layouts, strict=False)
+        ]
 
 
 def choose_layouts(operator: Definition, given: Sequence[Sequence[Any]]) -> list[list[Layout]]:

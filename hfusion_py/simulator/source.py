@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 KERNEL_MARK = "NPU_MODEL_KERNEL"
@@ -33,17 +33,26 @@ def as_cpp(text: str) -> str:
     text = re.sub(r"\b__mix__\s*\(([^()]*)\)([^;{]*)(\{?)", _with_ratio, _ASSERT.sub(r"\1", text))
     declared = rf"\b{KERNEL_MARK}\b([^;{{]*?)\b(?!__attribute__)(\w+)(?=\s*[(<][^(])"
     text = re.sub(declared, lambda one: f"          {one[1]}{_own_name(one[2])}", text)
+    return _with_launches(text, _launcher).replace(KERNEL_MARK, "").replace(START_MARK, "")
+
+
+def _launcher(kernel: str, config: str) -> str:
+    call = f"[&](auto... passed) {{ {_own_name(kernel)}(passed...); }}"
+    return f" ::npu_model::Launcher(::npu_model::Site::Here(), {config})({call})"
+
+
+def _with_launches(text: str, replacement: Callable[[str, str], str]) -> str:
+    """Replaces each `kernel<<<config>>>`."""
     pieces, done = [], 0
     for launch in _LAUNCH.finditer(text):
         if launch["config"] is not None:
             start = _callee_start(text, launch.start())
-            call = (
-                f"[&](auto... passed) {{ {_own_name(text[start : launch.start()])}(passed...); }}"
-            )
-            launcher = f"::npu_model::Launcher(::npu_model::Site::Here(), {launch['config']})"
-            pieces += [text[done:start], f" {launcher}({call})"]
+            pieces += [
+                text[done:start],
+                replacement(text[start : launch.start()], launch["config"]),
+            ]
             done = launch.end()
-    return "".join([*pieces, text[done:]]).replace(KERNEL_MARK, "").replace(START_MARK, "")
+    return "".join([*pieces, text[done:]])
 
 
 def _with_ratio(found: re.Match[str]) -> str:
@@ -67,9 +76,11 @@ def with_declarations(text: str, declarations: str) -> str:
     return text.replace(START_MARK, f"{declarations} {START_MARK}", 1)
 
 
-def with_main(text: str, kernel: str) -> str:
+def with_main(text: str, kernel: str, cast: str = "") -> str:
     """Adds a `main` that calls the kernel on what launch.py lays out."""
-    call = f"return ::npu_model::CallKernel(&::{_own_name(kernel)}, words);"
+    # No other launch will run, and CANN's compiler for kernels does not look at them.
+    text = _with_launches(text, lambda kernel, config: "[](auto...) {}" + "\n" * config.count("\n"))
+    call = f"return ::npu_model::CallKernel({cast}&::{_own_name(kernel)}, words);"
     return f'{text}\n# 1 "<model>"\nint main(int, char** words) {{ {call} }}\n'
 
 

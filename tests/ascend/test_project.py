@@ -14,7 +14,10 @@ from support.wrapped_programs import AWKWARD, WRAPPED, write_files
 
 import hfusion_py as hf
 from hfusion_py.errors import HFusionError, HFusionWarning
+from hfusion_py.simulator.builder import Builder
 from hfusion_py.simulator.compiler import INCLUDE_DIR
+from hfusion_py.simulator.headers import HOST
+from hfusion_py.simulator.program import build_program
 from hfusion_py.simulator.toolchain import build
 from hfusion_py.targets import TARGETS
 
@@ -94,27 +97,33 @@ def test_a_plan_past_32_bits_covers_each_index_once():
     assert build(files, "main.cpp", "ascend910b").call("run", [], [length]).launches == 1
 
 
-def test_the_operators_entry_runs_on_the_model():
-    files = hf.emit_ascendc(hf.load(HERE / "golden" / "scale.mlir"))
-    files["main.cpp"] = """
-    #include "model_harness.h"
-    #include "op_kernel/scale_custom.cpp"
-    #include "op_host/scale_custom_plan.h"
-    MODEL_ENTRY(run) {
-      const hfusion::TensorInfo x{hfusion::DType::F32, 1, {host.Integer(0)}};
-      hfusion_scale::ScalePlan plan;
-      ASSERT(!hfusion_scale::PlanScale(plan, 8, {x, 0.5}));
-      host.Launch(8, scale_custom, host.Input(0, "x"), host.Output(1, "y"), nullptr,
-                  host.Constant(plan.tiling));
-    }"""
+def test_the_custom_operator_runs_on_the_model(tmp_path):
+    write_files(hf.emit_ascendc(hf.load(HERE / "golden" / "scale.mlir")), tmp_path)
+    scale = hf.load_operator(tmp_path, strict=True)
     x = np.arange(40_000, dtype=np.float32) % 999
-    y = np.empty(len(x), np.float16)
-    build(files, "main.cpp", "ascend910b").call("run", [x, y], [len(x)])
-    assert (y == x / 2).all()
+    y = scale(x, **{scale.definition.attributes[0].name: 0.5})
+    assert y.dtype == np.float16 and (y == x / 2).all()
 
 
-def check_syntax(folder, name, *flags):
-    flags = ["-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", f"-I{HERE / 'mocks'}", *flags]
+def test_a_custom_operator_reads_and_writes_views_in_place(tmp_path):
+    write_files(hf.emit_ascendc(WRAPPED["strided"]), tmp_path)
+    x, y = np.linspace(0, 1, 5 * 96, dtype=np.float32).reshape(5, 96), np.zeros((5, 96), np.float32)
+    hf.load_operator(tmp_path, strict=True)(x[:, :40], y[:, 8:48])
+    np.testing.assert_allclose(y, np.pad(np.exp(x[:, :40]), [(0, 0), (8, 48)]), rtol=1e-6)
+
+
+def check_syntax(folder, name):
+    """With warnings on, and in the C++ that CANN builds it as."""
+    if "op_host" in name:
+        headers = HOST.stand_ins() | {"prelude.h": f'#include "{INCLUDE_DIR / HOST.prelude}"'}
+        for header, text in headers.items():
+            (folder / "cann" / header).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "cann" / header).write_text(f"#pragma GCC system_header\n{text}\n")
+        flags = [*HOST_FLAGS, "-Icann", "-include", "prelude.h", "-DNPU_MODEL_ARCH=2201"]
+    else:
+        flags = ["-std=c++17", f"-isystem{INCLUDE_DIR}", "-D__NPU_ARCH__=2201"]
+        flags += ["-DNPU_MODEL_SEPARATE_CORE"]
+    flags += ["-fsyntax-only", "-Wall", "-Werror", "-Wno-unused"]
     command = [*shlex.split(os.environ.get("CXX", "c++")), *flags, "-xc++", name]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -129,11 +138,11 @@ def test_the_host_code_is_cpp11(target, tmp_path):
 
     module = hf.jit(steps).trace("f32[rows, columns]", np.float32(2))
     write_files(hf.emit_ascendc(module, target=target), tmp_path)
-    check_syntax(tmp_path, "op_host/steps_custom.cpp", *HOST_FLAGS)
+    check_syntax(tmp_path, "op_host/steps_custom.cpp")
 
 
 @pytest.mark.parametrize("text", WRAPPED.values(), ids=WRAPPED)
-def test_what_cann_builds_compiles_against_mocks(text, tmp_path):
+def test_what_cann_builds_compiles(text, tmp_path):
     files = hf.emit_ascendc(hf.parse(text, filename="odd*/\\\n#error ??/"))
     write_files(files, tmp_path)
     for name, content in files.items():
@@ -144,11 +153,11 @@ def test_what_cann_builds_compiles_against_mocks(text, tmp_path):
     for side in "Input", "Output":
         named = [operand["name"] for operand in description[f"{side.lower()}_desc"]]
         assert re.findall(rf'this->{side}\("(\w+)"\)', definition) == named
-    device = ["-std=c++17", f"-isystem{INCLUDE_DIR}", "-D__NPU_ARCH__=2201"]
-    device += ["-DNPU_MODEL_SEPARATE_CORE", "-include", "beyond_the_model.h"]
     for name in files:
-        if name.endswith((".cpp", ".asc")) and not name.endswith("_torch.cpp"):
-            check_syntax(tmp_path, name, *(HOST_FLAGS if "op_host" in name else device))
+        if name.endswith(".cpp") and not name.endswith("_torch.cpp"):
+            check_syntax(tmp_path, name)
+    (tmp_path / "main.cpp").write_text("int main() {}")
+    build_program(Builder(), [*tmp_path.glob("direct/*.asc"), tmp_path / "main.cpp"])
 
 
 def test_the_wrappers_have_what_cann_and_torch_need():

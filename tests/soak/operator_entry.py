@@ -1,50 +1,53 @@
-"""Makes `ascendc-sim` run the custom operator's entry, where it would run the direct launches.
+"""Makes the model run the printed custom operator, where it would run the direct launches.
 
-That entry is one launch, so only its own barriers and cache invalidations order its kernels.
+That goes through the `OpDef`, the shape and tiling functions and the workspace. It is one launch,
+so only its own barriers and cache invalidations order its kernels.
 """
 
 import re
+import tempfile
+from functools import cache
+from pathlib import Path
 
-from hfusion_py.backends.ascendc import runner
-from hfusion_py.backends.ascendc.custom_op import print_operator
-from hfusion_py.backends.ascendc.launches import print_operator_entry
-from hfusion_py.backends.ascendc.sources import shared_sources
-
-_LAUNCH = """
-namespace AscendC {{ inline uint8_t* GetUserWorkspace(uint8_t* all) {{ return all; }} }}
-#include "../op_kernel/{stem}.cpp"
-#include "../op_host/hfusion_split.h"
-{signature} {{
-  using hfusion::Larger;
-  auto& host = *static_cast<npu_model::Host*>(stream);
-  int64_t cores = 1;
-  {counting}
-  host.SetTilingKey(tilingKey);
-  host.Launch(cores, {stem}, {arguments});
-}}"""
+import hfusion_py as hf
+from hfusion_py.backends.ascendc.op_def import as_attribute
+from hfusion_py.backends.ascendc.project import print_project
+from hfusion_py.backends.ascendc.runner import _OUTPUT, Model
 
 
 def use_operator_entry(monkeypatch, without=None):
     """`without` is a regular expression for statements to delete from the printed kernels."""
 
-    def sources(op):
-        files, stem, host = shared_sources(op), op.stem, print_operator(op)
-        launch, files[f"op_kernel/{stem}.cpp"] = f"direct/{stem}_launch.h", print_operator_entry(op)
-        entry = re.search(rf"void {stem}\((.*?)\)", files[f"op_kernel/{stem}.cpp"], re.S)[1]
-        names = [re.sub("Again$", "Addr", name) for name in re.findall(r"GM_ADDR\s+(\w+)", entry)]
-        files[launch] = _LAUNCH.format(
-            stem=stem,
-            signature=re.search(r"inline void Launch.*?\)", files[launch], re.S)[0],
-            counting="".join(re.findall(r"cores = Larger.*", host)).replace("->", "."),
-            arguments=", ".join([*names[:-1], "host.Constant(tiling)"]),
-        )
-        if not op.has_vector_cores:  # The 310P's cores cannot meet.
-            plan, setting = f"op_host/{stem}_plan.h", "plan.tilingKey = key;"
-            waiting = (key for key, (one, *_) in enumerate(op.keys) if one.has_phases)
-            alone = "".join(f"if (key == {key}) cores = 1;" for key in waiting)
-            files[plan] = files[plan].replace(setting, setting + alone)
-        return {
-            path: re.sub(without, "", text) if without else text for path, text in files.items()
-        }
+    @cache
+    def load(op):
+        folder = tempfile.TemporaryDirectory()
+        for name, text in print_project(op).items():
+            path = Path(folder.name, name)
+            path.parent.mkdir(exist_ok=True)
+            is_cut = without and name.startswith("op_kernel/")
+            path.write_text(re.sub(without, "", text) if is_cut else text, encoding="utf-8")
+        # The kernel is built at the call, so the folder must last.
+        return hf.load_operator(folder.name, strict=True), folder
 
-    monkeypatch.setattr(runner, "shared_sources", sources)
+    def launch(model, values, arrays, profiles):
+        def passed(slot):
+            return list(arrays[slot]) if slot.is_list else next(iter(arrays[slot]), None)
+
+        op = model.op
+        arguments = {
+            slot.cann_name: passed(slot) if slot.is_tensor else as_attribute(slot, value)
+            for slot, value in zip(op.parameters, values, strict=True)
+        }
+        # The host is left to infer each output that the kernels write in full.
+        inferred = [s for s in op.outputs if not s.is_list and model._role(s) == _OUTPUT]
+        out = {slot.cann_name: passed(slot) for slot in op.outputs if slot not in inferred}
+        try:
+            results, _ = load(op)[0].run((), arguments, out)
+        except hf.HFusionError as error:
+            raise model._located(error) from None
+        for slot, result in zip(op.outputs, results, strict=False):
+            if slot in inferred:
+                assert (result.shape, result.dtype) == (passed(slot).shape, passed(slot).dtype)
+                passed(slot)[...] = result
+
+    monkeypatch.setattr(Model, "launch", launch)

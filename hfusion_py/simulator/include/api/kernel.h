@@ -67,6 +67,8 @@ constexpr int32_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REPEAT_STRIDE = 8;
 
 inline int64_t GetBlockIdx() { return npu_model::CoreIndex(); }
 inline int64_t GetBlockNum() { return npu_model::CoreCount() / npu_model::TaskRatio(); }
+// A kernel is passed the user's part of the workspace. The model has no other.
+inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
 
 struct AscendCUtils {
   static void SetOverflow(uint64_t keepsInfAndNan) {
@@ -87,6 +89,9 @@ struct AscendCUtils {
   template <typename T>
   static void SetMaskNorm() {
     npu_model::SetMaskMode(false);
+  }
+  static int64_t GetRsvdCnt(NPU_MODEL_SITE) {
+    return npu_model::GetRegister({"GetRsvdCnt", site}, npu_model::Register::Kept);
   }
   static void ResetMask() { AscendC::ResetMask(); }
 };

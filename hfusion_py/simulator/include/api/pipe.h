@@ -96,6 +96,19 @@ class TQueBind : public npu_model::Allocation<from, to, depth ? depth : 64> {
   LocalTensor<T> DeQue(NPU_MODEL_SITE) {
     return LocalTensor<T>(npu_model::Dequeue({"DeQue", site}, queue_));
   }
+  // These name one leg of the tensor's way: a load, a vector call or a store comes before or after.
+  template <TPosition src, TPosition dst, typename T>
+  bool EnQue(const LocalTensor<T>& tensor, NPU_MODEL_SITE) {
+    npu_model::Enqueue({"EnQue", site}, queue_, tensor.Erased().local,
+                       src == TPosition::GM ? PIPE_MTE2 : PIPE_V,
+                       dst == TPosition::GM ? PIPE_MTE3 : PIPE_V);
+    return true;
+  }
+  template <TPosition src, TPosition dst, typename T>
+  LocalTensor<T> DeQue(NPU_MODEL_SITE) {
+    return LocalTensor<T>(
+        npu_model::Dequeue({"DeQue", site}, queue_, dst == TPosition::GM ? PIPE_MTE3 : PIPE_V));
+  }
   template <typename T>
   void FreeTensor(LocalTensor<T>& tensor, NPU_MODEL_SITE) {
     npu_model::Release({"FreeTensor", site}, queue_, tensor.Erased().local);

@@ -126,7 +126,7 @@ struct BlockTranspose {
 };
 
 enum class Atomic : uint8_t { None, Add, Max, Min, Exchange, CompareAndSwap };
-enum class Register : uint8_t { DeqScale, Padding, Sum, Extremum, ExtremumIndex, Control };
+enum class Register : uint8_t { DeqScale, Padding, Sum, Extremum, ExtremumIndex, Kept, Control };
 enum class Role : uint8_t { Input, InOut, Output, Scratch, Zeroed };
 
 struct LaunchSettings {
@@ -202,7 +202,7 @@ NPU_MODEL_CORE void ReleaseMutex(int id);
 NPU_MODEL_CORE int TakeEvent(Call, HardEvent, bool keep);
 NPU_MODEL_CORE void ReleaseEvent(Call, HardEvent, int id);
 
-// queues.h; a TBuf is a queue of depth 0
+// queues.h; a TBuf is a queue of depth 0, and PIPE_ALL stands for a queue's own pipe
 NPU_MODEL_CORE void OpenPipe(Call, void* pipe);
 NPU_MODEL_CORE void ClosePipe(void* pipe);
 NPU_MODEL_CORE void ResetPipe(Call);
@@ -215,8 +215,9 @@ NPU_MODEL_CORE Local Unallocated(Call);
 NPU_MODEL_CORE Local PlaceTensor(Call, uint64_t address, uint64_t bytes);
 NPU_MODEL_CORE Local WholeBuffer(Call, int queue);
 NPU_MODEL_CORE Local Lease(Call, int queue);
-NPU_MODEL_CORE void Enqueue(Call, int queue, Local);
-NPU_MODEL_CORE Local Dequeue(Call, int queue);
+NPU_MODEL_CORE void Enqueue(Call, int queue, Local, pipe_t producer = PIPE_ALL,
+                            pipe_t consumer = PIPE_ALL);
+NPU_MODEL_CORE Local Dequeue(Call, int queue, pipe_t consumer = PIPE_ALL);
 NPU_MODEL_CORE void Release(Call, int queue, Local);
 NPU_MODEL_CORE void FreeEvents(Call, int queue);
 NPU_MODEL_CORE int QueueLength(Call, int queue);
@@ -273,6 +274,8 @@ NPU_MODEL_CORE void ScatterLanes(Call, const Operand& dst, const Operand& src,
 NPU_MODEL_CORE void Permute(Call, const Operand& dst, const Operand& src, uint64_t count,
                             uint64_t (*from)(const void*, uint64_t), const void* context);
 NPU_MODEL_CORE void TransposeBlocks(Call, Type, const Local* dst, const Local* src, BlockTranspose);
+NPU_MODEL_CORE uint64_t BroadcastTemporary(Type type, uint64_t srcCount, uint64_t dstCount,
+                                           int axis, uint64_t row);
 // An `axis` below 0 stands for the 950's form, which takes any rank.
 NPU_MODEL_CORE void Expand(Call, const Operand& dst, const Operand& src, const uint32_t* dstShape,
                            const uint32_t* srcShape, int rank, int axis, const Operand& tmp);

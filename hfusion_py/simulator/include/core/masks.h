@@ -92,7 +92,9 @@ inline Lane Chosen(Lane condition, Lane a, Lane b) {
 NPU_MODEL_CORE void SelectLanes(Call call, const Operand& dst, const Operand& mask,
                                 const Operand& a, const Operand& b, SELMODE mode, Extent extent) {
   RequireType(call, dst.type, kFloats, kNumbers);
-  RequireType(call, mask.type, kInts & ~kSigned);
+  RequireType(call, mask.type, kInts);
+  if (Has(kSigned, mask.type))
+    Doubt(call, "%s does not support %s here, as a mask", ChipName(), NameOf(mask.type));
   Require(call, (mode == SELMODE::VSEL_TENSOR_SCALAR_MODE) == (b.kind == Operand::Scalar),
           "VSEL_TENSOR_SCALAR_MODE goes with a scalar, and the other modes with a tensor");
   BeginVector(call, LengthOf(extent), {dst, mask, a, b});

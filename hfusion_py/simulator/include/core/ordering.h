@@ -66,7 +66,16 @@ inline void RequireOrder(Call call, pipe_t pipe, pipe_t earlier, uint64_t tick, 
 inline void TrackLocalAccess(Call call, pipe_t pipe, uint32_t address, uint32_t bytes,
                              bool writes) {
   bool autoSync = current->settings.autoSync;
-  if ((pipe == PIPE_S && autoSync) || bytes == 0) return;
+  if (bytes == 0) return;
+  if (pipe == PIPE_S && autoSync) {
+    // The compiler's wait stops the scalar unit, so it also holds back the calls that follow.
+    const UnifiedBuffer::History& history = current->ub.blocks[address / kBlock];
+    for (pipe_t other : {PIPE_V, PIPE_MTE2, PIPE_MTE3})
+      if (std::max(history.written[other], writes ? history.read[other] : 0) >
+          current->core.complete[PIPE_S][other])
+        Await(PIPE_S, Signal(other));
+    return;
+  }
   if (pipe == PIPE_S) ++current->core.issued[pipe];
   bool inOrder = pipe == PIPE_S || (pipe == PIPE_V && (autoSync || current->is950));
   const Ticks& complete = current->core.complete[pipe];
@@ -103,18 +112,21 @@ inline Flag& FlagOf(Call call, HardEvent event, int id) {
 
 NPU_MODEL_CORE void RaiseFlag(Call call, HardEvent event, int id) {
   Flag& flag = FlagOf(call, event, id);
-  if (flag.raised) Fail(call, "the flag is still set by %s", Describe(flag.call).c_str());
+  if (flag.raised) Doubt(call, "the flag is still set by %s", Describe(flag.call).c_str());
   if (flag.queued) Doubt(call, "a queue is using event id %d; take one from the TPipe", id);
-  flag.raised = true;
-  flag.complete = Signal(pipe_t(static_cast<int>(event) / kPipes));
+  Ticks complete = Signal(pipe_t(static_cast<int>(event) / kPipes));
+  if (std::exchange(flag.raised, true)) current->core.raisedAgain.insert({{event, id}, complete});
+  else flag.complete = complete;
   flag.call = call;
 }
 
 NPU_MODEL_CORE void AwaitFlag(Call call, HardEvent event, int id) {
   Flag& flag = FlagOf(call, event, id);
   Require(call, flag.raised, "no SetFlag matches it, so the core would hang");
-  flag.raised = false;
   Await(pipe_t(static_cast<int>(event) % kPipes), flag.complete);
+  auto [next, end] = current->core.raisedAgain.equal_range({event, id});
+  flag.raised = next != end;
+  if (flag.raised) flag.complete = current->core.raisedAgain.extract(next).mapped();
 }
 
 NPU_MODEL_CORE void UseMutex(Call call, pipe_t pipe, int id, bool locks) {

@@ -247,23 +247,24 @@ inline Buffer& OwnBuffer(Call call, int queue, Local local) {
   return current->core.buffers[local.buffer];
 }
 
-NPU_MODEL_CORE void Enqueue(Call call, int id, Local local) {
+NPU_MODEL_CORE void Enqueue(Call call, int id, Local local, pipe_t producer, pipe_t consumer) {
   Queue& queue = QueueOf(call, id);
   Buffer& buffer = OwnBuffer(call, id, local);
   if (int(queue.waiting.size()) >= queue.depth)
     Doubt(call, "the queue is full: its depth is %d", queue.depth);
   buffer.state = Buffer::Queued;
-  HandOver(call, buffer, queue.producer, queue.consumer);
+  if (producer == PIPE_ALL) producer = queue.producer, consumer = queue.consumer;
+  HandOver(call, buffer, producer, consumer);
   queue.waiting.push_back(local.buffer);
 }
 
-NPU_MODEL_CORE Local Dequeue(Call call, int id) {
+NPU_MODEL_CORE Local Dequeue(Call call, int id, pipe_t consumer) {
   Queue& queue = QueueOf(call, id);
   Require(call, !queue.waiting.empty(), "the queue is empty");
   int index = queue.waiting.front();
   queue.waiting.erase(queue.waiting.begin());
   current->core.buffers[index].state = Buffer::Held;
-  TakeOver(current->core.buffers[index], queue.consumer);
+  TakeOver(current->core.buffers[index], consumer == PIPE_ALL ? queue.consumer : consumer);
   return ViewOf(index);
 }
 

@@ -86,6 +86,7 @@ NPU_MODEL_CORE uint64_t Compact(Call call, const Operand& dst, const Operand& sr
   // In place, the writes stay behind the reads.
   if (dst.local.address != src.local.address) RequireApart(call, {dst, kept.size()}, {src, reach});
   Write(call, dst, 0, kept.data(), kept.size());
+  current->core.registers[Register::Kept] = Known(kept.size());
   return kept.size();
 }
 
@@ -197,8 +198,8 @@ NPU_MODEL_CORE void TransposeBlocks(Call call, Type type, const Local* dst, cons
 }
 
 // The least temporary space of a Broadcast on A2, in bytes.
-inline uint64_t BroadcastTemporary(Type type, uint64_t srcCount, uint64_t dstCount, int axis,
-                                   uint64_t row) {
+NPU_MODEL_CORE uint64_t BroadcastTemporary(Type type, uint64_t srcCount, uint64_t dstCount,
+                                           int axis, uint64_t row) {
   if (SizeOf(type) == 1)  // It goes through half.
     return BroadcastTemporary(Type::F16, srcCount, dstCount, axis, row) +
            2 * (RoundUp(srcCount, 16) + RoundUp(dstCount, 16));

@@ -105,6 +105,8 @@ struct Core {
   std::array<Ticks, kPipes> complete{};  // Each pipe's vector clock.
   Ticks issuedAtReset{};
   Flag flags[kEventKinds][kEventIds]{};
+  // Shipped kernels set a flag twice, and then wait for it twice. These are the later settings.
+  std::multimap<std::pair<HardEvent, int>, Ticks> raisedAgain;
   Atomic atomic = Atomic::None;
   Type atomicType = Type::F32;
   Call atomicCall{};

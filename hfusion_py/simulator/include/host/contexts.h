@@ -89,6 +89,7 @@ struct Tensor : CompileTimeTensorDesc {
   }
   StorageShape shape;
   const void* data;
+  bool isGiven;
 };
 
 struct ContinuousVector {
@@ -131,9 +132,11 @@ struct AnchorInstanceInfo {
   size_t start, count;
 };
 
-// The tensors are numbered in a row, so an absent optional input shifts those after it.
+// The tensors are numbered in a row. An absent input keeps its number, as in a call through aclnn.
 struct Operands {
-  Tensor* At(size_t index) { return index < tensors.size() ? &tensors[index] : nullptr; }
+  Tensor* At(size_t index) {
+    return index < tensors.size() && tensors[index].isGiven ? &tensors[index] : nullptr;
+  }
   const AnchorInstanceInfo* Port(size_t port) const {
     return port < ports.size() ? &ports[port] : nullptr;
   }

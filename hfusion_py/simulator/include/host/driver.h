@@ -145,8 +145,10 @@ class CallReader {
     gert::Operands operands;
     for (int64_t ports = *next_++; ports--;) {
       operands.ports.push_back({operands.tensors.size(), size_t(*next_++)});
+      if (!operands.ports.back().count) operands.tensors.emplace_back();
       for (size_t member = 0; member < operands.ports.back().count; ++member) {
         gert::Tensor& tensor = operands.tensors.emplace_back();
+        tensor.isGiven = true;
         tensor.type = ge::DataType(*next_++);
         tensor.format.format = ge::Format(*next_++);
         for (int64_t rank = *next_++; rank--;) tensor.shape.shape.AppendDim(*next_++);
@@ -197,7 +199,9 @@ std::string Infer(const Functions& functions, gert::ComputeNodeInfo& node) {
   for (const gert::Tensor& tensor : node.outputs.tensors) {
     const gert::Shape& shape = tensor.GetStorageShape();
     size_t rank = std::min(shape.GetDimNum(), shape.kMaxDimNum);
-    outputs.push_back(Row(tensor.type, std::vector<int64_t>(&shape[0], &shape[0] + rank)));
+    bool isInferred = node.inferredShapes.count(outputs.size());
+    outputs.push_back(
+        Row(tensor.type, std::vector<int64_t>(&shape[0], &shape[0] + rank), isInferred));
   }
   return Joined("[]", outputs);
 }

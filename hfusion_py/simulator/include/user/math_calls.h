@@ -34,6 +34,10 @@ void Exp(NPU_MODEL_DST_SRC, const LocalTensor<uint8_t>& tmp, uint32_t count, NPU
       npu_model::OfFloats<T>({"Exp", site}), 1 + 3 * taylorTerms, dst, tmp, count,
       [](double x) { return std::exp(x); }, src);
 }
+template <typename T, uint8_t taylorTerms, bool isReuseSource = false>
+void Exp(NPU_MODEL_DST_SRC, uint32_t count, NPU_MODEL_SITE) {
+  Exp<T, taylorTerms>(dst, src, LocalTensor<uint8_t>(), count, site);
+}
 template <typename T, typename U, bool isReuseSource = false>
 void Axpy(const LocalTensor<T>& dst, const LocalTensor<U>& src, U scalar,
           const LocalTensor<uint8_t>& tmp, uint32_t count, NPU_MODEL_SITE) {

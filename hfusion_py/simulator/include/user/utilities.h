@@ -91,8 +91,7 @@ constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 constexpr uint32_t GetUBSizeInBytes() { return npu_model::kUbBytes - 8192; }
 inline uint32_t GetRuntimeUBSize() { return GetUBSizeInBytes(); }
 inline void ICachePreLoad(int64_t) {}
-// A kernel is passed the user's part of the workspace. The model has no other.
-inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
+inline void Barrier() {}  // It binds only the compiler.
 inline void SetSysWorkspace(GM_ADDR) {}
 inline void SetSysWorkspaceForce(GM_ADDR) {}
 
@@ -124,6 +123,12 @@ To ScalarCast(From value) {
   else if (mode == RoundMode::CAST_CEIL) return To(std::ceil(value));
   else return To(mode == RoundMode::CAST_ROUND ? std::round(value) : std::rint(value));
 }
+template <typename From, typename To, RoundMode mode>
+To Cast(From value) {
+  return ScalarCast<From, To, mode>(value);
+}
+inline bfloat16_t Cast(const float& value) { return value; }
+inline float Cast(const bfloat16_t& value) { return value; }
 
 namespace Std {
 using namespace std;

@@ -29,7 +29,7 @@ class TensorShape {
 };
 
 using TensorDataType = ge::DataType;
-enum class ReducePattern { AR, RA };
+enum class ReducePattern { AR, RA, R };
 enum class SortType { RADIX_SORT, MERGE_SORT };
 struct SortConfig {
   SortType type = SortType::RADIX_SORT;
@@ -192,10 +192,25 @@ inline uint32_t GetConcatTmpSize(const npu_model::Platform&, uint32_t count, uin
   return npu_model::kIs310P * count * 8 * size;
 }
 
+// With the least space, it spreads one block's worth of rows at a time.
+inline void GetBroadCastMaxMinTmpSize(const npu_model::Platform&, const TensorShape& src,
+                                      const TensorShape& dst, uint32_t size, bool, uint32_t& most,
+                                      uint32_t& least) {
+  using npu_model::Type;
+  bool spreadsRows = src.GetDims().back() != dst.GetDims().back();
+  least = npu_model::BroadcastTemporary(size == 1   ? Type::I8
+                                        : size == 2 ? Type::F16
+                                                    : Type::F32,
+                                        src.GetShapeSize(), dst.GetShapeSize(), spreadsRows,
+                                        dst.GetDims().back());
+  most = size == 1 ? least : least * ((src.GetShapeSize() * size + 31) / 32);
+}
+
 #define NPU_MODEL_AXIS_SPACE(Name, KIND)                                                          \
   inline void GetReduce##Name##MaxMinTmpSize(const TensorShape& shape, TensorDataType type,       \
                                              ReducePattern pattern, bool, bool reusesSource,      \
                                              uint32_t& most, uint32_t& least) {                   \
+    if (pattern == ReducePattern::R) return; /* As the vendor's does. */                          \
     most = least = reusesSource                                                                   \
                        ? 0                                                                        \
                        : npu_model::AxisTemporary(ReduceType::KIND, pattern == ReducePattern::AR, \

@@ -1,0 +1,17 @@
+#pragma once
+#include "ascendc/host_api/tiling/template_argument.h"
+
+struct BlendData {
+    float gain;
+    int32_t term;
+    bool skips;
+};
+
+ASCENDC_TPL_ARGS_DECL(Blend,
+    ASCENDC_TPL_DATATYPE_DECL(T, C_DT_FLOAT, C_DT_FLOAT16, ASCENDC_TPL_INPUT(0)),
+    ASCENDC_TPL_UINT_DECL(TILE, ASCENDC_TPL_4_BW, ASCENDC_TPL_UI_MIX, 1, 16, 18, 32, 64),
+    ASCENDC_TPL_BOOL_DECL(HAS_BIAS, 0, 1));
+ASCENDC_TPL_SEL(ASCENDC_TPL_ARGS_SEL(
+    ASCENDC_TPL_DATATYPE_SEL(T, C_DT_FLOAT, C_DT_FLOAT16),
+    ASCENDC_TPL_UINT_SEL(TILE, ASCENDC_TPL_UI_LIST, 32, 64),
+    ASCENDC_TPL_BOOL_SEL(HAS_BIAS, 0, 1)), );
