@@ -96,10 +96,11 @@ def _as_concat(
         if size != 0:
             sizes = [size if d == dim else n for d, n in enumerate(shape)]
             starts = [offset if d == dim else 0 for d in range(len(shape))]
-            window = [
+            at, extents = (
                 [n if isinstance(n, int) else builder.index(n) for n in entries]
-                for entries in (starts, sizes, [1] * len(shape))
-            ]
+                for entries in (starts, sizes)
+            )
+            window = at, extents, [1] * len(shape)
             type = tensor_type([n if isinstance(n, int) else None for n in sizes], element)
             piece = builder.add(tensor.ExtractSliceOp(old, *window, type))
             whole = builder.add(tensor.InsertSliceOp(piece, whole, *window))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import chain
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -41,11 +40,11 @@ class Lowered:
     indices: list[Size]
     data: list[SSAValue]
     bounded: Sequence[Size] = ()
-    """The sizes that must be at most `MOST_COUNTED`."""
+    """The sizes that must be from 0 to `MOST_COUNTED`."""
 
 
-def reach_of(index: Affine) -> Size:
-    """A bound on the index and its negative. It is too large to count if a sign is unknown."""
+def _limits(index: Affine) -> list[Size]:
+    """Sizes that, if each is from 0 to `MOST_COUNTED`, keep the index within an i32."""
 
     def magnitude(size: Size) -> Size:
         if isinstance(size, int):
@@ -54,9 +53,16 @@ def reach_of(index: Affine) -> Size:
 
     offset, terms = spread_windows(index.current())
     steps = [(axis.size, by) for axis, by in terms if not isinstance(axis, IndirectAxis)]
-    if not all(atom.nonnegative for n in (offset, *chain(*steps)) for atom in atoms_of(n)):
-        return MOST_COUNTED + 1
-    return sum((magnitude(size) * magnitude(by) for size, by in steps), magnitude(offset))
+    reach = sum((magnitude(size) * magnitude(by) for size, by in steps), magnitude(offset))
+    products = [] if isinstance(reach, int) else [Polynomial((term,)) for term in reach.terms]
+    signed = [one for one in products if not all(atom.nonnegative for atom in atoms_of(one))]
+    return [reach - sum(signed), *(one * len(signed) + MOST_COUNTED // 2 for one in signed)]
+
+
+def reach_of(index: Affine) -> Size:
+    """A bound on the index and its negative. It is too large to count if a sign is unknown."""
+    reach, *signed = _limits(index)
+    return MOST_COUNTED + 1 if signed else reach
 
 
 class KernelLowering:
@@ -208,7 +214,7 @@ class KernelLowering:
     def fits_i32(self, lookup: IndirectAxis, number: SSAValue) -> bool:
         """Whether a mask can be computed in i32. On Ascend the host checks that for a window."""
         if lookup.window and self.plan.target.scalar_addresses and not lookup.window.lookups:
-            bounds = [reach_of(lookup.window), reach_of(Affine(lookup.size))]
+            bounds = [*_limits(lookup.window), *_limits(Affine(lookup.size))]
             if all(value_at(bound, 1) <= MOST_COUNTED for bound in bounds):
                 self.bounded.update({bound: None for bound in bounds if not isinstance(bound, int)})
                 return True

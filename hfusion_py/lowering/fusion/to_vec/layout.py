@@ -11,6 +11,8 @@ _USEFUL_TILE = 512
 """With fewer elements than this in two axes, looping over the others costs too much."""
 _FAR_APART = 16
 """Windows with a longer stride are rows of their own, if their taps are adjacent."""
+_MASKED = 3
+"""What a view with a window counts for in choosing the columns, since no DMA transposes it."""
 
 
 @dataclass(eq=False)
@@ -37,7 +39,9 @@ class Layout:
         A kernel that `sorts` has its reduced axis as the columns, however memory lies. One that
         reduces windows has neighbouring windows as its columns; with `loops_taps` as its rows too.
         """
-        given, plain = views, [(spread_windows(index), weight) for index, weight in views]
+        masked = _MASKED if loops_taps else 1
+        given = views
+        plain = [(spread_windows(i), w * (masked if _has_window(i) else 1)) for i, w in views]
         plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
         views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
@@ -170,6 +174,10 @@ class Layout:
         tables = [view for view in self._indexed if _step(view, columns) == 1]
         useful = [d for d in useful if all(_step(view, d) == 0 for view in tables)] or useful
         return useful[-1] if useful else max(rest, key=lambda d: estimate(d.size))
+
+
+def _has_window(index: Affine) -> bool:
+    return any(lookup.window for lookup in index.lookups)
 
 
 def _step(view: dict[Axis, Size], dimension: Dimension) -> Size:
