@@ -63,3 +63,12 @@ def test_a_slice_that_stays_as_it_is():
 
     assert moved(copied, ["f32[R, 256]"], (9, 256)) == (1, 2 * (9 * 256 + 8) * 4)
     assert moved(in_place, ["f32[R, 256]"], (9, 256)) == (1, 2 * 9 * 32 * 4)
+
+
+def test_column_sums_of_a_long_row_load_only_the_totals_of_the_rows():
+    def backward(g, x):
+        unit = normalised(x - x.mean(1, keepdims=True))
+        return g - unit * (g * unit).mean(1, keepdims=True), (g * unit).sum(0), g.sum(0)
+
+    launches, traffic = moved(backward, ["f32[R, 8192]"] * 2, *[(64, 8192)] * 2)
+    assert launches == 2 and traffic < 5.1 * 64 * 8192 * 4

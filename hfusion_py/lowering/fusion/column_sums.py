@@ -18,6 +18,10 @@ from hfusion_py.lowering.fusion.graph import Instance, Kernel
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 from hfusion_py.numerics.elements import F32
 from hfusion_py.numerics.reductions import accumulator, is_ordered
+from hfusion_py.targets import Target
+
+_ROW_BYTES = 16
+"""For each column, the least that a backward pass holds beside its sums: four tiles of f32."""
 
 
 def plan_with_column_sums(block: Block, plan: Plan) -> Plan:
@@ -29,9 +33,18 @@ def plan_with_column_sums(block: Block, plan: Plan) -> Plan:
     readers = Counter(value for kernel in reducing for value in _streams(kernel))
     sharing = (kernel for kernel in reducing if any(readers[v] > 1 for v in _streams(kernel)))
     accumulated = {op for kernel in sharing for op in _column_reductions(kernel)}
-    if accumulated and (target.most_sums is None or _held(accumulated) <= target.most_sums):
+    if accumulated and _fit(accumulated, target):
         return min(plan, make_plan(block, shapes, target, accumulated), key=_passes)
     return plan
+
+
+def _fit(reductions: set[Operation], target: Target) -> bool:
+    """Whether the sums leave room for a row. One that is swept costs more than a second kernel."""
+    if target.most_sums is None:
+        return True
+    held = _held(reductions)
+    needed = F32.bytes * held + _ROW_BYTES * held / len(reductions)
+    return held <= target.most_sums and needed <= target.fast_memory
 
 
 def _held(reductions: set[Operation]) -> float:

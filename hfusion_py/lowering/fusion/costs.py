@@ -124,6 +124,9 @@ class Costs:
             budget -= _PICK * (op.axis == len(self._shapes.of(value)) - 1)
         loads = MEMORY_PASS * len(self.own_streams(value))
         shares_rows = extra <= 0 or len({read.kernel.current for read in reads}) == 1
+        # A kernel that reduces the other way loads the totals, so it repeats no reduction either.
+        ways = {frozenset(by for axis, by in read.index.terms if axis.reduced) for read in reads}
+        shares_rows |= len(ways) > 1 and all(ways)
         return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads, shares_rows)
 
     def gathers_more(self, read: Read) -> bool:
