@@ -11,6 +11,7 @@ from torch._prims_common import get_computation_dtype, suggest_memory_format
 
 from hfusion_py.torch.checks import check_divisor, require
 from hfusion_py.torch.support import has_unfit_number, kind_left_to_torch
+from hfusion_py.torch.symbols import SYMBOLIC, usual
 
 aten = torch.ops.aten
 
@@ -75,21 +76,38 @@ def _checking_places(decompose: Decomposition, x: Any, indices: Any, size: Any, 
 
 
 def _centred_first(decompose: Decomposition, x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
-    """torch folds a group norm into `x * a + b`, whose terms cancel badly in a flat group."""
-    y, *statistics = decompose(x.to(get_computation_dtype(x.dtype)), None, None, *rest)
-    channels = -1, *[1] * (x.dim() - 2)
-    y = y if weight is None else y * weight.reshape(channels)
-    y = y if bias is None else y + bias.reshape(channels)
-    return tuple(one.to(x.dtype) for one in (y, *statistics))
+    """Eager folds a group norm into `x * a + b`, whose terms cancel badly in a flat group.
+
+    So the mean is subtracted first, but for an infinite weight, where that would lose eager's NaNs.
+    """
+    (batch, channels, inner, groups, _), wide = rest, x.to(get_computation_dtype(x.dtype))
+    _, mean, scale = found = decompose(wide, None, None, *rest)
+    shape = batch, groups, channels // groups, inner
+    mean, scale = mean[..., None, None], scale[..., None, None]
+    shift = 0 if bias is None else bias.reshape(*shape[1:3], 1).to(wide.dtype)
+    if weight is not None:
+        weight = weight.reshape(*shape[1:3], 1).to(wide.dtype)
+        is_finite, scale = weight.abs() < math.inf, scale * weight
+        shift, mean = torch.where(is_finite, shift, shift - mean * scale), mean.where(is_finite, 0)
+    y = (wide.reshape(shape) - mean) * scale + shift
+    return tuple(one.to(x.dtype) for one in (y.reshape(x.shape), *found[1:]))
 
 
-def _usual_orders(
-    decompose: Decomposition, x: Any, ord: Any = 2, *rest: Any, **options: Any
+def _of_any_order(
+    decompose: Decomposition,
+    x: Any,
+    ord: Any = 2,
+    dim: Any = None,
+    keepdim: bool = False,
+    *,
+    dtype: Any = None,
 ) -> Any:
-    """An exported operator's order is a symbol. The norms that need no power get variants."""
-    order = next((n for n in (1, 2) if ord == n), None)
-    sizes = x if order or not x.is_floating_point() else x.abs()  # Their powers are cheaper.
-    return decompose(sizes, order or ord, *rest, **options)
+    """For a symbolic order, torch's vector norm would also guard on whether that is even."""
+    order = usual(ord, (1, 2))
+    if not isinstance(order, SYMBOLIC) or order in (0, math.inf, -math.inf) or x.is_complex():
+        return decompose(x, order, dim, keepdim, dtype=dtype)
+    powers = x.to(get_computation_dtype(dtype or x.dtype)).abs().pow(order)
+    return powers.sum(dim, keepdim).pow(1 / order).to(dtype or x.dtype)
 
 
 def _laid_out(
@@ -114,7 +132,7 @@ _CORRECTIONS: dict[str, Callable[..., Any]] = {
     "native_group_norm max_unpool2d channel_shuffle": partial(_laid_out, suggest_memory_format),
     _BATCH_NORMS: partial(_laid_out, suggest_memory_format),
     "log_sigmoid_forward": partial(_laid_out, lambda _: torch.contiguous_format),
-    "linalg_vector_norm": _usual_orders,
+    "linalg_vector_norm": _of_any_order,
     "logit": _unless_16_bit,
 }
 """Wrappers for those of torch's decompositions that depart from eager."""

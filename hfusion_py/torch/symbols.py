@@ -1,7 +1,7 @@
 """torch's symbolic sizes, as sympy expressions in what a graph's inputs tell at each call."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -28,6 +28,15 @@ def exact(size: Any) -> Expr:
 def expr_of(size: Any) -> Expr:
     """A size of 0 or 1 changes the meaning of ops, so torch is made to guard on it."""
     return int(size) if hint(size) in (0, 1) else exact(size)
+
+
+def usual(number: Any, values: Sequence[float]) -> Any:
+    """The number as a constant, if it is one of the `values` for which there is quicker code.
+
+    An exported operator then gets a variant for that value, and another for all values.
+    """
+    symbols: Any = number.node.shape_env if isinstance(number, SYMBOLIC) else None
+    return symbols.speculate(number, values) if hasattr(symbols, "speculate") else number
 
 
 def symbols_in(exprs: Iterable[Expr]) -> list[Any]:
