@@ -36,6 +36,8 @@ soak: .venv/.test .venv-torch/.torch .venv-triton/.triton
 	PYTHONPATH=tests $(BIN)/python tests/soak/operator_programs.py --count 150
 	$(BIN)/python tests/soak/capturing_programs.py --count 1000
 	.venv-torch/bin/python tests/soak/torch_chains.py --count 1500
+	.venv-torch/bin/python tests/soak/torch_operators.py --count 1500
+	.venv-torch/bin/python tests/soak/torch_operators.py --backend ascendc-sim --count 100
 	.venv-triton/bin/python tests/soak/triton_kernels.py --count 3000
 	HFUSION_TRITON=sanitize .venv-triton/bin/python tests/soak/triton_kernels.py --count 1000
 
