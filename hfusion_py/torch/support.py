@@ -30,6 +30,13 @@ def kind_left_to_torch(op: Any) -> str | None:
     return next((kind for kind, names in _TORCHS_OWN.items() if re.fullmatch(names, name)), None)
 
 
+def scalars_of(op: Any, args: Any, options: Any) -> list[Any]:
+    """The arguments that the schema calls `Scalar`."""
+    parameters = op._schema.arguments
+    given = {one.name: value for one, value in zip(parameters, args, strict=False)} | dict(options)
+    return [given.get(one.name) for one in parameters if "number" in str(one.type)]
+
+
 def has_unfit_number(op: Any, args: Any, options: Any, dtype: Any) -> bool:
     """Whether a `Scalar` argument is outside the range of `dtype`, as -1e9 is for float16.
 
@@ -38,13 +45,10 @@ def has_unfit_number(op: Any, args: Any, options: Any, dtype: Any) -> bool:
     if dtype not in FROM_TORCH or dtype is torch.bool:
         return False
     limits = (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype)
-    parameters = op._schema.arguments
-    given = {one.name: value for one, value in zip(parameters, args, strict=False)} | dict(options)
-    numbers = [given.get(one.name) for one in parameters if "number" in str(one.type)]
     return any(
         not limits.min <= number <= limits.max
         and (math.isfinite(number) or not dtype.is_floating_point)
-        for number in numbers
+        for number in scalars_of(op, args, options)
         if isinstance(number, int | float)
     )
 

@@ -9,6 +9,7 @@ import sys
 from math import sqrt
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import hfusion_py as hf
@@ -22,7 +23,7 @@ from torch.testing import assert_close  # noqa: E402
 from torch.utils._pytree import tree_map_only  # noqa: E402
 
 from hfusion_py import progress  # noqa: E402
-from hfusion_py.torch import capture, export_operator  # noqa: E402
+from hfusion_py.torch import capture, export_operator, write_package  # noqa: E402
 
 F, nn = torch.nn.functional, torch.nn
 builds = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -115,12 +116,14 @@ def step(params, grads, total, counts, lr: float, beta: float, count: int):
 
 
 @builds
-def test_lists_writes_and_arithmetic_on_the_host():
+def test_lists_writes_and_arithmetic_on_the_host(tmp_path):
     def arguments(*sizes, beta=0.9):
         params, grads = ([torch.randn(size) for size in sizes] for _ in range(2))
         return params, grads, torch.zeros(2), torch.tensor([3, 100]).byte(), 1e-9, beta, 3
 
     operator = export_operator(step, [arguments(4), arguments(4, 4)])
+    write_package(tmp_path, [operator], name="stepping")
+    assert "def step(params, grads, total," in (tmp_path / "stepping/__init__.py").read_text()
     agrees(operator, step, *arguments(7))
     agrees(operator, step, *arguments(3, 50, beta=1 - 1e-10))  # In f32, this beta is 1.
     params, grads, total, *rest = arguments(5)
@@ -165,6 +168,7 @@ ANY_SIZE = {
     "outer": lambda x, y: x[:, :, None, None] * y,
     "reshape": lambda x, y: x.T.reshape(-1) + y.T.contiguous().sum(),
     "math": lambda x, y: x * math.log1p(len(y)) / sqrt(max(x.shape[1], 2)) * float(y.numel()),
+    "numpy": lambda x, y: x / np.sqrt(x.shape[1] + 1) + y.sum(),
     "isinstance": lambda x, y: x + isinstance(x.shape[0], int) + y.sum(),
     "assigned": lambda x, y: x.__setitem__(slice(None), x + y.sum()),
     "joined": lambda x, y: torch.cat([x.flatten(), y.flatten()]).cumsum(0),
@@ -203,6 +207,8 @@ ON_NUMBERS = {
     "along": lambda x, s, n: x.take_along_dim(x[:1].argsort(1), 1).logsumexp(0),
     "sizes": lambda x, s, n: F.pad(x.topk(n)[0], (n, 0), value=s)[: n * n].repeat(n, 1),
     "python": lambda x, s, n: x * (7 // s + int(s * n * 9) + ((1e16 + s) - 1e16)),
+    "order": lambda x, s, n: x.norm(s * 4, dim=0) + x.norm(n),
+    "groups": lambda x, s, n: x.view(len(x), n, x.shape[1] // n).mean(-1),
     "blocks": lambda x, s, n: torch.cat([x[at : at + 64] * s for at in range(0, len(x), 64)]),
 }
 
@@ -227,6 +233,17 @@ def test_each_branch_on_a_float_is_a_variant():
     refuses(operator, torch.randn(5), -1.0)
 
 
+def test_a_usual_order_of_a_norm_gets_a_quicker_variant_too():
+    def function(x, p):
+        return x.norm(p, dim=-1)
+
+    for orders in ((2.0, 3.0), (3.0, 2.0, 2.0)):
+        operator = export_on_numpy(function, [(meta(3, 4), p) for p in orders])
+        assert ["p == 2.0" in guard for guard in operator.to_dict()["takes"]] == [True, False]
+        for p in (2.0, 1.0, 4.0, -1.5):
+            agrees(operator, function, torch.randn(2, 5), p)
+
+
 def written_reshape(x, n):
     flat = x.T.reshape(-1)
     flat += n
@@ -240,6 +257,7 @@ ASSUMED = {
     "loop": (lambda x, n: sum(x[row] for row in range(n)), (3, 4), 3),
     "axis": (lambda x, n: x[None].sum(n), (3, 4), 1),
     "type": (lambda x, n: x * n if type(n) is int else x, (3, 4), 5),
+    "hash": (lambda x, n: x * {2: 5, 3: 7}[n], (3, 4), 3),
     "order of a norm": (lambda x, n: torch.linalg.vector_norm(x, n), (3, 4), 0),
     "sign of an index": (lambda x, n: x[n:], (3, 4), -1),
     "view or copy": (written_reshape, (1, 4), 2),
@@ -264,6 +282,27 @@ def test_strides_are_checked_only_where_they_matter():
     agrees(export_on_numpy(copies, [(meta(3, 4),)]), copies, x)
     refuses(export_on_numpy(lambda x: x + x.is_contiguous(), [(meta(3, 4),)]), x)
     refuses(export_on_numpy(written_reshape, [(meta(3, 4), 2)]), x, 2)
+
+
+def test_a_number_must_fit_the_integers():
+    operator = export_on_numpy(lambda x, n: x.clamp(min=n), [(meta(3, dtype=torch.uint8), 2)])
+    assert operator(torch.tensor([1, 250]).byte(), 200).tolist() == [200, 250]
+    refuses(operator, torch.tensor([1, 250]).byte(), -1)
+
+
+def test_an_infinite_weight_gives_eagers_nans():
+    def function(x, weight):
+        return F.group_norm(x, 2, weight, weight)
+
+    operator = export_on_numpy(function, [(meta(2, 4, 3), meta(4))])
+    agrees(operator, function, torch.randn(3, 4, 5), torch.tensor([math.inf, 1, -math.inf, 2]))
+
+
+def test_the_callers_modes_do_not_matter():
+    compiled = torch.compile(lambda x: x.add_(1).softmax(0), backend=lambda *_: 1 / 0)
+    with torch.inference_mode():
+        operator = export_on_numpy(compiled, [(meta(3),)])
+        agrees(operator, compiled.__wrapped__, torch.randn(4))
 
 
 def test_results_keep_their_structure():
@@ -294,6 +333,8 @@ LEFT = {
     "Tensor.item .* graph break": lambda x: x * x.sum().item(),
     "Tensor.__bool__ .* graph break": lambda x: x if x.sum() > 0 else -x,
     "Tensor.__repr__ .* graph break": lambda x: print(x) or x,
+    "print is a graph break": lambda x: print("here") or x,
+    "graph_break is a graph break": lambda x: torch._dynamo.graph_break() or x,
     "shape that torch.nonzero gives depends": lambda x: torch.nonzero(x),
     "Tensor.stride depends": lambda x: x * x.stride(0),
     "Tensor.double.* torch.float64": lambda x: x.double().sin(),
@@ -313,6 +354,18 @@ def test_what_torch_would_keep_is_an_error_at_its_line(says):
     assert caught.value.location[:2] == (__file__, LEFT[says].__code__.co_firstlineno)
     assert "hfusion" not in caught.value.message and not OUTSIDE.any()
     assert not {"float", "int", "len"} & globals().keys() and math.sqrt is sqrt
+
+
+def test_the_function_cannot_catch_a_refusal():
+    def function(x):
+        try:
+            return x * x.sum().item()
+        except Exception:
+            return x
+
+    with pytest.raises(hf.HFusionError, match="graph break") as caught:
+        export_operator(function, [(meta(3),)])
+    assert caught.value.location.line == function.__code__.co_firstlineno + 2
 
 
 @pytest.mark.parametrize(

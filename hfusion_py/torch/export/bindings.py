@@ -17,6 +17,7 @@ from torch._decomp.decompositions import _fused_rms_norm, native_batch_norm_help
 from torch._refs.nn import functional
 from torch.fx.experimental.symbolic_shapes import sym_eq
 from torch.utils._pytree import tree_leaves
+from torch.utils._sympy.functions import FloorDiv
 
 from hfusion_py.torch.checks import require
 from hfusion_py.torch.decompositions import decompositions
@@ -46,12 +47,6 @@ def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = 
     return _fused_rms_norm(input, shape, weight, eps)[0]
 
 
-def _by_channel(x: Any, weight: Any, bias: Any, dtype: Any) -> Any:
-    shape = x.shape[1], *[1] * (x.dim() - 2)
-    x = x if weight is None else x * weight.reshape(shape)
-    return (x if bias is None else x + bias.reshape(shape)).to(dtype)
-
-
 def _group_norm(
     input: Any,
     num_groups: Any,
@@ -61,9 +56,11 @@ def _group_norm(
     cudnn_enabled: bool = True,
 ) -> Any:
     torch._check(num_groups > 0)
-    x, (batch, channels, *inner) = _widened(input), input.shape
-    y = _refs.native_group_norm(x, None, None, batch, channels, math.prod(inner), num_groups, eps)
-    return _by_channel(y[0], weight, bias, input.dtype)
+    (batch, channels, *inner), decompose = (
+        input.shape,
+        decompositions()[aten.native_group_norm.default],
+    )
+    return decompose(input, weight, bias, batch, channels, math.prod(inner), num_groups, eps)[0]
 
 
 def _widened(x: Any) -> Any:
@@ -80,7 +77,7 @@ def _instance_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, *rest: A
         return _batch_norm(x, weight, bias, mean, var, *rest)
     if mean is not None or var is not None:
         return NotImplemented
-    return _by_channel(_layer_norm(_widened(x), x.shape[2:], eps=eps), weight, bias, x.dtype)
+    return _group_norm(x, x.shape[1], weight, bias, eps)
 
 
 def _cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: Any = 1e-8) -> Any:
@@ -175,13 +172,19 @@ def _pad(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> Any
 
 def _inferred(total: Any, sizes: Any) -> list[Any]:
     """Works out a size of -1 in lowest terms: `d // heads`, not `n * d // (n * heads)`."""
-    known = math.prod(size for size in sizes if value_of(size) != -1)
-    if not isinstance(total, torch.SymInt) or [*map(value_of, sizes)].count(-1) != 1:
+    if not isinstance(total, torch.SymInt):
+        return list(sizes)
+    numbers, known = total.node.shape_env, math.prod(n for n in sizes if value_of(n) != -1)
+    for part in sympy.Mul.make_args(exact(known)):
+        if isinstance(part, FloorDiv) and part.args[0] in sympy.Mul.make_args(total.node.expr):
+            whole, divisor = map(numbers.whole, part.args)
+            if value_of(whole) % value_of(divisor) == 0:  # As in `x.view(n, g, c // g)`.
+                torch._check(whole % divisor == 0)
+    if [*map(value_of, sizes)].count(-1) != 1:
         return list(sizes)
     for size in (size for size in sizes if value_of(size) != -1):
         torch._check(size > 0)
-    numbers = total.node.shape_env
-    whole, divisor = map(numbers.whole, sympy.fraction(total.node.expr / exact(known)))
+    whole, divisor = map(numbers.whole, sympy.fraction(sympy.sympify(exact(total)) / exact(known)))
     torch._check(whole % divisor == 0)
     return [whole // divisor if value_of(size) == -1 and size == -1 else size for size in sizes]
 

@@ -1,6 +1,7 @@
 """Sees each torch function that the traced function calls, and knows the line that calls it."""
 
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from inspect import isfunction, signature
 from traceback import walk_stack, walk_tb
@@ -15,11 +16,12 @@ from torch.overrides import TorchFunctionMode, redispatch_function, resolve_name
 from torch.utils._pytree import tree_leaves
 
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.frontend.user_code import package_of, place_of
+from hfusion_py.frontend.user_code import place_of
 from hfusion_py.torch.export.bindings import IN_PYTHON
 from hfusion_py.torch.export.numbers import value_of
 
-_LIBRARIES = {"hfusion_py", "torch", "numpy", "sympy", "mpmath", *sys.stdlib_module_names}
+_LIBRARIES = {"hfusion_py", "torch", "numpy", "sympy", "mpmath"}
+_STANDARD = sysconfig.get_path("stdlib")
 _READS_DATA = "reads a tensor's values on the host, which is a graph break"
 _READS_DATA_HINT = "keep the value in a tensor, and choose with torch.where"
 _REFUSED = {
@@ -49,8 +51,17 @@ def name_of(function: Any) -> str:
     return str(name).removesuffix(".__get__").replace("torch.Tensor.", "Tensor.")
 
 
+def is_users(scope: dict[str, Any]) -> bool:
+    """Whether these are the globals of one of the user's modules."""
+    package = str(scope.get("__name__")).partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and scope.get(
+        "__file__", _STANDARD
+    ).startswith(_STANDARD)
+    return not (is_standard or package in _LIBRARIES)
+
+
 def _users(frames: Iterator[tuple[FrameType, int]]) -> list[FrameType]:
-    return [frame for frame, _ in frames if package_of(frame) not in _LIBRARIES]
+    return [frame for frame, _ in frames if is_users(frame.f_globals)]
 
 
 class Calls(TorchFunctionMode):  # type: ignore[misc]
@@ -64,6 +75,8 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
         self.scopes: dict[int, dict[str, Any]] = {}
         """The globals of the user's modules that have run."""
         self.asks_for_layout = False
+        self.refusal: HFusionError | None = None
+        """The first error that eager would not have raised."""
         self._shared: list[tuple[Any, Any, int]] = []
         self._overlapping: dict[int, Any] = {}
         self._outer = set(_users(walk_stack(sys._getframe())))
@@ -73,16 +86,19 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not self._open:
-            self._enter(function)
         # A method in Python that calls `super()` comes back here as itself.
         is_python = isfunction(function) and function not in self._open
         self._open.append(function)
         try:
+            if len(self._open) == 1:
+                self._enter(function)
             if is_python:
                 with self:
                     return redispatch_function(function, types, args, kwargs)
             return self._call(function, args, kwargs)
+        except (HFusionError, DataDependentOutputException, DynamicOutputShapeException) as error:
+            self.refusal = self.refusal or self.explained(error)
+            raise
         finally:
             self._open.pop()
 
@@ -155,13 +171,14 @@ class Calls(TorchFunctionMode):  # type: ignore[misc]
             line = [line for frame, line in walk_tb(error.__traceback__) if frame is frames[-1]][-1]
             place = place if place.line == line else place._replace(line=line, column=1)
         if isinstance(error, HFusionError):
-            return HFusionError(error.message, error.location or place, error.hint)
+            return type(error)(error.message, error.location or place, error.hint)
         if isinstance(error, DataDependentOutputException):
             return HFusionError(f"{name_of(self.function)} {_READS_DATA}", place, _READS_DATA_HINT)
         if isinstance(error, DynamicOutputShapeException):
             message = f"the shape that {name_of(self.function)} gives depends on a tensor's values"
             return HFusionError(message, place, "keep the shape, and mask with torch.where")
-        return HFusionError(f"the function raises {type(error).__name__}: {error}", place)
+        when = "with symbolic sizes, " * self._is_symbolic
+        return HFusionError(f"{when}the function raises {type(error).__name__}: {error}", place)
 
 
 def _in_python(function: Any, args: Any, kwargs: Any) -> Any:
@@ -186,4 +203,4 @@ def describe(value: Any) -> str:
         value = value.start, value.stop, value.step
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(describe, value))}]"
-    return repr(value_of(value))
+    return repr(float(value) if isinstance(value, float) else value_of(value))

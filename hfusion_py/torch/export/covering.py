@@ -67,10 +67,14 @@ def _functions(
     # A trace of ordinary sizes often takes those of 0 and 1 too, but the reverse is less sure.
     for number, call in enumerate(sorted(calls, key=_edge_count)):
         progress(number, len(calls))
-        if not any(_takes(function, call) for function in found):
+        takers = [function for function in found if _takes(function, call)]
+        if all(any(evaluate(text, call) for text in one.trace.numbers.quicker) for one in takers):
             new = trace(traced, call)
             found.append(translate(new, (), new.results))
-    return found
+            if new.numbers.has_speculated and not takers:
+                new = trace(traced._replace(speculates=False), call)
+                found.append(translate(new, (), new.results))
+    return sorted(found, key=lambda function: not function.trace.numbers.has_speculated)
 
 
 def _variant(

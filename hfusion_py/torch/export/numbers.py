@@ -68,8 +68,11 @@ def value_of(number: Any) -> Any:
 class Numbers(ShapeEnv):  # type: ignore[misc]
     """The symbols of one trace."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, speculates: bool) -> None:
         super().__init__(specialize_zero_one=False, duck_shape=False)
+        self._speculates, self.has_speculated = speculates, False
+        self.quicker: list[str] = []
+        """Where one of these holds, another trace would give quicker code."""
         self.texts: dict[Any, str] = {}
         self.attributes: set[Any] = set()
         """The symbols of integer attributes, as opposed to sizes."""
@@ -150,6 +153,14 @@ class Numbers(ShapeEnv):  # type: ignore[misc]
         if template == "{} == {}" and isinstance(others[0], int | float) and others[0]:
             self.fixed[number.node.expr] = float(others[0])
 
+    def speculate(self, number: Any, values: Sequence[float]) -> Any:
+        """What `symbols.usual` gives."""
+        if self._speculates and value_of(number) in values:
+            self.has_speculated = True
+            return type(value_of(number))(number)
+        self.quicker += [f"{self.text(number)} == {value}" for value in values]
+        return number
+
     def evaluate_sym_node(self, node: Any, *args: Any, **options: Any) -> Any:
         """torch calls this where it needs a number's value, as for a `double` in C++."""
         if node.pytype is not float:
@@ -179,9 +190,10 @@ class Numbers(ShapeEnv):  # type: ignore[misc]
             whole, *others = dividend.free_symbols or [None]
             if others or not whole or divisor.has(whole):
                 continue
-            if self.bounds(whole).lower < 0 or self.bounds(divisor).lower < 0:
+            if self.bounds(whole).lower < 0 or value_of(self.whole(divisor)) <= 0:
                 continue
             if guard.args == (division, 0) and dividend == whole and division.func is not FloorDiv:
+                torch._check(self.whole(divisor) > 0)
                 return whole, divisor
             if divisor.is_Integer and divisor <= _MOST_RESIDUES:  # As in `n // 2 == n - n // 2`.
                 multiple = divisor * sympy.Dummy(integer=True, nonnegative=True)

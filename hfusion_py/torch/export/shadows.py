@@ -11,12 +11,28 @@ from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import torch
 
+from hfusion_py.errors import HFusionError
 from hfusion_py.torch.export.numbers import Numbers, value_of
 
 _NUMBERS = (torch.SymInt, torch.SymFloat)
-_MATH = "sqrt exp log log2 log10 log1p expm1 sin cos tan tanh isnan isinf isfinite pow"
+_MATH: tuple[str, ...] = (
+    "sqrt",
+    "exp",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "pow",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+)
+_MATH += ("isnan", "isinf", "isfinite")
 
 
 def _numbers_of(args: Iterable[Any]) -> Numbers | None:
@@ -71,26 +87,55 @@ class _NumberType(type):
 
 _INT, _FLOAT = (_NumberType(base.__name__, (base,), {}) for base in (int, float))
 _SYMBOLIC = {_INT: torch.SymInt, _FLOAT: torch.SymFloat}
-_BUILTINS = {"int": _INT, "float": _FLOAT, "len": _len, "range": _range}
+
+
+class _Numpy:
+    """For `np.sqrt(n)`. A ufunc has methods, so numpy itself cannot be given stand-ins."""
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(np, name)
+        if name not in _MATH:
+            return found
+        return lambda *args, **options: (
+            getattr(math, name)(*args) if _numbers_of(args) else found(*args, **options)
+        )
+
+
+class GraphBreak(HFusionError):
+    """No other way of tracing would avoid it."""
+
+
+def _breaking(name: str, /, *args: Any, **options: Any) -> None:
+    raise GraphBreak(f"{name} is a graph break, and an operator runs no Python", hint="remove it")
+
+
+_BUILTINS: dict[str, Any] = {"int": _INT, "float": _FLOAT, "len": _len, "range": _range}
 _BUILTINS |= {function.__name__: partial(_extreme, function) for function in (min, max)}
-_OF_MATH = {id(f): partial(_math, f) for f in map(vars(math).__getitem__, _MATH.split())}
+_BUILTINS["print"] = partial(_breaking, "print")
+_STAND_INS = {
+    **{id(function): partial(_math, function) for function in map(vars(math).__getitem__, _MATH)},
+    id(np): _Numpy(),
+    id(torch._dynamo.graph_break): partial(_breaking, "torch._dynamo.graph_break"),
+}
+"""By the identity of the value that each replaces, under whatever name a module has it."""
 
 
 @contextmanager
 def shadowed(scopes: Iterable[dict[str, Any]]) -> Iterator[None]:
-    """`scopes` are the globals of modules. They may have imported names from `math`."""
+    """`scopes` are the globals of modules."""
     with ExitStack() as undo:
         for scope in scopes:
             for name in _BUILTINS.keys() - scope.keys():
                 scope[name] = _BUILTINS[name]
                 undo.callback(scope.pop, name)
-            _replace_math(scope, undo)
-        _replace_math(vars(math), undo)
+            _replace(scope, undo)
+        _replace(vars(math), undo)
+        _replace(vars(torch._dynamo), undo)
         yield
 
 
-def _replace_math(scope: dict[str, Any], undo: ExitStack) -> None:
+def _replace(scope: dict[str, Any], undo: ExitStack) -> None:
     for name, value in list(scope.items()):
-        if id(value) in _OF_MATH:
-            scope[name] = _OF_MATH[id(value)]
+        if id(value) in _STAND_INS:
+            scope[name] = _STAND_INS[id(value)]
             undo.callback(scope.__setitem__, name, value)

@@ -7,8 +7,7 @@ second run must take the first's steps. If it does not, it is repeated with fixe
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -20,10 +19,10 @@ from torch.fx.experimental import _config
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves
 
 from hfusion_py.errors import HFusionError, Location
-from hfusion_py.torch.export.calls import Calls, describe, name_of
+from hfusion_py.torch.export.calls import Calls, describe, is_users, name_of
 from hfusion_py.torch.export.numbers import Numbers, opaque_floats
 from hfusion_py.torch.export.recorder import Recorder
-from hfusion_py.torch.export.shadows import shadowed
+from hfusion_py.torch.export.shadows import GraphBreak, shadowed
 
 Arguments = Mapping[str, Any]
 """A call's values by parameter: tensors, numbers, strings, None, and lists of these."""
@@ -36,6 +35,8 @@ class Traced(NamedTuple):
     place: Location
     scope: dict[str, Any]
     """The function's globals."""
+    speculates: bool = True
+    """Whether the trace may fix a number whose value has quicker code."""
 
 
 class Trace(NamedTuple):
@@ -89,21 +90,29 @@ def _replaced(arguments: Arguments, change: Callable[[str, Any], Any]) -> dict[s
     }
 
 
+@torch.inference_mode(False)  # type: ignore[untyped-decorator]
+@torch.compiler.set_stance("force_eager")  # type: ignore[untyped-decorator]
 def trace(traced: Traced, example: Arguments) -> Trace:
     plain = _plain(traced, example, 1)
-    attempt = partial(_attempt, traced, example, plain)
-    with suppress(HFusionError), shadowed([traced.scope, *plain.scopes.values()]):
-        return attempt(fixes_attributes=False)
-    with suppress(HFusionError):  # torch does not take the stand-in for `float` as a dtype.
-        return attempt(fixes_attributes=False)
-    return attempt(fixes_attributes=True)
+    scopes = [*filter(is_users, [traced.scope]), *plain.scopes.values()]
+    # The second try is for `dtype=float`, where torch does not take the stand-in for `float`.
+    for shadows, fixed in ((scopes, ()), ([], ()), (scopes, (int,)), ([], (int, float))):
+        try:
+            with shadowed(shadows):
+                return _attempt(traced, example, plain, fixed)
+        except GraphBreak:
+            raise
+        except HFusionError as error:
+            failure = error
+    raise failure
 
 
-def _attempt(traced: Traced, example: Arguments, plain: Calls, *, fixes_attributes: bool) -> Trace:
+def _attempt(traced: Traced, example: Arguments, plain: Calls, fixed: tuple[type, ...]) -> Trace:
+    """The function gets the attributes of the `fixed` types as plain numbers."""
     with _config.patch(backed_size_oblivious=True):
-        found = _symbolic(traced, example, plain, fixes_attributes)
+        found = _symbolic(traced, example, plain, fixed)
     if found.needs_dense:  # Only guards on sizes of 0 and 1 can tell which are views.
-        return _symbolic(traced, example, plain, fixes_attributes)
+        return _symbolic(traced, example, plain, fixed)
     return found._replace(
         needs_dense=plain.asks_for_layout and _branches_on_layout(traced, example, plain)
     )
@@ -139,7 +148,10 @@ def _branches_on_layout(traced: Traced, example: Arguments, dense: Calls) -> boo
 def _run(traced: Traced, calls: Calls, arguments: Arguments) -> Any:
     try:
         with torch.no_grad(), calls:
-            return traced.run(arguments)
+            result = traced.run(arguments)
+        if calls.refusal:  # The function has caught it, and gone a way that eager would not.
+            raise calls.refusal
+        return result
     except Exception as error:
         raise calls.explained(error) from error
 
@@ -153,8 +165,8 @@ def _functionalized() -> Iterator[None]:
         torch._disable_functionalization()
 
 
-def _symbolic(traced: Traced, example: Arguments, plain: Calls, fixes_attributes: bool) -> Trace:
-    numbers, calls = Numbers(), Calls(traced.place, is_symbolic=True)
+def _symbolic(traced: Traced, example: Arguments, plain: Calls, fixed: tuple[type, ...]) -> Trace:
+    numbers, calls = Numbers(speculates=traced.speculates), Calls(traced.place, is_symbolic=True)
     recorder, inputs, given = Recorder(numbers, calls), dict[str, Node](), dict[str, Any]()
 
     def symbolic(text: str, value: Any) -> Any:
@@ -166,7 +178,7 @@ def _symbolic(traced: Traced, example: Arguments, plain: Calls, fixes_attributes
         if type(value) not in (int, float):
             return value
         number = (numbers.integer if type(value) is int else numbers.real)(text, value)
-        return type(value)(number) if fixes_attributes else number
+        return type(value)(number) if type(value) in fixed else number
 
     def final(value: Any) -> Node:
         if not isinstance(value, torch.Tensor):

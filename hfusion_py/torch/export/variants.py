@@ -20,9 +20,9 @@ from hfusion_py.torch.dtypes import FLOAT64, FROM_TORCH
 from hfusion_py.torch.export.calls import name_of
 from hfusion_py.torch.export.numbers import opaque_floats
 from hfusion_py.torch.export.tracing import Trace
-from hfusion_py.torch.nodes import example_of, is_item, place_of, writes
+from hfusion_py.torch.nodes import example_of, is_item, place_of, tensors_of, writes
 from hfusion_py.torch.rules import Call, Number
-from hfusion_py.torch.support import why_left
+from hfusion_py.torch.support import scalars_of, why_left
 from hfusion_py.torch.symbols import SYMBOLIC, Expr, exact
 from hfusion_py.torch.translator import Translator
 
@@ -41,6 +41,17 @@ def left_to_torch(node: Node, why: str) -> HFusionError:
     what = f"{name_of(called)} ({node.target})" if called else str(node.target)
     hint = "an operator is the whole function, so move this call out of it"
     return HFusionError(f"{what} would be left to torch: {why}", place_of(node), hint)
+
+
+def _require_fit(node: Node) -> None:
+    """Eager's kernels differ in what they do with a number that their integers cannot hold."""
+    dtype = tensors_of(node)[0].dtype
+    if dtype.is_floating_point or dtype in (torch.bool, torch.int64):
+        return
+    for given in scalars_of(node.target, node.args, node.kwargs):
+        if isinstance(given, Node):
+            torch._check(example_of(given) >= torch.iinfo(dtype).min)
+            torch._check(example_of(given) <= torch.iinfo(dtype).max)
 
 
 def translate(trace: Trace, unused: Collection[str], kept: list[Node]) -> "Function":
@@ -111,6 +122,7 @@ class Function(Translator):
                 raise left_to_torch(node, "it writes a tensor that is not an argument")
             if why := why_left(node, None, None):
                 raise left_to_torch(node, why)
+            _require_fit(node)
             self._value(node)
 
     def _stored(self, node: Node, like: Node) -> Any:
