@@ -6,8 +6,10 @@ dispatch key run as on a chip. Every other op runs torch's CPU kernel, on aliase
 
 from collections.abc import Sequence
 from functools import partial
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._pytree import tree_map
 
@@ -104,11 +106,26 @@ def _layout(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.storage_offset(), tensor.shape, tensor.stride()
 
 
+def _with_tensors(op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """The 64 of `x % 64` is a tensor in the dispatcher, but reaches Python as a number again."""
+    tensors = [value for value in args if isinstance(value, torch.Tensor)]
+    if not tensors or torch._C._should_allow_numbers_as_tensors(op.__name__.partition(".")[0]):
+        return args
+
+    def tensor(number: Any) -> torch.Tensor:
+        return torch.from_numpy(np.array(number)).to(torch.result_type(tensors[-1], number))
+
+    return [
+        tensor(value) if isinstance(value, Number) and str(formal.type) == "Tensor" else value
+        for value, formal in zip(args, op._schema.arguments, strict=False)
+    ]
+
+
 def _on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
     aliases = _Aliases()
     ins, options = tree_map(aliases.to_host, (args, kwargs))
     with torch._C._DisableAutocast(), torch._C.DisableTorchFunction():
-        results = op(*ins, **options)
+        results = op(*_with_tensors(op, ins), **options)
         aliases.follow_changes()
         return tree_map(aliases.to_device, results)
 
@@ -129,7 +146,9 @@ def _convolution_backward(
     grad: Any, input: Any, weight: Any, *rest: Any
 ) -> Sequence[torch.Tensor | None]:
     biases = [grad.shape[1]]
-    results: Sequence[Any] = _on_cpu(_aten.convolution_backward, grad, input, weight, biases, *rest)
+    results: Sequence[Any] = _on_cpu(
+        _aten.convolution_backward.default, grad, input, weight, biases, *rest
+    )
     return results
 
 
@@ -159,7 +178,9 @@ def register() -> None:
     own.impl("_copy_from", _copy, _KEY)
     for view in ("Conjugate", "Negative"):  # These are resolved by a copy, which would never end.
         own.impl("_copy_from", torch.library.fallthrough_kernel, view)
-    own.impl("convolution_overrideable", lambda *args: _on_cpu(_aten.convolution, *args), _KEY)
+    own.impl(
+        "convolution_overrideable", lambda *args: _on_cpu(_aten.convolution.default, *args), _KEY
+    )
     own.impl("convolution_backward_overrideable", _convolution_backward, _KEY)
     own.impl("_to_copy", _to_copy, _KEY)
     torch.library._impls.discard(f"aten/_to_copy/{_KEY}")  # A library may have its own.

@@ -348,7 +348,7 @@ def test_tensors_on_the_device_behave_as_the_cpus():
     def steps(x):
         row, out = x[1], x.new_empty(0)
         x.resize_(100)[4] = 55
-        torch.add(row, 1, out=out)
+        torch.add(row % 4, 1, out=out)
         leaf = row.reshape(1, 1, 4).clone().requires_grad_()
         functional.conv1d(leaf, row[None, None, :2], row[:1]).sum().backward()
         return row, out, leaf.grad, torch.complex(row, row).conj().clone(), copy.deepcopy(row)
