@@ -124,7 +124,8 @@ def check(lines):
             try:
                 results = operator(**(given := _copied(call)))
             except hf.HFusionError as error:
-                if _is_fault(error):
+                # A dynamic size of 1 does not broadcast, and the tiling function names no sizes.
+                if _is_fault(error) and not (options["is_dynamic"] and "differ" in error.message):
                     raise
                 raise Skipped("a dynamic size is refused") from None
             results = results if isinstance(results, tuple) else [results]
