@@ -186,8 +186,10 @@ def emit_ascendc(
     sources = [*module_or_text] if isinstance(module_or_text, list | tuple) else [module_or_text]
     if not sources:
         raise HFusionError("an operator needs at least one function")
+    if not isinstance(name, str | None):
+        raise HFusionError(f"an operator's name is a string, not a {type(name).__name__}")
     passes = SelectPass(high_precision_power), TilePass(tile_elements)
-    chip, functions, originals = _lower(sources, entry, target, fast_math, passes)
+    chip, functions, originals = _lower([(x, entry) for x in sources], target, fast_math, passes)
     signature, variants = operator_of(functions, name)
     return _operator(
         signature, variants, chip, originals, "" if is_several or name else "run"
@@ -210,10 +212,11 @@ def build_operator(
     `function` is its name in torch, where that is not the signature's.
     """
     passes = SelectPass(high_precision_power), TilePass(tile_elements)
-    modules = [variant.module for variant in variants]
-    chip, functions, originals = _lower(modules, None, target, fast_math, passes, progress)
+    modules = [(variant.module, variant.entry) for variant in variants]
+    chip, functions, originals = _lower(modules, target, fast_math, passes, progress)
     lowered = [
-        one._replace(module=module_of(f)) for one, f in zip(variants, functions, strict=True)
+        one._replace(module=module_of(f), entry=f.sym_name.data)
+        for one, f in zip(variants, functions, strict=True)
     ]
     return _operator(signature, lowered, chip, originals, function)
 
@@ -244,15 +247,14 @@ def write_package(
 
 @collector_paused()
 def _lower(
-    sources: Sequence[Any],
-    entry: str | None,
+    sources: Sequence[tuple[Any, str | None]],
     target: str | None,
     fast_math: bool,
     configured: Sequence[SelectPass | TilePass],
     progress: Callable[[int, int], object] | None = None,
 ) -> tuple[AscendTarget, list[FuncOp], dict[ModuleOp, ModuleOp]]:
     """Copies of the entry functions, lowered for one chip; and what each module was before."""
-    entries = [_entry_module(source, entry, fast_math) for source in sources]
+    entries = [_entry_module(source, entry, fast_math) for source, entry in sources]
     chip = _chip_for(entries[0][0] if entries else ModuleOp([]), target)
     originals = {module: clone_module(module) for module, _ in entries}
     for done, (module, _) in enumerate(entries, 1):

@@ -83,7 +83,7 @@ class _Parser(ArgumentParser):
             self.error(f"{self.prog} reads one file, so '{rest[0]}' is one too many")
         if options.formula is not None and options.file is not None:
             self.error("give a file or -e FORMULA, not both")
-        is_function = "others" in options and ".py" in (options.file or "")
+        is_function = "others" in options and re.search(r"\.py(:|$)", options.file or "")
         if options.formula is None and options.arguments and not is_function:
             self.error("--arg declares an argument of -e FORMULA, and there is no formula")
         return options

@@ -170,7 +170,9 @@ class _Variant:
             return
         rank = max([1, *(port.shape.count(None) for port in ports)])
         size = 1 << 22 // rank if large else int((_SMALL / 3) ** (1 / rank)) | 1
-        choose = size_chooser(self.source, find_entry(self.source, None), {}, {})
+        choose = size_chooser(
+            self.source, find_entry(self.source, self.program.variant.entry), {}, {}
+        )
         for shapes, numbers in map(choose, [size, size // 8 * 8 or 4, 64, 256, 3, 1]):
             given: dict[str, Any] = {}
             for n, (port, text) in enumerate(
@@ -303,7 +305,7 @@ class _Variant:
             has_indices = any(isinstance(op, vec.IndexOp) for op in self.program.device.walk())
             return {**calls[-has_indices], **run, "module": print_module(self.source)}
         backend = BACKENDS["numpy" if is_lowered(self.source) else "reference"]
-        function = find_entry(self.source, None)
+        function = find_entry(self.source, self.program.variant.entry)
         executable = backend.build(self.source, function, 1)
         program = runtime.Program(function, "", executable, partial(copy_into, threads=1))
         found: dict[str, Any] = {}

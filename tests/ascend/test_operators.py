@@ -302,6 +302,21 @@ def test_modules_become_one_operator():
         assert caught.value.location
 
 
+def test_a_function_may_call_another_and_be_named_like_a_helper():
+    text = """
+    func.func @inner(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %y = arith.negf %x : tensor<8xf32>
+      return %y : tensor<8xf32>
+    }
+    func.func @hfusion_tile(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %y = call @inner(%x) : (tensor<8xf32>) -> tensor<8xf32>
+      return %y : tensor<8xf32>
+    }"""
+    assert '"expected"' in hf.emit_ascendc(text)["test/cases.json"]
+    x = np.arange(8, dtype=np.float32)
+    np.testing.assert_equal(hf.compile(text, backend="ascendc-sim")(x), -x)
+
+
 FUNCTIONS = """
 import numpy as np
 def total(x, /, scale=2.0, *, axis=-1, cast=np.float32):

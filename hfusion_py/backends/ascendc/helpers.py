@@ -35,7 +35,7 @@ def with_helpers(files: Mapping[str, str], npu_arch: str) -> dict[str, str]:
     headers: dict[str, tuple[_Piece, ...]] = {}
     pending = [header for path, text in sources.items() for header in _included(path, text)]
     for path in pending:
-        if path not in headers:
+        if path not in headers and path not in sources:  # An operator's name may start the same.
             headers[path] = _pieces(posixpath.basename(path), arch)
             pending += _included(path, "".join(piece.text for piece in headers[path]))
     pieces = [piece for header in headers.values() for piece in header]

@@ -17,9 +17,9 @@ from hfusion_py.dialect.layouts import is_addressable, strided_layout
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith, bufferization, memref, tensor
-from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
 from hfusion_py.numerics.elements import Element
+from hfusion_py.passes.modules import find_entry
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.launches import variants_of
 from hfusion_py.targets import AscendTarget
@@ -121,9 +121,8 @@ class Program:
     ) -> None:
         """`fields` has the C type of each field of a launch's tiling data, and gains this one's."""
         self.variant, self.interface, self.target, self._fields = variant, interface, target, fields
-        ((name, self.device),) = ascend.devices_of(variant.module).items()
-        functions = (op for op in variant.module.ops if isinstance(op, FuncOp))
-        self.function = function = next(op for op in functions if op.sym_name.data == name)
+        self.function = function = find_entry(variant.module, variant.entry)
+        self.device = ascend.devices_of(variant.module)[function.sym_name.data]
         *self.ops, end = function.body.block.ops
         if matmul := next((op for op in self.ops if isinstance(op, ContractionOp)), None):
             message = f"'{matmul.name}' needs the cube unit, and only vector kernels are emitted"

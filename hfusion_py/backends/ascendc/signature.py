@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, SSAValue
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped
 from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.passes.modules import find_entry
 
 REQUIRED = inspect.Parameter.empty
 _NUMBERS = "bool", "int", "float"
@@ -55,6 +56,8 @@ class Variant(NamedTuple):
     """A call for the project's test, by parameter. A shape stands for a tensor, if given."""
     unsigned: Collection[int] = ()
     """Which signless tensors are unsigned, counting the arguments and then the results."""
+    entry: str | None = None
+    """The function, if the module has several."""
 
 
 def results_of(function: FuncOp) -> dict[SSAValue, int]:
@@ -118,7 +121,7 @@ def operator_of(
         # A number that another variant takes in a wider type must be exact in this one.
         kinds = {label: _type_of(type) for label, type in types.items()}
         guard = [f"{x} == {kind}({x})" for x, kind in kinds.items() if kind != parameters[x]]
-        variants.append(Variant(module_of(function), own, guard))
+        variants.append(Variant(module_of(function), own, guard, entry=function.sym_name.data))
     listed = [Parameter(*pair) for pair in parameters.items()]
     return Signature(name or first.sym_name.data, listed, results), in_order(variants)
 
@@ -133,8 +136,8 @@ def in_order(variants: Sequence[Variant]) -> list[Variant]:
     """Of two variants that take a call, the more special one is meant, so it must come first."""
     groups: dict[str, list[Variant]] = {}
     for variant in variants:
-        functions = (op for op in variant.module.ops if isinstance(op, FuncOp))
-        types = [x.type for function in functions for x in function.args if is_shaped(x.type)]
+        arguments = find_entry(variant.module, variant.entry).args
+        types = [argument.type for argument in arguments if is_shaped(argument.type)]
         groups.setdefault(" ".join(map(str, types)), []).append(variant)
     ordered = (groups[types] for types in sorted(groups, key=lambda types: types.count("?")))
     return [one for group in ordered for one in sorted(group, key=lambda one: -len(one.guard))]
