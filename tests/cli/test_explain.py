@@ -159,10 +159,10 @@ def test_at_a_given_size_the_cores_and_time_are_the_profilers(function, shape, s
 
 def test_tiny_bursts_are_priced_and_named(shell):
     def report(formula):
-        line = f"hfusion explain -e '{formula}' --arg 'x: f16[?, 4096]' --target ascend910b"
+        line = f"hfusion explain -e '{formula}' --arg 'x: f16[?, 16384]' --target ascend910b"
         return shell(f"{line} --size 2048").out, json.loads(shell(f"{line} --size 2048 --json").out)
 
-    (text, strided), (plain, dense) = report("-x[:, ::64]"), report("-x[:, :64]")
+    (text, strided), (plain, dense) = report("-x[:, ::256]"), report("-x[:, :64]")
     assert "the load moves 2 bytes at a time" in text
     assert "bursts" not in plain
     times = [facts["kernels"][0]["estimated_microseconds"] for facts in (strided, dense)]
