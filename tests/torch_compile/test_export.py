@@ -281,6 +281,7 @@ def test_strides_are_checked_only_where_they_matter():
     x = torch.randn(4, 3).T
     agrees(export_on_numpy(copies, [(meta(3, 4),)]), copies, x)
     refuses(export_on_numpy(lambda x: x + x.is_contiguous(), [(meta(3, 4),)]), x)
+    refuses(export_on_numpy(lambda x: (x if x.is_contiguous() else x.clone()).add_(1), [(x,)]), x)
     refuses(export_on_numpy(written_reshape, [(meta(3, 4), 2)]), x, 2)
 
 

@@ -113,9 +113,9 @@ def _attempt(traced: Traced, example: Arguments, plain: Calls, fixed: tuple[type
         found = _symbolic(traced, example, plain, fixed)
     if found.needs_dense:  # Only guards on sizes of 0 and 1 can tell which are views.
         return _symbolic(traced, example, plain, fixed)
-    return found._replace(
-        needs_dense=plain.asks_for_layout and _branches_on_layout(traced, example, plain)
-    )
+    if plain.asks_for_layout and (found.written or _branches_on_layout(traced, example, plain)):
+        return found._replace(needs_dense=True)
+    return found
 
 
 def _plain(traced: Traced, example: Arguments, stride: int) -> Calls:
