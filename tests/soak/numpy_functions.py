@@ -7,6 +7,7 @@ function puts in `exact` must equal numpy's bit for bit, zeros' signs apart; `cl
 
 import contextlib
 import math
+from itertools import pairwise
 
 import ml_dtypes
 import numpy as np
@@ -125,6 +126,7 @@ class RandomFunction:
             self.inexact: 2,
             self.write_window: 17,
             self.write_whole: 6,
+            self.write_back: 2,
             self.write_masked: 3,
             self.scatter: 6,
             self.swap: 2,
@@ -464,6 +466,18 @@ class RandomFunction:
             _require(function != "sum" or _sums_exactly(self.values[name], axis))
             total = f"{name}.{function}(axis={axis}, keepdims=True).astype({name}.dtype)"
             name = self.define(f"{name} - {total}")
+
+    def write_back(self):
+        """A concat over the array from which its pieces come, some of them unchanged."""
+        name, x = self.pick(written=True)
+        _require(x.size and x.dtype != bool)
+        axis = self.random.randrange(x.ndim)
+        cuts = [0, *sorted(self.random.randint(0, x.shape[axis]) for _ in "ab"), ""]
+        pieces = [
+            f"{'-' * self.chance(0.4)}{name}[{':, ' * axis}{start}:{end}]"
+            for start, end in pairwise(cuts)
+        ]
+        self.run(f"{name}[...] = np.concatenate([{', '.join(pieces)}], axis={axis})")
 
     def scan(self):
         name, x = self.pick()

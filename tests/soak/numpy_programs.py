@@ -13,6 +13,7 @@ from numpy_functions import RandomFunction, is_float, namespace
 from operator_entry import use_operator_entry
 
 import hfusion_py as hf
+from hfusion_py.lowering.ascend import long_rows, stages
 
 CHIPS = ["ascend910b", "ascend950", "ascend310p"]
 _LACKING = {
@@ -51,6 +52,8 @@ def draw(random, backend, targets=("cpu",)):
         options["called_before"] = True
     if backend == "ascendc-sim" and random.random() < 0.4:
         options["as_custom_operator"] = True
+    if target != "cpu" and random.random() < 0.3:
+        options["thrift"] = random.choice(list(long_rows.Thrift)[1:]).name
     return [*function.lines, f"options = {options}"]
 
 
@@ -129,6 +132,9 @@ def check(lines):
             with pytest.MonkeyPatch.context() as patch:
                 if options.pop("as_custom_operator", False):
                     use_operator_entry(patch)
+                if thrift := options.pop("thrift", None):  # As if UB were too small for any row.
+                    patch.setattr(long_rows, "_LONG_ROW", 1)
+                    patch.setattr(stages, "_thrift_for", partial(_forced, long_rows.Thrift[thrift]))
                 results = _run(function, arguments, **options)
         except hf.HFusionError as error:
             if exact is not None and _is_fault(error):
@@ -144,6 +150,10 @@ def check(lines):
             _compare(f"result {number}", got, expected, number < len(exact))
         for name, got, expected in zip("abc", memory, expected_memory, strict=False):
             _compare(f"the memory of {name}", got, expected)
+
+
+def _forced(thrift, kernel, target):
+    return thrift if long_rows.may_be_thrifty(kernel, target) else long_rows.Thrift.NONE
 
 
 def _is_fault(error):

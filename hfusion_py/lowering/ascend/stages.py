@@ -39,9 +39,14 @@ class FormStagesPass(KernelPass):
     REACHES, NEEDS = vec.Progress.STAGED, (PlaceOperandsPass,)
 
     def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
-        options = Thrift if may_be_thrifty(kernel, target) else ()
-        fitting = (one for one in options if holds_row(_staged(kernel.clone(), one), target))
-        _staged(kernel, next(fitting, Thrift.NONE))
+        _staged(kernel, _thrift_for(kernel, target))
+
+
+def _thrift_for(kernel: vec.KernelOp, target: AscendTarget) -> Thrift:
+    """The least with which UB holds a row. If nothing helps, the streamed form will run."""
+    options = Thrift if may_be_thrifty(kernel, target) else ()
+    fitting = (one for one in options if holds_row(_staged(kernel.clone(), one), target))
+    return next(fitting, Thrift.NONE)
 
 
 def _staged(kernel: vec.KernelOp, thrift: Thrift) -> vec.KernelOp:
