@@ -98,7 +98,7 @@ class Geometry:
         self._has_row_values = any(tile.shape is vec.Shape.ROW for tile in tiles)
         self._sizes = known(kernel.sizes[-2:])
         self._picks = [op for op in kernel.body_ops() if isinstance(op, vec.PickOp)]
-        owner = turns_of(kernel).owner
+        self._owner = owner = turns_of(kernel).owner
         is_serial = len(kernel.sizes) - 2 in serial_axes(kernel)
         is_by_row = is_serial or (owner and vec.tile_of(owner).shape.has_rows)
         self._most_rows = 1 if is_by_row else _UNBOUNDED
@@ -118,6 +118,8 @@ class Geometry:
 
         The DMA does not count, since a few cores are enough to keep global memory busy.
         """
+        if self._owner:  # Indices deal the rows out unevenly, and each waits for its DMA.
+            return 1
         cycles = _CALL_CYCLES / tile.elements
         for op in vector_ops(self._kernel):
             widths = [tile.element.bytes for tile in _tiles(op) if tile.shape is vec.Shape.FULL]

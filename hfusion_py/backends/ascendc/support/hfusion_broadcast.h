@@ -105,10 +105,12 @@ __aicore__ inline void Combine(const LocalTensor<T>& dst, const Strided<T>& a, c
 {
     const Strided<T> result = Whole(dst, pitch);
     const uint32_t blocks = result.rowStride;
+    const uint32_t calls = rows % 8 == 0 ? blocks : 2 * blocks;
     if (a.rowStride == blocks * a.blockStride && b.rowStride == blocks * b.blockStride) {
         AlongBlocks<op>(dst, a.lanes, b.lanes, rows * blocks, 1, a.blockStride, b.blockStride);
-    } else if (blocks < 8 && rows * (8 - blocks) > 8 * (2 * blocks - 1) * CALL_REPEATS) {
+    } else if (blocks < 8 && rows * (8 - blocks) > 7 * (calls - 1) * CALL_REPEATS) {
         // A repeat takes a block from each of eight rows, and each block takes up to two calls.
+        // Within an eighth of a tie, the fewer repeats win.
         for (uint32_t block = 0; block < blocks; ++block) {
             AlongBlocks<op>(result.At(0, block), a.At(0, block), b.At(0, block), rows, blocks, a.rowStride, b.rowStride);
         }
