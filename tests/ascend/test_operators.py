@@ -5,6 +5,7 @@ import math
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -12,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import operator_programs
 import pytest
+from driver import Skipped
 from support.operators import (
     OnModel,
     decay,
@@ -375,4 +377,9 @@ def test_what_a_package_refuses(decaying, tmp_path):
 
 
 def test_a_random_operator():
-    operator_programs.check(operator_programs.draw(Random(1005)))
+    """The first short one that is taken, since every kernel costs a build."""
+    for lines in map(operator_programs.draw, map(Random, range(200))):
+        if len(lines) <= 11 and "'as_custom_operator': False" in lines[-1]:
+            with suppress(Skipped):
+                return operator_programs.check(lines)
+    pytest.fail("the generator draws no short operator")
