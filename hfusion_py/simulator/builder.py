@@ -80,7 +80,8 @@ class Builder:
                 if re.fullmatch(r"(DT|ORIG_DTYPE)_\w+|TILING_KEY_VAR", name):
                     hint = did_you_mean(name, [*dtypes.NUMBERS, *self._defined()], cutoff=0.85)
                     message = f"{name} is not defined, so this condition would take it for 0"
-                    raise HFusionError(message, location, hint or "give it with -D, or in defines")
+                    hints = filter(None, [hint, "-D or defines= can give it a value"])
+                    raise HFusionError(message, location, " ".join(hints))
             if not done.returncode:
                 return done.stdout
             if not self._supply(diagnostics.missing_header(done.stderr), folder):

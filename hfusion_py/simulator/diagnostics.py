@@ -44,6 +44,10 @@ _MISSING_HEADER = r"(\S+): No such file or directory|'(.+)' file not found"
 _NO_OVERLOAD = r"no matching (?:member )?function for call to '(?:[^(]*::)?(\w+)[<(']"
 
 
+class UndefinedSymbol(HFusionError):
+    """The files compile, but another is needed to link them."""
+
+
 def is_users(file: str) -> bool:
     path, others = Path(file).resolve(), (INCLUDE_DIR.resolve(), "/usr/include", "/usr/lib")
     return path.is_file() and not any(path.is_relative_to(str(folder)) for folder in others)
@@ -139,7 +143,7 @@ def _link_error(output: str) -> HFusionError:
     location = (
         Location(missing[1], int(missing[2]), 1) if missing[1] and is_users(missing[1]) else None
     )
-    return HFusionError(
+    return UndefinedSymbol(
         f"nothing defines {missing[3]}", location, "name each of the program's files"
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 from hfusion_py.errors import HFusionError, did_you_mean, warn_at
 from hfusion_py.simulator import dtypes, signature, source, tiling
 from hfusion_py.simulator.builder import Builder, Folder
+from hfusion_py.simulator.diagnostics import UndefinedSymbol
 from hfusion_py.simulator.host import Call, Definition, Host, Inferred, Plan, Port, Presence, Tensor
 from hfusion_py.simulator.launch import Region, launch
 from hfusion_py.simulator.operands import Array, Memory, dense, new_output, workspace
@@ -42,7 +43,13 @@ def load_operator(
     given = [include_dirs] if isinstance(include_dirs, str | PathLike) else include_dirs
     folders = [Path(one).absolute() for one in given]
     builder = Builder(project.target, [*folders, *project.host_dirs], dict(defines or {}))
-    host = Host(builder, project.host_files(), project.sources_of)
+    try:
+        host = Host(builder, project.host_files(), project.sources_of)
+    except UndefinedSymbol:
+        # Most operators call nothing of those that they depend on, which may not build here.
+        files = project.host_files()
+        more = set(project.dependencies())
+        host = Host(builder, files, lambda headers: sorted(more | set(project.sources_of(headers))))
     builder = replace(
         builder, include_dirs=[*folders, *project.kernel_dirs], operator_dirs=project.operator_dirs
     )

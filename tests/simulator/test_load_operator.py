@@ -190,3 +190,19 @@ def test_cmake_may_turn_synchronisation_off_and_chinese_is_readable(shift, capsy
     assert (
         "add PipeBarrier<PIPE_V>" in said and "/* 加上偏移 */ Adds(" in said and "// 逐元素" in said
     )
+
+
+def test_a_repository_gives_headers_a_chips_files_and_other_operators(shift, tmp_path):
+    folder = shutil.copytree(shift, tmp_path / "math/shift")
+    host = folder / "op_host/shift_custom.cpp"
+    host.write_text('#include "amounts.h"' + host.read_text().replace("100}", "Own() + Other()}"))
+    for name, text in {
+        "common/inc/amounts.h": "int Own(); int Other();",
+        "math/shift/CMakeLists.txt": "add_all_modules_sources(OPTYPE shift DEPENDENCIES other)",
+        "math/shift/op_host/arch32/own.cpp": "int Own() { return 20; }",
+        "math/shift/op_host/arch35/own.cpp": "int Own() { return 40; }",
+        "math/other/op_host/other_tiling.cpp": "int Other() { return 7; }",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert hf.load_operator(folder)(X, by=0).tolist() == list(range(27, 59))
