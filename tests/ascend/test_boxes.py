@@ -1,5 +1,7 @@
 """Short rows, small blocks and other layouts: each gives numpy's result, in long bursts."""
 
+from contextlib import nullcontext
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -175,3 +177,13 @@ def test_long_rows_are_transposed_reversed_and_scanned_in_ub(target):
     held = Held(f, "f32[R, C]", "f16[R, C]", "i8[R, C]", target=target)
     for shape in (3, 5), (70, 133), (1, 9001):
         held(shape)
+
+
+@pytest.mark.parametrize(("target", "element"), [(A2, "i32"), (A5, "i64")])
+def test_a_scanned_row_that_is_padded_by_most_of_a_repeat_is_also_reduced(target, element):
+    def f(x):
+        sums = np.cumsum(x, 1, dtype=x.dtype)
+        return sums, sums.max(1), sums.sum(1, dtype=x.dtype), sums.argmin(1)
+
+    with pytest.warns(match="scalar loop") if element == "i64" else nullcontext():
+        Held(f, f"{element}[3, 257]", target=target)((3, 257))

@@ -12,12 +12,15 @@ __aicore__ inline void FillPadding(const LocalTensor<T>& tile, T value, uint32_t
     if (columns == pitch) {
         return;
     }
-    const uint32_t start = columns / BLOCK_LANES<T> * BLOCK_LANES<T>;
-    uint64_t padding[2] = {(uint64_t{1} << (pitch - start)) - (uint64_t{1} << (columns - start)), 0};
+    constexpr uint32_t MOST_LANES = sizeof(T) == 8 ? 32 : 64;  // Of one repeat, and one word of its mask.
     const uint32_t blocks = pitch / BLOCK_LANES<T>;
     const uint32_t batch = blocks <= MOST_STRIDE ? MOST_REPEATS : 1;
-    for (uint32_t row = 0; row < rows; row += batch) {
-        Duplicate(tile[row * pitch + start], value, padding, AtMost(rows - row, batch), 1, batch == 1 ? 0 : blocks);
+    for (uint32_t start = columns / BLOCK_LANES<T> * BLOCK_LANES<T>; start < pitch; start += MOST_LANES) {
+        const uint32_t kept = columns > start ? columns - start : 0;
+        uint64_t padding[2] = {~uint64_t{0} >> (64 - AtMost(pitch - start, MOST_LANES)) >> kept << kept, 0};
+        for (uint32_t row = 0; row < rows; row += batch) {
+            Duplicate(tile[row * pitch + start], value, padding, AtMost(rows - row, batch), 1, batch == 1 ? 0 : blocks);
+        }
     }
     PipeBarrier<PIPE_V>();
 }
