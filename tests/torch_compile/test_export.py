@@ -206,6 +206,8 @@ ON_NUMBERS = {
     "one_hot": lambda x, s, n: F.one_hot(x.argmax(1) % n, n) * torch.tensor(s),
     "along": lambda x, s, n: x.take_along_dim(x[:1].argsort(1), 1).logsumexp(0),
     "sizes": lambda x, s, n: F.pad(x.topk(n)[0], (n, 0), value=s)[: n * n].repeat(n, 1),
+    "resize": lambda x, s, n: F.interpolate(x[None, None], (5 * n, n), mode="bilinear"),
+    "stretch": lambda x, s, n: F.interpolate(x[None], 7 * n, mode="linear", align_corners=True),
     "python": lambda x, s, n: x * (7 // s + int(s * n * 9) + ((1e16 + s) - 1e16)),
     "order": lambda x, s, n: x.norm(s * 4, dim=0) + x.norm(n),
     "groups": lambda x, s, n: x.view(len(x), n, x.shape[1] // n).mean(-1),

@@ -13,7 +13,14 @@ from typing import Any
 import sympy
 import torch
 from torch import _refs
-from torch._decomp.decompositions import _fused_rms_norm, native_batch_norm_helper
+from torch._decomp.decompositions import (
+    _compute_scale,
+    _compute_source_index,
+    _fused_rms_norm,
+    native_batch_norm_helper,
+    upsample_compute_output_size,
+)
+from torch._prims_common import get_computation_dtype
 from torch._refs.nn import functional
 from torch.fx.experimental.symbolic_shapes import sym_eq
 from torch.utils._pytree import tree_leaves
@@ -220,6 +227,23 @@ def _is_lookup(index: Any) -> bool:
     return torch.is_tensor(index) and index.dim() > 0 and index.dtype in (torch.int32, torch.int64)
 
 
+def _resize(x: Any, size: Any, align_corners: bool, factors: Any = None, *others: Any) -> Any:
+    """One axis at a time, with eager's two weights. torch's `a + (b - a) * t` loses more digits."""
+    if others or not (x.is_floating_point() and isinstance(factors, list | tuple | None)):
+        return NotImplemented
+    y = x
+    for axis, count in enumerate(upsample_compute_output_size(x.shape, size, factors), 2):
+        last, dtype = x.shape[axis] - 1, get_computation_dtype(x.dtype)
+        scale = _compute_scale(x.shape[axis], count, align_corners, factors and factors[axis - 2])
+        place = torch.arange(count, dtype=torch.int32).to(dtype)
+        place = _compute_source_index(scale, place, align_corners).clamp(min=0)
+        below = place.int().clamp(max=last)
+        t = (place - place.floor()).reshape(count, *[1] * (x.dim() - 1 - axis))
+        a, b = (y.index_select(axis, at).to(dtype) for at in (below, (below + 1).clamp(max=last)))
+        y = a * (1 - t) + b * t
+    return y.to(x.dtype)
+
+
 def _decomposed(op: Any) -> Callable[..., Any]:
     return lambda x, /, *args, **options: decompositions()[op](x, *args, **options)
 
@@ -240,6 +264,9 @@ IN_PYTHON: dict[Any, Callable[..., Any]] = {
     torch._C._nn.smooth_l1_loss: _decomposed(aten.smooth_l1_loss.default),
     torch._C._nn.huber_loss: _decomposed(aten.huber_loss.default),
     torch._C._nn.pad: _pad,
+    torch._C._nn.upsample_linear1d: _resize,
+    torch._C._nn.upsample_bilinear2d: _resize,
+    torch._C._nn.upsample_trilinear3d: _resize,
     torch._C._nn.one_hot: _one_hot,
     **_with_method("logit", _decomposed(aten.logit.default)),
     **_with_method("nan_to_num", _refs.nan_to_num),
