@@ -143,7 +143,7 @@ def extend(random, phrase, x, kinds, names, scope, lines):
             line = _step(random, kind, kinds[kind], x, names, scope)
             try:
                 exec(line, scope)
-            except (RuntimeError, IndexError, ValueError):
+            except (RuntimeError, IndexError, ValueError, ZeroDivisionError):
                 continue
             lines.append(f"    {line}")
             if kind == "inexact":
