@@ -301,6 +301,12 @@ def test_an_infinite_weight_gives_eagers_nans():
     agrees(operator, function, torch.randn(3, 4, 5), torch.tensor([math.inf, 1, -math.inf, 2]))
 
 
+def test_the_mean_of_a_wide_row_is_not_made_worse():
+    x = (torch.rand(16, 4000) * 131000 - 65500).half().float()
+    _, mean = export_on_numpy(lambda x: torch.var_mean(x, 1), [(x,)])(x)
+    assert_close(mean.double(), x.double().mean(1), rtol=0, atol=3e-4)
+
+
 def test_the_callers_modes_do_not_matter():
     compiled = torch.compile(lambda x: x.add_(1).softmax(0), backend=lambda *_: 1 / 0)
     with torch.inference_mode():

@@ -67,7 +67,9 @@ def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
     error = excess / _count(x, axes)
     # Where the squares overflow, subtracting would turn their infinity into a NaN.
     spread = (squares < math.inf).select((squares - excess * error).apply("maxf", 0), squares)
-    return (abs(rough) < math.inf).select(rough + error, rough), spread
+    # In a row that is wider than its mean the gaps are rounded, by more than the first mean is.
+    is_flat = (rough * rough * _count(x, axes) >= squares) & (abs(rough) < math.inf)
+    return is_flat.select(rough + error, rough), spread
 
 
 @rule("var.correction var_mean.correction")
