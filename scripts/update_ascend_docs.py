@@ -12,7 +12,6 @@ from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.decompose import RecipeBuilder
 from hfusion_py.lowering.ascend.lanes import Lanes
 from hfusion_py.lowering.ascend.operands import OperandPlacer
-from hfusion_py.lowering.ascend.select import choose
 from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.elements import ELEMENTS, I1
 from hfusion_py.numerics.emitter import CastRule
@@ -73,7 +72,7 @@ def outcome(target, elements, build):
     for op in list(block.ops):
         OperandPlacer(target, kernel).place_operands(op)
     for op in block.ops:
-        choose(op, target)
+        steps.choose(op, target)
     if any(steps.SCALAR_LOOP in op.attributes for op in block.ops):
         return LOOP
     calls = [call for op in block.ops if (call := steps.call_of(op, target))]
