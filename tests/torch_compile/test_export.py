@@ -221,6 +221,16 @@ def test_numbers_are_attributes(name):
     agrees(operator, ON_NUMBERS[name], torch.randn(7, 12), 0.1, 3)
 
 
+def test_an_unfolded_image_may_have_just_one_window():
+    def function(x):
+        return F.unfold(x, 3, stride=2).amax(1)
+
+    operator = export_on_numpy(function, [(meta(2, 4, 9, 11),)])
+    for shape in ((2, 3, 3, 8), (1, 1, 4, 3)):
+        agrees(operator, function, torch.randn(shape))
+    refuses(operator, torch.randn(2, 3, 2, 8))
+
+
 def test_each_branch_on_a_float_is_a_variant():
     def function(x, p):
         if p != p:

@@ -248,6 +248,21 @@ def _decomposed(op: Any) -> Callable[..., Any]:
     return lambda x, /, *args, **options: decompositions()[op](x, *args, **options)
 
 
+def _im2col(x: Any, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    """torch finds the shape by indexing, which guards on whether there is just one window."""
+    pairs = [[int(one) for one in pair] for pair in (kernel_size, dilation, padding, stride)]
+    if x.dim() not in (3, 4) or any(len(pair) != 2 for pair in pairs):
+        return NotImplemented
+    sizes = [size for size in x.shape if isinstance(size, torch.SymInt)]
+    if not sizes or any(size < 1 for size in x.shape[-3:]):
+        return NotImplemented
+    for extent, size, apart, pad, step in zip(x.shape[-2:], *pairs, strict=True):
+        if min(size, apart, step) < 1 or pad < 0 or extent + 2 * pad <= apart * (size - 1):
+            return NotImplemented
+    with sizes[0].node.shape_env.suppress_guards():
+        return torch._C._nn.im2col(x, *pairs)
+
+
 def _with_method(name: str, function: Callable[..., Any]) -> dict[Any, Callable[..., Any]]:
     return dict.fromkeys((getattr(torch, name), getattr(torch.Tensor, name)), function)
 
@@ -268,6 +283,7 @@ IN_PYTHON: dict[Any, Callable[..., Any]] = {
     torch._C._nn.upsample_bilinear2d: _resize,
     torch._C._nn.upsample_trilinear3d: _resize,
     torch._C._nn.one_hot: _one_hot,
+    torch._C._nn.im2col: _im2col,
     **_with_method("logit", _decomposed(aten.logit.default)),
     **_with_method("nan_to_num", _refs.nan_to_num),
     **_with_method("isclose", _refs.isclose),
