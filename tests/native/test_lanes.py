@@ -1,10 +1,12 @@
 """Every function, cast and reduction, in kernels of one op, against the function table."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import accuracy
 from xdsl.ir import Block
 
+import hfusion_py as hf
 from hfusion_py.dialect import vec
 from hfusion_py.lowering.builder import VecBuilder
 from hfusion_py.numerics.casts import cast, cast_fault
@@ -119,3 +121,15 @@ def test_reductions_match(element, axis):
     results = run(lambda b, x: [b.reduce(name, x, shape) for name in names], [x], (axis,))
     for name, result in zip(names, results, strict=True):
         accuracy.assert_same(result, reduce(name, x, [axis]))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "bfloat16"])
+def test_a_store_of_one_narrowed_lane_leaves_its_neighbours(dtype):
+    def write(row, wide):
+        row[1:2] = (wide * wide)[:1] if dtype != "bfloat16" else row[1:2] * 2
+
+    rows = [np.arange(1, 12).astype(getattr(ml_dtypes, dtype, dtype)) for _ in range(2)]
+    module = hf.jit(write).trace(hf.Spec(rows[0].dtype, ["n"]), "i64[1]")
+    hf.compile(module, backend="native")(rows[0], wide := np.array([1 << 20 | 3]))
+    write(rows[1], wide)
+    assert rows[0].tolist() == rows[1].tolist()

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import hfusion_py as hf
 from hfusion_py.backends.numpy.routines import sorting
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]
@@ -41,3 +42,8 @@ def test_the_stable_order_bit_for_bit(dtype, shape, count, threads):
             sorting.sort_positions(x, positions, descending, count, threads)
         np.testing.assert_array_equal(positions[..., wanted], order)
         assert values[..., wanted].tobytes() == np.take_along_axis(x, order, -1).tobytes()
+
+
+def test_a_kernel_that_sorts_takes_empty_rows():
+    module = hf.jit(lambda x: np.sort(x) - x).trace("f16[2, n]")
+    assert hf.compile(module, backend="numpy")(np.ones((2, 0), np.float16)).shape == (2, 0)

@@ -350,10 +350,10 @@ class Function:
 
     def end_block(self) -> None:
         """Starts a block that LLVM cannot join to this one. Long blocks compile slowly."""
-        always = self._hidden(self.index(0)).equals(0)
+        always = self.hidden(self.index(0)).equals(0)
         self.choose(always, list, lambda: self.call_void("llvm.trap"))
 
-    def _hidden(self, index: Value) -> Value:
+    def hidden(self, index: Value) -> Value:
         """Passes `index` through an empty `asm`, which hides its value from LLVM."""
         return self.emit(INDEX, f'call i64 asm "", "=r,0"({index}) memory(none)')
 
@@ -395,6 +395,6 @@ class Function:
         def advance(state: list[Value]) -> list[Value]:
             values = body(state[0], state[1:])
             # LLVM would spend a quarter of its time on strength reduction, for no gain.
-            return [self._hidden(state[0] + by), *values]
+            return [self.hidden(state[0] + by), *values]
 
         return self.repeat([first, *carried], lambda state: state[0] < end, advance)[1:]

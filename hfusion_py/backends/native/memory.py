@@ -26,6 +26,12 @@ def _masked(kind: str, type: Type, address: Value) -> str:
     return f"llvm.masked.{kind}.{type.suffix}.{address.type.suffix}"
 
 
+def _hidden(mask: Value) -> Value:
+    bits = mask.convert("bitcast", Type("i", mask.type.lanes))
+    word = mask.code.hidden(bits.resize(64, unsigned=True))
+    return word.resize(bits.type.bits).convert("bitcast", mask.type)
+
+
 def joined(parts: Sequence[Value]) -> Value:
     """Concatenates vectors. The result may have extra lanes at its end."""
     while len(parts) > 1:
@@ -146,6 +152,9 @@ def store(address: Value, value: Value, stride: Value, mask: Value | None) -> No
     elif step == 1 and mask is None:
         address.store(value)
     elif step == 1 and mask is not None:
+        # If LLVM 22 sees that one lane is on, it drops a truncation that it has folded into the
+        # store, and so overwrites the next elements. Only AVX-512 has such stores.
+        mask = _hidden(mask) if code.cpu.has_avx512 and not value.is_float else mask
         code.call_void(_masked("store", type, address), value, address, mask)
     elif step == -1 and mask is None:
         address.offset(1 - lanes, width).store(value.shuffle(range(lanes)[::-1]))

@@ -132,6 +132,7 @@ class Code:
         self._after_sweep: list[Call] = []
         self._shared: dict[Hashable, int] = {}
         """The work that the value and the position of one sort, or arg-reduction, share."""
+        self._sorts = any(isinstance(op, vec.SortOp) for op in kernel.body_ops())
         self._all = frozenset(range(self.rank))
         for value, number in self._arguments.items():
             if isinstance(value.type, vec.TileType):
@@ -187,7 +188,10 @@ class Code:
             if temp not in self._temps:
                 self._temps[temp] = self._new(temp)
         numbers = [*operands, *(self._temps[temp] for temp in temps)]
-        self.stages[-1].steps.append(Call(routine.call, itemgetter(*numbers)))
+        call, result = routine.call, len(operands) - 1
+        if self._sorts:  # It has no streamed form, so it also gets the empty rows.
+            call = lambda *tiles: tiles[result].size and routine.call(*tiles)  # noqa: E731
+        self.stages[-1].steps.append(Call(call, itemgetter(*numbers)))
 
     def _copy(self, dest: int, source: int) -> None:
         self.stages[-1].steps.append(Call(np.copyto, itemgetter(dest, source)))
