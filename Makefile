@@ -34,12 +34,14 @@ soak: .venv/.test .venv-torch/.torch .venv-triton/.triton
 	$(BIN)/python tests/soak/numpy_programs.py --backend numpy --count 10000
 	$(BIN)/python tests/soak/numpy_programs.py --backend ascendc-sim --count 600
 	PYTHONPATH=tests $(BIN)/python tests/soak/operator_programs.py --count 150
+	PYTHONPATH=tests $(BIN)/python tests/soak/memory_functions.py --count 300
 	$(BIN)/python tests/soak/capturing_programs.py --count 1000
 	.venv-torch/bin/python tests/soak/torch_chains.py --count 1500
 	.venv-torch/bin/python tests/soak/torch_operators.py --count 1500
 	.venv-torch/bin/python tests/soak/torch_operators.py --backend ascendc-sim --count 100
 	.venv-triton/bin/python tests/soak/triton_kernels.py --count 3000
 	HFUSION_TRITON=sanitize .venv-triton/bin/python tests/soak/triton_kernels.py --count 1000
+	HFUSION_TRITON=ascendc-sim .venv-triton/bin/python tests/soak/triton_kernels.py --count 300
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/native.py tuned

@@ -16,6 +16,9 @@ from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
 GRID_ARGUMENTS = 6
 """A kernel's last arguments: the size of the grid along x, y and z, and then the program's id."""
 
+PROGRAM = "ascend.program"
+"""The attribute of a function that an Ascend core runs whole, with its tensors in UB."""
+
 MEMORY_VIEWS = (
     *(memref.CastOp, memref.MemorySpaceCastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
     *(memref.ReinterpretCastOp, memref.SubviewOp),
@@ -25,7 +28,7 @@ _IMPERATIVE_DIALECTS = ("scf", "tile", "gpu", "llvm")
 
 
 def is_imperative_op(op_class: type[Operation]) -> bool:
-    """Whether the op is control flow, a view or an access, which only the CPU backends run."""
+    """Whether the op is control flow, a view or an access."""
     return op_class.dialect_name() in _IMPERATIVE_DIALECTS or issubclass(op_class, _IMPERATIVE_OPS)
 
 

@@ -31,12 +31,7 @@ _ON_SCALARS = (
 )
 _READING_TENSORS = (tensor.DimOp, tensor.ExtractOp)
 
-_WHOLE_BUFFERS = "views run only on the cpu target: work on whole memrefs, or on slices of tensors"
 _HINTS = {
-    "scf": "control flow runs only on the cpu target: write loops as linalg ops, and branches "
-    "as selects",
-    "memref": _WHOLE_BUFFERS,
-    "bufferization": _WHOLE_BUFFERS,
     "vec": "the reference runs tensor IR: give it the program as it was before lowering",
 }
 

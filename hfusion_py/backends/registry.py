@@ -9,6 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.analysis.control import is_imperative, is_kernel
 from hfusion_py.analysis.support import check_runnable
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.numerics.elements import Array
@@ -58,6 +60,9 @@ def _reference(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
 def _numpy(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
     from hfusion_py.backends.numpy import compile_launch
 
+    if any(vec.STANDS_IN in kernel.attributes for kernel in vec.kernels_of(module).values()):
+        message = "this function's loops are already Ascend code, which only ascendc-sim runs"
+        raise error_at(entry, message, "give numpy the module from before vec-programs-to-ascend")
     return HostFunction(module, entry, partial(compile_launch, threads=threads))
 
 
@@ -90,11 +95,12 @@ def _native_copy(dest: Array, source: Array, threads: int) -> None:
 
 
 def _simulator(module: ModuleOp, entry: FuncOp, threads: int) -> Executable:
+    from hfusion_py.backends.ascendc.grids import SimulatedGrid
     from hfusion_py.backends.ascendc.runner import SimulatedFunction
 
     target = target_of(module)
     assert isinstance(target, AscendTarget)
-    return SimulatedFunction(module, entry, target)
+    return (SimulatedGrid if is_kernel(entry) else SimulatedFunction)(module, entry, target)
 
 
 BACKENDS = {

@@ -51,7 +51,7 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
     gc.enable()  # From here on a cycle may hold an array.
     reference: Compile = partial(api.compile, entry=entry, backend="reference")
     program: Callable[..., Any] = compiled
-    is_opaque = options.grid or is_imperative(function)
+    kernel, is_opaque = module, options.grid or is_imperative(function)
     if options.grid:
         program, reference = (
             compiled[options.grid],
@@ -75,7 +75,10 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
     if options.profile:
         with terminal.progress("profiling"):
             copies = fresh_memrefs(function, inputs)
-            profile = api.profile(module, *copies, entry=entry, target=options.target)
+            if options.grid:
+                profile = compile(kernel, backend="ascendc-sim")[options.grid].profile(*copies)
+            else:
+                profile = api.profile(module, *copies, entry=entry, target=options.target)
         terminal.print(str(profile))
     if options.check:
         checker = Checker(compile, reference, entry, inputs, options.rtol, options.atol)
@@ -104,8 +107,6 @@ def _check_usage(options: Namespace) -> None:
         backend_for(options.backend, options.target).target(options.target)
     if not options.check and (options.rtol, options.atol) != (None, None):
         raise UsageError("--rtol and --atol are the tolerances of --check", hint="add --check")
-    if options.grid and options.profile:
-        raise UsageError("--profile is for Ascend C, and --grid runs only on the cpu target")
     if options.output == "-":
         raise UsageError("run prints a summary, and writes arrays only to a file")
 

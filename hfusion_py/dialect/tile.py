@@ -11,7 +11,16 @@ the op is *speculative*: such a lane then reads 0 and writes nothing.
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, TensorType, UnitAttr, i1, i32, i64
+from xdsl.dialects.builtin import (
+    IndexType,
+    MemRefType,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    i1,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -23,12 +32,19 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
 
 from hfusion_py.dialect.base.checks import verify_reducer
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.syntax import FormattedOp
-from hfusion_py.dialect.types import element_of, is_memref, is_shaped, scalar_type, shape_of
+from hfusion_py.dialect.types import (
+    element_of,
+    is_memref,
+    is_shaped,
+    scalar_type,
+    shape_of,
+    tensor_type,
+)
 
 EXCHANGE = "exchange"
 """The atomic function whose result is the new value."""
@@ -189,4 +205,25 @@ class AtomicOp(WriteOp):
             raise Invalid("has a result if it has an 'over' operand, and of that type")
 
 
-Tile = Dialect("tile", [AtomicOp, LoadOp, StoreOp])
+@irdl_op_definition
+class LeadingOp(FormattedOp):
+    """Up to `count` of a row of indices, from its start. An access by those has fewer lanes."""
+
+    name = "tile.leading"
+    FORMAT: ClassVar[str] = "$count `of` typed($source) attr-dict `->` type($result)"
+    source = operand_def(TensorType)
+    count = operand_def(IndexType)
+    result = result_def(TensorType)
+    traits = traits_def(NoMemoryEffect())
+
+    def __init__(self, source: SSAValue, count: SSAValue) -> None:
+        type = tensor_type([None], scalar_type(source.type))
+        super().__init__(operands=[source, count], result_types=[type])
+
+    def verify_(self) -> None:
+        is_row = len(shape_of(self.source.type)) == 1
+        if not is_row or self.result.type != tensor_type([None], scalar_type(self.source.type)):
+            raise Invalid("takes a tensor of rank 1, and gives one of a dynamic size")
+
+
+Tile = Dialect("tile", [AtomicOp, LeadingOp, LoadOp, StoreOp])

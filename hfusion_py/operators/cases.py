@@ -12,6 +12,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument
 
+from hfusion_py.analysis.control import is_kernel
 from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.expressions import FUNCTIONS
 from hfusion_py.backends.ascendc.interface import DTYPES, Slot
@@ -108,7 +109,12 @@ class _Variant:
         self.names = {slot: name for name, slot in op.by_name.items()}
         self._launched: list[tuple[str, tuple[int, ...]]] = []
         self._host = HostFunction(program.variant.module, program.function, self._recorder)
-        self._parameters = runtime.parameters_of(program.function)[0]
+        parameters = runtime.parameters_of(program.function)[0]
+        numbers = [program.function.args.index(port.value) for port in program.arguments]
+        self._parameters = [parameters[number] for number in numbers]
+        self._expressions = [program.variant.arguments[number] for number in numbers]
+        self._has_grid = is_kernel(program.function)
+        self._has_loops = any(launch.is_program for launch in program.launches)
 
     def _recorder(self, kernels: Sequence[vec.KernelOp]) -> Any:
         """In place of a backend: a launch only notes its kernel and its sizes."""
@@ -116,12 +122,15 @@ class _Variant:
         return lambda indices: lambda *_: self._launched.append((name, indices))
 
     def case(self) -> dict[str, Any]:
-        timed = next(filter(None, map(self._chosen, self._examples(large=True))), None)
-        small = next(filter(None, map(self._chosen, self._examples(large=False))), timed)
+        if self._has_grid:
+            timed = small = self._launch_example()
+        else:
+            timed = next(filter(None, map(self._chosen, self._examples(large=True))), None)
+            small = next(filter(None, map(self._chosen, self._examples(large=False))), timed)
         if small is None:
             title = f"{self.op.function}, variant {len(self.earlier)}"
             return {"title": title, "missing": "hfusion-py found no call of it to test"}
-        timed, small = timed or small, self._shrunk(small)
+        timed, small = timed or small, small if self._has_grid else self._shrunk(small)
         written = [slot for slot in self.op.inputs if slot.is_written]
         title = ", ".join(f"{slot.label}={timed.call[name]!r}" for slot, name in self.names.items())
         ports = [*self.program.results, *(x for s in written for x in self._ports(s))]
@@ -132,7 +141,7 @@ class _Variant:
             "written": [slot.label for slot in written],
             "tolerances": list(map(self._tolerance, ports)),
             "cann": self._for_cann(small.call),
-            "estimate": round(timed.microseconds, 2),
+            "estimate": None if self._has_loops else round(timed.microseconds, 2),
         }
         return case | self._values(case, small, timed)
 
@@ -162,6 +171,20 @@ class _Variant:
         return (0, 1) if is_quantized else default_tolerance(port.element)
 
     # Sizes.
+
+    def _launch_example(self) -> _Trial | None:
+        """Only a real launch says which sizes and grid fit a Triton kernel's arguments.
+
+        Its inputs are drawn at random, which will not do for integers: they may be addresses.
+        """
+        example, tensors = self.program.variant.example, self.program.tensors
+        if not example or any(
+            x.element.is_int and x.slot and not x.slot.is_written for x in tensors
+        ):
+            return None
+        call = self._call(example)
+        elements = max((x.numel() for x in call.values() if isinstance(x, _Tensor)), default=0)
+        return _Trial(call, elements, 0) if elements <= _MOST_STORED else None
 
     def _examples(self, large: bool) -> Iterator[Call]:
         example, ports = self.program.variant.example or {}, self.program.tensors
@@ -201,7 +224,7 @@ class _Variant:
 
     def _operands(self, call: Call) -> list[Any]:
         operands = []
-        for port, text in zip(self.program.arguments, self.program.variant.arguments, strict=True):
+        for port, text in zip(self.program.arguments, self._expressions, strict=True):
             value, element = _evaluate(text, call), port.element
             kind = float if element.is_float else bool if element.is_bool else int
             operands.append(value if port.slot else kind(value))
@@ -235,7 +258,7 @@ class _Variant:
             for n, ones in enumerate(self.program.rounds)
             if one in ones
         ]
-        for name, indices in self._launched:
+        for name, indices in () if self._has_loops else self._launched:
             while ahead[0][1].op.kernel_names[0] != name:
                 ahead.pop(0)
             number, launch = ahead.pop(0)
@@ -307,7 +330,13 @@ class _Variant:
         backend = BACKENDS["numpy" if is_lowered(self.source) else "reference"]
         function = find_entry(self.source, self.program.variant.entry)
         executable = backend.build(self.source, function, 1)
-        program = runtime.Program(function, "", executable, partial(copy_into, threads=1))
+        compiled = runtime.Program(function, "", executable, partial(copy_into, threads=1))
+
+        def program(*operands: Any) -> Any:
+            return (
+                compiled[operands[-3:]](*operands[:-3]) if self._has_grid else compiled(*operands)
+            )
+
         found: dict[str, Any] = {}
         for call in calls:
             with suppress(HFusionError), np.errstate(all="ignore"):

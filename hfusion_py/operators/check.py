@@ -178,7 +178,8 @@ def report(cases: list, device: Any, runs: int, show: Callable[[str], Any]) -> b
             found = found or check(case, device)
             if not found:
                 times = f"{device.microseconds(case, runs):.1f} us, " if runs else ""
-                times = f": {times}estimated {case['estimate']:.1f} us"
+                times += f"estimated {case['estimate']:.1f} us" if case["estimate"] else ""
+                times = times and f": {times.removesuffix(', ')}"
         except Exception as error:
             found = str(error) or repr(error)
         outcome = "no case" if "missing" in case else "FAILED" if found else "passed"

@@ -24,8 +24,7 @@ from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.blocks import isolated_blocks, tail_of
 from hfusion_py.passes.convert import ConvertPass
-from hfusion_py.passes.modules import functions_of, target_of
-from hfusion_py.targets import AscendTarget
+from hfusion_py.passes.modules import functions_of
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,8 @@ class CheckSupportPass(Pass):
     LEVEL, NEEDS = Level.TENSOR, (ConvertPass,)
 
     def run(self, module: ModuleOp) -> None:
-        has_control_flow = not isinstance(target_of(module), AscendTarget)
         for function in functions_of(module):
-            check_runnable(function, imperative=has_control_flow)
+            check_runnable(function, imperative=True)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr, i1
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.analysis.affine_maps import affine_result
+from hfusion_py.analysis.control import PROGRAM
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.dispatch import look_up as rule_for
@@ -50,7 +51,7 @@ class MoveToDevicePass(Pass):
         return isinstance(target_of(module), AscendTarget)
 
     def run(self, module: ModuleOp) -> None:
-        for function in functions_of(module):
+        for function in (one for one in functions_of(module) if PROGRAM not in one.attributes):
             block = function.body.block
             if any(isinstance(op, tensor.ExtractOp | hfusion.AssertOp) for op in block.ops):
                 rewrite(block, partial(_move, set()))

@@ -35,10 +35,9 @@ from hfusion_py.numerics.emitter import CastRule, RoundMode
 from hfusion_py.numerics.functions import FUNCTIONS
 from hfusion_py.numerics.reductions import REDUCERS
 from hfusion_py.passes.base import Level, Pass
-from hfusion_py.passes.modules import functions_of, target_of
+from hfusion_py.passes.modules import functions_of
 from hfusion_py.passes.rewrite import Rewriter, constant_index, rewrite
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
-from hfusion_py.targets import AscendTarget
 
 _ATOMIC = "GenericAtomicRMW"
 TOWARD_ZERO = CastRule(RoundMode.TRUNC)
@@ -88,8 +87,7 @@ class ImportTritonPass(Pass):
     LEVEL = Level.TENSOR
 
     def run(self, module: ModuleOp) -> None:
-        on_cpu = not isinstance(target_of(module), AscendTarget)
-        if on_cpu and any(map(is_imperative, functions_of(module))):
+        if any(map(is_imperative, functions_of(module))):
             import_triton(module)
 
 

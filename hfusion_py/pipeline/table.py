@@ -14,6 +14,8 @@ from hfusion_py.lowering.ascend.decompose import DecomposePass
 from hfusion_py.lowering.ascend.halos import MergeHalosPass
 from hfusion_py.lowering.ascend.launches import GroupLaunchesPass
 from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
+from hfusion_py.lowering.ascend.programs.convert import ProgramsToAscendPass
+from hfusion_py.lowering.ascend.programs.fit import FitProgramsPass
 from hfusion_py.lowering.ascend.routines import OutlineRoutinesPass
 from hfusion_py.lowering.ascend.select import LegalizePass, SelectPass
 from hfusion_py.lowering.ascend.stages import FormStagesPass
@@ -70,6 +72,7 @@ PIPELINE: tuple[type[Pass], ...] = (
     ConvertPass,
     SimplifyPass,
     CheckSupportPass,
+    FitProgramsPass,
     SplitMatmulsPass,
     MoveToDevicePass,
     CheckSizesPass,
@@ -88,6 +91,7 @@ PIPELINE: tuple[type[Pass], ...] = (
     BuffersPass,
     TilePass,
     ToAscendPass,
+    ProgramsToAscendPass,
     GroupLaunchesPass,
     PlaceBarriersPass,
 )

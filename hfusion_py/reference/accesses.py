@@ -223,6 +223,7 @@ HANDLERS: dict[type[Operation], Handler] = {
     memref.StoreOp: _store_element,
     memref.SubviewOp: _subview,
     tile.AtomicOp: _atomic,
+    tile.LeadingOp: lambda op, frame: [frame[op.source][: max(int(frame[op.count]), 0)]],
     tile.LoadOp: _load,
     tile.StoreOp: _store,
 }

@@ -13,6 +13,7 @@ from hfusion_py.analysis.control import ops_under
 from hfusion_py.analysis.shapes import Shapes
 from hfusion_py.analysis.sizes import TYPICAL_SIZE, Size, value_at
 from hfusion_py.dialect import ascend, vec
+from hfusion_py.dialect.ascend.imperative import BoxOp, ComputeOp, LookUpOp
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.cpu import Specialization
@@ -78,7 +79,7 @@ def make_report(
     on_chip, joining = device.kernels if device else {}, _joining(device, launches)
     native = dict(specializations(entry, kernels, guess, cpus.host_cpu())) if is_native else {}
     launches |= {op: kernels[one.code.kernel.sym_name.data] for op, one in native.items()}
-    described, timelines, fused = [], [], _host_traffic(entry, shapes)
+    described, timelines, fused = [], list[list[Span]](), _host_traffic(entry, shapes)
     for op, kernel in launches.items():
         value = traffic.index_values(op, kernel, shapes)
         if size is not None and device:
@@ -88,9 +89,14 @@ def make_report(
         fused += traffic.total(moved.values())
         chip = on_chip.get(kernel.sym_name.data)
         described.append(_describe(kernel, chip, moved, size, native.get(op)))
+        if chip and vec.STANDS_IN in kernel.attributes:
+            _describe_program(described[-1], chip)
+            timelines.append([])
+            continue
         timelines.append(_add_estimate(described[-1], op, chip, shapes, size, op in joining))
     sample = None
-    if traffic.static(fused) is None:
+    is_known = not any(vec.STANDS_IN in kernel.attributes for kernel in launches.values())
+    if is_known and traffic.static(fused) is None:
         sample = Sample(guess, None if unfused is None else _at(unfused, guess), _at(fused, guess))
     report = ProgramReport(
         entry=printable(entry.sym_name.data),
@@ -104,8 +110,8 @@ def make_report(
             if isinstance(reason := op.attributes.get(BOUNDARY), StringAttr)
         ],
         host_ops=[op.name for op in host if traffic.touches_data(op)],
-        bytes_unfused=None if unfused is None else traffic.static(unfused),
-        bytes_fused=traffic.static(fused),
+        bytes_unfused=None if unfused is None or not is_known else traffic.static(unfused),
+        bytes_fused=traffic.static(fused) if is_known else None,
         sample=sample,
     )
     return Report(report, make_graph(entry, launches, source), timelines)
@@ -217,6 +223,23 @@ def _describe(
         described.scalar_loop_notes = _notes(chip.scalar_loops())
         described.caveats = _notes(chip.caveats())
     return described
+
+
+def _describe_program(described: KernelReport, kernel: ascend.KernelOp) -> None:
+    """Its loops and masks may depend on data, so only a profile has its traffic and its time."""
+    lines: dict[str, set[int]] = defaultdict(set)
+    steps: dict[object, str] = {}
+    for op in kernel.walk():
+        if isinstance(op, ascend.CallOp | BoxOp | LookUpOp) and (place := location_of(op)):
+            lines[printable(place.file)].add(place.line)
+            if isinstance(op, LookUpOp):
+                steps[op] = "gather"
+            elif isinstance(op, ascend.CallOp) and op.origin and op.origin.data != "store":
+                steps[place, op.origin] = op.origin.data.split()[0]
+    described.lines = {file: sorted(numbers) for file, numbers in lines.items()}
+    described.ops, described.bytes_read, described.bytes_written = [*steps.values()], None, None
+    sizes = [prod(op.sizes) for op in kernel.find(ComputeOp)]
+    described.sizes, described.tile_elements = [None], max(sizes, default=1)
 
 
 def _notes(listed: list[tuple[Location | None, str]]) -> list[Note]:

@@ -44,6 +44,8 @@ def totals(report: ProgramReport) -> dict[str, str]:
     moved = report.sample or report
     before, after = moved.bytes_unfused, moved.bytes_fused or 0
     rows = {"traffic": f"{readable_bytes(after)} through main memory"}
+    if moved.bytes_fused is None:
+        rows["traffic"] = "it depends on the loops and masks of a call, so profile one"
     if before and after:
         rows["traffic"] += f"; {readable_bytes(before)} before fusion ({before / after:.1f}x)"
     if report.sample:

@@ -67,7 +67,7 @@ class Launcher:
         self,
         function: FuncOp,
         written: Sequence[int],
-        launch: Callable[[Sequence[Held], Grid], None],
+        launch: Callable[[Sequence[Held], Grid], object],
     ) -> None:
         self._name, self._launch, self._written = function.sym_name.data, launch, written
         self._own = dict(zip(own_arguments(function), own_parameters(function), strict=True))
@@ -75,6 +75,15 @@ class Launcher:
         self._blanks = [np.zeros([n or 0 for n in p.shape], p.element.dtype) for p in others]
 
     def __call__(self, grid: Grid, *args: Any) -> None:
+        arrays = self.accepted(args)
+        try:
+            if prod(grid):
+                self._launch(arrays, grid)
+        except MemoryError as error:
+            raise HFusionError(f"@{self._name} ran out of memory: {error}") from None
+
+    def accepted(self, args: Sequence[Any]) -> list[Held]:
+        """All the function's arguments but those of the grid."""
         if len(args) != len(self._own):
             types = ", ".join(parameter.type for parameter in self._own.values())
             raise HFusionError(
@@ -90,11 +99,7 @@ class Launcher:
                 arrays[number] = MemRefView(array, start, rest, (1,), True, start, given.is_own)
             if number in self._written and not array.flags.writeable:
                 raise parameter.error("is read-only, but the program writes it")
-        try:
-            if prod(grid):
-                self._launch(arrays, grid)
-        except MemoryError as error:
-            raise HFusionError(f"@{self._name} ran out of memory: {error}") from None
+        return arrays
 
 
 def _accept(parameter: Parameter, given: Any) -> Array:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.copies import Copy
-from hfusion_py.runtime.grid import Launcher, checked_grid, own_arguments
+from hfusion_py.runtime.grid import Grid, Launcher, checked_grid, own_arguments
+
+if TYPE_CHECKING:
+    from hfusion_py.simulator.profile import Profile
 
 _OVERLAP_EFFORT = 10_000
 
@@ -60,6 +63,25 @@ def check_out_shapes(outs: Sequence[Array | None], shapes: Sequence[tuple[int, .
             raise HFusionError(f"out[{number}] has shape {out.shape}, but the result has {shape}")
 
 
+class Launch:
+    """`program[grid]`."""
+
+    def __init__(self, launcher: Launcher, executable: Executable, grid: Grid) -> None:
+        self._launcher, self._executable, self._grid = launcher, executable, grid
+
+    def __call__(self, *args: Any) -> None:
+        self._launcher(self._grid, *args)
+
+    def profile(self, *args: Any) -> Profile:
+        """Launches it on the CPU model, which counts its work and estimates its time."""
+        if (run := getattr(self._executable, "profile", None)) is None:
+            raise HFusionError(
+                "only ascendc-sim profiles a launch", hint="compile with that backend"
+            )
+        profile: Profile = run(self._launcher.accepted(args), self._grid)
+        return profile
+
+
 class Program:
     """A compiled function. It may be called from several threads, after `fork`, and pickled."""
 
@@ -87,15 +109,14 @@ class Program:
         assert self._recipe is not None
         return self._recipe()
 
-    def __getitem__(self, grid: Any) -> Callable[..., None]:
+    def __getitem__(self, grid: Any) -> Launch:
         """Launches a Triton kernel, given its own arguments: `program[grid](*args)`."""
-        return partial(self._launcher, checked_grid(grid))
+        return Launch(self._launcher, self._executable, checked_grid(grid))
 
     @cached_property
     def _launcher(self) -> Launcher:
         own_arguments(self._function)
-        if (launch := getattr(self._executable, "launch", None)) is None:
-            raise HFusionError(f"a grid runs only on the cpu target, and not on {self.backend}")
+        launch = getattr(self._executable, "launch")  # noqa: B009  Every backend has it for a kernel.
         return Launcher(self._function, self._executable.written, launch)
 
     def __call__(self, *args: Any, out: Any = None) -> Any:

@@ -20,5 +20,8 @@ class Target:
     """Whether a scalar unit forms addresses. Only integer ops can then fuse into an index."""
     accumulates: bool = field(default=False, kw_only=True)
     """Whether a kernel can sum columns into memory while it reduces rows."""
+    is_local: bool = field(default=False, kw_only=True)
+    """Whether the core that runs a kernel runs its caller too, and holds its tensors. The caller
+    then keeps its scalar ops, and a kernel holds its reduced axes whole."""
     most_sums: int | None = field(default=None, kw_only=True)
     """The most column sums that fit fast memory (f32, in static rows). None means no limit."""

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from triton.runtime.errors import OutOfResources
+from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py import api
 from hfusion_py.dialect.names import name_argument
 from hfusion_py.errors import HFusionError, HFusionWarning, Location, warn_at
+from hfusion_py.lowering.ascend.programs.memory import OVERFLOW
 from hfusion_py.numerics.elements import Array
 from hfusion_py.passes.modules import find_entry
 from hfusion_py.runtime.arguments import Parameter
@@ -22,10 +24,11 @@ from hfusion_py.runtime.grid import Grid, Pointer, own_parameters
 from hfusion_py.runtime.memory import restored_on_error
 from hfusion_py.runtime.program import Program
 from hfusion_py.triton import tally
+from hfusion_py.triton.projects import PROJECTS, TARGET
 from hfusion_py.triton.ttir import import_kernel
 
 VARIABLE = "HFUSION_TRITON"
-_MODES = ("auto", "native", "numpy", "reference", "sanitize")
+_MODES = ("auto", "native", "numpy", "reference", "sanitize", "ascendc-sim")
 is_tuning = ContextVar("is_tuning", default=False)
 
 
@@ -60,6 +63,7 @@ class Launcher:
         self._is_passed = [name not in source.constants for name in source.signature]
         self._names = [name for name in source.signature if name not in source.constants]
         self._source, self._compiled = source, dict[str, _Compiled]()
+        self._is_emitted = False
 
     def __call__(self, x: int, y: int, z: int, stream: object, binary: Binary, *rest: Any) -> None:
         _, about, before, after, *args = rest
@@ -75,6 +79,9 @@ class Launcher:
             _pointer(p, passed[n], mode == "sanitize") if p.is_memref else passed[n]
             for p, n in zip(parameters, sources, strict=True)
         ]
+        if PROJECTS.folder and not (self._is_emitted or is_tuning.get()):
+            self._is_emitted, name = True, self._source.name
+            PROJECTS.add(self._import()[0], name, os.environ.get(TARGET), (x, y, z), own)
         if before:
             before(about)
         if mode == "sanitize":
@@ -90,17 +97,27 @@ class Launcher:
         function = self._source.fn
         return Location(function.fn.__code__.co_filename, function.fn.__code__.co_firstlineno, 1)
 
+    def _import(self) -> tuple[ModuleOp, list[int]]:
+        module, sources = import_kernel(self._binary.ttir, f"<the IR of {self._source.name}>")
+        kernel = find_entry(module, self._source.name)
+        for argument, name in zip(kernel.args, self._names, strict=False):
+            name_argument(argument, name if name.isascii() else None)
+        return module, sources
+
     def _compile(self, mode: str) -> _Compiled:
         if mode not in _MODES:
             raise HFusionError(f"{VARIABLE} is '{mode}', and must be one of {', '.join(_MODES)}")
-        module, sources = import_kernel(self._binary.ttir, f"<the IR of {self._source.name}>")
-        kernel, sanitize = find_entry(module, self._source.name), mode == "sanitize"
-        for argument, name in zip(kernel.args, self._names, strict=False):
-            name_argument(argument, name if name.isascii() else None)
-        parameters = own_parameters(kernel)
-        program = api.compile_own(
-            module, self._source.name, "auto" if sanitize else mode, sanitize=sanitize
-        )
+        (module, sources), name, sanitize = self._import(), self._source.name, mode == "sanitize"
+        parameters = own_parameters(find_entry(module, name))
+        target = os.environ.get(TARGET) if mode == "ascendc-sim" else None
+        try:
+            program = api.compile_own(
+                module, name, "auto" if sanitize else mode, target, sanitize=sanitize
+            )
+        except HFusionError as error:
+            if is_tuning.get() and error.message.startswith(OVERFLOW):
+                raise OutOfResources(0, 0, "ub") from error
+            raise
         if refusal := self._why_no_chip_runs_it():
             if sanitize:
                 raise HFusionError(refusal[0], self._place, refusal[1])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hfusion_py as hf
-from hfusion_py.dialect.ascend import Ascend
+from hfusion_py.dialect.ascend import Ascend, imperative
 from hfusion_py.pipeline import pipeline_for
 
 A2 = "ascend910b"
@@ -76,7 +76,7 @@ def test_it_parses_back_and_prints_the_same_kernel(name):
 
 def test_those_programs_have_every_op():
     used = set(re.findall(r"ascend\.\w+", "".join(map(lowered, PROGRAMS))))
-    assert used >= {op.name for op in Ascend.operations}
+    assert used >= {op.name for op in Ascend.operations if op not in imperative.OPS}
 
 
 @pytest.mark.parametrize(

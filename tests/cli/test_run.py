@@ -220,13 +220,14 @@ def test_damaged_array_files_are_refused(shell):
 
 
 def test_an_op_that_does_not_run_is_named(shell):
-    text = """func.func @f(%n: index, %m: memref<?xindex>) {
+    text = """func.func @f(%n: index, %t: tensor<4xf32>) {
       scf.for %i = %n to %n step %n {
-        memref.store %i, %m[%i] : memref<?xindex>
+        hfusion.print "t" {hex = false} %t : tensor<4xf32>
       }
       return
     }"""
-    assert "2:7: error: scf.for is not supported" in shell("hfusion emit -", text, status=1).err
+    error = shell("hfusion emit -", text, status=1).err
+    assert "3:9: error: Ascend cannot run this 'hfusion.print'" in error
 
 
 def test_a_formula_goes_wherever_a_file_does(shell):

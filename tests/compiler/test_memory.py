@@ -22,6 +22,14 @@ def test_a_random_program(backend, seed):
         assert outcome(program, drawn.arguments(run)) == expected, drawn.text
 
 
+@pytest.mark.filterwarnings("ignore:.*scalar loop")
+@pytest.mark.parametrize("seed", range(40, 52))
+def test_a_random_program_on_ascend(seed):
+    drawn = MemoryProgram(seed)
+    backend = "numpy" if seed % 3 else "ascendc-sim"
+    drawn.assert_runs_on(backend, ["ascend910b", "ascend950"][seed % 2])
+
+
 @on_every_backend
 def test_a_returned_argument_is_read_before_out_overwrites_it(backend):
     text = """func.func @f(%m: memref<4xi32>) -> (tensor<4xi32>, memref<4xi32>) {

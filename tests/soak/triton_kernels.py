@@ -2,6 +2,7 @@
 
 Values are int32, so every result is exact. A kernel that numpy finds out of bounds must be stopped.
 Under HFUSION_TRITON=sanitize the counts also say how many kernels triton-ascend lowers wrongly.
+Under HFUSION_TRITON=ascendc-sim the printed Ascend C runs, for the chip in HFUSION_TRITON_TARGET.
 """
 
 import linecache
@@ -20,6 +21,8 @@ import hfusion_py as hf
 import hfusion_py.triton
 
 _SIZE, _START, _REGION, _STORES = 1024, 400, 256, 8
+_POINTERS = "x", "y", "out", "totals"
+_NOT_PRINTED = "cannot run this '.*?'|may share an address"
 _HELPERS = """
 @jit
 def first_nonzero(a, b):
@@ -218,6 +221,10 @@ def check(lines):
     data[:, ::3] = 0
     arrays = [*data, np.full(3 * _STORES * _REGION, 77, "i4"), np.zeros(3 * _SIZE, "i4")]
     starts, tensors = [_START, 2, 0, _START], [torch.tensor(array) for array in arrays]
+    on_chip = os.environ.get("HFUSION_TRITON") == "ascendc-sim"
+    if on_chip:  # There a pointer does not reach back, so the kernel itself moves to the middle.
+        moves = [f"{name} += {n}" for name, n in zip(_POINTERS, starts, strict=True)]
+        lines, starts = [*moves, *lines], [0] * len(starts)
     is_inside = numpy_triton.launch(_source(lines), programs, arrays, starts, scalars)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -229,10 +236,12 @@ def check(lines):
                 raise driver.Skipped("stopped out of bounds, as on numpy") from None
             if re.search("cannot compile|UB overflow", error.message):
                 raise driver.Skipped("no chip would run it") from None
+            if on_chip and (refusal := re.search(_NOT_PRINTED, error.message)):
+                raise driver.Skipped(f"refused: {refusal[0]}") from None
             raise
     if not is_inside:
         raise Mismatch("an access out of bounds was not stopped")
-    for name, got, want in zip(["x", "y", "out", "totals"], tensors, arrays, strict=True):
+    for name, got, want in zip(_POINTERS, tensors, arrays, strict=True):
         if (wrong := np.flatnonzero(got.numpy() != want)).size:
             raise Mismatch(f"{name}{wrong[:8]} is {got[wrong[:8]]}, and not {want[wrong[:8]]}")
     said = [str(warning.message) for warning in caught]

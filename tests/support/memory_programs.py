@@ -47,6 +47,13 @@ class MemoryProgram:
         arrays = rng.integers(-9, 10, (len(BUFFERS), self.side, self.side), np.int32)
         return [*arrays, int(rng.integers(0, 3)), int(rng.choice([0, 2**31 - 1]))]
 
+    def assert_runs_on(self, backend, target):
+        reference = hf.compile(self.text, backend="reference")
+        program = hf.compile(self.text, backend=backend, target=target)
+        for run in range(4):
+            expected = outcome(reference, self.arguments(run))
+            assert outcome(program, self.arguments(run)) == expected, self.text
+
     @staticmethod
     def shape(side):
         return f"{side}x{side}xi32"

@@ -166,6 +166,8 @@ def test_the_text_of_a_while_loop_is_a_fixed_point():
     assert hf.to_text(hf.parse(hf.to_text(hf.parse(once), generic=True))) == once
 
 
-def test_ascend_refuses_the_first_such_op():
-    with pytest.raises(hf.HFusionError, match=r":3:.*memref.collapse_shape is not supported"):
-        hf.emit_ascendc(VIEWS)
+def test_views_share_their_memory_on_ascend():
+    memory, want = (np.arange(12, dtype=np.int32).reshape(3, 4) for _ in range(2))
+    result = hf.compile(VIEWS, backend="ascendc-sim")(memory, 2)
+    assert result.tolist() == hf.compile(VIEWS, backend="reference")(want, 2).tolist()
+    assert memory.tolist() == want.tolist()

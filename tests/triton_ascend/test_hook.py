@@ -69,6 +69,24 @@ def test_the_sanitizer_explains_the_buggy_script(python):
 
 
 @needs_triton
+def test_a_script_runs_on_the_model_and_leaves_a_project_for_each_kernel(python, tmp_path):
+    (script := tmp_path / "script.py").write_text("""import torch, triton, triton.language as tl
+@triton.jit
+def scale(x, out, n, by, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n) * by, at < n)
+x = torch.arange(100.0).npu()
+for block in 32, 32, 64:
+    scale[(triton.cdiv(100, block),)](x, out := torch.empty_like(x), 100, 0.5, block)
+    assert torch.equal(out, x / 2)
+""")
+    options = "--emit", tmp_path / "ops", "--target", "ascend950"
+    python(*HOOK, *options, script, HFUSION_TRITON="ascendc-sim")
+    assert sorted(path.name for path in (tmp_path / "ops").iterdir()) == ["scale", "scale_2"]
+    assert "1 passed" in python(tmp_path / "ops/scale_2/test/check.py", "--model")
+
+
+@needs_triton
 def test_install_supplies_no_stand_ins(python):
     code = """import hfusion_py.triton, torch, triton
 hfusion_py.triton.install()
@@ -87,7 +105,10 @@ def test_the_pytest_plugin_runs_a_suite_written_for_an_npu(python, mode):
 
 
 @needs_triton
-@pytest.mark.parametrize(("mode", "seed"), [("native", 0), ("sanitize", 100)])
-def test_random_kernels_agree_with_numpy(python, mode, seed):
-    out = python("tests/soak/triton_kernels.py", "--seed", seed, "--count", 20, HFUSION_TRITON=mode)
-    assert int(re.search(r"(\d+) agreed\n", out)[1]) >= 5
+@pytest.mark.parametrize(
+    ("mode", "seed", "count"), [("native", 0, 20), ("sanitize", 100, 20), ("ascendc-sim", 1, 8)]
+)
+def test_random_kernels_agree_with_numpy(python, mode, seed, count):
+    options = "--seed", seed, "--count", count
+    out = python("tests/soak/triton_kernels.py", *options, HFUSION_TRITON=mode)
+    assert int(re.search(r"(\d+) agreed\n", out)[1]) >= count // 4

@@ -73,7 +73,7 @@ def print_call(frame: Frame, op: ascend.CallOp) -> list[str]:
         pitch=frame.pitch,
         over_rows=over[0],
         extents=f"{{{frame.rows}, columns, {frame.pitch}, {', '.join(over)}}}",
-        results=frame.lanes(frame.kernel.reduced_shape),
+        results=frame.lanes(frame.reduced_shape),
         position="column" if frame.reduces_columns else "row",
         if_first="if (isFirstStep) " * bool(op.enclosing(ascend.StepsOp)),
     )

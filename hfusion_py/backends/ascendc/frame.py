@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from hfusion_py.backends.ascendc import text
 from hfusion_py.dialect import ascend, vec
+from hfusion_py.dialect.ascend.imperative import ComputeOp
 from hfusion_py.dialect.vec import Packing, Shape
 from hfusion_py.numerics.elements import Element
 from hfusion_py.targets.ascend import BLOCK_BYTES, TRANSPOSED_LANES
@@ -35,9 +36,12 @@ class Tensor(NamedTuple):
 class Frame:
     """The naming state of one kernel. One with a single row is *flat*, and prints no `rows`."""
 
-    def __init__(self, kernel: ascend.KernelOp, names: list[str]) -> None:
-        """`names` has the C++ name of each kernel argument."""
-        self.kernel, self.sizes = kernel, kernel.sizes
+    def __init__(
+        self, kernel: ascend.KernelOp, names: list[str], inner: ComputeOp | None = None
+    ) -> None:
+        """`names` has the C++ name of each kernel argument. An `inner` op has its own tile."""
+        self.kernel, self.sizes = kernel, (inner or kernel).sizes
+        self.reduced_shape = (inner or kernel).reduced_shape
         self.names: dict[SSAValue, str] = dict(zip(kernel.body.block.args, names, strict=True))
         """The C++ names of the arguments, queues and buffers."""
         self.tensors: dict[SSAValue, Tensor] = {}
@@ -51,8 +55,8 @@ class Frame:
         """For each axis, the member that holds the tile's first index."""
         self.walked: set[str] = set()
         """Which of `row` and `column` the enclosing scalar loops walk, by `r` and `c`."""
-        self.reduces_rows = not kernel.reduced_shape.has_rows
-        self.reduces_columns = not kernel.reduced_shape.has_columns
+        self.reduces_rows = not self.reduced_shape.has_rows
+        self.reduces_columns = not self.reduced_shape.has_columns
 
     def new_name(self, value: SSAValue, kind: str) -> str:
         """A fresh name for `value`. It contains `kind`, so it cannot be a keyword or a member."""

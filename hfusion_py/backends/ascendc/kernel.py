@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 
 from hfusion_py.backends.ascendc.calls import config_name
 from hfusion_py.backends.ascendc.frame import Frame, c_type
+from hfusion_py.backends.ascendc.imperative import ProgramStatements
 from hfusion_py.backends.ascendc.program import KernelCall
 from hfusion_py.backends.ascendc.statements import Statements, sum_records
 from hfusion_py.backends.ascendc.text import Lines, place
@@ -44,7 +45,7 @@ class KernelText:
         self.classes = [self._class(Frame(kernel, launch.names)) for kernel in launch.forms]
         self.run = self._run()
         ops = [op for kernel in launch.forms for op in kernel.walk()]
-        self.headers = {"reduce", *map(_header_of, ops)}
+        self.headers = {"program" if launch.is_program else "reduce", *map(_header_of, ops)}
         calls = [op for op in ops if isinstance(op, ascend.CallOp)]
         self.configs = {_config(op.instruction.config) for op in calls if op.instruction.config}
         origins = (op.origin.data for op in calls if op.origin)
@@ -62,13 +63,15 @@ class KernelText:
         return _VARIABLE.sub(lambda found: f"%{numbers.setdefault(found[0], len(numbers))}", text)
 
     def _class(self, frame: Frame) -> ClassText:
-        kernel, statements = frame.kernel, Statements(frame)
+        kernel = frame.kernel
+        statements = (ProgramStatements if self.launch.is_program else Statements)(frame)
         ops = list(kernel.body.ops)
         is_run = ascend.TilesOp | ascend.PositionOp  # A routine starts with its numbers.
         setup = list(takewhile(lambda op: not isinstance(op, is_run), ops))
         init, process = statements.body(setup), statements.body(ops[len(setup) :])
         names = (self.launch.names[number] for number in self.launch.buffers)
         arrays = list(zip(names, self.types, strict=True))
+        arrays *= not self.launch.is_program  # Its pointers hold them.
         bindings = [
             f"{array}Gm.SetGlobalBuffer(reinterpret_cast<__gm__ {type}*>({array}Addr));"
             for array, type in arrays

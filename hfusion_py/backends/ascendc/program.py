@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.backends.ascendc.expressions import Term, Translator, parse
 from hfusion_py.backends.ascendc.interface import MOST_RANK, Interface, Slot
-from hfusion_py.backends.ascendc.signature import Variant, returned_by
+from hfusion_py.backends.ascendc.signature import UNBOUND, Variant, returned_by
 from hfusion_py.backends.ascendc.text import Names, field_type
 from hfusion_py.backends.ascendc.ties import Ties
 from hfusion_py.dialect import ascend, vec
@@ -102,6 +102,8 @@ class KernelCall:
     """The name of its field in the operator's tiling data."""
     names: list[str]
     """For each kernel argument, its field in the tiling data or the stem of its buffer's name."""
+    is_program: bool
+    """Whether the kernel is a whole function, with its own loops."""
     buffers: dict[int, Port]
     """By the number of the kernel's argument. They are in the operator's order for every dtype."""
 
@@ -136,10 +138,11 @@ class Program:
         }
         if len(variant.arguments) != len(function.args):
             raise error_at(function, "a variant needs one expression for each argument")
-        bound = dict(zip(function.args, map(parse, variant.arguments), strict=True))
+        pairs = zip(function.args, variant.arguments, strict=True)
+        bound = {value: parse(text) for value, text in pairs if text != UNBOUND or value.first_use}
         self.arguments = [self._argument(value, node) for value, node in bound.items()]
         self.tensors = [port for port in self.arguments if port.kind is Kind.INPUT]
-        named = [(ast.unparse(bound[x]), x) for x in function.args if is_shaped(x.type)]
+        named = [(ast.unparse(bound[x]), x) for x in bound if is_shaped(x.type)]
         self.ties = Ties(named, self.ops, variant.guard)
         self.guard = [ast.unparse(parse(clause)) for clause in self.ties.other_clauses]
         """In Python. With `ties` and the types of `tensors`, it says what the variant takes."""
@@ -282,7 +285,8 @@ class Program:
         own = [*self.of_kind(Kind.CONSTANT), *self.of_kind(Kind.WORKSPACE)]
         order = [*self.arguments, *own, *self.results]
         ordered = dict(sorted(buffers.items(), key=lambda pair: order.index(pair[1])))
-        return KernelCall(op, forms, field, names, ordered)
+        source = vec.kernels_of(self.variant.module)[op.kernel_names[0]]
+        return KernelCall(op, forms, field, names, vec.STANDS_IN in source.attributes, ordered)
 
     def _field(self, name: str, type: str) -> str:
         if self._fields.setdefault(name, type) != type:

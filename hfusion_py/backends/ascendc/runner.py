@@ -7,8 +7,10 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from hfusion_py.analysis.control import is_kernel
 from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.helpers import with_helpers
+from hfusion_py.backends.ascendc.imperative import complaint
 from hfusion_py.backends.ascendc.interface import Slot
 from hfusion_py.backends.ascendc.signature import operator_of
 from hfusion_py.backends.ascendc.sources import shared_sources
@@ -16,6 +18,8 @@ from hfusion_py.backends.ascendc.statements import BAD_INDEX, blame
 from hfusion_py.backends.ascendc.structs import Planned, TensorType, pack_call
 from hfusion_py.backends.ascendc.text import fill
 from hfusion_py.dialect import vec
+from hfusion_py.dialect.ascend.imperative import CheckedOp
+from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
@@ -56,7 +60,8 @@ class Model:
         path = f"op_kernel/{op.stem}_kernel.h"
         sources[path] = _STEP_COMMENT.sub(self._marked, sources[path])
         self._library = build({**sources, _MAIN: _harness(op)}, _MAIN, op.target.modelled_as)
-        ops = (inner for program in op.programs for inner in program.variant.module.walk())
+        ops = [inner for program in op.programs for inner in program.variant.module.walk()]
+        self.stops = {complaint(x): x for x in ops if isinstance(x, CheckedOp) and x.message}
         self.checks = {blame(one): one for one in ops if isinstance(one, vec.IndexOp)}
 
     def _marked(self, comment: re.Match[str]) -> str:
@@ -116,6 +121,12 @@ class Model:
         for start, op in self.checks.items():
             if found := re.search(rf"{re.escape(start)}(-?\d+) {BAD_INDEX} (\d+)", error.message):
                 return bad_index(op, int(found[1]), int(found[2]))
+        for start in sorted(self.stops, key=len, reverse=True):
+            if found := re.search(rf"{re.escape(start)}(: [\w -]*)?", error.message):
+                stop = self.stops[start]
+                return error_at(
+                    stop, (stop.message.data if stop.message else "") + (found[1] or "")
+                )
         return error
 
 
@@ -132,6 +143,7 @@ def _harness(op: Definition) -> str:
         for table in [f"{op.namespace}::{name}"]
     ]
     names = {"stem": op.stem, "namespace": op.namespace, "name": op.name}
+    names["has_grid"] = str(is_kernel(op.programs[0].function)).lower()
     return "\n".join(fill("harness.cpp.in", **names, addresses=addresses, tables=tables))
 
 
@@ -150,6 +162,9 @@ class SimulatedFunction(Model):
         """Of the latest run; or its `Profile`."""
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
+        if is_kernel(function := self.op.programs[0].function):
+            hint = "launch it as program[grid](*args), or program[grid].profile(*args)"
+            raise error_at(function, "on Ascend, a Triton kernel runs only as a grid", hint)
         (program,), results = self.op.programs, self._dry_run.run(args, outs)
         values = [
             TensorType(port.declared, array.shape) if port.slot else array.item()
@@ -168,7 +183,7 @@ class SimulatedFunction(Model):
             for port in (*program.tensors, *program.results)
             if port.slot in (*self.op.inputs, *self.op.outputs)
         ]
-        with restored_on_error([args[n] for n in self.written if self.checks]):
+        with restored_on_error([args[n] for n in self.written if self.checks or self.stops]):
             arrays = {port.slot: [held[port.value]] for port in ports if port.slot}
             self.counters = self.launch(values, arrays, self.profiles)
         for port in program.results:

@@ -12,12 +12,16 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
+from hfusion_py.analysis.control import GRID_ARGUMENTS, is_kernel
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import element_of, is_memref, is_shaped
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.modules import find_entry
+from hfusion_py.runtime.grid import own_arguments
 
 REQUIRED = inspect.Parameter.empty
+UNBOUND = "None"
+"""The expression for an argument that the function does not use, and that no call gives."""
 _NUMBERS = "bool", "int", "float"
 """Each can hold those before it."""
 
@@ -80,6 +84,10 @@ def operator_of(
     functions: Sequence[FuncOp], name: str | None = None
 ) -> tuple[Signature, list[Variant]]:
     """The operator whose variants are these functions, which must have the same argument names."""
+    if len(functions) > 1 and (kernel := next(filter(is_kernel, functions), None)):
+        raise error_at(kernel, "a Triton kernel is an operator of its own, and cannot be a variant")
+    if is_kernel(functions[0]):
+        return _grid_operator(functions[0], name)
     first, names = functions[0], [_argument_names(function) for function in functions]
     for function, own in zip(functions, names, strict=True):
         if set(own) != set(names[0]):
@@ -124,6 +132,18 @@ def operator_of(
         variants.append(Variant(module_of(function), own, guard, entry=function.sym_name.data))
     listed = [Parameter(*pair) for pair in parameters.items()]
     return Signature(name or first.sym_name.data, listed, results), in_order(variants)
+
+
+def _grid_operator(function: FuncOp, name: str | None) -> tuple[Signature, list[Variant]]:
+    """A Triton kernel takes its own arguments, and then the sizes of its grid."""
+    names, own = _argument_names(function), own_arguments(function)
+    x, y, z = grid = [identifier(f"grid_{axis}", names) for axis in "xyz"]
+    parameters = [Parameter(names[n], _type_of(function.args[n].type), dense=True) for n in own]
+    parameters += [Parameter(x, "int"), Parameter(y, "int", 1), Parameter(z, "int", 1)]
+    given = [text if n in own else UNBOUND for n, text in enumerate(names[:-GRID_ARGUMENTS])]
+    guard = [f"0 <= {size} < {2**31}" for size in (*grid, f"{y} * {z}")]
+    variant = Variant(module_of(function), [*given, *grid, *[UNBOUND] * 3], guard)
+    return Signature(name or function.sym_name.data, parameters, []), [variant]
 
 
 def module_of(function: FuncOp) -> ModuleOp:

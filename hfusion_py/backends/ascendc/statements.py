@@ -212,7 +212,9 @@ class Statements:
             self.members.append(f"TBuf<TPosition::VECCALC> {name};")
         width, rest = divmod(op.bytes.data, self.tiling.elements.data)
         size = op.bytes.data if rest or width > 32 else f"TILE_ELEMENTS * {width}"
-        return f"pipe.InitBuffer({name}, {'BUFFER_NUM, ' * is_queue}{size});"
+        count = number(op.buffers) if isinstance(op, ascend.QueueOp) else 0
+        buffers = f"{count or 'BUFFER_NUM'}, "
+        return f"pipe.InitBuffer({name}, {buffers * is_queue}{size});"
 
     def box_view(self, op: ascend.BoxViewOp) -> list[str]:
         number, type = self.frame.kernel.box_views.index(op), tensor_type(op.result)

@@ -110,6 +110,8 @@ def _split(out: Lines, launch: KernelCall, kernel: ascend.KernelOp) -> None:
             out.add("launch.layouts[view] = LayOut(launch.box, accesses[view]);")
     elif tiling.most_parts:
         out.add(f"{grid} = SplitIntoParts({arguments}, PartLimits{{{parts}}}, cores);")
+    elif tiling.most_cores and tiling.phases.data == 1:
+        out.add(f"{grid} = SplitIntoTiles({arguments}, Smaller(cores, {tiling.most_cores.data}));")
     elif tiling.most_cores:
         out.add(f"{grid} = SplitWithSums({arguments}, {tiling.most_cores.data});")
     else:

@@ -20,7 +20,7 @@ Every decision has been made by now. The printer, the time estimate and the UB m
 
 from xdsl.ir import Dialect
 
-from hfusion_py.dialect.ascend import types
+from hfusion_py.dialect.ascend import imperative, types
 from hfusion_py.dialect.ascend.base import AscendOp, Effects, RegionOp, number, numbers
 from hfusion_py.dialect.ascend.compute import CallOp, GetOp, SetOp, chip_of
 from hfusion_py.dialect.ascend.control import (
@@ -103,8 +103,9 @@ Ascend = Dialect("ascend", [
     CallOp, GetOp, SetOp,
     TableOp, BoundOp, PickOp, HaloOp, TapOp, ReleaseOp, SortOp, ScatterOp,
     PartsOp, SavePartOp, EachPartOp, SumsOp, SumColumnsOp, SaveSumsOp,
+    *imperative.OPS,
 ], [
-    TableType, HaloType,
+    TableType, HaloType, imperative.PointerType,
     TensorType, QueueType, BufferType, PartsType, SumsType, types.AtomicAttr,
     types.ConditionAttr, types.PartAttr, types.PipeAttr, types.RoleAttr, types.ShapeAttr,
 ])

@@ -38,7 +38,7 @@ class ReserveOp(AscendOp):
 
 @irdl_op_definition
 class QueueOp(ReserveOp):
-    """A `TQue` of as many buffers of `bytes` as the tiling's `depth`.
+    """A `TQue` of so many `buffers` of `bytes`, or else of as many as the tiling's `depth`.
 
     It orders the DMA with the vector unit: the one that fills a buffer allocates and enqueues
     it, and the other dequeues and frees it.
@@ -47,6 +47,7 @@ class QueueOp(ReserveOp):
     name = "ascend.queue"
     LABEL: ClassVar[str] = "role"
     role = prop_def(RoleAttr)
+    buffers = opt_prop_def(IntAttr)
     result = result_def(QueueType)
 
     def check(self) -> None:

@@ -24,6 +24,7 @@ from hfusion_py.dialect.ascend.base import AscendOp, RegionOp, number, numbers
 from hfusion_py.dialect.ascend.compute import CallOp, chip_of
 from hfusion_py.dialect.ascend.control import BarrierOp, IfOp, LanesOp, StageOp, StepsOp, TilesOp
 from hfusion_py.dialect.ascend.halos import HaloOp
+from hfusion_py.dialect.ascend.imperative import BoxOp, ComputeOp, PointerOp
 from hfusion_py.dialect.ascend.indexed import PickOp
 from hfusion_py.dialect.ascend.memory import BoxViewOp, PartsOp, QueueOp, ReserveOp, SumsOp
 from hfusion_py.dialect.ascend.routines import RoutineOp
@@ -80,7 +81,8 @@ class TilingOp(AscendOp):
     needs_steps = opt_prop_def(UnitAttr)
     """It reduces, and has no way to give the result of an empty reduction."""
     most_cores = opt_prop_def(IntAttr)
-    """In place of the device's number, so that the order of a sum is the same on any device."""
+    """In place of the device's number, so that the order of a sum is the same on any device.
+    With one phase it only limits that number."""
 
     def check(self) -> None:
         sizes = (one.data for one in self.properties.values() if isinstance(one, IntAttr))
@@ -140,6 +142,7 @@ class KernelOp(RegionOp):
 
     def written(self) -> list[BlockArgument]:
         stored = {op.array for op in self.walk() if isinstance(op, StoreOp | SumsOp)}
+        stored.update(op.array for op in self.find(PointerOp) if op.written)
         stored.update(self.routine.written if self.routine else ())
         return [array for array in self.arrays if array in stored]
 
@@ -182,10 +185,12 @@ class KernelOp(RegionOp):
         space = Space(rows, columns, parallel, reduced, not shape.has_rows, not shape.has_columns)
         if self.tiling.most_parts:
             grid = tiling.split_into_parts(space, most, self.part_limits(), cores)
-        elif self.tiling.most_cores:
+        elif self.tiling.most_cores and self.tiling.phases.data > 1:
             grid = tiling.split_with_sums(space, most, self.tiling.most_cores.data)
         else:
-            grid = tiling.split_into_tiles(space, most, cores)
+            grid = tiling.split_into_tiles(
+                space, most, min(number(self.tiling.most_cores) or cores, cores)
+            )
         least = numbers(self.tiling.least_stored)
         return tiling.with_whole_stores(grid, space, most, *least) if least else grid
 
@@ -212,14 +217,15 @@ class KernelOp(RegionOp):
                 return number(op.bytes) + number(op.saved)
             if isinstance(op, HaloOp):
                 return number(op.bytes) * number(self.tiling.depth) + number(op.patterns)
-            return number(op.bytes) * (number(self.tiling.depth) if isinstance(op, QueueOp) else 1)
+            count = number(op.buffers or self.tiling.depth) if isinstance(op, QueueOp) else 1
+            return number(op.bytes) * count
 
         reserved = (op for op in self.body.block.ops if isinstance(op, ReserveOp))
         whole = [("wholeBuffer", number(self.routine.bytes))] if self.routine else []
         return whole + [(op.results[0].name_hint or op.name, size(op)) for op in reserved]
 
     def scalar_loops(self) -> list[Note]:
-        loops = (op for op in self.walk() if isinstance(op, LanesOp | RoutineOp))
+        loops = (op for op in self.walk() if isinstance(op, LanesOp | RoutineOp | BoxOp))
         return list(dict.fromkeys((location_of(op), op.slow.data) for op in loops if op.slow))
 
     def caveats(self) -> list[Note]:
@@ -244,6 +250,7 @@ class KernelOp(RegionOp):
     def _verify_axes(self, op: Operation, rank: int) -> None:
         axes: tuple[int, ...] = ()
         if isinstance(op, AddressOp):
+            rank = len(inner.sizes) if (inner := op.enclosing(ComputeOp)) else rank
             require(len(op.view.strides) == rank, f"a view needs {rank} strides")
         elif isinstance(op, TilesOp):
             axes = *numbers(op.axes), *numbers(op.ordered)
@@ -257,7 +264,7 @@ class KernelOp(RegionOp):
         else:
             is_outer = isinstance(op, DeviceOp | KernelOp | LaunchOp | RunOp | ResetOp)
             require(isinstance(op, AscendOp) and not is_outer, f"'{op.name}' is not for a kernel")
-        if isinstance(op, TilingOp | ReserveOp | BypassOp | InvalidateOp | TilesOp):
+        if isinstance(op, TilingOp | ReserveOp | PointerOp | BypassOp | InvalidateOp | TilesOp):
             require(op.parent is self.body.block, f"'{op.name}' must be at the top of its kernel")
         if isinstance(op, StageOp):
             for value in (value for inner in op.body.walk() for value in inner.operands):

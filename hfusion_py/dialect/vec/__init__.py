@@ -43,7 +43,15 @@ from hfusion_py.dialect.vec.indexed import (
     ScatterOp,
     window_of,
 )
-from hfusion_py.dialect.vec.kernel import ROUTINE, SLIDES, TARGET, KernelOp, kernels_of
+from hfusion_py.dialect.vec.kernel import (
+    LOCAL,
+    ROUTINE,
+    SLIDES,
+    STANDS_IN,
+    TARGET,
+    KernelOp,
+    kernels_of,
+)
 from hfusion_py.dialect.vec.marks import Progress, ProgressAttr
 from hfusion_py.dialect.vec.rows import ArgReduceOp, ExpSumOp, PermuteOp, RowOp, ScanOp, SortOp
 from hfusion_py.dialect.vec.taps import TapOp

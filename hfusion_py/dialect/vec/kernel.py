@@ -38,6 +38,11 @@ SLIDES = "slides"
 has the axis that slides the window, or -1."""
 ROUTINE = "routine"
 """The attribute of a kernel that Ascend runs by a class of its headers, and not tile by tile."""
+LOCAL = "local"
+"""The attribute of a kernel whose buffers are in Ascend's UB, since a core runs its caller too."""
+STANDS_IN = "stands_in"
+"""The attribute of an empty kernel that stands for an `ascend.kernel` with its own loops. It lists
+the arguments that that one writes."""
 
 
 @irdl_op_definition
@@ -124,6 +129,8 @@ class KernelOp(IRDLOperation):
         return walk(self.body.block)
 
     def written(self) -> set[SSAValue]:
+        if isinstance(listed := self.attributes.get(STANDS_IN), DenseArrayBase):
+            return {arg for arg in self.body.block.args if arg.index in ints_in(listed)}
         return {op.buffer for op in self.body_ops() if isinstance(op, WriteOp)}
 
     @property
@@ -201,7 +208,7 @@ class KernelOp(IRDLOperation):
             printer.print_string(f" reduced {list(self.reduced)}")
         printer.print_op_attributes(self.attributes, print_keyword=True)
         printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -31,8 +31,8 @@ class ProgressAttr(EnumAttribute[Progress], SpacedOpaqueSyntaxAttribute):
 ON_KERNELS: dict[str, type[Attribute]] = {
     "progress": ProgressAttr,
     "slots": ArrayAttr,
-    "slides": DenseArrayBase,
-    **dict.fromkeys(("fast_math", "routine", "split"), UnitAttr),
+    **dict.fromkeys(("slides", "stands_in"), DenseArrayBase),
+    **dict.fromkeys(("fast_math", "local", "routine", "split"), UnitAttr),
     **dict.fromkeys(("tile_elements", "tile_rows", "tile_columns", "queue_depth"), IntegerAttr),
 }
 ON_OPS: dict[str, type[Attribute]] = {

@@ -36,7 +36,7 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
         return role is Role.TEMP, _BY_SIZE.index(shape), -width
 
     stages = queued_stages(kernel)
-    lives = _lifetimes(kernel, target)
+    lives = ub_lifetimes(kernel, target)
     times = {op: 2 * number for number, op in enumerate(vector_ops(kernel))}
     spans = [[times[op] for op in stage.ops if op in times] for stage in stages]
     stage_at = {time + half: n for n, span in enumerate(spans) for time in span for half in (0, 1)}
@@ -67,7 +67,7 @@ def assign_ub_slots(kernel: vec.KernelOp, target: AscendTarget) -> None:
     assign_slots(kernel, sorted(lives, key=rank), fits)
 
 
-def _lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[Lifetime]:
+def ub_lifetimes(kernel: vec.KernelOp, target: AscendTarget) -> list[Lifetime]:
     ops = vector_ops(kernel)
     writes = (op for op in ops if isinstance(op, vec.WriteOp) and has_transfer(op))
     stored = {storage_of(op.value) for op in writes}

@@ -6,14 +6,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from hfusion_py.dialect import ascend
-from hfusion_py.dialect.ascend import Effects, Pipe
+from hfusion_py.dialect import ascend, vec
+from hfusion_py.dialect.ascend import Effects, Pipe, imperative
 from hfusion_py.lowering.ascend.base import AscendPass
 from hfusion_py.lowering.ascend.launches import GroupLaunchesPass
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature
 
 Slots = set[tuple[SSAValue, int]]
+_IDLE = vec.TileOp, ascend.ViewOp, imperative.WindowOp, imperative.PeekOp, imperative.RequireOp
+"""These touch no UB."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class PlaceBarriersPass(AscendPass):
     def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
         for device in ascend.devices_of(module).values():
             for kernel in device.kernels.values():
+                _order_arrays(kernel, target)
                 _order_scalar_loops(kernel)
                 _order_stores(kernel)
                 if Feature.ORDERS_CALLS not in target.features:
@@ -62,10 +65,41 @@ def _outermost(op: ascend.AscendOp, kind: type[ascend.AscendOp]) -> ascend.Ascen
     return op
 
 
+def _order_arrays(kernel: ascend.KernelOp, target: AscendTarget) -> None:
+    """In a program, the vector pipe orders every access to an array that lies in no queue."""
+
+    def is_unqueued(op: Operation | None) -> bool:
+        roots = ascend.memory_behind(op.tensor) if isinstance(op, imperative.BoxOp) else ()
+        return any(isinstance(root.type, ascend.BufferType) for root, _ in roots)
+
+    def is_joined(first: Operation | None, second: Operation | None) -> bool:
+        loads = [op for op in (first, second) if isinstance(op, imperative.LoadBoxOp)]
+        return len(loads) == 2 and all(is_unqueued(op) and not op.picks for op in loads)
+
+    for block in dict.fromkeys(op.parent for op in kernel.find(imperative.BoxOp)):
+        ops = [op for op in (block.ops if block else ()) if not isinstance(op, _IDLE)]
+        for before, op, after in zip([None, *ops], ops, [*ops[1:], None], strict=False):
+            if is_unqueued(op):
+                pipe = Pipe.LOAD if isinstance(op, imperative.LoadBoxOp) else Pipe.STORE
+                if not is_joined(before, op):
+                    _put(ascend.FlagOp(pipe=pipe, after=Pipe.VECTOR), op)
+                if not is_joined(op, after):
+                    _put(ascend.FlagOp(pipe=Pipe.VECTOR, after=pipe), op, after=True)
+    # Arrays overlap at different offsets, so a kernel waits for all the calls before it.
+    for op in (
+        () if Feature.ORDERS_CALLS in target.features else [*kernel.find(imperative.ComputeOp)]
+    ):
+        _put(
+            ascend.BarrierOp(pipe=Pipe.VECTOR),
+            next(x for x in op.body.ops if not isinstance(x, _IDLE)),
+        )
+
+
 def _order_scalar_loops(kernel: ascend.KernelOp) -> None:
     """Puts flags around each scalar loop that uses UB, to order it with the vector unit."""
     accesses = (op for op in kernel.walk() if isinstance(op, ascend.GetOp | ascend.SetOp))
-    for loop in dict.fromkeys(_outermost(op, ascend.LanesOp) for op in accesses):
+    reads = (op for op in kernel.find(ascend.ReadOp) if op.enclosing(imperative.ComputeOp))
+    for loop in dict.fromkeys(_outermost(op, ascend.LanesOp) for op in (*accesses, *reads)):
         _put(ascend.FlagOp(pipe=Pipe.SCALAR, after=Pipe.VECTOR), loop)
         _put(ascend.FlagOp(pipe=Pipe.VECTOR, after=Pipe.SCALAR), loop, after=True)
 

@@ -53,7 +53,8 @@ class MergeHalosPass(AscendPass):
     def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
         launches = [op for op in module.walk() if isinstance(op, vec.LaunchOp)]
         for name, kernel in vec.kernels_of(module).items():
-            if not (kernel.progress or any(isinstance(op, vec.TapOp) for op in kernel.body_ops())):
+            is_left = kernel.progress or vec.LOCAL in kernel.attributes
+            if not (is_left or any(isinstance(op, vec.TapOp) for op in kernel.body_ops())):
                 _Merger(kernel, [op for op in launches if name in op.kernel_names], target).run()
 
 

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.lowering.ascend.base import AscendPass
 from hfusion_py.lowering.ascend.convert.kernel import ToAscendPass
+from hfusion_py.lowering.ascend.programs.convert import ProgramsToAscendPass
 from hfusion_py.passes.modules import detach
 from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.instructions import Feature
@@ -31,7 +32,7 @@ class GroupLaunchesPass(AscendPass):
     """
 
     name = "ascend-group-launches"
-    NEEDS = (ToAscendPass,)
+    NEEDS = (ToAscendPass, ProgramsToAscendPass)
 
     def run_for(self, module: ModuleOp, target: AscendTarget) -> None:
         for device in ascend.devices_of(module).values():

@@ -90,6 +90,8 @@ class OperandPlacer:
 
     def packing(self, op: vec.MemoryOp) -> Packing:
         """The layout that the tile has in UB, given that a DMA moves only contiguous runs."""
+        if vec.LOCAL in self.kernel.attributes:
+            return Packing.DENSE
         if isinstance(op, vec.BoxOp):
             return Packing.BOXED
         if isinstance(op, vec.GatherOp | vec.ScatterOp):
@@ -166,7 +168,7 @@ class OperandPlacer:
         kept = []
         if steps.SCALAR_LOOP in op.attributes:
             kept = [n for n, x in enumerate(op.ins) if tile_of(x).shape is Shape.SCALAR]
-        elif self.weighs_taps(op) and self.strides_serve(op):
+        elif self.must_not_wait(op) and self.strides_serve(op):
             op.operands, kept = [self.in_blocks(x, op) for x in op.ins], [0, 1]
         elif takes_scalar(last, Form.SCALAR_LAST):
             kept = [last]
@@ -184,12 +186,13 @@ class OperandPlacer:
             if number not in kept:
                 self.in_ub(op, number, op.tile.shape)
 
-    def weighs_taps(self, op: vec.MapOp) -> bool:
-        """Whether an operand is a scalar in UB, inside a window's loop.
+    def must_not_wait(self, op: vec.MapOp) -> bool:
+        """Whether an operand is a scalar in UB, inside a window's loop or a program.
 
         To read it the scalar unit would wait at each tap, and start the next tile's DMA too late.
         """
         is_inside = vec.SLIDES in self.kernel.attributes and op.parent_op() is not self.kernel
+        is_inside |= vec.LOCAL in self.kernel.attributes
         scalars = (x for x in op.ins if tile_of(x).shape is Shape.SCALAR)
         return is_inside and not all(map(steps.is_register, scalars))
 
@@ -200,6 +203,8 @@ class OperandPlacer:
         """
         by_shape = {tile_of(x).shape: x for x in op.ins}
         if by_shape.keys() != {Shape.FULL, Shape.ROW}:
+            return False
+        if vec.LOCAL in self.kernel.attributes:
             return False
         is_long = isinstance(columns := self.kernel.sizes[-1], int) and columns >= _LONG_ROW
         has_form = self.target.call(op.function, op.element.name, Form.SCALAR_EACH_ROW) is not None

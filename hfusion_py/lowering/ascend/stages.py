@@ -39,6 +39,8 @@ class FormStagesPass(KernelPass):
     REACHES, NEEDS = vec.Progress.STAGED, (PlaceOperandsPass,)
 
     def rewrite(self, kernel: vec.KernelOp, target: AscendTarget) -> None:
+        if vec.LOCAL in kernel.attributes:  # It has no DMA.
+            return
         _staged(kernel, _thrift_for(kernel, target))
 
 

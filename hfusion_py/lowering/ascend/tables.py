@@ -36,6 +36,8 @@ def lane_lookup(kernel: vec.KernelOp, op: Operation, target: AscendTarget) -> ve
     """
     if not isinstance(op, vec.GatherOp) or Feature.PADDED_DMA not in target.features:
         return None
+    if vec.LOCAL in kernel.attributes:
+        return None
     if not op.tile.shape.has_columns or reach_of(kernel, op).packing is not Packing.BLOCKS:
         return None
     if any(isinstance(one.extent, int) and one.extent > LONGEST_AXIS for one in op.lookups):

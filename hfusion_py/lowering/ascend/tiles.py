@@ -227,7 +227,9 @@ def _stated_tile(kernel: vec.KernelOp) -> Tile | None:
 
 def choose_tile(kernel: vec.KernelOp, target: AscendTarget, forced: int | None = None) -> None:
     """Sets the kernel's tile, unless it has one and none is forced. Either way it must fit."""
-    if vec.ROUTINE in kernel.attributes:
+    if vec.LOCAL in kernel.attributes:  # Its program cuts it smaller only if UB is short.
+        kernel.tile_elements = prod(filter(None, known(kernel.sizes)))
+    if vec.ROUTINE in kernel.attributes or vec.LOCAL in kernel.attributes:
         return
     geometry = Geometry(kernel, target)
     if not may_split(kernel, target, geometry.least_elements):

@@ -16,13 +16,15 @@ Each block goes through three steps: `prepare` makes its copies explicit, `plan`
 share a kernel, and `to_vec` builds those kernels and the host code that launches them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block
 
+from hfusion_py.analysis.control import PROGRAM
 from hfusion_py.dialect import vec
+from hfusion_py.lowering.ascend.programs.fit import FitProgramsPass
 from hfusion_py.lowering.fusion.blocks import plan_in_blocks
 from hfusion_py.lowering.fusion.column_sums import plan_with_column_sums
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
@@ -52,7 +54,8 @@ class FusePass(Pass):
     LEVEL = Level.TENSOR
     NEEDS = (
         *(BufferizePass, ExpandSortsPass, RematerializePass, ConvertPass),
-        *(CheckSupportPass, SplitMatmulsPass, MoveToDevicePass, CheckSizesPass, SinkPass),
+        *(CheckSupportPass, FitProgramsPass, SplitMatmulsPass, MoveToDevicePass),
+        *(CheckSizesPass, SinkPass),
     )
 
     def run(self, module: ModuleOp) -> None:
@@ -60,15 +63,20 @@ class FusePass(Pass):
         for function in functions_of(module):
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if taken.isdisjoint(name + end for end in _FORMS))
-            kernels = []
+            kernels, own = [], _local(target) if PROGRAM in function.attributes else target
             for block in isolated_blocks(function.body.block):
-                plan = _plan(block, target)
+                plan = _plan(block, own)
                 kernels += lower_function(block, plan, plan_in_blocks(block, plan), free.__next__)
             taken.update(kernel.sym_name.data for kernel in kernels)
             assert function.parent is not None
             function.parent.insert_ops_before(kernels, function)
         module.attributes[vec.TARGET] = StringAttr(target.name)
         module.attributes[LOWERED] = UnitAttr()
+
+
+def _local(target: Target) -> Target:
+    """Windows, halos and boxes are ways to use the DMA, which a program's kernels do not."""
+    return replace(target, masks=False, halos=False, boxes=False, accumulates=False, is_local=True)
 
 
 def _plan(block: Block, target: Target) -> Plan:

@@ -24,6 +24,7 @@ from hfusion_py.analysis.blas import is_blas_reshape
 from hfusion_py.analysis.concats import Chain, chain_from, concat_behind, is_reshape
 from hfusion_py.analysis.shapes import Shapes, is_data_dependent
 from hfusion_py.dialect import hfusion, vec
+from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.effects import captured, is_pure
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import is_shaped
@@ -171,6 +172,9 @@ class _Planner:
 
     def visit_scalar(self, op: TensorOp) -> None:
         result = op.results[0]
+        if self.plan.target.is_local and isinstance(op, ElementwiseOp):
+            self.visit_host(op)
+            return
         for group in _grouped(self.reads.pop(result, [])):
             self.compute(op, group)
         if self.needed_by[result]:

@@ -37,9 +37,8 @@ from hfusion_py.passes.bufferize.memrefs import remove_memrefs
 from hfusion_py.passes.bufferize.promotion import has_memref_ops
 from hfusion_py.passes.bufferize.scalars import scalarize
 from hfusion_py.passes.inline import InlinePass
-from hfusion_py.passes.modules import scopes_in, target_of
+from hfusion_py.passes.modules import scopes_in
 from hfusion_py.passes.triton import ImportTritonPass
-from hfusion_py.targets import AscendTarget
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,10 @@ class PromotePass(Pass):
     """Whether a function with `tile` ops keeps even the allocations that could be promoted."""
 
     def run(self, module: ModuleOp) -> None:
-        uses_tiles = self.USES_TILES and not isinstance(target_of(module), AscendTarget)
         for _, functions in scopes_in(module):
-            checker = Checker(functions, imperative=uses_tiles)
+            checker = Checker(functions, imperative=self.USES_TILES)
             for function in (one for one in functions.values() if not one.is_declaration):
-                in_tiles = uses_tiles and is_imperative(function)
+                in_tiles = self.USES_TILES and is_imperative(function)
                 # A function that the checker does not accept is refused when it is lowered.
                 if (in_tiles or has_memref_ops(function)) and checker.accepts(function):
                     _bufferize(function, in_tiles, self.KEEPS_ALLOCS)

@@ -36,6 +36,9 @@ class Host {
   // Moves each float quotient by this many ulps, to test a recipe that must not need an exact Div.
   void SetDivisionError(int ulps) { settings_.divisionError = ulps; }
 
+  // The programs of a Triton kernel may all store one value in one place.
+  void AllowEqualStores(bool on) { settings_.allowsEqualStores = on; }
+
   // False stands for --cce-auto-sync=off.
   void SetAutoSync(bool on) { settings_.autoSync = on; }
 

@@ -10,6 +10,7 @@ from zlib import crc32
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from hfusion_py.analysis.control import PROGRAM
 from hfusion_py.analysis.stages import Axes, Stage, varying_axes
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import Condition, array_behind
@@ -70,9 +71,10 @@ class ToAscendPass(AscendPass):
         for function in [op for op in module.ops if isinstance(op, FuncOp)]:
             launches = [op for op in function.walk() if isinstance(op, vec.LaunchOp)]
             names = (name for launch in launches for name in launch.kernel_names)
-            source = _checksum(kernels[name] for name in names if name in kernels)
+            source = checksum(kernels[name] for name in names if name in kernels)
             old = devices.get(function.sym_name.data)
-            if function.is_declaration or (old and old.source.data == source):
+            is_left = function.is_declaration or PROGRAM in function.attributes
+            if is_left or (old and old.source.data == source):
                 continue
             if old:
                 detach(old)
@@ -85,7 +87,7 @@ class ToAscendPass(AscendPass):
 _text_of = lru_cache(4096)(str)
 
 
-def _checksum(kernels: Iterable[vec.KernelOp]) -> int:
+def checksum(kernels: Iterable[vec.KernelOp]) -> int:
     """A checksum of the kernels that ignores value names. It detects edits after conversion."""
     numbers: dict[SSAValue, int] = {}
     words: list[object] = []

@@ -38,6 +38,6 @@ class OutlineRoutinesPass(AscendPass):
             names = [name for launch in launches for name in launch.kernel_names]
             for launch in launches:
                 forms = [kernels.get(name) for name in launch.kernel_names]
-                is_new = all(one and one.progress is None for one in forms)
+                is_new = all(x and not (x.progress or vec.LOCAL in x.attributes) for x in forms)
                 if is_new and names.count(launch.kernel_names[0]) == 1:
                     outline(launch, list(filter(None, forms)), target)

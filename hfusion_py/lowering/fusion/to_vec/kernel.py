@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from hfusion_py.analysis import views
@@ -422,7 +422,11 @@ class KernelLowering:
         reduced = [axis for axis, dimension in enumerate(dimensions) if dimension.reduced]
         whole = vec.KernelOp(name, sizes, reduced, self.block)
         whole.location = self.kernel.writes[-1].op.location
-        variants = [whole] if self.must_hold_rows() else forms_of(whole, name)
+        is_local = self.plan.target.is_local
+        holds = self.must_hold_rows() or (is_local and min(reduced, default=0) >= len(sizes) - 2)
+        variants = [whole] if holds else forms_of(whole, name)
+        for variant in variants * is_local:
+            variant.attributes[vec.LOCAL] = UnitAttr()
         if dimensions is self.layout.dimensions and (slides := self.layout.slides):
             variants[0].attributes[vec.SLIDES] = int_array(slides)
         return Lowered(

@@ -101,6 +101,7 @@ class GlobalTraffic {
     Region& region = span.region;
     if (region.role == Role::Input || !region.tracked) return span;
     changesNothing_ = !current->strict && stored && !std::memcmp(stored, span.Data(), bytes);
+    rewritten_ = current->settings.allowsEqualStores ? static_cast<const uint8_t*>(stored) : nullptr;
     if (self_.atomic) RequireInitialised(self_.call, span);
     CheckAgainst(region.writer, span, true);
     if (writes_) CheckAgainst(region.reader, span, false);
@@ -161,6 +162,9 @@ class GlobalTraffic {
     uint32_t checked = 0;
     for (uint64_t at = span.offset; !latest.empty() && at < span.offset + span.bytes; ++at) {
       if (latest[at] == checked) continue;
+      if (rewritten_ && current->accesses[latest[at]].core != self_.core &&
+          rewritten_[at - span.offset] == span.region.data[at])
+        continue;
       const GlobalAccess& earlier = current->accesses[checked = latest[at]];
       if (!Concurrent(earlier) || (earlier.core != self_.core && Signals(earlier))) continue;
       bool commutes = self_.atomic && earlier.atomic;
@@ -199,6 +203,7 @@ class GlobalTraffic {
   }
 
   bool writes_, changesNothing_ = false;
+  const uint8_t* rewritten_ = nullptr;
   GlobalAccess self_;
   uint32_t ids_[2] = {};
 };

@@ -134,6 +134,7 @@ struct LaunchSettings {
   int divisionError = 0;
   bool autoSync = true;
   int taskRatio = 1;  // Vector cores to a block.
+  bool allowsEqualStores = false;  // Whether cores may store what a byte already holds, in any order.
 };
 
 // See timing.py.
