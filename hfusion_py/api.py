@@ -1,4 +1,9 @@
-"""The public functions. None changes a module that it is given."""
+"""The public functions. None changes a module that it is given.
+
+Each imports the passes and the tools only when it needs them, so that a command starts sooner.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -9,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
-from hfusion_py.backends.ascendc.signature import Signature, Variant, module_of, operator_of
-from hfusion_py.backends.registry import Lent, backend_for, check_backend
+from hfusion_py.backends.registry import Backend, Lent, backend_for, check_backend
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.asm import adopt, collector_paused, parse_module, print_module
 from hfusion_py.dialect.asm.source import decode_source
@@ -20,9 +24,6 @@ from hfusion_py.dialect.names import clone_module
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.verify import verify_module
 from hfusion_py.errors import HFusionError
-from hfusion_py.lowering.ascend.select import SelectPass
-from hfusion_py.lowering.tile import TilePass
-from hfusion_py.output_files import write_folder
 from hfusion_py.passes.modules import (
     FAST_MATH,
     find_entry,
@@ -31,19 +32,19 @@ from hfusion_py.passes.modules import (
     set_target,
     target_of,
 )
-from hfusion_py.pipeline import apply_passes, parse_pipeline, pipeline_for
-from hfusion_py.pipeline.manager import desugar, lowered_once
-from hfusion_py.report import Report, make_report
+from hfusion_py.pipeline.manager import apply_passes, desugar, lower, lowered_for_cpu
 from hfusion_py.runtime.copies import copy_into
 from hfusion_py.runtime.pool import MAX_THREADS, core_count
 from hfusion_py.runtime.program import Program
-from hfusion_py.sanitizer import SANITIZER
-from hfusion_py.simulator.profile import Profile
 from hfusion_py.targets import CPU, AscendTarget, target_named
 from hfusion_py.targets.ascend import CHIPS
 
 if TYPE_CHECKING:
+    from hfusion_py.backends.ascendc.signature import Signature, Variant
     from hfusion_py.operators.operator import Operator
+    from hfusion_py.passes.base import Pass
+    from hfusion_py.report import Report
+    from hfusion_py.simulator.profile import Profile
 
 
 def parse(text: str, *, filename: str = "<string>") -> ModuleOp:
@@ -127,17 +128,16 @@ def compile_own(
         raise HFusionError(f"threads must be a whole number from 1 up, not {threads!r}")
     function = _narrow_to(module, entry, fast_math)
     own = target_of(module).name if vec.TARGET in module.attributes else None
-    chosen = SANITIZER if sanitize else backend_for(backend, target or own, lent)
+    chosen = _sanitizer() if sanitize else backend_for(backend, target or own, lent)
     resolved = chosen.target(target or (own if chosen.takes_vec else None))
     is_cached = chosen.takes_vec and resolved is CPU  # The passes for Ascend may warn.
     if not (is_verified or is_cached):
         verify_module(module)
     if is_cached:
-        module = lowered_once(module, pipeline_for(CPU.name, until=TilePass), is_verified)
+        module = lowered_for_cpu(module, is_verified)
         function = find_entry(module, function.sym_name.data)
     elif chosen.takes_vec:
-        until = TilePass if chosen.name == "numpy" else None  # It runs `vec` for every target.
-        apply_passes(module, pipeline_for(resolved.name, until=until))
+        lower(module, resolved.name, stays_vec=chosen.name == "numpy")
     elif is_lowered(module):
         raise error_at(function, "the reference runs tensor IR, and this module is already vec")
     workers = min(threads or core_count(), MAX_THREADS)
@@ -149,6 +149,12 @@ def compile_own(
     executable = chosen.build(module, function, workers)
     copy = partial(chosen.copy, threads=workers)
     return Program(function, chosen.name, executable, copy, lambda: (_recompile, recipe()))
+
+
+def _sanitizer() -> Backend:
+    from hfusion_py.sanitizer import SANITIZER
+
+    return SANITIZER
 
 
 def _recompile(
@@ -182,6 +188,10 @@ def emit_ascendc(
     ascend910b. `tile_elements` forces the size of a tile. `high_precision_power` has the 950
     compute `powf` with `DOUBLE_FLOAT_TECH`.
     """
+    from hfusion_py.backends.ascendc.signature import operator_of
+    from hfusion_py.lowering.ascend.select import SelectPass
+    from hfusion_py.lowering.tile import TilePass
+
     is_several = isinstance(module_or_text, list | tuple)
     sources = [*module_or_text] if isinstance(module_or_text, list | tuple) else [module_or_text]
     if not sources:
@@ -206,11 +216,15 @@ def build_operator(
     high_precision_power: bool = False,
     progress: Callable[[int, int], object] | None = None,
     function: str = "",
-) -> "Operator":
+) -> Operator:
     """For the front ends. A call goes to the first variant that takes it.
 
     `function` is its name in torch, where that is not the signature's.
     """
+    from hfusion_py.backends.ascendc.signature import module_of
+    from hfusion_py.lowering.ascend.select import SelectPass
+    from hfusion_py.lowering.tile import TilePass
+
     passes = SelectPass(high_precision_power), TilePass(tile_elements)
     modules = [(variant.module, variant.entry) for variant in variants]
     chip, functions, originals = _lower(modules, target, fast_math, passes, progress)
@@ -227,7 +241,7 @@ def _operator(
     chip: AscendTarget,
     originals: dict[ModuleOp, ModuleOp],
     function: str,
-) -> "Operator":
+) -> Operator:
     from hfusion_py.backends.ascendc.definition import Definition
     from hfusion_py.operators.operator import Operator
 
@@ -237,10 +251,11 @@ def _operator(
 
 
 def write_package(
-    directory: str | PathLike[str], operators: Sequence["Operator"], *, name: str
+    directory: str | PathLike[str], operators: Sequence[Operator], *, name: str
 ) -> None:
     """Writes one package for pip, with a function for each operator."""
     from hfusion_py.operators.package import print_package
+    from hfusion_py.output_files import write_folder
 
     write_folder(Path(directory), print_package(operators, name))
 
@@ -250,10 +265,12 @@ def _lower(
     sources: Sequence[tuple[Any, str | None]],
     target: str | None,
     fast_math: bool,
-    configured: Sequence[SelectPass | TilePass],
+    configured: Sequence[Pass],
     progress: Callable[[int, int], object] | None = None,
 ) -> tuple[AscendTarget, list[FuncOp], dict[ModuleOp, ModuleOp]]:
     """Copies of the entry functions, lowered for one chip; and what each module was before."""
+    from hfusion_py.pipeline.table import pipeline_for
+
     entries = [_entry_module(source, entry, fast_math) for source, entry in sources]
     chip = _chip_for(entries[0][0] if entries else ModuleOp([]), target)
     originals = {module: clone_module(module) for module, _ in entries}
@@ -279,6 +296,8 @@ def explain(
     `size` stands for every dynamic size, in the traffic, the cores and the time. On a CPU, tiles
     and scratch are those of `backend`.
     """
+    from hfusion_py.report import make_report
+
     if size is not None and not (isinstance(size, int) and size >= 1):
         raise HFusionError(f"size must be a whole number from 1 up, not {size!r}")
     module, function = _entry_module(module_or_text, entry, fast_math)
@@ -299,6 +318,7 @@ def profile(
     `target` defaults to the module's own chip, and then to ascend910b.
     """
     from hfusion_py.backends.ascendc.runner import ProfiledFunction
+    from hfusion_py.pipeline.table import pipeline_for
 
     with collector_paused():
         module, function = _entry_module(module_or_text, entry, fast_math)
@@ -319,6 +339,8 @@ def _chip_for(module: ModuleOp, target: str | None) -> AscendTarget:
 
 
 def _passes_in(entry: object) -> list[ModulePass]:
+    from hfusion_py.pipeline.syntax import parse_pipeline
+
     if isinstance(entry, str):
         return parse_pipeline(entry)
     if isinstance(entry, ModulePass):

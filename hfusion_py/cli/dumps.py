@@ -18,7 +18,7 @@ def print_as_asked(module: ModuleOp, options: Namespace) -> str:
 
 
 def dumping(options: Namespace, terminal: Terminal) -> AbstractContextManager[None]:
-    from hfusion_py.pipeline import instrumented
+    from hfusion_py.pipeline.manager import instrumented
 
     def dump(when: str, one: ModulePass, module: ModuleOp) -> None:
         if getattr(options, f"mlir_print_ir_{when.lower()}_all"):

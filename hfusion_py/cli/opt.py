@@ -45,7 +45,7 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
 def _passes(options: Namespace) -> list[ModulePass]:
     if not options.pipelines and options.target is None:
         return []
-    from hfusion_py.pipeline import parse_pipeline
+    from hfusion_py.pipeline.syntax import parse_pipeline
     from hfusion_py.pipeline.table import SetTargetPass
 
     first = [] if options.target is None else [SetTargetPass(options.target)]
@@ -88,7 +88,7 @@ class _Job:
         with self._step("parse"):
             module = parse_source(self.options, text, start.file, start.line)
         if self.passes:
-            from hfusion_py.pipeline import apply_passes, instrumented
+            from hfusion_py.pipeline.manager import apply_passes, instrumented
 
             with instrumented(self._around_pass):
                 apply_passes(module, self.passes)
@@ -140,8 +140,8 @@ def _timings(seconds: dict[str, float]) -> str:
 
 
 def _listing() -> str:
-    from hfusion_py.pipeline import PASSES, PIPELINES
     from hfusion_py.pipeline.syntax import options_of
+    from hfusion_py.pipeline.table import PASSES, PIPELINES
 
     lines = ["Passes:"]
     for name, one in PASSES.items():

@@ -66,14 +66,22 @@ def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         run(one)
 
 
-def lowered_once(module: ModuleOp, passes: Sequence[ModulePass], is_verified: bool) -> ModuleOp:
-    """As `apply_passes`, through the disk cache. The passes must have no effect but on the IR."""
-    key = None if _instrumentations.get() else cache_key([module], passes)
+def lower(module: ModuleOp, target: str, *, stays_vec: bool) -> None:
+    """Runs the pipeline. Importing its passes takes longer than running them, so that waits."""
+    from hfusion_py.lowering.tile import TilePass
+    from hfusion_py.pipeline.table import pipeline_for
+
+    apply_passes(module, pipeline_for(target, until=TilePass if stays_vec else None))
+
+
+def lowered_for_cpu(module: ModuleOp, is_verified: bool) -> ModuleOp:
+    """As `lower`, through the disk cache. The result may be another module."""
+    key = None if _instrumentations.get() else cache_key([module], "lowered")
     if key and (stored := cache.load(key)):
         return restored(stored)
     if not is_verified:
         verify_module(module)
-    apply_passes(module, passes)
+    lower(module, "cpu", stays_vec=True)
     if key and (after := snapshot(module)):
         cache.store(key, after)
     return module

@@ -15,7 +15,8 @@ from xdsl.utils.target import Target
 from hfusion_py.dialect.asm import adopt, adopt_in_place, parse_module, print_module
 from hfusion_py.dialect.asm.source import decode_source
 from hfusion_py.errors import HFusionError
-from hfusion_py.pipeline import PASSES, PIPELINES, apply_passes
+from hfusion_py.pipeline.manager import apply_passes
+from hfusion_py.pipeline.table import PASSES, PIPELINES
 
 
 @contextmanager

@@ -28,8 +28,8 @@ from hfusion_py.numerics import casts
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.evaluator import ArrayEmitter
 from hfusion_py.passes.checks import CheckSupportPass
-from hfusion_py.pipeline import apply_passes, pipeline_for
-from hfusion_py.pipeline.manager import instrumented
+from hfusion_py.pipeline.manager import apply_passes, instrumented
+from hfusion_py.pipeline.table import pipeline_for
 from hfusion_py.report import traffic
 from hfusion_py.report.cpu import native_loops, native_tile, numpy_tile
 from hfusion_py.report.data import Boundary, Buffer, KernelReport, Note, ProgramReport, Sample

@@ -13,7 +13,7 @@ from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.passes.bufferize import BufferizePass
 from hfusion_py.passes.convert import ConvertPass
 from hfusion_py.passes.modules import functions_of
-from hfusion_py.pipeline import apply_passes
+from hfusion_py.pipeline.manager import apply_passes
 from hfusion_py.runtime.program import Executable
 
 

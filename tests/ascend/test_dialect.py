@@ -11,7 +11,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py.dialect.ascend import Ascend, imperative
-from hfusion_py.pipeline import pipeline_for
+from hfusion_py.pipeline.table import pipeline_for
 
 A2 = "ascend910b"
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py.lowering.tile import TilePass
-from hfusion_py.pipeline import pipeline_for
+from hfusion_py.pipeline.table import pipeline_for
 
 A2, P310 = "ascend910b", "ascend310p"
 pytestmark = pytest.mark.filterwarnings("ignore::hfusion_py.errors.HFusionWarning")

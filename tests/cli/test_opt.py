@@ -7,7 +7,9 @@ from xdsl.passes import ModulePass
 
 import hfusion_py as hf
 from hfusion_py.lowering.tile import TilePass
-from hfusion_py.pipeline import PASSES, PIPELINES, parse_pipeline, vendor
+from hfusion_py.pipeline import vendor
+from hfusion_py.pipeline.syntax import parse_pipeline
+from hfusion_py.pipeline.table import PASSES, PIPELINES
 from hfusion_py.targets import TARGETS
 
 TWICE = """func.func @f(%x: tensor<64xf32>) -> tensor<64xf32> {

@@ -14,7 +14,8 @@ from xdsl.utils.exceptions import DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 import hfusion_py as hf
-from hfusion_py import ir, pipeline, plugin
+from hfusion_py import ir, plugin
+from hfusion_py.pipeline.table import PASSES
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STOCK = """
@@ -38,7 +39,7 @@ def xdsl_opt(capsys):
 
 
 def test_every_pass_that_xdsl_lacks_is_exported():
-    assert set(pipeline.PASSES) - set(get_all_passes()) <= set(plugin.PASSES)
+    assert set(PASSES) - set(get_all_passes()) <= set(plugin.PASSES)
     for name, load in plugin.UNIVERSE.all_passes.items():
         assert load().name == name
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.filecheck_runner import run_filecheck
 
-from hfusion_py.pipeline import PASSES
+from hfusion_py.pipeline.table import PASSES
 
 FILES = sorted((Path(__file__).parent / "filecheck").glob("*.mlir"))
 

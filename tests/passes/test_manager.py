@@ -8,7 +8,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py.cli import main
-from hfusion_py.pipeline import instrumented
+from hfusion_py.pipeline.manager import instrumented
 
 GELU = Path(__file__).parents[2] / "examples" / "gelu.mlir"
 
