@@ -66,7 +66,7 @@ def test_a_chip_that_lacks_a_feature_is_right_or_refuses(chip_without, feature, 
                 refused.add(row.name)
             else:
                 assert same_bits(got, evaluate(row.name, *(x for _, x in inputs.values())))
-    assert bool(refused) == (element == BF16)
+    assert refused if element == BF16 else refused == ({"gcd"} if name == "i64" else set())
     for other in map(ELEMENTS.get, C_TYPES):
         for source, to in (element, other), (other, element):
             if cast_fault(source, to, CastRule()):

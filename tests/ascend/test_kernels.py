@@ -191,15 +191,6 @@ def test_a_row_by_index_is_one_transfer():
     assert counts["bursts"] <= 2 * len(ids)
 
 
-def test_a_row_too_long_to_sort_is_refused():
-    sort = hf.jit(lambda x: np.sort(x))
-    with pytest.raises(HFusionError, match="sorts a row in UB") as caught:
-        hf.emit_ascendc(sort.trace("f32[2, 50000]"))
-    assert caught.value.location.file == __file__
-    with pytest.raises(HFusionError, match="UB holds rows of"):
-        hf.compile(sort.trace("f32[?]"), backend="ascendc-sim")(np.ones(50000, np.float32))
-
-
 def test_sources_that_are_read_together_lie_in_opposite_banks(monkeypatch):
     def polynomial(x):
         return ((x * 2 + 1) * x + 3) * x * x

@@ -67,7 +67,7 @@ def refusal(text):
         ("linalg.add", "f16 f32", "f32", "must be the same"),
         ("linalg.add", "f32 tensor<5xf32>", "tensor<?xf32>", "shapes"),
         ("linalg.fill", "f32", "f32", "scalar"),
-        ("linalg.conv_1d", "f32 f32", "f32", "op 'linalg.conv_1d'\nhint: only the ops"),
+        ("linalg.mmt4d", "f32 f32", "f32", "op 'linalg.mmt4d'\nhint: only the ops"),
         ("linalg.matmul", "f32 f32", "f32", "the left input must have rank 2"),
         ("hfusion.conv2d", "f32", "f32", "op 'hfusion.conv2d'"),
         ("linalg.broadcast dimensions=[0]", "f32", "tensor<4x8xf32>", "the shape [8]"),

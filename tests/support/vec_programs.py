@@ -79,7 +79,10 @@ class FlatProgram:
 
 
 def tiled(text, target, elements):
-    passes = ["hfusion-convert,hfusion-simplify,hfusion-to-vec", TilePass(elements)]
+    passes = [
+        "hfusion-convert,hfusion-simplify,hfusion-to-vec,vec-outline-routines",
+        TilePass(elements),
+    ]
     return hf.to_text(hf.run_passes(text, passes, target=target))
 
 
