@@ -83,7 +83,7 @@ for block in 32, 32, 64:
     options = "--emit", tmp_path / "ops", "--target", "ascend950"
     python(*HOOK, *options, script, HFUSION_TRITON="ascendc-sim")
     assert sorted(path.name for path in (tmp_path / "ops").iterdir()) == ["scale", "scale_2"]
-    assert "1 passed" in python(tmp_path / "ops/scale_2/test/check.py", "--model")
+    assert "1 of 1 variants passed" in python(tmp_path / "ops/scale_2/test/check.py", "--model")
 
 
 @needs_triton
