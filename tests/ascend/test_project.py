@@ -185,15 +185,16 @@ def test_text_from_the_program_is_inert_in_every_file():
 
 
 @pytest.mark.parametrize(
-    ("operands", "call"),
+    ("base", "exponent", "operands"),
     [
-        ((None, None), r"Power\(\w+, \w+, arg1Local, tmpLocal, columns\)"),
-        ((None, 2.5), r"Power\(\w+, \w+, 2.5f, tmpLocal, columns\)"),
-        ((2.5, None), r"Power\(\w+, 2.5f, arg0Local, tmpLocal, columns\)"),
+        ("f32[640]", "f32[640]", "xLocal, yLocal"),
+        ("f32[640]", np.float32(2.5), "xLocal, tiling.yValue"),
+        (np.float32(2.5), "f32[640]", "tiling.xValue, yLocal"),
     ],
 )
-def test_the_three_forms_of_power(operands, call):
-    assert re.search(call, kernel_of(one_op("powf", "f32", *operands)))
+def test_the_three_forms_of_power(base, exponent, operands):
+    module = hf.jit(lambda x, y: x**y).trace(base, exponent)
+    assert re.search(rf"Power\(\w+, {operands}, tmpLocal, columns\)", kernel_of(module))
 
 
 def test_high_precision_power_is_needed_for_bf16_and_an_option_otherwise():
@@ -221,8 +222,8 @@ def test_a_forced_tile_that_overflows_ub_says_what_would_fit():
     text = one_op("add", "f32", None, None, shape=(1 << 20,))
     with pytest.raises(HFusionError) as caught:
         hf.emit_ascendc(text, tile_elements=16384)
-    assert "needs 393216 bytes of UB" in str(caught.value) and caught.value.location
-    assert "inQueue0 131072, inQueue1 131072, outQueue0 131072" in str(caught.value)
+    assert "needs 393472 bytes of UB" in str(caught.value) and caught.value.location
+    assert "inQueue1 131072, bankSpacer 256, inQueue0 131072, outQueue0 131072" in str(caught.value)
     largest = int(re.search(r"fits has (\d+)", str(caught.value))[1])
     assert f"TILE_ELEMENTS = {largest};" in kernel_of(text, tile_elements=largest)
     assert 188416 - 24 * 128 < 24 * largest <= 188416

@@ -51,11 +51,11 @@ def less_its_row_maximum(shape):
     return text, np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def every_fortieth(element, dtype, count):
+def far_apart(element, dtype, count):
     """So far apart that each element is a transfer of its own."""
     w = Writer()
-    text = w.text(w.slice(w.arg(element, (40 * count,)), [Dim(0)], [Dim(count)], [Dim(40)]))
-    return text, (np.arange(40 * count) % 251).astype(dtype)
+    text = w.text(w.slice(w.arg(element, (260 * count,)), [Dim(0)], [Dim(count)], [Dim(260)]))
+    return text, (np.arange(260 * count) % 251).astype(dtype)
 
 
 @pytest.mark.parametrize("function", ["div", "sqrt"])
@@ -83,7 +83,7 @@ def test_the_950_broadcasts_an_i64_along_a_row_as_two_words(edit_printed):
 
 @pytest.mark.parametrize(("element", "dtype"), [("i8", np.int8), ("f16", np.float16)])
 def test_the_950_gathers_narrow_elements_in_batches(element, dtype, edit_printed):
-    text, x = every_fortieth(element, dtype, 10_000)
+    text, x = far_apart(element, dtype, 10_000)
     # One buffer in each queue leaves room for a tile that reaches past 16-bit indices.
     lowered = hf.to_text(hf.run_passes(text, "lower-to-ascend950"))
     lowered = re.sub(r"(tile_elements|tile_columns) = \d+", r"\1 = 5120", lowered)
@@ -99,7 +99,7 @@ def test_the_950_takes_every_other_byte_of_a_long_array():
 
 
 def test_the_950_keeps_ub_unallocated_for_broadcast(edit_printed):
-    x = np.random.default_rng(0).standard_normal((20_000, 12), np.float32)
+    x = np.random.default_rng(0).standard_normal((20_000, 20), np.float32)
     text = hf.to_text(hf.jit(lambda x: np.where(x > 0, x, x.max(1, keepdims=True))).trace(x))
     assert is_right(text, A5, x)
     (kernel,) = hf.explain(text, target=A5).to_dict()["kernels"]
@@ -158,12 +158,12 @@ def test_a_constant_integer_power_is_a_few_products():
         ),
         (less_its_row_maximum((1, 100)), r"Synchronize<HardEvent::V_S>\(\);", "HardEvent::V_S"),
         (
-            every_fortieth("f32", np.float32, 10_000),
+            far_apart("f32", np.float32, 10_000),
             r"Synchronize<HardEvent::V_S>\(\);",
             "HardEvent::V_S",
         ),
         (
-            every_fortieth("i8", np.int8, 50),
+            far_apart("i8", np.int8, 50),
             r"Synchronize<HardEvent::S_V>\(\);",
             "HardEvent::S_MTE3",
         ),

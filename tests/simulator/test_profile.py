@@ -37,7 +37,10 @@ COUNTS = {
     "DataCopy(x, a, 100);": {"bytes_read": 384, "bursts": 1},
     "DataCopyPad(x, a, DataCopyExtParams{7, 12, 4, 0, 0}, {});": {"bytes_read": 84, "bursts": 7},
     "b.Out(b.In());": {"bytes_read": 4000, "bytes_written": 4000, "bursts": 2},
-    "x.SetValue(0, a.GetValue(1)); x.SetValue(1, x.GetValue(0));": {"scalar_accesses": 4},
+    "x.SetValue(0, a.GetValue(1)); x.SetValue(1, x.GetValue(0));": {
+        "bytes_read": 4,
+        "scalar_accesses": 4,
+    },
 }
 NOTHING = dict.fromkeys(
     ["bytes_read", "bytes_written", "bursts", "vector_calls", "repeats", "scalar_accesses"], 0
