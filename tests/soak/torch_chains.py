@@ -54,7 +54,8 @@ FUSED += [
     *("F.max_pool2d({x}[None], 3, (2, 3), 1, ceil_mode=True)[0]", "F.avg_pool1d({x}, 4, 2, 1)"),
     *("F.avg_pool2d({x}[None], 3, 2, 1, divisor_override=2)[0]", "F.adaptive_max_pool1d({x}, 3)"),
     *("F.pad({x}, (2, 1), 'reflect')", "F.pad({x}[None], (1, 3, 0, 2), 'replicate')[0]"),
-    *("F.unfold({x}[None], 2, 1, 1, (1, 2))", "F.fold({x}[:4, :4], (2, 3), 2, 1, 1, 2)[0]"),
+    "F.unfold({x}[None], 2, 1, 1, (1, 2))",
+    "F.fold({x}[:4, :4], (2, 3), 2, 1, 1, 2).clone()[0]",  # Eager's has spare storage.
     "F.conv1d({x}, {y}[:, None, :3], None, 2, 2, 1, len({x}))",
 ]
 INEXACT = [
