@@ -66,7 +66,8 @@ INEXACT = [
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
 WITH_TORCH = [
-    *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.kthvalue(1, {d})[0]", "{x}.median({d})[0]"),
+    *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.kthvalue(1, {d})[0]"),
+    "{x}.contiguous().median({d})[0]",  # Eager's reads stray memory along an expanded axis.
     "{x}.view(torch.int16).view({x}.dtype)",
     *("{x}.as_strided((2, 2), (1, 2))", "{x}.as_strided((2,), (1,), {k})"),
 ]
