@@ -40,8 +40,3 @@ def filling(op: Access, widest: int) -> list[Access]:
     group, lanes = zip(*span_of(op), strict=True)
     is_atomic = any(isinstance(one, vec.StoreOp) and one.combiner for one in group)
     return list(group) if list(lanes) == list(range(stride)) and not is_atomic else []
-
-
-def filling_stores(op: vec.StoreOp) -> list[vec.StoreOp]:
-    """As many as Ascend interleaves into one store."""
-    return filling(op, 4)

@@ -6,7 +6,7 @@ Strided accesses such as `x[0::2]` and `x[1::2]` are an *interleaved span*, in w
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.interleaving import filling_stores, span_of
+from hfusion_py.analysis.interleaving import filling, span_of
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec import Packing, tile_of
 from hfusion_py.dialect.vec.body import buffer_element
@@ -14,6 +14,8 @@ from hfusion_py.targets.ascend import BLOCK_BYTES
 
 SUMMED = "summed_in_ub"
 """The attribute of a scatter whose rows are summed in UB."""
+_WIDEST_STORE = 4
+"""The most stores that are interleaved into one."""
 
 
 def stride_of(op: vec.MemoryOp) -> int | None:
@@ -24,7 +26,7 @@ def stride_of(op: vec.MemoryOp) -> int | None:
 
 def interleaved_stores(op: vec.StoreOp) -> list[vec.StoreOp]:
     """The stores that fill its span, if UB can interleave them. Otherwise none."""
-    return filling_stores(op) if stride_of(op) and op.view.shape is vec.Shape.FULL else []
+    return filling(op, _WIDEST_STORE) if stride_of(op) and op.view.shape is vec.Shape.FULL else []
 
 
 def is_interleaved(op: Operation) -> bool:
