@@ -1,8 +1,8 @@
 """Each target as data, which the passes read.
 
 Start with `target.py`, the fields that every target has. `cpu.py` has native code's thresholds,
-`ascend.py` the chips, and `instructions.py` their instructions. `tiling.py` is the algorithm that
-cuts a call on Ascend into tiles.
+`ascend.py` the chips, and `instruction_table.py` their instructions, as records of the types in
+`instructions.py`. `tiling.py` is the algorithm that cuts a call on Ascend into tiles.
 """
 
 from hfusion_py.errors import HFusionError, did_you_mean

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hfusion_py.targets.instructions import Feature, Form, Instruction, instructions_with, mnemonic
+from hfusion_py.targets.instruction_table import instructions_with
+from hfusion_py.targets.instructions import Feature, Form, Instruction, mnemonic
 from hfusion_py.targets.target import Target
 
 BLOCK_BYTES = 32

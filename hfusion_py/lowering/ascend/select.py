@@ -18,7 +18,7 @@ from hfusion_py.targets import AscendTarget
 class SelectPass(AscendPass):
     """Choose the Ascend instruction for each op.
 
-    The op's function, type and operand shapes are the key to a record of `targets/instructions.py`.
+    The op's function, type and operand shapes pick a record of `targets/instruction_table.py`.
     An op that has none becomes a scalar loop, with a warning, or is refused at its line.
 
         %1 = vec.map mul(%0, %two)   ==>  %1 = vec.map mul(%0, %two) {call = "Muls: mul f32 ..."}
