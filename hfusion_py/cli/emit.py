@@ -13,6 +13,7 @@ from hfusion_py.frontend.declarations import declared_calls
 from hfusion_py.frontend.jit import Jitted
 from hfusion_py.frontend.operators import complete_calls, trace_operator
 from hfusion_py.operators import check
+from hfusion_py.operators.build import build_operator
 from hfusion_py.output_files import write_folder
 
 _TUNING = "tile_elements", "high_precision_power"
@@ -57,9 +58,7 @@ def _from_formula(
         traced = trace_operator(
             formula, declared_calls(options.arguments), options.name or "formula"
         )
-        return api.build_operator(
-            *traced, function="" if options.name else "run", **settings
-        ).files()
+        return build_operator(*traced, function="" if options.name else "run", **settings).files()
 
 
 def _from_function(
@@ -75,7 +74,7 @@ def _from_function(
     if not is_torchs(function):
         with terminal.progress("compiling"):
             plain = function.__wrapped__ if isinstance(function, Jitted) else function
-            return api.build_operator(*trace_operator(plain, calls, name), **settings).files()
+            return build_operator(*trace_operator(plain, calls, name), **settings).files()
     from hfusion_py.torch import export_operator
 
     if any(settings.pop(option) for option in _TUNING):

@@ -72,11 +72,11 @@ def _compile(module: ModuleOp, options: Options) -> Program:
     signature = function.sym_name, function.function_type, options
     if signature not in _signatures:
         _remember(_signatures, signature, None, MAX_SIGNATURES)
-        return api.compile_own(module, **options._asdict(), is_verified=False)
+        return api.compile_own(module, **options._asdict())
     key = sha256(print_module(module, debuginfo=True).encode(errors="replace")).digest()
     program = _programs.get((key, options))
     if program is None:
-        program = api.compile_own(module, **options._asdict(), is_verified=False)
+        program = api.compile_own(module, **options._asdict())
         _remember(_programs, (key, options), program, _MAX_PROGRAMS)
     return program
 

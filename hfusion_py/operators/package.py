@@ -4,6 +4,8 @@ import keyword
 import math
 import re
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from hfusion_py.backends.ascendc.definition import Definition
@@ -14,11 +16,14 @@ from hfusion_py.backends.ascendc.text import code_span
 from hfusion_py.errors import HFusionError
 from hfusion_py.operators.cases import test_files
 from hfusion_py.operators.operator import Operator
+from hfusion_py.output_files import write_folder
 
 _TAKEN = "build", "direct", "dist", "op_host", "op_kernel", "test", "torch", "torch_npu", "setup"
 
 
-def print_package(operators: Sequence[Operator], name: str) -> dict[str, str]:
+def write_package(
+    directory: str | PathLike[str], operators: Sequence[Operator], *, name: str
+) -> None:
     ops = [operator.definition for operator in operators]
     _check(ops, name)
     files = {path: text for op in ops for path, text in torch_sources(op).items()}
@@ -46,7 +51,8 @@ def print_package(operators: Sequence[Operator], name: str) -> dict[str, str]:
     }
     for path in "setup.py", "build.sh", "README.md", f"{name}/__init__.py":
         files[path] = printed(f"package_{path.rpartition('/')[2].strip('_')}.in", **words)
-    return files | test_files(name, [(one.definition, one.sources) for one in operators])
+    files |= test_files(name, [(one.definition, one.sources) for one in operators])
+    write_folder(Path(directory), files)
 
 
 def _check(ops: list[Definition], name: str) -> None:

@@ -12,7 +12,6 @@ from hfusion_py import cache
 from hfusion_py.dialect.context import make_context
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.snapshot import cache_key, restored, snapshot
-from hfusion_py.dialect.verify import verify_module
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.desugar import DesugarPass, has_sugar
 from hfusion_py.passes.modules import is_lowered
@@ -74,13 +73,11 @@ def lower(module: ModuleOp, target: str, *, stays_vec: bool) -> None:
     apply_passes(module, pipeline_for(target, until=TilePass if stays_vec else None))
 
 
-def lowered_for_cpu(module: ModuleOp, is_verified: bool) -> ModuleOp:
+def lowered_for_cpu(module: ModuleOp) -> ModuleOp:
     """As `lower`, through the disk cache. The result may be another module."""
     key = None if _instrumentations.get() else cache_key([module], "lowered")
     if key and (stored := cache.load(key)):
         return restored(stored)
-    if not is_verified:
-        verify_module(module)
     lower(module, "cpu", stays_vec=True)
     if key and (after := snapshot(module)):
         cache.store(key, after)

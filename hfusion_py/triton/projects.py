@@ -8,7 +8,6 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from hfusion_py import api
 from hfusion_py.backends.ascendc.signature import identifier, operator_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.passes.modules import find_entry
@@ -30,6 +29,8 @@ class Projects:
         self, module: ModuleOp, entry: str, target: str | None, grid: Grid, args: Sequence[Any]
     ) -> None:
         """Triton compiles a kernel anew for other types and constants. Those get `_2`, `_3`, ..."""
+        from hfusion_py.operators.build import build_operator
+
         assert self.folder is not None
         name = stem = identifier(entry)
         while self._counts[name.lower()]:
@@ -41,7 +42,7 @@ class Projects:
         example = dict(zip((x.name for x in signature.parameters), [*given, *grid], strict=True))
         try:
             variants = [variant._replace(example=example)]
-            api.build_operator(signature, variants, target=target).write(self.folder / name)
+            build_operator(signature, variants, target=target).write(self.folder / name)
             self.written.append(self.folder / name)
         except HFusionError as error:
             self.refusals.append(error)

@@ -24,10 +24,11 @@ from support.operators import (
 )
 
 import hfusion_py as hf
-from hfusion_py.api import build_operator, write_package
 from hfusion_py.backends.ascendc.signature import Parameter, Result, Signature, Variant
 from hfusion_py.cli import main
 from hfusion_py.operators import check
+from hfusion_py.operators.build import build_operator
+from hfusion_py.operators.package import write_package
 
 FLOATS = np.float16, ml_dtypes.bfloat16, np.float32
 

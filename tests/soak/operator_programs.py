@@ -19,9 +19,9 @@ from operator_entry import use_operator_entry
 from support.operators import OnModel
 
 import hfusion_py as hf
-from hfusion_py.api import build_operator
 from hfusion_py.frontend.operators import trace_operator
 from hfusion_py.operators import check as project_test
+from hfusion_py.operators.build import build_operator
 
 _DTYPES = [
     "float32",

@@ -3,11 +3,11 @@
 import numpy as np
 
 import hfusion_py as hf
-from hfusion_py.api import build_operator
 from hfusion_py.backends.ascendc.signature import Parameter, Result, Signature, Variant, operator_of
 from hfusion_py.frontend.declarations import declared_calls
 from hfusion_py.frontend.operators import trace_operator
 from hfusion_py.operators import check
+from hfusion_py.operators.build import build_operator
 
 
 def traced(function, *declarations, **options):

@@ -6,14 +6,14 @@ from unittest import mock
 import numpy as np
 
 import hfusion_py as hf
-from hfusion_py import api
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.operators import build
 from hfusion_py.torch import export_operator
 from hfusion_py.torch.export.numbers import evaluate
 
 
 def export_on_numpy(function, examples, **options):
-    with mock.patch.object(api, "build_operator", _Variants):
+    with mock.patch.object(build, "build_operator", _Variants):
         return export_operator(function, examples, **options)
 
 

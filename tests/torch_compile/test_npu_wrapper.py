@@ -17,7 +17,7 @@ import pytest
 from support.operators import decay, decay_operator, from_text, update_each, update_each_operator
 from support.wrapped_programs import WRAPPED
 
-from hfusion_py.api import write_package
+from hfusion_py.operators.package import write_package
 from hfusion_py.simulator.compiler import INCLUDE_DIR, core_unit, find_compiler
 
 torch = pytest.importorskip("torch")

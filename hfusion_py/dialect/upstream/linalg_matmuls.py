@@ -20,6 +20,7 @@ from hfusion_py.dialect.base.checks import (
 )
 from hfusion_py.dialect.base.faults import Invalid
 from hfusion_py.dialect.base.ins_outs import DestinationOp
+from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.interfaces import SizeRules, Sizes
 from hfusion_py.dialect.types import is_shaped, scalar_type, shape_of
 
@@ -93,19 +94,11 @@ class ContractionOp(DestinationOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        start, attributes = parser.pos, parser.parse_optional_attr_dict()
+        attributes = parser.parse_optional_attr_dict()
         if parser.parse_optional_keyword("indexing_maps"):
             parser.parse_punctuation("=")
             attributes["indexing_maps"] = parser.parse_attribute()
-        attributes |= parser.parse_optional_attr_dict()
-        ins, inits = syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")
-        if len(ins) != 2 or len(inits) != 1:
-            parser.raise_error(f"{cls.name} takes two values in ins and one in outs", start)
-        attributes |= parser.parse_optional_attr_dict()
-        types = syntax.parse_arrow_types(parser) or results_for(inits)
-        op = cls.create(operands=(*ins, *inits), result_types=types, attributes=attributes)
-        bodies.claim_properties(op, parser)
-        return op
+        return parse_two_inputs(cls, parser, attributes)
 
     def print(self, printer: Printer) -> None:
         rest: dict[str, Attribute] = self.attributes | self.properties
@@ -133,3 +126,16 @@ class ContractionOp(DestinationOp):
 
 
 _NAMES = ("the left input", "the right input", "outs")
+
+
+def parse_two_inputs(cls: type[Op], parser: Parser, attributes: dict[str, Attribute]) -> Op:
+    """`{attributes} ins(%a, %b) outs(%init) -> type`, with the `attributes` read before it."""
+    start, attributes = parser.pos, attributes | parser.parse_optional_attr_dict()
+    ins, inits = syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")
+    if len(ins) != 2 or len(inits) != 1:
+        parser.raise_error(f"{cls.name} takes two values in ins and one in outs", start)
+    attributes |= parser.parse_optional_attr_dict()
+    types = syntax.parse_arrow_types(parser) or results_for(inits)
+    op = cls.create(operands=(*ins, *inits), result_types=types, attributes=attributes)
+    bodies.claim_properties(op, parser)
+    return op

@@ -10,9 +10,8 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, var_result_
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from hfusion_py.dialect.base import bodies, syntax
+from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.checks import (
-    results_for,
     verify_arithmetic_type,
     verify_conversion,
     verify_destinations,
@@ -22,6 +21,7 @@ from hfusion_py.dialect.base.ins_outs import DestinationOp
 from hfusion_py.dialect.constants import constant_array
 from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of, tensor_type
 from hfusion_py.dialect.upstream.linalg_loops import verify_maps
+from hfusion_py.dialect.upstream.linalg_matmuls import parse_two_inputs
 from hfusion_py.numerics.elements import I64
 
 _SPATIAL = "dhw"
@@ -76,15 +76,7 @@ class WindowedOp(DestinationOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        start, attributes = parser.pos, parser.parse_optional_attr_dict()
-        ins, inits = syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")
-        if len(ins) != 2 or len(inits) != 1:
-            parser.raise_error(f"{cls.name} takes two values in ins and one in outs", start)
-        attributes |= parser.parse_optional_attr_dict()
-        types = syntax.parse_arrow_types(parser) or results_for(inits)
-        op = cls.create(operands=(*ins, *inits), result_types=types, attributes=attributes)
-        bodies.claim_properties(op, parser)
-        return op
+        return parse_two_inputs(cls, parser, {})
 
     def print(self, printer: Printer) -> None:
         printer.print_op_attributes(self.attributes | self.properties)

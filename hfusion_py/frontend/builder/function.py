@@ -170,7 +170,7 @@ class FunctionBuilder(SizeBuilder):
         moved[argument] = contents.result
         return memory
 
-    def finish(self, name: str, results: Sequence[SSAValue], *, verify: bool = True) -> ModuleOp:
+    def finish(self, name: str, results: Sequence[SSAValue]) -> ModuleOp:
         end = self.before = self.insert(ReturnOp(*results))
         contents = dict[SSAValue, SSAValue]()
         memories = [self._as_memref(old, strides, contents) for old, _, strides in self._updates]
@@ -186,8 +186,7 @@ class FunctionBuilder(SizeBuilder):
         types = self.block.arg_types, end.operand_types
         module = ModuleOp([function := FuncOp(symbol, types, Region(self.block), arg_attrs=marks)])
         module.location = function.location = end.location
-        if verify:
-            verify_module(module)
+        verify_module(module)
         return module
 
 

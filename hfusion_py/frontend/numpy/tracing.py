@@ -136,8 +136,7 @@ class Tracing:
                 results = [value.tensor for value in self._results]
                 self._write_back()
                 name = getattr(function, "__name__", "")
-                # With no choices it goes to `compile_own`, which verifies it.
-                self.module = trace.builder.finish(name, results, verify=choices is not None)
+                self.module = trace.builder.finish(name, results)
         finally:
             trace.builder.is_open = False
             self._arrays.clear()  # This object is cyclic garbage, and would keep them alive.

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only, tree_unflatten
 
-from hfusion_py import api
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import element_for
 from hfusion_py.progress import Progress
@@ -118,6 +117,8 @@ def export_operator(
     Each example is a tuple of arguments, or a dict of keyword arguments. Only the dtypes and
     shapes of its tensors count, so they may be on the meta device.
     """
+    from hfusion_py.operators.build import build_operator  # `torch.compile` starts without it.
+
     exported, progress = Exported(function_or_module), Progress()
 
     def counting(what: str) -> Callable[[int, int], None]:
@@ -126,7 +127,7 @@ def export_operator(
     with progress.shown("tracing"):
         found = cover(exported, examples, name, counting("tracing example"))
         try:
-            operator = api.build_operator(
+            operator = build_operator(
                 found.signature,
                 found.variants,
                 target=target,
@@ -155,9 +156,11 @@ def write_package(
     directory: str | PathLike[str], operators: Iterable[TorchOperator], *, name: str
 ) -> None:
     """Writes one package for pip, which has a function for each operator."""
+    from hfusion_py.operators import package
+
     listed = list(operators) if isinstance(operators, Iterable) else [operators]
     for one in listed:
         if not isinstance(one, TorchOperator):
             hint = "pass a list of what export_operator gives"
             raise HFusionError(f"a {type(one).__name__} is not an operator", hint=hint)
-    api.write_package(directory, [one._operator for one in listed], name=name)
+    package.write_package(directory, [one._operator for one in listed], name=name)
