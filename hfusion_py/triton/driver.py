@@ -36,6 +36,9 @@ _EXTENSIONS = (
     "flip",
 )
 """What later versions have moved from `triton.language` to `extra.cann.extension`."""
+_WITHOUT_EFFECT = ("hash", "num_ctas", "num_stages", "num_warps")
+"""Libraries tune these for GPUs, and neither the adapter nor the planner reads them."""
+_binaries: dict[tuple[str, str], Binary] = {}
 
 
 class _AnyOption(dict[str, Any]):
@@ -68,24 +71,32 @@ class _Compiler(AscendBackend):  # type: ignore[misc]
 
 
 def _lower(stage: Callable[..., str], module: Any, metadata: dict[str, Any]) -> str:
-    """Runs triton-ascend's adapter, and keeps its input, which that tool also prints for us."""
+    """Asks the vendor's tools about a kernel, once for all the configs that give the same IR."""
+    options = {key: value for key, value in metadata.items() if key not in _WITHOUT_EFFECT}
+    if (key := (str(module), repr(options))) not in _binaries:
+        _binaries[key] = _binary(stage, module, metadata)
+    metadata["hfusion"] = _binaries[key]
+    return _binaries[key].linalg
+
+
+def _binary(adapt: Callable[..., str], module: Any, metadata: dict[str, Any]) -> Binary:
+    """The adapter's tool also prints its input for us, in the generic form."""
     command = [_get_triton_adapter_opt_path(), "--mlir-print-op-generic", "--mlir-print-debuginfo"]
     generic = subprocess.run(command, input=str(module).encode(), capture_output=True, check=True)
     try:
-        linalg = stage(module, metadata)
+        linalg = adapt(module, metadata)
         failure = vendor.left_unlowered(linalg)
     except subprocess.CalledProcessError as error:
         linalg, failure = "", vendor.why_it_failed(error)
-    metadata["hfusion"] = generic.stdout.decode(), failure
-    return linalg
+    overflow = None if failure else vendor.overflow(linalg, metadata)
+    return Binary(generic.stdout.decode(), linalg, failure, overflow)
 
 
 def _pack(linalg: str, metadata: dict[str, Any]) -> bytes:
-    ttir, failure = metadata.pop("hfusion")
-    name = re.findall(r'sym_name = "(.*?)", sym_visibility = "public"', ttir)[0]
+    binary: Binary = metadata.pop("hfusion")
+    name = re.findall(r'sym_name = "(.*?)", sym_visibility = "public"', binary.ttir)[0]
     metadata.update(name=f"{name} aiv", shared=0, tensor_kinds=[])
-    overflow = None if failure else vendor.overflow(linalg, metadata)
-    return Binary(ttir, linalg, failure, overflow).encode()
+    return binary.encode()
 
 
 def _module(name: str, **members: Any) -> ModuleType:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from triton.runtime.errors import OutOfResources
@@ -58,6 +59,10 @@ class _Compiled(NamedTuple):
     """For each parameter, the number of the launch's argument."""
 
 
+_PROGRAMS = WeakKeyDictionary[Any, dict[tuple[object, ...], _Compiled]]()
+"""For each `@triton.jit` function. Configs that differ only in `num_warps` share a program."""
+
+
 class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._is_passed = [name not in source.constants for name in source.signature]
@@ -72,7 +77,11 @@ class Launcher:
             space, needed, available = binary.overflow or (binary.failure, 0, 0)
             raise OutOfResources(needed, available, space)  # The tuner passes over this config.
         if mode not in self._compiled:
-            self._compiled[mode] = self._compile(mode)
+            shared = _PROGRAMS.setdefault(self._source.fn, {})
+            if (key := (binary.ttir, mode, os.environ.get(TARGET), *self._names)) not in shared:
+                shared[key] = self._compile(mode)
+            self._report_refusal(is_error=mode == "sanitize")
+            self._compiled[mode] = shared[key]
         program, parameters, sources = self._compiled[mode]
         passed = [arg for arg, is_passed in zip(args, self._is_passed, strict=True) if is_passed]
         own = [
@@ -94,8 +103,8 @@ class Launcher:
 
     @cached_property
     def _place(self) -> Location:
-        function = self._source.fn
-        return Location(function.fn.__code__.co_filename, function.fn.__code__.co_firstlineno, 1)
+        code = self._source.fn.fn.__code__
+        return Location(code.co_filename, code.co_firstlineno, 1)
 
     def _import(self) -> tuple[ModuleOp, list[int]]:
         module, sources = import_kernel(self._binary.ttir, f"<the IR of {self._source.name}>")
@@ -118,24 +127,27 @@ class Launcher:
             if is_tuning.get() and error.message.startswith(OVERFLOW):
                 raise OutOfResources(0, 0, "ub") from error
             raise
-        if refusal := self._why_no_chip_runs_it():
-            if sanitize:
-                raise HFusionError(refusal[0], self._place, refusal[1])
-            warn_at(self._place, *refusal)
         return _Compiled(program, parameters, sources)
 
-    def _why_no_chip_runs_it(self) -> tuple[str, str | None] | None:
-        name, constants = self._source.name, self._source.constants
+    def _report_refusal(self, is_error: bool) -> None:
+        """Tells the user if the vendor's tools would not compile this kernel for a chip."""
+        name, constants, hint = self._source.name, self._source.constants, None
         if failure := self._binary.failure:
-            return f"triton-ascend 3.2.0 cannot compile {name} for a chip: {failure}", None
-        if not self._binary.overflow:
-            return None
-        space, needed, available = self._binary.overflow
-        fixed = [p.name for p in self._source.fn.params if p.is_constexpr]
-        sizes = ", ".join(f"{n}={constants[n]}" for n in fixed if type(constants.get(n)) is int)
-        kernel = f"{name} with {sizes}" if sizes else name
-        message = f"{space} overflow: {kernel} needs {needed:,} bytes, and a chip has {available:,}"
-        return message, "use smaller blocks, or loop over parts of each block"
+            message = f"triton-ascend 3.2.0 cannot compile {name} for a chip: {failure}"
+        elif self._binary.overflow:
+            space, needed, available = self._binary.overflow
+            fixed = [p.name for p in self._source.fn.params if p.is_constexpr]
+            sizes = ", ".join(f"{n}={constants[n]}" for n in fixed if type(constants.get(n)) is int)
+            what = f"{name} with {sizes}" if sizes else name
+            message = (
+                f"{space} overflow: {what} needs {needed:,} bytes, and a chip has {available:,}"
+            )
+            hint = "use smaller blocks, or loop over parts of each block"
+        else:
+            return
+        if is_error:
+            raise HFusionError(message, self._place, hint)
+        warn_at(self._place, message, hint)
 
     @cached_property
     def _linalg(self) -> Program | None:

@@ -3,6 +3,7 @@
 import copy
 import os
 from importlib import import_module
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -14,6 +15,8 @@ from torch.testing import assert_close
 from triton.language.extra.cann import libdevice
 
 import hfusion_py as hf
+from hfusion_py import api
+from hfusion_py.triton import vendor
 
 IS_SANITIZED = os.environ.get("HFUSION_TRITON") == "sanitize"
 only_sanitized = pytest.mark.skipif(not IS_SANITIZED, reason="it is the sanitizer's to find")
@@ -290,6 +293,20 @@ def test_autotune_passes_over_a_config_that_overflows():
     )
     tuned[(1,)](x := torch.ones(9, device="npu"), torch.empty_like(x), 9)
     assert tuned.best_config is configs[1]
+
+
+def test_configs_that_give_the_same_ir_are_compiled_once(monkeypatch):
+    calls = []
+    for module, name in (vendor, "overflow"), (api, "compile_own"):
+        monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
+        calls.append(getattr(module, name))
+    monkeypatch.setenv("HFUSION_TRITON", "numpy")
+    monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
+    configs = [triton.Config({"BLOCK": n}, num_warps=warps) for n in (8, 16) for warps in (2, 4)]
+    x, out = torch.ones(8, device="npu"), torch.ones(8, device="npu")
+    triton.autotune(configs, [])(triton.jit(doubles.fn))[(1,)](x, out, 8)
+    assert out.tolist() == [2] * 8
+    assert [call.call_count for call in calls] == [2, 2]
 
 
 @triton.jit
