@@ -30,10 +30,15 @@ DOUBTS = {
     for (int i = 0; i < 2; ++i) WaitFlag<HardEvent::V_S>(0);""": "the flag is still set",
     """auto bits = b.ReinterpretCast<int8_t>(); Compare(bits, a, a, CMPMODE::EQ, 64);
     Select(a, bits, a, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 64);""": "int8_t here, as a mask",
+    """TPipe pipe; TBuf<> room; pipe.InitBuffer(room, 1024);
+    auto few = room.GetWithOffset<float>(8, 512); DataCopy(a, in, 64); PipeBarrier<PIPE_ALL>();
+    Abs(few, a, 64); Abs(a, few, 64);""": "bytes 0 to 256 reach outside a tensor of 32",
 }
 FAULTS = {
-    "ASSERT(which < 0);": "failed: which < 0",
+    'ASSERT(which < 0 && "negative");': "failed: which < 0 && 'negative'",
     "KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIC_ONLY);": "only on the cube unit",
+    """TPipe pipe; TBuf<> room; pipe.InitBuffer(room, 1024);
+    Abs(room.GetWithOffset<float>(8, 800), a, 64);""": "reach outside a tensor of 32",
     "b = a + a[1];": r"div.cpp:\d+.*not aligned",
 }
 MIXED = """KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_2);

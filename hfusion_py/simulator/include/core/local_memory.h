@@ -45,10 +45,20 @@ NPU_MODEL_CORE Local Slice(Call call, Local local, uint64_t offset, uint64_t byt
   return local;
 }
 
-// Checks an access to part of a tensor, and gives its address.
+// Checks an access to part of a tensor, and gives its address. The chip ignores a tensor's stated
+// size, so an access that passes it but stays in the tensor's buffer is only doubtful.
 inline uint32_t Access(Call call, pipe_t pipe, Local local, uint64_t offset, uint64_t bytes,
                        bool writes) {
   RequireLive(call, local);
+  if (offset + bytes > local.bytes && local.buffer != Local::kStatic) {
+    const Buffer& buffer = current->core.buffers[local.buffer];
+    uint64_t room = buffer.address + buffer.bytes - local.address;
+    if (offset <= room && bytes <= room - offset) {
+      Doubt(call, "bytes %ld to %ld reach outside a tensor of %u bytes", long(offset),
+            long(offset + bytes), local.bytes);
+      local.bytes = uint32_t(room);
+    }
+  }
   Local part = Slice(call, local, offset, bytes);
   TrackLocalAccess(call, pipe, part.address, part.bytes, writes);
   return part.address;

@@ -9,8 +9,8 @@ constexpr size_t kMostSpans = 400;  // Of each pipe.
 
 inline std::string Quoted(const std::string& text) {
   std::string quoted = "\"";
-  for (unsigned char letter : text)
-    quoted += letter < ' ' || letter == '"' || letter == '\\' ? '?' : char(letter);
+  for (unsigned char letter : text)  // No escapes: in GBK, a backslash may be half of a character.
+    quoted += letter < ' ' || letter == '\\' ? '?' : letter == '"' ? '\'' : char(letter);
   return quoted + '"';
 }
 
