@@ -65,8 +65,13 @@ def test_a_gather_checks_its_indices_unless_they_are_masked():
     index = np.arange(20, dtype="i4") * 2 - 1
     with pytest.raises(hf.HFusionError, match="reads out of bounds of table"):
         on_model(lookup())[1](table, index, y)
-    on_model(lookup(below=30))[1](table, index, y)
+    masked = on_model(lookup(below=30))[1]
+    masked(table, index, y)
     assert y.tolist() == np.where((index >= 0) & (index < 30), index, -1).tolist()
+    masked(table[:0], index + 31, y)
+    assert (y == -1).all()
+    with pytest.raises(hf.HFusionError, match="reads out of bounds of table"):
+        masked(table[:0], index, y)
 
 
 def test_a_masked_store_leaves_the_lanes_of_other_cores():
@@ -90,6 +95,15 @@ def test_an_atomic_is_the_dmas_or_else_one_cores(op, cores):
     values[100:] = 0
     function = np.add if op == "arith.addi" else np.bitwise_xor
     assert total.tolist() == function.reduce(values.reshape(7, 16)).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*one core runs all")
+def test_an_atomic_that_ignores_nan_replaces_one_that_is_in_memory():
+    x, y = (Tile(name, "f32", 0, [4]) for name in ("%x", "%y"))
+    steps = f"{x}\n{y}", x.load("%v"), y.atomic("%v", "arith.maxnumf")
+    values, most = np.float32([[1, np.nan, 3, -4], [np.nan, 2, 0, np.nan]])
+    on_model(kernel("%x: memref<?xf32>, %y: memref<?xf32>", *steps))[2](values, most)
+    assert most.tolist() == [1, 2, 3, -4]
 
 
 def test_a_branch_chooses_the_buffer_and_an_atomic_repeats_its_indices():

@@ -152,7 +152,10 @@ class ProgramStatements(Statements):
         frame = self.frame
         arguments = [frame.tensor(op.out), frame.names[op.pointer]]
         arguments += [frame.tensor(op.indices), frame.tensor(op.tmp), self._number(op.count)]
-        arguments += [frame.scalar(op.fill), str(bool(op.masked)).lower()]
+        arguments += [
+            frame.scalar(op.fill),
+            *(f"Picks{{}}.Where({frame.tensor(x)})" for x in op.mask),
+        ]
         self._say(op, "gather")
         return self._access(op, op.pointer, f"{frame.names[op.table]}.Take({', '.join(arguments)})")
 

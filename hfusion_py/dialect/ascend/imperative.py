@@ -232,12 +232,12 @@ class LookUpOp(CheckedOp):
     tmp = operand_def(TensorType)
     count = operand_def(vec.TileType)
     fill = operand_def(vec.TileType)
-    masked = opt_prop_def(UnitAttr)
-    """Lanes that are off have the index 0."""
+    mask = var_operand_def(TensorType)
+    """At most one. The lanes that it turns off must have the index 0."""
 
     @property
     def effects(self) -> Effects:
-        return Effects(Pipe.VECTOR, [self.indices], [self.out, self.tmp], waits=True)
+        return Effects(Pipe.VECTOR, [self.indices, *self.mask], [self.out, self.tmp], waits=True)
 
 
 @irdl_op_definition

@@ -416,15 +416,14 @@ public:
         Duplicate(greatest.Get<int32_t>(), 0, lanes);
     }
 
-    // Takes the first `wanted` lanes, and fills the rest. With `isMasked`, an index of 0 may be that of a lane that is off.
+    // Takes the first `wanted` lanes, and fills the rest. A lane that `picks` masks off must have the index 0.
     template <typename T>
     __aicore__ inline bool Take(const LocalTensor<T>& dst, Pointer<T>& pointer, const LocalTensor<int32_t>& indices,
-                                const LocalTensor<uint8_t>& tmp, int64_t wanted, T fill, bool isMasked)
+                                const LocalTensor<uint8_t>& tmp, int64_t wanted, T fill, const Picks& picks = {})
     {
         const uint32_t count = AtMost(MostOf(wanted, 0), lanes);
         if (pointer.IsWritten() || pointer.length == 0 || (count < lanes && (sizeof(T) == 1 || sizeof(T) == 8))) {
-            const bool isInside = pointer.LoadLanes(dst, Box(0, {{count, 0, lanes}}), fill, Picks{}.At(indices));
-            return isInside || (isMasked && pointer.length == 0);
+            return pointer.LoadLanes(dst, Box(0, {{count, 0, lanes}}), fill, picks.At(indices));
         }
         if (count < lanes) {
             FillRows(dst, fill, 1, PadTo(lanes, BLOCK_LANES<T>), 0);

@@ -140,14 +140,15 @@ class Accesses(Values):
         is_on: SSAValue | None = None,
         **settings: Any,
     ) -> None:
-        emit, numbers = self.emit, []
-        for axis in box.axes:
-            count = self.scalar(axis.count)
-            count = emit.apply("mul", count, self.scalar(axis.factor)) if axis.factor > 1 else count
-            count = emit.apply("select", is_on, count, self.scalar(0)) if is_on else count
-            numbers += [count, self.scalar(axis.stride)]
+        numbers = [n for a in box.axes for n in (self._count(a, is_on), self.scalar(a.stride))]
         operands = pointer, tensor, extra, self.scalar(box.offset), *numbers, *picks
         self.builder.add(verb(*operands, extents=box.extents, **settings))
+
+    def _count(self, axis: Axis, is_on: SSAValue | None) -> SSAValue:
+        """The lanes that are on along the axis. `is_on` is a scalar mask, for all of them."""
+        emit, count = self.emit, self.scalar(axis.count)
+        count = emit.apply("mul", count, self.scalar(axis.factor)) if axis.factor > 1 else count
+        return emit.apply("select", is_on, count, self.scalar(0)) if is_on else count
 
     def access(self, op: tile.AccessOp) -> None:
         """Through a memref that was chosen at run time, it is one access for each candidate."""
@@ -180,17 +181,21 @@ class Accesses(Values):
         mask, is_on = (op.mask, None) if op.mask and is_shaped(op.mask.type) else (None, op.mask)
         if op.indices:
             leading = op.indices.owner
-            count = leading.count if isinstance(leading, tile.LeadingOp) else array.length
-            box = Box(op.memory, 0, [Axis(count, 0, array.length)])
+            lanes = leading.count if isinstance(leading, tile.LeadingOp) else array.length
+            box = Box(op.memory, 0, [Axis(lanes, 0, array.length)])
             self._limit_length(root, op)
         else:
             box = box_of(op.memory, static_shape(value, op), op).merged()
         if op.indices and op in self.tables:
             operands = self.tables[op], self.array(value), pointer.result, self.array(op.indices)
-            rest = builder.reserved["tmpLocal"], self.scalar(box.axes[0].count), extra
-            builder.add(
-                imperative.LookUpOp(*operands, *rest, masked=bool(op.mask), message=message)
+            count = self._count(box.axes[0], is_on and self.scalar(is_on))
+            rest = (
+                builder.reserved["tmpLocal"],
+                count,
+                extra,
+                *map(self.array, filter(None, [mask])),
             )
+            builder.add(imperative.LookUpOp(*operands, *rest, message=message))
             return
         if len(box.axes) > imperative.MOST_BOX_AXES:
             raise error_at(op, f"on Ascend, a view has at most {imperative.MOST_BOX_AXES} axes")
@@ -204,8 +209,8 @@ class Accesses(Values):
             settings["atomic"] = ascend.Atomic(steps.ATOMIC_KINDS[op.fun.data].lower())
         if not is_load and Feature.PADDED_DMA not in self.target.features:
             # A short row goes through the scalar cache, which writes whole lines.
-            count, _, _, factor = box.axes[-1]
-            is_long = isinstance(count, int) and count * factor >= box.block_lanes
+            row = box.axes[-1]
+            is_long = isinstance(row.count, int) and row.count * row.factor >= box.block_lanes
             self.most_cores = self.most_cores if is_long and message and not by_lanes else 1
         self._transfer(
             imperative.LoadBoxOp if is_load else imperative.StoreBoxOp,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import pairwise
-from math import inf, prod
+from math import prod
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, Region, SSAValue
@@ -31,7 +31,6 @@ from hfusion_py.targets import AscendTarget
 ONE_CORE = "ascend.one_core"
 """The attribute of a program whose grid runs in order, on one core."""
 _OVERLAPS = "the lanes of this atomic may share an address, which Ascend's DMA cannot order"
-IGNORING_NAN = {"maxnumf": ("maxf", -inf), "minnumf": ("minf", inf)}
 
 
 def expand_atomic(
@@ -42,21 +41,20 @@ def expand_atomic(
     element, value, name = element_of(op.memory.type), op.value, op.function
     emit = TensorEmitter(builder, static_shape(value, op))
     gives_old = bool(op.result and op.result.first_use)
-    strict, neutral = IGNORING_NAN.get(name or "", (name or "", None))
-    has_dma = ATOMIC_KINDS.get(strict) in target.atomic_kinds and element.name in target.atomics
-    new: Operation
-    if has_dma and not gives_old and not op.expected:
-        if neutral is not None:
-            value = emit.apply(name or "", value, emit.constant(neutral, element))
-        new = builder.insert(tile.AtomicOp(strict, value, op.memory, op.indices, op.mask))
-        tile.set_speculative(new, tile.is_speculative(op))
-        return [op.other] if op.other else []
-    what = (
-        "an atomic whose old value is used" if has_dma else f"an atomic {op.fun.data} on {element}"
+    # `maxnumf` and `minnumf` are not the DMA's, which would keep a NaN that is in memory.
+    has_dma = (
+        ATOMIC_KINDS.get(op.fun.data) in target.atomic_kinds and element.name in target.atomics
     )
+    if has_dma and not gives_old and not op.expected:
+        update = builder.insert(tile.AtomicOp(op.fun.data, value, op.memory, op.indices, op.mask))
+        tile.set_speculative(update, tile.is_speculative(op))
+        return [op.other] if op.other else []
+    what = "whose old value is used" if has_dma else f"{op.fun.data} on {element}"
     if is_kernel(function) and ONE_CORE not in function.attributes:
         function.attributes[ONE_CORE] = UnitAttr()
-        message = f"{target.name}'s DMA cannot do {what}, so one core runs all the programs"
+        message = (
+            f"{target.name}'s DMA cannot do an atomic {what}, so one core runs all the programs"
+        )
         warn_at(location_of(op), message)
     if op.indices and prod(shape := static_shape(op.indices, op)) > 1:
         return _lane_by_lane(op, shape, builder, partial(expand_atomic, function, target))

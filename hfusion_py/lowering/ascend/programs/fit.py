@@ -38,7 +38,7 @@ from hfusion_py.dialect.upstream import cf, linalg, memref, scf, tensor
 from hfusion_py.dialect.upstream.arith_casts import IndexCastOp
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp
-from hfusion_py.lowering.ascend.programs.atomics import IGNORING_NAN, expand_atomic
+from hfusion_py.lowering.ascend.programs.atomics import expand_atomic
 from hfusion_py.lowering.ascend.programs.boxes import Axis, Box, box_of, folded, static_shape
 from hfusion_py.lowering.ascend.programs.scalars import lift, sink_extracts
 from hfusion_py.lowering.host import LowerHostPass
@@ -55,6 +55,8 @@ from hfusion_py.targets import AscendTarget
 
 _MOST_SPREAD = 1024
 """The most elements that a load or a store may give a block of UB each."""
+_IGNORING_NAN = {"maxnumf": ("maxf", -inf), "minnumf": ("minf", inf)}
+"""The function that propagates NaN instead, and the value that NaN can then be replaced by."""
 
 
 @dataclass(frozen=True)
@@ -113,10 +115,10 @@ def _expand(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
             holds = emit.cast(op.condition, I1, CastRule())
             assert_everywhere(cf.AssertOp(holds, op.msg.data), holds, emit)
             return ()
-        case linalg.ReduceOp() if op.combiner in IGNORING_NAN and len(op.results) == 1:
+        case linalg.ReduceOp() if op.combiner in _IGNORING_NAN and len(op.results) == 1:
             # `tl.max` starts from -inf, so a row of NaNs needs no second reduction to find it.
             if (start := splat_of(op.inits[0])) is not None and not isnan(start):
-                (strict, neutral), (x,) = IGNORING_NAN[op.combiner], op.ins
+                (strict, neutral), (x,) = _IGNORING_NAN[op.combiner], op.ins
                 emit = TensorEmitter(builder, builder.sizes(x))
                 other = emit.constant(neutral, element_of(x.type))
                 x = emit.apply("select", emit.apply("veq", x, x), x, other)
