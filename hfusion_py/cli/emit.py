@@ -54,11 +54,9 @@ def _from_formula(
     from hfusion_py.frontend.formula.interpreter import formula_function
 
     with terminal.progress("compiling"):
-        formula = formula_function(*read_source(options, terminal))
-        traced = trace_operator(
-            formula, declared_calls(options.arguments), options.name or "formula"
-        )
-        return build_operator(*traced, function="" if options.name else "run", **settings).files()
+        formula, name = formula_function(*read_source(options, terminal)), options.name
+        traced = trace_operator(formula, declared_calls(options.arguments), name or "formula")
+        return build_operator(*traced, function="" if name else "run", **settings).files()
 
 
 def _from_function(

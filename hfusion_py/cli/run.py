@@ -25,8 +25,7 @@ from hfusion_py.cli.terminal import Terminal
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.elements import Array
-from hfusion_py.passes.modules import find_entry, keep_only
-from hfusion_py.pipeline.manager import desugar
+from hfusion_py.pipeline.entry import narrow_to
 from hfusion_py.runtime.memory import readable_bytes
 from hfusion_py.runtime.program import parameters_of
 
@@ -34,10 +33,8 @@ from hfusion_py.runtime.program import parameters_of
 def execute(options: Namespace, terminal: Terminal) -> bool:
     _check_usage(options)
     module = load_module(options, terminal)
-    function = find_entry(module, options.entry)
+    function = narrow_to(module, options.entry, fast_math=False)
     entry = function.sym_name.data
-    keep_only(module, function)
-    desugar(module)
     compile = partial(
         api.compile,
         entry=entry,
@@ -78,7 +75,8 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
             if options.grid:
                 profile = compile(kernel, backend="ascendc-sim")[options.grid].profile(*copies)
             else:
-                profile = api.profile(module, *copies, entry=entry, target=options.target)
+                settings = {"target": options.target, "fast_math": options.fast_math}
+                profile = api.profile(module, *copies, entry=entry, **settings)
         terminal.print(str(profile))
     if options.check:
         checker = Checker(compile, reference, entry, inputs, options.rtol, options.atol)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hfusion_py.backends.ascendc.expressions import INFIX
 from hfusion_py.backends.ascendc.signature import (
     REQUIRED,
     Parameter,
@@ -28,23 +29,8 @@ from hfusion_py.frontend.numpy.tracer import MAX_ARRAYS
 from hfusion_py.frontend.numpy.tracing import Tracing
 from hfusion_py.frontend.specs import Spec
 
-_INFIX = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "truediv": "/",
-    "floordiv": "//",
-    "mod": "%",
-    "pow": "**",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}
 _SPELLINGS: dict[object, str] = {
-    **{getattr(operator, name): f"({{}}) {sign} ({{}})" for name, sign in _INFIX.items()},
+    **{getattr(operator, name): f"({{}}) {sign} ({{}})" for name, sign in INFIX.items()},
     **{getattr(np, name): f"{name}({{}})" for name in ("sqrt", "exp", "log", "log2", "log10")},
     operator.neg: "-({})",
     operator.pos: "{}",
@@ -106,14 +92,15 @@ def trace_operator(
         is_optional = any(value is None for value in (*values, default))
         is_keyword = bool(own and own.kind is own.KEYWORD_ONLY)
         parameters.append(Parameter(label, type + "?" * is_optional, default, is_keyword))
-    variants, results = dict[str, Variant](), list[Result]()
+    variants, counts = dict[str, Variant](), set[int]()
     for call in calls:
-        variant, names = _variant(function, call, {x.name: x.type.rstrip("?") for x in parameters})
-        if variants and len(names) != len(results):
+        variant, count = _variant(function, call, {x.name: x.type.rstrip("?") for x in parameters})
+        counts.add(count)
+        if len(counts) > 1:
             raise HFusionError("the function's number of results depends on its arguments", place)
-        results = results or list(map(Result, names))
         specs = [value for value in call.values() if isinstance(value, Spec)]
         variants.setdefault(repr((specs, variant.arguments, variant.guard)), variant)
+    results = list(map(Result, user_code.result_names(function, counts.pop())))
     return Signature(name, parameters, results), in_order([*variants.values()])
 
 
@@ -128,7 +115,8 @@ def _type_of(value: Any) -> str:
 
 def _variant(
     function: Callable[..., Any], call: Mapping[str, Any], types: Mapping[str, str]
-) -> tuple[Variant, list[str]]:
+) -> tuple[Variant, int]:
+    """The variant that takes the call, and how many results it has."""
     declared = user_code.parameters_of(function)
     leading = [
         x for x in call if x in declared and declared[x].kind is inspect.Parameter.POSITIONAL_ONLY
@@ -155,7 +143,11 @@ def _variant(
     )
     for step in tape.replay.steps:
         texts.add(step)
-    arguments = [*traced.names, *(texts.of(slot) for slot in tape.derived or ())]
+    arguments = [*traced.names, *(texts.of(slot) for slot, _ in tape.derived or ())]
+    for slot, dtype in tape.derived or ():
+        if dtype.kind in "iu" and dtype != np.int64:  # Or the kernel would wrap it around.
+            low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
+            texts.guard.append(f"{low} <= ({texts.of(slot)}) <= {high}")
     dtypes = [*(call[x].dtype for x in traced.names), *[None] * len(tape.derived or ())]
     dtypes += [output.dtype for output in traced.outputs]
     unsigned = [
@@ -163,9 +155,7 @@ def _variant(
     ]
     example = {name: value for name, value in call.items() if not isinstance(value, Spec)}
     guard = list(dict.fromkeys([*guard, *texts.guard]))
-    end = next(iter(traced.module.ops)).regions[0].block.last_op
-    names = [value.name_hint or f"out{n}" for n, value in enumerate(end.operands if end else ())]
-    return Variant(traced.module, arguments, guard, (), example, unsigned), names
+    return Variant(traced.module, arguments, guard, (), example, unsigned), len(traced.outputs)
 
 
 class _Expressions:

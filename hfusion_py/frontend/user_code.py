@@ -1,8 +1,10 @@
 """Inspects the user's Python: a function's parameters, and the line of an op or an error."""
 
+import ast
+import linecache
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from inspect import Parameter, signature, unwrap
 from itertools import chain, repeat
@@ -66,6 +68,44 @@ def parameters_of(function: Any) -> Mapping[str, Parameter]:
         return signature(function).parameters
     except ValueError:  # Some functions written in C have no signature.
         return {}
+
+
+def result_names(function: Any, count: int) -> list[str]:
+    """`y` and `rstd` for a function that ends in `return y.to(dtype), rstd`; otherwise `out0`, ...
+
+    All `return` statements must agree. One that returns the parameter `x` gives `x_out`.
+    """
+    code = getattr(unwrap(function), "__code__", None)
+    own = _definition(code) if code and not hasattr(function, "place") else None  # Not a formula.
+    rows = [row for row in _returned(own) if len(row) == count] if own else []
+    found = [{_variable(row[place]) for row in rows} for place in range(count)]
+    names = [(len(one) == 1 and one.pop()) or f"out{place}" for place, one in enumerate(found)]
+    return [name + "_out" * (name in parameters_of(function)) for name in names]
+
+
+def _definition(code: CodeType) -> ast.FunctionDef | None:
+    with suppress(SyntaxError):
+        for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
+            if isinstance(node, ast.FunctionDef):
+                first = node.decorator_list[0] if node.decorator_list else node
+                if (node.name, first.lineno) == (code.co_name, code.co_firstlineno):
+                    return node
+    return None
+
+
+def _returned(scope: ast.AST) -> Iterator[list[ast.expr]]:
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.Return) and node.value:
+            yield node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+        elif not isinstance(node, ast.FunctionDef | ast.expr):
+            yield from _returned(node)
+
+
+def _variable(node: ast.expr) -> str:
+    match node:
+        case ast.Call(ast.Attribute(owner, "to" | "type_as" | "astype"), [_]):
+            return _variable(owner)
+    return node.id if isinstance(node, ast.Name) and node.id.isascii() else ""
 
 
 def by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import OpResult
@@ -55,13 +55,6 @@ def operator_from(
     return Operator(Definition(signature, variants, chip, function), ordered)
 
 
-class Lowered(NamedTuple):
-    chip: AscendTarget
-    functions: list[FuncOp]
-    sources: list[ModuleOp]
-    """Each module as it was before lowering, for the reference."""
-
-
 def lower_for_chip(
     entries: Sequence[tuple[ModuleOp, str | None]],
     *,
@@ -70,8 +63,8 @@ def lower_for_chip(
     tile_elements: int | None = None,
     high_precision_power: bool = False,
     progress: Callable[[int, int], object] = lambda done, total: None,
-) -> Lowered:
-    """Lowers the modules in place. The chip defaults to the first's own, and then to ascend910b."""
+) -> tuple[AscendTarget, list[FuncOp], list[ModuleOp]]:
+    """Lowers the modules in place. Gives the chip, the entry functions and copies from before."""
     if not entries:
         raise HFusionError("an operator needs at least one function")
     configured = SelectPass(high_precision_power), TilePass(tile_elements)
@@ -85,7 +78,7 @@ def lower_for_chip(
     for done, (module, _) in enumerate(entries, 1):
         apply_passes(module, pipeline_for(chip.name, *configured))
         progress(done, len(entries))
-    return Lowered(chip, functions, sources)
+    return chip, functions, sources
 
 
 def _name_results(signature: Signature, variant: Variant) -> None:

@@ -14,7 +14,7 @@ from xdsl.ir import BlockArgument
 
 from hfusion_py.analysis.control import is_kernel
 from hfusion_py.backends.ascendc.definition import Definition
-from hfusion_py.backends.ascendc.expressions import FUNCTIONS
+from hfusion_py.backends.ascendc.expressions import evaluate
 from hfusion_py.backends.ascendc.interface import DTYPES, Slot
 from hfusion_py.backends.ascendc.op_def import as_attribute
 from hfusion_py.backends.ascendc.program import Port, Program
@@ -86,12 +86,6 @@ def test_files(
     }
 
 
-def _evaluate(expression: str, call: Call) -> Any:
-    """The expression has been translated to C++, so it holds nothing but arithmetic."""
-    functions = {name: value for name, value in FUNCTIONS.items() if f"{name}(" in expression}
-    return eval(expression, {"math": math, "inf": math.inf, "nan": math.nan, **call, **functions})
-
-
 def _each_tensor(call: Call, function: Callable[[_Tensor], Any]) -> Call:
     def visit(value: Any) -> Any:
         if isinstance(value, _Tensor):
@@ -160,9 +154,8 @@ class _Variant:
         }
 
     def _ports(self, slot: Slot) -> list[Port]:
-        return sorted(
-            (x for x in self.program.tensors if x.slot is slot), key=lambda x: x.index or 0
-        )
+        ports = (port for port in self.program.tensors if port.slot is slot)
+        return sorted(ports, key=lambda port: port.index or 0)
 
     def _tolerance(self, port: Port) -> tuple[float, float]:
         """A quantized value may round the other way where the chip's quotient differs."""
@@ -225,7 +218,7 @@ class _Variant:
     def _operands(self, call: Call) -> list[Any]:
         operands = []
         for port, text in zip(self.program.arguments, self._expressions, strict=True):
-            value, element = _evaluate(text, call), port.element
+            value, element = evaluate(text, call), port.element
             kind = float if element.is_float else bool if element.is_bool else int
             operands.append(value if port.slot else kind(value))
         return operands
@@ -238,10 +231,8 @@ class _Variant:
             pairs = zip(self.program.arguments, operands, strict=True)
             if any(port.slot and getattr(x, "dtype", "") != port.declared for port, x in pairs):
                 return None
-            if all(
-                _evaluate(clause, call)
-                for clause in (*self.program.guard, *self.program.variant.guard)
-            ):
+            clauses = *self.program.guard, *self.program.variant.guard
+            if all(evaluate(clause, call) for clause in clauses):
                 arrays = list(map(_stand_in, self._parameters, operands))
                 sizes = [array.size for array in (*arrays, *self._host.run(arrays, None))]
                 return _Trial(call, max(sizes, default=0), self._estimate())
@@ -252,12 +243,8 @@ class _Variant:
 
     def _estimate(self) -> float:
         total, started = 0.0, set[int]()
-        ahead = [
-            (n, one)
-            for one in self.program.launches
-            for n, ones in enumerate(self.program.rounds)
-            if one in ones
-        ]
+        rounds = {one: n for n, ones in enumerate(self.program.rounds) for one in ones}
+        ahead = [(rounds[one], one) for one in self.program.launches if one in rounds]
         for name, indices in () if self._has_loops else self._launched:
             while ahead[0][1].op.kernel_names[0] != name:
                 ahead.pop(0)
@@ -292,11 +279,8 @@ class _Variant:
 
         def describe(tensor: _Tensor) -> dict[str, Any]:
             low, high = ranges["f" not in tensor.dtype]
-            low, high = (
-                (0, 2)
-                if tensor.dtype == "i1"
-                else (max(low, 0) if "u" in tensor.dtype else low, high)
-            )
+            low = max(low, 0) if "u" in tensor.dtype else low
+            low, high = (0, 2) if tensor.dtype == "i1" else (low, high)
             drawn = {"low": low, "high": high, "seed": next(seeds)}
             return {"dtype": DTYPES[tensor.dtype], "shape": list(tensor.shape), **drawn}
 

@@ -80,23 +80,16 @@ class Operator:
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         op = self.definition
-        given = dict(
-            zip((x for x in op.by_name if not op.by_name[x].keyword_only), args, strict=False)
-        )
+        positional = (name for name, slot in op.by_name.items() if not slot.keyword_only)
+        given = dict(zip(positional, args, strict=False))
         faults = ["too many arguments"] * (len(given) < len(args))
         faults += [f"two values for {name}" for name in kwargs if name in given]
         faults += [f"no parameter is called {name}" for name in kwargs if name not in op.by_name]
-        values = [{**given, **kwargs}.get(name, slot.default) for name, slot in op.by_name.items()]
-        faults += [
-            f"{x} is missing"
-            for x, value in zip(op.by_name, values, strict=True)
-            if value is REQUIRED
-        ]
+        values = {name: slot.default for name, slot in op.by_name.items()} | given | kwargs
+        faults += [f"{name} is missing" for name, value in values.items() if value is REQUIRED]
         if faults:
             raise HFusionError(f"{self.signature.name}: {faults[0]}", hint=f"it is {self.schema}")
-        return [
-            self._checked(slot, value) for slot, value in zip(op.parameters, values, strict=True)
-        ]
+        return [self._checked(slot, values[name]) for name, slot in op.by_name.items()]
 
     def _checked(self, slot: Slot, value: Any) -> Any:
         if value is None and slot.is_optional:
@@ -143,13 +136,9 @@ class Operator:
 
 
 def _each(function: Any, value: Any) -> Any:
-    return (
-        None
-        if value is None
-        else list(map(function, value))
-        if isinstance(value, list)
-        else function(value)
-    )
+    if isinstance(value, list):
+        return list(map(function, value))
+    return None if value is None else function(value)
 
 
 def _listed(value: Any) -> list[Array]:

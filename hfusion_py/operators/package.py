@@ -83,8 +83,16 @@ def _function(op: Definition) -> list[str]:
         default = "" if slot.default is REQUIRED else f"={_spelled(slot.default)}"
         parameters.append(slot.label + default)
     passed = ", ".join(f"{x.label}=" * x.keyword_only + x.label for x in op.parameters)
-    call = f"    return _torch.ops.{op.stem}.{op.function}({passed})"
-    return ["", "", f"def {op.function}({', '.join(parameters)}):", call]
+    call = f"_torch.ops.{op.stem}.{op.function}({passed})"
+    head = ["", "", f"def {op.function}({', '.join(parameters)}):"]
+    if not op.signature.passed:
+        return [*head, f"    return {call}"]
+    results = [slot.label for slot in op.results]
+    assigned = f"{', '.join(results)} = " * bool(results)
+    for place, text in op.signature.passed:
+        name, bracket, index = text.partition("[")
+        results.insert(place, op.by_name[name].label + bracket + index)
+    return [*head, f"    {assigned}{call}", f"    return {', '.join(results)}"]
 
 
 def _spelled(value: Any) -> str:

@@ -41,7 +41,9 @@ def test_gcd_and_lcm(dtype):
         np.testing.assert_array_equal(found, (np.gcd(x, y), np.lcm(x, y)), str(options))
 
 
-def test_gcd_takes_the_steps_that_its_operands_ranges_need():
+def test_gcd_takes_the_steps_that_its_operands_ranges_need(monkeypatch):
+    monkeypatch.setattr("hfusion_py.backends.ascendc.kernel.rerolled", list)
+
     def divisions(function, type):
         module = hf.jit(function).trace(f"{type}[N]", f"{type}[N]")
         return "".join(hf.emit_ascendc(module).values()).count(" Div(")

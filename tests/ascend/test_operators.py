@@ -181,6 +181,42 @@ def test_the_tiling_function_computes_as_python_does():
             operator(np.zeros((4, 5), np.int8), *values)
 
 
+def test_integers_are_exact_or_refused():
+    def hashed(x, n=3, k=1):
+        return x * (n**3 % 7 + 3**k % 5 + k * 6364136223846793005 % 11), np.clip(x, 0, k * n % 256)
+
+    operator, x = traced(hashed, "x: i8[?]"), np.int8([1, -2, 5])
+    np.testing.assert_equal(operator(x, 300035), hashed(x, 300035))  # No double holds this cube.
+    for args in (2**21 + 1, 1), (3, 2), (200, 1):  # Two outgrow 64 bits, and one outgrows i8.
+        with pytest.raises(hf.HFusionError, match="no variant takes"):
+            operator(x, *args)
+
+
+def test_results_have_the_functions_names():
+    def norm(x, residual):
+        x = x + residual
+        rstd = 1 / np.sqrt((x * x).mean(-1, keepdims=True))
+        tmp = x * rstd
+        return tmp.astype(x.dtype), rstd, x, -x
+
+    operator = traced(norm, "x: f32[?, 40]", "residual: f32[?, 40]")
+    files = operator.files()
+    names = re.findall(r'Output\("(\w+)"', files["op_host/norm_custom.cpp"])
+    assert names == ["tmp", "rstd", "x_out", "out3"]
+    assert "rstdQueue" in text_of(files, "_kernel.h")
+    x = np.arange(1, 121, dtype=np.float32).reshape(3, 40)
+    for got, wanted in zip(operator(x, x), norm(x, x), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-5)
+
+
+def test_an_unrolled_recipe_is_printed_as_a_loop():
+    operator = traced(lambda x, p: x**p, "x: i32[?]", "p: i32[?]")
+    kernel = text_of(operator.files(), "_kernel.h")
+    assert "+ turn)" in kernel and kernel.count("ShiftLeft(") < 5
+    p = np.int32([0, *(2**bit + 1 for bit in range(31))])
+    np.testing.assert_equal(operator(np.full(32, 3, np.int32), p), np.int32(3) ** p)
+
+
 def test_a_variant_whose_sizes_do_not_fit_passes_the_call_on():
     def add(x, y):
         return x + y

@@ -248,3 +248,9 @@ def test_a_formula_goes_wherever_a_file_does(shell):
 def test_it_says_which_backend_ran(shell, options, backend):
     err = shell(f"hfusion run -e 'x + 1' --arg 'x: f32[4]' {options}").err
     assert err == f"ran @formula on the {backend} backend\n"
+
+
+def test_a_profile_is_of_the_kernel_that_fast_math_gives(shell):
+    command = "hfusion run -e 'tanh(x)' --arg 'x: f32[4096]' --profile"
+    exact, fast = (shell(command + flag).out for flag in ("", " --fast-math"))
+    assert exact.partition("profile on")[2] != fast.partition("profile on")[2]

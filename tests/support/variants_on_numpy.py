@@ -6,10 +6,10 @@ from unittest import mock
 import numpy as np
 
 import hfusion_py as hf
+from hfusion_py.backends.ascendc.expressions import evaluate
 from hfusion_py.dialect.types import element_of, is_shaped, shape_of
 from hfusion_py.operators import build
 from hfusion_py.torch import export_operator
-from hfusion_py.torch.export.numbers import evaluate
 
 
 def export_on_numpy(function, examples, **options):

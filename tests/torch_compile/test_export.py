@@ -123,7 +123,10 @@ def test_lists_writes_and_arithmetic_on_the_host(tmp_path):
 
     operator = export_operator(step, [arguments(4), arguments(4, 4)])
     write_package(tmp_path, [operator], name="stepping")
-    assert "def step(params, grads, total," in (tmp_path / "stepping/__init__.py").read_text()
+    packaged = (tmp_path / "stepping/__init__.py").read_text()
+    assert "def step(params, grads, total," in packaged
+    assert "sizes, mask, again = _torch" in packaged
+    assert "return sizes, mask, again, total" in packaged
     agrees(operator, step, *arguments(7))
     agrees(operator, step, *arguments(3, 50, beta=1 - 1e-10))  # In f32, this beta is 1.
     params, grads, total, *rest = arguments(5)
@@ -172,6 +175,7 @@ ANY_SIZE = {
     "isinstance": lambda x, y: x + isinstance(x.shape[0], int) + y.sum(),
     "assigned": lambda x, y: x.__setitem__(slice(None), x + y.sum()),
     "joined": lambda x, y: torch.cat([x.flatten(), y.flatten()]).cumsum(0),
+    "rolled": lambda x, y: (x.roll((1, -3), (0, 1)), y.roll(2), *x.cummin(1)),
 }
 
 
@@ -181,6 +185,38 @@ def test_no_size_is_fixed_or_tied_by_chance(name, example):
     operator = export_on_numpy(ANY_SIZE[name], [(meta(*example), meta(*example))])
     for first, second in [((2, 5), (4, 3)), ((1, 4), (2, 1)), ((0, 2), (1, 0))]:
         agrees(operator, ANY_SIZE[name], torch.randn(first), torch.randn(second))
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+def test_soft_targets_may_be_empty(reduction):
+    def loss(x, target, weight, smoothing):
+        return F.cross_entropy(x, target, weight, reduction=reduction, label_smoothing=smoothing)
+
+    examples = [(meta(3, 4, 2), meta(3, 4, 2), meta(4), smoothing) for smoothing in (0.0, 0.5)]
+    operator = export_on_numpy(loss, examples)
+    for batch, classes, smoothing in (0, 6, 0.0), (2, 0, 0.0), (5, 6, 0.0), (2, 6, 0.1):
+        agrees(operator, loss, *torch.rand(2, batch, classes, 3), torch.rand(classes), smoothing)
+
+
+def test_a_loop_that_bounds_its_memory_takes_small_calls():
+    def chunked(x):
+        chunk = max(1, 4096 // x.shape[1])
+        return torch.cat([x[at : at + chunk] + at for at in range(0, len(x), chunk)])
+
+    operator = export_on_numpy(chunked, [(meta(20, 512),)])
+    for shape in (17, 512), (3, 512), (40, 7):
+        agrees(operator, chunked, torch.randn(shape))
+    refuses(operator, torch.randn(9, 512))
+
+
+def test_results_have_the_functions_names():
+    def norm(x):
+        rstd = x.float().square().mean(-1, keepdim=True).rsqrt()
+        y = x * rstd
+        return y.to(x.dtype), rstd
+
+    files = export_operator(norm, [(meta(3, 40),)]).files()
+    assert [x in files["op_host/norm_custom.cpp"] for x in ('("y")', '("rstd")')] == [True, True]
 
 
 def test_a_size_that_broadcasts_is_a_variant():

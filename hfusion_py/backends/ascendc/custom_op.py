@@ -1,5 +1,7 @@
 """Prints the host's side of a CANN custom operator, around the tiling function."""
 
+from contextlib import nullcontext
+
 from hfusion_py.backends.ascendc.definition import Definition
 from hfusion_py.backends.ascendc.interface import Slot
 from hfusion_py.backends.ascendc.op_def import cann_outputs, data_type, print_op_def
@@ -106,6 +108,8 @@ def _tiling(op: Definition, out: Lines) -> None:
     waits = " || ".join(waiting) if len(waiting) < len(op.keys) else ""
     with out.block("static ge::graphStatus Tiling(gert::TilingContext* context)", own_line=True):
         out.add("const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());")
+        with out.block("if (platform.GetCoreNumAiv() == 0)"):
+            out.add(_FAIL)
         # Cores that cannot wait for each other leave kernels that follow each other to one.
         is_alone = op.has_phases and not op.has_vector_cores
         _plan_or_fail(op, out, "1" if is_alone and not waits else "platform.GetCoreNumAiv()")
@@ -140,33 +144,28 @@ def _infer_shape(op: Definition, out: Lines) -> None:
     head = "static ge::graphStatus InferShape(gert::InferShapeContext* context)"
     with out.block(head, own_line=True):
         with out.block("if (!AreSizesKnown(context))"):
-            if is_counted:
-                with out.block(
-                    "for (size_t output = 0; output < context->GetComputeNodeOutputNum(); ++output)"
-                ):
-                    out.add("*context->GetOutputShape(output) = gert::Shape({-2});  // Any rank.")
-            else:
-                for number, slot in enumerate(outputs):
-                    out.add(f"*context->GetOutputShape({number}) = {_partial_shape(op, slot)};")
-            out.add(_SUCCEED)
+            # Where a list or an absent tensor shifts the outputs, all are given any rank.
+            shapes = [] if is_counted else [_partial_shape(op, slot) for slot in outputs]
+            out.add(f"return WritePartialShapes(context, {{{', '.join(shapes)}}});")
         _plan_or_fail(op, out, "1")
-        out.add(*["size_t output = 0;"] * is_counted, "bool fits = true;")
-        for number, slot in enumerate(outputs):
-            shape = f"context->GetOutputShape({'output++' if is_counted else number})"
-            write = f"fits = fits && WriteShape({shape}, {{}});"
+        if not is_counted:
+            listed = ", ".join(slot.held for slot in outputs)
+            out.add(f"return WriteShapes(context, {{{listed}}});")
+            return
+        out.add("std::vector<TensorInfo> outputs;")
+        for slot in outputs:
             if slot.is_list:
-                with out.block(f"for (int64_t index = 0; index < {slot.held}.length; ++index)"):
-                    out.add(write.format(f"{slot.held}.items[index]"))
-            elif slot.is_optional:
-                with out.block(f"if (call.{slot.name}.isGiven)"):
-                    out.add(write.format(slot.held))
+                items = f"{slot.held}.items"
+                out.add(f"outputs.insert(outputs.end(), {items}, {items} + {slot.held}.length);")
             else:
-                out.add(write.format(slot.held))
-        out.add("return fits ? ge::GRAPH_SUCCESS : ge::GRAPH_FAILED;")
+                is_given = f"if (call.{slot.name}.isGiven)"
+                with out.block(is_given) if slot.is_optional else nullcontext():
+                    out.add(f"outputs.push_back({slot.held});")
+        out.add("return WriteShapes(context, outputs);")
 
 
 def _partial_shape(op: Definition, slot: Slot) -> str:
-    """What all variants agree on. To CANN, -1 is any size and -2 any rank."""
+    """The rank and the sizes that all variants agree on."""
     shapes = [
         x.shape for one in op.programs for x in (*one.tensors, *one.results) if x.slot is slot
     ]

@@ -1,14 +1,17 @@
 """Translates a Python expression over an operator's parameters to C++, with Python's meaning.
 
 An int is an `int64_t` and a float a `double`. Where Python would raise, as for an index past the
-end of a list or a division by zero, the variant does not take the call.
+end of a list or a division by zero, the variant does not take the call. Nor does it where an int
+would outgrow 64 bits.
 """
 
 import ast
 import math
 from collections.abc import Mapping
 from enum import IntEnum, auto
-from typing import NamedTuple, NoReturn
+from functools import cache
+from types import CodeType
+from typing import Any, NamedTuple, NoReturn
 
 from hfusion_py.backends.ascendc.interface import MOST_RANK, Slot
 from hfusion_py.backends.ascendc.text import c_string, integer
@@ -36,17 +39,23 @@ class Term(NamedTuple):
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
+_AS_IN_CPP = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 _BITS = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.LShift: "<<", ast.RShift: ">>"}
 _ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _REAL = "sqrt", "exp", "log", "log2", "log10", "log1p", "expm1", "sin", "cos", "tan", "tanh", "pow"
 _WHOLE = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "int": "trunc", "round": "nearbyint"}
 _TESTS = "isnan", "isinf", "isfinite"
-FUNCTIONS = {
-    **{name: getattr(math, name) for name in (*_REAL, *_TESTS, "floor", "ceil", "trunc")},
-    **{function.__name__: function for function in (abs, min, max, int, float, bool, round, len)},
-}
-"""What an expression may call."""
+MATH = (*_REAL, *_TESTS)
+_FUNCTIONS = {name: getattr(math, name) for name in (*MATH, "floor", "ceil", "trunc")}
+_FUNCTIONS |= {one.__name__: one for one in (abs, min, max, int, float, bool, round, len)}
+_SCOPE = {f"call {name}": function for name, function in _FUNCTIONS.items()}
+_SCOPE |= {"math": math, "inf": math.inf, "nan": math.nan}
+"""What an expression may use. A parameter may be named `max`, so functions get other names."""
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//"}
+ARITHMETIC |= {"mod": "%", "pow": "**"}
+COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+INFIX = ARITHMETIC | COMPARISONS
+"""How the front ends spell the functions of Python's `operator` module."""
 
 
 def literal(value: object) -> Term:
@@ -68,6 +77,19 @@ def parse(source: str) -> ast.expr:
         return ast.parse(source.strip(), mode="eval").body
     except (SyntaxError, ValueError):
         raise HFusionError(f"'{source}' is not a Python expression") from None
+
+
+@cache
+def _compiled(source: str) -> CodeType:
+    for node in ast.walk(tree := parse(source)):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            node.func.id = f"call {node.func.id}"
+    return compile(ast.Expression(tree), "<guard>", "eval")
+
+
+def evaluate(source: str, values: Mapping[str, Any]) -> Any:
+    """What the tiling function would compute, in Python. The front ends write these expressions."""
+    return eval(_compiled(source), {**_SCOPE}, values)
 
 
 class Translator:
@@ -196,21 +218,28 @@ class Translator:
     def _binary(self, node: ast.BinOp) -> Term:
         a, b, op = self.number(node.left), self.number(node.right), type(node.op)
         kind = _widest(a, b)
-        if op in _ARITHMETIC:
+        if op in _AS_IN_CPP:
             binding = _Binding.PRODUCT if op is ast.Mult else _Binding.SUM
-            return Term(
-                f"{a.within(binding)} {_ARITHMETIC[op]} {b.within(binding + 1)}", kind, binding
-            )
+            rest = f"{_AS_IN_CPP[op]} {b.within(binding + 1)}"
+            if kind == "int" and any(map(self._may_be_huge, ast.walk(node))):
+                self._require_int64(f"{_real(a).text} {rest}")
+            return Term(f"{a.within(binding)} {rest}", kind, binding)
         if op in _BITS and kind == "int":
             left, right = a.within(_Binding.ATOM), b.within(_Binding.ATOM)
             if op in (ast.LShift, ast.RShift):
                 left = f"static_cast<int64_t>({a.text})"
                 self.require(f"static_cast<uint64_t>({b.text}) < 63")
+            if op is ast.LShift:
+                self._require_int64(f"{_real(a).text} * std::pow(2.0, {_real(b).text})")
             return Term(f"({left} {_BITS[op]} {right})", "int")
         if op is ast.Pow:
             power = f"std::pow({_real(a).text}, {_real(b).text})"
-            is_whole = kind == "int" and b.text.isdecimal()
-            return self._whole(power) if is_whole else Term(power, "float")
+            if kind == "int" and b.text.isdecimal() and int(b.text) < 64:
+                self._require_int64(power)
+                return Term(f"IntegerPower({a.text}, {b.text})", "int")
+            if kind == "int":  # It is an int unless `b` is negative, so the double must be exact.
+                self.require(f"std::fabs({power}) < 9e15")
+            return Term(power, "float")
         if op not in (ast.Div, ast.FloorDiv, ast.Mod):
             self._refuse(node)
         if not (isinstance(node.right, ast.Constant) and node.right.value):
@@ -221,8 +250,20 @@ class Translator:
         name = "Real" * (kind == "float") + ("Modulo" if op is ast.Mod else "FloorQuotient")
         return Term(f"{name}({a.text}, {b.text})", kind)
 
-    def _whole(self, real: str) -> Term:
+    def _may_be_huge(self, node: ast.AST) -> bool:
+        """Memory bounds a size, but nothing bounds an attribute, a power or a hash's constant."""
+        match node:
+            case ast.Name(name):
+                return name in self.slots and self.slots[name].kind in ("int", "float")
+            case ast.Constant(int(value)):
+                return value >= 2**24
+        return isinstance(node, ast.Pow | ast.LShift)
+
+    def _require_int64(self, real: str) -> None:
         self.require(f"std::fabs({real}) < 9e18")
+
+    def _whole(self, real: str) -> Term:
+        self._require_int64(real)
         return Term(f"static_cast<int64_t>({real})", "int")
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Term:
@@ -281,7 +322,7 @@ class Translator:
             return None
         if name in _WHOLE:
             return self._whole(f"std::{_WHOLE[name]}({reals})") if kind == "float" else first
-        if name in (*_REAL, *_TESTS):
+        if name in MATH:
             return Term(f"std::{name}({reals})", "float" if name in _REAL else "bool")
         return {"float": _real(first), "abs": Term(f"std::abs({first.text})", kind)}.get(name)
 

@@ -11,7 +11,7 @@ from hfusion_py.backends.ascendc.text import standard_includes, support_file
 _INCLUDE = re.compile(r'^#include "([\w./]*hfusion_\w+\.h)"\n', re.MULTILINE)
 _PROSE = re.compile(r'//.*|"(?:\\.|[^"\\\n])*"')
 _FRAME = re.compile(r"#|(\}  // )?namespace |using namespace ")
-_OPTIONAL = {"#include <cmath>\n", "#include <cstdlib>\n", "#include <cstring>\n"}
+_OPTIONAL = {f"#include <{name}>\n" for name in ("cmath", "cstdlib", "cstring", "memory", "vector")}
 _OLDER_NAMES = {"Compares": "CompareScalar", "DisableDmaAtomic": "SetAtomicNone"}
 _RENAMED = re.compile(rf"\b({'|'.join(_OLDER_NAMES)})(?=\()")
 

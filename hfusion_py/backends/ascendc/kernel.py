@@ -12,6 +12,7 @@ from hfusion_py.backends.ascendc.calls import config_name
 from hfusion_py.backends.ascendc.frame import Frame, c_type
 from hfusion_py.backends.ascendc.imperative import ProgramStatements
 from hfusion_py.backends.ascendc.program import KernelCall
+from hfusion_py.backends.ascendc.reroll import rerolled
 from hfusion_py.backends.ascendc.statements import Statements, sum_records
 from hfusion_py.backends.ascendc.text import Lines, place
 from hfusion_py.dialect import ascend, vec
@@ -96,7 +97,7 @@ class KernelText:
             methods={
                 f"Init(TPipe& pipe{addresses})": bindings + init + statements.setup,
                 f"Process({'int64_t phase' * self.launch.has_phases})": process,
-                **statements.functions,
+                **{head: rerolled(body) for head, body in statements.functions.items()},
             },
             members=[f"GlobalTensor<{type}> {x}Gm;" for x, type in arrays] + statements.members,
             position=[

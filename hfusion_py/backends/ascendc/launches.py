@@ -125,7 +125,8 @@ def _starts(op: Definition, program: Program, entries: dict[tuple[str, ...], str
     for number, launches in enumerate(program.rounds):
         local, body, out = Names(), Lines(), Lines()
         ports = dict.fromkeys(port for launch in launches for port in launch.buffers.values())
-        passed = {p: f"{local.new(p.name)}Addr" for p in ports if p.kind is not Kind.CONSTANT}
+        given = (port for port in ports if port.kind is not Kind.CONSTANT)
+        passed = {port: f"{local.new(port.name_among(ports))}Addr" for port in given}
         inside = {port: passed.get(port) or _address(op, port, "", "") for port in ports}
         data = {launch: f"launch{n}" for n, launch in enumerate(launches)}
         _run(body, op, program, number, data.__getitem__, inside.__getitem__)

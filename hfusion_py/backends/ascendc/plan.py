@@ -70,7 +70,7 @@ def _call(op: Definition) -> str:
 
 
 def _structs(op: Definition, out: Lines) -> None:
-    """`runner.py` lays out the same, as far as `tilingKey`."""
+    """`structs.py` lays out the same, up to `tilingKey`."""
     with out.block(f"struct {op.name}Call", "};"):
         out.add(*(f"{slot.c_type} {slot.name};" for slot in op.parameters))
     out.add("")

@@ -1,6 +1,7 @@
 """A lowered variant as the printers see it: its guard, buffers and launches, all named."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NoReturn
@@ -67,6 +68,11 @@ class Port:
         """How the caller would write it."""
         assert self.slot is not None
         return self.slot.label + f"[{self.index}]" * (self.index is not None)
+
+    def name_among(self, ports: Iterable["Port"]) -> str:
+        """`xs1` for `xs[1]` beside others of its list. Alone, its kernel may serve them all."""
+        has_others = any(port.slot is self.slot and port.index != self.index for port in ports)
+        return self.name + str(self.index) * has_others
 
     @property
     def info(self) -> str:
@@ -264,12 +270,13 @@ class Program:
     def _launch(self, number: int, op: vec.LaunchOp, forms: list[ascend.KernelOp]) -> KernelCall:
         names, buffers, local = [], {}, Names()
         sizes = {size: axis for axis, size in enumerate(forms[0].sizes)}
+        arrays = [self._ports[value] for value in op.arguments if is_shaped(value.type)]
         for index, (parameter, value) in enumerate(
             zip(forms[0].body.block.args, op.arguments, strict=True)
         ):
             if isinstance(parameter.type, vec.BufferType):
                 buffers[index] = self._ports[value]
-                names.append(local.new(self._ports[value].name))
+                names.append(local.new(self._ports[value].name_among(arrays)))
             elif isinstance(parameter.type, vec.TileType):
                 port = self._ports.get(value)
                 name = local.new(port.name if port else f"scalar{index}") + "Value"

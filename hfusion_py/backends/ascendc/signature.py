@@ -45,6 +45,8 @@ class Signature(NamedTuple):
     name: str
     parameters: Sequence[Parameter]
     results: Sequence[Result]
+    passed: Sequence[tuple[int, str]] = ()
+    """Written inputs that the function also returns, such as `xs[1]`, each with its place."""
 
 
 class Variant(NamedTuple):
@@ -100,36 +102,24 @@ def operator_of(
             raise error_at(
                 function, "this function has {} result(s), and the first {}".format(*counts)
             )
-    parameters = {
-        label: _common_type(
-            label,
-            functions,
-            [f.args[n.index(label)] for f, n in zip(functions, names, strict=True)],
-        )
-        for label in names[0]
-    }
+    arguments = [dict(zip(_argument_names(f), f.args, strict=True)) for f in functions]
+    parameters = {x: _common_type(x, functions, [own[x] for own in arguments]) for x in names[0]}
     results = []
     for values in zip(*map(returned_by, functions), strict=True):
-        label = (
-            is_shaped(values[0].type) and values[0].name_hint
-        ) or f"out{results_of(first)[values[0]]}"
+        hint = values[0].name_hint if is_shaped(values[0].type) else None
+        label = hint or f"out{results_of(first)[values[0]]}"
         results.append(Result(label, _common_type(f"the result {label}", functions, values)))
-    variants = []
-    taken = set()
-    for function, own in zip(functions, names, strict=True):
-        types = dict(zip(own, (argument.type for argument in function.args), strict=True))
-        seen = frozenset(
-            (x, type if is_shaped(type) else _type_of(type)) for x, type in types.items()
-        )
+    variants, taken = [], set()
+    for function, args in zip(functions, arguments, strict=True):
+        kinds = {label: _type_of(value.type) for label, value in args.items()}
+        seen = frozenset((x, args[x].type if is_shaped(args[x].type) else kinds[x]) for x in args)
         if seen in taken:
-            raise error_at(
-                function, "an earlier function already takes the calls that this one does"
-            )
+            message = "an earlier function already takes the calls that this one does"
+            raise error_at(function, message)
         taken.add(seen)
         # A number that another variant takes in a wider type must be exact in this one.
-        kinds = {label: _type_of(type) for label, type in types.items()}
         guard = [f"{x} == {kind}({x})" for x, kind in kinds.items() if kind != parameters[x]]
-        variants.append(Variant(module_of(function), own, guard, entry=function.sym_name.data))
+        variants.append(Variant(module_of(function), [*args], guard, entry=function.sym_name.data))
     listed = [Parameter(*pair) for pair in parameters.items()]
     return Signature(name or first.sym_name.data, listed, results), in_order(variants)
 

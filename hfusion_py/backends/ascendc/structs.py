@@ -65,7 +65,7 @@ def pack_call(op: Definition, values: Sequence[Any]) -> Any:
 
 
 class Planned:
-    """The start of a `Plan`: the results, the strides and the tiling key."""
+    """The start of a `Plan`: the results and the strides."""
 
     def __init__(self, op: Definition) -> None:
         self._slots = [*op.results, *(slot for slot in op.inputs if slot.is_strided)]
@@ -73,7 +73,7 @@ class Planned:
             struct(_TENSOR * op.most_results(x), _INT) if x.is_list else _TYPES[x.kind]
             for x in op.results
         ]
-        self.memory = struct(*types, *[_SHAPE] * (len(self._slots) - len(types)), _INT)()
+        self.memory = struct(*types, *[_SHAPE] * (len(self._slots) - len(types)))()
 
     def __getitem__(self, slot: Slot) -> Any:
         """A result, with a `TensorType` for each tensor; or the strides of a parameter."""
@@ -83,7 +83,3 @@ class Planned:
         items = held.f0[: held.f1] if slot.is_list else [held]
         tensors = [TensorType(_DTYPES[one.f0], tuple(one.f2[: one.f1])) for one in items]
         return tensors if slot.is_list else tensors[0]
-
-    @property
-    def tiling_key(self) -> int:
-        return int(getattr(self.memory, f"f{len(self._slots)}"))

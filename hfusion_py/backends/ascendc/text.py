@@ -33,7 +33,9 @@ _STANDARD = {
     r"std::(f?abs|fmod|pow|sqrt|exp|log|sin|cos|tan|floor|ceil|trunc|nearby|is[nif])",
     "cstdlib": r"std::(abs|strto)",
     "cstring": r"std::strcmp",
+    "memory": r"std::shared_ptr",
     "type_traits": r"std::is_same",
+    "vector": r"std::vector",
 }
 """The standard headers that are included only where they are used."""
 _RESERVED = {*keyword.kwlist, *_KEYWORDS.split(), *_GENERATED.split()}

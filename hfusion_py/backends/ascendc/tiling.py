@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xdsl.ir import BlockArgument
 
 from hfusion_py.backends.ascendc.program import KernelCall
-from hfusion_py.backends.ascendc.text import Lines, camel, harmless, integer, place
+from hfusion_py.backends.ascendc.text import Lines, camel, harmless, integer, place, variable_name
 from hfusion_py.dialect import ascend, vec
 from hfusion_py.dialect.ascend import number, numbers
 from hfusion_py.dialect.base.syntax import known
@@ -40,7 +40,8 @@ def print_split(launch: KernelCall) -> Split:
     elif not first.routine:
         _space(out, launch)
     if not first.routine:
-        out.add("// A tile's most elements, rows and columns; alignments; least elements.")
+        fields = map(variable_name, first.tile_limits()._fields)
+        out.add(f"// TileLimits{{{', '.join(fields)}}}")
     _split(out, launch, first)
     if len(launch.forms) > 1:
         out.add("launch.isResident = launch.grid.steps == 1;")

@@ -80,7 +80,7 @@ class Tape:
         """The arguments whose values decided something."""
         self.uses: dict[int, set[DType | None]] = {}
         """The dtypes that each slot was converted to; None for arithmetic."""
-        self.derived: list[int] | None = None
+        self.derived: list[tuple[int, DType]] | None = None
         """If a list, the caller does the arithmetic on arguments, and passes these slots."""
         self._arguments: set[int] = set()
         self._steps: dict[int, Step] = {}
@@ -182,7 +182,7 @@ class Tape:
 
     def _derive(self, slot: int, dtype: DType) -> Value:
         if self.derived is not None and (slot, dtype) not in self._fed:
-            self.derived.append(slot)
+            self.derived.append((slot, dtype))
             signed = {"i": True, "u": False}.get(dtype.kind)
             self._fed[slot, dtype] = argument(self.builder, dtype, None, None, signed)
         return self._fed[slot, dtype]

@@ -119,6 +119,17 @@ def _chunk(input: Any, chunks: Any, dim: int = 0) -> Any:
     return input.split_with_sizes([piece] * (chunks - 1) + [size - piece * (chunks - 1)], dim)
 
 
+def _roll(input: Any, shifts: Any, dims: Any = ()) -> Any:
+    """torch's own decomposition has a path, and so a guard, for a tensor with no elements."""
+    shifts, dims = (one if isinstance(one, list | tuple) else [one] for one in (shifts, dims))
+    y = input if dims else input.flatten()
+    for shift, dim in zip(shifts, map(int, dims or [0]), strict=True):
+        size = y.shape[dim]
+        source = torch.arange(size) - shift % torch.sym_max(size, 1)
+        y = y.index_select(dim, source.where(source >= 0, source + size))
+    return y if dims else y.view(input.shape)
+
+
 def _unbind(input: Any, dim: int = 0) -> Any:
     return tuple(input.select(dim, place) for place in range(input.shape[dim]))
 
@@ -157,15 +168,21 @@ def _one_hot(tensor: Any, num_classes: Any = -1) -> Any:
 def _cross_entropy(
     x: Any, target: Any, weight: Any, reduction: int, ignored: Any, smoothing: Any
 ) -> Any:
-    if not isinstance(smoothing, torch.SymFloat) or not 0 < smoothing <= 1:
+    """The binding fixes `smoothing`, and guards on whether soft targets have no elements."""
+    is_soft, axis = target.is_floating_point(), int(x.dim() > 1)
+    if not (is_soft or (isinstance(smoothing, torch.SymFloat) and smoothing > 0)) or smoothing > 1:
         return NotImplemented
-    axis = int(x.dim() > 1)
     plain, share = torch._C._nn.cross_entropy_loss, smoothing / x.shape[axis]
-    if target.is_floating_point():
-        return plain(x, target * (1 - smoothing) + share, weight, reduction, ignored)
-    logs, counted = x.log_softmax(axis), target != ignored
-    spread = logs if weight is None else logs.movedim(axis, -1).mul(weight).movedim(-1, axis)
-    spread = torch.where(counted, -spread.sum(axis), 0)
+    logs = x.log_softmax(axis)
+    logs = logs if weight is None else logs.movedim(axis, -1).mul(weight).movedim(-1, axis)
+    if is_soft:
+        torch._check(sym_eq(tuple(x.shape), tuple(target.shape)))
+        losses = logs * (target * (1 - smoothing) + share if smoothing > 0 else target)
+        total = -losses.sum(axis) if reduction == _NO_REDUCTION else -losses.sum()
+        count = math.prod(losses.sum(axis).shape) * torch.sym_min(x.shape[axis], 1)
+        return total / count if reduction == _MEAN else total
+    counted = target != ignored
+    spread = torch.where(counted, -logs.sum(axis), 0)
     spread = spread if reduction == _NO_REDUCTION else spread.sum()
     if reduction == _MEAN:
         spread = spread / (counted if weight is None else weight[target * counted] * counted).sum()
@@ -293,6 +310,7 @@ IN_PYTHON: dict[Any, Callable[..., Any]] = {
     **_with_method("unflatten", _unflatten),
     torch.Tensor.__setitem__: _assign,
     **_with_method("chunk", _chunk),
+    **_with_method("roll", _roll),
     **_with_method("unbind", _unbind),
     **dict.fromkeys((torch.dropout, torch.feature_dropout, torch.alpha_dropout), _dropout),
     **dict.fromkeys((torch.tensor, torch.as_tensor), _tensor),

@@ -1,11 +1,13 @@
 """From examples to a signature and variants. An example that a variant already takes is skipped."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_map_only
 
+from hfusion_py.backends.ascendc.expressions import evaluate
 from hfusion_py.backends.ascendc.signature import (
     REQUIRED,
     Parameter,
@@ -15,10 +17,10 @@ from hfusion_py.backends.ascendc.signature import (
 )
 from hfusion_py.errors import HFusionError
 from hfusion_py.torch.export.functions import Exported
-from hfusion_py.torch.export.numbers import evaluate
+from hfusion_py.torch.export.numbers import value_of
 from hfusion_py.torch.export.results import Results
 from hfusion_py.torch.export.signatures import bound, parameters_of, plain, typed
-from hfusion_py.torch.export.tracing import Arguments, Trace, Traced, leaves, trace
+from hfusion_py.torch.export.tracing import Arguments, Trace, Traced, leaves, replaced, trace
 from hfusion_py.torch.export.variants import Function, live_nodes, translate
 from hfusion_py.torch.nodes import example_of
 from hfusion_py.torch.symbols import exact
@@ -52,11 +54,12 @@ def cover(
     ]
     if any(one.needs_dense for one in traces):
         parameters = [one._replace(dense="Tensor" in one.type) for one in parameters]
-    results = Results.of(traces, [one.name for one in parameters], exported.place)
+    results = Results.of(traces, [one.name for one in parameters], exported)
     if not results.results and not any(one.written for one in traces):
         raise HFusionError("the function neither returns a tensor nor writes one", exported.place)
     variants = [_variant(function, parameters, results, unused) for function in functions]
-    return Covering(Signature(name, parameters, results.results), variants, results, traces)
+    signature = Signature(name, parameters, results.results, [*results.passed.items()])
+    return Covering(signature, variants, results, traces)
 
 
 def _functions(
@@ -64,9 +67,8 @@ def _functions(
 ) -> list[Function]:
     """Each trace is translated at once, since a rule may add to its guard."""
     traced, found = Traced(exported.run, exported.place, exported.scope), list[Function]()
-    # A trace of ordinary sizes often takes those of 0 and 1 too, but the reverse is less sure.
-    for number, call in enumerate(sorted(calls, key=_edge_count)):
-        progress(number, len(calls))
+
+    def add(call: Arguments) -> None:
         takers = [function for function in found if _takes(function, call)]
         if all(any(evaluate(text, call) for text in one.trace.numbers.quicker) for one in takers):
             new = trace(traced, call)
@@ -74,7 +76,38 @@ def _functions(
             if new.numbers.has_speculated and not takers:
                 new = trace(traced._replace(speculates=False), call)
                 found.append(translate(new, (), new.results))
+
+    # A trace of ordinary sizes often takes those of 0 and 1 too, but the reverse is less sure.
+    for number, call in enumerate(sorted(calls, key=_edge_count)):
+        progress(number, len(calls))
+        add(call)
+    for call in [call for function in found for call in _of_one_block(function.trace)]:
+        with suppress(HFusionError):  # The function need not take a call that we made up.
+            add(call)
     return sorted(found, key=lambda function: not function.trace.numbers.has_speculated)
+
+
+def _of_one_block(found: Trace) -> Iterator[Arguments]:
+    """The example, cut down so that a loop over blocks goes round once.
+
+    Only where the function works out a block's size from the sizes, as it does to bound its memory.
+    Its author then expects smaller calls to work, but a variant has a fixed number of blocks.
+    """
+    for stop, step in found.numbers.blocks:
+        total, block = exact(stop), exact(step)
+        if isinstance(block, int) or block.free_symbols <= found.numbers.attributes:
+            continue
+
+        def cut(text: str, value: Any, total: Any = total, step: Any = step) -> Any:
+            if not torch.is_tensor(value):
+                return value
+            sizes = example_of(found.inputs[text]).shape
+            shape = [value_of(step if exact(size) == total else size) for size in sizes]
+            return torch.empty(shape, dtype=value.dtype, device="meta")
+
+        call = replaced(found.example, cut)
+        if evaluate(f"{found.numbers.text(stop)} <= {found.numbers.text(step)}", call):
+            yield call
 
 
 def _variant(
@@ -99,14 +132,10 @@ def _kinds(call: Arguments) -> Iterator[object]:
     """What no trace is symbolic in."""
     yield [len(value) if isinstance(value, list | tuple) else None for value in call.values()]
     for _, value in leaves(call):
-        is_number = type(value) in (int, float)
-        yield (
-            (value.dtype, value.dim())
-            if torch.is_tensor(value)
-            else type(value)
-            if is_number
-            else value
-        )
+        if torch.is_tensor(value):
+            yield value.dtype, value.dim()
+        else:
+            yield type(value) if type(value) in (int, float) else value
 
 
 def _takes(function: Function, call: Arguments) -> bool:

@@ -25,7 +25,7 @@ class Exported:
         owner = function if is_module else getattr(function, "__self__", None)
         self._module: Any = owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
         inner = inspect.unwrap(body.func if isinstance(body, partial) else body)
-        self.place = definition_of(inner)
+        self.body, self.place = inner, definition_of(inner)
         self.scope: dict[str, Any] = getattr(inner, "__globals__", {})
         self.signature = signature_of(body, self.place)
         self.name: str = (

@@ -11,10 +11,9 @@ float gives a new, opaque symbol, whose expression is the step as the function w
 import ast
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, partial, partialmethod
-from types import CodeType, SimpleNamespace
+from functools import partial, partialmethod
 from typing import Any, cast
 from unittest import mock
 
@@ -28,23 +27,12 @@ from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
-from hfusion_py.torch.symbols import SYMBOLIC, Expr
+from hfusion_py.backends.ascendc.expressions import ARITHMETIC, COMPARISONS, INFIX, evaluate
+from hfusion_py.torch.symbols import SYMBOLIC, Expr, exact
 
-_FUNCTIONS = SimpleNamespace(**{f.__name__: f for f in (abs, float, int, len, max, min, round)})
 _LONGEST = 2000
 """A loop on floats can double an expression's length each time. Past this, the value is fixed."""
 _MOST_RESIDUES = _MOST_TESTS = 8
-
-
-@cache
-def _compiled(text: str) -> CodeType:
-    """A parameter may be named `max`, so a name that is called is looked up elsewhere."""
-    return compile(re.sub(r"(?<![\w.])(\w+)\(", r"__functions__.\1(", text), "<guard>", "eval")
-
-
-def evaluate(text: str, values: Mapping[str, Any]) -> Any:
-    known = {"__functions__": _FUNCTIONS, "math": math, "inf": math.inf, "nan": math.nan}
-    return eval(_compiled(text), known, values)
 
 
 def _tidy(text: str) -> str:
@@ -80,9 +68,13 @@ class Numbers(ShapeEnv):  # type: ignore[misc]
         """The floats that the guard holds to one value."""
         self.conditions: dict[str, None] = {}
         """What the trace has assumed of floats."""
+        self.blocks: list[tuple[Any, Any]] = []
+        """The `n` and `block` of each loop `range(0, n, block)` that went round several times."""
         self._floats: dict[str, Any] = {}
         self._multiples: dict[Any, str] = {}
+        self._abridged: dict[Any, Any] = {}
         self._parts: set[Any] = set()
+        """The sizes that the host works out, and that no tensor's type can fix."""
 
     def size(self, text: str, value: int) -> Any:
         symbol = sympy.Symbol(f"s{len(self.texts)}", integer=True, nonnegative=True)
@@ -98,6 +90,19 @@ class Numbers(ShapeEnv):  # type: ignore[misc]
             node = self._declare(symbol, text, value, ValueRanges.unknown())
             self._floats[text] = torch.SymFloat(node)
         return self._floats[text]
+
+    def abridged(self, number: Any) -> Any:
+        """A new symbol for a size such as `max(1, budget // n)`, on which sympy is very slow."""
+        expr = sympy.sympify(exact(number))
+        if all(one.args[1].is_number for one in expr.atoms(FloorDiv)):
+            return number
+        if (bounds := self.bounds(expr)).lower < 0:
+            return number
+        if expr not in self._abridged:
+            self._abridged[expr] = part = self.size(self.text(expr), value_of(number))
+            self.var_to_range[part.node.expr] = ValueRanges(bounds.lower, int_oo)
+            self._parts.add(part.node.expr)
+        return self._abridged[expr]
 
     def whole(self, expr: Any) -> Any:
         """The integer that an expression in these symbols stands for."""
@@ -245,12 +250,9 @@ class Numbers(ShapeEnv):  # type: ignore[misc]
                 yield f"{self.text(value)} <= {self.text(bounds.upper)}"
 
 
-_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//"}
-_ARITHMETIC |= {"mod": "%", "pow": "**"}
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _STEPS = {
-    **{f"__{name}__": f"{{}} {sign} {{}}" for name, sign in (_ARITHMETIC | _COMPARISONS).items()},
-    **{f"__r{name}__": f"{{1}} {sign} {{0}}" for name, sign in _ARITHMETIC.items()},
+    **{f"__{name}__": f"{{}} {sign} {{}}" for name, sign in INFIX.items()},
+    **{f"__r{name}__": f"{{1}} {sign} {{0}}" for name, sign in ARITHMETIC.items()},
     "__neg__": "-{}",
     "__abs__": "abs({})",
     "__bool__": "{} != 0",
@@ -282,7 +284,7 @@ class _ValueNode(SymNode):  # type: ignore[misc]
     def _compare(self, name: str, other: Any) -> Any:
         return self.wrap_bool(getattr(SymNode, name)(self, other).bool_())
 
-    eq, ne, lt, le, gt, ge = map(partial(partialmethod, _compare), _COMPARISONS)
+    eq, ne, lt, le, gt, ge = map(partial(partialmethod, _compare), COMPARISONS)
 
 
 def as_value(number: Any) -> Any:

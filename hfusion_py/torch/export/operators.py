@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only, tree_unflatten
 
+from hfusion_py.backends.ascendc.expressions import evaluate
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import element_for
 from hfusion_py.progress import Progress
@@ -18,7 +19,6 @@ from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.export.calls import name_of
 from hfusion_py.torch.export.covering import Covering, cover
 from hfusion_py.torch.export.functions import Exported
-from hfusion_py.torch.export.numbers import evaluate
 from hfusion_py.torch.export.signatures import plain
 from hfusion_py.torch.export.tracing import Trace, leaves
 from hfusion_py.torch.nodes import place_of

@@ -113,6 +113,8 @@ def _shaped(op: Any, args: Any, kwargs: Any) -> Any:
     """The fake result. No value changes a shape, so none is allowed to cause a guard."""
     if op is aten.slice.Tensor:
         return _sliced(*args)
+    if op in (aten.cummax.default, aten.cummin.default):  # torch asks whether there are elements.
+        return args[0].new_empty(args[0].shape), args[0].new_empty(args[0].shape, dtype=torch.int64)
     if op.overloadpacket not in _SHAPED_BY_VALUES:
         args, kwargs = _on_values(op, args, kwargs, value_of)
     result = op(*args, **kwargs)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from torch.utils._pytree import MappingKey, tree_flatten_with_path, tree_unflatten
 
 from hfusion_py.backends.ascendc.signature import Result, identifier
-from hfusion_py.errors import HFusionError, Location
+from hfusion_py.errors import HFusionError
+from hfusion_py.frontend.user_code import result_names
+from hfusion_py.torch.export.functions import Exported
 from hfusion_py.torch.export.tracing import Trace
 
 
@@ -22,7 +24,7 @@ class Results(NamedTuple):
     """What holds a list of tensors."""
 
     @staticmethod
-    def of(traces: Sequence[Trace], taken: Sequence[str], place: Location) -> "Results":
+    def of(traces: Sequence[Trace], taken: Sequence[str], function: Exported) -> "Results":
         trees = [_numbered(trace) for trace in traces]
         varies = all(map(_is_flat, trees)) and len({len(tree) for tree in trees}) > 1
         found = [_flattened(tree, varies) for tree in trees]
@@ -30,8 +32,10 @@ class Results(NamedTuple):
         kinds = [[isinstance(leaf, int) for _, leaf in own] for own, _ in found]
         if any(other != structure for _, other in found) or kinds.count(kinds[0]) < len(kinds):
             hint = "return the same number of tensors from every branch"
-            raise HFusionError("the examples give different kinds of result", place, hint)
+            raise HFusionError("the examples give different kinds of result", function.place, hint)
         passed, results, names = {}, [], list(taken)
+        fields = getattr(trees[0], "_fields", None) or getattr(trees[0], "__match_args__", ())
+        fields = fields if len(fields) == len(paths) else result_names(function.body, len(paths))
         for number, (path, leaf) in enumerate(paths):
             sources = {
                 _source(trace, own[number][1])
@@ -40,11 +44,8 @@ class Results(NamedTuple):
             if len(sources) == 1 and (source := sources.pop()):
                 passed[number] = source
                 continue
-            fields = getattr(trees[0], "_fields", None) or getattr(trees[0], "__match_args__", ())
-            name = "out" if len(paths) == 1 else f"out{number}"
-            name = fields[number] if len(fields) == len(paths) else name
-            name = str(path[-1].key) if path and isinstance(path[-1], MappingKey) else name
-            names.append(identifier(name, names))
+            is_keyed = path and isinstance(path[-1], MappingKey)
+            names.append(identifier(str(path[-1].key) if is_keyed else fields[number], names))
             results.append(Result(names[-1], "Tensor" if isinstance(leaf, int) else "Tensor[]"))
         return Results(
             structure, results, passed, tuple if varies and type(trees[0]) is tuple else list

@@ -14,25 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from hfusion_py.backends.ascendc.expressions import MATH
 from hfusion_py.errors import HFusionError
 from hfusion_py.torch.export.numbers import Numbers, value_of
 
 _NUMBERS = (torch.SymInt, torch.SymFloat)
-_MATH: tuple[str, ...] = (
-    "sqrt",
-    "exp",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "pow",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-)
-_MATH += ("isnan", "isinf", "isfinite")
 
 
 def _numbers_of(args: Iterable[Any]) -> Numbers | None:
@@ -52,7 +38,7 @@ def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Python gives the operand itself, so between an int and a float it stays a branch."""
     if len(args) > 1 and not options and (numbers := _numbers_of(args)):
         if all(isinstance(one, int | torch.SymInt) for one in args):
-            return reduce(getattr(torch, f"sym_{function.__name__}"), args)
+            return numbers.abridged(reduce(getattr(torch, f"sym_{function.__name__}"), args))
         if all(isinstance(one, float | torch.SymFloat) for one in args):
             return reduce(partial(numbers.compute, f"{function.__name__}({{}}, {{}})"), args)
     return function(*args, **options)
@@ -64,12 +50,13 @@ def _len(sized: Any) -> Any:
 
 def _range(*args: Any) -> Any:
     """A loop over blocks, `range(0, n, block)`, fixes how many there are, and not `n`."""
-    if len(args) < 2 or _numbers_of(args) is None:
+    if len(args) < 2 or (numbers := _numbers_of(args)) is None:
         return range(*args)
     start, stop, step = (*args, 1)[:3]
     count, sign = len(range(*map(value_of, args))), 1 if step > 0 else -1
     bool(count == 0 or sign * (start + (count - 1) * step) < sign * stop)
     bool(sign * (start + count * step) >= sign * stop)
+    numbers.blocks += [(stop, step)] * (count > 1 and sign > 0)
     return tuple(start + number * step for number in range(count))
 
 
@@ -94,7 +81,7 @@ class _Numpy:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(np, name)
-        if name not in _MATH:
+        if name not in MATH:
             return found
         return lambda *args, **options: (
             getattr(math, name)(*args) if _numbers_of(args) else found(*args, **options)
@@ -113,7 +100,7 @@ _BUILTINS: dict[str, Any] = {"int": _INT, "float": _FLOAT, "len": _len, "range":
 _BUILTINS |= {function.__name__: partial(_extreme, function) for function in (min, max)}
 _BUILTINS["print"] = partial(_breaking, "print")
 _STAND_INS = {
-    **{id(function): partial(_math, function) for function in map(vars(math).__getitem__, _MATH)},
+    **{id(function): partial(_math, function) for function in map(vars(math).__getitem__, MATH)},
     id(np): _Numpy(),
     id(torch._dynamo.graph_break): partial(_breaking, "torch._dynamo.graph_break"),
 }

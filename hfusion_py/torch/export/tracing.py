@@ -80,7 +80,7 @@ def leaves(arguments: Arguments) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _replaced(arguments: Arguments, change: Callable[[str, Any], Any]) -> dict[str, Any]:
+def replaced(arguments: Arguments, change: Callable[[str, Any], Any]) -> dict[str, Any]:
     items = iter([change(text, value) for text, value in leaves(arguments)])
     return {
         name: (list if isinstance(value, list) else tuple)(next(items) for _ in value)
@@ -126,7 +126,7 @@ def _plain(traced: Traced, example: Arguments, stride: int) -> Calls:
 
     calls = Calls(traced.place, is_symbolic=False)
     with _Fakes():
-        _run(traced, calls, _replaced(example, fake))
+        _run(traced, calls, replaced(example, fake))
     return calls
 
 
@@ -194,7 +194,7 @@ def _symbolic(traced: Traced, example: Arguments, plain: Calls, fixed: tuple[typ
     fakes = _Fakes(numbers)
     fakes.cache_enabled = False
     with opaque_floats(), fakes, enable_python_dispatcher():
-        arguments = _replaced(example, symbolic)
+        arguments = replaced(example, symbolic)
         with recorder:
             with _functionalized():
                 result = _run(traced, calls, arguments)

@@ -16,7 +16,8 @@ public:
     // Lanes that are a whole number of blocks in every type.
     static constexpr uint32_t ALIGNMENT = 16;
 
-    __aicore__ inline explicit KernelScale(const ScaleLaunch& tiling) : tiling(tiling), grid(tiling.grid) {}
+    __aicore__ inline explicit KernelScale(const ScaleLaunch& tiling)
+        : tiling(tiling), grid(tiling.grid) {}
 
     __aicore__ inline void Init(TPipe& pipe, GM_ADDR xAddr, GM_ADDR narrowAddr)
     {

@@ -131,6 +131,8 @@ T MinOf(T a, T b) { return b < a ? b : a; }
 template <typename T>
 T MaxOf(T a, T b) { return b > a ? b : a; }
 
+inline int64_t IntegerPower(int64_t a, int64_t b) { return b == 0 ? 1 : a * IntegerPower(a, b - 1); }
+
 // As in Python, a remainder has the sign of the divisor.
 inline int64_t Modulo(int64_t a, int64_t b)
 {

@@ -118,16 +118,32 @@ inline bool AreSizesKnown(const gert::InferShapeContext* context)
     return areKnown;
 }
 
-inline bool WriteShape(gert::Shape* shape, const TensorInfo& tensor)
+// To CANN, a size of -1 is unknown, and a lone -2 stands for any rank. An output past `shapes` gets that.
+inline ge::graphStatus WritePartialShapes(gert::InferShapeContext* context, const std::vector<gert::Shape>& shapes)
 {
-    if (shape == nullptr) {
-        return false;
+    for (size_t output = 0; output < context->GetComputeNodeOutputNum(); ++output) {
+        gert::Shape* shape = context->GetOutputShape(output);
+        if (shape == nullptr) {
+            return ge::GRAPH_FAILED;
+        }
+        *shape = output < shapes.size() ? shapes[output] : gert::Shape({-2});
     }
-    shape->SetDimNum(0);
-    for (int64_t axis = 0; axis < tensor.rank; ++axis) {
-        shape->AppendDim(tensor.shape[axis]);
+    return ge::GRAPH_SUCCESS;
+}
+
+inline ge::graphStatus WriteShapes(gert::InferShapeContext* context, const std::vector<TensorInfo>& tensors)
+{
+    for (size_t output = 0; output < tensors.size(); ++output) {
+        gert::Shape* shape = context->GetOutputShape(output);
+        if (shape == nullptr) {
+            return ge::GRAPH_FAILED;
+        }
+        shape->SetDimNum(0);
+        for (int64_t axis = 0; axis < tensors[output].rank; ++axis) {
+            shape->AppendDim(tensors[output].shape[axis]);
+        }
     }
-    return true;
+    return ge::GRAPH_SUCCESS;
 }
 
 // Sets the type of every tensor of an output that may be a list.
