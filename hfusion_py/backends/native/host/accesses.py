@@ -61,21 +61,26 @@ def is_like(view: Strided, tile: Strided) -> Value:
 
 @cache
 def _row_mover(width: int, cpu: Cpu) -> MachineCode:
-    """Compiles a row copy. It takes (pointer, length, position, step) twice, and a count."""
+    """Compiles a row copy. It takes (pointer, length, position, step) twice, and a count.
+
+    Its last argument is how many elements ahead to prefetch, on both sides.
+    """
     side = [POINTER, INDEX, INDEX, INDEX]
-    code = Function(Module(cpu), "move", [*side, *side, INDEX])
-    dest, dest_length, at, dest_step, source, length, start, step, count = code.arguments
+    code = Function(Module(cpu), "move", [*side, *side, INDEX, INDEX])
+    dest, dest_length, at, dest_step, source, length, start, step, count, ahead = code.arguments
     type, lanes = Type("i", 8 * width), CACHE_LINE // width
     (spare := code.emit(POINTER, "alloca i64")).store(code.index(0))
     sink = code.emit(POINTER, "alloca i64")
 
-    def run(stride: int) -> None:
+    def run(stride: int, prefetches: bool = False) -> None:
         """Copies by vectors, since `memcpy` is slow on some CPUs for unaligned ends."""
 
         def vector(lane: Value, mask: Value | None) -> list[Value]:
             address = source.offset(start + lane * stride, width)
             line = memory.load(address, type.times(lanes), code.index(stride), mask)
-            memory.store(dest.offset(at + lane, width), line, code.index(1), mask)
+            memory.store(to := dest.offset(at + lane, width), line, code.index(1), mask)
+            for side in (address, to) if prefetches else ():
+                memory.prefetch(side.offset(ahead, width), 1, level=2)
             return []
 
         whole = count & -lanes
@@ -92,7 +97,7 @@ def _row_mover(width: int, cpu: Cpu) -> MachineCode:
     is_run = dest_step.equals(1) & _holds_run(dest_length, at, count)
     code.choose(
         is_run & step.equals(1) & _holds_run(length, start, count),
-        partial(run, 1),
+        lambda: code.choose(ahead.equals(0), partial(run, 1), partial(run, 1, True)),
         lambda: code.choose(
             is_run & step.equals(0) & start.below(length),
             partial(run, 0),
@@ -140,8 +145,12 @@ class Mover:
             for view in (dest, source)
             for word in (view.pointer, view.length, view.position(point), view.strides[-1])
         ]
+        # The CPU's prefetcher misses rows that lie far apart. The next tile often continues them.
+        ahead = self._code.index(0)
+        for pitch in (*dest.strides[-2:-1], *source.strides[-2:-1]):
+            ahead = select(pitch > 2 * count, count, ahead)
         mover = _row_mover(dest.element.bytes, self._code.cpu)
-        self._code.do(call_at(mover.address, self._code, "void", *sides, count))
+        self._code.do(call_at(mover.address, self._code, "void", *sides, count, ahead))
 
     def copy(self, dest: Strided, source: Held) -> None:
         """Copies as many elements as `dest` has. A scalar fills it."""
