@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from hfusion_py.analysis.control import blocks_under
@@ -14,8 +14,8 @@ from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase, erase_dead
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.types import scalar_type, shape_of, tensor_type
-from hfusion_py.dialect.upstream import arith, linalg, tensor
+from hfusion_py.dialect.types import scalar_type, shape_of, static_sizes, tensor_type
+from hfusion_py.dialect.upstream import arith, linalg, memref, tensor
 from hfusion_py.dialect.upstream.tensor_and_memref import collapsed_shape
 from hfusion_py.passes.modules import functions_of
 
@@ -106,6 +106,18 @@ class Rewriter(SizeBuilder):
         sizes = self.sizes(value)
         init = self.empty([sizes[axis] for axis in order], scalar_type(value.type))
         return self.add(linalg.TransposeOp(value, init, order))
+
+    def strided_view(
+        self, base: SSAValue, at: Mixed, sizes: Sequence[Mixed], strides: Sequence[Mixed]
+    ) -> SSAValue:
+        layout = StridedLayoutAttr(known(strides), at if isinstance(at, int) else NoneAttr())
+        type = MemRefType(scalar_type(base.type), static_sizes(known(sizes)), layout)
+        return self.add(memref.ReinterpretCastOp(base, [at], sizes, strides, type))
+
+    def reshaped(self, value: SSAValue, sizes: Sequence[int]) -> SSAValue:
+        if shape_of(value.type) == tuple(sizes):
+            return value
+        return self.unflattened(self.flattened(value), sizes)
 
     def flattened(self, value: SSAValue, start: int = 0, stop: int | None = None) -> SSAValue:
         """Collapses the axes from `start` up to `stop` into one."""

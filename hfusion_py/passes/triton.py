@@ -203,14 +203,8 @@ def _sort(call: CallOp, builder: Rewriter) -> list[SSAValue]:
     axis, descending = _settings(call, 1, 2)
     order = list(range(len(shape_of(call.operands[0].type))))
     order[axis], order[-1] = order[-1], order[axis]
-
-    def turned(value: SSAValue) -> SSAValue:
-        if order == sorted(order):
-            return value
-        init = builder.empty([builder.sizes(value)[n] for n in order], scalar_type(value.type))
-        return builder.add(linalg.TransposeOp(value, init, order))
-
-    return [turned(builder.add(hfusion.SortOp(turned(call.operands[0]), bool(descending))))]
+    rows = builder.transposed(call.operands[0], order)
+    return [builder.transposed(builder.add(hfusion.SortOp(rows, bool(descending))), order)]
 
 
 def _gather(call: CallOp, builder: Rewriter) -> list[SSAValue]:

@@ -49,10 +49,8 @@ class History:
 
     def cells(self, buffer: Array, addresses: Array) -> Array:
         """It has one more axis, for the cells of an element."""
-        each, first = (
-            buffer.itemsize // self._cell,
-            (address_of(buffer) - self._start) // self._cell,
-        )
+        each = buffer.itemsize // self._cell
+        first = (address_of(buffer) - self._start) // self._cell
         return np.asarray((addresses * each + first)[..., None] + np.arange(each))
 
 

@@ -282,9 +282,8 @@ class Watch:
 
     def _atomic(self, handler: Handler, op: tile.AtomicOp, frame: Frame) -> Sequence[Held]:
         on = mask = mask_of(op, frame)
-        if op.function and tile.is_speculative(
-            op
-        ):  # Triton masks an atomic by giving it a value that changes nothing.
+        if op.function and tile.is_speculative(op):
+            # triton-ascend masks an atomic by giving it a value that changes nothing.
             value = corner(frame[op.value], mask.shape)
             is_idle = value == identity(op.function, BY_DTYPE[value.dtype])
             on = mask & ~(is_idle & (corner(self._taint(op.value, frame), mask.shape) == 0))

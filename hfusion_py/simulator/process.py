@@ -106,6 +106,6 @@ class Executable(NamedTuple):
     def _located(
         self, file: str, line: int, message: str, frames: Sequence[int]
     ) -> tuple[Location | None, str]:
-        return diagnostics.locate(file, line) if file else diagnostics.innermost(
-            self.path, frames
-        ), message
+        if file:
+            return diagnostics.locate(file, line), message
+        return diagnostics.innermost(self.path, frames), message

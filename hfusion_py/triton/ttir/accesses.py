@@ -10,19 +10,16 @@ from functools import reduce
 from math import nan
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, UnitAttr, i64
+from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import tile
-from hfusion_py.dialect.base.syntax import known
-from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import (
     INDEX,
     element_of,
     is_shaped,
     scalar_type,
-    static_sizes,
     tensor_type,
 )
 from hfusion_py.dialect.upstream import arith, cf, memref, tensor
@@ -64,24 +61,12 @@ def _lanes(builder: TileBuilder, pointer: Pointer, mask: SSAValue | None) -> _La
     box = builder.offsets.box(mask) if mask and sizes else Box(sizes or (1,), not mask)
     for guard in dict.fromkeys(affine.guards + box.guards):
         _require(builder, guard, _WRAPS)
-    view = _view(builder, pointer.base, affine.offset, box.lengths, affine.strides or (1,))
+    view = builder.strided_view(pointer.base, affine.offset, box.lengths, affine.strides or (1,))
     return _Lanes(view, None, None if box.is_exact else mask)
 
 
 def _require(builder: TileBuilder, condition: SSAValue, message: str) -> None:
     builder.insert(cf.AssertOp(condition, message)).attributes[tile.BOUNDS_CHECK] = UnitAttr()
-
-
-def _view(
-    builder: TileBuilder,
-    base: SSAValue,
-    at: Mixed,
-    sizes: Sequence[Mixed],
-    strides: Sequence[Mixed],
-) -> SSAValue:
-    layout = StridedLayoutAttr(known(strides), at if isinstance(at, int) else NoneAttr())
-    type = MemRefType(scalar_type(base.type), static_sizes(known(sizes)), layout)
-    return builder.add(memref.ReinterpretCastOp(base, [at], sizes, strides, type))
 
 
 def _is_by_rows(builder: TileBuilder, pointer: Pointer, mask: SSAValue | None) -> bool:
@@ -107,8 +92,8 @@ def _copy_rows(
     )
     span = body.index(body.compute("sub", last, first))
     _require(body, body.add(arith.CmpiOp(span, body.index(width - 1), "eq")), _WRAPS)
-    theirs = _view(body, pointer.base, first, [length], [1])
-    ours = _view(body, local, body.compute("mul", row, width), [length], [1])
+    theirs = body.strided_view(pointer.base, first, [length], [1])
+    ours = body.strided_view(local, body.compute("mul", row, width), [length], [1])
     body.insert(memref.CopyOp(theirs, ours) if is_load else memref.CopyOp(ours, theirs))
     builder.loop(0, box.lengths[0], body)
 

@@ -14,7 +14,7 @@ from hfusion_py.triton.ttir.source import name_of
 from hfusion_py.triton.ttir.tiles import BlockPointer, Held, Pointer, TileBuilder
 
 Translate = Callable[[Block, TileBuilder, Sequence[Held]], list[Held]]
-"""Builds a block on these arguments, but for its terminator, whose operands it gives."""
+"""Translates a block on these arguments. It skips the terminator, and returns its operands."""
 
 
 def flattened(values: Iterable[Held | Sequence[Held]]) -> list[SSAValue]:
@@ -64,7 +64,7 @@ def for_loop(
 ) -> list[Held]:
     """A tile of offsets that moves as a whole is carried as its distance from its start.
 
-    It so stays affine, and `pointers += BLOCK * stride` costs one scalar addition.
+    It then stays affine, and `pointers += BLOCK * stride` costs one scalar addition.
     """
     block, inits = op.regions[0].block, list(operands[3:])
     starts = {

@@ -1,4 +1,4 @@
-"""What the rules build with: Triton's operations on tiles, and its two kinds of pointer."""
+"""A builder for Triton's operations on tiles, and the two kinds of pointer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -110,11 +110,6 @@ class TileBuilder(Rewriter):
         if tile is not value:
             self.offsets.note_view(tile, value, axes, self)
         return tile
-
-    def reshaped(self, value: SSAValue, sizes: Sequence[int]) -> SSAValue:
-        if sizes_of(value) == tuple(sizes):
-            return value
-        return self.unflattened(self.flattened(value), sizes)
 
     def along(self, line: SSAValue, axis: int, sizes: Sequence[int]) -> SSAValue:
         """A tile that varies along one axis, as `line` does."""

@@ -28,11 +28,7 @@ def traps_in(op: Operation) -> Iterator[Trap]:
         yield Trap.ROUNDING
     elif name == "tt.reduce":
         if tests := arg_reduction(op):
-            if (
-                tests[0][1] == "l"
-                and element_of(op.operands[0].type).bits > 8
-                and tests[0][0] != "o"
-            ):
+            if tests[0] in ("slt", "ult") and element_of(op.operands[0].type).bits > 8:
                 yield Trap.ARGMIN
         elif len(op.regions[0].block.ops) > 2:
             yield Trap.COMBINER

@@ -26,16 +26,8 @@ from hfusion_py.lowering.ascend import steps
 from hfusion_py.lowering.ascend.convert.builder import scalar_type as register_type
 from hfusion_py.lowering.ascend.programs.arrays import Arrays
 from hfusion_py.lowering.ascend.programs.atomics import ONE_CORE
-from hfusion_py.lowering.ascend.programs.boxes import (
-    Axis,
-    Box,
-    box_of,
-    is_fixed,
-    static_shape,
-)
-from hfusion_py.lowering.ascend.programs.builder import (
-    ProgramBuilder,
-)
+from hfusion_py.lowering.ascend.programs.boxes import Axis, Box, box_of, is_fixed, static_shape
+from hfusion_py.lowering.ascend.programs.builder import ProgramBuilder
 from hfusion_py.lowering.ascend.programs.host import Host
 from hfusion_py.lowering.ascend.programs.memory import Plan
 from hfusion_py.lowering.ascend.programs.values import Values
@@ -100,10 +92,8 @@ class Accesses(Values):
 
     def _load_whole(self, value: SSAValue, given: SSAValue, user: Operation) -> None:
         array, pointer = self.arrays.of[value], self._pointer(given, user).result
-        zero, box = (
-            self.emit.constant(0, array.element),
-            Box(value, 0, [Axis(array.length, 1, array.length)]),
-        )
+        zero = self.emit.constant(0, array.element)
+        box = Box(value, 0, [Axis(array.length, 1, array.length)])
         if array.length:
             self._transfer(imperative.LoadBoxOp, pointer, self.array(value), zero, box)
 
@@ -121,10 +111,8 @@ class Accesses(Values):
             self.results.append(
                 host.insert(vec.AllocOp(static_shape(value, op), value.type)).result
             )
-            pointer, length = (
-                self._pointer(self.results[-1], op, written=True),
-                self.arrays.of[value].length,
-            )
+            pointer = self._pointer(self.results[-1], op, written=True)
+            length = self.arrays.of[value].length
             box, temp = Box(value, 0, [Axis(length, 1, length)]), self.builder.reserved["tmpLocal"]
             if length:
                 self._transfer(imperative.StoreBoxOp, pointer.result, self.array(value), temp, box)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import inner_blocks, root_of
+from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect import tile, vec
 from hfusion_py.dialect.types import element_of, is_tensor
 from hfusion_py.dialect.upstream import scf
@@ -96,7 +97,7 @@ class Arrays:
         return self.of[value]
 
     def _touch(self, value: SSAValue, op: Operation) -> None:
-        """A loop's next step needs again what it takes from outside."""
+        """Extends the array's live range to this use, and over each loop that captures it."""
         array, first, last = self.of[value], self.start[op], self.start[op]
         home = value.owner if isinstance(value.owner, Block) else value.owner.parent
         while op.parent is not home and (around := op.parent_op()):
@@ -123,7 +124,7 @@ class Arrays:
                     array.first = min(array.first, self.start[op])
                     array.last = max(array.last, self.end[op])
         for block in inner_blocks(op) if isinstance(op, scf.IfOp) and results else ():
-            for result, value in zip(op.results, block.ops.last.operands, strict=True):  # type: ignore[union-attr]
+            for result, value in zip(op.results, yielded_by(block), strict=True):
                 if self._is_fresh(value, block):
                     self._add(value, op, self.of[result])
 
@@ -140,8 +141,8 @@ class Arrays:
     def _carry(self, loop: scf.ForOp) -> None:
         """A carried tensor takes over its initial value's array, and is updated in place."""
         block, outer = loop.body.block, loop.parent
-        assert outer is not None and block.last_op is not None
-        carried = zip(loop.iter_args, block.args[1:], block.last_op.operands, strict=True)
+        assert outer is not None
+        carried = zip(loop.iter_args, block.args[1:], yielded_by(block), strict=True)
         for result, (init, old, new) in zip(loop.results, carried, strict=True):
             if not is_tensor(old.type):
                 continue
@@ -156,6 +157,7 @@ class Arrays:
                 self._add(new, loop, array)
 
     def _may_replace(self, old: SSAValue, new: SSAValue, block: Block) -> bool:
+        """Whether `new` can be computed in `old`'s array without clobbering a later read of it."""
         writer, readers = self._users(new, block)[0], self._users(old, block)
         if any(isinstance(use.operation, tile.LeadingOp) for use in old.uses):
             return False
@@ -185,7 +187,7 @@ class Arrays:
     # Queues.
 
     def _span(self, array: Array, block: Block) -> list[Operation]:
-        """The ops of the block during which the array is live. None, if a loop runs meanwhile."""
+        """The ops of the block during which the array is live, or none if it can have no queue."""
         ops = [
             op for op in block.ops if self.end[op] >= array.first and self.start[op] <= array.last
         ]

@@ -1,4 +1,4 @@
-"""Leaves a program only the atomics that the DMA has. Any other is a load and a store."""
+"""Expands each atomic that the DMA lacks into a load and a store, which one core must run."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -8,17 +8,11 @@ from math import prod
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, Region, SSAValue
 
-from hfusion_py.analysis.control import (
-    is_kernel,
-)
+from hfusion_py.analysis.control import is_kernel
 from hfusion_py.dialect import tile
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import location_of
-from hfusion_py.dialect.types import (
-    INDEX,
-    element_of,
-    is_shaped,
-)
+from hfusion_py.dialect.types import INDEX, element_of, is_shaped
 from hfusion_py.dialect.upstream import arith, cf, scf, tensor
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.errors import warn_at

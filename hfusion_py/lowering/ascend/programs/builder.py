@@ -36,7 +36,7 @@ def local_name(wanted: str) -> str:
 
 
 class ProgramBuilder(AscendBuilder):
-    """Its `source` is each local kernel in turn."""
+    """One builder serves the whole program: `source` is the local kernel being written."""
 
     def __init__(self, kernel: ascend.KernelOp, stub: vec.KernelOp, target: AscendTarget) -> None:
         self.kernel, self.source, self.target = kernel, stub, target

@@ -1,7 +1,7 @@
 """`vec-programs-to-ascend`: writes a program out as one kernel, which is what a core runs of it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import IntAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.control import GRID_ARGUMENTS, PROGRAM, is_kernel, root_of
+from hfusion_py.analysis.nests import yielded_by
 from hfusion_py.dialect import ascend, tile, vec
 from hfusion_py.dialect.ascend import Condition, imperative
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
@@ -17,12 +18,7 @@ from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.types import (
-    INDEX,
-    element_of,
-    is_memref,
-    is_shaped,
-)
+from hfusion_py.dialect.types import INDEX, element_of, is_memref, is_shaped
 from hfusion_py.dialect.upstream import arith, cf, memref, scf, tensor
 from hfusion_py.dialect.upstream.arith_casts import IndexCastOp
 from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
@@ -32,10 +28,7 @@ from hfusion_py.lowering.ascend.convert.kernel import ToAscendPass, checksum
 from hfusion_py.lowering.ascend.programs.accesses import Accesses, outside
 from hfusion_py.lowering.ascend.programs.arrays import Arrays, Group, is_loop
 from hfusion_py.lowering.ascend.programs.atomics import ONE_CORE
-from hfusion_py.lowering.ascend.programs.boxes import (
-    folded,
-    static_shape,
-)
+from hfusion_py.lowering.ascend.programs.boxes import folded, static_shape
 from hfusion_py.lowering.ascend.programs.builder import (
     ARENA,
     ProgramBuilder,
@@ -322,7 +315,7 @@ class _Converter(Accesses):
             )
             self._read(carried, variables)
             self._block(block)
-            self._assign(carried, variables, _passed_on(block))
+            self._assign(carried, variables, yielded_by(block))
         self._read(op.results, variables)
 
     def branch(self, op: scf.IfOp) -> None:
@@ -332,7 +325,7 @@ class _Converter(Accesses):
             for block in region.blocks:
                 with self._inside(ascend.IfOp(test, condition=Condition.TRUE)):
                     self._block(block)
-                    self._assign(op.results, variables, _passed_on(block))
+                    self._assign(op.results, variables, yielded_by(block))
         self._read(op.results, variables)
 
     def repeat(self, op: scf.WhileOp) -> None:
@@ -342,17 +335,13 @@ class _Converter(Accesses):
         with self._inside(imperative.LoopOp()):
             self._read(before.args, entering)
             self._block(before)
-            goes_on, *passed = _passed_on(before)
+            goes_on, *passed = yielded_by(before)
             self._assign(op.results, leaving, passed)
             self.builder.add(imperative.ContinueIfOp(self.scalar(goes_on)))
             self._read(after.args, leaving)
             self._block(after)
-            self._assign(before.args, entering, _passed_on(after))
+            self._assign(before.args, entering, yielded_by(after))
         self._read(op.results, leaving)
-
-
-def _passed_on(block: Block) -> Sequence[SSAValue]:
-    return block.last_op.operands if block.last_op else ()
 
 
 def _nothing(converter: _Converter, op: Operation) -> None:

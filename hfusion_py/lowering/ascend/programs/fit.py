@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from math import inf, isnan, prod
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr, UnitAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from hfusion_py.analysis.control import (
@@ -19,7 +19,6 @@ from hfusion_py.analysis.control import (
 from hfusion_py.analysis.producers import splat_of
 from hfusion_py.dialect import hfusion, tile
 from hfusion_py.dialect.base.elementwise import ElementwiseOp, function_of
-from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Mixed
 from hfusion_py.dialect.locations import error_at
@@ -31,7 +30,6 @@ from hfusion_py.dialect.types import (
     is_tensor,
     scalar_type,
     shape_of,
-    static_sizes,
     tensor_type,
 )
 from hfusion_py.dialect.upstream import cf, linalg, memref, scf, tensor
@@ -177,6 +175,7 @@ def _bounds(view: SSAValue) -> list[float]:
 
 
 def _most(index: Mixed, depth: int = 6) -> float:
+    """An upper bound, such as 64 for `min(n, 64)`."""
     if isinstance(index := folded(index), int):
         return index
     op = index.owner
@@ -236,27 +235,18 @@ def _stage(op: tile.AccessOp, box: Box, shape: list[int], builder: Rewriter) -> 
     strides, inner = [axis.stride for axis in axes], [axis.extent for axis in axes]
     padded = [*inner[:-1], round_up(inner[-1], box.block_lanes)]
     element = scalar_type(box.root.type)
-    layout = StridedLayoutAttr(
-        known(strides), box.offset if isinstance(box.offset, int) else NoneAttr()
-    )
-    type = MemRefType(element, static_sizes(known(sizes)), layout)
-    view = builder.add(memref.ReinterpretCastOp(box.root, [box.offset], sizes, strides, type))
+    view = builder.strided_view(box.root, box.offset, sizes, strides)
     lanes, window = (view, None, op.mask), ([0] * len(axes), inner, [1] * len(axes))
-
-    def reshaped(value: SSAValue, sizes: Sequence[int]) -> SSAValue:
-        is_same = list(shape_of(value.type)) == list(sizes)
-        return value if is_same else builder.unflattened(builder.flattened(value), sizes)
-
     value: SSAValue
     if isinstance(op, tile.LoadOp):
         value = _replace(op, builder, lanes, tensor_type(padded, element), op.padding).results[0]
         value = builder.add(tensor.ExtractSliceOp(value, *window)) if padded != inner else value
         if runs:
             value = builder.transposed(value, list(map(order.index, range(len(order)))))
-        replace(op, [reshaped(value, shape)])
+        replace(op, [builder.reshaped(value, shape)])
         return
     assert isinstance(op, tile.WriteOp)
-    value = builder.transposed(reshaped(op.value, extents), order)
+    value = builder.transposed(builder.reshaped(op.value, extents), order)
     emit = TensorEmitter(builder, padded)
     if not runs:
         value = emit.spread(value, order)
@@ -322,8 +312,10 @@ def _scalar_in(value: SSAValue) -> SSAValue | None:
 
 
 def _place_values(op: Operation, builder: Rewriter) -> Sequence[SSAValue] | None:
-    """Copies a tensor that is stored as it was loaded, so that each DMA can have a queue; and one
-    that a loop passes to another of its arguments, so that no copy clobbers the next one's source.
+    """Inserts the copies that allocation needs, and lifts scalar ops to the vector unit.
+
+    A tensor that is stored as it was loaded is copied, so that each DMA has its own queue. So is
+    a block argument that is yielded: in `yield %b, %a`, assigning `%a` would clobber a source.
     """
     for number, value in enumerate(op.operands):
         is_stored = isinstance(op, tile.WriteOp) and not number

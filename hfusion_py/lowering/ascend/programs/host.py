@@ -1,4 +1,4 @@
-"""What is left to the host of a function that has become one kernel: arguments and a launch."""
+"""The host side of a program: it computes the kernel's arguments, and launches it once."""
 
 from functools import reduce
 

@@ -28,7 +28,7 @@ from hfusion_py.targets import AscendTarget
 from hfusion_py.targets.ascend import BLOCK_BYTES, REPEAT_BYTES
 
 FEW_LANES = 8
-"""So many go quicker through the scalar unit than through a table of offsets."""
+"""Up to this many lanes, the scalar unit is quicker than a `Gather` and its table of offsets."""
 _DIGITS_BYTES = 4 << 10
 """Making such a table takes this much, beside the table."""
 _MOST_GATHERED = 1 << 16
@@ -36,6 +36,8 @@ _MOST_GATHERED = 1 << 16
 
 
 class Way(Enum):
+    """How a load or a store reaches its array, fastest first."""
+
     IN_PLACE = auto()
     ROWS = auto()
     GATHER = auto()
@@ -43,7 +45,7 @@ class Way(Enum):
 
 
 class LocalKernel:
-    """What holds for one launch at any size of tile."""
+    """A fused kernel inside a program, with the facts that do not depend on its tile size."""
 
     def __init__(
         self,
@@ -171,11 +173,8 @@ class Layout:
 
     def _strides(self, op: vec.MemoryOp) -> tuple[vec.Index | None, vec.Index]:
         """From row to row, or None for a tile that is one run of lanes; and from lane to lane."""
-        shape, (per_row, per_column), (rows, columns) = (
-            op.view.shape,
-            op.view.strides[-2:],
-            self.steps[-2:],
-        )
+        shape, (per_row, per_column) = op.view.shape, op.view.strides[-2:]
+        rows, columns = self.steps[-2:]
         if not shape.has_columns:
             return None, per_row if shape.has_rows and rows > 1 else 1
         per_column = per_column if columns > 1 else 1
@@ -243,12 +242,8 @@ class Layout:
     def _way_of(self, op: vec.MemoryOp) -> Way:
         if not isinstance(op, vec.LoadOp | vec.StoreOp):
             return Way.LANES
-        local, array, tile, shape = (
-            self.local,
-            self.local.arrays[op.buffer],
-            self.tile,
-            op.view.shape,
-        )
+        local, tile, shape = self.local, self.tile, op.view.shape
+        array = local.arrays[op.buffer]
         (per_row, per_column), width = self._strides(op), array.element.bytes
         block, is_aligned = self._block_lanes(op), self._starts_on_block(op)
         rows, columns = self.steps[-2:]

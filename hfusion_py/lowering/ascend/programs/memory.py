@@ -52,7 +52,10 @@ class Plan(NamedTuple):
 def plan_memory(
     function: Operation, arrays: Arrays, kernels: Sequence[LocalKernel], target: AscendTarget
 ) -> Plan:
-    """Prefers double buffering to large tiles, and both to tables. The rest deepens the queues."""
+    """Takes the first plan that fits. It gives up large tiles, then queues, and last the tables.
+
+    UB that is left over makes the tables larger and the queues deeper.
+    """
     gathers = list(_gathers(arrays, target))[:_MOST_TABLES]
     queued = product([n for n in _TILES if n >= _LEAST_QUEUED_TILE], [arrays.groups])
     tries = [*queued, *product(_TILES, [list[Group]()])]
@@ -103,10 +106,8 @@ def _plan(
     temps, tables = [_LEAST_TEMP, *(layout.temp for layout in layouts.values())], {}
     for op in gathers:
         array = arrays.of[op.result]
-        call, words = (
-            target.call("pick", array.element.name),
-            round_up(4 * array.length, REPEAT_BYTES),
-        )
+        call = target.call("pick", array.element.name)
+        words = round_up(4 * array.length, REPEAT_BYTES)
         assert call is not None and call.temp is not None
         temps.append(words + call.temp.per_lane * words // 4 + call.temp.extra + 4 * REPEAT_BYTES)
         tables[op] = words + _LEAST_TABLE

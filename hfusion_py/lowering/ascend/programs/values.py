@@ -1,4 +1,4 @@
-"""Where each value of a program is, while the program is written out."""
+"""Maps a program's values to scalars and UB arrays of the kernel that is being written."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -9,16 +9,10 @@ from xdsl.ir import Block, SSAValue
 from hfusion_py.dialect import ascend
 from hfusion_py.dialect.ascend import imperative
 from hfusion_py.dialect.interfaces import Mixed
-from hfusion_py.dialect.types import (
-    element_of,
-    is_memref,
-    is_tensor,
-)
+from hfusion_py.dialect.types import element_of, is_memref, is_tensor
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.lowering.ascend.programs.arrays import Array, Arrays
-from hfusion_py.lowering.ascend.programs.boxes import (
-    is_fixed,
-)
+from hfusion_py.lowering.ascend.programs.boxes import is_fixed
 from hfusion_py.lowering.ascend.programs.builder import (
     ARENA,
     ProgramBuilder,
