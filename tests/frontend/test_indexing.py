@@ -18,6 +18,11 @@ READS = {
     "pairs": lambda x, i: (x[i, i[0]], x[i, :, i], x[1, :, i], x[None, :, i, 1], x[i, i, i]),
     "unsigned": lambda x, i: tuple(x[abs(i).astype(dtype)] for dtype in ("u1", "i2", "u4", "u8")),
     "labels": lambda x, i: x[np.arange(x.shape[0], like=x), x[..., 0].argmax(1)],
+    "counted": lambda x, i: (
+        x[i[:, :, None], np.arange(5, like=x), i[:, :, None]],
+        x[i[0, :, None], :, np.arange(3, like=x)[:, None]],
+        x[:, np.arange(x.shape[1], like=x)[:, None], x[0].argsort()],
+    ),
     "take": lambda x, i: (x.take(i), np.take(x, i, 1), np.take(x, i * 9, 0, mode="wrap")),
     "clip": lambda x, i: (np.take(x, i * 9, -1, mode="clip"), np.asarray([5, 6, 7], like=i)[i]),
     "along": lambda x, i: (np.take_along_axis(x, i[None], 1), np.take_along_axis(x, i[0], None)),

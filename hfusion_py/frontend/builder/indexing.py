@@ -9,8 +9,9 @@ from math import gcd
 from typing import Any, NamedTuple
 
 from hfusion_py.analysis.shapes import Shape
-from hfusion_py.analysis.sizes import Size, product
+from hfusion_py.analysis.sizes import Size, estimate, product
 from hfusion_py.dialect import hfusion
+from hfusion_py.dialect.vec.boxes import MOST_COUNTED
 from hfusion_py.frontend.builder.types import (
     INT32,
     INT64,
@@ -21,6 +22,11 @@ from hfusion_py.frontend.builder.types import (
 )
 from hfusion_py.frontend.builder.values import Value, iota, size_value
 from hfusion_py.frontend.builder.windows import Run, Window, all_of, read
+from hfusion_py.numerics.emitter import RoundMode
+
+_TOO_MANY = f"positions are counted in 32 bits here, so indices reach at most {MOST_COUNTED}"
+_LINE = 64
+"""Reading one element by its index costs about as much as copying this many in order."""
 
 
 def _replaced(shape: Shape, axis: int, size: Size) -> Shape:
@@ -29,6 +35,16 @@ def _replaced(shape: Shape, axis: int, size: Size) -> Shape:
 
 def _signed(indices: Value) -> Value:
     return indices.convert(INT32 if indices.dtype == INT32 or indices.element.bits < 32 else INT64)
+
+
+def _with_rank(index: Value, rank: int) -> Value:
+    return index.reshape((*[1] * (rank - len(index.shape)), *index.shape))
+
+
+def _counts(index: Value, extent: Size) -> bool:
+    """Whether `index` is `iota(extent)`, with any number of unit axes."""
+    is_iota = isinstance((index.origin or index).ssa.owner, hfusion.ArangeOp)
+    return is_iota and [size for size in index.shape if size != 1] == [extent]
 
 
 def gather(
@@ -70,6 +86,8 @@ class AdvancedIndex(NamedTuple):
     mode: str = "wrap"
     leads: bool = False
     """Whether the axes of the indices come first, and not where the first indexed axis was."""
+    narrow: bool = False
+    """Whether to count the places of several axes in i32, and refuse a call that has too many."""
 
     @property
     def index_shape(self) -> Shape:
@@ -92,32 +110,73 @@ class AdvancedIndex(NamedTuple):
         before, after = map(self._sizes, self._sides)
         return (*before, *self.index_shape, *after)
 
-    @property
-    def _is_outer(self) -> bool:
-        """Whether each index has an axis of the result to itself, in order, as in a resize."""
-        rank = len(self.indices)
+    def read(self, whole: Value) -> Value:
+        if len(self.indices) == 1 and self.window != all_of(whole):
+            part = read(whole, self.window)
+            return self._replace(window=all_of(part)).read(part)
+        if len(self.indices) > 1 and self.window == all_of(whole) and 0 not in self.shape:
+            for shortcut in self._along_arange, self._axis_by_axis, self._by_rows:
+                if (found := shortcut(whole)) is not None:
+                    return found
+        table, flat, axis, mode = self._on_one_axis(whole)
+        (outer, inner), count = self._order(axis), product(self.index_shape)
+        found = gather(table, flat, axis, mode)
+        found = found.reshape((*self._sizes(outer), count, *self._sizes(inner)))
+        return found.untranspose(self._permutation(axis)).reshape(self.shape)
+
+    def _along_arange(self, whole: Value) -> Value | None:
+        """In `x[arange(n), at]` the first index only walks its axis, so it needs no lookup."""
+        counting = (a for a, index in self.indices.items() if _counts(index, whole.shape[a]))
+        if (axis := next(counting, None)) is None:
+            return None
+        shape, (before, after) = self.index_shape, self._sides
+        others = {a: _with_rank(index, len(shape)) for a, index in self.indices.items()}
+        dim = others.pop(axis).shape.index(whole.shape[axis])
+        rest = [d for d in range(len(shape)) if d != dim]
+        # The result's dimensions are labelled by the axes of `whole`, and the indices' by ~d.
+        wanted = [*before, *(axis if d == dim else ~d for d in range(len(shape))), *after]
+        if all(index.shape[dim] == 1 for index in others.values()):
+            indices = {a: x.reshape(tuple(x.shape[d] for d in rest)) for a, x in others.items()}
+            found = self._replace(indices=indices, leads=True).read(whole)
+            held = [*(~d for d in rest), *sorted([axis, *before, *after])]
+        elif len(others) == 1:
+            ((along, index),), sizes = others.items(), tuple(shape[d] for d in rest)
+            index = index.broadcast_to(_replaced(shape, dim, whole.shape[axis]))
+            index = index.transpose([dim, *rest] if axis < along else [*rest, dim])
+            own = {axis: whole.shape[axis], along: product(sizes)}
+            index = index.reshape(tuple(own.get(a, 1) for a in range(len(whole.shape))))
+            found = gather(whole, index, along, self.mode)
+            found = found.reshape((*whole.shape[:along], *sizes, *whole.shape[along + 1 :]))
+            held = [*range(along), *(~d for d in rest), *range(along + 1, len(whole.shape))]
+        else:
+            return None
+        return found.transpose([held.index(label) for label in wanted])
+
+    def _axis_by_axis(self, whole: Value) -> Value | None:
+        """Where each index has an axis of the result to itself, in order, as in a resize."""
         shapes = (self.indices[axis].shape[::-1] for axis in sorted(self.indices, reverse=True))
         is_apart = all(
             size == 1 or place == own
             for own, shape in enumerate(shapes)
             for place, size in enumerate(shape)
         )
-        return is_apart and not self.leads and 1 < rank == len(self.index_shape)
+        if self.leads or not is_apart or len(self.indices) != len(self.index_shape):
+            return None
+        for axis, index in sorted(self.indices.items(), reverse=True):
+            along = (product(index.shape), *[1] * (len(whole.shape) - 1 - axis))
+            whole = gather(whole, index.reshape((*[1] * axis, *along)), axis, self.mode)
+        return whole
 
-    def read(self, whole: Value) -> Value:
-        if len(self.indices) == 1 and self.window != all_of(whole):
-            part = read(whole, self.window)
-            return self._replace(window=all_of(part)).read(part)
-        if self._is_outer and self.window == all_of(whole):
-            for axis, index in sorted(self.indices.items(), reverse=True):
-                along = (product(index.shape), *[1] * (len(whole.shape) - 1 - axis))
-                whole = gather(whole, index.reshape((*[1] * axis, *along)), axis, self.mode)
-            return whole
-        table, flat, axis, mode = self._on_one_axis(whole)
-        (outer, inner), count = self._order(axis), product(self.index_shape)
-        found = gather(table, flat, axis, mode)
-        found = found.reshape((*self._sizes(outer), count, *self._sizes(inner)))
-        return found.untranspose(self._permutation(axis)).reshape(self.shape)
+    def _by_rows(self, whole: Value) -> Value | None:
+        """`x[b, :, y, x]` reads single elements. If many, a channels-last copy makes them rows."""
+        indexed, last = sorted(self.indices), len(whole.shape) - 1
+        between = [axis for axis in range(indexed[0], last) if axis not in self.indices]
+        picked, places = (estimate(product(s)) for s in (self.index_shape, self._sizes(indexed)))
+        if not (self.leads and between and indexed[-1] == last) or picked * _LINE < places:
+            return None
+        turned = whole.transpose([*range(indexed[0]), *indexed, *between])
+        indices = dict(enumerate((self.indices[axis] for axis in indexed), indexed[0]))
+        return self._replace(window=all_of(turned), indices=indices).read(turned)
 
     def write(self, whole: Value, updates: Value, combiner: str | None = None) -> Value:
         """One scatter into a reshape of the whole, which can therefore be updated in place."""
@@ -169,9 +228,14 @@ class AdvancedIndex(NamedTuple):
         if len(parts) == 1:
             return indices[0], self.mode
         count, builder = product(extent for _, extent in parts.values()), indices[0].builder
-        dtype = INT64 if any(index.dtype == INT64 for index in indices) else index_dtype(count)
+        dtype = index_dtype(count)
+        if self.narrow and not isinstance(count, int):
+            builder.require(count, MOST_COUNTED, _TOO_MANY)
+            dtype = INT32
         flat = inside = None
         for index, (axis, (_, size)) in zip(indices, parts.items(), strict=True):
+            if index.element.bits > 8 * dtype.itemsize:  # What was outside stays outside.
+                index = index.cast(dtype, RoundMode.RINT, saturate=True)
             index, extent = index.convert(dtype), size_value(builder, size, dtype)
             if self.mode == "wrap" and axis in self.indices:
                 index = (index < 0).select(index + extent, index)

@@ -18,7 +18,7 @@ from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.vec import Packing
 from hfusion_py.dialect.vec.body import buffer_element
-from hfusion_py.lowering.ascend.addresses import turns_of
+from hfusion_py.lowering.ascend.addresses import reach_of, turns_of
 from hfusion_py.lowering.ascend.patches import Patch, halos_of
 from hfusion_py.lowering.ascend.shared_transfers import has_transfer
 from hfusion_py.lowering.ascend.slots import Memory, Tile
@@ -98,6 +98,10 @@ class Geometry:
         self._has_row_values = any(tile.shape is vec.Shape.ROW for tile in tiles)
         self._sizes = known(kernel.sizes[-2:])
         self._picks = [op for op in kernel.body_ops() if isinstance(op, vec.PickOp)]
+        self._gathers = any(
+            isinstance(op, vec.GatherOp) and reach_of(kernel, op).by_row
+            for op in vector_ops(kernel)
+        )
         self._owner = owner = turns_of(kernel).owner
         is_serial = len(kernel.sizes) - 2 in serial_axes(kernel)
         is_by_row = is_serial or (owner and vec.tile_of(owner).shape.has_rows)
@@ -186,7 +190,7 @@ class Geometry:
             widest = min(widest, elements // min(rows, 8 * self._halo))
         if self._resident:
             widest = widest if rows == _UNBOUNDED else elements // rows
-        elif self.row_alignment > 1:
+        elif self.row_alignment > 1 and not self._gathers:  # A gather takes a DMA for each row.
             widest = min(widest, max(isqrt(elements), elements // rows))
         if self.reduces_rows and not self.reduces_columns:
             # Only the columns can be shared among the cores.

@@ -10,7 +10,9 @@ from hfusion_py.frontend.builder.types import BOOL, INT32, INT64
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, all_of, read, write
 from hfusion_py.torch.dtypes import is_float, widened
+from hfusion_py.torch.nodes import example_of
 from hfusion_py.torch.rules.table import Call, is_exactly, rule
+from hfusion_py.torch.symbols import usual
 
 _COMBINERS: dict[str | None, str | None] = {
     None: None,
@@ -79,16 +81,17 @@ def _index_fill(call: Call, x: Any, dim: int, index: Value, value: Any) -> Value
     return _put_slices(call, call.tensor(x), dim, index, call.cast(value), "wrap")
 
 
-def _lookup(x: Value, indices: list[Value | None]) -> AdvancedIndex:
+def _lookup(call: Call, x: Value, indices: list[Value | None]) -> AdvancedIndex:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if not given or any(index.dtype.kind in "bu" for index in given.values()):
         raise HFusionError("what a mask selects has a size that depends on data")
-    return AdvancedIndex(all_of(x), given, leads=max(given) - min(given) >= len(given))
+    leads = max(given) - min(given) >= len(given)
+    return _listed(call, x, AdvancedIndex(all_of(x), given, leads=leads, narrow=not call.has_f64))
 
 
 @rule("index.Tensor")
 def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
-    return _listed(call, x, _lookup(x, indices)).read(x)
+    return _lookup(call, x, indices).read(x)
 
 
 @rule("index_put.default")
@@ -99,7 +102,7 @@ def _index_put(call: Call, x: Value, indices: Any, values: Any, accumulate: bool
         mask = mask.reshape(mask.shape + (1,) * (len(x.shape) - len(skipped) - len(mask.shape)))
         values = values.reshape(())
         return Value.select(mask, x + values if accumulate else values, x)
-    lookup = _listed(call, x, _lookup(x, indices))
+    lookup = _lookup(call, x, indices)
     values = values.reshape(values.shape[max(len(values.shape) - len(lookup.shape), 0) :])
     return lookup.write(x, values, "add" if accumulate else None)
 
@@ -107,6 +110,13 @@ def _index_put(call: Call, x: Value, indices: Any, values: Any, accumulate: bool
 def _reached(x: Value, index: Value, axis: int | None) -> list[Run]:
     """Off the axis, torch lets the indices be the smaller."""
     return [Run(0, x.shape[a] if a == axis else size) for a, size in enumerate(index.shape)]
+
+
+def _spans(call: Call, axis: int) -> bool:
+    """Whether they are not. An exported operator gets a variant for that, which saves a copy."""
+    sizes = zip(call.example().shape, example_of(call.node.args[2]).shape, strict=False)
+    spare = sum(ours - theirs for a, (ours, theirs) in enumerate(sizes) if a != axis)
+    return is_exactly(usual(spare, (0,)), 0)
 
 
 @rule("gather")
@@ -137,7 +147,8 @@ def _scatter(
     src = read(src, _reached(src, index, None)) if src.shape else src
     if combiner in ("add", "mul"):  # torch does these to 16-bit floats in f32.
         x, src = call.wide(x), call.wide(src)
-    part = read(x, window := _reached(x, index, axis))
+    window = all_of(x) if _spans(call, axis) else _reached(x, index, axis)
+    part = read(x, window)
     if combiner and not include_self:
         part = scatter(part, index, part.identity(combiner), axis, None, "error")
     part = scatter(part, index, src, axis, combiner, "error")

@@ -46,8 +46,8 @@ _GATHERED_PER_CYCLE = 4
 _BURST_CYCLES, _ROW_REDUCTION_CYCLES, _TILE_CYCLES = 8, 7, 500
 """What the plain form spends on each row that it moves, each that it reduces, and each tile."""
 _LONGEST_ROW, _LARGEST_TILE = 64, 1024
-_LEAST_POINTS = 2048
-"""Fewer do not pay for making the tables of offsets."""
+_LEAST_POINTS, _LEAST_TILES = 2048, 32
+"""Fewer points do not pay for making the tables of offsets, unless they save so many tiles."""
 _MOST_VIEWS = 8
 
 
@@ -117,7 +117,9 @@ class _BoxLowering(KernelLowering):
             yield from ([(rows, MOST_IN_BLOCK)], [(1, rows * columns)])
         else:
             yield from ([(len(views), _MOST_VIEWS)], [(1, len(self.columns))])
-            yield from (list(self.losses()), [(_LEAST_POINTS, rows * columns)])
+            loops = product(dimension.size for dimension in self.layout.dimensions[:-2])
+            yield list(self.losses())
+            yield [(_LEAST_POINTS, rows * columns), (_LEAST_TILES, loops)]
         windows = [one for instance in self.instances for one in instance.lookups]
         counted = (*self.counts.values(), *(one.window for one in windows if one.window))
         bounds = (*(reach_of(Affine(one.size)) for one in windows), *map(reach_of, counted))

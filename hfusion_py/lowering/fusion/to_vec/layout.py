@@ -11,8 +11,8 @@ _USEFUL_TILE = 512
 """With fewer elements than this in two axes, looping over the others costs too much."""
 _FAR_APART = 16
 """Windows with a longer stride are rows of their own, if their taps are adjacent."""
-_MASKED = 3
-"""What a view with a window counts for in choosing the columns, since no DMA transposes it."""
+_GATHERED = 3
+"""What a gather counts for in choosing the columns, since nothing transposes one cheaply."""
 
 
 @dataclass(eq=False)
@@ -39,15 +39,13 @@ class Layout:
         A kernel that `sorts` has its reduced axis as the columns, however memory lies. One that
         reduces windows has neighbouring windows as its columns; with `loops_taps` as its rows too.
         """
-        masked = _MASKED if loops_taps else 1
         given = views
-        plain = [(spread_windows(i), w * (masked if _has_window(i) else 1)) for i, w in views]
+        plain = [(spread_windows(i), w * _rigidity(i, loops_taps)) for i, w in views]
         plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
         views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
-        self._traffic = [
-            weight * estimate(product(axis.size for axis in index.axes)) for index, weight in views
-        ]
+        points = [_points(index, axes) for index, _ in plain]
+        self._traffic = [weight * count for (_, weight), count in zip(views, points, strict=True)]
         self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
         while self._collapse_two():
             pass
@@ -163,6 +161,12 @@ class Layout:
         def is_useful(dimension: Dimension) -> bool:
             return estimate(dimension.size) * estimate(columns.size) >= _USEFUL_TILE
 
+        # Gathered rows come one by one in any order, so a transposed store decides.
+        tables = [view for view in self._indexed if _step(view, columns) == 1]
+        turned = [view for view in self._strides if tables and _step(view, columns)]
+        for dimension in (d for d in rest if not d.reduced):
+            if any(_step(view, dimension) == 1 for view in turned):
+                return dimension
         reduced = [dimension for dimension in rest if dimension.reduced]
         if reduced and (not columns.reduced or any(map(is_useful, reduced))):
             rest = reduced
@@ -171,13 +175,20 @@ class Layout:
             return transposed
         useful = [dimension for dimension in rest if is_useful(dimension)]
         # The rows of a tile can then share the part of an array that their indices point into.
-        tables = [view for view in self._indexed if _step(view, columns) == 1]
         useful = [d for d in useful if all(_step(view, d) == 0 for view in tables)] or useful
         return useful[-1] if useful else max(rest, key=lambda d: estimate(d.size))
 
 
-def _has_window(index: Affine) -> bool:
-    return any(lookup.window for lookup in index.lookups)
+def _points(index: Affine, axes: Sequence[Axis]) -> int:
+    """About how many elements a view moves. A gather moves one for each of its indices."""
+    given = [estimate(lookup.points) for lookup in index.lookups if not lookup.window]
+    walked = axes if given else _oriented(index).axes
+    return min([estimate(product(axis.size for axis in walked)), *given])
+
+
+def _rigidity(index: Affine, is_on_chip: bool) -> int:
+    """A CPU reads under a window's mask in any order, but a DMA does not."""
+    return _GATHERED if any(is_on_chip or not one.window for one in index.lookups) else 1
 
 
 def _step(view: dict[Axis, Size], dimension: Dimension) -> Size:
