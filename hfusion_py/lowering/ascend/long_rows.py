@@ -1,6 +1,7 @@
 """Leaner orders of a kernel's ops, for a row that UB would otherwise not hold.
 
 A row that does not fit is read again in every sweep, which costs more than any of these savings.
+Taking turns also serves a kernel of many inputs, whose queues would leave it a tiny tile.
 """
 
 from enum import IntEnum
@@ -13,12 +14,13 @@ from hfusion_py.dialect.vec import Packing, Shape
 from hfusion_py.lowering.ascend.allocate import assign_ub_slots
 from hfusion_py.lowering.ascend.shared_transfers import is_summed
 from hfusion_py.lowering.ascend.slots import Memory
-from hfusion_py.lowering.ascend.steps import SHARED, STAGE, choose
+from hfusion_py.lowering.ascend.steps import SHARED, STAGE, choose, vector_ops
 from hfusion_py.lowering.ascend.tiles import Geometry
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import AscendTarget
 
 _LONG_ROW = 2048
+_MANY_INPUTS = 12
 
 
 class Thrift(IntEnum):
@@ -40,6 +42,18 @@ def may_be_thrifty(kernel: vec.KernelOp, target: AscendTarget) -> bool:
         return False
     is_by_row = kernel.is_resident and list(kernel.reduced) == [len(kernel.sizes) - 1]
     return is_by_row and all(map(_is_plain, kernel.body_ops()))
+
+
+def is_crowded(kernel: vec.KernelOp) -> bool:
+    """Whether it has so many inputs, and so much to do with each, that starting calls dominates."""
+    ops, written = vector_ops(kernel), kernel.written()
+    reads = [op for op in kernel.body_ops() if isinstance(op, vec.LoadOp | vec.GatherOp)]
+    inputs = sum(op.tile.shape is Shape.FULL for op in reads)
+    if kernel.reduced or inputs < _MANY_INPUTS or len(ops) < 4 * inputs:
+        return False
+    is_apart = all(op.tile.packing in (Packing.DENSE, Packing.BLOCKS) for op in reads)
+    is_apart &= not any(op.buffer in written for op in reads)
+    return is_apart and all(op in reads or _is_plain(op) for op in ops)
 
 
 def _is_plain(op: Operation) -> bool:
@@ -70,7 +84,7 @@ def take_turns(kernel: vec.KernelOp) -> None:
         block.add_op(block.detach_op(op))
     stage, has_load, has_store = 0, False, False
     for op in ops:
-        loads = isinstance(op, vec.LoadOp) and op.tile.shape.has_columns
+        loads = isinstance(op, vec.LoadOp | vec.GatherOp) and op.tile.shape.has_columns
         if has_store or (loads and has_load):
             stage, has_load = stage + 1, False
         has_load |= loads
@@ -80,7 +94,7 @@ def take_turns(kernel: vec.KernelOp) -> None:
 
 def _by_demand(kernel: vec.KernelOp) -> list[Operation]:
     """Each op just before its first user. No store passes a load that it might overwrite."""
-    ops = [op for op in kernel.body.block.ops if not isinstance(op, vec.ConstantOp)]
+    ops = [op for op in vector_ops(kernel) if not isinstance(op, vec.ConstantOp)]
     needs, depth, written = {}, dict[Operation, int](), kernel.written()
     for op in ops:
         owners = [x.owner for x in op.operands if isinstance(x.owner, Operation)]

@@ -10,7 +10,13 @@ from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.lowering.ascend.base import KernelPass
-from hfusion_py.lowering.ascend.long_rows import Thrift, holds_row, may_be_thrifty, take_turns
+from hfusion_py.lowering.ascend.long_rows import (
+    Thrift,
+    holds_row,
+    is_crowded,
+    may_be_thrifty,
+    take_turns,
+)
 from hfusion_py.lowering.ascend.operands import PlaceOperandsPass
 from hfusion_py.lowering.ascend.steps import LOADS, SHARED, STAGE, is_lone_check, queued_stages
 from hfusion_py.lowering.buffers import storage_of
@@ -46,6 +52,8 @@ class FormStagesPass(KernelPass):
 
 def _thrift_for(kernel: vec.KernelOp, target: AscendTarget) -> Thrift:
     """The least with which UB holds a row. If nothing helps, the streamed form will run."""
+    if is_crowded(kernel):
+        return Thrift.OWN_QUEUES
     options = Thrift if may_be_thrifty(kernel, target) else ()
     fitting = (one for one in options if holds_row(_staged(kernel.clone(), one), target))
     return next(fitting, Thrift.NONE)
@@ -116,6 +124,10 @@ def _order(ops: list[Operation]) -> None:
             block.detach_op(moved)
         block.insert_ops_before(loads, between[0])
         block.insert_ops_after(stores, between[-1])
+    # Unpacking makes the scalar unit wait, which any later would delay the next tile's DMA.
+    for op in [op for op in between[1:] if _unpacks_rows(op) and op.operands[0].owner in loads]:
+        _block_of(op).insert_op_before(_block_of(op).detach_op(op), between[0])
+        between.insert(0, between.pop(between.index(op)))
     # Move a cast or a copy that is only stored above the last other use of its source. That use can
     # then compute in place.
     place = {op: number for number, op in enumerate(between)}
@@ -127,6 +139,12 @@ def _order(ops: list[Operation]) -> None:
             if earlier:
                 block = _block_of(op)
                 block.insert_op_before(block.detach_op(op), max(earlier, key=place.__getitem__))
+
+
+def _unpacks_rows(op: Operation) -> bool:
+    """Whether it gathers one value for each row from the blocks that a DMA put them in."""
+    is_copy = isinstance(op, vec.CopyOp) and op.tile.shape is vec.Shape.ROW
+    return is_copy and vec.tile_of(op.operands[0]).packing is vec.Packing.BLOCKS
 
 
 def is_read_once(kernel: vec.KernelOp, buffer: SSAValue) -> bool:
