@@ -45,7 +45,7 @@ def estimate(kernel: ascend.KernelOp, value: Values, shares_launch: bool) -> Est
     grid = kernel.grid(value)
     indexed = IndexedCosts(kernel, grid, value, timing)
     launch = timing.launch_us + timing.launch_us_per_core * grid.cores
-    launches = (grid.phases - shares_launch) * launch
+    launches = (grid.phases - shares_launch) * launch - timing.launch_us_per_core * grid.idle_last
     if kernel.routine:
         cycles = indexed.of_routine(kernel.routine) if grid.cores else 0
         return Estimate(grid.cores, launches + cycles / timing.cycles_per_us, [], [])

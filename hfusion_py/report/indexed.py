@@ -202,8 +202,11 @@ class IndexedCosts(NamedTuple):
             steps = 1 if count <= piece else ceil_div(count - kept, piece - kept)
             each = min(ceil_div(count, steps) + kept * (steps > 1), piece)
             kept = min(kept, each)
-            step = self._dma(1, each * element.bytes) + self._sort(1, each, kept, element)
-            return steps * (step + self._calls(6, each / 4) + permuted(kept)) + store
+            first = later = self._sort(1, each, kept, element)
+            if element.is_float:  # Few of a later piece beat the best so far.
+                later = self._calls(8, each / 2) + self._sort(1, 2 * kept, kept, element)
+            step = self._dma(1, each * element.bytes) + self._calls(6, each / 4) + permuted(kept)
+            return first + (steps - 1) * later + steps * step + store
 
         tasks = ceil_div(grid.rows * grid.parts, grid.cores)
         if 2 * keep <= piece:

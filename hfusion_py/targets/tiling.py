@@ -191,6 +191,12 @@ def cores_for(grid: TileGrid, most: TileLimits, bursts: int, cores: int) -> int:
     return count
 
 
+def busy_cores(tiles: int, wanted: int, cores: int) -> int:
+    """About `wanted` cores: the fewest that take the tiles in the same number of rounds."""
+    rounds = min((tiles + wanted // 4) // wanted, tiles // min(wanted, FEW_CORES))
+    return ceil_div(tiles, max(max(rounds, ceil_div(tiles, cores)), 1))
+
+
 def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
     """Takes the largest tiles that fit, and shrinks them until each core has as many as any."""
     rows = max(min(space.rows, most.rows), 1)
@@ -211,7 +217,7 @@ def split_into_tiles(space: Space, most: TileLimits, cores: int) -> TileGrid:
     if grid.elements > 0:
         even = ceil_div(grid.tiles, wanted) * wanted
         grid = refined(grid, space, most, False, min(even, grid.elements // most.least_elements))
-    grid.cores = min(ceil_div(grid.tiles, max(grid.tiles // wanted, 1)), cores)
+    grid.cores = busy_cores(grid.tiles, wanted, cores)
     return grid
 
 
@@ -315,6 +321,8 @@ def split_for_sort(rows: int, columns: int, keep: int, piece: int, cores: int) -
             run *= 2
             grid.phases += 1
     grid.cores = min(grid.tiles * grid.parts, cores)
+    if 2 * keep <= piece and grid.phases > 1:
+        grid.idle_last = max(grid.cores - rows, 0)
     return grid
 
 
@@ -476,7 +484,7 @@ def share_box(
         pieces = max(tiles // (box_grid_of(box).tiles // own), own)
         resize(box, accesses, count, most, axis, ceil_div(box.sizes[axis], pieces))
     grid = box_grid_of(box)
-    grid.cores = min(ceil_div(grid.tiles, max(grid.tiles // wanted, 1)), cores)
+    grid.cores = busy_cores(grid.tiles, wanted, cores)
     return grid
 
 

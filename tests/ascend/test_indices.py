@@ -56,6 +56,7 @@ CALLS = {
     top: [
         (floats(2, 150_000), floats(50)),
         (floats(40, 900), floats(7)),
+        (with_nans(floats(1, 600_000) // 2000), floats(40)),
         (with_nans(floats(2, 9001)), floats(9001)),
     ],
     put_columns: [

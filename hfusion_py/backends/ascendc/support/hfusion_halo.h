@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hfusion_index.h"
+#include "hfusion_layout.h"
 
 namespace hfusion {
 
@@ -106,20 +107,6 @@ __aicore__ inline void FillRows(const LocalTensor<T>& dst, T value, uint32_t row
     }
 }
 
-// What GatherMask moves an element of so many bytes as.
-template <uint32_t bytes>
-struct WordOf {
-    using Type = uint32_t;
-};
-template <>
-struct WordOf<2> {
-    using Type = uint16_t;
-};
-template <>
-struct WordOf<1> {
-    using Type = uint8_t;
-};
-
 constexpr uint32_t PATTERN_LANES = 512;
 
 // Takes every `step`-th lane of each row, from any lane on, although an operand must start on a block.
@@ -162,7 +149,7 @@ public:
     }
 
 private:
-    using Word = typename WordOf<sizeof(T)>::Type;
+    using Word = typename hfusion::Word<(sizeof(T) < 4 ? sizeof(T) : 4)>::Type;  // What GatherMask moves.
     static constexpr uint32_t WORDS = sizeof(T) / sizeof(Word);
 
     __aicore__ inline void ByOffsets(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint32_t lane, uint32_t step,

@@ -358,12 +358,45 @@ private:
                 CopyLanes(in.positions, out.positions, best);
             }
             Synchronize<HardEvent::MTE2_V>();
-            const uint32_t count = best + added;
-            best = AtMost(count, kept);
-            Settle(count, best);
+            const uint32_t count = best + (best == kept ? Contenders(best, added) : added);
+            if (count > best) {
+                best = AtMost(count, kept);
+                Settle(count, best);
+            }
             first += added;
         }
         return best;
+    }
+
+    // Drops the new elements of `in` that cannot beat the last of the best so far, and counts the others.
+    __aicore__ inline uint32_t Contenders(uint32_t best, uint32_t added)
+    {
+        if constexpr (HAS_NAN<T>) {
+            using Bits = typename Word<sizeof(T)>::Type;
+            Scratch room = scratch;
+            const LocalTensor<uint8_t> mask = room.Take<uint8_t>(PadTo(added, 128) / 8);
+            const LocalTensor<int32_t> places = room.Take<int32_t>(added);
+            const LocalTensor<Bits> values = room.Take<Bits>(added);
+            LocalTensor<float> keys = AsFloats(in.values);
+            Wait();
+            if constexpr (sizeof(T) == 2) {
+                keys = room.Take<float>(piece + 64);
+                Cast(keys, in.values, RoundMode::CAST_NONE, best + added);
+            }
+            Synchronize<HardEvent::V_S>();
+            Compares(mask, keys[best], keys.GetValue(best - 1), descending ? CMPMODE::LE : CMPMODE::GE, PadTo(added, 64));
+            Synchronize<HardEvent::S_V>();
+            Wait();
+            Not(mask.ReinterpretCast<uint16_t>(), mask.ReinterpretCast<uint16_t>(), PadTo(added, 64) / 16);
+            KeepMasked(values, in.values[best].template ReinterpretCast<Bits>(), mask, added);
+            added = KeepMasked(places, in.positions[best], mask, added);
+            if (added > 0) {
+                Wait();
+                CopyLanes(in.values[best].template ReinterpretCast<Bits>(), values, added);
+                CopyLanes(in.positions[best], places, added);
+            }
+        }
+        return added;
     }
 
     // The piece from `first` on, of the runs that two of length `run` merge into. No run is kept beyond `keep`.

@@ -160,6 +160,13 @@ inline int64_t CoresFor(const TileGrid& grid, const TileLimits& most, int64_t bu
     return count;
 }
 
+// About `wanted` cores: the fewest that take the tiles in the same number of rounds.
+inline int64_t BusyCores(int64_t tiles, int64_t wanted, int64_t cores)
+{
+    int64_t rounds = Smaller((tiles + wanted / 4) / wanted, tiles / Smaller(wanted, FEW_CORES));
+    return CeilQuotient(tiles, Larger(Larger(rounds, CeilQuotient(tiles, cores)), 1));
+}
+
 // Takes the largest tiles that fit, and shrinks them until each core has as many as any.
 inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64_t cores)
 {
@@ -182,7 +189,7 @@ inline TileGrid SplitIntoTiles(const Space& space, const TileLimits& most, int64
         int64_t even = CeilQuotient(grid.tiles, wanted) * wanted;
         grid = Refined(grid, space, most, false, Smaller(even, grid.elements / most.leastElements));
     }
-    grid.cores = Smaller(CeilQuotient(grid.tiles, Larger(grid.tiles / wanted, 1)), cores);
+    grid.cores = BusyCores(grid.tiles, wanted, cores);
     return grid;
 }
 
@@ -296,6 +303,9 @@ inline TileGrid SplitForSort(int64_t rows, int64_t columns, int64_t keep, int64_
         }
     }
     grid.cores = Smaller(grid.tiles * grid.parts, cores);
+    if (2 * keep <= piece && grid.phases > 1) {
+        grid.idleLast = Larger(grid.cores - rows, 0);
+    }
     return grid;
 }
 
@@ -470,7 +480,7 @@ inline TileGrid ShareBox(BoxGrid& box, const BoxAccess* accesses, int64_t count,
         Resize(box, accesses, count, most, axis, CeilQuotient(box.sizes[axis], pieces));
     }
     grid = BoxGridOf(box);
-    grid.cores = Smaller(CeilQuotient(grid.tiles, Larger(grid.tiles / wanted, 1)), cores);
+    grid.cores = BusyCores(grid.tiles, wanted, cores);
     return grid;
 }
 

@@ -73,7 +73,7 @@ __aicore__ inline uint32_t KeepMasked(const LocalTensor<T>& dst, const LocalTens
 {
     uint64_t kept = 0;
     Wait();
-    GatherMask(dst, src, mask.ReinterpretCast<uint32_t>(), true, count, {1, 1, 0, 0}, kept);
+    GatherMask(dst, src, mask.ReinterpretCast<typename Word<sizeof(T)>::Type>(), true, count, {1, 1, 0, 0}, kept);
     Synchronize<HardEvent::V_S>();
     return kept;
 }
