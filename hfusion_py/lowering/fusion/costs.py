@@ -72,6 +72,8 @@ class Costs:
         """The values that must be stored to keep each kernel within the target's array limit."""
         self.reduced_count: dict[SSAValue, Size] = {}
         """For a value that derives from a reduction, the length of the reduced rows."""
+        self.last_reduced: dict[SSAValue, Size] = {}
+        """The same, but through broadcasts too."""
         is_ascend = isinstance(target, AscendTarget)
         for op, pattern in patterns.items():
             if pattern not in (Pattern.HOST, Pattern.INSERT):
@@ -107,6 +109,9 @@ class Costs:
             for value in operands:
                 if value in self.reduced_count:
                     self.reduced_count[result] = self.reduced_count[value]
+        behind = (self.last_reduced.get(value) for value in operands)
+        if count := self.reduced_count.get(result) or next(filter(None, behind), None):
+            self.last_reduced[result] = count
         if pattern is Pattern.VIEW and operands:
             self._viewed[result] = self._viewed.get(operands[0], operands[0])
             return

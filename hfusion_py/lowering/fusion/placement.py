@@ -41,6 +41,7 @@ _BROADCAST = "it is too costly to compute again for every row of a broadcast"
 _OVERLAP = "it is too costly to compute again for every window that overlaps it"
 _LOOKED_UP = "its user reads it by index or under a mask"
 _ADDRESS = "it is an index, and the scalar unit reads those from memory"
+_WITH_ROWS = "its user runs on one core, and the kernel that reduces its rows on many"
 _ROW = "its user does not walk its rows whole and in order"
 
 MOST_IN_BLOCK = 1024
@@ -85,6 +86,8 @@ class Placer:
             return _LOOKED_UP  # The index in a masked-off lane might fail the bounds check.
         if result in self.costs.reduced_count and not all(one.window for one in index.lookups):
             return _LOOKED_UP  # Its reduction is stored anyway, and that kernel can compute it.
+        if self._is_better_with_rows(op, read):
+            return _WITH_ROWS
         if result not in self.costs.reduced_count:
             used, axes = index.axes, kernel.axes
             repeats = len(used) < len(axes) and axes[-1] in used
@@ -93,6 +96,15 @@ class Placer:
         if not self.costs.is_cheap_in_windows(read):
             return _OVERLAP
         return None
+
+    def _is_better_with_rows(self, op: Operation, read: Read) -> bool:
+        """A loss picks one element of each normalised row, and sums them all on a single core."""
+        if not (isinstance(op, hfusion.GatherOp) and self.target.scalar_addresses):
+            return False
+        kernel, row = read.kernel.current, self.shapes.of(op.source)[op.axis]
+        is_serial = kernel.axes and kernel.reduced == kernel.axes
+        picks_one = self.shapes.of(op.results[0])[op.axis] == 1
+        return bool(is_serial) and picks_one and self.costs.last_reduced.get(op.source) == row
 
     def _reduction_obstacle(self, op: Operation, read: Read) -> str | None:
         kernel, count = read.kernel.current, self.costs.reduced_count[result_of(op)]

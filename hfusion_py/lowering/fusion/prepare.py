@@ -18,7 +18,7 @@ from hfusion_py.dialect.builder import Op
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, data_operands, destinations, pattern_of
 from hfusion_py.dialect.types import scalar_type
-from hfusion_py.dialect.upstream import bufferization, tensor
+from hfusion_py.dialect.upstream import bufferization, linalg, tensor
 from hfusion_py.passes.blocks import tail_of
 
 
@@ -107,10 +107,15 @@ class _Preparer(SizeBuilder):
             self.replace(op, dest)
             op.operands[number] = self.empty_like(dest)
         elif isinstance(dest.owner, tensor.EmptyOp) and isinstance(op, tensor.InsertSliceOp):
-            if not is_partition(chain_from(op), self.shapes):
+            if not self.overwrites_all(op):
                 self.copy(op, number)
+        elif isinstance(dest.owner, linalg.FillOp) and self.overwrites_all(op):
+            op.operands[number] = self.empty_like(dest)  # It is a concat, written as updates.
         elif not (_is_computed(dest) and dest.has_one_use()):
             self.copy(op, number)
+
+    def overwrites_all(self, op: Operation) -> bool:
+        return isinstance(op, tensor.InsertSliceOp) and is_partition(chain_from(op), self.shapes)
 
 
 def _is_computed(value: SSAValue) -> bool:
