@@ -121,7 +121,9 @@ class RandomFunction:
             self.normalise: 2,
             self.scan: 4,
             self.sort: 6,
-            self.gather: 6,
+            self.gather: 8,
+            self.crowd: 1,
+            self.interleave: 1,
             self.matmul: 1,
             self.inexact: 2,
             self.write_window: 17,
@@ -508,6 +510,8 @@ class RandomFunction:
         if self.chance(0.3):
             shape = (*x.shape[:axis], self.random.choice([1, x.shape[axis]]), *x.shape[axis + 1 :])
             self.define(f"np.take_along_axis({name}, {self.indices(x.shape[axis], shape)}, {axis})")
+        elif x.ndim > 1 and self.chance(0.4):
+            self.define(f"{name}[{self.key_of_points(name, x)}]")
         elif self.chance(0.1):
             _require(x.size and (x.dtype.kind != "V" or not np.isnan(x).any()))
             row = f"np.sort({name}[{'0, ' * (x.ndim - 1)}:], kind='stable')"
@@ -526,6 +530,42 @@ class RandomFunction:
         if axis + 1 < x.ndim and self.chance(0.25):
             key.append(self.indices(x.shape[axis + 1], indices.shape))
         return ", ".join(key)
+
+    def key_of_points(self, name, x):
+        """Indices that broadcast against each other, with whole axes and an `arange` among them."""
+        random, counted = self.random, self.random.randrange(x.ndim + 1)
+        shape = [random.choice([2, 3, 17]) for _ in range(random.randint(1, 3))]
+        dim, key = random.randrange(len(shape)), []
+        shape[dim] = x.shape[counted] if counted < x.ndim else shape[dim]
+        for axis, extent in enumerate(x.shape):
+            own = tuple(n if self.chance(0.6) else 1 for n in shape)
+            spread = ", ".join(":" if d == dim else "None" for d in range(len(shape)))
+            if axis == counted:
+                key.append(f"np.arange({name}.shape[{axis}], like={name})[{spread}]")
+            else:
+                key.append(":" if self.chance(0.3) else self.indices(extent, own))
+        return ", ".join(key)
+
+    def crowd(self):
+        """One kernel of many inputs, which are windows or gathered rows of one array."""
+        name, x = self.pick(rank=2)
+        _require(x.dtype != bool and len(x) > 13)
+        terms = [f"{name}[{k}:{k - 13}]" for k in range(13)]
+        if "gather" not in self.lacking and self.chance(0.6):
+            rows = self.define(self.indices(len(x), (len(x),)))
+            terms = [f"{name}[{rows}[{k}:{k - 13}]]" for k in range(13)]
+        total = terms[0]
+        for term in terms[1:]:
+            total = f"np.minimum(np.maximum({total}, {term}) - 1, {term} * 2 + 1)"
+        self.define(total)
+
+    def interleave(self):
+        name, x = self.pick()
+        axis = self.random.randrange(x.ndim)
+        whole = self.define(f"np.zeros_like(np.repeat({name}, 2, {axis}))")
+        even, odd = (f"{whole}[{':, ' * axis}{lane}::2]" for lane in (0, 1))
+        self.run(f"{even} = {name}")
+        self.run(f"{odd} = {self.source_for(odd)}")
 
     def matmul(self):
         name, x = self.pick(rank=2)

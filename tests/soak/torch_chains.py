@@ -55,13 +55,18 @@ FUSED += [
     *("F.avg_pool2d({x}[None], 3, 2, 1, divisor_override=2)[0]", "F.adaptive_max_pool1d({x}, 3)"),
     *("F.pad({x}, (2, 1), 'reflect')", "F.pad({x}[None], (1, 3, 0, 2), 'replicate')[0]"),
     "F.unfold({x}[None], 2, 1, 1, (1, 2))",
+    *(
+        "{x}[torch.arange(len({x})), {y}.argmax(-1)]",
+        "{x}[{i}[:, None], torch.arange(len({x}.mT))]",
+    ),
+    "{x}.scatter({d}, {y}.argsort(dim={d}, stable=True), {y})",
     "F.fold({x}[:4, :4], (2, 3), 2, 1, 1, 2).clone()[0]",  # Eager's has spare storage.
     "F.conv1d({x}, {y}[:, None, :3], None, 2, 2, 1, len({x}))",
 ]
 INEXACT = [
     *("F.adaptive_avg_pool2d({x}[None], (3, 5))", "F.avg_pool1d({x}, 3, 2, 1, True, False)"),
     *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
-    "{x}.logcumsumexp({d})",
+    *("{x}.logcumsumexp({d})", "F.cross_entropy({x}, {y}.argmax(-1))"),
     "F.grid_sample({x}[None, None].float(), torch.stack([{y}, -{y}], -1)[None].float() / 4)",
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""

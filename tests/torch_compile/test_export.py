@@ -292,6 +292,31 @@ def test_a_usual_order_of_a_norm_gets_a_quicker_variant_too():
             agrees(operator, function, torch.randn(2, 5), p)
 
 
+def test_even_pools_and_full_scatters_get_quicker_variants_too():
+    def function(x, at, size):
+        return F.adaptive_avg_pool2d(x.scatter(0, at, x), size)
+
+    at = meta(2, 4, 6, dtype=torch.int64)
+    operator = export_on_numpy(function, [(meta(2, 4, 6), at, [2, 3])])
+    assert operator.to_dict()["variants"] == 2
+    for width, size in ((6, [2, 3]), (5, [2, 3]), (6, [3, 4])):
+        agrees(operator, function, torch.randn(2, 4, 6), torch.rand(2, 4, width).argsort(0), size)
+
+
+@builds
+def test_points_of_all_channels_are_gathered_as_rows():
+    def function(x, b, y, at):
+        channels = torch.arange(x.shape[1])[:, None, None]
+        return x[b[:, None, None, None], channels, y[:, None, :, None], at[:, None, None]]
+
+    x, b = torch.randn(2, 130, 9, 11), torch.randint(2, (40,))
+    args = x, b, torch.randint(-9, 9, (40, 5)), torch.randint(11, (40, 7))
+    operator = export_operator(function, [args])
+    agrees(operator, function, *args)
+    assert operator.profile(*args).to_dict()["scalar_accesses"] < 4 * 40 * 5 * 7
+    refuses(operator, x, b + 2**32, *args[2:])
+
+
 def written_reshape(x, n):
     flat = x.T.reshape(-1)
     flat += n

@@ -160,13 +160,16 @@ class Listed:
 Windows = Sliding | Listed
 
 
-def adaptive(counter: Counter, extent: Size, count: Size) -> Windows:
-    """Their transpose is `adaptive(counter, count, extent)`."""
+def adaptive(counter: Counter, extent: Size, count: Size, *, divides: bool = False) -> Windows:
+    """Their transpose is `adaptive(counter, count, extent)`.
+
+    `divides` says that `extent` is a multiple of `count`, where the sizes do not show it.
+    """
     builder = counter.builder
     if count == 1 or extent == count:
         return Sliding(extent, count, extent if count == 1 else 1)
     whole = builder.floor_divide(extent, count)
-    if (rest := extent - whole * count) == 0:
+    if (rest := extent - whole * count) == 0 or divides:
         return Sliding(extent, count, whole, whole)
     # Window `i` goes from `i * extent / count` to the start of the next, rounded outwards.
     shape = whole + builder.minimum(rest, 2), count

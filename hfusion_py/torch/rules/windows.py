@@ -32,8 +32,8 @@ from hfusion_py.frontend.builder.windows import Run, all_of, pad, read, sliced
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.torch.dtypes import widened
 from hfusion_py.torch.nodes import example_of
-from hfusion_py.torch.rules.table import Call, Kind, rule
-from hfusion_py.torch.symbols import hint
+from hfusion_py.torch.rules.table import Call, Kind, is_exactly, rule
+from hfusion_py.torch.symbols import hint, usual
 
 _FEW_TAPS = 27
 _NARROW = 1 << 29
@@ -281,8 +281,17 @@ def _max_pool_backward(
     return _to_largest(call, grad, indices, windows, holders, counter)
 
 
-def _adaptive(counter: Counter, source: Shape, result: Shape, rank: int) -> dict[int, Windows]:
-    return {axis: adaptive(counter, source[axis], result[axis]) for axis in _spatial(source, rank)}
+def _adaptive(
+    counter: Counter, source: Shape, result: Shape, rank: int, divides: bool = False
+) -> dict[int, Windows]:
+    axes = _spatial(source, rank)
+    return {a: adaptive(counter, source[a], result[a], divides=divides) for a in axes}
+
+
+def _divides(call: Call, rank: int) -> bool:
+    """Whether all windows are alike. An exported operator gets a variant for that."""
+    pairs = zip(call.example().shape[-rank:], call.results[0].shape[-rank:], strict=True)
+    return is_exactly(usual(sum(n % torch.sym_max(count, 1) for n, count in pairs), (0,)), 0)
 
 
 def _adaptive_counter(call: Call, rank: int, *, numbers_planes: bool = False) -> Counter:
@@ -295,7 +304,8 @@ def _adaptive_counter(call: Call, rank: int, *, numbers_planes: bool = False) ->
 
 def _adaptive_max_pool(rank: int, call: Call, x: Value, size: Any) -> list[Value]:
     counter = _adaptive_counter(call, rank, numbers_planes=True)
-    return _largest(call, x, _adaptive(counter, x.shape, call.shape, rank), counter)
+    windows = _adaptive(counter, x.shape, call.shape, rank, _divides(call, rank))
+    return _largest(call, x, windows, counter)
 
 
 def _adaptive_max_pool_backward(
@@ -376,7 +386,7 @@ def _adaptive_avg_pool(rank: int, is_backward: bool, call: Call, x: Value, _: An
     _require_floats(x)
     counter, dtype = _adaptive_counter(call, rank), widened(call.dtype)
     shapes = x.shape, call.shape
-    windows = _adaptive(counter, *shapes, rank)
+    windows = _adaptive(counter, *shapes, rank, not is_backward and _divides(call, rank))
     pooled = _adaptive(counter, *shapes[::-1], rank) if is_backward else windows
     is_even = all(isinstance(one, Sliding) for one in windows.values())
     parts = [list(windows)] if is_even else [[axis] for axis in windows]
