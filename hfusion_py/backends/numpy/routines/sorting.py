@@ -15,12 +15,14 @@ from hfusion_py.runtime.pool import run_tasks
 
 _LEAST_PIECE = 1 << 16
 """A thread gets no shorter piece of a row."""
+_SAMPLE = 1 << 12
+"""A pivot is chosen among about so many elements."""
 _CHUNK = 1 << 18
 """Temporaries are made for this many columns at a time."""
 
 
 def _sort(keys: Array, count: int | None, threads: int) -> None:
-    """In place. A selection goes first, and cuts a long row into a piece for each thread."""
+    """In place. A selection goes first, and a long row is cut into a piece for each thread."""
     length = keys.shape[-1]
     if count is not None and 2 * abs(count) < length:
         keys.partition(count - 1 if count > 0 else count)
@@ -29,11 +31,30 @@ def _sort(keys: Array, count: int | None, threads: int) -> None:
         keys.sort(kind="stable")  # A radix sort.
     elif threads > 1 and length >= 2 * _LEAST_PIECE:
         shares = threads // 2, threads - threads // 2
-        keys.partition(middle := length * shares[0] // threads)
-        pieces = keys[..., :middle], keys[..., middle:]
-        run_tasks(2, lambda n: _sort(pieces[n], None, shares[n]), 2)
+        for place in np.ndindex(keys.shape[:-1]):
+            _sort_in_two(keys[place], shares)
     else:
         keys.sort()
+
+
+def _sort_in_two(row: Array, shares: tuple[int, int]) -> None:
+    """A step of quicksort, in which each half of the row is partitioned by a thread of its own."""
+    sample = np.sort(row[:: len(row) // _SAMPLE])
+    pivot = sample[len(sample) * shares[0] // sum(shares)]
+    halves, lows = np.array_split(row, 2), [0, 0]
+
+    def partition(n: int) -> None:
+        lows[n] = sum(int(np.count_nonzero(chunk < pivot)) for chunk in _chunks(halves[n]))
+        if lows[n] < len(halves[n]):
+            halves[n].partition(lows[n])
+
+    run_tasks(2, partition, 2)
+    highs = halves[0][lows[0] :][: lows[1]]
+    others = halves[1][lows[1] - len(highs) : lows[1]]
+    for ours, theirs in zip(_chunks(highs), _chunks(others), strict=True):
+        ours[...], theirs[...] = theirs, ours.copy()
+    pieces = np.split(row, [sum(lows)])
+    run_tasks(2, lambda n: _sort(pieces[n], None, shares[n]), 2)
 
 
 def _chunks(array: Array) -> list[Array]:
@@ -51,13 +72,23 @@ def sort_values(rows: Array, out: Array, descending: bool, count: int | None, th
     """`out` does not overlap `rows`."""
     element, bits = BY_DTYPE[rows.dtype], out.view(f"i{rows.itemsize}")
     reverse = np.negative if element.is_float else np.invert
-    if descending:
-        reverse(rows, out)
-    else:
-        np.copyto(out, rows)
     limits, is_wide = np.iinfo(bits.dtype), element.bytes >= 4
-    has_nan = element.is_float and np.isnan(out.max() if is_wide else out).any()
-    has_minus_zero = element.is_float and rows.view(bits.dtype).min() == limits.min
+    sources, dests = _chunks(rows), _chunks(out)
+    found = np.zeros((len(sources), 2), bool)
+
+    def copy(n: int) -> None:
+        """Looks at each chunk while it is in the cache."""
+        source, dest = sources[n], dests[n]
+        if descending:
+            reverse(source, dest)
+        else:
+            np.copyto(dest, source)
+        if element.is_float:
+            found[n, 0] = np.isnan(dest.max() if is_wide else dest).any()
+            found[n, 1] = source.view(bits.dtype).min() == limits.min
+
+    run_tasks(len(sources), copy, threads)
+    has_nan, has_minus_zero = found[:, 0].any(), found[:, 1].any()
     if element.is_int or (is_wide and not has_nan):
         _sort(out, count, threads)
     else:  # numpy's sort of float16 is slow, and with AVX-512 it can be wrong.
