@@ -126,7 +126,7 @@ class _Variant:
             and type(self._returned) is type(as_program)
             and self._returned == as_program
             and not (self._feeds or self._written)
-            and not any(output.is_scalar or output.dtype.kind == "u" for output in self._outputs)
+            and not any(x.is_scalar or x.axes or x.dtype.kind == "u" for x in self._outputs)
         )
         """Whether a call can hand its arrays to the program, and return the results as they are."""
 
@@ -147,6 +147,7 @@ class _Variant:
             if given:
                 return array
             array = array if array.dtype is leaf.dtype else array.view(leaf.dtype)
+            array = array.transpose(leaf.axes) if leaf.axes else array
             return array[()] if leaf.is_scalar else array
 
         return map_leaves(fill, self._returned)
@@ -228,7 +229,7 @@ class Jitted:
         if kwargs:
             parts.append(None)
             describe([kwargs], parts, arrays, numbers)
-        key = tuple(parts)
+        key = tuple(parts) if out is None else (*parts, "out")
         slots: list[Any] | None = numbers
         for variant in self._variants.get(key, ()):
             for _, read, seen, _, _ in variant.guards:
@@ -241,14 +242,14 @@ class Jitted:
                     break
         else:
             with collector_paused():  # The first run builds the machine code.
-                variant = self._add_variant(key, args, kwargs, arrays)
+                variant = self._add_variant(key, args, kwargs, arrays, out is None)
                 return variant.run(arrays, variant.replay.slots, out)
         if variant.is_plain and out is None:
             return variant.program(*arrays)
         return variant.run(arrays, slots or [], out)
 
     def _add_variant(
-        self, key: Hashable, args: Any, kwargs: dict[str, Any], arrays: list[Any]
+        self, key: Hashable, args: Any, kwargs: dict[str, Any], arrays: list[Any], allocates: bool
     ) -> _Variant:
         function = self.__wrapped__
         if any(identities(key)):
@@ -256,7 +257,7 @@ class Jitted:
             if _on_collection not in gc.callbacks:
                 gc.callbacks.append(_on_collection)
             _forget_dropped_arguments()
-        traced = Tracing(function, args, kwargs, self._max_arrays)
+        traced = Tracing(function, args, kwargs, self._max_arrays, keeps_order=allocates)
         variant = _Variant(traced, _compile(traced.module, self._options))
         if fault := variant.aliased_capture(arrays):
             hint = "read it through the argument, or pass a copy"

@@ -30,6 +30,23 @@ def counted(function):
     return wrapper, traces
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.transpose(2, 0, 1) * 2,
+        lambda x: np.where(x.T > 0, x.T, 1).astype("u1").swapaxes(0, 1) + 1,
+        lambda x: x.T + np.ones((5, 4, 3), "f4"),
+        lambda x: (x.T * 2).copy(),
+    ],
+)
+def test_a_result_has_numpys_order_in_memory(function):
+    x = np.arange(60, dtype="f4").reshape(3, 4, 5)
+    got, wanted = hf.jit(function)(x), function(x)
+    assert_same(got, wanted)
+    assert got.strides == wanted.strides
+    assert_same(hf.jit(function)(x, out=np.empty(wanted.shape, wanted.dtype)), wanted)
+
+
 def test_one_trace_for_each_dtype_and_shape():
     function, traces = counted(lambda x: x + 1)
     for x in [X, X + 1, X[::-1], X.astype("i2"), X[0], X, X.astype("i2")]:

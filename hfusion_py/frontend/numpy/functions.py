@@ -24,7 +24,8 @@ def _where(condition: Any, *choices: Any) -> Tracer:
     trace = trace_of(condition, choices)
     dtype = np.where(True, *map(stand_in, choices)).dtype
     first, second = (trace.value(_as_chosen(choice, dtype), dtype) for choice in choices)
-    return Tracer(trace, trace.value(condition, BOOL).select(first, second))
+    chosen = Tracer(trace, trace.value(condition, BOOL).select(first, second))
+    return chosen.laid_out_like(condition, *choices)
 
 
 def _as_chosen(choice: Any, dtype: DType) -> Any:
@@ -78,7 +79,7 @@ def _clip(
     for name, bound in (("maxf", low), ("minf", high)):
         if bound is not None:
             value = value.apply(name, trace.value(bound, dtype))
-    return deliver(trace.result(value), out)
+    return deliver(trace.result(value).laid_out_like(a, low, high), out)
 
 
 @handles(np.round, np.around)

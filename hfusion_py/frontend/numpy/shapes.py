@@ -69,9 +69,11 @@ def _transpose(a: Tracer, axes: Any = None) -> Tracer:
     order = _sample(a).transpose(fixed(axes)).strides
     if a.is_scalar:
         return a
-    return a.viewed(
+    view = a.viewed(
         lambda old: assembled(old).transpose(order), lambda _, new: new.untranspose(order)
     )
+    view.order = tuple(map(order.index, a.order))
+    return view
 
 
 def _permuted(function: Any, a: Tracer, *args: Any, **options: Any) -> Any:

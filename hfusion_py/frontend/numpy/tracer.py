@@ -179,7 +179,10 @@ class Alias(NamedTuple):
 
 
 class Tracer(NDArrayOperatorsMixin):
-    __slots__ = ("_base", "_value", "_version", "_view", "is_dense", "is_scalar", "number", "owner")
+    __slots__ = (
+        *("_base", "_value", "_version", "_view"),
+        *("is_dense", "is_scalar", "number", "order", "owner"),
+    )
 
     def __init__(
         self,
@@ -194,6 +197,8 @@ class Tracer(NDArrayOperatorsMixin):
         trace.count_values(1)
         self.owner, self._value = trace, value
         self.is_scalar, self.is_dense, self.number = is_scalar, is_dense, number
+        self.order = tuple(range(len(value.shape)))
+        """Its axes as numpy would lay them out, the outermost first. It affects only speed."""
         self._view: Alias | None = None
         self._base: Tracer | None = None
         """The array at the end of the chain of views."""
@@ -239,6 +244,18 @@ class Tracer(NDArrayOperatorsMixin):
             view._view = Alias(self, read, write) if is_certain else Alias(self, None, None)
             view._base, view._version = self._root, self._root._version
         return view
+
+    def laid_out_like(self, *operands: Any) -> Tracer:
+        """As numpy lays out an element-wise result: like its operands, if they agree."""
+        shape = self._value.shape
+        orders = {x.order for x in operands if type(x) is Tracer and x._value.shape == shape}
+        orders |= {self.order for x in operands if type(x) is np.ndarray and x.shape == shape}
+        self.order = orders.pop() if len(orders) == 1 else self.order
+        return self
+
+    @property
+    def is_transposed_result(self) -> bool:
+        return self._view is None and list(self.order) != sorted(self.order)
 
     def reshaped(self, shape: Shape, needs_dense: bool = False) -> Tracer:
         in_any_layout = not needs_dense and only_splits(self._value.shape, shape)
@@ -324,7 +341,8 @@ class Tracer(NDArrayOperatorsMixin):
         _check_cast(self.dtype, dtype, casting)
         if dtype == self.dtype and not copy:
             return self
-        return Tracer(self.owner, astype(self.value, dtype), is_scalar=self.is_scalar)
+        converted = Tracer(self.owner, astype(self.value, dtype), is_scalar=self.is_scalar)
+        return converted.laid_out_like(self)
 
     def view(self, dtype: Any = None) -> Tracer:
         dtype = self.dtype if dtype is None else as_dtype(dtype)

@@ -23,7 +23,7 @@ from hfusion_py.frontend.numpy.refusals import depends_on_data, is_torchs
 from hfusion_py.frontend.numpy.scalars import Number
 from hfusion_py.frontend.numpy.selections import Selection
 from hfusion_py.frontend.numpy.tracer import MAX_ARRAYS, Trace, Tracer, check_plain
-from hfusion_py.frontend.specs import Spec, as_dtype, is_written_spec
+from hfusion_py.frontend.specs import Spec, is_written_spec
 from hfusion_py.frontend.trees import check_size, map_leaves
 from hfusion_py.runtime.dlpack import from_dlpack
 
@@ -39,6 +39,8 @@ class Output:
     number: int
     dtype: DType
     is_scalar: bool
+    axes: tuple[int, ...] | None = None
+    """The transpose that gives it, if the program leaves it in another order."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class Tracing:
     """With no `choices`, the module takes the arrays in the order given, then the tape's feeds.
 
     With `derives`, it takes the arrays and then the numbers of `Tape.derived`.
+
+    With `keeps_order`, what is computed from transposed arrays is not transposed back in memory.
     """
 
     def __init__(
@@ -106,7 +110,9 @@ class Tracing:
         max_arrays: int,
         choices: Mapping[int, DType | None] | None = None,
         derives: bool = False,
+        keeps_order: bool = False,
     ) -> None:
+        self._keeps_order = keeps_order
         self._choices, self._home = choices, user_code.definition_of(function)
         self._is_running, self._places = False, count()
         self._results, self.outputs, self.numbers = list[Value](), list[Output](), list[Number]()
@@ -205,8 +211,12 @@ class Tracing:
         kinds = Tracer | np.ndarray
         if isinstance(leaf, kinds | int | float | np.generic if standalone else kinds):
             array = self.trace.array(leaf)
-            self._results.append(self.trace.value(array, array.dtype))
-            self.outputs.append(Output(len(self.outputs), as_dtype(array.dtype), array.is_scalar))
+            value, axes = self.trace.value(array, array.dtype), None
+            if self._keeps_order and array.is_transposed_result:
+                value = value.transpose(array.order)
+                axes = tuple(map(array.order.index, range(array.ndim)))
+            self._results.append(value)
+            self.outputs.append(Output(len(self.outputs), value.dtype, array.is_scalar, axes))
             return self.outputs[-1]
         if leaf is None or isinstance(leaf, int | float | str | np.generic | np.dtype):
             return leaf

@@ -87,7 +87,7 @@ def _call(
         made = recipe(*map(trace.value, inputs, dtypes[: ufunc.nin]))
     results = []
     for value, target in zip(made if ufunc.nout > 1 else [made], outs, strict=True):
-        result = trace.result(value)
+        result = trace.result(value).laid_out_like(*inputs)
         if where is not True:
             if target is None:
                 hint = "write np.where(condition, a, b), or give out="
@@ -125,7 +125,7 @@ def _power_operator(base: Any, exponent: Any) -> Tracer:
     exponent = _fixed_if_special(trace, exponent)
     with np.errstate(all="ignore"):
         dtype = (stand_in(base) ** stand_in(exponent)).dtype
-    return trace.result(_power(trace, operator.pow, base, exponent, dtype))
+    return trace.result(_power(trace, operator.pow, base, exponent, dtype)).laid_out_like(base)
 
 
 def _fixed_if_special(trace: Trace, exponent: Any) -> Any:
