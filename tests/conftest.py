@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from hfusion_py import cache
+
+# Many tests start a Python, which would otherwise compile every module again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)
