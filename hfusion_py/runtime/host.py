@@ -15,6 +15,7 @@ from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from functools import partial
 from itertools import dropwhile
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from hfusion_py.reference.frame import Frame, Run, as_array
 from hfusion_py.runtime.blas import is_blas_step, plan_step
 from hfusion_py.runtime.host_ops import KEPT_SIZES, HostOps, plan_alloc
 from hfusion_py.runtime.interpreted import InterpretedFunction
-from hfusion_py.runtime.launches import Bind, CompileLaunch
+from hfusion_py.runtime.launches import Bind, CompileLaunch, Listing
 from hfusion_py.runtime.memory import require_memory, restored_on_error, underlying
 from hfusion_py.runtime.prechecks import checks_indices, compile_precheck
 from hfusion_py.runtime.program import Fresh, check_out_shapes
@@ -210,6 +211,30 @@ class HostFunction(InterpretedFunction):
         return [registers[number] for number in self._results]
 
     # What holds for one set of sizes
+
+    def listing(self, args: list[Array]) -> Listing | None:
+        """For calls that differ from this one only in their tensors' data.
+
+        None if they do more than launch, or could be refused once they have written an argument.
+        """
+        is_direct = len(self._returned) == len(set(self._buffers.values()))
+        is_static = When.LATE not in self._when.values() and not self._blas_steps
+        if not (is_direct and is_static and self._prechecks == {}):
+            return None
+        known = args + self._specialize(args).registers
+        shaped = [value for value in list(self._register)[: len(args)] if is_shaped(value.type)]
+        found = Listing([*shaped, *self._returned], {}, {}, [])
+        for op in self._ops:
+            if isinstance(op, vec.AllocOp) and op.result not in found.given:
+                count = prod(self._numbers(op.indices, known))
+                found.temporaries[op.result] = count * element_of(op.result.type).bytes
+            elif isinstance(op, vec.LaunchOp):
+                launch = self._host.launches[op]
+                run = self._host.binder(op)(self._numbers(launch.indices, known))
+                found.launches.append((run, launch.data))
+                for value in set(launch.data).difference(found.given, found.temporaries):
+                    found.constants[value] = known[self._register[value]]
+        return found
 
     def _specialize(self, args: list[Array]) -> _Schedule:
         known: Registers = [None] * len(self._register)

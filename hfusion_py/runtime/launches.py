@@ -1,6 +1,7 @@
 """What the host function asks of a backend, and the checks that keep a kernel in bounds."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import SSAValue
@@ -11,6 +12,7 @@ from hfusion_py.dialect.locations import assertion_of, error_at
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.errors import HFusionError
+from hfusion_py.numerics.elements import Array
 
 Run = Callable[..., None]
 """Takes a kernel's data arguments: a dense array for each buffer, a 0-d one for each scalar."""
@@ -18,6 +20,17 @@ Bind = Callable[[tuple[int, ...]], Run]
 """Takes a kernel's index arguments. It is called once for each set of sizes."""
 CompileLaunch = Callable[[Sequence[vec.KernelOp]], Bind]
 """Takes the one or two variants that a `vec.launch` names."""
+
+
+class Listing(NamedTuple):
+    """A call at one set of sizes, as nothing but buffers and launches."""
+
+    given: list[SSAValue]
+    """The shaped arguments, and then the results."""
+    temporaries: dict[SSAValue, int]
+    """With their bytes."""
+    constants: dict[SSAValue, Array]
+    launches: list[tuple[Run, Sequence[SSAValue]]]
 
 
 def variants_of(launch: vec.LaunchOp, kernels: dict[str, vec.KernelOp]) -> list[vec.KernelOp]:

@@ -16,6 +16,7 @@ from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.arguments import Parameter
 from hfusion_py.runtime.copies import Copy
 from hfusion_py.runtime.grid import Grid, Launcher, checked_grid, own_arguments
+from hfusion_py.runtime.launches import Listing
 
 if TYPE_CHECKING:
     from hfusion_py.simulator.profile import Profile
@@ -155,6 +156,11 @@ class Program:
         for out, result in zip(outs, self._executable.run(arrays, outs), strict=True):
             if result is not out:
                 self._copy(out, result)
+
+    def listing(self, arrays: list[Array]) -> Listing | None:
+        """As `HostFunction.listing`. None for any other executable."""
+        make = getattr(self._executable, "listing", None)
+        return make(arrays) if make else None
 
     def _run_staged(self, arrays: list[Array], out: Any) -> list[Array]:
         """Runs on dense copies of the arrays that are not dense, or that overlap a written one."""

@@ -33,7 +33,9 @@ _OPTIONS = {"backend": "auto", "target": None, "fast_math": False}
 _programs: WeakValueDictionary[object, Program] = WeakValueDictionary()
 
 
-def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
+def through_aot(
+    compiler: Callable[..., Any], module: Any, inputs: Any, for_cpu: bool = False
+) -> Any:
     """Compiles dynamo's graph. `compiler` is given the kind of each ATen graph, and the graph.
 
     A call that breaks AOTAutograd's assumptions runs dynamo's graph as it is.
@@ -49,7 +51,7 @@ def through_aot(compiler: Callable[..., Any], module: Any, inputs: Any) -> Any:
         inference_compiler=partial(forward, "inference"),
         fw_compiler=partial(forward, "forward"),
         bw_compiler=lambda graph, _: compiler("backward", graph),
-        decompositions=decompositions(),
+        decompositions=decompositions(for_cpu),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
@@ -90,7 +92,7 @@ def backend(
     target = backend_for(chosen["backend"], chosen["target"]).target(chosen["target"])
     runner, for_cpu = partial(run_program, **chosen), target.name == "cpu"
     return through_aot(
-        lambda _, graph: compile_graph(graph, runner, {"cpu"}, for_cpu), module, inputs
+        lambda _, graph: compile_graph(graph, runner, {"cpu"}, for_cpu), module, inputs, for_cpu
     )
 
 

@@ -3,6 +3,8 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import starmap
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from torch.fx import Node
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import element_for
 from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.launches import Listing
 from hfusion_py.runtime.program import Fresh, Program
 from hfusion_py.torch.checks import as_eager
 from hfusion_py.torch.dtypes import FROM_TORCH
@@ -30,6 +33,7 @@ _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_ORIGIN))
 """
 
 _empty = torch._C._dynamo.guards._empty_strided_cpu
+_guards: Any = torch._C._dynamo.guards.TensorGuards
 
 
 class _Slot(NamedTuple):
@@ -114,14 +118,47 @@ def _write_back(written: Sequence[int], given: Sequence[Any], used: Sequence[Any
             given[number].copy_(used[number])
 
 
+def _direct_call(
+    listing: Listing, tensors: Sequence[Any], outputs: Sequence[_Slot]
+) -> Callable[..., Any] | None:
+    """For tensors like these, a call with next to no Python. It gives None for any others."""
+    from hfusion_py.backends.native.sequence import LaunchSequence
+
+    if (sequence := LaunchSequence.of(listing)) is None:
+        return None
+    count, run, address_of = len(outputs), sequence.run, torch.Tensor.data_ptr
+    buffers = [slot[:3] for slot in outputs]
+    buffers += [((size,), (1,), torch.uint8) for size in sequence.scratch]
+    are_alike = _guards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+
+    def call(*given: Any) -> Any:
+        if are_alike(*given):
+            made = [*starmap(_empty, buffers)]
+            addresses = [*map(address_of, given), *map(address_of, made)]
+            if 0 not in addresses and run(addresses):
+                return made[:count]
+        return None
+
+    return call
+
+
 def program_call(region: Region, program: Program) -> Callable[..., Any]:
     bind = _binder(region, lambda size: np.array(size, np.int64))
     (count, written, numbers), run = _places(region), program.run_into
     convert = as_eager(region.nodes)
+    direct: dict[tuple[int, ...], Callable[..., Any] | None] = {}
+    """By the values of the symbols."""
+    may_be_direct = program.backend == "native" and not numbers
     if any(layout.declared for layout in region.outputs.values()):
+        may_be_direct = False
         run = lambda arrays, outs: program(*arrays, out=outs)  # noqa: E731
 
     def region_call(*args: Any) -> Any:
+        call = direct.get(args[count:])
+        results = call(*args[:count]) if call else None
+        return checked_call(*args) if results is None else results
+
+    def checked_call(*args: Any) -> Any:
         slots, scalars, outputs = bind(*args[count:])
         tensors, arrays, results, outs = [], [], [], Fresh()
         for tensor, slot in zip(args, slots, strict=False):
@@ -142,6 +179,11 @@ def program_call(region: Region, program: Program) -> Callable[..., Any]:
             raise convert(error) from None
         if written:
             _write_back(written, args, tensors)
+        if may_be_direct and args[count:] not in direct and all(map(is_, args, tensors)):
+            if len(direct) >= _KEPT_SIZES:
+                direct.clear()
+            listing = program.listing(arrays)
+            direct[args[count:]] = listing and _direct_call(listing, tensors, outputs)
         return results
 
     return region_call

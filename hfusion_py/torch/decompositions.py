@@ -146,12 +146,20 @@ def _unless_unfit(op: Any, decompose: Decomposition, /, *args: Any, **options: A
     return decompose(*args, **options)
 
 
+def _masked_by_torch(x: Any, p: float, train: bool | None) -> Any:
+    """Dropout with torch's own random numbers, so that the ops before and after it fuse."""
+    if train is False or not (isinstance(p, float) and 0 < p < 1 and x.is_contiguous()):
+        return NotImplemented
+    mask = aten.bernoulli.p(torch.empty_like(x, dtype=torch.bool), 1 - p)
+    return x * mask * (1 / (1 - p)), mask
+
+
 def _packets(names: str) -> list[Any]:
     return [getattr(aten, name) for name in names.split()]
 
 
 @cache
-def decompositions() -> dict[Any, Decomposition]:
+def decompositions(for_cpu: bool = False) -> dict[Any, Decomposition]:
     table = {**core_aten_decompositions(), **get_decompositions(_packets(_BEYOND_CORE))}
     table[aten.true_divide.Tensor] = aten.div.Tensor
     for name, function in _FOR_EACH.items():
@@ -169,4 +177,4 @@ def decompositions() -> dict[Any, Decomposition]:
         op: partial(_unless_unfit, op, function)
         for op, function in table.items()
         if not (kind_left_to_torch(op) or op.overloadpacket in kept)
-    }
+    } | ({aten.native_dropout.default: _masked_by_torch} if for_cpu else {})

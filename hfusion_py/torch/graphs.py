@@ -26,6 +26,7 @@ _QUICKER = {
     aten.bmm.default: torch.bmm,
     aten.addmm.default: torch.addmm,
     aten.permute.default: torch.permute,
+    aten.view.default: torch.Tensor.view,
     aten.unsqueeze.default: torch.unsqueeze,
 }
 """The same ops, by bindings that take less time to call than `torch.ops`."""
@@ -121,6 +122,8 @@ class _Stitcher:
         new = self._new[node] = self._graph.node_copy(node, self._value)
         if node.op == "call_function":
             new.target = _QUICKER.get(node.target, node.target)
+            if node.target is aten.permute.default and list(node.args[1]) == [1, 0]:
+                new.target, new.args = torch.t, new.args[:1]
         return new
 
     def _value(self, node: Node) -> Node:

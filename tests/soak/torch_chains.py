@@ -230,7 +230,8 @@ def differences(got, wanted, tolerance):
 def check(lines, **options):
     try:
         scope = defined(lines)
-        function, arguments, calls = scope["f"], scope["arguments"], scope["calls"]
+        function, arguments = scope["f"], scope["arguments"]
+        calls = [*scope["calls"], scope["calls"][0]]  # A repeated call takes a path of its own.
         expected = [observe(function, arguments, call) for call in calls]
     except Exception:
         raise Skipped("eager rejects it") from None

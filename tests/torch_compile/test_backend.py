@@ -209,6 +209,51 @@ def test_python_floats_need_no_f64():
     assert "f64" not in hf.to_text(region)
 
 
+def test_a_repeated_call_goes_straight_to_native_code(monkeypatch):
+    def lookup(table, ids, total):
+        rows = table[ids].softmax(-1)
+        total += rows.sum(0)
+        return rows - rows.mean(0), rows.argmax(-1)
+
+    def given(count=300):
+        return torch.randn(50, 200), torch.randint(50, (count,)), torch.randn(200)
+
+    compiled = torch.compile(lookup, backend=backend, dynamic=True)
+    for count in 300, 7, 300, 7:
+        check(lookup, *given(count), compiled=compiled)
+    table, ids, total = given()
+    before, ids[5] = total.clone(), 50
+    with pytest.raises(IndexError):
+        compiled(table, ids, total)
+    assert torch.equal(total, before)
+
+    def pure(table, ids, bias):
+        rows = (table[ids] + bias).softmax(-1)
+        return rows - rows.mean(0)
+
+    compiled = torch.compile(pure, backend=backend)
+    check(pure, *given(), compiled=compiled)
+    with pytest.raises(IndexError):
+        compiled(table, ids, total)
+    monkeypatch.setattr(calls._Slot, "conform", None)  # The checked path would call it.
+    check(pure, *given(), compiled=compiled)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("turn", [False, True])
+def test_dropout_draws_eagers_numbers_and_fuses(dtype, turn):
+    def block(x):
+        return torch.nn.functional.dropout(x.t().abs() if turn else x.abs(), 0.3) * 2
+
+    x = torch.randn(33, 70, dtype=dtype, requires_grad=True)
+    found = []
+    for function in block, torch.compile(block, backend=backend):
+        torch.manual_seed(1)
+        y = function(x)
+        found.append([y, *torch.autograd.grad(y.sum(), x), torch.rand(3)])
+    assert_close(*found)
+
+
 def mixed(x, w):
     y = torch.nn.functional.dropout(x.exp(), 0.5) @ w + torch.rand(4)
     z = torch.fft.rfft(y).abs()

@@ -30,8 +30,8 @@ _FIELDS = (
 each argument's private copies."""
 
 # Asking Python for an array's address costs more than a small kernel. numpy's ABI fixes its place.
-_ARRAY_DATA = object.__basicsize__
-_TUPLE_ITEMS = tuple.__basicsize__
+ARRAY_DATA = object.__basicsize__
+TUPLE_ITEMS = tuple.__basicsize__
 
 
 def plan(chosen: Specialization, threads: int, stage: int, shares: int) -> bytes:
@@ -67,17 +67,17 @@ class CallFrame:
     def __init__(self, module: Module, nest: LoopNest, source: cpu.VariantOp) -> None:
         self.code = code = Function(module, ENTRY, [*[POINTER] * 3, *[INDEX] * 3])
         arrays, self._unread, workspace, self._thread, *self._tasks = code.arguments
-        self._workspace = workspace.offset(_ARRAY_DATA).load(POINTER)
+        self._workspace = workspace.offset(ARRAY_DATA).load(POINTER)
         self._read_plan(nest, source)
         if nest.checks:
-            item = arrays.offset(_TUPLE_ITEMS + 8 * len(nest.kernel.data_args)).load(POINTER)
-            self._faults = item.offset(_ARRAY_DATA).load(POINTER)
+            item = arrays.offset(TUPLE_ITEMS + 8 * len(nest.kernel.data_args)).load(POINTER)
+            self._faults = item.offset(ARRAY_DATA).load(POINTER)
 
         self.buffers: dict[SSAValue, Value] = {}
         self.scalars: dict[SSAValue, Value] = {}
         for number, argument in enumerate(nest.kernel.data_args):
-            item = arrays.offset(_TUPLE_ITEMS + 8 * number).load(POINTER)
-            data = self.buffers[argument] = item.offset(_ARRAY_DATA).load(POINTER)
+            item = arrays.offset(TUPLE_ITEMS + 8 * number).load(POINTER)
+            data = self.buffers[argument] = item.offset(ARRAY_DATA).load(POINTER)
             if isinstance(argument.type, vec.TileType):
                 type = casts.held_as(argument.type.element, source.variant.lanes)
                 self.scalars[argument] = memory.load(data, type, code.index(0), None)

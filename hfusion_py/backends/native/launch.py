@@ -62,9 +62,7 @@ class _Launch:
             return lambda *_: None
         if (code := self._loaded.get(plan.image)) is None:
             code = self._loaded[plan.image] = MachineCode(plan.image, frame.ENTRY)
-        run: Run = _Call(code, plan, self._share).run
-        if plan.checks:
-            run = partial(_run_checked, run, [self._checks[number] for number in plan.checks])
+        run = Call(code, plan, self._share, [self._checks[number] for number in plan.checks])
         return partial(_run_on_copies, run, plan.private, plan.chunks) if plan.private else run
 
     def _stored_plan(self, indices: tuple[int, ...]) -> _Plan:
@@ -101,14 +99,6 @@ class _Launch:
         )
 
 
-def _run_checked(run: Run, checks: Sequence[vec.IndexOp], *arrays: Array) -> None:
-    faults = np.zeros((len(checks), 3), np.int64)
-    run(*arrays, faults)
-    for op, (has_failed, index, extent) in zip(checks, faults.tolist(), strict=True):
-        if has_failed:
-            raise bad_index(op, index, extent)
-
-
 def _private(op: vec.ScatterOp, kernel: vec.KernelOp, scratch: cpu.Scratch) -> Private:
     number, element = kernel.data_args.index(op.buffer), vec.tile_of(op.value).element
     return Private(number, op.combiner or "", element, scratch.copy_bytes[number] // element.bytes)
@@ -123,18 +113,29 @@ def _run_on_copies(run: Run, private: Sequence[Private], chunks: int, *arrays: A
         combine_copies(one, copies[one.argument], arrays[one.argument])
 
 
-class _Call:
-    def __init__(self, code: MachineCode, plan: _Plan, share: pool.Share) -> None:
-        self._code, self._entry, self._share = code, pool.TASKS(code.address), share
-        self._runs, self._workspace_bytes = plan.runs, plan.workspace_bytes
+class Call:
+    """A launch at one set of sizes."""
+
+    def __init__(
+        self, code: MachineCode, plan: _Plan, share: pool.Share, checks: Sequence[vec.IndexOp]
+    ) -> None:
+        self.code, self.share, self.checks = code, share, checks
+        self.runs, self.workspace_bytes = plan.runs, plan.workspace_bytes
+        self._entry = pool.TASKS(code.address)
         self._unused = None if plan.workspace_bytes else np.empty(0, np.uint8)
 
-    def run(self, *arrays: Array) -> None:
+    def __call__(self, *arrays: Array) -> None:
         workspace = self._unused
         if workspace is None:
-            workspace = np.empty(self._workspace_bytes, np.uint8)
-        for plan, workers, tasks in self._runs:
+            workspace = np.empty(self.workspace_bytes, np.uint8)
+        if self.checks:
+            arrays = *arrays, np.zeros((len(self.checks), 3), np.int64)
+        for plan, workers, tasks in self.runs:
             if workers == 1:
                 self._entry(arrays, plan, workspace, 0, 0, tasks)
             else:
-                self._share(self._code.address, (arrays, plan, workspace), workers, tasks)
+                self.share(self.code.address, (arrays, plan, workspace), workers, tasks)
+        if self.checks:
+            for op, (has_failed, *fault) in zip(self.checks, arrays[-1].tolist(), strict=True):
+                if has_failed:
+                    raise bad_index(op, *fault)

@@ -50,7 +50,7 @@ def _update(word: Value, how: str, value: Value | int) -> Value:
     return word.code.emit(INDEX, f"atomicrmw {how} {word}, {word.code.index(value)} seq_cst")
 
 
-def _call(function: Value, *operands: Value) -> None:
+def call_at(function: Value, *operands: Value) -> None:
     function.code.do(f"call void {function.name}({', '.join(map(str, operands))})")
 
 
@@ -71,7 +71,7 @@ def _wait(pool: Value, thread: Value, is_ready: Callable[[], Value]) -> list[Val
 
     def block() -> None:
         acquire, lock = _word(pool, _ACQUIRE).load(POINTER), _word(thread, _LOCK).load(POINTER)
-        _call(acquire, lock, code.constant(INT32, 1))
+        call_at(acquire, lock, code.constant(INT32, 1))
 
     def get_up() -> None:
         """Cancels the sleep. If a waker got there first, takes the lock that it released."""
@@ -88,7 +88,7 @@ def _wait(pool: Value, thread: Value, is_ready: Callable[[], Value]) -> list[Val
 def _wake(pool: Value, thread: Value) -> None:
     pool.code.choose(
         _update(_word(thread, _ASLEEP), "xchg", 0).equals(1),
-        lambda: _call(_word(pool, _RELEASE).load(POINTER), _word(thread, _LOCK).load(POINTER)),
+        lambda: call_at(_word(pool, _RELEASE).load(POINTER), _word(thread, _LOCK).load(POINTER)),
     )
 
 
@@ -101,7 +101,7 @@ def _write_work(module: Module) -> None:
     take_tasks(
         lambda owner: _word(_thread(pool, owner), _CLAIMED),
         *(seat, threads, tasks),
-        lambda task: _call(entry, *data, seat, task, task + 1),
+        lambda task: call_at(entry, *data, seat, task, task + 1),
     )
 
 
@@ -155,7 +155,7 @@ def _write_share(module: Module) -> None:
 
     # While another caller has the pool, the cores are busy anyway.
     is_free = _update(_word(pool, _BUSY), "xchg", 1).equals(0)
-    code.choose(is_free, lead, lambda: _call(entry, *data, zero, zero, tasks))
+    code.choose(is_free, lead, lambda: call_at(entry, *data, zero, zero, tasks))
 
 
 def _write_team(module: Module) -> None:
@@ -245,6 +245,8 @@ class OpenMP:
         for write in _write_work, _write_team:
             write(module)
         self._code = MachineCode(module, "team")
+        self.addresses = [self._code.address, *(one or 0 for one in self._functions)]
+        """Of `team`, and its first two arguments."""
         types: list[Any] = [*[ctypes.c_void_p] * 3, *_DATA, *[ctypes.c_int64] * 2]
         self._team = ctypes.CFUNCTYPE(None, *types)(self._code.address)
 
