@@ -46,7 +46,8 @@ FUSED = [
     *("{x}.long() // {y}.long()", "{x}.long() % {k}", "({x} * 0).var({d})"),
     *("{x}.cummax({d})[0]", "{x}.cummin({d})[0]", "{x}.cummax({d})[1]", "{x}.cummin({d})[1]"),
     *("{x}.long().gcd({y}.long())", "{x}.int().lcm({y}.int())", "F.leaky_relu({x}, 0.5)"),
-    *("torch.bucketize({x}, torch.arange(-3, 4))", "{x}.sort({d})[0]", "{x}.topk({k}, {d})[0]"),
+    *("torch.bucketize({x}, torch.arange(-3, 4))", "{x}.sort({d})[0]"),
+    "{x}.detach().topk({k}, {d})[0]",  # torch does not say which of a tie gets the gradient.
 ]
 FUSED += [
     *("{x}.diagonal()", "{x}.unfold({d}, 2, 2)", "{x}.unfold({d}, 3, 1).sum(-1)"),
@@ -150,7 +151,7 @@ def extend(random, phrase, x, kinds, names, scope, lines):
             line = _step(random, kind, kinds[kind], x, names, scope)
             try:
                 exec(line, scope)
-            except (RuntimeError, IndexError, ValueError, ZeroDivisionError):
+            except (RuntimeError, IndexError, TypeError, ValueError, ZeroDivisionError):
                 continue
             lines.append(f"    {line}")
             if kind == "inexact":
