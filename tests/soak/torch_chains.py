@@ -248,6 +248,8 @@ def check(lines, **options):
         warnings.simplefilter("always")
         ours = compiled(partial(backend, options=options))
         found = [observe(ours, arguments, call) for call in calls]
+    if "banned in compile" in str(found[0]["error"]):
+        raise Skipped("torch refuses to trace it")
     wrong = [*map(differences, found, expected, [tolerance] * len(calls))]
     if any(wrong):
         # torch traces an idle dropout as a clone. We do not, so that is no excuse.
