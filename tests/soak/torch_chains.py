@@ -46,7 +46,7 @@ FUSED = [
     *("{x}.long() // {y}.long()", "{x}.long() % {k}", "({x} * 0).var({d})"),
     *("{x}.cummax({d})[0]", "{x}.cummin({d})[0]", "{x}.cummax({d})[1]", "{x}.cummin({d})[1]"),
     *("{x}.long().gcd({y}.long())", "{x}.int().lcm({y}.int())", "F.leaky_relu({x}, 0.5)"),
-    *("torch.bucketize({x}, torch.arange(-3, 4))", "{x}.sort({d})[0]"),
+    *("torch.bucketize({x}, torch.arange(-3, 4))", "{x}.sort(dim={d}, stable=True)[0]"),
     "{x}.detach().topk({k}, {d})[0]",  # torch does not say which of a tie gets the gradient.
 ]
 FUSED += [
