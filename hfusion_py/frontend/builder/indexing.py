@@ -26,7 +26,7 @@ from hfusion_py.numerics.emitter import RoundMode
 
 _TOO_MANY = f"positions are counted in 32 bits here, so indices reach at most {MOST_COUNTED}"
 _LINE = 64
-"""Reading one element by its index costs about as much as copying this many in order."""
+"""On Ascend, reading one element by its index costs about as much as copying this many in order."""
 
 
 def _replaced(shape: Shape, axis: int, size: Size) -> Shape:
@@ -86,8 +86,8 @@ class AdvancedIndex(NamedTuple):
     mode: str = "wrap"
     leads: bool = False
     """Whether the axes of the indices come first, and not where the first indexed axis was."""
-    narrow: bool = False
-    """Whether to count the places of several axes in i32, and refuse a call that has too many."""
+    on_ascend: bool = False
+    """If that is known, places are counted in i32, and a call that has too many is refused."""
 
     @property
     def index_shape(self) -> Shape:
@@ -172,7 +172,8 @@ class AdvancedIndex(NamedTuple):
         indexed, last = sorted(self.indices), len(whole.shape) - 1
         between = [axis for axis in range(indexed[0], last) if axis not in self.indices]
         picked, places = (estimate(product(s)) for s in (self.index_shape, self._sizes(indexed)))
-        if not (self.leads and between and indexed[-1] == last) or picked * _LINE < places:
+        pays = picked * (_LINE if self.on_ascend else 1) >= places
+        if not (self.leads and between and indexed[-1] == last and pays):
             return None
         turned = whole.transpose([*range(indexed[0]), *indexed, *between])
         indices = dict(enumerate((self.indices[axis] for axis in indexed), indexed[0]))
@@ -229,7 +230,7 @@ class AdvancedIndex(NamedTuple):
             return indices[0], self.mode
         count, builder = product(extent for _, extent in parts.values()), indices[0].builder
         dtype = index_dtype(count)
-        if self.narrow and not isinstance(count, int):
+        if self.on_ascend and not isinstance(count, int):
             builder.require(count, MOST_COUNTED, _TOO_MANY)
             dtype = INT32
         flat = inside = None

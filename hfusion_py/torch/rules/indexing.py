@@ -86,7 +86,9 @@ def _lookup(call: Call, x: Value, indices: list[Value | None]) -> AdvancedIndex:
     if not given or any(index.dtype.kind in "bu" for index in given.values()):
         raise HFusionError("what a mask selects has a size that depends on data")
     leads = max(given) - min(given) >= len(given)
-    return _listed(call, x, AdvancedIndex(all_of(x), given, leads=leads, narrow=not call.has_f64))
+    return _listed(
+        call, x, AdvancedIndex(all_of(x), given, leads=leads, on_ascend=not call.has_f64)
+    )
 
 
 @rule("index.Tensor")
