@@ -81,7 +81,7 @@ def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array)
             rows, totals = np.moveaxis(tile, axis, 0), np.moveaxis(out, axis, 0)
             totals[0] = rows[0]
             for number in range(1, len(rows)):
-                ufunc(totals[number - 1], rows[number], totals[number])
+                ufunc(totals[number - 1], rows[number], out=totals[number])
         else:
             ufunc.accumulate(tile, axis, tile.dtype, out)
         if carry is not None:
