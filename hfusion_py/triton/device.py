@@ -94,5 +94,9 @@ def get_device_capability(device: object = None) -> tuple[int, int]:
 
 def get_device_properties(device: object = None) -> Any:
     return SimpleNamespace(
-        name=NAME, total_memory=_MEMORY, cube_core_num=CUBE_CORES, vector_core_num=VECTOR_CORES
+        name=NAME,
+        total_memory=_MEMORY,
+        cube_core_num=CUBE_CORES,
+        vector_core_num=VECTOR_CORES,
+        multi_processor_count=VECTOR_CORES,
     )
