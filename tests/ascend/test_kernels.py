@@ -202,3 +202,14 @@ def test_sources_that_are_read_together_lie_in_opposite_banks(monkeypatch):
     staggered = microseconds()
     monkeypatch.setattr("hfusion_py.lowering.ascend.slots.in_second_half", lambda pairs: {})
     assert staggered < microseconds()
+
+
+@pytest.mark.parametrize("target", [A2, "ascend310p"])
+def test_columns_of_a_static_height_may_be_any_number(target):
+    def lifted(x):
+        return x - x.min(0)
+
+    program = hf.compile(hf.jit(lifted).trace("f32[64, n]"), backend="ascendc-sim", target=target)
+    for width in 8, 5001:
+        x = np.random.default_rng(0).random((64, width), np.float32)
+        np.testing.assert_array_equal(program(x), lifted(x))

@@ -50,7 +50,7 @@ def print_split(launch: KernelCall) -> Split:
     elif first.is_resident and first.box_views:  # Its guard sees to this.
         fail("launch.grid.steps != 1", f"a tile holds {first.tiling.rows.data} rows of a box")
     elif first.is_resident:  # With no streamed form, it takes neither long rows nor empty ones.
-        if None in known(first.sizes[-1:]):
+        if None in known(first.sizes[-1:]) and len(first.sizes) - 1 in first.reduced:
             most = first.tiling.columns.data
             fail(f"space.columns > {most}", f"UB holds rows of {most}")
         if not all(known(first.sizes)[axis] for axis in first.reduced):
