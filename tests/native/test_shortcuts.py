@@ -46,3 +46,21 @@ def test_the_last_store_of_a_transposing_scatter_wins(backend):
     at, x = rng.integers(0, 9000, (600, 700), "i4"), rng.random((700, 600), "f4")
     want[at] = x.T
     assert np.array_equal(hf.compile(text, backend=backend)(at, x), want)
+
+
+def test_a_transposed_view_that_moves_along_an_outer_reduced_axis():
+    def loads(x, y, at):
+        both = x.swapaxes(1, 2) + y
+        return both.max(0), both
+
+    def stores(x, y, at):
+        picked = x[at, :, np.arange(24, like=x)]
+        return picked.min(0), picked * 2
+
+    rng = np.random.default_rng(0)
+    x, y = rng.random((5, 40, 24), np.float32), rng.random((5, 24, 40), np.float32)
+    at = np.array([[4], [0], [2]])
+    for function in loads, stores:
+        ours = hf.jit(function, backend="native")(x, y, at)
+        for got, wanted in zip(ours, function(x, y, at), strict=True):
+            np.testing.assert_array_equal(got, wanted)

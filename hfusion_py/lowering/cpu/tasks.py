@@ -38,7 +38,8 @@ def choose_block(kernel: KernelProfile, sizes: Sequence[int], tuning: Tuning) ->
     columns = min(sizes[-1], tuning.block_columns)
     if kernel.reduced and len(sizes) - 2 in kernel.parallel:
         # Each row goes through all its sweeps at once, so the block must hold the whole of it.
-        if len(kernel.reduced) > 1:
+        # It is filled outside them, and so cannot follow an outer reduced axis.
+        if min(kernel.reduced) < len(sizes) - 1:
             return TransposeBlock()
         columns = sizes[-1]
     # A pitch that is a power of two would crowd a few cache sets.
