@@ -374,7 +374,7 @@ def _ordered() -> Iterator[Instruction]:
     temp, on_tile = Temp(0, 14, False, per_row=128), "({out}, {x}, {tmp}, {extents}"
     joined = "({total}, {out}, {tmp}, {count});"
     pair = Instruction("exp_sum", "SumExponentials", on("f32"), "{name}" + on_tile + ");")
-    pair = replace(pair, is_pair=True, spoils=True, temp=temp, cycles=6, header="order")
+    pair = replace(pair, is_pair=True, spoils=True, temp=temp, cycles=6, header="axis")
     starts = "Duplicate({total}, 0.0f, {count});\n"
     starts += "Duplicate({total}[PairStride({count})], LEAST_FLOAT, {count});"
     yield replace(pair, joins="JoinExponentials" + joined, starts=starts)
@@ -387,6 +387,7 @@ def _ordered() -> Iterator[Instruction]:
             pair,
             step=f"arg {function} {tie} {gives}",
             name="FindExtremes",
+            header="extremes",
             temp=Temp(0, 10, False, per_row=64, extra=1536),
             types=on(element, Feature.I32_EQUALITY if element == "i32" else Feature.NONE),
             text=f"{{name}}<{how}>{on_tile}, {{position}});",
@@ -398,7 +399,7 @@ def _ordered() -> Iterator[Instruction]:
         op = f"<Op::{function.removeprefix('v')[:3].upper()}>"
         text = f"Scan{op}({{out}}, {{x}}, {{tmp}}, {{identity}}, {{extents}});"
         one = Instruction(f"scan {function}", "Scan", on(types), text, temp=_SCAN_TEMP, cycles=20)
-        yield (one := replace(one, header="order", overrun=_SCAN_OVERRUN))
+        yield (one := replace(one, header="scan", overrun=_SCAN_OVERRUN))
         text += f"\nCarryScan{op}({{out}}, {{total}}, {{tmp}}, {{extents}});"
         joins = f"CombineInto{op}({{total}}, {{out}}, {{results}});"
         yield replace(one, step=f"carried scan {function}", text=text, joins=joins)
@@ -409,7 +410,7 @@ def _products() -> Iterator[Instruction]:
     temp, on_tile = Temp(0, 8, False, per_row=128, per_column=8), "{x}, {tmp}, {extents});"
     text = "{if_first}Duplicate({out}, 1.0f, {count});\n{name}({out}, " + on_tile
     total = Instruction("reduce mul", "MultiplyInto", on("f32"), text, temp=temp, cycles=8)
-    total = replace(total, header="order")
+    total = replace(total, header="product")
     for form in Form.TENSORS, Form.OVER_ROWS, Form.OVER_BOTH:
         yield replace(total, form=form)
     scan = replace(total, name="RunningProduct", cycles=28, overrun=_SCAN_OVERRUN)
@@ -422,7 +423,7 @@ def _log_sums() -> Iterator[Instruction]:
     text = "{name}({out}, {x}, {tmp}, {identity}, {extents});"
     temp = Temp(0, 16, False, per_row=32, extra=1024)
     scan = Instruction("scan logaddexp", "ScanLogSums", on("f32"), text, temp=temp, cycles=200)
-    yield (scan := replace(scan, header="order"))
+    yield (scan := replace(scan, header="scan"))
     text += "\nCarryLogSums({out}, {total}, {tmp}, {identity}, {extents});"
     joins = "LogAddInto({total}, {out}, {{{tmp}}}, {results});"
     yield replace(scan, step="carried scan logaddexp", text=text, joins=joins)

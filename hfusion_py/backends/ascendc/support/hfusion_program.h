@@ -4,6 +4,7 @@
 // that uses the scalar unit on one waits for that pipe, and makes that pipe wait in turn.
 #pragma once
 
+#include "hfusion_scan.h"
 #include "hfusion_table.h"
 
 // A build may leave assertions out. The core must stop all the same.

@@ -6,6 +6,7 @@
 // Where updates are too few to pay for a window, or too many share a place, the scalar unit applies them.
 #pragma once
 
+#include "hfusion_extremes.h"
 #include "hfusion_sort.h"
 
 namespace hfusion {

@@ -3,8 +3,8 @@
 // element takes a DMA of its own.
 #pragma once
 
+#include "hfusion_axis.h"
 #include "hfusion_index.h"
-#include "hfusion_order.h"
 
 namespace hfusion {
 
