@@ -10,7 +10,7 @@ from torch.fx import Graph, Node
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.nodes import example_of, is_python_float, tensors_of
 from hfusion_py.torch.rules import rule_for
-from hfusion_py.torch.rules.windows import is_depthwise
+from hfusion_py.torch.rules.convolution import is_depthwise
 from hfusion_py.torch.symbols import Symbols
 
 ON_NUMBERS = "arithmetic on Python numbers"

@@ -2,8 +2,11 @@
 
 from hfusion_py.torch.rules import (  # noqa: F401
     activations,
+    convolution,
     elementwise,
     indexing,
+    pads,
+    pooling,
     reductions,
     sampling,
     shapes,

@@ -115,7 +115,10 @@ def _reached(x: Value, index: Value, axis: int | None) -> list[Run]:
 
 
 def _spans(call: Call, axis: int) -> bool:
-    """Whether they are not. An exported operator gets a variant for that, which saves a copy."""
+    """Whether the indices are as large as the tensor on every axis but `axis`.
+
+    An exported operator gets a variant for that, which saves a copy.
+    """
     sizes = zip(call.example().shape, example_of(call.node.args[2]).shape, strict=False)
     spare = sum(ours - theirs for a, (ours, theirs) in enumerate(sizes) if a != axis)
     return is_exactly(usual(spare, (0,)), 0)
