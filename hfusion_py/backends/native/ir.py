@@ -239,6 +239,10 @@ class Module:
         )
 
 
+Callee = str | Value | int
+"""A function's name, a pointer to it, or its address in this process."""
+
+
 class Function:
     """A function being written. Instructions go at its end."""
 
@@ -295,16 +299,20 @@ class Function:
         self._lines.append(f"{name} = {instruction}")
         return Value(self, type, name)
 
-    def _callee(self, name: str, returns: Type | str, operands: Sequence[Value]) -> str:
+    def _callee(self, name: Callee, returns: Type | str, operands: Sequence[Value]) -> str:
+        listed = ", ".join(map(str, operands))
+        if not isinstance(name, str):
+            at = name.name if isinstance(name, Value) else f"inttoptr (i64 {name} to ptr)"
+            return f"call {returns} {at}({listed})"
         if name not in self.module.functions and name not in self.module.declarations:
             types = ", ".join(str(operand.type) for operand in operands)
             self.module.declarations[name] = f"declare {returns} @{name}({types})"
-        return f"call {returns} @{name}({', '.join(map(str, operands))})"
+        return f"call {returns} @{name}({listed})"
 
-    def call(self, name: str, returns: Type, *operands: Value) -> Value:
+    def call(self, name: Callee, returns: Type, *operands: Value) -> Value:
         return self.emit(returns, self._callee(name, returns, operands))
 
-    def call_void(self, name: str, *operands: Value) -> None:
+    def call_void(self, name: Callee, *operands: Value) -> None:
         self.do(self._callee(name, "void", operands))
 
     def outlined(self, name: str, formula: Callable[..., Value], *operands: Value) -> Value:

@@ -50,10 +50,6 @@ def _update(word: Value, how: str, value: Value | int) -> Value:
     return word.code.emit(INDEX, f"atomicrmw {how} {word}, {word.code.index(value)} seq_cst")
 
 
-def call_at(function: Value, *operands: Value) -> None:
-    function.code.do(f"call void {function.name}({', '.join(map(str, operands))})")
-
-
 def _pause(code: Function) -> None:
     if code.cpu.is_x86:
         code.call_void("llvm.x86.sse2.pause")
@@ -71,7 +67,7 @@ def _wait(pool: Value, thread: Value, is_ready: Callable[[], Value]) -> list[Val
 
     def block() -> None:
         acquire, lock = _word(pool, _ACQUIRE).load(POINTER), _word(thread, _LOCK).load(POINTER)
-        call_at(acquire, lock, code.constant(INT32, 1))
+        code.call_void(acquire, lock, code.constant(INT32, 1))
 
     def get_up() -> None:
         """Cancels the sleep. If a waker got there first, takes the lock that it released."""
@@ -88,7 +84,9 @@ def _wait(pool: Value, thread: Value, is_ready: Callable[[], Value]) -> list[Val
 def _wake(pool: Value, thread: Value) -> None:
     pool.code.choose(
         _update(_word(thread, _ASLEEP), "xchg", 0).equals(1),
-        lambda: call_at(_word(pool, _RELEASE).load(POINTER), _word(thread, _LOCK).load(POINTER)),
+        lambda: pool.code.call_void(
+            _word(pool, _RELEASE).load(POINTER), _word(thread, _LOCK).load(POINTER)
+        ),
     )
 
 
@@ -101,7 +99,7 @@ def _write_work(module: Module) -> None:
     take_tasks(
         lambda owner: _word(_thread(pool, owner), _CLAIMED),
         *(seat, threads, tasks),
-        lambda task: call_at(entry, *data, seat, task, task + 1),
+        lambda task: code.call_void(entry, *data, seat, task, task + 1),
     )
 
 
@@ -155,14 +153,14 @@ def _write_share(module: Module) -> None:
 
     # While another caller has the pool, the cores are busy anyway.
     is_free = _update(_word(pool, _BUSY), "xchg", 1).equals(0)
-    code.choose(is_free, lead, lambda: call_at(entry, *data, zero, zero, tasks))
+    code.choose(is_free, lead, lambda: code.call_void(entry, *data, zero, zero, tasks))
 
 
 def _write_team(module: Module) -> None:
     """`share` on OpenMP's threads. It first takes `GOMP_parallel` and `omp_get_thread_num`."""
     code = Function(module, "join", [POINTER])
     (pool,) = code.arguments
-    number = code.emit(INT32, f"call i32 {_word(pool, _SEATS).load(POINTER).name}()")
+    number = code.call(_word(pool, _SEATS).load(POINTER), INT32)
     seat = code.emit(INDEX, f"zext {number} to i64")
     code.choose(
         seat < _word(pool, _JOB + 4).load(INDEX), lambda: code.call_void("work", pool, seat)

@@ -14,7 +14,7 @@ from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
 from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.backends.native.launch import Call
-from hfusion_py.backends.native.pool import OpenMP, call_at
+from hfusion_py.backends.native.pool import OpenMP
 from hfusion_py.runtime.launches import Listing
 from hfusion_py.targets import cpu as cpus
 
@@ -66,8 +66,8 @@ def _write_walk(module: Module) -> None:
         data, zero = (arrays, plan, as_array(workspace)), code.index(0)
         code.choose(
             threads.equals(1),
-            lambda: call_at(entry, *data, zero, zero, tasks),
-            lambda: call_at(team, parallel, thread_number, entry, *data, threads, tasks),
+            lambda: code.call_void(entry, *data, zero, zero, tasks),
+            lambda: code.call_void(team, parallel, thread_number, entry, *data, threads, tasks),
         )
         (flags,) = code.loop(0, checks, gather, [zero])
         has_failed.store(flags)

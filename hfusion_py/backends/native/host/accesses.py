@@ -12,7 +12,7 @@ from hfusion_py.backends.native.host.values import (
     every,
     same,
 )
-from hfusion_py.backends.native.host.workspace import Word, Workspace, call_at
+from hfusion_py.backends.native.host.workspace import Word, Workspace
 from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Function, Module, Type, Value, select
 from hfusion_py.backends.native.jit import MachineCode
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
@@ -150,7 +150,7 @@ class Mover:
         for pitch in (*dest.strides[-2:-1], *source.strides[-2:-1]):
             ahead = select(pitch > 2 * count, count, ahead)
         mover = _row_mover(dest.element.bytes, self._code.cpu)
-        self._code.do(call_at(mover.address, self._code, "void", *sides, count, ahead))
+        self._code.call_void(mover.address, *sides, count, ahead)
 
     def copy(self, dest: Strided, source: Held) -> None:
         """Copies as many elements as `dest` has. A scalar fills it."""

@@ -42,23 +42,18 @@ class Word(IntEnum):
     """The address of the operands' words, which the results then replace."""
 
 
-def call_at(address: int, code: Function, returns: str, *operands: Value) -> str:
-    return f"call {returns} inttoptr (i64 {address} to ptr)({', '.join(map(str, operands))})"
-
-
-def _c_api(code: Function, name: str, returns: str, *operands: Value) -> str:
-    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-    return call_at(address or 0, code, returns, *operands)
+def _c_api(name: str) -> int:
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
 def _release_gil(base: Value) -> None:
-    state = base.code.emit(POINTER, _c_api(base.code, "PyEval_SaveThread", "ptr"))
+    state = base.code.call(_c_api("PyEval_SaveThread"), POINTER)
     base.offset(Word.THREAD_STATE, 8).store(state)
 
 
 def _take_gil(base: Value) -> None:
     state = base.offset(Word.THREAD_STATE, 8).load(POINTER)
-    base.code.do(_c_api(base.code, "PyEval_RestoreThread", "void", state))
+    base.code.call_void(_c_api("PyEval_RestoreThread"), state)
 
 
 @cache
@@ -70,10 +65,10 @@ def _python_caller() -> MachineCode:
     base.offset(Word.FUEL, 8).store(code.index(_WORK_BETWEEN_POLLS))
     _take_gil(base)
     callback = base.offset(Word.CALLBACK, 8).load(POINTER)
-    result = code.emit(POINTER, _c_api(code, "PyObject_CallNoArgs", "ptr", callback))
+    result = code.call(_c_api("PyObject_CallNoArgs"), POINTER, callback)
 
     def go_on() -> None:
-        code.do(_c_api(code, "Py_DecRef", "void", result))
+        code.call_void(_c_api("Py_DecRef"), result)
         _release_gil(base)
 
     base.offset(Word.REQUEST, 8).store(result)
@@ -107,7 +102,7 @@ class Workspace:
             self.word(Word.MESSAGE).store(message)
             for number, word in enumerate(operands):
                 message.offset(number, 8).store(word)
-        code.do(call_at(_python_caller().address, code, "void", self._base, code.index(request)))
+        code.call_void(_python_caller().address, self._base, code.index(request))
         code.return_unless(self.word(Word.REQUEST).load(INDEX).differs(0))
         return [message.offset(number, 8).load(INDEX) for number in range(results)]
 
