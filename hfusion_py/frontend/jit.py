@@ -120,6 +120,8 @@ class _Variant:
         self.captured = traced.captures.read_late if self._written else []
         """The captured arrays that a written argument must not overlap."""
         traced.captures.guards, traced.captures.read_late = [], []  # As for the feeds.
+        self.needs_out = not traced.keeps_order if traced.has_transposed_result else None
+        """Whether a call must give `out=`, or must not. It matters to a transposed result alone."""
         as_program = self._outputs[0] if len(self._outputs) == 1 else tuple(self._outputs)
         self.is_plain = (
             bool(self._outputs)
@@ -229,13 +231,15 @@ class Jitted:
         if kwargs:
             parts.append(None)
             describe([kwargs], parts, arrays, numbers)
-        key = tuple(parts) if out is None else (*parts, "out")
+        key = tuple(parts)
         slots: list[Any] | None = numbers
         for variant in self._variants.get(key, ()):
             for _, read, seen, _, _ in variant.guards:
                 if read() is not seen:
                     break
             else:
+                if variant.needs_out is (out is None):
+                    continue
                 if variant.captured and variant.aliased_capture(arrays):
                     continue  # A new trace finds out whether it is read only before the write.
                 if not numbers or (slots := variant.replay.run(numbers)) is not None:

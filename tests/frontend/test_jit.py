@@ -47,6 +47,18 @@ def test_a_result_has_numpys_order_in_memory(function):
     assert_same(hf.jit(function)(x, out=np.empty(wanted.shape, wanted.dtype)), wanted)
 
 
+@pytest.mark.parametrize("out_first", [False, True])
+@pytest.mark.parametrize(("plain", "count"), [(lambda x: x * 2, 1), (lambda x: x.T * 2, 2)])
+def test_out_takes_a_trace_of_its_own_only_for_a_transposed_result(plain, count, out_first):
+    x = np.arange(12, dtype="f4").reshape(3, 4)
+    (function, traces), wanted = counted(plain), plain(x)
+    for has_out in [out_first, not out_first] * 2:
+        got = function(x, out=np.empty(wanted.shape, "f4")) if has_out else function(x)
+        assert_same(got, wanted)
+        assert has_out or got.strides == wanted.strides
+    assert len(traces) == count
+
+
 def test_one_trace_for_each_dtype_and_shape():
     function, traces = counted(lambda x: x + 1)
     for x in [X, X + 1, X[::-1], X.astype("i2"), X[0], X, X.astype("i2")]:

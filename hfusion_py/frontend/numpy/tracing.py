@@ -112,7 +112,7 @@ class Tracing:
         derives: bool = False,
         keeps_order: bool = False,
     ) -> None:
-        self._keeps_order = keeps_order
+        self.keeps_order, self.has_transposed_result = keeps_order, False
         self._choices, self._home = choices, user_code.definition_of(function)
         self._is_running, self._places = False, count()
         self._results, self.outputs, self.numbers = list[Value](), list[Output](), list[Number]()
@@ -212,7 +212,8 @@ class Tracing:
         if isinstance(leaf, kinds | int | float | np.generic if standalone else kinds):
             array = self.trace.array(leaf)
             value, axes = self.trace.value(array, array.dtype), None
-            if self._keeps_order and array.is_transposed_result:
+            self.has_transposed_result |= array.is_transposed_result
+            if self.keeps_order and array.is_transposed_result:
                 value = value.transpose(array.order)
                 axes = tuple(map(array.order.index, range(array.ndim)))
             self._results.append(value)
