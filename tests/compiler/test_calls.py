@@ -276,6 +276,18 @@ def test_scratch_does_not_grow_with_the_rows():
     assert peak < x.nbytes / 8
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_a_long_argsort_holds_less_than_a_copy_of_its_row(dtype):
+    x = np.random.default_rng(0).normal(0, 1e6, 1 << 22).astype(dtype)
+    (compiled := hf.jit(lambda x: np.argsort(x)))(x)
+    tracemalloc.start()
+    got = compiled(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - got.nbytes < x.nbytes
+    np.testing.assert_equal(got, np.argsort(x, stable=True))
+
+
 def test_the_entry_is_the_public_function_that_nothing_calls():
     caller = """
     func.func @twice(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {

@@ -132,6 +132,8 @@ class Code:
         self._after_sweep: list[Call] = []
         self._shared: dict[Hashable, int] = {}
         """The work that the value and the position of one sort, or arg-reduction, share."""
+        self._done: set[Operation] = set()
+        """The ops whose work an earlier step has done."""
         self._sorts = any(isinstance(op, vec.SortOp) for op in kernel.body_ops())
         self._all = frozenset(range(self.rank))
         for value, number in self._arguments.items():
@@ -248,7 +250,9 @@ class Code:
         self._compute(op, map_routine(op.function, op.element, scalars))
 
     def _cast(self, op: vec.CastOp) -> None:
-        self._compute(op, cast_routine(vec.tile_of(op.source).element, op.tile.element, op.rule))
+        if op not in self._done:
+            source = vec.tile_of(op.source).element
+            self._compute(op, cast_routine(source, op.tile.element, op.rule))
 
     def _reinterpret(self, op: vec.ReinterpretOp) -> None:
         source = self._of[op.source]
@@ -395,15 +399,28 @@ class Code:
             self._step(step, TILE, *registers)
 
         sorts = (use.operation for use in op.source.uses if isinstance(use.operation, vec.SortOp))
-        if not any(one.gives_position and (one.descending, one.count) == how for one in sorts):
+        argsorts = [x for x in sorts if x.gives_position and (x.descending, x.count) == how]
+        if not argsorts:
             return along_rows(sorting.sort_values, source, self._result(op, axes))
         if (key := (op.source, *how)) not in self._shared:
-            self._shared[key] = self._new(Scratch(("order", len(self._shared)), I64.dtype, axes))
+            self._shared[key] = self._order_register(argsorts[0], axes)
             along_rows(sorting.sort_positions, source, self._shared[key])
-        order, result = self._shared[key], self._result(op, axes)
-        if op.gives_position:
-            return self._step(partial(np.copyto, casting="unsafe"), result, order)
-        return along_rows(sorting.take_values, source, order, result)
+        order = self._shared[key]
+        if not op.gives_position:
+            along_rows(sorting.take_values, source, order, self._result(op, axes))
+        elif op not in self._done:
+            self._step(partial(np.copyto, casting="unsafe"), self._result(op, axes), order)
+        return None
+
+    def _order_register(self, op: vec.SortOp, axes: Axes) -> int:
+        """Positions are sorted as i64. If they are only returned as that, the output holds them."""
+        cast = op.result.get_user_of_unique_use()
+        if isinstance(cast, vec.CastOp) and cast.tile.element == I64 and cast in self._outputs:
+            view, is_last = self._outputs[cast].view, self._outputs[cast].value is cast.result
+            if is_last and view.strides[self.reduced[-1]] == 1 and moving_axes(view) == axes:
+                self._done.update((op, cast))
+                return self._result(cast, axes)
+        return self._new(Scratch(("order", len(self._shared)), I64.dtype, axes))
 
     def _permute(self, op: vec.PermuteOp) -> None:
         axis, operands = self.reduced[-1], [self._of[op.source], self._of[op.positions]]

@@ -126,10 +126,11 @@ def sort_positions(
     for start, keys in zip(range(0, length, _CHUNK), _chunks(order), strict=True):
         keys |= np.arange(start, start + keys.shape[-1])
     _sort(order, None if lost else count, threads)
-    ties = (order[..., 1:] ^ order[..., :-1]) >> spare == 0 if lost else None
+    neighbours = zip(_chunks(order[..., 1:]), _chunks(order[..., :-1]), strict=True)
+    ties = [(right ^ left) >> spare == 0 for right, left in neighbours] if lost else []
     order &= (1 << spare) - 1
-    if ties is not None and ties.any():
-        _mend(rows, order, ties, descending)
+    if any(chunk.any() for chunk in ties):
+        _mend(rows, order, np.concatenate(ties, -1), descending)
 
 
 def _mend(rows: Array, order: Array, ties: Array, descending: bool) -> None:
@@ -149,4 +150,5 @@ def take_values(
     """The sorted values, given their positions."""
     wanted = slice(None) if count is None else slice(count) if count > 0 else slice(count, None)
     out[...] = rows  # Later ops compute on every column, so none may hold stale bits.
-    out[..., wanted] = np.take_along_axis(rows, order[..., wanted], -1)
+    for dest, places in zip(_chunks(out[..., wanted]), _chunks(order[..., wanted]), strict=True):
+        dest[...] = np.take_along_axis(rows, places, -1)
