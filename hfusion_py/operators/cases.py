@@ -66,7 +66,8 @@ class _Trial(NamedTuple):
     call: Call
     elements: int
     """Of its largest argument or result."""
-    microseconds: float
+    launched: Sequence[tuple[str, tuple[int, ...]]] = ()
+    """Each launch's kernel and sizes."""
 
 
 def test_files(
@@ -113,6 +114,8 @@ class _Variant:
     def _recorder(self, kernels: Sequence[vec.KernelOp]) -> Any:
         """In place of a backend: a launch only notes its kernel and its sizes."""
         name = kernels[0].sym_name.data
+        if kernels[0].parent is None:  # The CPU's own early check of indices.
+            return lambda indices: lambda *_: None
         return lambda indices: lambda *_: self._launched.append((name, indices))
 
     def case(self) -> dict[str, Any]:
@@ -135,7 +138,7 @@ class _Variant:
             "written": [slot.label for slot in written],
             "tolerances": list(map(self._tolerance, ports)),
             "cann": self._for_cann(small.call),
-            "estimate": None if self._has_loops else round(timed.microseconds, 2),
+            "estimate": None if self._has_loops else round(self._estimate(timed), 2),
         }
         return case | self._values(case, small, timed)
 
@@ -177,7 +180,7 @@ class _Variant:
             return None
         call = self._call(example)
         elements = max((x.numel() for x in call.values() if isinstance(x, _Tensor)), default=0)
-        return _Trial(call, elements, 0) if elements <= _MOST_STORED else None
+        return _Trial(call, elements) if elements <= _MOST_STORED else None
 
     def _examples(self, large: bool) -> Iterator[Call]:
         example, ports = self.program.variant.example or {}, self.program.tensors
@@ -235,17 +238,17 @@ class _Variant:
             if all(evaluate(clause, call) for clause in clauses):
                 arrays = list(map(_stand_in, self._parameters, operands))
                 sizes = [array.size for array in (*arrays, *self._host.run(arrays, None))]
-                return _Trial(call, max(sizes, default=0), self._estimate())
+                return _Trial(call, max(sizes, default=0), self._launched[:])
         return None
 
     def _chosen(self, call: Call) -> _Trial | None:
         return None if any(one.trial(call) for one in self.earlier) else self.trial(call)
 
-    def _estimate(self) -> float:
+    def _estimate(self, trial: _Trial) -> float:
         total, started = 0.0, set[int]()
         rounds = {one: n for n, ones in enumerate(self.program.rounds) for one in ones}
         ahead = [(rounds[one], one) for one in self.program.launches if one in rounds]
-        for name, indices in () if self._has_loops else self._launched:
+        for name, indices in trial.launched:
             while ahead[0][1].op.kernel_names[0] != name:
                 ahead.pop(0)
             number, launch = ahead.pop(0)
@@ -259,12 +262,14 @@ class _Variant:
         return total
 
     def _shrunk(self, trial: _Trial) -> _Trial:
-        """Halves one size wherever it stands, or all large ones, while the variant takes that."""
+        """Cuts one size wherever it stands, or all large ones, while the variant takes that."""
         while trial.elements > _SMALL:
             found: set[int] = set()
             _each_tensor(trial.call, lambda tensor: found.update(tensor.shape))  # noqa: B023
             sizes = sorted((size for size in found if size > 3), reverse=True)
-            changes = [{x: new} for x in sizes for new in (x // 2 | 1, x // 2, x // 4 * 2)]
+            leap = math.isqrt(trial.elements // _SMALL)  # Far from the goal, halving is slow.
+            changes = [{x: x // leap | 1} for x in sizes if 2 < leap < x // 2]
+            changes += [{x: new} for x in sizes for new in (x // 2 | 1, x // 2, x // 4 * 2)]
             changes += [{x: x // 2 for x in sizes[:count]} for count in range(2, len(sizes) + 1)]
             calls = (_each_tensor(trial.call, partial(_resized, one)) for one in changes)
             if (smaller := next(filter(None, map(self._chosen, calls)), None)) is None:

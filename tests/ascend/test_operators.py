@@ -420,3 +420,13 @@ def test_a_random_operator():
             with suppress(Skipped):
                 return operator_programs.check(lines)
     pytest.fail("the generator draws no short operator")
+
+
+def test_an_operator_that_checks_indices_after_a_write_has_a_case():
+    def store(keys, values, slots, key_cache, value_cache):
+        key_cache[slots], value_cache[slots] = keys, values
+
+    module = hf.jit(store).trace(*["f32[n,64]"] * 2, "i32[n]", *["f32[512,64]"] * 2)
+    (case,) = json.loads(hf.emit_ascendc(module)["test/cases.json"])["cases"]
+    assert case["expected"]
+    assert case["estimate"] > 0
