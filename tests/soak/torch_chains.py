@@ -67,7 +67,8 @@ FUSED += [
 INEXACT = [
     *("F.adaptive_avg_pool2d({x}[None], (3, 5))", "F.avg_pool1d({x}, 3, 2, 1, True, False)"),
     *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
-    *("{x}.logcumsumexp({d})", "F.cross_entropy({x}, {y}.argmax(-1))"),
+    "{x}.logcumsumexp({d})",
+    "1 + F.cross_entropy({x}, {y}.argmax(-1))",  # Eager rounds a small loss to the last bit of 1.
     "F.grid_sample({x}[None, None].float(), torch.stack([{y}, -{y}], -1)[None].float() / 4)",
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
