@@ -37,8 +37,6 @@ if TYPE_CHECKING:
 
 def parse(text: str, *, filename: str = "<string>") -> ModuleOp:
     """The verified module that `text` holds."""
-    if not isinstance(text, str):
-        raise HFusionError(f"expected MLIR text, not a {type(text).__name__}")
     return parse_module(text, filename)
 
 

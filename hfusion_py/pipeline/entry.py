@@ -18,9 +18,7 @@ def own_copy(source: ModuleOp | str) -> ModuleOp:
         isinstance(source, str) and source.endswith(".mlir") and "\n" not in source
     ):
         raise HFusionError(f"'{source}' is a file's name, not MLIR text", hint="use load(path)")
-    if not isinstance(source, str):
-        raise HFusionError(f"expected MLIR text, not a {type(source).__name__}")
-    return parse_module(source, "<string>")
+    return parse_module(source)
 
 
 def narrow_to(module: ModuleOp, entry: str | None, fast_math: bool) -> FuncOp:

@@ -175,18 +175,7 @@ class HostFunction(InterpretedFunction):
     # A call
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        key: Hashable = None
-        if self._dynamic or self._deciding:
-            key = (
-                *[args[n].shape for n in self._dynamic],
-                *[args[n].tobytes() for n in self._deciding],
-            )
-        schedule = self._schedules.get(key)
-        if schedule is None:
-            schedule = self._specialize(args)
-            if len(self._schedules) >= KEPT_SIZES:
-                self._schedules = {}
-            self._schedules[key] = schedule
+        schedule = self._schedule(args)
         registers: Registers = args + schedule.registers
         unchecked = None
         if outs is not None:
@@ -212,6 +201,21 @@ class HostFunction(InterpretedFunction):
 
     # What holds for one set of sizes
 
+    def _schedule(self, args: list[Array]) -> _Schedule:
+        key: Hashable = None
+        if self._dynamic or self._deciding:
+            key = (
+                *[args[n].shape for n in self._dynamic],
+                *[args[n].tobytes() for n in self._deciding],
+            )
+        schedule = self._schedules.get(key)
+        if schedule is None:
+            schedule = self._specialize(args)
+            if len(self._schedules) >= KEPT_SIZES:
+                self._schedules = {}
+            self._schedules[key] = schedule
+        return schedule
+
     def listing(self, args: list[Array]) -> Listing | None:
         """For calls that differ from this one only in their tensors' data.
 
@@ -221,7 +225,7 @@ class HostFunction(InterpretedFunction):
         is_static = When.LATE not in self._when.values() and not self._blas_steps
         if not (is_direct and is_static and self._prechecks == {}):
             return None
-        known = args + self._specialize(args).registers
+        known = args + self._schedule(args).registers
         shaped = [value for value in list(self._register)[: len(args)] if is_shaped(value.type)]
         found = Listing([*shaped, *self._returned], {}, {}, [])
         for op in self._ops:

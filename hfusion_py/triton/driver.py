@@ -38,6 +38,7 @@ _EXTENSIONS = (
 """What later versions have moved from `triton.language` to `extra.cann.extension`."""
 _WITHOUT_EFFECT = ("hash", "num_ctas", "num_stages", "num_warps")
 """Libraries tune these for GPUs, and neither the adapter nor the planner reads them."""
+_MOST_BINARIES = 64
 _binaries: dict[tuple[str, str], Binary] = {}
 
 
@@ -73,10 +74,12 @@ class _Compiler(AscendBackend):  # type: ignore[misc]
 def _lower(stage: Callable[..., str], module: Any, metadata: dict[str, Any]) -> str:
     """Asks the vendor's tools about a kernel, once for all the configs that give the same IR."""
     options = {key: value for key, value in metadata.items() if key not in _WITHOUT_EFFECT}
-    if (key := (str(module), repr(options))) not in _binaries:
-        _binaries[key] = _binary(stage, module, metadata)
-    metadata["hfusion"] = _binaries[key]
-    return _binaries[key].linalg
+    if (binary := _binaries.get(key := (str(module), repr(options)))) is None:
+        if len(_binaries) >= _MOST_BINARIES:
+            _binaries.clear()
+        binary = _binaries[key] = _binary(stage, module, metadata)
+    metadata["hfusion"] = binary
+    return binary.linalg
 
 
 def _binary(adapt: Callable[..., str], module: Any, metadata: dict[str, Any]) -> Binary:

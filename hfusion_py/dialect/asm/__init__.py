@@ -58,6 +58,8 @@ def parse_module(
     text: str, filename: str = "<string>", *, allow_unregistered: bool = False, first_line: int = 1
 ) -> ModuleOp:
     """The verified module that `text` holds. `first_line` is the number of its first line."""
+    if not isinstance(text, str):
+        raise HFusionError(f"expected MLIR text, not a {type(text).__name__}")
     module = read_module(text, filename, allow_unregistered, first_line)
     verify_module(module)
     return module

@@ -1,6 +1,6 @@
 """Collapses and orders the axes of a kernel, and chooses the two that are tiled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -44,7 +44,7 @@ class Layout:
         plain += [(part, 0.0) for index, _ in views if index.lookups for part in _parts(index)]
         views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
-        points = [_points(index, axes) for index, _ in plain]
+        points = [_points(a, b.axes, axes) for (a, _), (b, _) in zip(plain, views, strict=True)]
         self._traffic = [weight * count for (_, weight), count in zip(views, points, strict=True)]
         self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
         while self._collapse_two():
@@ -179,10 +179,10 @@ class Layout:
         return useful[-1] if useful else max(rest, key=lambda d: estimate(d.size))
 
 
-def _points(index: Affine, axes: Sequence[Axis]) -> int:
+def _points(index: Affine, own: Iterable[Axis], axes: Sequence[Axis]) -> int:
     """About how many elements a view moves. A gather moves one for each of its indices."""
     given = [estimate(lookup.points) for lookup in index.lookups if not lookup.window]
-    walked = axes if given else _oriented(index).axes
+    walked = axes if given else own
     return min([estimate(product(axis.size for axis in walked)), *given])
 
 
