@@ -67,8 +67,7 @@ FUSED += [
 INEXACT = [
     *("F.adaptive_avg_pool2d({x}[None], (3, 5))", "F.avg_pool1d({x}, 3, 2, 1, True, False)"),
     *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
-    "{x}.logcumsumexp({d})",
-    "1 + F.cross_entropy({x}, {y}.argmax(-1))",  # Eager rounds a small loss to the last bit of 1.
+    *("{x}.logcumsumexp({d})", "F.cross_entropy({x}, {y}.argmax(-1))"),
     "F.grid_sample({x}[None, None].float(), torch.stack([{y}, -{y}], -1)[None].float() / 4)",
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
@@ -222,6 +221,7 @@ def differences(got, wanted, tolerance):
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
             return False
         scale = theirs.double().nan_to_num(0, 0, 0).abs().max().item() if theirs.numel() else 0
+        scale = max(scale, 0.25)  # Eager's own GELU is off by 1e-6, however small its result.
         return torch.allclose(ours.double(), theirs.double(), 0, tolerance * scale, equal_nan=True)
 
     if got["error"] or wanted["error"]:
