@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install test-torch test-triton lint soak bench clean
+.PHONY: demo test test-ascend test-install test-torch test-triton lint soak bench clean
 
 demo: .venv/.base
 	$(BIN)/hfusion run examples/swiglu.mlir --check
@@ -9,7 +9,11 @@ demo: .venv/.base
 	$(BIN)/hfusion emit examples/swiglu.mlir -o out/
 
 test: .venv/.test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --ignore tests/ascend
+
+# Every function, layout and project on the model. Nearly all its time goes to the C++ compiler.
+test-ascend: .venv/.test
+	$(BIN)/pytest -q -n auto tests/ascend
 
 test-install:
 	$(PYTHON) scripts/check_install.py
