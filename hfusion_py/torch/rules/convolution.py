@@ -4,10 +4,7 @@ from typing import Any
 
 from torch.fx import Node
 
-from hfusion_py.frontend.builder.sliding import (
-    along,
-    taps_of,
-)
+from hfusion_py.frontend.builder.sliding import along, taps_of
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.frontend.builder.windows import Run, all_of, read
 from hfusion_py.torch.dtypes import widened

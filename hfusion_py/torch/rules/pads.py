@@ -3,11 +3,7 @@
 from functools import partial
 from typing import Any
 
-from hfusion_py.frontend.builder.sliding import (
-    Listed,
-    along,
-    repeating_pad,
-)
+from hfusion_py.frontend.builder.sliding import Listed, along, repeating_pad
 from hfusion_py.frontend.builder.values import Value, size_value
 from hfusion_py.frontend.builder.windows import all_of, pad, read, sliced
 from hfusion_py.torch.rules.table import Call, rule

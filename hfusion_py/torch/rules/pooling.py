@@ -11,14 +11,7 @@ from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size, divide, product
 from hfusion_py.dialect.upstream.cf import AssertOp
 from hfusion_py.frontend.builder.indexing import scatter
-from hfusion_py.frontend.builder.sliding import (
-    Counter,
-    Sliding,
-    Windows,
-    adaptive,
-    along,
-    taps_of,
-)
+from hfusion_py.frontend.builder.sliding import Counter, Sliding, Windows, adaptive, along, taps_of
 from hfusion_py.frontend.builder.values import Value, size_value
 from hfusion_py.numerics.emitter import RoundMode
 from hfusion_py.torch.dtypes import widened

@@ -9,14 +9,7 @@ import torch
 from hfusion_py.analysis.shapes import Shape
 from hfusion_py.analysis.sizes import Size, product
 from hfusion_py.errors import HFusionError
-from hfusion_py.frontend.builder.sliding import (
-    Counter,
-    Sliding,
-    Windows,
-    diagonal,
-    folded,
-    taps_of,
-)
+from hfusion_py.frontend.builder.sliding import Counter, Sliding, Windows, diagonal, folded, taps_of
 from hfusion_py.frontend.builder.types import INT32, INT64, DType
 from hfusion_py.frontend.builder.values import Value
 from hfusion_py.torch.dtypes import widened
