@@ -38,6 +38,7 @@ PROGRAMS = {
     "cumulative sum": lambda x, index: x.cumsum(),
     "softmax of one row": softmax,
     "sort of one row": lambda x, index: np.sort(x),
+    "argsort of one row": lambda x, index: np.argsort(x, stable=True),
     "top 8 of each row": lambda x, index: np.argsort(x.reshape(-1, 256), stable=True)[:, :8],
 }
 
