@@ -256,3 +256,12 @@ def test_arrays_on_which_numpy_would_write_elsewhere_are_refused():
 def test_the_maximum_of_an_empty_selection_is_refused():
     with pytest.raises(hf.HFusionError, match="no elements"):
         hf.jit(lambda x: x[x > 99].max())(X)
+
+
+def test_of_equal_indices_the_last_in_row_major_order_wins():
+    def assign(x, places, values):
+        x[places.T] = values
+
+    x, places = np.zeros(2, "f4"), np.array([[0, 0], [1, 0], [0, 1]])
+    hf.jit(assign)(x, places, np.arange(6, dtype="f4").reshape(2, 3))
+    np.testing.assert_equal(x, [4, 5])

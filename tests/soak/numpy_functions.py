@@ -644,6 +644,9 @@ class RandomFunction:
         key = self.key_with_indices(x)
         source = self.source_for(f"{name}[{key}]")
         if self.chance(0.6):
+            # Of equal indices, numpy takes the last in their memory, and promises no order.
+            for part in map(np.asarray, self.value_of(f"np.index_exp[{key}]")):
+                _require(part.flags.c_contiguous or len(np.unique(part)) == part.size)
             self.run(f"{name}[{key}] {self.random.choice(['=', '=', '+='])} {source}")
             return
         function = self.random.choice(["add", "add", "maximum", "multiply", "bitwise_xor"])
