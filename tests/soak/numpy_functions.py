@@ -174,7 +174,7 @@ class RandomFunction:
             text = f"{base}[{self.window(self.values[base].shape, self.shape)}]"
         elif self.names and self.chance(0.06):
             text = random.choice(self.names) + random.choice(
-                ["", "[::-1]", "[0]"][: 2 + all(shape)]
+                ["", "[::-1]", "[0]"][: 2 + all(self.shape)]
             )
             text = text if np.ndim(eval(text, self.values)) else text[0]
         elif self.chance(0.3):
