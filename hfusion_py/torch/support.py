@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.nodes import example_of, is_python_float, tensors_of
@@ -66,6 +67,15 @@ def python_arithmetic(graph: Graph) -> set[Node]:
     return found
 
 
+def _only_checks_indices(node: Node) -> bool:
+    """Whether it selects empty slices. Eager still refuses a bad index, where no kernel runs."""
+    place = {"aten.index_select.default": 2, "aten.embedding.default": 1}.get(str(node.target))
+    if place is None:
+        return False
+    result, indices = (example_of(one).numel() for one in (node, node.args[place]))
+    return statically_known_true(result == 0) and not statically_known_true(indices == 0)
+
+
 def why_left(node: Node, symbols: Symbols | None, devices: set[str] | None) -> str | None:
     """None if it can be fused. With no `devices`, any one device will do.
 
@@ -88,6 +98,8 @@ def why_left(node: Node, symbols: Symbols | None, devices: set[str] | None) -> s
             return "its tensors are on several devices"
         if devices is not None and tensor.device.type not in devices:
             return f"a tensor is on the device '{tensor.device.type}'"
+    if _only_checks_indices(node):
+        return "it selects nothing, and only checks its indices"
     if has_unfit_number(node.target, node.args, node.kwargs, tensors[0].dtype):
         return f"a number does not fit {tensors[0].dtype}"
     if any(example_of(one) is None for one in node.all_input_nodes) or node.kwargs.get(

@@ -262,6 +262,8 @@ INDEXING = {
     "take": lambda x, i: x[0].take(i),
     "embedding": lambda x, i: F.embedding(i, x),
     "index_select": lambda x, i: x.index_select(1, i),
+    "index_select of empty slices": lambda x, i: x[:0].index_select(1, i),
+    "embedding of empty rows": lambda x, i: F.embedding(i, x[:0].T),
     "index_add": lambda x, i: x.index_add_(0, i, x[:2] * 2),
     "index_copy": lambda x, i: x.index_copy_(1, i, x[:, :2] * 2),
     "index_fill": lambda x, i: x.index_fill_(0, i, 5),
