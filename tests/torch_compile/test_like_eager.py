@@ -371,3 +371,13 @@ def test_capture_counts_what_a_graph_break_leaves():
     assert (found.to_dict()["fused"], found.to_dict()["left"]) == (2, {"aten.exp.default": 2})
     line = function.__code__.co_firstlineno - 2
     assert f"graph break\n    test_like_eager.py:{line}" in str(found)
+
+
+def test_flattened_patches_of_a_dynamic_image():
+    def function(image):
+        return F.gelu(F.unfold(image[None], 2, 1, 1, (1, 2)).flatten())
+
+    ours = torch.compile(function, backend="hfusion", dynamic=True)
+    for shape in (4, 6), (6, 6), (7, 9):
+        image = torch.randn(shape)
+        assert_close(ours(image), function(image))

@@ -189,18 +189,19 @@ class _Planner:
             self.plan.aliases.add(op)
             self.visit_host(op)
             return
-        reads, reason = self.reads[result], None
-        groups = _grouped(reads)
+        groups, unfused = _grouped(self.reads[result]), list[Read]()
         try:
             for group in groups:
                 views.operand_accesses(op, group[0].access, self.shapes)
         except Unprovable:
-            reason = UNPROVABLE
-        if reason is None:
-            for group in groups:
+            groups, unfused = [], self.reads[result]
+        for group in groups:
+            try:
                 self.compute(op, group)
-        if reason or self.needed_by[result]:
-            self.store(op, reads if reason else [], [], reason)
+            except Unprovable:  # The trial has split axes, and the parts may hide the proof.
+                unfused += group
+        if unfused or self.needed_by[result]:
+            self.store(op, unfused, [], UNPROVABLE if unfused else None)
 
     def visit_compute(self, op: TensorOp) -> None:
         result = result_of(op)
