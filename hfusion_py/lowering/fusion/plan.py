@@ -41,7 +41,7 @@ from hfusion_py.lowering.fusion.graph import (
     in_order,
     result_of,
 )
-from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placer
+from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placement, Placer
 from hfusion_py.passes.blocks import tail_of
 from hfusion_py.targets import Target
 
@@ -189,19 +189,15 @@ class _Planner:
             self.plan.aliases.add(op)
             self.visit_host(op)
             return
-        groups, unfused = _grouped(self.reads[result]), list[Read]()
         try:
-            for group in groups:
-                views.operand_accesses(op, group[0].access, self.shapes)
+            placed = [(group, self.place(op, group)) for group in _grouped(self.reads[result])]
         except Unprovable:
-            groups, unfused = [], self.reads[result]
-        for group in groups:
-            try:
-                self.compute(op, group)
-            except Unprovable:  # The trial has split axes, and the parts may hide the proof.
-                unfused += group
-        if unfused or self.needed_by[result]:
-            self.store(op, unfused, [], UNPROVABLE if unfused else None)
+            self.store(op, self.reads[result], [], UNPROVABLE)
+            return
+        for group, placement in placed:
+            self.compute(op, group, placement)
+        if self.needed_by[result]:
+            self.store(op, [], [], None)
 
     def visit_compute(self, op: TensorOp) -> None:
         result = result_of(op)
@@ -327,10 +323,13 @@ class _Planner:
         early = not any(map(is_data_dependent, self.shapes.of(op.results[0])))
         return early and isinstance(source, Operation) and self.patterns[source] is Pattern.INSERT
 
-    def compute(self, op: TensorOp, group: Sequence[Read]) -> None:
+    def place(self, op: TensorOp, group: Sequence[Read]) -> Placement:
+        return self.placer.place(op, group[0].access, group[0].kernel.current)
+
+    def compute(self, op: TensorOp, group: Sequence[Read], placed: Placement | None = None) -> None:
         """Fuses `op` into the kernel that makes these reads, which are all at one index."""
         kernel, access = group[0].kernel.current, group[0].access
-        values, accesses, lookups, reduced = self.placer.place(op, access, kernel)
+        values, accesses, lookups, reduced = placed or self.place(op, group)
         operands = [self.read(v, a, kernel) for v, a in zip(values, accesses, strict=True)]
         for operand in operands:
             operand.is_address = any(read.is_address for read in group)
