@@ -167,3 +167,13 @@ def host_cpu() -> Cpu:
     except RuntimeError:  # LLVM cannot list them on every system.
         features = []
     return cpu_named(llvm.get_process_triple(), llvm.get_host_cpu_name(), frozenset(features))
+
+
+def top_k_fits(k: object, columns: object, bits: int) -> bool:
+    """Whether one vector holds the best k of a row, each key with its position in 64 bits.
+
+    A size that is no int is dynamic, and may not fit.
+    """
+    if not (isinstance(k, int) and isinstance(columns, int)):
+        return False
+    return 0 < k <= MOST_LANES and 0 < columns < 1 << 30 and bits <= 32

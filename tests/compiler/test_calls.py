@@ -288,6 +288,17 @@ def test_a_long_argsort_holds_less_than_a_copy_of_its_row(dtype):
     np.testing.assert_equal(got, np.argsort(x, stable=True))
 
 
+def test_the_ops_after_a_large_top_k_do_not_take_the_whole_row():
+    x = np.random.default_rng(0).normal(size=1 << 21).astype(np.float32)
+    (compiled := hf.jit(lambda x: np.exp(np.sort(x)[:1000]).astype(np.float64)))(x)
+    tracemalloc.start()
+    got = compiled(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.25 * x.nbytes
+    np.testing.assert_allclose(got, np.exp(np.sort(x)[:1000]), rtol=1e-6)
+
+
 def test_the_entry_is_the_public_function_that_nothing_calls():
     caller = """
     func.func @twice(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {

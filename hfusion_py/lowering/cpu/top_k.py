@@ -2,7 +2,7 @@
 
 from hfusion_py.dialect import cpu, vec
 from hfusion_py.lowering.builder import VecBuilder
-from hfusion_py.targets.cpu import MOST_LANES
+from hfusion_py.targets.cpu import top_k_fits
 
 
 def _sorts(kernel: vec.KernelOp) -> list[vec.SortOp]:
@@ -10,13 +10,9 @@ def _sorts(kernel: vec.KernelOp) -> list[vec.SortOp]:
 
 
 def needs_a_sort(kernel: vec.KernelOp) -> bool:
-    """Whether some sort is not a top-k that fits one vector, with key and position in 64 bits."""
-    columns = kernel.sizes[-1]
-    has_room = isinstance(columns, int) and 0 < columns < 1 << 30
+    """Whether some sort is not a top-k that fits one vector."""
     return not all(
-        has_room
-        and 0 < abs(op.count or 0) <= MOST_LANES
-        and vec.tile_of(op.source).element.bits <= 32
+        top_k_fits(abs(op.count or 0), kernel.sizes[-1], vec.tile_of(op.source).element.bits)
         for op in _sorts(kernel)
     )
 

@@ -34,7 +34,8 @@ from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs, is_integer_arithmetic
 from hfusion_py.lowering.fusion.graph import Kernel, Read, Write, result_of
 from hfusion_py.numerics.elements import I32, I64
-from hfusion_py.targets import Target
+from hfusion_py.targets import AscendTarget, Target
+from hfusion_py.targets.cpu import MOST_LANES, top_k_fits
 
 UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
 _BROADCAST = "it is too costly to compute again for every row of a broadcast"
@@ -42,6 +43,7 @@ _OVERLAP = "it is too costly to compute again for every window that overlaps it"
 _LOOKED_UP = "its user reads it by index or under a mask"
 _ADDRESS = "it is an index, and the scalar unit reads those from memory"
 _WITH_ROWS = "its user runs on one core, and the kernel that reduces its rows on many"
+_FEW = "its user needs only the start of each sorted row, and would compute on all of it"
 _ROW = "its user does not walk its rows whole and in order"
 
 MOST_IN_BLOCK = 1024
@@ -140,7 +142,13 @@ class Placer:
         is_plain = not (kernel.checks_indices or axis.direction or axis.collides)
         is_plain = is_plain and kernel.reduced in ([], [axis])
         is_prefix = isinstance(op, hfusion.SortOp) and direction == 1 and axis in kernel.axes
-        return None if self.target.masks and is_prefix and is_plain else _ROW
+        if not (self.target.masks and is_prefix and is_plain):
+            return _ROW
+        if isinstance(self.target, AscendTarget) or (
+            isinstance(count, int) and count <= MOST_LANES
+        ):
+            return None
+        return None if top_k_fits(axis.size, count, element_of(op.operands[0].type).bits) else _FEW
 
     def _row_axis(self, op: Operation, access: Access) -> tuple[Axis | None, int]:
         """The axis that walks the op's rows from their start, and which way it must be walked."""

@@ -126,11 +126,16 @@ def sort_positions(
     for start, keys in zip(range(0, length, _CHUNK), _chunks(order), strict=True):
         keys |= np.arange(start, start + keys.shape[-1])
     _sort(order, None if lost else count, threads)
-    neighbours = zip(_chunks(order[..., 1:]), _chunks(order[..., :-1]), strict=True)
-    ties = [(right ^ left) >> spare == 0 for right, left in neighbours] if lost else []
+    ties = _ties(order, spare) if lost else []
     order &= (1 << spare) - 1
     if any(chunk.any() for chunk in ties):
         _mend(rows, order, np.concatenate(ties, -1), descending)
+
+
+def _ties(keys: Array, spare: int) -> list[Array]:
+    """In chunks, whether each key equals the one before it, apart from its `spare` low bits."""
+    neighbours = zip(_chunks(keys[..., 1:]), _chunks(keys[..., :-1]), strict=True)
+    return [(right ^ left) >> spare == 0 for right, left in neighbours]
 
 
 def _mend(rows: Array, order: Array, ties: Array, descending: bool) -> None:
