@@ -44,6 +44,17 @@ def test_a_second_process_neither_lowers_nor_calls_llvm(disk_cache):
         assert subprocess.check_output([sys.executable, "-c", SCRIPT, turn]).strip() == b"True"
 
 
+def test_other_numbers_of_rows_share_the_machine_code(disk_cache, monkeypatch):
+    def centred(x):
+        return x - x.max(1, keepdims=True)
+
+    x = np.arange(40 * 256, dtype=np.float32).reshape(40, 256) % 77
+    run(centred, x[:33])
+    monkeypatch.setattr("hfusion_py.backends.native.jit._machine", None)
+    for count in 32, 40:
+        np.testing.assert_equal(run(centred, x[:count]), centred(x[:count]))
+
+
 def test_a_stored_check_still_names_its_line(disk_cache):
     run()
     with pytest.raises(hf.HFusionError, match="index 5 is out of bounds") as raised:

@@ -10,6 +10,7 @@ from hfusion_py.backends.native import casts, memory
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
 from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.cpu import Path, Specialization
+from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.targets.cpu import CACHE_LINE
 
 ENTRY = "run"
@@ -26,8 +27,8 @@ _FIELDS = (
     *("all_threads", "slot_bytes", "region_bytes", "rows_ahead", "columns_ahead"),
     *("blocks", "block_rows", "block_columns", "pitch", "block_bytes"),
 )
-"""A plan's first words. Then come the extents, the counts, the indices, and the size of
-each argument's private copies."""
+"""A plan's first words. Then come the sizes, the extents, the counts, the indices, and the size
+of each argument's private copies."""
 
 # Asking Python for an array's address costs more than a small kernel. numpy's ABI fixes its place.
 ARRAY_DATA = object.__basicsize__
@@ -36,11 +37,12 @@ TUPLE_ITEMS = tuple.__basicsize__
 
 def plan(chosen: Specialization, threads: int, stage: int, shares: int) -> bytes:
     """Packs the numbers that the code reads at run time. Each tile is `shares` tasks."""
-    _, tasks, scratch = chosen
+    code, tasks, scratch = chosen
+    sizes = [resolve(size, tasks.indices) for size in code.kernel.sizes]
     words = [stage, shares, tasks.pieces, threads, scratch.slot_bytes]
     words += [scratch.slots * scratch.slot_bytes, tasks.rows_ahead, tasks.columns_ahead]
     words += [scratch.blocks, scratch.block_rows, scratch.block_columns, scratch.pitch]
-    words += [scratch.block_bytes, *tasks.extents, *tasks.counts, *tasks.indices]
+    words += [scratch.block_bytes, *sizes, *tasks.extents, *tasks.counts, *tasks.indices]
     return array("q", [*words, *scratch.copy_bytes]).tobytes()
 
 
@@ -86,7 +88,7 @@ class CallFrame:
         self._nest, self._variant = nest, source.variant
         self._has_copies = bool(source.taking(Path.PRIVATE))
         self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
-        self._extents, self._counts = self._read(len(nest.sizes)), self._read(len(nest.sizes))
+        self._sizes, self._extents, self._counts = (self._read(len(nest.sizes)) for _ in range(3))
         self._indices = self._read(len(nest.kernel.index_args))
         self._copy_bytes = self._read(len(nest.kernel.data_args) * self._has_copies)
 
@@ -160,7 +162,6 @@ class CallFrame:
             if axis != axes[0]:
                 number, place = number / self._counts[axis], number % self._counts[axis]
             start = place * self._extents[axis]
-            self.box[axis] = (
-                start,
-                (start + self._extents[axis]).intrinsic("smin", self.box[axis][1]),
-            )
+            # The size comes from the plan, so that other numbers of rows find this code cached.
+            stop = (start + self._extents[axis]).intrinsic("smin", self._sizes[axis])
+            self.box[axis] = start, stop
