@@ -1,5 +1,6 @@
 """Turns LLVM IR into machine code in this process."""
 
+import ctypes
 import itertools
 import os
 import threading
@@ -83,3 +84,8 @@ class MachineCode:
         self.addresses: dict[str, int] = {name: library[name] for name in names}
         self.address = self.addresses[names[0]]
         weakref.finalize(self, _unload, library, linker).atexit = False
+
+
+def address_of(pointer: Any) -> int:
+    """Of a C function, or of the contents of a `bytes`."""
+    return ctypes.cast(pointer, ctypes.c_void_p).value or 0

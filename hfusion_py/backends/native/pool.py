@@ -12,7 +12,7 @@ from typing import Any
 
 from hfusion_py.backends.native.dispenser import take_tasks
 from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Function, Module, Value
-from hfusion_py.backends.native.jit import MachineCode
+from hfusion_py.backends.native.jit import MachineCode, address_of
 from hfusion_py.runtime.pool import MAX_THREADS
 from hfusion_py.targets import cpu as cpus
 from hfusion_py.targets.cpu import CACHE_LINE, Cpu
@@ -202,8 +202,7 @@ class Pool:
         self.address = _python("PyMem_RawCalloc", words + _LINE, 8) + CACHE_LINE & -CACHE_LINE
         self._words = (ctypes.c_int64 * words).from_address(self.address)
         for number, verb in (_ACQUIRE, "acquire"), (_RELEASE, "release"):
-            function = getattr(ctypes.pythonapi, f"PyThread_{verb}_lock")
-            self._words[number] = ctypes.cast(function, ctypes.c_void_p).value or 0
+            self._words[number] = address_of(ctypes.pythonapi[f"PyThread_{verb}_lock"])
         self._code = MachineCode(write_pool(cpus.host_cpu()), "share", "serve")
         self._growing, self.threads = threading.Lock(), 0
         self.share = SHARE(self._code.addresses["share"])
@@ -237,8 +236,7 @@ class OpenMP:
     """A `share` on a library's OpenMP threads, which spin when idle and would starve ours."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
-        functions = library.GOMP_parallel, library.omp_get_thread_num
-        self._functions = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
+        self._functions = [*map(address_of, (library.GOMP_parallel, library.omp_get_thread_num))]
         module = Module(cpus.host_cpu())
         for write in _write_work, _write_team:
             write(module)

@@ -12,7 +12,7 @@ from struct import Struct
 
 from hfusion_py.backends.native import frame
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
-from hfusion_py.backends.native.jit import MachineCode
+from hfusion_py.backends.native.jit import MachineCode, address_of
 from hfusion_py.backends.native.launch import Call
 from hfusion_py.backends.native.pool import OpenMP
 from hfusion_py.runtime.launches import Listing
@@ -99,8 +99,9 @@ class LaunchSequence:
         words = array("q", [*threads.addresses, 0, places.get(None, 0)])
         for call, (_, operands) in zip(calls, listing.launches, strict=True):
             for plan, workers, tasks in call.runs:
-                address = ctypes.cast(plan, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
-                words.extend([call.code.address, address, workers, tasks, len(call.checks)])
+                words.extend(
+                    [call.code.address, address_of(plan), workers, tasks, len(call.checks)]
+                )
                 words.extend([len(operands), *(places[value] for value in operands)])
         words[3] = len(words)
         self._table, self._walk = words.tobytes(), _WALK(_walker().address)

@@ -10,7 +10,7 @@ from enum import IntEnum
 from functools import cache
 
 from hfusion_py.backends.native.ir import INDEX, POINTER, Function, Module, Value
-from hfusion_py.backends.native.jit import MachineCode
+from hfusion_py.backends.native.jit import MachineCode, address_of
 from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets import cpu as cpus
 from hfusion_py.targets.cpu import CACHE_LINE
@@ -43,7 +43,7 @@ class Word(IntEnum):
 
 
 def _c_api(name: str) -> int:
-    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+    return address_of(ctypes.pythonapi[name])
 
 
 def _release_gil(base: Value) -> None:
