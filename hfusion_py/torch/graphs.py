@@ -12,7 +12,7 @@ from hfusion_py.dialect.asm import collector_paused
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.torch.copies import drop_needless_copies
 from hfusion_py.torch.nodes import example_of, is_plain, root_of
-from hfusion_py.torch.partition import Group, Partition
+from hfusion_py.torch.partition import Group, Partition, producer_of
 from hfusion_py.torch.regions import Region, RegionTranslator
 from hfusion_py.torch.support import ON_NUMBERS, python_arithmetic, why_left
 from hfusion_py.torch.symbols import Symbols, evaluator, exact, symbols_in
@@ -106,17 +106,22 @@ class _Stitcher:
     def stitch(self, old: Graph) -> Graph:
         for node in old.find_nodes(op="placeholder"):
             self._copy(node)
-        for symbol, (node, question) in self._symbols.sources.items():
-            self._new[symbol] = self._new[node]
-            if question:
-                self._new[symbol] = self._graph.call_method(
-                    question[0], (self._new[node], question[1])
-                )
+        self._read_symbols()
         for step in self._plan.steps:
             self._call(step) if isinstance(step, Region) else self._copy(step)
+            if not isinstance(step, Region) and step in self._symbols.defining:
+                self._read_symbols()
         self._copy(old.output_node())
         self._graph.set_codegen(_BoxedCodeGen())
         return self._graph
+
+    def _read_symbols(self) -> None:
+        """Those that the ops so far have made known."""
+        for symbol, (node, question) in self._symbols.sources.items():
+            if symbol not in self._new and producer_of(node) in self._new:
+                value = self._new[symbol] = self._value(node)
+                if question:
+                    self._new[symbol] = self._graph.call_method(question[0], (value, question[1]))
 
     def _copy(self, node: Node) -> Node:
         new = self._new[node] = self._graph.node_copy(node, self._value)

@@ -145,13 +145,18 @@ class Partition:
         """What each op must follow.
 
         Beside its operands: effects keep their order, as do the reads and writes of one storage,
-        and a write waits for the assertions before it.
+        and a write waits for the assertions before it. Every op waits until the unbacked symbols
+        before it are known, and torch has checked what it assumed of them.
         """
         needs: dict[Node, list[Node]] = {}
         readers, writer = defaultdict[Node, list[Node]](list), dict[Node, Node]()
         last_effect, last_assertion = list[Node](), list[Node]()
+        last_barrier: list[Node] = []
         for node in ops:
             needs[node] = [p for p in map(producer_of, self._reads[node]) if p in needs]
+            needs[node] += last_barrier
+            if node in self.symbols.defining or node.target is aten._assert_scalar.default:
+                last_barrier = [node]
             for root in map(root_of, self._reads[node]):
                 needs[node] += [writer[root]] if writer.get(root, node) is not node else []
                 is_written = writes(node) and (node in self.left or root is node.args[0])

@@ -10,9 +10,9 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.nodes import example_of, is_python_float, tensors_of
-from hfusion_py.torch.rules import rule_for
+from hfusion_py.torch.rules import Kind, rule_for
 from hfusion_py.torch.rules.convolution import is_depthwise
-from hfusion_py.torch.symbols import Symbols
+from hfusion_py.torch.symbols import Symbols, unbacked_in
 
 ON_NUMBERS = "arithmetic on Python numbers"
 _TORCHS_OWN = {
@@ -20,6 +20,11 @@ _TORCHS_OWN = {
     "matmul": r"\w*mm(_\w+)?|(add)?mv|v?dot|.*matmul.*|linear(_backward)?",
     "convolution": r"_?convolution.*",
     "a range with rounded values": r"linspace|logspace",
+}
+_GATHERS = {"index", "index_select", "embedding", "gather"}
+_OF_ANY_SIZE = {
+    *("_to_copy", "convert_element_type", "cat", "sum", "mean", "prod", "any", "all", "var"),
+    *("var_mean", "cumsum", "_softmax", "_log_softmax", "linalg_vector_norm"),
 }
 
 
@@ -76,6 +81,15 @@ def _only_checks_indices(node: Node) -> bool:
     return statically_known_true(result == 0) and not statically_known_true(indices == 0)
 
 
+def _takes_any_size(node: Node) -> bool:
+    """Whether an unbacked size may be 0 or 1. Many ops refuse an empty tensor, as `max` does."""
+    name, rule = node.target.__name__.partition(".")[0], rule_for(node)
+    if name in _GATHERS:
+        return not unbacked_in(example_of(node.args[0]))
+    is_plain = rule is not None and rule.kind in (Kind.VIEW, Kind.GENERATOR)
+    return is_plain or torch.Tag.pointwise in node.target.tags or name in _OF_ANY_SIZE
+
+
 def why_left(node: Node, symbols: Symbols | None, devices: set[str] | None) -> str | None:
     """None if it can be fused. With no `devices`, any one device will do.
 
@@ -106,4 +120,10 @@ def why_left(node: Node, symbols: Symbols | None, devices: set[str] | None) -> s
         "pin_memory"
     ):
         return "it needs something of torch's that is not a plain tensor"
-    return None if symbols is None or symbols.cover(tensors) else "a size depends on data"
+    if symbols is None:
+        return None
+    if node in symbols.defining or not symbols.cover(tensors):
+        return "a size depends on data"
+    if unbacked_in(tensors) and not _takes_any_size(node):
+        return "a size depends on data, and eager may refuse it"
+    return None

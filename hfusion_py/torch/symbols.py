@@ -1,4 +1,8 @@
-"""torch's symbolic sizes, as sympy expressions in what a graph's inputs tell at each call."""
+"""torch's symbolic sizes, as sympy expressions in symbols that each call reads off its values.
+
+Most symbols are sizes of the graph's inputs. An unbacked one depends on data, as the length of
+`x[mask]` does. It has no example value, and is known only once the op that defines it has run.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,17 +11,18 @@ from typing import Any
 import sympy
 import torch
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, optimization_hint
 from torch.utils._sympy.printers import PythonPrinter
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 Expr = Any
 """An int, or a sympy expression that is not constant."""
+_UNBACKED_HINT = 1009
 
 
 def hint(size: Any) -> int:
-    """The value in the call being compiled."""
-    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
+    """The value in the call being compiled, with a stand-in for each unbacked symbol."""
+    return int(optimization_hint(size, _UNBACKED_HINT) if isinstance(size, torch.SymInt) else size)
 
 
 def exact(size: Any) -> Expr:
@@ -26,8 +31,8 @@ def exact(size: Any) -> Expr:
 
 
 def expr_of(size: Any) -> Expr:
-    """A size of 0 or 1 changes the meaning of ops, so torch is made to guard on it."""
-    return int(size) if hint(size) in (0, 1) else exact(size)
+    """A size of 0 or 1 changes the meaning of ops, so torch is made to guard on it, if it can."""
+    return int(size) if hint(size) in (0, 1) and not free_unbacked_symbols(size) else exact(size)
 
 
 def usual(number: Any, values: Sequence[float]) -> Any:
@@ -71,18 +76,49 @@ def _numbers(example: Any) -> Iterator[tuple[Any, tuple[Any, ...]]]:
         yield example, ()
 
 
+def unbacked_in(example: Any) -> set[Any]:
+    numbers = [number for number, _ in _numbers(example)]
+    if isinstance(example, torch.Tensor) and example.layout is torch.strided:
+        numbers.append(example.storage_offset())
+    return {s for n in numbers if isinstance(n, SYMBOLIC) for s in free_unbacked_symbols(n)}
+
+
+def _squeezed(graph: Graph) -> set[Any]:
+    """torch assumes that these are not 1. If one is, a result has fewer axes than its example."""
+    found = set()
+    for squeeze in torch.ops.aten.squeeze.dim, torch.ops.aten.squeeze.dims:
+        for node in graph.find_nodes(op="call_function", target=squeeze):
+            shape, dims = node.args[0].meta["val"].shape, node.args[1]
+            dims = [dims] if isinstance(dims, int) else dims
+            found |= unbacked_in([shape[dim] for dim in dims if shape])
+    return found
+
+
 class Symbols:
     def __init__(self, graph: Graph) -> None:
         self.sources: dict[Any, tuple[Node, tuple[Any, ...]]] = {}
-        """For each symbol, an input and what to ask of it."""
-        for node in graph.find_nodes(op="placeholder"):
-            for number, question in _numbers(node.meta.get("val")):
-                is_symbol = isinstance(number, torch.SymInt) and number.node.expr.is_symbol
-                if is_symbol and not free_unbacked_symbols(number):
-                    self.sources.setdefault(number.node.expr, (node, question))
+        """For each symbol, the first node that has it, and what to ask of that node's value."""
+        self.defining: set[Node] = set()
+        """The calls whose results have an unbacked symbol that no earlier node has."""
+        self._from_data: set[Node] = set()
+        """The numbers that are computed from unbacked symbols."""
+        seen, squeezed = set[Any](), _squeezed(graph)
+        for node in graph.nodes:
+            example, is_input = node.meta.get("val"), node.op == "placeholder"
+            if (new := unbacked_in(example) - seen) and not is_input:
+                self.defining.add(node)
+            is_derived = not self._from_data.isdisjoint(node.all_input_nodes)
+            if isinstance(example, SYMBOLIC) and (is_derived or unbacked_in(example)):
+                self._from_data.add(node)
+            if (is_input or new) and not isinstance(example, tuple | list):  # Items are nodes too.
+                seen |= new
+                for number, question in _numbers(example):
+                    expr = number.node.expr if isinstance(number, torch.SymInt) else sympy.S.Zero
+                    if expr.is_symbol and (is_input or expr in new) and expr not in squeezed:
+                        self.sources.setdefault(expr, (node, question))
 
     def cover(self, example: Any) -> bool:
-        """Whether this number, or the sizes of these tensors, follow from the graph's inputs."""
+        """Whether this number, or the sizes of these tensors, follow from the `sources`."""
         return all(
             number.node.expr.free_symbols <= self.sources.keys()
             for number, _ in _numbers(example)
@@ -90,6 +126,10 @@ class Symbols:
         )
 
     def give(self, node: Node) -> bool:
-        """Whether the node is such a number."""
+        """Whether the node is such a number, and follows from the graph's inputs.
+
+        Arithmetic on unbacked symbols stays with torch, which asserts what it has assumed of
+        them. As an expression, such an assertion is already simplified to true.
+        """
         example = node.meta.get("val")
-        return isinstance(example, SYMBOLIC) and self.cover(example)
+        return isinstance(example, SYMBOLIC) and self.cover(example) and node not in self._from_data

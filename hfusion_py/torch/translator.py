@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.fx.node import map_arg
 
 from hfusion_py.analysis.sizes import Size, product
@@ -89,6 +90,8 @@ class Translator(ABC):
             made = self._apply(call)
         except HFusionError as error:
             made = self._refused(call, error)
+        except GuardOnDataDependentSymNode:
+            made = self._refused(call, HFusionError("a size depends on data"))
         if not isinstance(examples := example_of(node), tuple | list):
             return made[0]
         return [None if example is None else made.pop(0) for example in examples]

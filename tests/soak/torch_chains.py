@@ -77,6 +77,17 @@ WITH_TORCH = [
     "{x}.view(torch.int16).view({x}.dtype)",
     *("{x}.as_strided((2, 2), (1, 2))", "{x}.as_strided((2,), (1,), {k})"),
 ]
+SELECTIONS = [
+    *(
+        "{x}[{x}[:, 0] > {k}]",
+        "{x}[{x}[:, 0] > -{k}]",
+        "{x}[:, {x}[0] > {k}]",
+        "{x}[{y} > {k} + 1]",
+    ),
+    *("{x}[{x}.sum(-1) > 9]", "({x} > {k}).nonzero()", "{x}.detach().unique()"),
+    *("{x}[: ({y} > 3).sum().item()]", "{x}.new_ones(({y} > 3).sum().item(), 4)"),
+]
+"""A size of each depends on data, and is often 0 or 1. torch gives it an unbacked symbol."""
 WRITES = [
     *("{x}.add_({k})", "{x}.mul_({y})", "{x}.copy_({y})", "{x}.copy_({y} * 2)", "{x}.relu_()"),
     *("{x}[{k}] = {k}", "{x}[0] = {x}[1]", "{x}[:, 0] = {x}[:, 1]", "{x}[..., ::2] *= 2"),
@@ -92,6 +103,7 @@ KINDS = {
     "inexact": INEXACT,
     "torch": WITH_TORCH,
     "write": WRITES,
+    "select": SELECTIONS,
 }
 PHRASES = [
     *(
@@ -102,6 +114,7 @@ PHRASES = [
     ),
     *("slice write", "view write", "copy slice write", "fused write torch", "view copy fused"),
     *("fused view torch", "slice view fused", "fused view inexact", *KINDS),
+    *("select fused fused", "select view inexact"),
 ]
 """A function is a few of these. Within one, each step works on the result of the step before."""
 
@@ -176,6 +189,7 @@ def defined(lines):
     return scope
 
 
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True)
 def observe(function, arguments, call):
     """All that a caller can tell of one call, by name."""
     torch.manual_seed(call[0])
