@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from hfusion_py.dialect import ascend, vec
+from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.upstream.func import CallOp, FuncOp
 from hfusion_py.dialect.upstream.globals import GlobalOp, ReadGlobalOp
@@ -105,7 +105,10 @@ def keep_only(module: ModuleOp, entry: FuncOp) -> None:
         pending += [op for name in names - needed if isinstance(op := symbols.get(name), FuncOp)]
         needed |= names
     kept: list[Operation] = [op for name, op in symbols.items() if name in needed]
-    kept[:0] = [op for name, op in ascend.devices_of(scope).items() if name in needed]
+    if any(op.name.startswith("ascend.") for op in scope.ops):
+        from hfusion_py.dialect import ascend  # A run on the CPU starts sooner without it.
+
+        kept[:0] = [op for name, op in ascend.devices_of(scope).items() if name in needed]
     if held := [op for op in scope.ops if isinstance(op, GlobalOp)]:
         read = {op.symbol for one in kept for op in one.walk() if isinstance(op, ReadGlobalOp)}
         kept[:0] = [op for op in held if op.sym_name.data in read]
