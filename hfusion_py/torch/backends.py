@@ -10,6 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import list_mode_options
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from hfusion_py import api
 from hfusion_py.backends.registry import backend_for, check_backend
@@ -17,7 +18,7 @@ from hfusion_py.dialect.asm import adopt
 from hfusion_py.dialect.hfusion.indexing import AlongAxisOp
 from hfusion_py.dialect.locations import location_of
 from hfusion_py.dialect.upstream.cf import AssertOp
-from hfusion_py.errors import HFusionError, did_you_mean
+from hfusion_py.errors import HFusionError, did_you_mean, warn_at
 from hfusion_py.runtime.program import Program
 from hfusion_py.torch.arguments import Origin, arrange, origins_of
 from hfusion_py.torch.calls import operator_call, program_call
@@ -47,14 +48,19 @@ def through_aot(
         return make_boxed_func(graph) if assumed[0].are_merged else compiler(kind, graph)
 
     drop_idle_dropouts(module)
-    compiled = aot_autograd(
+    trace = aot_autograd(
         inference_compiler=partial(forward, "inference"),
         fw_compiler=partial(forward, "forward"),
         bw_compiler=lambda graph, _: compiler("backward", graph),
         decompositions=decompositions(for_cpu),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
-    )(module, inputs)
+    )
+    try:
+        compiled = trace(module, inputs)
+    except GuardOnDataDependentSymNode:  # Dynamo's own trace had other decompositions.
+        warn_at(None, "a graph stays with torch: it branches on a size that depends on data")
+        return module.forward
     return assumed[0].guard(compiled, module, inputs)
 
 

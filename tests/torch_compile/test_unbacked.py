@@ -7,6 +7,7 @@ torch = pytest.importorskip("torch")
 import torch.nn.functional as F  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
+from hfusion_py import HFusionWarning  # noqa: E402
 from hfusion_py.torch import capture  # noqa: E402
 
 COUNTS = 4, 2, 1, 0, 6
@@ -57,6 +58,15 @@ def test_only_the_op_that_finds_the_size_stays(name):
     left = capture(FUSED[name], arguments(4)).to_dict()["left"]
     finders = {"index", "nonzero", "_local_scalar_dense", "sym_size"}
     assert {op.split(".")[1] for op in left if op.startswith("aten.")} <= finders
+
+
+def test_a_graph_that_must_know_the_size_stays_with_torch():
+    def function(x, mask):
+        return F.dropout(x[mask][1:, :-1], training=False).view(-1) * 2
+
+    given = arguments(2)
+    with pytest.warns(HFusionWarning, match="a graph stays with torch"):
+        assert_close(torch.compile(function, backend="hfusion")(*given), function(*given))
 
 
 def test_gradients():
