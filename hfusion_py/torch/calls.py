@@ -16,7 +16,7 @@ from hfusion_py.frontend.builder.types import element_for
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.launches import Listing
 from hfusion_py.runtime.program import Fresh, Program
-from hfusion_py.torch.checks import TorchRuntimeError, as_eager
+from hfusion_py.torch.checks import as_eager
 from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.layouts import Layout
 from hfusion_py.torch.regions import Region
@@ -65,8 +65,7 @@ class _Slot(NamedTuple):
         if tensor.shape != self.shape or tensor.dtype is not self.dtype:
             found = f"{tensor.dtype}{list(tensor.shape)}"
             message = f"torch promised a {self.dtype}{list(self.shape)}, and gave a {found}"
-            hint = "check the op that made it: its fake kernel, or a size that depends on data"
-            raise TorchRuntimeError(message, hint=hint)
+            raise HFusionError(message, hint="check the fake kernel of the op that made it")
         strides = zip(self.shape, self.strides, tensor.stride(), strict=True)
         if 0 in self.shape or all(size == 1 or wanted == given for size, wanted, given in strides):
             return tensor

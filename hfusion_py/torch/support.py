@@ -122,7 +122,7 @@ def why_left(node: Node, symbols: Symbols | None, devices: set[str] | None) -> s
         return "it needs something of torch's that is not a plain tensor"
     if symbols is None:
         return None
-    if node in symbols.defining or not symbols.cover(tensors):
+    if node in symbols.defining or node in symbols.unsure or not symbols.cover(tensors):
         return "a size depends on data"
     if unbacked_in(tensors) and not _takes_any_size(node):
         return "a size depends on data, and eager may refuse it"

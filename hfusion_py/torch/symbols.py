@@ -18,6 +18,7 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 Expr = Any
 """An int, or a sympy expression that is not constant."""
 _UNBACKED_HINT = 1009
+_SQUEEZES = torch.ops.aten.squeeze.dim, torch.ops.aten.squeeze.dims
 
 
 def hint(size: Any) -> int:
@@ -83,15 +84,17 @@ def unbacked_in(example: Any) -> set[Any]:
     return {s for n in numbers if isinstance(n, SYMBOLIC) for s in free_unbacked_symbols(n)}
 
 
-def _squeezed(graph: Graph) -> set[Any]:
-    """torch assumes that these are not 1. If one is, a result has fewer axes than its example."""
-    found = set()
-    for squeeze in torch.ops.aten.squeeze.dim, torch.ops.aten.squeeze.dims:
-        for node in graph.find_nodes(op="call_function", target=squeeze):
-            shape, dims = node.args[0].meta["val"].shape, node.args[1]
-            dims = [dims] if isinstance(dims, int) else dims
-            found |= unbacked_in([shape[dim] for dim in dims if shape])
-    return found
+def _assumes_a_size(node: Node, new: set[Any]) -> bool:
+    """Whether the real result may not have its example's shape, with nothing to check that.
+
+    torch replaces an unbacked symbol by a size that it must equal, though eager would broadcast
+    a 1. And it squeezes no unbacked axis, though eager would squeeze a 1.
+    """
+    if node.target in _SQUEEZES:
+        shape, dims = node.args[0].meta["val"].shape, node.args[1]
+        dims = [dims] if isinstance(dims, int) else dims
+        return bool(unbacked_in([shape[dim] for dim in dims if shape]))
+    return len(node.meta.get("unbacked_bindings") or ()) > len(new)
 
 
 class Symbols:
@@ -100,22 +103,30 @@ class Symbols:
         """For each symbol, the first node that has it, and what to ask of that node's value."""
         self.defining: set[Node] = set()
         """The calls whose results have an unbacked symbol that no earlier node has."""
+        self.unsure: set[Node] = set()
+        """The nodes for which `_assumes_a_size`, and all that is computed from them."""
         self._from_data: set[Node] = set()
         """The numbers that are computed from unbacked symbols."""
-        seen, squeezed = set[Any](), _squeezed(graph)
+        seen: set[Any] = set()
         for node in graph.nodes:
             example, is_input = node.meta.get("val"), node.op == "placeholder"
-            if (new := unbacked_in(example) - seen) and not is_input:
+            new, inputs = unbacked_in(example) - seen, set(node.all_input_nodes)
+            if new and not is_input:
                 self.defining.add(node)
-            is_derived = not self._from_data.isdisjoint(node.all_input_nodes)
-            if isinstance(example, SYMBOLIC) and (is_derived or unbacked_in(example)):
+            if inputs & self.unsure or (not is_input and _assumes_a_size(node, new)):
+                self.unsure.add(node)
+            if isinstance(example, SYMBOLIC) and (inputs & self._from_data or unbacked_in(example)):
                 self._from_data.add(node)
             if (is_input or new) and not isinstance(example, tuple | list):  # Items are nodes too.
                 seen |= new
-                for number, question in _numbers(example):
-                    expr = number.node.expr if isinstance(number, torch.SymInt) else sympy.S.Zero
-                    if expr.is_symbol and (is_input or expr in new) and expr not in squeezed:
-                        self.sources.setdefault(expr, (node, question))
+                self._add_sources(node, None if is_input else new)
+
+    def _add_sources(self, node: Node, wanted: set[Any] | None) -> None:
+        """Each symbol that is itself a number, size or stride of the node. None wants them all."""
+        for number, question in _numbers(node.meta.get("val")):
+            symbol = number.node.expr if isinstance(number, torch.SymInt) else sympy.S.Zero
+            if symbol.is_symbol and (wanted is None or symbol in wanted):
+                self.sources.setdefault(symbol, (node, question))
 
     def cover(self, example: Any) -> bool:
         """Whether this number, or the sizes of these tensors, follow from the `sources`."""
@@ -132,4 +143,5 @@ class Symbols:
         them. As an expression, such an assertion is already simplified to true.
         """
         example = node.meta.get("val")
-        return isinstance(example, SYMBOLIC) and self.cover(example) and node not in self._from_data
+        is_from_data = node in self._from_data or node in self.unsure
+        return isinstance(example, SYMBOLIC) and self.cover(example) and not is_from_data

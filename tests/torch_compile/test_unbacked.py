@@ -10,7 +10,7 @@ from torch.testing import assert_close  # noqa: E402
 from hfusion_py import HFusionWarning  # noqa: E402
 from hfusion_py.torch import capture  # noqa: E402
 
-COUNTS = 4, 2, 1, 0, 6
+COUNTS = 6, 4, 2, 1, 0
 FUSED = {
     "rows": lambda x, mask: (x[mask] * 2 + 1).softmax(-1),
     "columns": lambda x, mask: x[:, mask].T.tanh().sum(0),
@@ -23,6 +23,7 @@ LEFT = {
     "max": lambda x, mask: x[mask].max() * 2,
     "argmax": lambda x, mask: x[mask].max(0)[1] + 1,
     "squeeze": lambda x, mask: x[mask].squeeze(0) * 2,
+    "a broadcast": lambda x, mask: (x[mask] * 2 - x).relu(),
 }
 
 
