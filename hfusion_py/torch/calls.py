@@ -66,10 +66,14 @@ class _Slot(NamedTuple):
             found = f"{tensor.dtype}{list(tensor.shape)}"
             message = f"torch promised a {self.dtype}{list(self.shape)}, and gave a {found}"
             raise HFusionError(message, hint="check the fake kernel of the op that made it")
-        strides = zip(self.shape, self.strides, tensor.stride(), strict=True)
+        strides = [*zip(self.shape, self.strides, tensor.stride(), strict=True)]
         if 0 in self.shape or all(size == 1 or wanted == given for size, wanted, given in strides):
             return tensor
-        return tensor.new_empty_strided(self.shape, self.strides).copy_(tensor)
+        copy = tensor.new_empty_strided(self.shape, self.strides)
+        # torch refuses to write an expanded axis whole.
+        once = tuple(slice(1 if wanted == given == 0 else None) for _, wanted, given in strides)
+        copy[once].copy_(tensor[once])
+        return copy
 
 
 class _Binding(NamedTuple):

@@ -43,7 +43,7 @@ FUSED = [
     *("{x}.sum({d})", "{x}.amax({d}, keepdim=True)", "{x}.cumsum({d})", "{x}.roll({k}, {d})"),
     *("torch.cat([{x}, {y}], {d})", "torch.where({x} > 0, {x}, {y})", "torch.zeros_like({x})"),
     *("{x}[{i}]", "{x}.index_select({d}, {i})", "F.pad({x}, (1, {k}))", "{x} - 0.1 > 0"),
-    *("{x}.long() // {y}.long()", "{x}.long() % {k}", "({x} * 0).var({d})"),
+    *("{x}.long() // {y}.long()", "{x}.long() % {k}"),
     *("{x}.cummax({d})[0]", "{x}.cummin({d})[0]", "{x}.cummax({d})[1]", "{x}.cummin({d})[1]"),
     *("{x}.long().gcd({y}.long())", "{x}.int().lcm({y}.int())", "F.leaky_relu({x}, 0.5)"),
     *("torch.bucketize({x}, torch.arange(-3, 4))", "{x}.sort(dim={d}, stable=True)[0]"),
@@ -68,6 +68,7 @@ INEXACT = [
     *("F.adaptive_avg_pool2d({x}[None], (3, 5))", "F.avg_pool1d({x}, 3, 2, 1, True, False)"),
     *("F.gelu({x})", "F.gelu({x}, approximate='tanh')", "F.mish({x})", "F.softplus({x}, {k})"),
     *("{x}.logcumsumexp({d})", "F.cross_entropy({x}, {y}.argmax(-1))"),
+    "({x} * 0).var({d})",  # It may be NaN, which has no defined value as an integer.
     "F.grid_sample({x}[None, None].float(), torch.stack([{y}, -{y}], -1)[None].float() / 4)",
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
@@ -219,7 +220,7 @@ def observe(function, arguments, call):
             seen["gradient"] = torch.autograd.grad(
                 roots, given[0], weights, materialize_grads=True
             )[0]
-        except RuntimeError as error:
+        except (RuntimeError, ZeroDivisionError) as error:
             seen["gradient"] = error
     return seen
 
@@ -266,6 +267,9 @@ def check(lines, **options):
     if "banned in compile" in str(found[0]["error"]):
         raise Skipped("torch refuses to trace it")
     wrong = [*map(differences, found, expected, [tolerance] * len(calls))]
+    if any("nonzero" in line for line in lines):
+        # Its result is column-major, and torch cannot trace that order through unbacked strides.
+        wrong = [[name for name in names if not name.startswith("strides")] for names in wrong]
     if any(wrong):
         # torch traces an idle dropout as a clone. We do not, so that is no excuse.
         plain = defined(re.sub(r"F\.dropout\((\w+),.*", r"\1", line) for line in lines)["f"]

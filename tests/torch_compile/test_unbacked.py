@@ -24,6 +24,7 @@ LEFT = {
     "argmax": lambda x, mask: x[mask].max(0)[1] + 1,
     "squeeze": lambda x, mask: x[mask].squeeze(0) * 2,
     "a broadcast": lambda x, mask: (x[mask] * 2 - x).relu(),
+    "expanded": lambda x, mask: (v := x.T[: mask.sum().item()]).expand(2, *v.shape).tanh(),
 }
 
 
