@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from xdsl.dialects.builtin import ModuleOp
 
 from hfusion_py.analysis.sizes import Size
@@ -22,6 +23,7 @@ from hfusion_py.torch.nodes import (
     example_of,
     is_python_float,
     place_of,
+    root_of,
     tensors_of,
     writes,
 )
@@ -69,6 +71,14 @@ class Region:
         return [*self.tensors, *(one for one, _ in self.scalars if isinstance(one, Node))]
 
 
+def _only_seems_expanded(node: Node) -> bool:
+    """torch's example of a scatter into an expanded tensor is expanded. The real one is dense."""
+    root = root_of(node)
+    made = tensors_of(root) if root.op == "call_function" else []
+    strided = (one for one in made if one.layout is torch.strided and not one.is_nested)
+    return any(statically_known_true(stride == 0) for one in strided for stride in one.stride())
+
+
 class RegionTranslator(Translator):
     def __init__(
         self, partition: Partition, group: Group, refusals: dict[Node, str], *, has_f64: bool
@@ -83,7 +93,7 @@ class RegionTranslator(Translator):
         group, builder = self._group, self._builder
         updates = {node.args[0]: node for node in group.nodes if writes(node)}
         tensors = {
-            node: Layout.of(example_of(node))
+            node: Layout.of(example_of(node), is_result=_only_seems_expanded(node))
             for node in group.inputs
             if tensors_of(node) and (node in updates or not is_python_float(node))
         }

@@ -10,6 +10,14 @@ from torch.testing import assert_close  # noqa: E402
 from hfusion_py import HFusionWarning  # noqa: E402
 from hfusion_py.torch import capture  # noqa: E402
 
+
+def written_through_an_expansion(x, mask):
+    rows = x[mask]
+    twice = rows.expand(2, *rows.shape)
+    twice[1:] = twice[:-1].clone()
+    return rows
+
+
 COUNTS = 6, 4, 2, 1, 0
 FUSED = {
     "rows": lambda x, mask: (x[mask] * 2 + 1).softmax(-1),
@@ -24,6 +32,7 @@ LEFT = {
     "argmax": lambda x, mask: x[mask].max(0)[1] + 1,
     "squeeze": lambda x, mask: x[mask].squeeze(0) * 2,
     "a broadcast": lambda x, mask: (x[mask] * 2 - x).relu(),
+    "written": written_through_an_expansion,
     "expanded": lambda x, mask: (v := x.T[: mask.sum().item()]).expand(2, *v.shape).tanh(),
 }
 
