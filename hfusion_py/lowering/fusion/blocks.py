@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 from xdsl.ir import Block
 
 from hfusion_py.lowering.fusion.graph import Kernel
+from hfusion_py.lowering.fusion.placement import reduces_in_blocks
 from hfusion_py.lowering.fusion.plan import Plan, make_plan
 
 
@@ -24,6 +25,9 @@ def plan_in_blocks(block: Block, plan: Plan) -> Plan | None:
     is_plain = len(plan.tail) == 1 and all(map(_launches_last, (plan, other)))
     blocks = [kernel for kernel in other.kernels if kernel.is_block]
     is_unordered = not any(axis.direction for kernel in blocks for axis in kernel.axes)
+    # A reduction may have joined its kernel before that became a block.
+    instances = (instance for kernel in blocks for instance in kernel.instances())
+    is_plain &= all(reduces_in_blocks(one.op) for one in instances if one.reduced)
     # With no batch to work across, a boxed kernel is slow, and must save more than one launch.
     has_batch = all(len(kernel.axes) > len(kernel.reduced) for kernel in blocks)
     saves = len(kernels) - len(other.kernels) > (not has_batch)

@@ -316,18 +316,24 @@ def _along(axis: Axis) -> Affine:
     return Affine(0, ((axis, 1),))
 
 
+def reduces_in_blocks(op: Operation) -> bool:
+    """Whether the vector unit does this reduction along any axis of a block."""
+    element = element_of(op.results[0].type)
+    is_plain = isinstance(op, linalg.ReduceOp) and op.combiner in _IN_BLOCKS
+    return is_plain and (element.is_float or element == I32)
+
+
 def _fits_block(op: Operation, read: Read, count: Size) -> bool:
     """Whether the kernel could hold the axes that it reduces already, together with the op's."""
-    kernel, element = read.kernel.current, element_of(op.results[0].type)
+    kernel = read.kernel.current
     rest = kernel.axes_outside(read.index)
     held = {*kernel.reduced, *rest}
     size = product(axis.size for axis in held) * (1 if rest else count)
-    is_plain = isinstance(op, linalg.ReduceOp) and op.combiner in _IN_BLOCKS
     is_mixed = kernel.is_block or kernel.reduced not in ([], rest)
     is_whole = not rest or product(axis.size for axis in rest) == count
     is_small = isinstance(size, int) or len(held) < len(kernel.axes)  # Or else there is no batch.
     return (
-        all((is_plain, is_mixed, is_whole, is_small, element.is_float or element == I32))
+        all((reduces_in_blocks(op), is_mixed, is_whole, is_small))
         and value_at(size, 1) <= MOST_IN_BLOCK
         and not any(axis.direction or axis.collides for axis in kernel.axes)
     )
