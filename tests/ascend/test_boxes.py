@@ -150,7 +150,6 @@ def test_static_sizes_keep_only_the_plan_that_runs(size, is_boxed):
     assert " unless " not in text
 
 
-@pytest.mark.filterwarnings("ignore:.*scalar loop")
 def test_a_reduction_on_the_scalar_unit_joins_no_block():
     def f(x):
         x = x - x.min(1, keepdims=True)
@@ -158,7 +157,8 @@ def test_a_reduction_on_the_scalar_unit_joins_no_block():
         return x - x.sum(1, keepdims=True)  # numpy sums in i64.
 
     x = draw("i32", (5, 12))
-    assert same_bits(hf.jit(f, backend="ascendc-sim")(x), f(x))
+    with pytest.warns(hf.HFusionWarning, match="scalar loop"):
+        assert same_bits(hf.jit(f, backend="ascendc-sim")(x), f(x))
 
 
 def test_a_sum_of_negative_zeros_in_a_block_is_zero():
