@@ -23,13 +23,14 @@ MEMORY_VIEWS = (
     *(memref.CastOp, memref.MemorySpaceCastOp, memref.CollapseShapeOp, memref.ExpandShapeOp),
     *(memref.ReinterpretCastOp, memref.SubviewOp),
 )
-_IMPERATIVE_OPS = (*MEMORY_VIEWS, memref.AddressOp)
+_IMPERATIVE_OPS = frozenset((*MEMORY_VIEWS, memref.AddressOp))
 _IMPERATIVE_DIALECTS = ("scf", "tile", "gpu", "llvm")
 
 
 def is_imperative_op(op_class: type[Operation]) -> bool:
     """Whether the op is control flow, a view or an access."""
-    return op_class.dialect_name() in _IMPERATIVE_DIALECTS or issubclass(op_class, _IMPERATIVE_OPS)
+    is_access = not _IMPERATIVE_OPS.isdisjoint(op_class.__mro__)
+    return is_access or op_class.dialect_name() in _IMPERATIVE_DIALECTS
 
 
 def is_kernel(op: Operation) -> bool:

@@ -3,10 +3,10 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from math import gcd
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IndexType, i64
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from hfusion_py.analysis.sizes import (
     Atom,
@@ -19,10 +19,12 @@ from hfusion_py.analysis.sizes import (
     substitute,
     terms_of,
 )
+from hfusion_py.dialect.base.ins_outs import StructuredOp
 from hfusion_py.dialect.interfaces import Mixed, TensorOp
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.dialect.upstream import arith, bufferization, tensor
-from hfusion_py.dialect.upstream.tensor_and_memref import AllocatingOp, SizeOp
+from hfusion_py.dialect.upstream.linalg_loops import RearrangingOp
+from hfusion_py.dialect.upstream.tensor_and_memref import AllocatingOp, RegroupingOp, SizeOp
 from hfusion_py.dialect.vec.host import RELATIONS
 
 Shape = tuple[Size, ...]
@@ -39,6 +41,7 @@ _WITHOUT_DATA = (
     AllocatingOp,
     tensor.FromElementsOp,
 )
+_SIZED_BY_TYPES = StructuredOp, RearrangingOp, RegroupingOp, tensor.EmptyOp
 
 
 class Requirement(NamedTuple):
@@ -72,6 +75,7 @@ class Shapes:
         self._requirements: dict[tuple[str, Shape], Requirement] = {}
         self._solved: dict[Atom, Size] = {}
         self._visited: set[Operation] = set()
+        self._static_types: dict[int, Attribute] = {}
         if block is None:
             return
         for argument in block.args:
@@ -97,14 +101,15 @@ class Shapes:
         return self._simplest(self.index(value))
 
     def shape(self, value: SSAValue) -> Shape:
+        if (found := self._shapes.get(value)) is not None:
+            return found
+        if None not in (static := shape_of(value.type)):
+            return self._shapes.setdefault(value, cast(Shape, static))
+        self._reach(value)
         if value not in self._shapes:
-            static = shape_of(value.type)
-            if None in static:
-                self._reach(value)
-            if value not in self._shapes:
-                self._shapes[value] = tuple(
-                    self._atom(value, dim) if n is None else n for dim, n in enumerate(static)
-                )
+            self._shapes[value] = tuple(
+                self._atom(value, dim) if n is None else n for dim, n in enumerate(static)
+            )
         return self._shapes[value]
 
     def index(self, value: Mixed) -> Size:
@@ -197,7 +202,10 @@ class Shapes:
 
     def _visit(self, op: Operation) -> None:
         self._visited.add(op)
-        self._op, dependent = op, not self._data_dependent.isdisjoint(op.operands)
+        if isinstance(op, _SIZED_BY_TYPES) and self._are_static((*op._operands, *op.results)):
+            self._data_dependent.update(op.results)
+            return  # These are the bulk of a program, and their types say all.
+        self._op, dependent = op, not self._data_dependent.isdisjoint(op._operands)
         if isinstance(op, SizeOp):
             dim, shape = self.index(op.index), self.shape(op.source)
             if isinstance(dim, int) and 0 <= dim < len(shape):
@@ -215,6 +223,14 @@ class Shapes:
         elif isinstance(op, TensorOp) and (found := op.result_shape(self)) is not None:
             for result in op.results:
                 self._define(result, found)
+
+    def _are_static(self, values: Iterable[SSAValue]) -> bool:
+        for value in values:
+            if id(type := value.type) not in self._static_types:
+                if None in shape_of(type) or isinstance(type, IndexType):
+                    return False
+                self._static_types[id(type)] = type
+        return True
 
     def _compute(self, value: SSAValue, size: Size) -> None:
         # Past this it is cheaper to let the host compute the value as it is written.

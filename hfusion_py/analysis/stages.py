@@ -45,7 +45,7 @@ def varying_axes(kernel: vec.KernelOp) -> dict[SSAValue, Axes]:
     kept = Axes(range(rank)).difference(kernel.reduced)
     axes: dict[SSAValue, Axes] = dict.fromkeys(kernel.body.block.args, Axes())
     for op in kernel.body_ops():
-        own = Axes().union(*(axes[value] for value in op.operands))
+        own = Axes().union(*[axes[value] for value in op._operands])
         if isinstance(op, vec.ReductionOp | vec.SweepOp):
             own = kept
         elif isinstance(op, vec.ViewOp):

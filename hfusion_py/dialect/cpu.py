@@ -343,7 +343,7 @@ class VariantOp(FormattedOp):
 
     def taking(self, path: Path) -> dict[Any, int]:
         """The accesses that take `path`, each with its number."""
-        marks = ((op, op.attributes.get(PATH)) for op in self.kernel.body_ops())
+        marks = ((op, m) for op in self.kernel.body_ops() if (m := op.attributes.get(PATH)))
         return {op: m.data[1] for op, m in marks if isinstance(m, PathAttr) and m.data[0] is path}
 
     def verify_(self) -> None:

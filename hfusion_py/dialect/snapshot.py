@@ -7,14 +7,18 @@ import io
 import pickle
 from collections.abc import Iterable
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from hfusion_py.cache import key_of
+from hfusion_py.cache import digest, key_of
+from hfusion_py.dialect.walk import walk
 
 MOST_BYTES = 4 << 20
 """A larger module is mostly constants, which are cheaper to lower again than to store."""
+
+_names: WeakKeyDictionary[Operation, bytes] = WeakKeyDictionary()
 
 
 class _Capped(io.BytesIO):
@@ -26,29 +30,40 @@ class _Capped(io.BytesIO):
 
 def cache_key(ops: Iterable[Operation], facts: object) -> str | None:
     """Names what is made of these modules or kernels. None if one of them has no snapshot."""
-    data = [snapshot(op) or b"" for op in ops]
+    data = [_names.get(op) or snapshot(op) or b"" for op in ops]
     return key_of(facts, *data) if all(data) else None
+
+
+def name_parts(module: ModuleOp, data: bytes) -> ModuleOp:
+    """Spares `cache_key` a snapshot of each kernel, given that of a module that is now final."""
+    whole = digest(data)
+    _names.update({op: f"{whole} {number}".encode() for number, op in enumerate(module.ops)})
+    return module
 
 
 def snapshot(top: Operation) -> bytes | None:
     """None if the op is too large, or holds an attribute of an unknown dialect."""
     # pickle would recurse along the lists of ops and uses, so they are flattened to numbers.
-    ops = list(top.walk())
+    ops = [top, *(op for region in top.regions for block in region.blocks for op in walk(block))]
     blocks = [block for op in ops for region in op.regions for block in region.blocks]
     values: list[SSAValue] = [argument for block in blocks for argument in block.args]
     values += [result for op in ops for result in op.results]
-    number = {one: n for group in (ops, blocks, values) for n, one in enumerate(group)}
+    number = {id(one): n for group in (ops, blocks, values) for n, one in enumerate(group)}
+
+    def numbers(parts: Iterable[object]) -> list[int]:
+        return list(map(number.__getitem__, map(id, parts)))
+
     flat = (
-        [(block.arg_types, [number[op] for op in block.ops]) for block in blocks],
+        [(block.arg_types, numbers(block.ops)) for block in blocks],
         [
             (
-                *(type(op), op.result_types, op.properties, op.attributes, op.location),
-                *([number[one] for one in group] for group in (op.operands, op.successors)),
-                [[number[block] for block in region.blocks] for region in op.regions],
+                *(type(op), [value.type for value in op.results], op.properties, op.attributes),
+                *(op.location, numbers(op._operands), numbers(op._successors)),
+                [numbers(region.blocks) for region in op.regions],
             )
             for op in ops
         ],
-        [value.name_hint for value in values],
+        [value._name for value in values],
     )
     try:
         pickle.dump(flat, file := _Capped())

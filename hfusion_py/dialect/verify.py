@@ -38,6 +38,16 @@ def verify_module(module: ModuleOp) -> None:
     _Verifier().verify(module, set(), 0)
 
 
+def verify_body(function: FuncOp) -> None:
+    """As `verify_module`, for a function that a front end has built, and that calls no other."""
+    try:
+        for type in function.function_type.inputs:
+            verify_type_limits(type)
+    except HFusionError as error:
+        raise error_at(function, f"{function.name}: {error.message}", error.hint) from None
+    _Verifier().verify_block(function.body.block, set(), 2)
+
+
 def verify_type_limits(type: Attribute) -> None:
     if isinstance(type, IntegerType) and type.width.data > limits.MAX_INTEGER_BITS:
         raise HFusionError(f"{type} is wider than the limit of {limits.MAX_INTEGER_BITS} bits")
@@ -85,23 +95,23 @@ class _Verifier:
         """A block sees the values of the blocks that dominate it; an unreachable one sees all."""
         if len(region.blocks) < 2:
             for block in region.blocks:
-                self._verify_block(block, visible, depth)
+                self.verify_block(block, visible, depth)
                 visible.difference_update(_defined_in(block))
             return
         children, pending = dominator_tree(region), [(region.blocks[0], True)]
         while pending:
             block, entering = pending.pop()
             if entering:
-                self._verify_block(block, visible, depth)
+                self.verify_block(block, visible, depth)
                 pending += [(block, False), *((child, True) for child in children[block])]
             else:
                 visible.difference_update(_defined_in(block))
         everything = visible.union(*map(_defined_in, region.blocks))
         for block in region.blocks:
             if block not in children:
-                self._verify_block(block, everything, depth)
+                self.verify_block(block, everything, depth)
 
-    def _verify_block(self, block: Block, visible: set[SSAValue], depth: int) -> None:
+    def verify_block(self, block: Block, visible: set[SSAValue], depth: int) -> None:
         visible.update(block.args)
         for op in block.ops:
             self.verify(op, visible, depth)

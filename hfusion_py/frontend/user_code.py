@@ -8,13 +8,14 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from inspect import Parameter, signature, unwrap
 from itertools import chain, repeat
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
 from hfusion_py.errors import HFusionError, Location
 
 MISUSE = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError)
 """What numpy and Python raise for operands that they do not take."""
+_NOT_USERS = "hfusion_py.", "numpy.", "contextlib."
 
 
 def package_of(frame: FrameType) -> str:
@@ -22,7 +23,7 @@ def package_of(frame: FrameType) -> str:
 
 
 def _is_users(frame: FrameType) -> bool:
-    return package_of(frame) not in ("hfusion_py", "numpy", "contextlib")
+    return not f"{frame.f_globals.get('__name__')}.".startswith(_NOT_USERS)
 
 
 @lru_cache(maxsize=64)
@@ -109,7 +110,11 @@ def _variable(node: ast.expr) -> str:
 
 
 def by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    names = [p.name for p in parameters_of(function).values() if p.kind < p.VAR_POSITIONAL]
+    names: Sequence[str]
+    if type(function) is FunctionType and not vars(function):  # `signature` takes far longer.
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    else:
+        names = [p.name for p in parameters_of(function).values() if p.kind < p.VAR_POSITIONAL]
     return [*zip(chain(names, repeat("*args")), args, strict=False), *kwargs.items()]
 
 

@@ -11,10 +11,12 @@ from xdsl.passes import ModulePass
 from hfusion_py import cache
 from hfusion_py.dialect.context import make_context
 from hfusion_py.dialect.locations import error_at
-from hfusion_py.dialect.snapshot import cache_key, restored, snapshot
+from hfusion_py.dialect.snapshot import cache_key, name_parts, restored, snapshot
+from hfusion_py.dialect.vec import LaunchOp
+from hfusion_py.dialect.walk import walk
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.desugar import DesugarPass, has_sugar
-from hfusion_py.passes.modules import is_lowered
+from hfusion_py.passes.modules import functions_of, is_lowered
 
 Instrumentation = Callable[[ModulePass, ModuleOp], AbstractContextManager[None]]
 """Returns a context manager that wraps one run of a pass, for example to dump or time it."""
@@ -73,14 +75,35 @@ def lower(module: ModuleOp, target: str, *, stays_vec: bool) -> None:
     apply_passes(module, pipeline_for(target, until=TilePass if stays_vec else None))
 
 
+def _lower_what_runs(module: ModuleOp) -> None:
+    """Lowers for the CPU, but makes no streamed form that `vec-tile` would drop.
+
+    Nor does it tile, unless that is to choose between two forms. Only the numpy backend has a use
+    for slots and tiles, and it adds them where they are missing.
+    """
+    from hfusion_py.lowering.cpu.tiles import HELD_ROW
+    from hfusion_py.lowering.fast_math import FastMathPass
+    from hfusion_py.lowering.fusion.fuse import FusePass
+    from hfusion_py.lowering.tile import TilePass
+    from hfusion_py.pipeline.table import pipeline_for
+
+    apply_passes(module, pipeline_for("cpu", FusePass(HELD_ROW), until=FastMathPass))
+    ops = (op for function in functions_of(module) for op in walk(function.body.block))
+    if any(isinstance(op, LaunchOp) and len(op.kernels) > 1 for op in ops):
+        apply_passes(module, [TilePass()])
+
+
 def lowered_for_cpu(module: ModuleOp) -> ModuleOp:
     """As `lower`, through the disk cache. The result may be another module."""
-    key = None if _instrumentations.get() else cache_key([module], "lowered")
-    if key and (stored := cache.load(key)):
-        return restored(stored)
-    lower(module, "cpu", stays_vec=True)
+    if _instrumentations.get():
+        lower(module, "cpu", stays_vec=True)
+        return module
+    if (key := cache_key([module], "lowered")) and (stored := cache.load(key)):
+        return name_parts(restored(stored), stored)
+    _lower_what_runs(module)
     if key and (after := snapshot(module)):
         cache.store(key, after)
+        name_parts(module, after)
     return module
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerType, MemRefType, ShapedType, Signedness
+from xdsl.dialects.builtin import IntegerType, MemRefType, Signedness
 from xdsl.ir import Attribute
 
 from hfusion_py.dialect.layouts import overlaps_itself, strided_layout, strides_at
-from hfusion_py.dialect.types import element_of, is_shaped, shape_of
+from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of
 from hfusion_py.dialect.upstream.func import ANY_RANK, EXTENSIONS
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import scalar
@@ -27,7 +27,7 @@ class Parameter:
     label: str
     """How messages name it."""
     name: str | None
-    type: str
+    declared: Attribute
     element: Element
     shape: tuple[int | None, ...]
     is_scalar: bool
@@ -43,14 +43,12 @@ class Parameter:
         label: str, type: Attribute, name: str | None = None, attributes: Container[str] = ()
     ) -> Parameter:
         element = element_of(type)
-        declared = getattr(type, "element_type", None) if isinstance(type, ShapedType) else type
-        unsigned = (
-            isinstance(declared, IntegerType) and declared.signedness.data is Signedness.UNSIGNED
-        )
+        held = scalar_type(type)
+        unsigned = isinstance(held, IntegerType) and held.signedness.data is Signedness.UNSIGNED
         return Parameter(
             label=f"{label} (%{name})" if name else label,
             name=name,
-            type=str(type),
+            declared=type,
             element=element,
             shape=shape_of(type),
             is_scalar=not is_shaped(type),
@@ -59,6 +57,10 @@ class Parameter:
             strides=strided_layout(type),
             attributes=attributes,
         )
+
+    @property
+    def type(self) -> str:
+        return str(self.declared)
 
     def accept(self, given: object) -> Array:
         """`given` as an array of the element's own dtype, sharing its memory where it is one."""

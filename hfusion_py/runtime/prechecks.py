@@ -13,7 +13,6 @@ from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import live_ops
 from hfusion_py.dialect.vec.types import resolve
-from hfusion_py.lowering.cpu.slots import assign_cpu_slots
 from hfusion_py.runtime.launches import Bind, CompileLaunch, Run
 
 
@@ -42,7 +41,6 @@ def compile_precheck(
     values: dict[SSAValue, SSAValue] = dict(zip(old.args, block.args[rank:], strict=True))
     block.add_ops(op.clone(values) for op in ops)
     checks = vec.KernelOp("checks", [None] * rank, [], block)
-    assign_cpu_slots(checks)
     bind, axes = compile_launch([checks]), varying_axes(kernel)
     walked = frozenset[int]().union(*(axes[op.results[0]] for op in ops))
 

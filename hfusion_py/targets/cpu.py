@@ -91,6 +91,8 @@ class Tuning:
 
     # Vectors of several registers overlap their latencies, but take longer to compile.
     two_registers_work: int = 1 << 22
+    two_registers_points: int = 0
+    """Where one register nearly suffices, a costly kernel gains too little for its compile."""
     two_registers_columns: int = 256
     four_registers_work: int = 1 << 24
     four_registers_columns: int = 1024
@@ -111,7 +113,7 @@ class Tuning:
 TUNINGS = {
     128: Tuning(),
     256: Tuning(vector_bits=256, four_registers_cost=128, eight_registers_work=1 << 27),
-    512: Tuning(vector_bits=512, transcendental_margin=1),
+    512: Tuning(vector_bits=512, transcendental_margin=1, two_registers_points=1 << 19),
 }
 """By the width of a register: SSE and NEON, AVX2, and AVX-512."""
 

@@ -23,5 +23,9 @@ class Target:
     is_local: bool = field(default=False, kw_only=True)
     """Whether the core that runs a kernel runs its caller too, and holds its tensors. The caller
     then keeps its scalar ops, and a kernel holds its reduced axes whole."""
+    held_row: int = field(default=0, kw_only=True)
+    """A static row of up to this many elements is known to fit a tile, so is never streamed."""
+    sorts_any_prefix: bool = field(default=False, kw_only=True)
+    """Whether a kernel can take the first k of a long sorted row for any k, and not just a few."""
     most_sums: int | None = field(default=None, kw_only=True)
     """The most column sums that fit fast memory (f32, in static rows). None means no limit."""

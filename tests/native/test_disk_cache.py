@@ -124,3 +124,26 @@ def test_a_snapshot_holds_all_that_the_text_does(seed):
         module = hf.run_passes(program.text, "lower-to-cpu")
         copy = restored(snapshot(module))
         assert print_module(copy, debuginfo=True) == print_module(module, debuginfo=True)
+
+
+def test_each_kernel_of_a_module_has_an_entry_of_its_own(disk_cache):
+    def unlike_kernels(x, y):
+        return x.sum(), y.max()
+
+    for _ in "cold", "warm":
+        assert run(unlike_kernels, X, X + 1) == (X.sum(), 40)
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("columns", [100, 1 << 13, 20_000, 1 << 19])
+def test_compile_gives_the_bits_that_the_whole_pipeline_does(backend, columns):
+    def softmax(x):
+        e = np.exp(x - x.max(1, keepdims=True))
+        return e / e.sum(1, keepdims=True)
+
+    x = np.random.default_rng(0).standard_normal((3, columns), np.float32)
+    module = hf.jit(softmax).trace(x)
+    lowered = hf.run_passes(module, "lower-to-cpu")
+    direct, stepwise = (hf.compile(one, backend=backend)(x) for one in (module, lowered))
+    np.testing.assert_array_equal(direct, stepwise)
+    np.testing.assert_allclose(direct, softmax(x), rtol=1e-5)

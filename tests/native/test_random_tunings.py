@@ -32,6 +32,7 @@ THRESHOLDS = {
     "streamed_row": [9, 100],
     "stretches": [1, 4],
     "two_registers_work": [0, 1 << 30],
+    "two_registers_points": [0],
     "two_registers_columns": [9],
     "four_registers_work": [0, 1 << 30],
     "four_registers_columns": [33],

@@ -29,6 +29,7 @@ _FIELDS = (
 )
 """A plan's first words. Then come the sizes, the extents, the counts, the indices, and the size
 of each argument's private copies."""
+SIZES, EXTENTS, COUNTS, INDICES = range(4)
 
 # Asking Python for an array's address costs more than a small kernel. numpy's ABI fixes its place.
 ARRAY_DATA = object.__basicsize__
@@ -68,9 +69,10 @@ class CallFrame:
 
     def __init__(self, module: Module, nest: LoopNest, source: cpu.VariantOp) -> None:
         self.code = code = Function(module, ENTRY, [*[POINTER] * 3, *[INDEX] * 3])
-        arrays, self._unread, workspace, self._thread, *self._tasks = code.arguments
+        arrays, self._plan, workspace, self._thread, *self._tasks = code.arguments
         self._workspace = workspace.offset(ARRAY_DATA).load(POINTER)
-        self._read_plan(nest, source)
+        self._describe(nest, source)
+        self._indices = [self._entry(INDICES, n) for n in range(len(nest.kernel.index_args))]
         if nest.checks:
             item = arrays.offset(TUPLE_ITEMS + 8 * len(nest.kernel.data_args)).load(POINTER)
             self._faults = item.offset(ARRAY_DATA).load(POINTER)
@@ -84,21 +86,21 @@ class CallFrame:
                 type = casts.held_as(argument.type.element, source.variant.lanes)
                 self.scalars[argument] = memory.load(data, type, code.index(0), None)
 
-    def _read_plan(self, nest: LoopNest, source: cpu.VariantOp) -> None:
+    def _describe(self, nest: LoopNest, source: cpu.VariantOp) -> None:
         self._nest, self._variant = nest, source.variant
         self._has_copies = bool(source.taking(Path.PRIVATE))
-        self._fields = dict(zip(_FIELDS, self._read(len(_FIELDS)), strict=True))
-        self._sizes, self._extents, self._counts = (self._read(len(nest.sizes)) for _ in range(3))
-        self._indices = self._read(len(nest.kernel.index_args))
-        self._copy_bytes = self._read(len(nest.kernel.data_args) * self._has_copies)
+        spills = any(isinstance(op, cpu.SpillOp) for op in nest.kernel.body_ops())
+        self._has_scratch = spills or self._variant.in_scratch or source.taking(Path.TRANSPOSED)
 
-    def _read(self, count: int) -> list[Value]:
-        words = [self._unread.offset(number, 8).load(INDEX) for number in range(count)]
-        self._unread = self._unread.offset(count, 8)
-        return words
+    def _word(self, number: int) -> Value:
+        return self.code.word(self._plan, number)
+
+    def _entry(self, which: int, number: int) -> Value:
+        """An entry of one of the lists that follow the plan's fields."""
+        return self._word(len(_FIELDS) + which * len(self._nest.sizes) + number)
 
     def field(self, name: str) -> Value:
-        return self._fields[name]
+        return self._word(_FIELDS.index(name))
 
     def note_fault(self, check: int, index: Value, extent: Value) -> None:
         """The array after the arguments has a flag, an index and an extent for each check."""
@@ -134,23 +136,26 @@ class CallFrame:
         tile, self.piece = task, code.index(0)
         if variant.is_split:
             tile, self.piece = task / self.field("shares"), task % self.field("shares")
-        threads = self.field("all_threads")
-        scratch = self._workspace.offset(CACHE_LINE)
-        aligned = code.call("llvm.ptrmask.p0.i64", POINTER, scratch, code.index(-CACHE_LINE))
-        region = tile if variant.is_split else self._thread
-        blocks_bytes = self.field("blocks") * self.field("block_bytes")
-        self._blocks = aligned.offset(self._thread * blocks_bytes)
-        self._region = aligned.offset(threads * blocks_bytes + region * self.field("region_bytes"))
-
+        if self._has_scratch:
+            self._find_scratch(tile if variant.is_split else self._thread)
         self.box = [(code.index(0), self.index(size)) for size in nest.sizes]
         self._cut(nest.parallel, tile)
         if self._has_copies:
             axis = min(nest.colliding)
-            chunk = self.box[axis][0] / self._extents[axis]
-            for argument, size in zip(nest.kernel.data_args, self._copy_bytes, strict=True):
+            chunk = self.box[axis][0] / self._entry(EXTENTS, axis)
+            for number, argument in enumerate(nest.kernel.data_args, len(self._indices)):
+                size = self._entry(INDICES, number)
                 self.buffers[argument] = self.buffers[argument].offset(chunk * size)
         if variant.is_split:
             self._cut(nest.reduced, self.piece)
+
+    def _find_scratch(self, region: Value) -> None:
+        code, threads = self.code, self.field("all_threads")
+        scratch = self._workspace.offset(CACHE_LINE)
+        aligned = code.call("llvm.ptrmask.p0.i64", POINTER, scratch, code.index(-CACHE_LINE))
+        blocks_bytes = self.field("blocks") * self.field("block_bytes")
+        self._blocks = aligned.offset(self._thread * blocks_bytes)
+        self._region = aligned.offset(threads * blocks_bytes + region * self.field("region_bytes"))
 
     def _cut(self, axes: Sequence[int], number: Value) -> None:
         """Narrows the box to the one with this number, counting along the last axis first."""
@@ -160,8 +165,9 @@ class CallFrame:
         for axis in reversed(axes):
             place = number
             if axis != axes[0]:
-                number, place = number / self._counts[axis], number % self._counts[axis]
-            start = place * self._extents[axis]
+                count = self._entry(COUNTS, axis)
+                number, place = number / count, number % count
+            start = place * self._entry(EXTENTS, axis)
             # The size comes from the plan, so that other numbers of rows find this code cached.
-            stop = (start + self._extents[axis]).intrinsic("smin", self._sizes[axis])
+            stop = (start + self._entry(EXTENTS, axis)).intrinsic("smin", self._entry(SIZES, axis))
             self.box[axis] = start, stop

@@ -251,15 +251,14 @@ class Function:
         self.arguments = [Value(self, type, f"%a{n}") for n, type in enumerate(parameters)]
         self.result: Value | None = None
         self._lines, self._block = [""], "start"
-        self._stack: list[str] = []
+        self._prologue: dict[str, str] = {}
         module.functions[name] = self
 
     def __str__(self) -> str:
         returns = f"internal {self.result.type}" if self.result else "void"
         head = f"define {returns} @{self.name}({', '.join(map(str, self.arguments))}) #0 {{"
-        return "\n".join(
-            [head, "start:", *self._stack, *self._lines, f"ret {self.result or 'void'}", "}"]
-        )
+        body = *self._prologue.values(), *self._lines, f"ret {self.result or 'void'}"
+        return "\n".join([head, "start:", *body, "}"])
 
     @property
     def is_short(self) -> bool:
@@ -287,9 +286,16 @@ class Function:
 
     def reserve(self, type: Type) -> Value:
         """The address of room on the stack, which lasts for the whole call."""
-        name = f"%s{len(self._stack)}"
-        self._stack.append(f"{name} = alloca {type}")
+        name = f"%s{len(self._prologue)}"
+        self._prologue[name] = f"{name} = alloca {type}"
         return Value(self, POINTER, name)
+
+    def word(self, argument: Value, number: int) -> Value:
+        """A word that `argument` points to. It is loaded once, as the function starts."""
+        name = f"{argument.name}.{number}"
+        address = f"{name}.at = getelementptr i64, {argument}, i64 {number}"
+        self._prologue[name] = f"{address}\n{name} = load i64, ptr {name}.at, align 1"
+        return Value(self, INDEX, name)
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)

@@ -30,11 +30,13 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.lowering.cpu.collisions import collisions_of
+from hfusion_py.lowering.cpu.slots import assign_cpu_slots
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.runtime.launches import Bind, Run
 from hfusion_py.runtime.pool import run_tasks, share
+from hfusion_py.targets import CPU
 from hfusion_py.targets.cpu import CACHE_LINE, Tuning
 
 _THREADS_PAY_FROM = 1 << 16
@@ -50,6 +52,10 @@ Registers = list[Any]
 
 
 def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
+    for variant in variants:
+        if variant.slots is None:
+            assign_cpu_slots(variant)
+            cpu_tiles.choose_tile(variant, CPU, None)
     codes = [Code(variant) for variant in variants]
     transposing = cpu_tiles.is_transposing(variants[0])
 

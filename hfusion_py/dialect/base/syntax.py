@@ -281,6 +281,11 @@ def _packed(entries: Shape) -> DenseArrayBase[Any]:
 
 
 def int_lists(lists: Iterable[Iterable[int]]) -> Attribute:
+    return _nested(tuple(map(tuple, lists)))
+
+
+@lru_cache(_KEPT_ARRAYS)
+def _nested(lists: tuple[tuple[int, ...], ...]) -> Attribute:
     return ArrayAttr(ArrayAttr(IntegerAttr(n, i64) for n in numbers) for numbers in lists)
 
 
@@ -299,4 +304,4 @@ def mix(static: Sequence[int | None], values: Sequence[SSAValue]) -> tuple[Mixed
             f"needs one index operand per dynamic entry: {holes}, but it has {len(values)}"
         )
     rest = iter(values)
-    return tuple(next(rest) if e is None or e == DYNAMIC_INDEX else e for e in static)
+    return tuple([next(rest) if e is None or e == DYNAMIC_INDEX else e for e in static])

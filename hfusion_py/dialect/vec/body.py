@@ -7,7 +7,7 @@ from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -26,7 +26,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, MemoryWriteEffect, NoMemoryEffect
 
 from hfusion_py.dialect.base.checks import verify_reducer
-from hfusion_py.dialect.base.syntax import parse_value_or_int, write
+from hfusion_py.dialect.base.syntax import ints_in, parse_value_or_int, write
 from hfusion_py.dialect.effects import OperandEffects
 from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.vec import syntax
@@ -66,6 +66,9 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
         """In place of IRDL's own constructor, which takes twice as long."""
         Operation.__init__(self, operands=operands, result_types=results, properties=properties)
 
+    def __post_init__(self) -> None:
+        """IRDL would look for defaults here, and these ops have none."""
+
     def print(self, printer: Printer) -> None:
         label = self.properties.get(self.LABEL)
         if isinstance(label, StringAttr):
@@ -96,7 +99,7 @@ class BodyOp(IRDLOperation, metaclass=ByAncestry):
     @property
     def data_operands(self) -> Sequence[SSAValue]:
         """The operands that are not indices."""
-        return [v for v in self.operands if isinstance(v.type, TileType | BufferType)]
+        return [v for v in self._operands if isinstance(v.type, TileType | BufferType)]
 
 
 class TileOp(BodyOp):
@@ -143,6 +146,9 @@ class ViewOp(BodyOp):
 
     @property
     def _indices(self) -> tuple[Index, ...]:
+        numbers = ints_in(self.layout)
+        if DYNAMIC_INDEX not in numbers:
+            return numbers
         return syntax.join_indices(self.layout, self.operands[len(self.data_operands) :])
 
     def _build(

@@ -21,6 +21,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 
 from hfusion_py.dialect.base.syntax import int_array, ints_in
+from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.types import static_sizes
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.body import BodyOp, ReductionOp, SweepOp, TileOp, ViewOp, WriteOp
@@ -46,7 +47,7 @@ the arguments that that one writes."""
 
 
 @irdl_op_definition
-class KernelOp(IRDLOperation):
+class KernelOp(IRDLOperation, metaclass=ByAncestry):
     """A kernel.
 
     The last two axes are the rows and columns of a tile, and the rest loop. If any axis is

@@ -13,6 +13,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
+from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.numerics.elements import ELEMENTS, Element
 
 Index = int | SSAValue
@@ -101,7 +102,7 @@ def _parse_element(parser: AttrParser) -> Element:
 
 
 @irdl_attr_definition
-class BufferType(Data[Element], TypeAttribute):
+class BufferType(Data[Element], TypeAttribute, metaclass=ByAncestry):
     """A dense array in main memory, addressed by element."""
 
     name = "vec.buffer"
@@ -116,7 +117,7 @@ class BufferType(Data[Element], TypeAttribute):
 
 
 @irdl_attr_definition
-class TileType(Data[tuple[Element, Shape, Packing]], TypeAttribute):
+class TileType(Data[tuple[Element, Shape, Packing]], TypeAttribute, metaclass=ByAncestry):
     """The part of a value that lies in the current tile."""
 
     name = "vec.tile"
@@ -177,9 +178,9 @@ class SlotAttr(Data[Slot]):
 
 
 def tile_of(value: SSAValue) -> TileType:
-    if not isinstance(value.type, TileType):
-        raise VerifyException(f"expected a tile, not {value.type}")
-    return value.type
+    if not isinstance(tile := value.type, TileType):
+        raise VerifyException(f"expected a tile, not {tile}")
+    return tile
 
 
 def resolve(index: Index, indices: Sequence[int]) -> int:

@@ -27,7 +27,7 @@ from hfusion_py.dialect.upstream import arith, cf
 from hfusion_py.dialect.upstream.bufferization import MaterializeInDestinationOp, ToTensorOp
 from hfusion_py.dialect.upstream.func import EXTENSIONS, FuncOp, ReturnOp
 from hfusion_py.dialect.upstream.tensor import EmptyOp
-from hfusion_py.dialect.verify import verify_module
+from hfusion_py.dialect.verify import verify_body
 from hfusion_py.errors import HFusionError, Location
 from hfusion_py.frontend.builder.types import DType, element_for
 
@@ -40,6 +40,7 @@ class FunctionBuilder(SizeBuilder):
     def __init__(self, locate: Callable[[], Location]) -> None:
         super().__init__(Block())
         self.locate, self.is_open = locate, True
+        self._place: Location | None = None
         self._symbols: dict[Hashable, Size] = {}
         self._empties: dict[Hashable, SSAValue] = {}
         self._marks: list[dict[str, Attribute]] = []
@@ -58,7 +59,8 @@ class FunctionBuilder(SizeBuilder):
         return not isinstance(op, StructuredOp)
 
     def insert(self, op: Op) -> Op:
-        self.location = location_attr(self.locate())
+        if (place := self.locate()) != self._place:
+            self._place, self.location = place, location_attr(place)
         return super().insert(op)
 
     def are_equal(self, first: SSAValue, second: SSAValue) -> bool:
@@ -142,10 +144,12 @@ class FunctionBuilder(SizeBuilder):
                 self._assumed[a, b] = self.insert(cf.AssertOp(holds, message))
 
     def _drop_implied_assertions(self) -> None:
-        """Where a live op checks the same sizes, its message says more."""
+        """Where a live op at the same place checks those sizes, its message says more."""
         shapes = Shapes(self.block)
+        places = {requirement.op.location for requirement in shapes.requirements}
         for pair, assertion in self._assumed.items():
-            if len({shapes.solved(self.index(size)) for size in pair}) == 1:
+            is_implied = len({shapes.solved(self.index(size)) for size in pair}) == 1
+            if is_implied and assertion.location in places:
                 erase(assertion)
         erase_dead(self.block)
 
@@ -186,7 +190,7 @@ class FunctionBuilder(SizeBuilder):
         types = self.block.arg_types, end.operand_types
         module = ModuleOp([function := FuncOp(symbol, types, Region(self.block), arg_attrs=marks)])
         module.location = function.location = end.location
-        verify_module(module)
+        verify_body(function)
         return module
 
 

@@ -11,6 +11,7 @@ from hfusion_py.analysis.stages import Stage, colliding_axes
 from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.cpu import Path
 from hfusion_py.dialect.effects import erase
+from hfusion_py.dialect.walk import cloned
 from hfusion_py.lowering.cpu.profile import KernelProfile, cost, needed_ops
 from hfusion_py.lowering.cpu.variants import Choices
 from hfusion_py.targets.cpu import CACHE_LINE
@@ -25,7 +26,7 @@ class _Rewrite:
     def __init__(self, kernel: KernelProfile, choices: Choices) -> None:
         self.kernel, self.choices = kernel, choices
         self.values: dict[SSAValue, SSAValue] = {}
-        self.copy = kernel.kernel.clone(self.values)
+        self.copy = cloned(kernel.kernel, self.values)
         self.ops = dict(zip(kernel.kernel.body_ops(), self.copy.body_ops(), strict=True))
         self.repeats = kernel.repeats if choices.keeps else {}
         self.needed = {stage.sweep: needed_ops(stage, self.repeats) for stage in kernel.sweeps}

@@ -19,6 +19,8 @@ FORCED = "tile_is_forced"
 SMALLEST_TILE = 1 << 15
 """Below this many elements, numpy's overhead for each call outweighs the work."""
 LARGEST_TILE = 1 << 18
+HELD_ROW = 1 << 13
+"""A tile holds a row of this length, unless the kernel has hundreds of slots."""
 _UNCACHED_TILE = 1 << 20
 """The tile of a kernel that only reduces a load. It reads nothing twice, so cache is no limit."""
 _MIN_TILES = 4

@@ -55,7 +55,7 @@ def choose_variant(
     work = prod(sizes) * kernel.cost
     # Memory time divided by compute time: above 1, the kernel is memory-bound.
     slack = streamed * tuning.vector_bits / tuning.bits_per_cost / max(1, work)
-    lanes = _lanes(kernel, tuning, columns, extents[-1], work * calls, is_streaming, slack)
+    lanes = _lanes(kernel, tuning, columns, extents[-1], prod(sizes) * calls, is_streaming, slack)
     waits_for_memory = slack >= (tuning.transcendental_margin if kernel.has_transcendentals else 1)
     has_whole_lines = columns % lanes == 0 and not (transposes or kernel.reduced or is_outlined)
     is_narrow = columns <= lanes and not is_streaming
@@ -103,14 +103,14 @@ def _lanes(
     tuning: Tuning,
     columns: int,
     extent: int,
-    work: int,
+    points: int,
     is_streaming: bool,
     slack: float,
 ) -> int:
     """A vector is as wide as a row, or else one to eight registers of f32."""
     if kernel.top_k:  # A wider network costs more for each element.
         return max(8, 1 << (kernel.top_k - 1).bit_length())
-    register = tuning.vector_bits // 32
+    register, work = tuning.vector_bits // 32, points * kernel.cost
     if kernel.is_unrolled:  # Its copies of each op overlap their latencies already.
         values = (value for op in kernel.ops for value in op.results)
         widest = max((vec.tile_of(value).element.bytes for value in values), default=4)
@@ -122,7 +122,8 @@ def _lanes(
         return register * (8 if least is not None and work >= least and slack < 1 else 4)
     if is_heavy and (is_long or extent % 128 == 0) and kernel.cost <= tuning.four_registers_cost:
         return register * 4
-    if extent >= tuning.two_registers_columns and work >= tuning.two_registers_work:
+    repays = work >= tuning.two_registers_work and points >= tuning.two_registers_points
+    if repays and extent >= tuning.two_registers_columns:
         return register * 2
     lanes = min(max(register, 8), max(4, 1 << (columns - 1).bit_length()))
     if columns == 2 * lanes and 4 * work >= tuning.two_registers_work:

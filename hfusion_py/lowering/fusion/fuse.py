@@ -58,8 +58,11 @@ class FusePass(Pass):
         *(CheckSizesPass, SinkPass),
     )
 
+    held_row: int = 0
+    """A static row of up to this many elements gets no streamed form, whatever the tile."""
+
     def run(self, module: ModuleOp) -> None:
-        target, taken = target_of(module), symbol_names(module)
+        target, taken = replace(target_of(module), held_row=self.held_row), symbol_names(module)
         for function in functions_of(module):
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if taken.isdisjoint(name + end for end in _FORMS))

@@ -34,7 +34,7 @@ from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs, is_integer_arithmetic
 from hfusion_py.lowering.fusion.graph import Kernel, Read, Write, result_of
 from hfusion_py.numerics.elements import I32, I64
-from hfusion_py.targets import AscendTarget, Target
+from hfusion_py.targets import Target
 from hfusion_py.targets.cpu import MOST_LANES, top_k_fits
 
 UNPROVABLE = "its user's access does not line up with its dimensions after a reshape"
@@ -144,9 +144,7 @@ class Placer:
         is_prefix = isinstance(op, hfusion.SortOp) and direction == 1 and axis in kernel.axes
         if not (self.target.masks and is_prefix and is_plain):
             return _ROW
-        if isinstance(self.target, AscendTarget) or (
-            isinstance(count, int) and count <= MOST_LANES
-        ):
+        if self.target.sorts_any_prefix or (isinstance(count, int) and count <= MOST_LANES):
             return None
         return None if top_k_fits(axis.size, count, element_of(op.operands[0].type).bits) else _FEW
 

@@ -44,9 +44,18 @@ class SinkPass(Pass):
             if isinstance(target_of(module), AscendTarget):
                 spare_untouched(function.body.block)
             for block in isolated_blocks(function.body.block):
-                has_concat = [type(op) for op in block.ops].count(tensor.InsertSliceOp) > 1
-                while has_concat and _sink_once(block, prepare(block)):
+                while _may_use_a_concat(block) and _sink_once(block, prepare(block)):
                     pass
+
+
+def _may_use_a_concat(block: Block) -> bool:
+    """A quick test, which spares most blocks the analysis of their shapes."""
+    inserts = [op.result for op in block.ops if type(op) is tensor.InsertSliceOp]
+    return len(inserts) > 1 and any(
+        not value.has_one_use() or pattern_of(use.operation) not in _TO_MEMORY
+        for value in inserts
+        for use in value.uses
+    )
 
 
 def _sink_once(block: Block, shapes: Shapes) -> bool:

@@ -81,11 +81,11 @@ class _Frame(frame.CallFrame):
     ) -> None:
         self.code, self._thread, count = code, code.index(0), len(nest.kernel.index_args)
         self._workspace, stage, shares, *passed = code.arguments
-        self._words = iter(array("q", frame.plan(chosen, 1, 0, 1)))
-        self._read_plan(nest, chosen.code)
+        self._words = list(map(code.index, array("q", frame.plan(chosen, 1, 0, 1))))
+        self._describe(nest, chosen.code)
         self._indices, self._tasks = passed[:count], [code.index(0), code.index(chosen.tasks.tiles)]
         if chosen.code.variant.is_split:
-            self._fields |= {"stage": stage, "shares": shares}
+            self._words[:2] = stage, shares
             self._tasks[1] = shares * chosen.tasks.tiles
         names = nest.kernel.data_args
         data = dict(zip(names, passed[count:], strict=False))
@@ -96,8 +96,8 @@ class _Frame(frame.CallFrame):
         lanes = chosen.code.variant.lanes
         self.scalars = {name: v.splat(lanes) for name, v in data.items() if v.type != POINTER}
 
-    def _read(self, count: int) -> list[Value]:
-        return [self.code.index(next(self._words)) for _ in range(count)]
+    def _word(self, number: int) -> Value:
+        return self._words[number]
 
     def _cut(self, axes: Sequence[int], number: Value) -> None:
-        super()._cut([axis for axis in axes if self._counts[axis].known != 1], number)
+        super()._cut([axis for axis in axes if self._entry(frame.COUNTS, axis).known != 1], number)

@@ -12,7 +12,7 @@ from hfusion_py.analysis.access import Affine, IndirectAxis, current_axes, flatt
 from hfusion_py.analysis.sizes import Polynomial, Size, atoms_of, product, value_at
 from hfusion_py.dialect import hfusion, vec
 from hfusion_py.dialect.base.elementwise import ElementwiseOp
-from hfusion_py.dialect.base.syntax import int_array
+from hfusion_py.dialect.base.syntax import int_array, known
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.hfusion.indexing import GatherOp
@@ -25,7 +25,7 @@ from hfusion_py.lowering.fusion.graph import Instance, Kernel, Read, Write, resu
 from hfusion_py.lowering.fusion.plan import Plan
 from hfusion_py.lowering.fusion.prepare import is_atomic
 from hfusion_py.lowering.fusion.to_vec.layout import Dimension, Layout, spread_windows
-from hfusion_py.lowering.fusion.to_vec.sweeps import online, streamed
+from hfusion_py.lowering.fusion.to_vec.sweeps import online, rounds_of, streamed
 from hfusion_py.numerics.elements import F32, I32, I64, Element
 from hfusion_py.numerics.reductions import accumulator, identity, is_ordered, neutral
 
@@ -424,7 +424,7 @@ class KernelLowering:
         whole.location = self.kernel.writes[-1].op.location
         is_local = self.plan.target.is_local
         holds = self.must_hold_rows() or (is_local and min(reduced, default=0) >= len(sizes) - 2)
-        variants = [whole] if holds else forms_of(whole, name)
+        variants = [whole] if holds else forms_of(whole, name, self.plan.target.held_row)
         for variant in variants * is_local:
             variant.attributes[vec.LOCAL] = UnitAttr()
         if dimensions is self.layout.dimensions and (slides := self.layout.slides):
@@ -463,13 +463,13 @@ _RULES: dict[type[Operation], Callable[..., SSAValue]] = {
 """Any other op is a view, whose value is its operand's."""
 
 
-def forms_of(whole: vec.KernelOp, name: str) -> list[vec.KernelOp]:
+def forms_of(whole: vec.KernelOp, name: str, held_row: int = 0) -> list[vec.KernelOp]:
     """The resident kernel, its streamed form, or both if only the sizes can say which is better."""
     if not whole.reduced or any(isinstance(op, vec.SortOp) for op in whole.body_ops()):
         return [whole]
-    swept = streamed(online(whole), name)
-    sweeps = sum(isinstance(op, vec.SweepOp) for op in swept.body.block.ops)
-    if sweeps == 1 or min(whole.reduced) < len(whole.sizes) - 2:
-        return [swept]
-    swept.sym_name = StringAttr(f"{name}_streamed")
-    return [whole, swept]
+    rounds, sizes = rounds_of(source := online(whole)), whole.sizes
+    if len(rounds.sweeps) == 1 or min(whole.reduced) < len(sizes) - 2:
+        return [streamed(source, name, rounds)]
+    if whole.reduced == (len(sizes) - 1,) and 0 < (known(sizes)[-1] or 0) <= held_row:
+        return [whole]
+    return [whole, streamed(source, f"{name}_streamed", rounds)]

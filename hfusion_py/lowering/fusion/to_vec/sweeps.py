@@ -8,6 +8,7 @@ It makes one `vec.sweep` over the row for each round of reductions, and recomput
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -17,11 +18,21 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase_dead, is_removable, live_ops
 from hfusion_py.dialect.names import hint_name
+from hfusion_py.dialect.walk import cloned
 from hfusion_py.lowering.builder import VecBuilder
 
 
-def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
-    """One sweep for each round of dependent reductions. Each recomputes what it needs."""
+class Rounds(NamedTuple):
+    """A resident kernel's ops, by how many reductions must finish before each."""
+
+    of: dict[Operation, int]
+    varying: set[Operation]
+    """The ops that change along a reduced axis."""
+    sweeps: list[list[Operation]]
+    """The reductions and the stores of each sweep."""
+
+
+def rounds_of(kernel: vec.KernelOp) -> Rounds:
     ops, reduced, axes = list(kernel.body.block.ops), kernel.reduced, varying_axes(kernel)
     varying: set[Operation] = set()
     rounds: dict[Operation, int] = {}
@@ -44,22 +55,27 @@ def streamed(kernel: vec.KernelOp, name: str) -> vec.KernelOp:
     if not sweeps or any(rounds[op] == count for op in effects):
         sweeps.append([])
     sweeps[-1] += effects
+    return Rounds(rounds, varying, sweeps)
 
-    old = kernel.body.block
+
+def streamed(kernel: vec.KernelOp, name: str, known_rounds: Rounds | None = None) -> vec.KernelOp:
+    """One sweep for each round of dependent reductions. Each recomputes what it needs."""
+    rounds, varying, sweeps = known_rounds or rounds_of(kernel)
+    ops, count, old = list(rounds), max(rounds.values()), kernel.body.block
     block = Block(arg_types=old.arg_types)
     values: dict[SSAValue, SSAValue] = dict(zip(old.args, block.args, strict=True))
     for before, after in zip(old.args, block.args, strict=True):
         hint_name(after, before.name_hint)
     fixed = [op for op in ops if op not in varying and not isinstance(op, vec.ReductionOp)]
     for number in range(count + 1):
-        block.add_ops(op.clone(values) for op in fixed if rounds[op] == number and op.results)
+        block.add_ops(cloned(op, values) for op in fixed if rounds[op] == number and op.results)
         if number < len(sweeps):
             ready = {op for op in varying if op.results and rounds[op] <= number}
             members = [op for op in ops if op in ready or op in sweeps[number]]
             block.add_op(_sweep(members, sweeps[number], values, kernel.location))
-    block.add_ops(op.clone(values) for op in fixed if not op.results)
+    block.add_ops(cloned(op, values) for op in fixed if not op.results)
 
-    result = vec.KernelOp(name, known(kernel.sizes), reduced, block)
+    result = vec.KernelOp(name, known(kernel.sizes), kernel.reduced, block)
     result.location = kernel.location
     return result
 
@@ -72,7 +88,7 @@ def _sweep(
 ) -> vec.SweepOp:
     inner = dict(values)
     reductions = [op.result for op in goals if isinstance(op, vec.ReductionOp)]
-    body = Block([op.clone(inner) for op in live_ops(ops, reductions)])
+    body = Block([cloned(op, inner) for op in live_ops(ops, reductions)])
     body.add_op(end := vec.YieldOp([inner[value] for value in reductions]))
     sweep = vec.SweepOp(body)
     sweep.location = end.location = goals[0].location if goals else location
@@ -98,7 +114,7 @@ def online(kernel: vec.KernelOp) -> vec.KernelOp:
     """Online softmax: a sum of `exp(x - max(x))` is rescaled as it goes, which saves a sweep."""
     if not any(map(_exp_sum_of, kernel.body.block.ops)):
         return kernel
-    kernel = kernel.clone()
+    kernel = cloned(kernel, {})
     builder = VecBuilder(kernel.body.block)
     for op in list(kernel.body.block.ops):
         if top := _exp_sum_of(op):
