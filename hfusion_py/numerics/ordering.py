@@ -12,11 +12,13 @@ def ranks(array: Array, *, unsigned: bool = False, nan_is_least: bool = False) -
         return array.view(element.unsigned_dtype) if unsigned else array
     bits = array.view(f"i{element.bytes}")
     greatest = np.iinfo(bits.dtype).max
-    magnitude = bits & greatest
+    keys, sign = np.asarray(bits & greatest), bits >> element.bits - 1
     with np.errstate(invalid="ignore"):
         is_nan = np.isnan(array)
-    of_nan = ~greatest if nan_is_least else greatest
-    return np.where(is_nan, of_nan, np.where(bits < 0, -magnitude, magnitude))
+    keys ^= sign  # With the next line, this negates the negative ones.
+    keys -= sign
+    keys[is_nan] = ~greatest if nan_is_least else greatest
+    return keys
 
 
 def sorting_order(array: Array, descending: bool) -> Array:

@@ -9,6 +9,8 @@ runs natively.
                                       scf.yield (the lesser or the greater of the two)
                                     }
                                     %y = hfusion.gather %x at %order
+
+Outside Triton kernels, it hands each sort to `selections.py`.
 """
 
 from dataclasses import dataclass
@@ -34,6 +36,7 @@ from hfusion_py.numerics.networks import sort_steps
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.modules import functions_of, target_of
 from hfusion_py.passes.rewrite import Rewriter, rewrite
+from hfusion_py.passes.selections import select
 from hfusion_py.passes.tensorize.emitter import TensorEmitter
 from hfusion_py.targets import AscendTarget
 
@@ -42,7 +45,7 @@ _LARGEST = (1 << 31) - 1
 
 @dataclass(frozen=True)
 class ExpandSortsPass(Pass):
-    """Rewrite the sorts of a Triton kernel as loops that native code can run."""
+    """Rewrite a Triton kernel's sorts as loops, and other sorts as selections if little is read."""
 
     name = "hfusion-expand-sorts"
     LEVEL = Level.TENSOR
@@ -50,10 +53,10 @@ class ExpandSortsPass(Pass):
     def run(self, module: ModuleOp) -> None:
         if isinstance(target_of(module), AscendTarget):
             return
-        for function in filter(is_kernel, functions_of(module)):
+        for function in functions_of(module):
             for block in blocks_under(function.body.block):
                 if any(isinstance(op, hfusion.SortOp) for op in block.ops):
-                    rewrite(block, _expand)
+                    rewrite(block, _expand if is_kernel(function) else select)
 
 
 def _rank(emit: TensorEmitter, x: SSAValue) -> SSAValue:

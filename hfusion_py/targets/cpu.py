@@ -154,8 +154,9 @@ class Cpu(NamedTuple):
 def cpu_named(triple: str, name: str, features: frozenset[str]) -> Cpu:
     """With the tuning for its kind."""
     tuning = TUNINGS[512 if "avx512vl" in features else 256 if "avx2" in features else 128]
-    if name.startswith("znver"):  # AMD's Zen fetches faster from one place than from several.
-        tuning = replace(tuning, stretches=1)
+    # AMD's Zen fetches faster from one place than from several, and its bypassing stores are quick.
+    if name.startswith("znver"):
+        tuning = replace(tuning, stretches=1, prefetch_columns=1024, bypass_bytes=10 << 20)
     return Cpu(triple, name, features, tuning)
 
 

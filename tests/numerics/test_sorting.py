@@ -1,5 +1,7 @@
 """The numpy backend's sorts, which mend what numpy's unstable one does to ties."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -26,11 +28,15 @@ def draw(dtype, shape, has_nan):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    ("shape", "count", "threads"),
-    [((5, 300), None, 1), ((2, 3, 200), 9, 1), ((4, 99), -7, 1), ((1, 270_001), None, 3)],
+    ("shape", "wanted", "threads"),
+    [
+        *(((5, 300), np.s_[:], 1), ((1, 270_001), np.s_[:], 3)),
+        *(((2, 3, 200), np.s_[:9], 1), ((4, 99), np.s_[-7:], 1)),
+        *(((3, 201), np.s_[100:101], 1), ((3, 200), np.s_[120:130], 1)),
+    ],
 )
-def test_the_stable_order_bit_for_bit(dtype, shape, count, threads):
-    wanted = slice(None) if count is None else slice(count) if count > 0 else slice(count, None)
+def test_the_stable_order_bit_for_bit(dtype, shape, wanted, threads):
+    columns = range(shape[-1])[wanted]
     for descending, has_nan in (False, False), (False, True), (True, shape[0] % 2):
         x = draw(dtype, shape, has_nan)
         with np.errstate(invalid="ignore"):
@@ -38,8 +44,8 @@ def test_the_stable_order_bit_for_bit(dtype, shape, count, threads):
             order = np.argsort(keys[..., ::-1] if descending else keys, stable=True)
             order = (shape[-1] - 1 - order[..., ::-1] if descending else order)[..., wanted]
             values, positions = np.empty_like(x), np.empty(shape, np.int64)
-            sorting.sort_values(x, values, descending, count, threads)
-            sorting.sort_positions(x, positions, descending, count, threads)
+            sorting.sort_values(x, values, descending, columns, threads)
+            sorting.sort_positions(x, positions, descending, columns, threads)
         np.testing.assert_array_equal(positions[..., wanted], order)
         assert values[..., wanted].tobytes() == np.take_along_axis(x, order, -1).tobytes()
 
@@ -47,3 +53,61 @@ def test_the_stable_order_bit_for_bit(dtype, shape, count, threads):
 def test_a_kernel_that_sorts_takes_empty_rows():
     module = hf.jit(lambda x: np.sort(x) - x).trace("f16[2, n]")
     assert hf.compile(module, backend="numpy")(np.ones((2, 0), np.float16)).shape == (2, 0)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("wanted", [np.s_[:5], np.s_[3:9], np.s_[-4:], np.s_[-9:-8]])
+def test_a_sifted_top_k_keeps_ties_and_nan_in_order(descending, wanted):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-400, 400, (2, 3, 5000)).astype(np.float32)
+    x[0, 1, ::700], x[1, 2, 4000] = np.nan, np.nan
+    keys = np.nan_to_num(x, nan=1e9)
+    order = np.argsort(-keys if descending else keys, stable=True)
+    positions = np.empty(x.shape, np.int64)
+    assert sorting._sifted(x, 9, descending) is not None
+    sorting.sort_positions(x, positions, descending, range(5000)[wanted], 1)
+    np.testing.assert_array_equal(positions[..., wanted], order[..., wanted])
+
+
+ENDS = {
+    "first": lambda x: np.argsort(-x, stable=True)[..., :70],
+    "last": lambda x: np.argsort(x, stable=True)[..., -70:],
+    "reversed": lambda x: np.argsort(x, stable=True)[..., ::-1][..., 5:100:3],
+    "down": lambda x: np.argsort(x.T, 0, stable=True)[66],
+    "values": lambda x: np.take_along_axis(x, np.argsort(x, stable=True)[..., :70], -1),
+}
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("name", ENDS)
+@pytest.mark.parametrize("shape", [(300_007,), (2, 1 << 18)])
+def test_an_end_of_a_very_long_argsort_takes_two_rounds(backend, name, shape):
+    x = np.random.default_rng(0).integers(-3000, 3000, shape).astype(np.float32)
+    x[..., 1000::60_000] = np.nan
+    jitted = hf.jit(ENDS[name], backend=backend)
+    expanded = hf.run_passes(jitted.trace(x), "hfusion-expand-sorts,cse")
+    assert str(expanded).count("hfusion.sort") == 3
+    np.testing.assert_array_equal(jitted(x), ENDS[name](x))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i8"])
+def test_a_top_k_holds_no_more_than_a_copy_of_its_row(dtype):
+    x = np.random.default_rng(0).permutation(1 << 23).astype(np.float32) / 256
+    x, jitted = x.astype(dtype), hf.jit(lambda x: np.argsort(-x, stable=True)[:1000], threads=2)
+    jitted(x)
+    tracemalloc.start()
+    found = jitted(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak <= x.nbytes + (8 << 20)
+    np.testing.assert_array_equal(x[found], np.sort(x, stable=True)[::-1][:1000])
+
+
+def test_a_median_selects_unless_more_is_read():
+    x = np.random.default_rng(0).standard_normal((3, 1001))
+    median = hf.jit(lambda x: np.sort(x)[:, 500])
+    both = hf.jit(lambda x: ((ordered := np.sort(x))[:, 500], ordered.cumsum(1)))
+    mark = "hfusion.read_columns = array<i64: 500, 501>"
+    assert mark in str(hf.run_passes(median.trace(x), "lower-to-cpu"))
+    np.testing.assert_array_equal(median(x), np.median(x, 1))
+    np.testing.assert_allclose(both(x)[1], np.sort(x).cumsum(1))

@@ -500,6 +500,9 @@ class RandomFunction:
         for _ in range(random.choice([0, 1, 1, 2])):
             k = random.choice([1, 2, 5, 8, 33, 64, 65])
             key = random.choice([f":{k}", f":{k}", f"-{k}:", "0", "-1", f":-{k + 1}:-1"])
+            if self.chance(0.2):  # A median, or some columns around it.
+                middle = x.shape[axis] // 2
+                key = random.choice([f"{middle}", f"{middle}:{middle + k}", f"{middle}::-{k}"])
             part = self.define(f"{ordered}[{':, ' * (axis % x.ndim)}{key}]")
             if function == "argsort" and ":" in key and self.chance(0.5):
                 self.define(f"np.take_along_axis({name}, {part}, {axis})")

@@ -5,7 +5,7 @@ An address is that of the first lane, or a vector of each lane's own.
 
 from collections.abc import Callable, Sequence
 
-from hfusion_py.backends.native.ir import INDEX, INT32, Type, Value
+from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Type, Value, select
 from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE
 
 Guard = Callable[[Callable[[Value | None], list[Value]]], list[Value]]
@@ -136,9 +136,30 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
         value = span.shuffle([at + slack * (at >= slack * lanes) for at in places])
     else:
         each = address if address.type.lanes else address.offset(ramp(stride, lanes), width)
+        if width < 4 and address.type.lanes:
+            return _lane_by_lane(each, type, mask)
         mask = mask or code.constant(type.ints(1), 1)
         value = code.call(_masked("gather", type, each), type, each, mask, zeros)
     return value
+
+
+def _lane_by_lane(each: Value, type: Type, mask: Value | None) -> Value:
+    """No CPU gathers elements this narrow, and LLVM would branch at every lane."""
+    code, width = each.code, type.bits // 8
+    addresses, values = code.reserve(each.type), code.reserve(type)
+    if mask:  # A lane that is off reads a zero on the stack.
+        (zero := code.reserve(INDEX)).store(code.index(0))
+        each = select(mask, each, zero.splat(type.lanes))
+    addresses.store(each)
+
+    def some_lanes(first: Value, _: list[Value]) -> list[Value]:
+        for lane in (first + number for number in range(min(type.lanes, 8))):
+            value = addresses.offset(lane, 8).load(POINTER).load(type.times(0))
+            values.offset(lane, width).store(value)
+        return []
+
+    code.loop(0, type.lanes, some_lanes, step=8)
+    return values.load(type)
 
 
 def store(address: Value, value: Value, stride: Value, mask: Value | None) -> None:

@@ -388,18 +388,20 @@ class Code:
 
     def _sort(self, op: vec.SortOp) -> None:
         axis, source = self.reduced[-1], self._of[op.source]
-        axes, how = self._axes([source]) | {axis}, (op.descending, op.count)
+        axes, how = self._axes([source]) | {axis}, (op.descending, op.wanted)
 
         def along_rows(routine: Callable[..., None], *registers: int) -> None:
             def step(state: TileState, *tiles: Array) -> None:
                 if (out := tiles[-1]).size:
                     tiles = (*(np.broadcast_to(tile, out.shape) for tile in tiles[:-1]), out)
-                    routine(*(np.moveaxis(tile, axis, -1) for tile in tiles), *how, state.threads)
+                    wanted = range(out.shape[axis])[slice(*op.wanted)]
+                    rows = (tile.swapaxes(axis, -1) for tile in tiles)
+                    routine(*rows, op.descending, wanted, state.threads)
 
             self._step(step, TILE, *registers)
 
         sorts = (use.operation for use in op.source.uses if isinstance(use.operation, vec.SortOp))
-        argsorts = [x for x in sorts if x.gives_position and (x.descending, x.count) == how]
+        argsorts = [x for x in sorts if x.gives_position and (x.descending, x.wanted) == how]
         if not argsorts:
             return along_rows(sorting.sort_values, source, self._result(op, axes))
         if (key := (op.source, *how)) not in self._shared:

@@ -44,6 +44,8 @@ from hfusion_py.dialect.interfaces import Pattern, SizeRules, Sizes, TensorOp
 from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of, with_element
 from hfusion_py.numerics.reductions import LOG_ADD
 
+READ_COLUMNS = "hfusion.read_columns"
+"""On a sort, the start and the stop of the only columns that are read. The rest may be unsorted."""
 MAY_BE_EMPTY = "hfusion.may_be_empty"
 """On an arg-reduction whose results are not used where the dimension is empty."""
 

@@ -2,11 +2,13 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def, result_def
 
 from hfusion_py.dialect.base.checks import verify_reducer
+from hfusion_py.dialect.base.syntax import ints_in
+from hfusion_py.dialect.hfusion.ordering import READ_COLUMNS
 from hfusion_py.dialect.vec.body import ReductionOp, TileOp
 from hfusion_py.dialect.vec.syntax import require
 from hfusion_py.dialect.vec.types import Shape, TileType, tile_of
@@ -155,6 +157,13 @@ class SortOp(RowOp):
     def count(self) -> int | None:
         number = self.attributes.get("count")
         return number.value.data or None if isinstance(number, IntegerAttr) else None
+
+    @property
+    def wanted(self) -> tuple[int | None, ...]:
+        """The start and the stop of the columns that must be right, as in a Python slice."""
+        if isinstance(columns := self.attributes.get(READ_COLUMNS), DenseArrayBase):
+            return ints_in(columns)[:2]
+        return (None, self.count) if (self.count or 1) > 0 else (self.count, None)
 
     def verify_(self) -> None:
         super().verify_()

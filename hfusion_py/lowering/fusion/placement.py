@@ -23,13 +23,14 @@ from hfusion_py.analysis.access import (
     regroup,
 )
 from hfusion_py.analysis.shapes import Shapes
-from hfusion_py.analysis.sizes import Size, is_nonnegative, product, value_at
+from hfusion_py.analysis.sizes import Size, estimate, is_nonnegative, product, value_at
 from hfusion_py.dialect import hfusion
 from hfusion_py.dialect.hfusion.ordering import MAY_BE_EMPTY
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import element_of
 from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.dialect.upstream.arith_casts import ConversionOp
+from hfusion_py.lowering.cpu.tiles import LARGEST_TILE
 from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs, is_integer_arithmetic
 from hfusion_py.lowering.fusion.graph import Kernel, Read, Write, result_of
@@ -48,6 +49,8 @@ _ROW = "its user does not walk its rows whole and in order"
 
 MOST_IN_BLOCK = 1024
 """The most points along the reduced axes of a kernel that reduces different ones of them."""
+_LARGE_SORT, _FEW_OPS = 1 << 22, 8
+"""Rather than store so many sorted elements, a kernel of so few ops computes on all of them."""
 _IN_BLOCKS = ("add", "maxf", "minf", "max_signed", "min_signed")
 
 
@@ -146,7 +149,21 @@ class Placer:
             return _ROW
         if self.target.sorts_any_prefix or (isinstance(count, int) and count <= MOST_LANES):
             return None
-        return None if top_k_fits(axis.size, count, element_of(op.operands[0].type).bits) else _FEW
+        if top_k_fits(axis.size, count, element_of(op.operands[0].type).bits):
+            return None
+        is_cheap = len(kernel.instances()) <= _FEW_OPS
+        return None if is_cheap and self._is_too_large_to_store(op) else _FEW
+
+    def _is_too_large_to_store(self, sort: Operation) -> bool:
+        """Whether the results of a sort of many short rows would outweigh its large source."""
+        source = sort.operands[0]
+        sorts = (use.operation for use in source.uses if isinstance(use.operation, hfusion.SortOp))
+        stored = sum(element_of(result_of(one).type).bytes for one in sorts)
+        return (
+            stored > element_of(source.type).bytes
+            and estimate(self.shapes.count(source)) >= _LARGE_SORT
+            and estimate(self.shapes.of(source)[-1]) <= LARGEST_TILE
+        )
 
     def _row_axis(self, op: Operation, access: Access) -> tuple[Axis | None, int]:
         """The axis that walks the op's rows from their start, and which way it must be walked."""

@@ -1,11 +1,11 @@
 """Sorts along the last axis with numpy's vectorized sort, in the order of `numerics/ordering.py`.
 
 That sort is not stable, and may alter the sign of a zero or the bits of a NaN. So each routine here
-mends the ties afterwards. With a `count` of k only the first k results are in order, and with -k
-only the last k.
+mends the ties afterwards. Only the `wanted` columns of a result are in order.
 """
 
 from itertools import pairwise
+from math import isqrt
 
 import numpy as np
 
@@ -17,16 +17,17 @@ _LEAST_PIECE = 1 << 16
 """A thread gets no shorter piece of a row."""
 _SAMPLE = 1 << 12
 """A pivot is chosen among about so many elements."""
+_SIFTS = 4
+"""Sifting a row for a top-k pays if a sample, and what passes, are so many times smaller."""
 _CHUNK = 1 << 18
 """Temporaries are made for this many columns at a time."""
 
 
-def _sort(keys: Array, count: int | None, threads: int) -> None:
+def _sort(keys: Array, wanted: range, threads: int) -> None:
     """In place. A selection goes first, and a long row is cut into a piece for each thread."""
     length = keys.shape[-1]
-    if count is not None and 2 * abs(count) < length:
-        keys.partition(count - 1 if count > 0 else count)
-        _sort(keys[..., :count] if count > 0 else keys[..., count:], None, threads)
+    if 2 * len(wanted) < length:
+        _select(keys, wanted, threads)
     elif keys.itemsize == 1:
         keys.sort(kind="stable")  # A radix sort.
     elif threads > 1 and length >= 2 * _LEAST_PIECE:
@@ -35,6 +36,18 @@ def _sort(keys: Array, count: int | None, threads: int) -> None:
             _sort_in_two(keys[place], shares)
     else:
         keys.sort()
+
+
+def _select(keys: Array, wanted: range, threads: int) -> None:
+    """Cuts off the larger of the two ends that are not wanted."""
+    if wanted.start > keys.shape[-1] - wanted.stop:
+        keys.partition(wanted.start)
+        rest, left = keys[..., wanted.start + 1 :], range(len(wanted) - 1)
+    else:
+        keys.partition(wanted[-1])
+        rest, left = keys[..., : wanted[-1]], wanted[:-1]
+    if left:
+        _sort(rest, left, threads)
 
 
 def _sort_in_two(row: Array, shares: tuple[int, int]) -> None:
@@ -54,7 +67,7 @@ def _sort_in_two(row: Array, shares: tuple[int, int]) -> None:
     for ours, theirs in zip(_chunks(highs), _chunks(others), strict=True):
         ours[...], theirs[...] = theirs, ours.copy()
     pieces = np.split(row, [sum(lows)])
-    run_tasks(2, lambda n: _sort(pieces[n], None, shares[n]), 2)
+    run_tasks(2, lambda n: _sort(pieces[n], range(len(pieces[n])), shares[n]), 2)
 
 
 def _chunks(array: Array) -> list[Array]:
@@ -68,7 +81,7 @@ def _flip_negatives(bits: Array) -> None:
         chunk ^= chunk >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max
 
 
-def sort_values(rows: Array, out: Array, descending: bool, count: int | None, threads: int) -> None:
+def sort_values(rows: Array, out: Array, descending: bool, wanted: range, threads: int) -> None:
     """`out` does not overlap `rows`."""
     element, bits = BY_DTYPE[rows.dtype], out.view(f"i{rows.itemsize}")
     reverse = np.negative if element.is_float else np.invert
@@ -90,12 +103,12 @@ def sort_values(rows: Array, out: Array, descending: bool, count: int | None, th
     run_tasks(len(sources), copy, threads)
     has_nan, has_minus_zero = found[:, 0].any(), found[:, 1].any()
     if element.is_int or (is_wide and not has_nan):
-        _sort(out, count, threads)
+        _sort(out, wanted, threads)
     else:  # numpy's sort of float16 is slow, and with AVX-512 it can be wrong.
         _flip_negatives(bits)
         if has_nan:
             bits[np.isnan(rows)] = limits.min if descending else limits.max
-        _sort(bits, count, threads)
+        _sort(bits, wanted, threads)
         _flip_negatives(bits)
     if descending:
         reverse(out, out)
@@ -106,12 +119,41 @@ def sort_values(rows: Array, out: Array, descending: bool, count: int | None, th
 
 
 def sort_positions(
-    rows: Array, order: Array, descending: bool, count: int | None, threads: int
+    rows: Array, order: Array, descending: bool, wanted: range, threads: int
 ) -> None:
-    """Writes a stable argsort to `order`, which is i64.
+    """Writes a stable argsort to `order`, which is i64."""
+    length = rows.shape[-1]
+    count = min(wanted.stop, length - wanted.start)
+    from_end = count < wanted.stop
+    if (is_kept := _sifted(rows, count, descending == from_end)) is None:
+        _sort_keys(rows, order, descending, wanted, threads)
+        return
+    # What is left of all rows is sorted as one, and then grouped by row again.
+    row, column = np.divmod(kept := np.flatnonzero(is_kept), length)
+    best = np.empty_like(row)
+    values = rows[np.unravel_index(kept, rows.shape)]
+    _sort_keys(values, best, descending, range(len(best)), threads)
+    best = best[np.argsort(row[best].astype(np.min_scalar_type(row[-1])), kind="stable")]
+    starts = np.searchsorted(row, np.arange(row[-1] + 1) + from_end) - length * from_end
+    order[...] = 0
+    places = starts.reshape(*rows.shape[:-1], 1) + np.arange(wanted.start, wanted.stop)
+    order[..., wanted.start : wanted.stop] = column[best[places]]
 
-    With its position in its low bits no key ties, so any sort of the keys is stable.
+
+def _sifted(rows: Array, count: int, takes_least: bool) -> Array | None:
+    """Marks what may be among a row's best `count`: all that so many of a sample do not beat.
+
+    None unless that leaves few.
     """
+    if rows.itemsize < 4 or (step := isqrt(rows.shape[-1] // (4 * count))) < _SIFTS:
+        return None
+    is_beaten, kth = (np.greater, count - 1) if takes_least else (np.less, -count)
+    is_kept: Array = ~is_beaten(rows, np.partition(rows[..., ::step], kth)[..., kth, None])
+    return is_kept if _SIFTS * np.count_nonzero(is_kept) <= rows.size else None
+
+
+def _sort_keys(rows: Array, order: Array, descending: bool, wanted: range, threads: int) -> None:
+    """With its position in its low bits no key ties, so any sort of the keys is stable."""
     length = rows.shape[-1]
     spare = length.bit_length()
     for chunk, keys in zip(_chunks(rows), _chunks(order), strict=True):
@@ -125,7 +167,7 @@ def sort_positions(
     order <<= spare
     for start, keys in zip(range(0, length, _CHUNK), _chunks(order), strict=True):
         keys |= np.arange(start, start + keys.shape[-1])
-    _sort(order, None if lost else count, threads)
+    _sort(order, range(length) if lost else wanted, threads)
     ties = _ties(order, spare) if lost else []
     order &= (1 << spare) - 1
     if any(chunk.any() for chunk in ties):
@@ -150,10 +192,10 @@ def _mend(rows: Array, order: Array, ties: Array, descending: bool) -> None:
 
 
 def take_values(
-    rows: Array, order: Array, out: Array, descending: bool, count: int | None, threads: int
+    rows: Array, order: Array, out: Array, descending: bool, wanted: range, threads: int
 ) -> None:
     """The sorted values, given their positions."""
-    wanted = slice(None) if count is None else slice(count) if count > 0 else slice(count, None)
+    part = slice(wanted.start, wanted.stop)
     out[...] = rows  # Later ops compute on every column, so none may hold stale bits.
-    for dest, places in zip(_chunks(out[..., wanted]), _chunks(order[..., wanted]), strict=True):
+    for dest, places in zip(_chunks(out[..., part]), _chunks(order[..., part]), strict=True):
         dest[...] = np.take_along_axis(rows, places, -1)

@@ -16,6 +16,7 @@ from hfusion_py.dialect.base.syntax import int_array, known
 from hfusion_py.dialect.dispatch import look_up
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.hfusion.indexing import GatherOp
+from hfusion_py.dialect.hfusion.ordering import READ_COLUMNS
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.types import element_of, is_shaped
 from hfusion_py.dialect.upstream import arith, linalg, tensor
@@ -359,8 +360,10 @@ class KernelLowering:
             return builder.constant(0, position) if position else source
         source = builder.broadcast(source, vec.Shape.FULL)
         if isinstance(op, hfusion.SortOp):
-            count = self.plan.sorted_counts.get(op)
-            return builder.add(vec.SortOp(source, op.descending, position, count))
+            sort = vec.SortOp(source, op.descending, position, self.plan.sorted_counts.get(op))
+            if READ_COLUMNS in op.attributes:
+                sort.attributes[READ_COLUMNS] = op.attributes[READ_COLUMNS]
+            return builder.add(sort)
         shape = self.reduced_shape
         return builder.add(vec.ArgReduceOp(op.function, op.keeps_first, source, shape, position))
 
