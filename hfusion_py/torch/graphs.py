@@ -11,6 +11,7 @@ from torch.fx.graph import _BoxedCodeGen
 from hfusion_py.dialect.asm import collector_paused
 from hfusion_py.errors import HFusionError, warn_at
 from hfusion_py.torch.copies import drop_needless_copies
+from hfusion_py.torch.matmuls import quicker_matmul
 from hfusion_py.torch.nodes import example_of, is_plain, root_of
 from hfusion_py.torch.partition import Group, Partition, producer_of
 from hfusion_py.torch.regions import Region, RegionTranslator
@@ -126,7 +127,7 @@ class _Stitcher:
     def _copy(self, node: Node) -> Node:
         new = self._new[node] = self._graph.node_copy(node, self._value)
         if node.op == "call_function":
-            new.target = _QUICKER.get(node.target, node.target)
+            new.target = quicker_matmul(node) or _QUICKER.get(node.target, node.target)
             if node.target is aten.permute.default and list(node.args[1]) == [1, 0]:
                 new.target, new.args = torch.t, new.args[:1]
         return new

@@ -17,8 +17,8 @@ class Layout(NamedTuple):
     """Their strides: 0 for an axis that is expanded, and None where it leaves no gap."""
 
     @staticmethod
-    def of(example: Any, *, is_result: bool = False) -> "Layout":
-        """Dense where no memref type has the strides, and where a result would be expanded."""
+    def of(example: Any, *, may_expand: bool = True) -> "Layout":
+        """Dense where no memref type has the strides, or where one is 0 and it may not expand."""
         shape, strides = tuple(map(expr_of, example.shape)), example.stride()
         order = list(range(len(shape)))
         moving = [a for a in order if shape[a] != 1 and hint(strides[a]) and 0 not in shape]
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
                 steps.append(None)
                 dense = True
             reach = stride * hint(example.shape[axis]) if axis in moving else reach
-        steps = [None] * len(shape) if dense or (is_result and 0 in steps) else steps[::-1]
+        steps = [None] * len(shape) if dense or (0 in steps and not may_expand) else steps[::-1]
         return Layout(example.dtype, shape, tuple(order), tuple(steps))
 
     def in_memory(self, shape: Sequence[Any]) -> tuple[Any, ...]:

@@ -93,7 +93,7 @@ class RegionTranslator(Translator):
         group, builder = self._group, self._builder
         updates = {node.args[0]: node for node in group.nodes if writes(node)}
         tensors = {
-            node: Layout.of(example_of(node), is_result=_only_seems_expanded(node))
+            node: Layout.of(example_of(node), may_expand=not _only_seems_expanded(node))
             for node in group.inputs
             if tensors_of(node) and (node in updates or not is_python_float(node))
         }
@@ -115,7 +115,7 @@ class RegionTranslator(Translator):
             elif layout.declared:
                 builder.update(memories[target], None, layout.declared)
         outputs = {
-            node: Layout.of(example_of(node), is_result=True)
+            node: Layout.of(example_of(node), may_expand=False)
             for node in group.outputs
             if node not in found_in
         }

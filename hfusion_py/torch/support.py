@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hfusion_py.torch.dtypes import FROM_TORCH
-from hfusion_py.torch.nodes import example_of, is_python_float, tensors_of
+from hfusion_py.torch.nodes import example_of, is_python_float, op_name, tensors_of
 from hfusion_py.torch.rules import Kind, rule_for
 from hfusion_py.torch.rules.convolution import is_depthwise
 from hfusion_py.torch.symbols import Symbols, unbacked_in
@@ -21,7 +21,8 @@ _TORCHS_OWN = {
     "convolution": r"_?convolution.*",
     "a range with rounded values": r"linspace|logspace",
 }
-_GATHERS = {"index", "index_select", "embedding", "gather"}
+GATHERS = "aten.embedding.", "aten.index.", "aten.index_select.", "aten.gather."
+"""How the names begin of the ops that read part of their first argument, by index."""
 _OF_ANY_SIZE = {
     *("_to_copy", "convert_element_type", "cat", "sum", "mean", "prod", "any", "all", "var"),
     *("var_mean", "cumsum", "_softmax", "_log_softmax", "linalg_vector_norm"),
@@ -84,7 +85,7 @@ def _only_checks_indices(node: Node) -> bool:
 def _takes_any_size(node: Node) -> bool:
     """Whether an unbacked size may be 0 or 1. Many ops refuse an empty tensor, as `max` does."""
     name, rule = node.target.__name__.partition(".")[0], rule_for(node)
-    if name in _GATHERS:
+    if op_name(node).startswith(GATHERS):
         return not unbacked_in(example_of(node.args[0]))
     is_plain = rule is not None and rule.kind in (Kind.VIEW, Kind.GENERATOR)
     return is_plain or torch.Tag.pointwise in node.target.tags or name in _OF_ANY_SIZE

@@ -19,6 +19,7 @@ from hfusion_py.torch.dtypes import FROM_TORCH
 from hfusion_py.torch.nodes import example_of, is_item, op_name, place_of, tensors_of, writes
 from hfusion_py.torch.partition import kind_of
 from hfusion_py.torch.rules import Call, Kind, rule_for
+from hfusion_py.torch.support import GATHERS
 from hfusion_py.torch.symbols import Expr
 
 _IN_THE_RESULT = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
@@ -28,8 +29,6 @@ _BLIND = (Kind.GENERATOR, Kind.OVERWRITE)
 """These do not read their first argument."""
 _SKIPPING = "aten.slice", "aten.select", "aten.split", "aten.constant_pad_nd", "aten.scatter"
 """How the names begin of the ops that may read only part of an operand."""
-_GATHERS = "aten.embedding", "aten.index.", "aten.index_select", "aten.gather"
-"""These read part of their first argument, and all of their indices."""
 
 
 class Translator(ABC):
@@ -130,7 +129,7 @@ class Translator(ABC):
         return any(
             op_name(one).startswith(_SKIPPING)
             or (
-                (kind_of(one) in _BLIND or op_name(one).startswith(_GATHERS))
+                (kind_of(one) in _BLIND or op_name(one).startswith(GATHERS))
                 and one.all_input_nodes[0] in reached
             )
             for one in reached - {node}

@@ -13,13 +13,14 @@ import re
 import sys
 import warnings
 from functools import partial
+from unittest.mock import patch
 
 import driver
 import torch
 from driver import Skipped
 
 import hfusion_py as hf
-from hfusion_py.torch import backend
+from hfusion_py.torch import backend, matmuls
 
 # In a template: x and y are tensors, d and e axes of x, k a small number, and i indices.
 SLICES = [
@@ -73,7 +74,7 @@ INEXACT = [
 ]
 """These end a phrase, and nothing reads them, since a later step could magnify their last bits."""
 WITH_TORCH = [
-    *("{x} @ {x}.mT", "{x}.mT @ {y}", "{x}.kthvalue(1, {d})[0]"),
+    *("{x} @ {x}.mT", "{x}.mT @ {y}", "F.linear({x}, {y}, {y}[:, 0])", "{x}.kthvalue(1, {d})[0]"),
     "{x}.contiguous().median({d})[0]",  # Eager's reads stray memory along an expanded axis.
     "{x}.view(torch.int16).view({x}.dtype)",
     *("{x}.as_strided((2, 2), (1, 2))", "{x}.as_strided((2,), (1,), {k})"),
@@ -191,6 +192,8 @@ def defined(lines):
 
 
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True)
+@patch.multiple(matmuls, _LEAST_PRODUCTS=0, _LEAST_ROWS=1, _WORTH_A_COPY=3)
+@patch.object(matmuls, "prefers_onednn", torch.backends.mkldnn.is_available)
 def observe(function, arguments, call):
     """All that a caller can tell of one call, by name."""
     torch.manual_seed(call[0])

@@ -39,8 +39,9 @@ def collisions_of(kernel: vec.KernelOp, indices: Sequence[int], tuning: Tuning) 
     axes, private = Axes().union(*colliding.values()), []
     for op in filter(colliding.get, colliding):
         element = vec.tile_of(op.value).element
-        # A scatter of floats by index keeps its order, and so numpy's very result.
-        keeps_order = op.combiner is None or (element.is_float and op.lookups)
+        # A scatter that rounds keeps its order, and so numpy's very result.
+        rounds = element.is_float and op.combiner not in ("maxf", "minf")
+        keeps_order = op.combiner is None or (rounds and op.lookups)
         keeps_order = keeps_order or is_ordered(op.combiner or "", element)
         if keeps_order or sum(other.buffer is op.buffer for other in users) > 1:
             return Collisions(axes)
