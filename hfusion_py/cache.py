@@ -85,13 +85,15 @@ def store(key: str, data: bytes) -> None:
         return
     with suppress(OSError, RuntimeError):
         folder = _root() / _ENTRIES
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
         scratch = folder / f"build-{os.urandom(8).hex()}"
         try:
             scratch.write_bytes(_checksum(key, data) + data)
             scratch.replace(folder / f"{key}.entry")
-        finally:
+        except BaseException:
             scratch.unlink(missing_ok=True)
+            raise
         # Listing a full cache takes longer than a compile. So only a random few do, and leave room.
         if int(key[:12], 16) % limit < _TRIMS * size:
             _trim(folder.parent, limit - limit // 8, set())

@@ -20,8 +20,9 @@ LOWERED = "vec.lowered"
 
 def functions_of(module: ModuleOp) -> list[FuncOp]:
     """The functions that have a body, those in nested modules included."""
-    functions = [op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration]
-    for op in module.ops:
+    ops = list(module.regions[0].block.ops)
+    functions = [op for op in ops if isinstance(op, FuncOp) and op.regions[0].first_block]
+    for op in ops:
         if isinstance(op, ModuleOp):
             functions += functions_of(op)
     return functions

@@ -5,7 +5,7 @@ import struct
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Protocol, Self, TypeVar, cast, runtime_checkable
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -303,5 +303,7 @@ def mix(static: Sequence[int | None], values: Sequence[SSAValue]) -> tuple[Mixed
         raise Invalid(
             f"needs one index operand per dynamic entry: {holes}, but it has {len(values)}"
         )
+    if not holes:
+        return cast(tuple[int, ...], tuple(static))
     rest = iter(values)
     return tuple([next(rest) if e is None or e == DYNAMIC_INDEX else e for e in static])

@@ -47,6 +47,7 @@ from hfusion_py.numerics.casts import cast_fault
 from hfusion_py.numerics.emitter import CastRule, Emitter, RoundMode
 
 _TRUE, _FALSE = IntegerAttr.from_bool(True), IntegerAttr.from_bool(False)
+_PLAIN_CAST = CastRule()
 
 
 class ElemwiseUnaryOp(FunctionOp):
@@ -237,7 +238,7 @@ class CastOp(StructuredOp):
     }
     DEFAULTS = {"round_mode": "rint", "cast": "cast_signed", "unsigned_mode": "si2si"}
 
-    def __init__(self, source: SSAValue, init: SSAValue, rule: CastRule = CastRule()) -> None:  # noqa: B008
+    def __init__(self, source: SSAValue, init: SSAValue, rule: CastRule = _PLAIN_CAST) -> None:
         """Writes only what differs from the defaults, in words that all the vendor's tools read."""
         super().__init__([source], init)
         before, after = element_of(source.type), self.element
@@ -262,8 +263,9 @@ class CastOp(StructuredOp):
     @property
     def rule(self) -> CastRule:
         """What the attributes, and any `annotation.mark` on the result, ask for together."""
+        if not ((marks := self._marks()) or self.properties):
+            return _PLAIN_CAST
         before, after = element_of(self.ins[0].type), self.element
-        marks = self._marks()
         mode = self.setting("round_mode")
         wraps = mode == "truncwithoverflow"
         saturate = (

@@ -304,15 +304,21 @@ class WindowOp(ShapedOp):
 
     @property
     def offsets(self) -> tuple[Mixed, ...]:
-        return syntax.mix(syntax.ints_in(self.static_offsets), self.dynamic_offsets)
+        return self._mixed("offsets")
 
     @property
     def sizes(self) -> tuple[Mixed, ...]:
-        return syntax.mix(syntax.ints_in(self.static_sizes), self.dynamic_sizes)
+        return self._mixed("sizes")
 
     @property
     def strides(self) -> tuple[Mixed, ...]:
-        return syntax.mix(syntax.ints_in(self.static_strides), self.dynamic_strides)
+        return self._mixed("strides")
+
+    def _mixed(self, name: str) -> tuple[Mixed, ...]:
+        """Most windows are static, and IRDL is slow to find that a group of operands is empty."""
+        static = syntax.ints_in(getattr(self, f"static_{name}"))
+        has_indices = any(type(value.type) is IndexType for value in self._operands)
+        return syntax.mix(static, getattr(self, f"dynamic_{name}") if has_indices else ())
 
     @property
     @abstractmethod
