@@ -175,3 +175,17 @@ def test_the_last_row_wins_an_insert_whose_stride_is_0(run):
     assert_same(
         hf.compile(text, backend=run[0], target=run[1])(x, y), np.stack([y[0], x[-1], y[2]])
     )
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum])
+def test_threads_share_a_scatter_of_extremes(backend, ufunc):
+    rng = np.random.default_rng(0)
+    at, values = rng.integers(0, 40, 200_000), rng.standard_normal(200_000, np.float32)
+    values[at == 3], values[150_000] = -np.inf, np.nan
+    ours = np.float32([np.nan, 9, -9, -np.inf, *range(40), np.nan])
+    theirs = ours.copy()
+    hf.jit(lambda *arrays: ufunc.at(*arrays), backend=backend, threads=3)(ours, at, values)
+    with np.errstate(invalid="ignore"):
+        ufunc.at(theirs, at, values)
+    np.testing.assert_array_equal(ours, theirs)

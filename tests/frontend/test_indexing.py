@@ -265,3 +265,14 @@ def test_of_equal_indices_the_last_in_row_major_order_wins():
     x, places = np.zeros(2, "f4"), np.array([[0, 0], [1, 0], [0, 1]])
     hf.jit(assign)(x, places, np.arange(6, dtype="f4").reshape(2, 3))
     np.testing.assert_equal(x, [4, 5])
+
+
+def test_a_write_that_would_stretch_a_dynamic_size_is_refused_at_its_own_line():
+    def stretching(a, b):
+        a[:, :] = b
+        return a.reshape(-1, 3, 1)
+
+    program = hf.compile(hf.jit(stretching).trace("f32[?, 3]", "f32[?, 3]"))
+    with pytest.raises(hf.HFusionError, match="no dynamic size stretches") as raised:
+        program(np.zeros((4, 3), np.float32), np.ones((1, 3), np.float32))
+    assert raised.value.location.line == stretching.__code__.co_firstlineno + 1

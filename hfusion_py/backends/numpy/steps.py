@@ -394,7 +394,7 @@ class Code:
             def step(state: TileState, *tiles: Array) -> None:
                 if (out := tiles[-1]).size:
                     tiles = (*(np.broadcast_to(tile, out.shape) for tile in tiles[:-1]), out)
-                    wanted = range(out.shape[axis])[slice(*op.wanted)]
+                    wanted = (columns := range(out.shape[axis]))[slice(*op.wanted)] or columns
                     rows = (tile.swapaxes(axis, -1) for tile in tiles)
                     routine(*rows, op.descending, wanted, state.threads)
 

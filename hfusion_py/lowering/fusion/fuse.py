@@ -24,6 +24,7 @@ from xdsl.ir import Block
 
 from hfusion_py.analysis.control import PROGRAM
 from hfusion_py.dialect import vec
+from hfusion_py.errors import HFusionError
 from hfusion_py.lowering.ascend.programs.fit import FitProgramsPass
 from hfusion_py.lowering.fusion.blocks import plan_in_blocks
 from hfusion_py.lowering.fusion.column_sums import plan_with_column_sums
@@ -61,8 +62,13 @@ class FusePass(Pass):
     held_row: int = 0
     """A static row of up to this many elements gets no streamed form, whatever the tile."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.held_row, int) or self.held_row < 0:
+            raise HFusionError(f"held-row must be a whole number from 0 up, not {self.held_row!r}")
+
     def run(self, module: ModuleOp) -> None:
-        target, taken = replace(target_of(module), held_row=self.held_row), symbol_names(module)
+        target, taken = target_of(module), symbol_names(module)
+        target = replace(target, held_row=self.held_row) if self.held_row else target
         for function in functions_of(module):
             names = (f"{function.sym_name.data}_{number}" for number in count())
             free = (name for name in names if taken.isdisjoint(name + end for end in _FORMS))
