@@ -130,6 +130,9 @@ class _Stitcher:
             new.target = quicker_matmul(node) or _QUICKER.get(node.target, node.target)
             if node.target is aten.permute.default and list(node.args[1]) == [1, 0]:
                 new.target, new.args = torch.t, new.args[:1]
+            elif node.target is aten.alias.default:
+                # It may have been a `detach`, and a view would need a gradient if its base does.
+                new.target = torch.detach
         return new
 
     def _value(self, node: Node) -> Node:

@@ -373,3 +373,15 @@ def test_the_extension_swaps_its_operators_into_a_model(tmp_path):
 @pytest.mark.parametrize("page", manual.pages_needing("torch"), ids=manual.name)
 def test_the_manual(page, tmp_path, monkeypatch):
     manual.run_page(page, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("viewed", [lambda y: y, lambda y: y[1:]], ids=["whole", "slice"])
+def test_a_detached_result_of_an_op_that_stays_with_torch_needs_no_gradient(viewed):
+    def function(x):
+        y = torch.kthvalue(x, 2, 0)[0]
+        return y[2:], viewed(y.detach()), viewed(y).detach()
+
+    x = torch.randn(4, 6, requires_grad=True)
+    results = torch.compile(function, backend=backend)(x)
+    assert [one.requires_grad for one in results] == [True, False, False]
+    assert_close(*(torch.autograd.grad(one[0].sum(), x) for one in (results, function(x))))

@@ -85,5 +85,5 @@ def scan(function: str, tile: Array, axis: int, carry: Array | None, out: Array)
         else:
             ufunc.accumulate(tile, axis, tile.dtype, out)
         if carry is not None:
-            ufunc(carry, out, out)
+            ufunc(carry, out, out=out)
     return np.take(out, [-1], axis)
