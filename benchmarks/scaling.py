@@ -39,6 +39,7 @@ PROGRAMS = {
     "softmax of one row": softmax,
     "sort of one row": lambda x, index: np.sort(x),
     "argsort of one row": lambda x, index: np.argsort(x, stable=True),
+    "top 1,000 of one row": lambda x, index: np.argsort(-x, stable=True)[:1000],
     "top 8 of each row": lambda x, index: np.argsort(x.reshape(-1, 256), stable=True)[:, :8],
 }
 

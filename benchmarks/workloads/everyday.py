@@ -156,3 +156,13 @@ def pixel_shuffle(x):
 @case("u8[64,3,224,224]")
 def planes_to_pixels(x):
     return np.transpose(x, (0, 2, 3, 1)).copy()
+
+
+@case("u8[2048,2048]", "u8[256]")
+def lookup_table(x, table):
+    return table[x]
+
+
+@case("f32[4000001]")
+def median_long(x):
+    return np.partition(x, len(x) // 2)[len(x) // 2]

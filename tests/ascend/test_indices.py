@@ -123,3 +123,15 @@ def test_searchsorted(side):
     edges, x = np.sort(with_nans(floats(1, 1500))[0]), with_nans(floats(2, 2000))
     found = hf.jit(lambda edges, x: np.searchsorted(edges, x, side), backend="numpy")(edges, x)
     np.testing.assert_array_equal(found, np.searchsorted(edges, x, side))
+
+
+def test_an_index_that_is_bounded_on_a_tile_builds_with_no_table():
+    def updated(x):
+        padded = np.pad(x, [[0, 0], [0, 0], [1, 20]], constant_values=2)
+        left, right = padded[:, :, :-2], padded[:, :, 2:]
+        y = np.maximum(right, right) - np.minimum(left, right)
+        y[49::-1, :, -96] -= y[1:51, :, 265]
+        return y
+
+    x = indices(100, 257, 2, 100).T
+    np.testing.assert_array_equal(hf.jit(updated, backend="ascendc-sim")(x), updated(x))

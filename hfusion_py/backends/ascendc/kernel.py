@@ -148,7 +148,7 @@ def _header_of(op: Operation) -> str:
             return op.name.removeprefix("ascend.")
         case ascend.BoxViewOp():
             return "box"
-        case ascend.TableOp():
+        case ascend.TableOp() | ascend.BoundOp():
             return "table"
         case ascend.TilingOp() if op.most_parts:
             return "parts"
