@@ -86,6 +86,9 @@ def sort_values(rows: Array, out: Array, descending: bool, wanted: range, thread
     element, bits = BY_DTYPE[rows.dtype], out.view(f"i{rows.itemsize}")
     reverse = np.negative if element.is_float else np.invert
     limits, is_wide = np.iinfo(bits.dtype), element.bytes >= 4
+    if element.is_float and is_wide and not descending and len(wanted) == rows.shape[-1]:
+        _sort_floats(rows, out, threads)
+        return
     sources, dests = _chunks(rows), _chunks(out)
     found = np.zeros((len(sources), 2), bool)
 
@@ -112,9 +115,28 @@ def sort_values(rows: Array, out: Array, descending: bool, wanted: range, thread
         _flip_negatives(bits)
     if descending:
         reverse(out, out)
-    if has_minus_zero:
+    _restore_ties(rows, out, zeros=has_minus_zero, nans=has_nan)
+
+
+def _sort_floats(rows: Array, out: Array, threads: int) -> None:
+    """The usual sort is numpy's as it is. The sorted rows then show quickly what needs mending."""
+    sources, dests = _chunks(rows), _chunks(out)
+    run_tasks(len(sources), lambda n: np.copyto(dests[n], sources[n]), threads)
+    _sort(out, range(length := out.shape[-1]), threads)
+    zeros = length < _LEAST_PIECE or any(
+        (row := out[place])[row[:-1].searchsorted(row.dtype.type(0))] == 0
+        for place in np.ndindex(out.shape[:-1])
+    )
+    bits = rows.view(f"i{rows.itemsize}")
+    zeros = zeros and bits.min() == np.iinfo(bits.dtype).min
+    _restore_ties(rows, out, zeros=zeros, nans=np.isnan(out[..., -1]).any())
+
+
+def _restore_ties(rows: Array, out: Array, *, zeros: object, nans: object) -> None:
+    """Gives the sorted zeros their signs back, and the NaNs their bits."""
+    if zeros:
         out[out == 0] = rows[rows == 0]
-    if has_nan:
+    if nans:
         out[np.isnan(out)] = rows[np.isnan(rows)]
 
 
