@@ -40,9 +40,9 @@ _UNKNOWN = Coordinate(None, stride=0)
 
 
 def select(op: Operation, builder: Rewriter) -> list[SSAValue] | None:
+    op.attributes.pop(READ_COLUMNS, None)  # The text may have been edited since.
     if not isinstance(op, hfusion.SortOp) or not (length := shape_of(op.source.type)[-1]):
         return None
-    op.attributes.pop(READ_COLUMNS, None)  # The text may have been edited since.
     axis = len(shape_of(op.source.type)) - 1
     ends = [end for result in op.results for end in _ends_read(result, axis, _DEEPEST)]
     start, stop = min(ends, default=0), max(ends, default=length) + 1

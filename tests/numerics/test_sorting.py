@@ -113,9 +113,10 @@ def test_a_median_selects_unless_more_is_read():
     np.testing.assert_allclose(both(x)[1], np.sort(x).cumsum(1))
 
 
-def test_a_stale_mark_on_a_sort_is_dropped():
+@pytest.mark.parametrize("spec", ["f64[1001]", "f64[n]"])
+def test_a_stale_mark_on_a_sort_is_dropped(spec):
     x = np.random.default_rng(0).standard_normal(1001)
-    text = str(hf.jit(lambda x: np.sort(x)).trace(x))
+    text = str(hf.jit(lambda x: np.sort(x)).trace(spec))
     text = text.replace("sort ins(", "sort {hfusion.read_columns = array<i64: 0, 1>} ins(")
     assert "read_columns" in text
     np.testing.assert_array_equal(hf.compile(text)(x), np.sort(x))
