@@ -15,7 +15,6 @@ from hfusion_py.errors import HFusionError, Location
 
 MISUSE = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError)
 """What numpy and Python raise for operands that they do not take."""
-_NOT_USERS = "hfusion_py.", "numpy.", "contextlib."
 
 
 def package_of(frame: FrameType) -> str:
@@ -23,7 +22,7 @@ def package_of(frame: FrameType) -> str:
 
 
 def _is_users(frame: FrameType) -> bool:
-    return not f"{frame.f_globals.get('__name__')}.".startswith(_NOT_USERS)
+    return package_of(frame) not in ("hfusion_py", "numpy", "contextlib")
 
 
 @lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from hfusion_py.analysis.stages import varying_axes
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.effects import live_ops
 from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.dialect.walk import cloned
 from hfusion_py.runtime.launches import Bind, CompileLaunch, Run
 
 
@@ -39,7 +40,7 @@ def compile_precheck(
     old, rank = kernel.body.block, len(kernel.sizes)
     block = Block(arg_types=[*[IndexType()] * rank, *old.arg_types])
     values: dict[SSAValue, SSAValue] = dict(zip(old.args, block.args[rank:], strict=True))
-    block.add_ops(op.clone(values) for op in ops)
+    block.add_ops(cloned(op, values) for op in ops)
     checks = vec.KernelOp("checks", [None] * rank, [], block)
     bind, axes = compile_launch([checks]), varying_axes(kernel)
     walked = frozenset[int]().union(*(axes[op.results[0]] for op in ops))

@@ -29,6 +29,8 @@ _QUICKER = {
     aten.permute.default: torch.permute,
     aten.view.default: torch.Tensor.view,
     aten.unsqueeze.default: torch.unsqueeze,
+    # An alias may have been a `detach`, and a view would need a gradient if its base does.
+    aten.alias.default: torch.detach,
 }
 """The same ops, by bindings that take less time to call than `torch.ops`."""
 
@@ -130,9 +132,6 @@ class _Stitcher:
             new.target = quicker_matmul(node) or _QUICKER.get(node.target, node.target)
             if node.target is aten.permute.default and list(node.args[1]) == [1, 0]:
                 new.target, new.args = torch.t, new.args[:1]
-            elif node.target is aten.alias.default:
-                # It may have been a `detach`, and a view would need a gradient if its base does.
-                new.target = torch.detach
         return new
 
     def _value(self, node: Node) -> Node:

@@ -1,6 +1,7 @@
 """Turns a top-k into a reduction, where its k results fit the lanes of one vector."""
 
 from hfusion_py.dialect import cpu, vec
+from hfusion_py.dialect.walk import cloned
 from hfusion_py.lowering.builder import VecBuilder
 from hfusion_py.targets.cpu import top_k_fits
 
@@ -21,7 +22,7 @@ def with_top_k(kernel: vec.KernelOp) -> vec.KernelOp:
     """The kernel with a `cpu.top_k` for each sort. Ask `needs_a_sort` first."""
     if not _sorts(kernel):
         return kernel
-    kernel = kernel.clone()
+    kernel = cloned(kernel, {})
     for op in _sorts(kernel):
         builder = VecBuilder.at(op)
         best = builder.add(cpu.TopKOp(op, kernel.reduced_shape))
