@@ -110,7 +110,9 @@ class _Variant:
     """One trace of a function: its program, and the conditions under which a call may use it."""
 
     def __init__(self, traced: Tracing, program: Program) -> None:
-        self.program, self.guards = program, traced.captures.guards
+        self.program = program
+        self.guards = [(guard.read, guard.seen) for guard in traced.captures.guards]
+        """Plain pairs, which Python unpacks twice as fast as a named tuple."""
         tape = traced.trace.tape
         self.replay, self._feeds = tape.replay, tape.feeds[:]
         tape.feeds.clear()  # The tape is cyclic garbage, and would hold on to the arrays.
@@ -137,7 +139,7 @@ class _Variant:
             self._check_written(number, arrays)
         arrays += [slots[feed] if type(feed) is int else feed for feed in self._feeds]
         given = None if out is None else self._outs(out)
-        results = self.program(*arrays, out=given)
+        results = self.program.run(arrays, given)
         results = results if type(results) is tuple else (results,)
 
         def fill(leaf: Any) -> Any:
@@ -234,7 +236,7 @@ class Jitted:
         key = tuple(parts)
         slots: list[Any] | None = numbers
         for variant in self._variants.get(key, ()):
-            for _, read, seen, _, _ in variant.guards:
+            for read, seen in variant.guards:
                 if read() is not seen:
                     break
             else:
@@ -249,7 +251,7 @@ class Jitted:
                 variant = self._add_variant(key, args, kwargs, arrays, out is None)
                 return variant.run(arrays, variant.replay.slots, out)
         if variant.is_plain and out is None:
-            return variant.program(*arrays)
+            return variant.program.run(arrays)
         return variant.run(arrays, slots or [], out)
 
     def _add_variant(
@@ -270,7 +272,7 @@ class Jitted:
         others = [
             other
             for other in self._variants.get(key, ())
-            if all(guard.holds() for guard in other.guards)
+            if all(read() is seen for read, seen in other.guards)
         ]
         _remember(self._variants, key, [variant, *others][:_MAX_VARIANTS], MAX_SIGNATURES)
         return variant

@@ -16,6 +16,7 @@ from enum import Enum, auto
 from functools import partial
 from itertools import dropwhile
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,13 +78,14 @@ class HostFunction(InterpretedFunction):
         self._ops, self._returned = ops, end.operands
         values = [*block.args, *(result for op in ops for result in op.results)]
         self._register = {value: number for number, value in enumerate(values)}
-        self._results = [self._register[value] for value in self._returned]
+        self._results = _reader([self._register[value] for value in self._returned])
         self._interpreter = Run(function, host.handlers)
         self._blas_steps = set(filter(is_blas_step, ops))
 
         self._dynamic = [a.index for a in block.args if None in shape_of(a.type)]
         self._deciding = [a.index for a in block.args if self._decides_sizes(a)]
         self._schedules: dict[Hashable, _Schedule] = {}
+        """By the dynamic sizes and the deciding scalars. With neither, the one key is None."""
         self._fixed: set[SSAValue] = {block.args[number] for number in self._deciding}
         """The values that are the same in all calls with one schedule."""
         self._sized: set[SSAValue] = set(block.args)
@@ -175,7 +177,7 @@ class HostFunction(InterpretedFunction):
     # A call
 
     def run(self, args: list[Array], outs: Sequence[Array | None] | None) -> list[Array]:
-        schedule = self._schedule(args)
+        schedule = self._schedules.get(None) or self._schedule(args)
         registers: Registers = args + schedule.registers
         unchecked = None
         if outs is not None:
@@ -193,11 +195,11 @@ class HostFunction(InterpretedFunction):
                 for step in schedule.steps:
                     step(registers)
                 if unchecked:
-                    check_out_shapes(unchecked, [registers[n].shape for n in self._results])
+                    check_out_shapes(unchecked, [one.shape for one in self._results(registers)])
         else:
             for step in schedule.steps:
                 step(registers)
-        return [registers[number] for number in self._results]
+        return [*self._results(registers)]
 
     # What holds for one set of sizes
 
@@ -275,7 +277,7 @@ class HostFunction(InterpretedFunction):
         ]
         shapes = None
         if self._sized.issuperset(self._returned):
-            shapes = [known[number].shape for number in self._results]
+            shapes = [one.shape for one in self._results(known)]
         registers = [known[n] if v in self._fixed else None for v, n in self._register.items()]
         return _Schedule(registers[len(args) :], steps, shapes)
 
@@ -295,10 +297,10 @@ class HostFunction(InterpretedFunction):
         """Does the part of `op` that needs only sizes, and notes its result's shape in `shapes`."""
         if isinstance(op, vec.LaunchOp):
             launch = self._host.launches[op]
-            data = [self._register[value] for value in launch.data]
-            sizes = [() if given[number] is None else given[number].shape for number in data]
+            data = _reader([self._register[value] for value in launch.data])
+            sizes = [() if one is None else one.shape for one in data(given)]
             run = self._host.plan_launch(op, self._numbers(launch.indices, given), sizes)
-            return lambda registers: run(*[registers[number] for number in data])
+            return lambda registers: run(*data(registers))
         result, *operands = (self._register[value] for value in (*op.results, *op.operands))
         if isinstance(op, vec.AllocOp):
             allocate = plan_alloc(op, shape := self._numbers(op.indices, given))
@@ -336,6 +338,13 @@ class HostFunction(InterpretedFunction):
             # Kernels take dense tensors, and may later overwrite what this one is a view of.
             own = held if is_memref(value.type) else np.array(held, order="C")
             registers[self._register[value]] = own
+
+
+def _reader(numbers: Sequence[int]) -> Callable[[Registers], Sequence[Any]]:
+    """Takes these registers with no loop in Python. `itemgetter` alone would unwrap a single one."""
+    if len(numbers) > 1:
+        return itemgetter(*numbers)
+    return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
 
 
 def _can_run_once(op: Operation) -> bool:

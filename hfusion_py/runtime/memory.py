@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from ctypes import addressof, c_char
 from math import prod
 from typing import Any
 
@@ -17,10 +18,9 @@ _ALIGN_FROM = 1 << 18
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Allocates on a cache line. At numpy's 16 bytes, many vector stores would straddle two."""
-    size = prod(shape) * dtype.itemsize
-    block = np.empty(size + CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % CACHE_LINE
-    return block[start : start + size].view(dtype).reshape(shape)
+    block = np.empty(prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    address = addressof(c_char.from_buffer(block))  # A fifth of the time of `block.ctypes.data`.
+    return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 
 
 def allocator(size: int) -> Callable[[tuple[int, ...], np.dtype[Any]], Array]:

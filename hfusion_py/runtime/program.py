@@ -98,7 +98,7 @@ class Program:
         self._function = function
         self._inputs, self._results = parameters_of(function)
         self._executable, self._copy, self._recipe = executable, copy, recipe
-        self._usual = [(p.element.dtype, p.shape) for p in self._inputs]
+        self._usual = [(n, p.element.dtype, p.shape) for n, p in enumerate(self._inputs)]
         self._has_gaps = any(p.strides for p in self._inputs)
         self._unsigned = any(p.dtype != p.element.dtype for p in self._results)
 
@@ -127,9 +127,12 @@ class Program:
                 f"@{self._name} takes {len(self._inputs)} argument(s), but got {len(args)}",
                 hint=f"its arguments are ({', '.join(p.type for p in self._inputs)})",
             )
-        arrays = list(args)
+        return self.run([*args], out)
+
+    def run(self, arrays: list[Any], out: Any = None) -> Any:
+        """A call, with one entry for each argument. The list may be changed."""
         dense = not self._has_gaps
-        for number, (dtype, shape) in enumerate(self._usual):
+        for number, dtype, shape in self._usual:
             array = arrays[number]
             if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
                 array = arrays[number] = self._inputs[number].accept(array)
