@@ -313,7 +313,7 @@ class AcrossOp(BodyOp):
 _TAKES_PATH: dict[Path, tuple[type[Operation], ...]] = {
     Path.NONTEMPORAL: (vec.StoreOp,),
     Path.TRANSPOSED: (vec.LoadOp, vec.StoreOp),
-    Path.INTERLEAVED: (vec.LoadOp, vec.StoreOp),
+    Path.INTERLEAVED: (vec.LoadOp, vec.StoreOp, vec.GatherOp),
     Path.PRIVATE: (vec.ScatterOp,),
 }
 

@@ -341,7 +341,7 @@ class HostFunction(InterpretedFunction):
 
 
 def _reader(numbers: Sequence[int]) -> Callable[[Registers], Sequence[Any]]:
-    """Takes these registers with no loop in Python. `itemgetter` alone would unwrap a single one."""
+    """Takes these registers with no loop in Python. `itemgetter` would unwrap a single one."""
     if len(numbers) > 1:
         return itemgetter(*numbers)
     return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))

@@ -19,7 +19,7 @@ _ALIGN_FROM = 1 << 18
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Allocates on a cache line. At numpy's 16 bytes, many vector stores would straddle two."""
     block = np.empty(prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
-    address = addressof(c_char.from_buffer(block))  # A fifth of the time of `block.ctypes.data`.
+    address = addressof(c_char.from_buffer(block.data))  # Much quicker than `block.ctypes.data`.
     return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 
 

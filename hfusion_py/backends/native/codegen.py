@@ -62,7 +62,7 @@ class _Writer:
         self.walk = Walk(frame, nest, variant)
         self.transposer = Transposer(frame, self.walk, nest, source)
         self.nontemporal: Collection[vec.StoreOp] = source.taking(Path.NONTEMPORAL)
-        self.interleaved: dict[Access, int] = source.taking(Path.INTERLEAVED)
+        self.interleaved: dict[vec.MemoryOp, int] = source.taking(Path.INTERLEAVED)
         self.spans: dict[Hashable, list[Value]] = {}
         """The interleaved loads of the current vector, by where their span starts."""
         ops = list(nest.kernel.body_ops())
@@ -388,15 +388,26 @@ class _Writer:
 
     def _load(self, op: Access, type: Type) -> Value:
         if (place := self.interleaved.get(op)) is not None:
-            offset, strides = op.view
-            if (key := (op.buffer, cast(int, offset) - place, strides)) not in self.spans:
-                start, count = self.walk.address(op).offset(-place, element_bytes(op)), strides[-1]
-                self.spans[key] = memory.load_interleaved(
-                    start, type, cast(int, count), self.walk.guarded
-                )
+            if (key := self._span_of(op)) not in self.spans:
+                start = self.walk.address(op).offset(-place, element_bytes(op))
+                count = cast(int, op.view.strides[-1])
+                self.spans[key] = memory.load_interleaved(start, type, count, self.walk.guarded)
             return self.spans[key][place]
         address, step = self._reach(op)
         return self.walk.guarded(lambda mask: [memory.load(address, type, step, mask)])[0]
+
+    def _gather(self, op: vec.GatherOp) -> Value:
+        if (place := self.interleaved.get(op)) is None:
+            return self.indexer.gather(op, self._type(op.result))[0]
+        if (key := self._span_of(op)) not in self.spans:
+            count = max(n for one, n in self.interleaved.items() if self._span_of(one) == key) + 1
+            places = range(-place, count - place)
+            self.spans[key] = self.indexer.gather(op, self._type(op.result), places)
+        return self.spans[key][place]
+
+    def _span_of(self, op: vec.MemoryOp) -> Hashable:
+        offset, strides = op.view
+        return op.buffer, cast(int, offset) - self.interleaved[op], strides, *op.lookups
 
     def _store(self, op: vec.StoreOp) -> None:
         if op in self.interleaved:
@@ -436,7 +447,7 @@ _FORMULAS: dict[type[Operation], Callable[[_Writer, Any], Value]] = {
         op.scratch.value.data, writer._type(op.result)
     ),
     vec.CastOp: _Writer._cast,
-    vec.GatherOp: lambda writer, op: writer.indexer.gather(op, writer._type(op.result)),
+    vec.GatherOp: _Writer._gather,
     vec.IndexOp: lambda writer, op: writer.indexer.check(op),
     vec.ScanOp: _Writer._scan,
     vec.IotaOp: _Writer._iota,

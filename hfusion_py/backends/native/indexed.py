@@ -1,7 +1,7 @@
 """Gathers, scatters and checks of indices. A lane that is off touches no memory."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -37,7 +37,8 @@ class Indexer:
         self._frame, self._walk, self._nest, self._lanes = frame, walk, nest, lanes
         self._code, self._value = frame.code, value
 
-    def _reach(self, op: vec.MemoryOp) -> _Reach:
+    def _reach(self, op: vec.MemoryOp, counts_up: bool) -> _Reach:
+        """With `counts_up`, the index that differs between lanes is known to step by 1."""
         code, walk, frame, lanes = self._code, self._walk, self._frame, self._lanes
         position, step = walk.position(op), walk.step(op)
         is_whole: Value | None = code.constant(BIT, 1)
@@ -49,13 +50,15 @@ class Indexer:
                 frame.index(lookup.extent).intrinsic("smax", 0),
             )
             number, owner = self._value(lookup.index), lookup.index.owner
-            if vec.window_of(lookup) and isinstance(owner, vec.IotaOp):
-                first, along = walk.position(owner), walk.step(owner)
-                step += along * stride
-                inside = first.below(extent) & (first + along * (lanes - 1)).below(extent)
-            elif lookup.index not in self._nest.by_column:
+            if lookup.index not in self._nest.by_column:
                 first = number.lane(0).resize(64)
                 inside = first.below(extent)
+            elif counts_up or vec.window_of(lookup):
+                first, along = number.lane(0).resize(64), code.index(1)
+                if vec.window_of(lookup) and isinstance(owner, vec.IotaOp):
+                    first, along = walk.position(owner), walk.step(owner)
+                step += along * stride
+                inside = first.below(extent) & (first + along * (lanes - 1)).below(extent)
             else:
                 first, inside, is_whole = code.index(0), None, None
                 offsets.append(number.resize(64) * stride.splat(lanes))
@@ -77,9 +80,10 @@ class Indexer:
         op: vec.MemoryOp,
         access: Callable[[Value, Value, Value | None], Carried],
         nothing: Carried,
+        counts_up: bool = False,
     ) -> Carried:
         """`access` takes an address, a step and a mask. It is left out if no lane is on."""
-        code, (address, step, is_whole, own_mask) = self._code, self._reach(op)
+        code, (address, step, is_whole, own_mask) = self._code, self._reach(op, counts_up)
 
         def partly(in_box: Value | None) -> Carried:
             if own_mask is None:
@@ -96,34 +100,37 @@ class Indexer:
 
         return self._walk.guarded(guarded)
 
-    def gather(self, op: vec.GatherOp, type: Type) -> Value:
+    def gather(self, op: vec.GatherOp, type: Type, places: range = range(1)) -> list[Value]:
+        """The elements at these distances from those that `op` gathers."""
+        code = self._code
+
         def load(address: Value, step: Value, mask: Value | None) -> Carried:
-            value = memory.load(address, type, step, mask)
+            start = address.offset(places.start, element_bytes(op))
+            values = memory.load_rows(start, type, len(places), step, mask)
             is_splat = step.known == 0 and not address.type.lanes  # That load ignores its mask.
-            return [select(mask, value, 0) if mask and is_splat else value]
+            return [select(mask, one, 0) for one in values] if mask and is_splat else values
 
-        def load_run(address: Value, step: Value, mask: Value | None) -> Carried:
-            """Indices that count up, as a pad's do away from its edges, make one plain load."""
-            code, one = self._code, self._code.index(1)
-            first = address.lane(0)
-            run = first.offset(memory.ramp(one, self._lanes), element_bytes(op))
-            is_apart = address.differs(run) | ~mask if mask else address.differs(run)
-            return code.choose(
-                ~is_apart.any(), lambda: load(first, one, None), lambda: load(address, step, mask)
-            )
+        read = partial(self._masked, op, load, [code.constant(type, 0)] * len(places))
+        if (index := self._may_count_up(op, len(places))) is None:
+            return read()
+        run = index.lane(0).splat(self._lanes) + code.vector(
+            index.type.times(0), range(self._lanes)
+        )
+        return code.choose(~index.differs(run).any(), partial(read, counts_up=True), read)
 
-        access = load_run if self._may_be_a_run(op) else load
-        return self._masked(op, access, [self._code.constant(type, 0)])[0]
+    def _may_count_up(self, op: vec.GatherOp, count: int) -> Value | None:
+        """The one index by which the lanes differ, if every row shares it.
 
-    def _may_be_a_run(self, op: vec.GatherOp) -> bool:
-        """Whether the lanes differ by one index of stride 1, which every row shares."""
+        Where it counts up, as a pad's does away from the edges, the gather is a plain load.
+        """
         own = [one for one in op.lookups if one.index in self._nest.by_column]
-        return (
+        is_likely = (
             len(own) == 1
-            and own[0].stride == 1
+            and own[0].stride == count
             and not vec.window_of(own[0])
             and vec.tile_of(own[0].index).shape is vec.Shape.COLUMN
         )
+        return self._value(own[0].index) if is_likely else None
 
     def scatter(self, op: vec.ScatterOp) -> None:
         value, element, lanes = self._value(op.value), vec.tile_of(op.value).element, self._lanes

@@ -80,7 +80,8 @@ def _spelled(type: Type) -> str:
     return "ptr" if type.kind == "p" else f"i{type.bits}"
 
 
-BIT, INT32, INDEX, POINTER = Type("i", 1), Type("i", 32), Type("i", 64), Type("p", 64)
+BIT, BYTE, INT32, INDEX = (Type("i", bits) for bits in (1, 8, 32, 64))
+POINTER = Type("p", 64)
 
 
 class Value(Operators):
@@ -208,13 +209,18 @@ class Value(Operators):
         if index.known == 0 and not index.type.lanes:
             return self
         text = f"getelementptr i{8 * unit_bytes}, {self}, {index}"
-        return self.code.emit(POINTER.times(index.type.lanes), text)
+        return self.code.emit(POINTER.times(index.type.lanes or self.type.lanes), text)
 
     def load(self, type: Type) -> Value:
         return self.code.emit(type, f"load {type}, {self}, align 1")
 
     def store(self, value: Value) -> None:
         self.code.do(f"store {value}, {self}, align 1")
+
+    def copy_from(self, source: Value, size: int) -> None:
+        """A `memcpy` of a few bytes, as plain moves."""
+        code, name = self.code, "llvm.memcpy.inline.p0.p0.i64"
+        code.call_void(name, self, source, code.index(size), code.constant(BIT, 0))
 
 
 Operand = Value | float

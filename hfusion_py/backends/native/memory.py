@@ -5,7 +5,7 @@ An address is that of the first lane, or a vector of each lane's own.
 
 from collections.abc import Callable, Sequence
 
-from hfusion_py.backends.native.ir import INDEX, INT32, POINTER, Type, Value, select
+from hfusion_py.backends.native.ir import BYTE, INDEX, INT32, POINTER, Type, Value, select
 from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE
 
 Guard = Callable[[Callable[[Value | None], list[Value]]], list[Value]]
@@ -137,29 +137,42 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
     else:
         each = address if address.type.lanes else address.offset(ramp(stride, lanes), width)
         if width < 4 and address.type.lanes:
-            return _lane_by_lane(each, type, mask)
+            return _lane_by_lane(each, width, mask).load(type)  # No CPU gathers these.
         mask = mask or code.constant(type.ints(1), 1)
         value = code.call(_masked("gather", type, each), type, each, mask, zeros)
     return value
 
 
-def _lane_by_lane(each: Value, type: Type, mask: Value | None) -> Value:
-    """No CPU gathers elements this narrow, and LLVM would branch at every lane."""
-    code, width = each.code, type.bits // 8
-    addresses, values = code.reserve(each.type), code.reserve(type)
-    if mask:  # A lane that is off reads a zero on the stack.
-        (zero := code.reserve(INDEX)).store(code.index(0))
-        each = select(mask, each, zero.splat(type.lanes))
+def load_rows(
+    address: Value, type: Type, count: int, stride: Value, mask: Value | None
+) -> list[Value]:
+    """Each lane takes `count` neighbours from its own address. Value j has the jth of each."""
+    if count == 1:
+        return [load(address, type, stride, mask)]
+    width = max(type.bits // 8, 1)
+    if address.type.lanes or stride.known != count:
+        each = address if address.type.lanes else address.offset(ramp(stride, type.lanes), width)
+        address, mask = _lane_by_lane(each, count * width, mask), None
+    return load_interleaved(address, type, count, lambda read: read(mask))
+
+
+def _lane_by_lane(each: Value, size: int, mask: Value | None) -> Value:
+    """Copies `size` bytes from each address to the stack, side by side, and with no branch."""
+    code, lanes = each.code, each.type.lanes
+    addresses, copies = code.reserve(each.type), code.reserve(BYTE.times(size * lanes))
+    if mask:  # A lane that is off reads zeros.
+        (zeros := code.reserve(BYTE.times(size))).store(code.constant(BYTE.times(size), 0))
+        each = select(mask, each, zeros.splat(lanes))
     addresses.store(each)
 
     def some_lanes(first: Value, _: list[Value]) -> list[Value]:
-        for lane in (first + number for number in range(min(type.lanes, 8))):
-            value = addresses.offset(lane, 8).load(POINTER).load(type.times(0))
-            values.offset(lane, width).store(value)
+        for lane in (first + number for number in range(min(lanes, 8))):
+            source = addresses.offset(lane, 8).load(POINTER)
+            copies.offset(lane * size).copy_from(source, size)
         return []
 
-    code.loop(0, type.lanes, some_lanes, step=8)
-    return values.load(type)
+    code.loop(0, lanes, some_lanes, step=8)
+    return copies
 
 
 def store(address: Value, value: Value, stride: Value, mask: Value | None) -> None:

@@ -47,10 +47,10 @@ def cost(op: Operation) -> int:
 class KernelProfile(LoopNest):
     """The facts that a schedule is chosen by. They hold for any sizes and any CPU."""
 
-    def __init__(self, kernel: vec.KernelOp, short_axes: Sequence[int] = ()) -> None:
-        self.source, self.is_unrolled = kernel, bool(short_axes)
-        if short_axes:
-            kernel = unrolled(kernel, short_axes)
+    def __init__(self, kernel: vec.KernelOp, loops_left: Sequence[int] = ()) -> None:
+        self.source, self.is_unrolled = kernel, bool(loops_left)
+        if loops_left:
+            kernel = unrolled(kernel, loops_left)
         elif kernel.is_resident:  # Registers hold no row, so each round of reductions is a sweep.
             kernel = streamed(with_top_k(kernel), kernel.sym_name.data)
         super().__init__(kernel)
@@ -81,8 +81,8 @@ class KernelProfile(LoopNest):
         self.repeats = self._repeats()
         """For a costly value in a sweep, the equal one that an earlier sweep computes."""
         self.kept = list(dict.fromkeys(self.repeats.values()))
-        self.interleaved = list(self._interleaved())
-        """Groups of strided loads, or of stores, that fill each other's gaps."""
+        self.interleaved = [*self._interleaved(), *self._gathered_rows()]
+        """Groups of strided loads, of stores or of gathers, that fill each other's gaps."""
         self._classify([op for op in ops if isinstance(op, Access)])
         outside = (op for stage in self.stages[::2] for op in stage.ops)
         self.row_ops = [op for op in outside if op not in self.along_columns]
@@ -113,6 +113,19 @@ class KernelProfile(LoopNest):
             if group:
                 seen.update(group)
                 yield group
+
+    def _gathered_rows(self) -> Iterator[Sequence[vec.GatherOp]]:
+        """Gathers whose lanes each take neighbouring elements, from a place of their own."""
+        alike: dict[Hashable, dict[int, vec.GatherOp]] = {}
+        for op in self.ops:
+            if isinstance(op, vec.GatherOp) and isinstance(op.view.offset, int):
+                own = [one for one in op.lookups if one.index in self.by_column]
+                if not all(map(vec.window_of, own)) and op.buffer not in self.kernel.written():
+                    key = op.parent, op.buffer, op.view.strides, *op.lookups
+                    alike.setdefault(key, {})[op.view.offset] = op
+        for group in alike.values():
+            if 1 < len(group) == max(group) - min(group) + 1 <= MOST_UNROLLED:
+                yield [group[offset] for offset in sorted(group)]
 
     def _classify(self, accesses: list[Access]) -> None:
         strides = {op: self.views[op].strides[-2:] for op in accesses}

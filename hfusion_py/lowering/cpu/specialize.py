@@ -25,7 +25,7 @@ from hfusion_py.lowering.cpu.rewrite import make_variant
 from hfusion_py.lowering.cpu.tasks import TransposeBlock, choose_block, choose_extents, count_boxes
 from hfusion_py.lowering.cpu.tiles import FORCED
 from hfusion_py.lowering.cpu.top_k import needs_a_sort
-from hfusion_py.lowering.cpu.unroll import short_axes
+from hfusion_py.lowering.cpu.unroll import loops_left
 from hfusion_py.lowering.cpu.variants import Choices, choose_variant
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.passes.base import Level, Pass
@@ -53,23 +53,22 @@ class LaunchSite:
 
     def __post_init__(self) -> None:
         self._sorts = needs_a_sort(self.kernels[0])
-        self.needs_numpy = self._sorts and not self._short_axes
+        self.needs_numpy = self._sorts and not self._loops_left
         """Whether the launch is left to the numpy backend, whose sort is already vectorized."""
 
     @cached_property
-    def _short_axes(self) -> tuple[int, ...]:
-        return () if self.is_inlined else tuple(short_axes(self.kernels[0]))
+    def _loops_left(self) -> tuple[int, ...]:
+        return () if self.is_inlined else tuple(loops_left(self.kernels[0]))
 
     def profile(self, indices: Sequence[int], tuning: Tuning) -> KernelProfile:
         """Profiles the form that suits these sizes: unrolled, resident, or streamed."""
         first = self.kernels[0]
         sizes = [resolve(size, indices) for size in first.sizes]
-        axes = self._short_axes if self._sorts or prod(sizes) >= tuning.unrolled_points else ()
-        batch = [size for axis, size in enumerate(sizes) if axis not in axes][-1]
-        if not self._sorts and batch < SQUARE:
-            axes = ()
-        is_cached = axes or prod(sizes[axis] for axis in first.reduced) <= tuning.cached_row
-        key = first if is_cached else self.kernels[-1], axes
+        loops = self._loops_left if self._sorts or prod(sizes) >= tuning.unrolled_points else ()
+        if loops and sizes[loops[-1]] < SQUARE and not self._sorts:
+            loops = ()
+        is_cached = loops or prod(sizes[axis] for axis in first.reduced) <= tuning.cached_row
+        key = first if is_cached else self.kernels[-1], loops
         return self._profiles.get(key) or self._profiles.setdefault(key, KernelProfile(*key))
 
     def variant(self, kernel: KernelProfile, choices: Choices) -> cpu.VariantOp:

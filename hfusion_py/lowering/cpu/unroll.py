@@ -9,14 +9,15 @@ The strided accesses that this leaves fill each other's gaps, so they become who
 shuffles. That serves short reductions and sorts, transposes with a short side, and repeats.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import product
-from math import prod
+from math import inf, prod
 from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from hfusion_py.analysis.stages import varying_axes
+from hfusion_py.analysis.loop_nest import element_bytes
+from hfusion_py.analysis.stages import moving_axes, varying_axes
 from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase_dead
@@ -26,61 +27,98 @@ from hfusion_py.targets.cpu import MOST_UNROLLED, SQUARE
 
 _MOST_OPS = 192
 """A kernel that would grow past this takes too long to compile."""
-_ALONG_ROWS = vec.ReduceOp | vec.ScanOp | vec.ArgReduceOp | vec.SortOp
+_FULL_BYTES = 32
+"""Columns of this many bytes keep the lanes busy enough."""
+_AlongRows = vec.ReduceOp | vec.ScanOp | vec.ArgReduceOp | vec.SortOp
 _UNROLLABLE = (
     *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp, vec.MapOp, vec.CastOp),
-    *(vec.ReinterpretOp, vec.BroadcastOp, vec.SweepOp, vec.YieldOp, _ALONG_ROWS),
+    *(vec.ReinterpretOp, vec.BroadcastOp, vec.GatherOp, vec.IndexOp),
+    *(vec.SweepOp, vec.YieldOp, _AlongRows),
 )
 
 
-def short_axes(kernel: vec.KernelOp) -> list[int]:
-    """The axes that are best unrolled: all the reduced ones, or one of the last two, or none."""
-    ops, sizes = list(kernel.body_ops()), kernel.sizes
+def loops_left(kernel: vec.KernelOp) -> list[int]:
+    """The axes that stay loops, the columns last. It is empty if unrolling would not help."""
+    sizes, last = kernel.sizes, len(kernel.sizes) - 1
+    short = {a: n for a, n in enumerate(sizes) if isinstance(n, int) and 1 < n <= MOST_UNROLLED}
+    ops = list(kernel.body_ops()) if short else []
+    stores = [op for op in ops if isinstance(op, vec.StoreOp)]
+    if not stores or any(op.combiner for op in stores):
+        return []
     if not all(isinstance(op, _UNROLLABLE) for op in ops):
         return []
-    if any(isinstance(op, vec.StoreOp) and op.combiner for op in ops):
-        return []
-    views, last = [op.view for op in ops if isinstance(op, vec.ViewOp)], len(sizes) - 1
+    accesses = [op for op in ops if isinstance(op, vec.MemoryOp)]
+    walks = [_strides_in_memory(op) for op in accesses]
+    enough = max(SQUARE, _FULL_BYTES // max(map(element_bytes, accesses)))
 
-    def can_unroll(axes: Sequence[int]) -> bool:
-        counts = [n if isinstance(n := sizes[axis], int) else 0 for axis in axes]
-        rest = [axis for axis in range(last + 1) if axis not in axes]
-        if not (rest and 1 < prod(counts) <= MOST_UNROLLED):
-            return False
-        numbers = [
-            n
-            for view in views
-            if any(steps := [view.strides[axis] for axis in axes])
-            for n in (view.offset, *steps)
-        ]
-        across = [view.strides[rest[-1]] for view in views]
-        varying = sum(not along.isdisjoint(axes) for along in varying_axes(kernel).values())
-        return (
-            all(isinstance(n, int) for n in numbers)
-            and all(isinstance(n, int) and abs(n) <= MOST_UNROLLED for n in across)
-            and varying * prod(counts) <= _MOST_OPS
-        )
+    def fullness(axis: int) -> int:
+        return min(n, enough) if isinstance(n := sizes[axis], int) else enough
 
-    if reduced := sorted(set(kernel.reduced)):
-        return reduced if last in reduced and can_unroll(reduced) else []
-    rows, columns = sizes[-2:]
-    is_transposing = any(view.strides[-1] not in (-1, 0, 1) for view in views)
-    if (is_transposing or (isinstance(columns, int) and columns < SQUARE)) and can_unroll([last]):
-        return [last]
-    is_interleaved = any(view.strides[-2:] in ((1, rows), (-1, rows)) for view in views)
-    return [last - 1] if is_interleaved and can_unroll([last - 1]) else []
+    parallel = [axis for axis in range(last, -1, -1) if axis not in kernel.reduced]
+    for columns in sorted(parallel, key=fullness, reverse=True):
+        if not all(strides[columns] <= MOST_UNROLLED for strides in walks):
+            continue
+        axes = {
+            axis
+            for (axis, size), strides in product(short.items(), walks)
+            if 0 < strides[axis] * (size - 1) < strides[columns]
+        }
+        if columns == last and not axes:
+            break
+        axes.update(kernel.reduced)
+        outer = [axis for axis in range(last + 1) if axis not in (*axes, columns)]
+        outer.sort(key=_strides_in_memory(stores[0]).__getitem__, reverse=True)
+        # A launch passes the dynamic sizes in the order of their axes.
+        dynamic = [axis for axis in (*outer, columns) if not isinstance(sizes[axis], int)]
+        if dynamic == sorted(dynamic) and _can_unroll(kernel, axes):
+            return [*outer, columns]
+    return []
 
 
-def unrolled(kernel: vec.KernelOp, axes: Sequence[int]) -> vec.KernelOp:
-    """The kernel without `axes`, which are from `short_axes`. It has no reduced axis."""
-    return _Unroller(kernel, axes).run()
+def _static(number: vec.Index) -> float:
+    return number if isinstance(number, int) else inf
+
+
+def _strides_in_memory(op: vec.MemoryOp) -> list[float]:
+    """Without their signs. A gather's windows add their own strides to its view's."""
+    strides = list(map(_static, op.view.strides))
+    for lookup in op.lookups:
+        if window := vec.window_of(lookup):
+            for axis in moving_axes(window):
+                strides[axis] += _static(window.strides[axis]) * _static(lookup.stride)
+    return list(map(abs, strides))
+
+
+def _can_unroll(kernel: vec.KernelOp, axes: Collection[int]) -> bool:
+    def copies(along: Iterable[int]) -> float:
+        return prod(_static(kernel.sizes[axis]) for axis in along if axis in axes)
+
+    numbers = [
+        number
+        for op in kernel.body_ops()
+        if isinstance(op, vec.ViewOp) and any(steps := [op.view.strides[a] for a in axes])
+        for number in (op.view.offset, *steps)
+    ]
+    return (
+        1 < copies(axes) <= MOST_UNROLLED
+        and all(isinstance(number, int) for number in numbers)
+        and sum(n for n in map(copies, varying_axes(kernel).values()) if n > 1) <= _MOST_OPS
+    )
+
+
+def unrolled(kernel: vec.KernelOp, loops: Sequence[int]) -> vec.KernelOp:
+    """The kernel with only the axes from `loops_left`. None of them is reduced."""
+    return _Unroller(kernel, loops).run()
 
 
 class _Unroller:
-    def __init__(self, kernel: vec.KernelOp, axes: Sequence[int]) -> None:
-        self.kernel, self.axes = kernel, axes
-        self.points = list(product(*(range(cast(int, kernel.sizes[axis])) for axis in axes)))
-        self.rest = [axis for axis in range(len(kernel.sizes)) if axis not in axes]
+    def __init__(self, kernel: vec.KernelOp, loops: Sequence[int]) -> None:
+        self.kernel, self.rest = kernel, loops
+        axes = (axis for axis in range(len(kernel.sizes)) if axis not in loops)
+        self.axes = sorted(axes, key=kernel.reduced.__contains__)
+        """The reduced ones come last, so that the points of a row are neighbours."""
+        self.points = list(product(*(range(cast(int, kernel.sizes[a])) for a in self.axes)))
+        self.checks: dict[tuple[Operation, SSAValue], SSAValue] = {}
         self.sizes = [known(kernel.sizes)[axis] for axis in self.rest]
         old = kernel.body.block
         self.builder = VecBuilder(Block(arg_types=old.arg_types))
@@ -99,9 +137,8 @@ class _Unroller:
                     self.copies[result] = self.copies[value]
             elif isinstance(op, vec.StoreOp):
                 self._store(op)
-            elif isinstance(op, _ALONG_ROWS):
-                across = self.builder.insert(cpu.AcrossOp(op, self.copies[op.source])).results
-                self.copies[op.result] = [*across] * (len(self.points) // len(across))
+            elif isinstance(op, _AlongRows):
+                self.copies[op.result] = [*self._across(op)]
             elif isinstance(op, vec.TileOp):
                 self.copies[op.results[0]] = [self._copy(op, n) for n in range(len(self.points))]
         erase_dead(self.builder.block)
@@ -110,11 +147,18 @@ class _Unroller:
         kernel.location = self.kernel.location
         return kernel
 
+    def _across(self, op: _AlongRows) -> Iterator[SSAValue]:
+        sources, sizes = self.copies[op.source], self.kernel.sizes
+        length = prod(cast(int, sizes[axis]) for axis in set(self.kernel.reduced))
+        for start in range(0, len(sources), length):
+            across = self.builder.insert(cpu.AcrossOp(op, sources[start : start + length])).results
+            yield from [*across] * (length // len(across))
+
+    def _index(self, index: vec.Index) -> vec.Index:
+        return index if isinstance(index, int) else self.copies[index][0]
+
     def _view(self, op: vec.ViewOp, point: int) -> vec.View:
-        offset, *strides = (
-            n if isinstance(n, int) else self.copies[n][0]
-            for n in (op.view.offset, *op.view.strides)
-        )
+        offset, *strides = map(self._index, (op.view.offset, *op.view.strides))
         steps = zip(self.axes, self.points[point], strict=True)
         if shift := sum(cast(int, strides[axis]) * index for axis, index in steps):
             offset = cast(int, offset) + shift
@@ -128,6 +172,17 @@ class _Unroller:
         match op:
             case vec.LoadOp():
                 return builder.load(operands[0], self._view(op, point))
+            case vec.GatherOp():
+                lookups = [
+                    vec.Lookup(self.copies[index][point], *map(self._index, numbers))
+                    for index, *numbers in op.lookups
+                ]
+                return builder.add(vec.GatherOp(operands[0], self._view(op, point), lookups))
+            case vec.IndexOp():
+                if (key := (op, operands[0])) not in self.checks:
+                    check = vec.IndexOp(operands[0], operands[1], op.mode.data, op.tile.element)
+                    self.checks[key] = builder.insert(check).result
+                return self.checks[key]
             case vec.IotaOp():
                 return builder.iota(op.tile.element, self._view(op, point))
             case vec.ConstantOp():
