@@ -147,6 +147,11 @@ class Cpu(NamedTuple):
         return "avx512vl" in self.features
 
     @property
+    def has_quick_gather(self) -> bool:
+        """Of 4 or 8 bytes. Zen's only equals plain loads, and is slower if it misses a cache."""
+        return "avx2" in self.features and not self.name.startswith("znver")
+
+    @property
     def vector_bits(self) -> int:
         return self.tuning.vector_bits
 

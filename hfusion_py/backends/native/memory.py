@@ -136,8 +136,9 @@ def load(address: Value, type: Type, stride: Value, mask: Value | None) -> Value
         value = span.shuffle([at + slack * (at >= slack * lanes) for at in places])
     else:
         each = address if address.type.lanes else address.offset(ramp(stride, lanes), width)
-        if width < 4 and address.type.lanes:
-            return _lane_by_lane(each, width, mask).load(type)  # No CPU gathers these.
+        is_tail = mask is not None and not address.type.lanes  # LLVM's form compiles sooner.
+        if not is_tail and (width < 4 or not code.cpu.has_quick_gather):
+            return _lane_by_lane(each, width, mask).load(type)
         mask = mask or code.constant(type.ints(1), 1)
         value = code.call(_masked("gather", type, each), type, each, mask, zeros)
     return value

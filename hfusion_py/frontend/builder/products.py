@@ -7,9 +7,14 @@ from hfusion_py.dialect.upstream import linalg
 from hfusion_py.errors import HFusionError
 from hfusion_py.frontend.builder.types import BOOL, FLOAT32, unify
 from hfusion_py.frontend.builder.values import Value
+from hfusion_py.frontend.builder.windows import Run, all_of, read
 
 Labels = Sequence[Hashable]
 """A name for each axis, as in `einsum`."""
+
+_SHALLOW = 4
+"""A product of up to so many terms, or twice as many in a batch, is written out and not left to
+BLAS. It then fuses with its neighbours, and a batch needs no call for each matrix."""
 
 
 def arranged(value: Value, labels: Labels, wanted: Labels) -> Value:
@@ -17,6 +22,11 @@ def arranged(value: Value, labels: Labels, wanted: Labels) -> Value:
     kept = [label for label in labels if label in wanted]
     value = value.reduce("add", [axis for axis, label in enumerate(labels) if label not in kept])
     return value.transpose([kept.index(label) for label in wanted])
+
+
+def _line(matrix: Value, axis: int, number: int) -> Value:
+    window = all_of(matrix)
+    return read(matrix, [*window[:axis], Run(number, 1), *window[axis:][1:]])
 
 
 def contract(a: Value, of_a: Labels, b: Value, of_b: Labels, wanted: Labels) -> Value:
@@ -42,15 +52,19 @@ def contract(a: Value, of_a: Labels, b: Value, of_b: Labels, wanted: Labels) -> 
     a = arranged(a, of_a, batch + rows + inner).reshape(merged(rows, inner))
     b = arranged(b, of_b, batch + inner + columns).reshape(merged(inner, columns))
     shape = merged(rows, columns)
+    wide = FLOAT32 if a.element.is_float and a.element.bits < 32 else a.dtype
     if not inner:
         result = a * b
     elif not (rows and columns) and (batch or not (rows or columns)):
         # Many dot products fuse with their neighbours, where BLAS would be called for each.
-        wide = FLOAT32 if a.element.is_float and a.element.bits < 32 else a.dtype
         terms = a.convert(wide).reshape((*a.shape, 1)) * b.convert(wide).reshape(
             merged([], inner, columns)
         )
         result = terms.reduce("add", [len(shape) - 1]).convert(a.dtype)
+    elif isinstance(depth := a.shape[-1], int) and 0 < depth <= _SHALLOW * (1 + bool(batch)):
+        left, right = a.convert(wide), b.convert(wide)
+        outer = (_line(left, -1, n) * _line(right, -2, n) for n in range(depth))
+        result = sum(outer, left.like(0)).convert(a.dtype)
     else:
         op_class = linalg.BatchMatmulOp if batch else linalg.MatmulOp
         result = a.derive(op_class(a.ssa, b.ssa, a.like(0).broadcast_to(shape).tensor), shape)

@@ -48,7 +48,7 @@ class KernelProfile(LoopNest):
     """The facts that a schedule is chosen by. They hold for any sizes and any CPU."""
 
     def __init__(self, kernel: vec.KernelOp, loops_left: Sequence[int] = ()) -> None:
-        self.source, self.is_unrolled = kernel, bool(loops_left)
+        self.source, self.is_unrolled = kernel, 0 < len(loops_left) < len(kernel.sizes)
         if loops_left:
             kernel = unrolled(kernel, loops_left)
         elif kernel.is_resident:  # Registers hold no row, so each round of reductions is a sweep.

@@ -14,6 +14,7 @@ from itertools import product
 from math import inf, prod
 from typing import cast
 
+import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from hfusion_py.analysis.loop_nest import element_bytes
@@ -22,7 +23,8 @@ from hfusion_py.dialect import cpu, vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.names import hint_name
-from hfusion_py.lowering.builder import VecBuilder
+from hfusion_py.lowering.builder import VecBuilder, constant_of
+from hfusion_py.numerics.elements import I64
 from hfusion_py.targets.cpu import MOST_UNROLLED, SQUARE
 
 _MOST_OPS = 192
@@ -63,7 +65,8 @@ def loops_left(kernel: vec.KernelOp) -> list[int]:
             for (axis, size), strides in product(short.items(), walks)
             if 0 < strides[axis] * (size - 1) < strides[columns]
         }
-        if columns == last and not axes:
+        is_same = columns == last and not axes
+        if is_same and (last not in short or kernel.reduced or any(op.lookups for op in accesses)):
             break
         axes.update(kernel.reduced)
         outer = [axis for axis in range(last + 1) if axis not in (*axes, columns)]
@@ -71,7 +74,7 @@ def loops_left(kernel: vec.KernelOp) -> list[int]:
         # A launch passes the dynamic sizes in the order of their axes.
         dynamic = [axis for axis in (*outer, columns) if not isinstance(sizes[axis], int)]
         if dynamic == sorted(dynamic) and _can_unroll(kernel, axes):
-            return [*outer, columns]
+            return [] if is_same and outer == sorted(outer) else [*outer, columns]
     return []
 
 
@@ -100,7 +103,7 @@ def _can_unroll(kernel: vec.KernelOp, axes: Collection[int]) -> bool:
         for number in (op.view.offset, *steps)
     ]
     return (
-        1 < copies(axes) <= MOST_UNROLLED
+        0 < copies(axes) <= MOST_UNROLLED
         and all(isinstance(number, int) for number in numbers)
         and sum(n for n in map(copies, varying_axes(kernel).values()) if n > 1) <= _MOST_OPS
     )
@@ -173,18 +176,17 @@ class _Unroller:
             case vec.LoadOp():
                 return builder.load(operands[0], self._view(op, point))
             case vec.GatherOp():
-                lookups = [
-                    vec.Lookup(self.copies[index][point], *map(self._index, numbers))
-                    for index, *numbers in op.lookups
-                ]
-                return builder.add(vec.GatherOp(operands[0], self._view(op, point), lookups))
+                return self._gather(op, point)
             case vec.IndexOp():
                 if (key := (op, operands[0])) not in self.checks:
                     check = vec.IndexOp(operands[0], operands[1], op.mode.data, op.tile.element)
                     self.checks[key] = builder.insert(check).result
                 return self.checks[key]
             case vec.IotaOp():
-                return builder.iota(op.tile.element, self._view(op, point))
+                view = self._view(op, point)
+                if moving_axes(view) or not isinstance(view.offset, int):
+                    return builder.iota(op.tile.element, view)
+                return builder.convert(builder.constant(view.offset, I64), op.tile.element)
             case vec.ConstantOp():
                 return builder.array(op.array)
             case vec.CastOp():
@@ -192,11 +194,30 @@ class _Unroller:
             case vec.ReinterpretOp():
                 return builder.add(vec.ReinterpretOp(operands[0], op.tile.element))
             case vec.MapOp():
+                if op.function == "select" and (choice := constant_of(operands[0])) is not None:
+                    return operands[1 if choice else 2]
+                if op.CONTRACT not in op.attributes:
+                    return builder.apply(op.function, *operands)
                 copy = vec.MapOp(op.function, operands)
-                if op.CONTRACT in op.attributes:
-                    copy.attributes[op.CONTRACT] = op.attributes[op.CONTRACT]
+                copy.attributes[op.CONTRACT] = op.attributes[op.CONTRACT]
                 return builder.add(copy)
         return operands[0]  # A broadcast.
+
+    def _gather(self, op: vec.GatherOp, point: int) -> SSAValue:
+        """An index that has become a constant either moves the view, or turns every lane off."""
+        (offset, strides), lookups = self._view(op, point), []
+        for old, *numbers in op.lookups:
+            index, (stride, extent) = self.copies[old][point], map(self._index, numbers)
+            match constant_of(index), offset, stride, extent:
+                case np.ndarray() as at, int(start), int(step), int(end):
+                    if not 0 <= at < end:
+                        return self.builder.constant(0, op.tile.element)
+                    offset = start + int(at) * step
+                case _:
+                    lookups.append(vec.Lookup(index, stride, extent))
+        buffer, view = self.copies[op.buffer][0], vec.View(offset, strides)
+        load = vec.GatherOp(buffer, view, lookups) if lookups else vec.LoadOp(buffer, view)
+        return self.builder.add(load)
 
     def _store(self, op: vec.StoreOp) -> None:
         views = [self._view(op, point) for point in range(len(self.points))]

@@ -114,7 +114,7 @@ def _lanes(
     if kernel.is_unrolled:  # Its copies of each op overlap their latencies already.
         values = (value for op in kernel.ops for value in op.results)
         widest = max((vec.tile_of(value).element.bytes for value in values), default=4)
-        return min(4 * register // min(widest, 4), 1 << max(columns, 8).bit_length() - 1)
+        return min(4 * register // min(widest, 4), 1 << (max(columns, 8) - 1).bit_length())
     is_heavy, is_long = work >= tuning.four_registers_work, extent >= tuning.four_registers_columns
     is_cheap_map = kernel.cost <= tuning.four_registers_map_cost and not kernel.reduced
     if is_cheap_map and (is_streaming or (is_heavy and is_long)):

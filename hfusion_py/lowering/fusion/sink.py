@@ -19,6 +19,7 @@ from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Mixed, Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
 from hfusion_py.dialect.upstream import linalg, tensor
+from hfusion_py.lowering.fusion.columns import split_columns
 from hfusion_py.lowering.fusion.prepare import is_atomic, prepare
 from hfusion_py.lowering.fusion.untouched import spare_untouched
 from hfusion_py.passes.base import Level, Pass
@@ -40,12 +41,15 @@ class SinkPass(Pass):
     LEVEL, NEEDS = Level.TENSOR, (CheckSizesPass,)
 
     def run(self, module: ModuleOp) -> None:
+        is_ascend = isinstance(target_of(module), AscendTarget)
         for function in functions_of(module):
-            if isinstance(target_of(module), AscendTarget):
+            if is_ascend:
                 spare_untouched(function.body.block)
             for block in isolated_blocks(function.body.block):
                 while _may_use_a_concat(block) and _sink_once(block, prepare(block)):
                     pass
+                if not is_ascend:
+                    split_columns(block)
 
 
 def _may_use_a_concat(block: Block) -> bool:
