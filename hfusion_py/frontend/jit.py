@@ -139,7 +139,7 @@ class _Variant:
             self._check_written(number, arrays)
         arrays += [slots[feed] if type(feed) is int else feed for feed in self._feeds]
         given = None if out is None else self._outs(out)
-        results = self.program.run(arrays, given)
+        results = self.program(*arrays, out=given)
         results = results if type(results) is tuple else (results,)
 
         def fill(leaf: Any) -> Any:

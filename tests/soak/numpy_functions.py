@@ -124,7 +124,9 @@ class RandomFunction:
             self.gather: 8,
             self.crowd: 1,
             self.interleave: 1,
+            self.channels: 3,
             self.matmul: 1,
+            self.shallow_product: 1,
             self.inexact: 2,
             self.write_window: 17,
             self.write_whole: 6,
@@ -569,6 +571,35 @@ class RandomFunction:
         even, odd = (f"{whole}[{':, ' * axis}{lane}::2]" for lane in (0, 1))
         self.run(f"{even} = {name}")
         self.run(f"{odd} = {self.source_for(odd)}")
+
+    def in_short_rows(self, *block):
+        """An array's elements as many blocks of this shape, and the name of that."""
+        name, x = self.pick()
+        count = x.size // math.prod(block)
+        _require(count)
+        text = f"{name}.flatten()[:{count * math.prod(block)}].reshape({(count, *block)})"
+        name = self.define(text)
+        return name, self.values[name]
+
+    def channels(self):
+        """What is done to pixels and points: several short axes lie inside a long one."""
+        random = self.random
+        name, x = self.in_short_rows(*(random.choice([1, 2, 2, 3, 3, 4]) for _ in "ab"))
+        forms = ["{0}.mT.flatten()", "{0}.max(1)", "{0}.argmin(1)", "{0} - {0}.min(-1)[..., None]"]
+        forms += ["np.repeat({0}, 2, 0)", "np.maximum.accumulate({0}, 1)", "{0}[::-1, :, ::-1] * 2"]
+        forms += ["np.concatenate([{0}, {0}[..., :2] * 2], -1)", "np.pad({0}, [{1}, {1}, (0, 0)])"]
+        forms += ["np.pad({0}, [(0, 0), (0, 0), {1}], constant_values=1)"]
+        if "gather" not in self.lacking:
+            forms += [f"{name}[{self.indices(len(x))}]", f"{name}[{self.indices(len(x))}].max(1)"]
+            forms += ["np.pad({0}, [{1}, (0, 0), (0, 0)], 'edge')", "{0}[..., [0, -1, 0]]"]
+        forms += ["np.sort({0}, 1)"] * ("sort" not in self.lacking and x.dtype.kind != "V")
+        self.define(random.choice(forms).format(name, (random.randint(0, 2), 1)))
+
+    def shallow_product(self):
+        name, x = self.in_short_rows(self.random.randint(1, 4), self.random.randint(1, 4))
+        _require(x.dtype.kind != "V" and np.isfinite(x).all())
+        _require(_sums_exactly(x, ()) and _sums_exactly(x * x, -1))
+        self.define(f"{name} @ {name}{self.random.choice(['', '[0]'])}.mT")
 
     def matmul(self):
         name, x = self.pick(rank=2)

@@ -118,7 +118,7 @@ class Observer:
 
     def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
         code = frame.f_code
-        if code is Program.__call__.__code__:  # Another jitted function may read anything.
+        if code is Program.run.__code__:  # Another jitted function may read anything.
             self._escaped.update(self._routes)
         if frame in self._walk.generators:
             self.resumed.append(self._walk.generators[frame])
