@@ -55,6 +55,8 @@ class Variant(NamedTuple):
     """The last axis is walked in vectors of this many elements."""
     is_narrow: bool = False
     """The columns fit one vector, so they need no loop."""
+    shifts_tail: bool = False
+    """A row's last vector moves back over the one before, and so needs no mask."""
     is_streaming: bool = False
     """Rows are long and in main memory. Their loop starts early, to align a nontemporal store."""
     stretches: int = 0

@@ -149,18 +149,25 @@ class _Writer:
         self.walk.start_row()
         self._run([op for op in ops if op not in self.nest.along_columns])
         fetched = [op for op in self.prefetches if ops and op.parent is ops[0].parent]
+        start, stop = self.frame.box[-1]
+        for op in fetched:  # An unaligned row ends in one more line, which no next row fetches.
+            if op.view.strides[-2] != self.nest.sizes[-1]:
+                self._prefetch(op, stop - start - 1, 1)
 
         def vector(carried: Carried) -> Carried:
             for op in fetched:
-                # A tile's own scratch fills the first level.
-                level = 2 if op.is_for_next_tile else 1
-                memory.prefetch(self._ahead(op), self.lanes * element_bytes(op), level=level)
+                self._prefetch(op, 0, self.lanes)
             return step([op for op in ops if op in self.nest.along_columns], carried)
 
         if not self.variant.is_streaming:
             return self.walk.columns(vector, carried)
         outputs = [op for op in self.nontemporal if op in ops]
         return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
+
+    def _prefetch(self, op: cpu.PrefetchOp, column: Value | int, count: int) -> None:
+        width = element_bytes(op)
+        level = 2 if op.is_for_next_tile else 1  # A tile's own scratch fills the first level.
+        memory.prefetch(self._ahead(op).offset(column, width), count * width, level=level)
 
     def _ahead(self, op: Access | cpu.PrefetchOp) -> Value:
         if op.buffer in self.frame.upcoming:

@@ -8,7 +8,6 @@ from hfusion_py.backends.native.floats import (
     clamp,
     copysign,
     fraction_bits,
-    is_negative,
     libm,
     nearest_multiple,
     nearest_power,
@@ -22,10 +21,10 @@ from hfusion_py.backends.native.floats import (
 from hfusion_py.backends.native.ir import Value, select
 
 _LN2 = math.log(2)
-_SQRT_HALF = math.sqrt(0.5)
+SQRT_HALF = math.sqrt(0.5)
 
 
-def _exponent_reach(x: Value) -> int:
+def exponent_reach(x: Value) -> int:
     """An n, with a margin, for which 2^n overflows and 2^-n underflows to zero."""
     return bias(x) + 3 * fraction_bits(x)
 
@@ -47,7 +46,7 @@ def _small_expm1(r: Value) -> Value:
     return (r * r).multiply_add(r.polynomial(coefficients.EXP[r.type.bits]), r)
 
 
-def _small_exp2(r: Value) -> Value:
+def small_exp2(r: Value) -> Value:
     return r.polynomial((1, *coefficients.EXP2[r.type.bits]))
 
 
@@ -58,7 +57,7 @@ def _modest_expm1(x: Value) -> Value:
 
 
 def _exp_parts(x: Value) -> tuple[Value, Value]:
-    reach = _exponent_reach(x) * _LN2
+    reach = exponent_reach(x) * _LN2
     whole, _, r = _reduce(clamp(x, -reach, reach))
     return r.polynomial((1, 1, *coefficients.EXP[x.type.bits])), whole
 
@@ -68,9 +67,9 @@ def exp(x: Value) -> Value:
 
 
 def exp2(x: Value) -> Value:
-    x = clamp(x, -_exponent_reach(x), _exponent_reach(x))
+    x = clamp(x, -exponent_reach(x), exponent_reach(x))
     whole, _ = nearest_multiple(x, 1)
-    return scale(_small_exp2(x - whole), whole)
+    return scale(small_exp2(x - whole), whole)
 
 
 def expm1(x: Value) -> Value:
@@ -119,7 +118,7 @@ def _small_log1p(f: Value) -> Value:
 
 
 def log(x: Value, base: float = math.e) -> Value:
-    exponent, mantissa = split(x, _SQRT_HALF)
+    exponent, mantissa = split(x, SQRT_HALF)
     rest = _small_log1p(mantissa - 1)
     if base != math.e:
         rest = rest * (math.log2(math.e) if base == 2 else math.log10(math.e))
@@ -129,7 +128,7 @@ def log(x: Value, base: float = math.e) -> Value:
 
 def log1p(x: Value) -> Value:
     rounded = x + 1
-    exponent, mantissa = split_normal(rounded, _SQRT_HALF)
+    exponent, mantissa = split_normal(rounded, SQRT_HALF)
     # What the sum lost is put back, at the scale of the mantissa.
     shrink = power_of_two(-exponent.intrinsic("smin", 2 * fraction_bits(x)))
     f = (x - (rounded - 1)).multiply_add(shrink, mantissa - 1)
@@ -170,42 +169,7 @@ def ldexp(x: Value, y: Value) -> Value:
     whole, _ = nearest_multiple(bounded, 1)
     size = abs(x)
     exponent, mantissa = split(size, 1)
-    total = clamp(exponent + whole, -_exponent_reach(x), _exponent_reach(x))
-    result = copysign(scale(mantissa * _small_exp2(bounded - whole), total), x)
+    total = clamp(exponent + whole, -exponent_reach(x), exponent_reach(x))
+    result = copysign(scale(mantissa * small_exp2(bounded - whole), total), x)
     result = select((size > 0) & (size < math.inf), result, x)
     return select(abs(y) < math.inf, result, x * select(y < 0, 0, y))
-
-
-def _exp2_of_product(exponent: Value, mantissa: Value, y: Value) -> Value:
-    """`(mantissa * 2^exponent)^y` in f32. The logarithm needs the digits of f64."""
-    f = (mantissa - 1).resize(64)
-    logarithm = f.multiply_add(f.polynomial(coefficients.POWER_LOG2[64]), exponent.resize(64))
-    product = logarithm * y.resize(64)
-    reach = _exponent_reach(y)
-    whole, _ = nearest_multiple(clamp(product.resize(32), -reach, reach), 1)
-    r = clamp((product - whole.resize(64)).resize(32), -1, 1)
-    return scale(_small_exp2(r), whole)
-
-
-def power(x: Value, y: Value) -> Value:
-    if y.known in (2, 3):
-        return x * x if y.known == 2 else x * x * x
-    if x.type.bits == 64:
-        # The C library gives NaN for these two if the other operand is a signalling NaN.
-        return select(x.equals(1) | y.equals(0), 1, libm("pow", x, y))
-    size = abs(x)
-    result = _exp2_of_product(*split(size, _SQRT_HALF), y)
-
-    def with_special_cases() -> Value:
-        is_extreme = size.equals(0) | size.equals(math.inf) | abs(y).equals(math.inf)
-        limit = select((size > 1) ^ (y < 0), x.like(math.inf), 0)
-        value = select(size.equals(1), 1, select(is_extreme, limit, result))
-        is_whole = y.intrinsic("trunc").equals(y)
-        is_odd = is_whole & (y * 0.5).intrinsic("trunc").differs(y * 0.5)
-        value = select(is_negative(x) & is_odd, -value, value)
-        has_no_root = (x < 0) & (x > -math.inf) & ~is_whole
-        value = select(has_no_root | x.differs(x) | y.differs(y), math.nan, value)
-        return select(x.equals(1) | y.equals(0), 1, value)
-
-    is_plain = (x > 0) & (x < math.inf) & (abs(y) < math.inf)
-    return x.code.rarely(~is_plain, with_special_cases, result)

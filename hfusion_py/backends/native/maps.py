@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from hfusion_py.backends.native import exponentials, floats, integers, trigonometry
+from hfusion_py.backends.native import exponentials, floats, integers, powers, trigonometry
 from hfusion_py.backends.native.casts import narrow, widen
 from hfusion_py.backends.native.ir import Value, select
 from hfusion_py.numerics.elements import Element
@@ -76,7 +76,7 @@ ON_FLOATS: dict[str, Formula] = {
     "log2": partial(exponentials.log, base=2),
     "log10": partial(exponentials.log, base=10),
     "log1p": exponentials.log1p,
-    "powf": exponentials.power,
+    "powf": powers.power,
     "ldexp": exponentials.ldexp,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,

@@ -102,6 +102,8 @@ class Walk:
         self.point[-1] = column
         if self._early:
             self._is_whole = (column >= start) & (column + lanes <= stop)
+        elif self._variant.shifts_tail:
+            self.point[-1], self._is_whole = column.intrinsic("smin", stop - lanes), True
         elif isinstance(size, int) and size and size % lanes == 0:
             self._is_whole = True
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from math import prod
 from operator import itemgetter
 from typing import Any
@@ -31,13 +32,14 @@ from hfusion_py.dialect.vec.types import resolve
 from hfusion_py.lowering.cpu import tiles as cpu_tiles
 from hfusion_py.lowering.cpu.collisions import collisions_of
 from hfusion_py.lowering.cpu.slots import assign_cpu_slots
+from hfusion_py.lowering.cpu.unroll import loops_left, unrolled
 from hfusion_py.numerics.counts import ceil_div, round_up
 from hfusion_py.numerics.elements import Array
 from hfusion_py.numerics.reductions import identity
 from hfusion_py.runtime.launches import Bind, Run
 from hfusion_py.runtime.pool import run_tasks, share
 from hfusion_py.targets import CPU
-from hfusion_py.targets.cpu import CACHE_LINE, Tuning
+from hfusion_py.targets.cpu import CACHE_LINE, SQUARE, Tuning
 
 _THREADS_PAY_FROM = 1 << 16
 _TASKS_PER_THREAD = 8
@@ -52,23 +54,36 @@ Registers = list[Any]
 
 
 def compile_launch(variants: Sequence[vec.KernelOp], threads: int) -> Bind:
-    for variant in variants:
-        if variant.slots is None:
-            assign_cpu_slots(variant)
-            cpu_tiles.choose_tile(variant, CPU, None)
-    codes = [Code(variant) for variant in variants]
-    transposing = cpu_tiles.is_transposing(variants[0])
+    first = variants[0]
+    may_unroll = first.slots is None and not first.reduced  # A given plan is run as it is.
+    codes = list(map(_translated, variants))
+
+    @cache
+    def across_the_batch() -> Code | None:
+        """A ufunc is slow over short rows, so they are unrolled."""
+        loops = loops_left(first)
+        return _translated(unrolled(first, loops)) if loops else None
 
     def bind(indices: tuple[int, ...]) -> Run:
-        first = variants[0]
         sizes = [resolve(size, indices) for size in first.sizes]
         fits = cpu_tiles.is_worth_holding(sizes, first.reduced, first.tile_elements or 0)
-        code = codes[0 if fits else -1]
+        code, points = codes[0 if fits else -1], prod(sizes)
+        if may_unroll and points >= _TUNING.unrolled_points and sizes[-1] <= SQUARE:
+            code = across_the_batch() or code
+            sizes = [resolve(size, indices) for size in code.kernel.sizes]
+        transposing = cpu_tiles.is_transposing(code.kernel)
         extents = cpu_tiles.extents(code.kernel, sizes, transposing=transposing)
-        workers = threads if prod(sizes) >= _THREADS_PAY_FROM else 1
+        workers = threads if points >= _THREADS_PAY_FROM else 1
         return _TiledKernel(code, indices, sizes, extents, workers).run
 
     return bind
+
+
+def _translated(kernel: vec.KernelOp) -> Code:
+    if kernel.slots is None:
+        assign_cpu_slots(kernel)
+        cpu_tiles.choose_tile(kernel, CPU, None)
+    return Code(kernel)
 
 
 class _Grid:

@@ -143,6 +143,8 @@ class KernelProfile(LoopNest):
         ]
         """The stores that may be non-temporal, and whose loop may start at any column."""
         updated = read & self.kernel.written()
+        self.is_idempotent = not (updated or self.reduced)
+        """Whether a point may be computed twice."""
         blocks: dict[Hashable, int] = {}
         self.transposed = {
             op: blocks.setdefault((op.buffer, self.views[op]), len(blocks))

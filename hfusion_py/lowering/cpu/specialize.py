@@ -102,7 +102,8 @@ def specialize(launch: LaunchSite, indices: Sequence[int], target: Cpu) -> Speci
     scratch = _scratch(kernel, choices, extents[-1], pieces, block, collisions)
     if launch.is_inlined and not _is_static(first):  # The sizes were a guess: all is one task.
         is_narrow = choices.variant.is_narrow and isinstance(kernel.sizes[-1], int)
-        variant = choices.variant._replace(is_narrow=is_narrow, batches_rows=False)
+        variant = choices.variant._replace(is_narrow=is_narrow)
+        variant = variant._replace(shifts_tail=False, batches_rows=False)
         choices = choices._replace(variant=variant, transposes=False)
         counts, tiles, scratch = (1,) * len(counts), 1, cpu.Scratch(copy_bytes=scratch.copy_bytes)
 

@@ -68,12 +68,22 @@ def choose_variant(
         and kernel.can_batch_rows
     )
     kept_bytes = len(kernel.kept) * columns * 8 * (lanes if batches_rows else 1)
+    bypasses_cache = (
+        (is_streaming or has_whole_lines)
+        and waits_for_memory
+        and bytes_moved(kernel.write_only) >= tuning.bypass_bytes
+    )
+    has_tail = columns % lanes != 0 or not isinstance(kernel.sizes[-1], int)
     totals_in_a_row = min(lanes, columns) if kernel.reduces_columns else 1
     strides = {view.strides[-1] for view in kernel.views.values()}
     arguments = kernel.kernel.body.block.args
     variant = Variant(
         lanes=lanes,
         is_narrow=is_narrow,
+        shifts_tail=has_tail
+        and columns > lanes
+        and kernel.is_idempotent
+        and not (transposes or bypasses_cache),
         is_streaming=is_streaming,
         stretches=tuning.stretches * is_streaming,
         batches_rows=batches_rows,
@@ -90,9 +100,7 @@ def choose_variant(
         is_row_cached,
         keeps=is_row_cached and 0 < kept_bytes <= tuning.task_scratch_bytes,
         prefetches=is_large,
-        bypasses_cache=(is_streaming or has_whole_lines)
-        and waits_for_memory
-        and bytes_moved(kernel.write_only) >= tuning.bypass_bytes,
+        bypasses_cache=bypasses_cache,
         transposes=transposes,
         has_copies=has_copies,
     )
@@ -111,10 +119,12 @@ def _lanes(
     if kernel.top_k:  # A wider network costs more for each element.
         return max(8, 1 << (kernel.top_k - 1).bit_length())
     register, work = tuning.vector_bits // 32, points * kernel.cost
+    elements = (vec.tile_of(value).element for op in kernel.ops for value in op.results)
     if kernel.is_unrolled:  # Its copies of each op overlap their latencies already.
-        values = (value for op in kernel.ops for value in op.results)
-        widest = max((vec.tile_of(value).element.bytes for value in values), default=4)
+        widest = max((element.bytes for element in elements), default=4)
         return min(4 * register // min(widest, 4), 1 << (max(columns, 8) - 1).bit_length())
+    if extent >= tuning.two_registers_columns and all(one.bytes == 1 for one in elements):
+        return 4 * register
     is_heavy, is_long = work >= tuning.four_registers_work, extent >= tuning.four_registers_columns
     is_cheap_map = kernel.cost <= tuning.four_registers_map_cost and not kernel.reduced
     if is_cheap_map and (is_streaming or (is_heavy and is_long)):

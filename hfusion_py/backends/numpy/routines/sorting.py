@@ -144,6 +144,9 @@ def sort_positions(
     rows: Array, order: Array, descending: bool, wanted: range, threads: int
 ) -> None:
     """Writes a stable argsort to `order`, which is i64."""
+    if rows.dtype.kind in "bi" and rows.itemsize == 1 and rows.size <= 4 * _CHUNK:
+        order[...] = (~rows if descending else rows).argsort(kind="stable")  # A radix sort.
+        return
     length = rows.shape[-1]
     count = min(wanted.stop, length - wanted.start)
     from_end = count < wanted.stop

@@ -108,7 +108,9 @@ class KernelLowering:
             *((flatten(over(i.reduced)), 0.0) for i in self.instances if kernel.is_block),
         ]
         sorts = any(isinstance(instance.op, hfusion.SortOp) for instance in self.instances)
-        self.layout = Layout(kernel.axes, weighted, sorts, plan.target.halos)
+        self.layout = Layout(
+            kernel.axes, weighted, sorts, plan.target.halos, rereads=plan.target.name == "cpu"
+        )
         self.dimensions = self.arrange()
         self.block = Block()
         self.builder = VecBuilder(self.block)

@@ -13,6 +13,8 @@ _FAR_APART = 16
 """Windows with a longer stride are rows of their own, if their taps are adjacent."""
 _GATHERED = 3
 """What a gather counts for in choosing the columns, since nothing transposes one cheaply."""
+_CACHED = 16
+"""So many loads from the cache count as one from memory."""
 
 
 @dataclass(eq=False)
@@ -33,11 +35,13 @@ class Layout:
         views: Sequence[tuple[Affine, float]],
         sorts: bool,
         loops_taps: bool = False,
+        rereads: bool = False,
     ) -> None:
         """Each view comes with a weight: what one of its elements costs to move.
 
         A kernel that `sorts` has its reduced axis as the columns, however memory lies. One that
         reduces windows has neighbouring windows as its columns; with `loops_taps` as its rows too.
+        One that `rereads` loads a broadcast view again at each point of its reductions.
         """
         given = views
         plain = [(spread_windows(i), w * _rigidity(i, loops_taps)) for i, w in views]
@@ -45,6 +49,10 @@ class Layout:
         views = [(_oriented(index), weight) for index, weight in plain]
         self._strides = [dict(index.terms) for index, _ in views]
         points = [_points(a, b.axes, axes) for (a, _), (b, _) in zip(plain, views, strict=True)]
+        if rereads and any(axis.reduced for axis in axes):
+            cached = estimate(product(axis.size for axis in axes)) // _CACHED
+            are_reduced = (any(axis.reduced for axis in index.axes) for index, _ in views)
+            points = [max(n, cached * is_in) for n, is_in in zip(points, are_reduced, strict=True)]
         self._traffic = [weight * count for (_, weight), count in zip(views, points, strict=True)]
         self.dimensions = [Dimension(axis.size, axis.reduced, axis) for axis in axes]
         while self._collapse_two():
