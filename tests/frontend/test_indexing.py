@@ -276,3 +276,17 @@ def test_a_write_that_would_stretch_a_dynamic_size_is_refused_at_its_own_line():
     with pytest.raises(hf.HFusionError, match="no dynamic size stretches") as raised:
         program(np.zeros((4, 3), np.float32), np.ones((1, 3), np.float32))
     assert raised.value.location.line == stretching.__code__.co_firstlineno + 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i1", "?"])
+@pytest.mark.parametrize(
+    ("batch", "depth", "is_blas"), [((), 4, 0), ((), 5, 1), ((2,), 8, 0), ((2,), 9, 1)]
+)
+def test_only_a_deep_product_goes_to_blas(dtype, batch, depth, is_blas):
+    rng = np.random.default_rng(0)
+    a, b = (
+        rng.integers(-9, 9, (*batch, *shape)).astype(dtype) for shape in ((6, depth), (depth, 3))
+    )
+    product = hf.jit(lambda a, b: a @ b)
+    np.testing.assert_array_equal(product(a, b), a @ b, strict=True)
+    assert hf.to_text(product.trace(a, b)).count("matmul") == is_blas

@@ -22,7 +22,7 @@ def cpu(request, host, monkeypatch):
             pytest.skip("this CPU cannot run that code")
         if features and not host.has_avx512:
             pytest.skip("the same as the host")
-        lesser = cpus.cpu_named(host.triple, "znver2" if features else "x86-64", features)
+        lesser = cpus.cpu_named(host.triple, "haswell" if features else "x86-64", features)
         monkeypatch.setattr(cpus, "host_cpu", lambda: lesser)
     return request.param
 

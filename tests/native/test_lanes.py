@@ -67,11 +67,19 @@ def test_circular_functions_hold_where_their_argument_cancels(cpu, element):
     check_functions(["sin", "cos", "tan"], [one_row([quarter_turns.astype(element.dtype)])])
 
 
-def test_powers_hold_up_to_overflow_and_underflow(cpu):
+@pytest.mark.parametrize(("dtype", "least", "most"), [("f4", -152, 130), ("f8", -1077, 1026)])
+def test_powers_hold_up_to_overflow_and_underflow(cpu, dtype, least, most):
     rng = np.random.default_rng(0)
-    x = one_row([rng.uniform(0.6, 1.5, 50_000), rng.lognormal(0, 10, 50_000)]).astype("f4")
-    y = rng.uniform(-152, 130, x.shape) / np.log2(x)
-    check_functions(["powf"], [x, y.astype("f4")])
+    x = one_row([rng.uniform(0.6, 1.5, 50_000), rng.lognormal(0, 10, 50_000)]).astype(dtype)
+    y = rng.uniform(least, most, x.shape) / np.log2(x)
+    check_functions(["powf"], [x, y.astype(dtype)])
+
+
+def test_a_power_that_f64_can_hold_is_exact(cpu):
+    cases = [(x, y, x**y) for x in range(-300, 300) for y in range(54) if abs(x**y) <= 1 << 53]
+    cases += [(n * n, 0.5, n) for n in range(9999)] + [(2, n, 2.0**n) for n in range(-1074, 1024)]
+    x, y, expected = np.array(cases, np.float64).T
+    np.testing.assert_array_equal(hf.jit(np.power, backend="native")(x, y), expected)
 
 
 @pytest.mark.parametrize("element", ["i8", "i32", "i64", "f16", "f32"])

@@ -12,7 +12,7 @@ import numpy_programs
 from driver import command_line, main, soak
 
 from hfusion_py import cache
-from hfusion_py.lowering.fusion import placement
+from hfusion_py.lowering.fusion import columns, placement
 from hfusion_py.passes import selections
 from hfusion_py.targets import cpu as cpus
 
@@ -52,10 +52,13 @@ def check(lines):
     random, host = Random(lines[0]), cpus.host_cpu()
     drawn = {name: random.choice(values) for name, values in THRESHOLDS.items()}
     tuned = host._replace(tuning=replace(host.tuning, **drawn))
+    if host.is_x86:  # Each has a gather of its own.
+        tuned = tuned._replace(name=random.choice(["znver3", "skylake"]))
     with (
         patch.object(cpus, "host_cpu", lambda: tuned),
         patch.multiple(selections, PIECE=random.choice([2, 50]), SHRINKS=random.choice([1, 3])),
         patch.object(selections, "top_k_fits", lambda *_: False),
+        patch.object(columns, "_LEAST_ELEMENTS", random.choice([0, 1 << 12])),
         patch.object(placement, "_LARGE_SORT", 0),
         patch.object(cache, "load", lambda key: None),
         patch.object(cache, "store", lambda key, data: None),
