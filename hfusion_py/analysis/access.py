@@ -137,10 +137,12 @@ def flatten(access: Access) -> Affine:
     """The element's number in row-major order."""
     if len(access) == 1:
         return access[0].at.current()
-    index = Affine()
-    for digit in access:
-        index = index.scaled(digit.extent).plus(digit.at)
-    return index.current()
+    offset: Size = 0
+    terms: list[Term] = []
+    for extent, at in access:
+        scaled = [] if extent == 0 else [(axis, step * extent) for axis, step in terms]
+        offset, terms = offset * extent + at.offset, [*scaled, *at.terms]
+    return Affine(offset, tuple(terms)).current()
 
 
 def regroup(access: Access, shape: Sequence[Size]) -> list[Access]:

@@ -9,6 +9,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from hfusion_py.dialect.base.faults import Invalid, Unreadable
+from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.errors import did_you_mean
 from hfusion_py.numerics.elements import Element
 
@@ -17,7 +18,7 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-class KeywordAttr(Data[str]):
+class KeywordAttr(Data[str], metaclass=ByAncestry):
     """One word out of `CHOICES`, as in `#hfusion.round_mode<rint>`. It is read in either case."""
 
     CHOICES: ClassVar[tuple[str, ...]]

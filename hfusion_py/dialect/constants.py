@@ -21,6 +21,7 @@ from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
 
+from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.types import element_of, is_shaped, scalar_type, shape_of
 from hfusion_py.errors import HFusionError
 from hfusion_py.numerics.casts import round_float
@@ -35,7 +36,7 @@ _ATOM = re.compile(r"[^\s\[\],]+")
 
 
 @irdl_attr_definition
-class DenseAttr(ParametrizedAttribute, BuiltinAttribute):
+class DenseAttr(ParametrizedAttribute, BuiltinAttribute, metaclass=ByAncestry):
     """`dense<...> : type`, in which a splat takes the room of one element.
 
     With a scalar type it holds a NaN whose bits xDSL's FloatAttr would change.

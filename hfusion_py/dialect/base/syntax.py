@@ -25,7 +25,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from hfusion_py.dialect.base.faults import Invalid
-from hfusion_py.dialect.interfaces import Mixed
+from hfusion_py.dialect.interfaces import ByAncestry, Mixed
 from hfusion_py.dialect.types import INDEX, Shape, scalar_type
 from hfusion_py.errors import Location, warn_at
 
@@ -99,7 +99,7 @@ class Holding(CustomDirective):
         self.shaped.print(printer, state, op)
 
 
-class FormattedOp(IRDLOperation):
+class FormattedOp(IRDLOperation, metaclass=ByAncestry):
     """`FORMAT` is xDSL's `assembly_format`, compiled on first use so that importing stays quick.
 
     It has two shorthands for operands that are written with their types:

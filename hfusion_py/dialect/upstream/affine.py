@@ -20,11 +20,12 @@ from xdsl.traits import Pure
 
 from hfusion_py.dialect.base import syntax
 from hfusion_py.dialect.base.faults import Invalid
+from hfusion_py.dialect.interfaces import ByAncestry
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import INDEX
 
 
-class AffineOp(IRDLOperation):
+class AffineOp(IRDLOperation, metaclass=ByAncestry):
     """`name map(dimensions)[symbols]`"""
 
     arguments = var_operand_def(IndexType)

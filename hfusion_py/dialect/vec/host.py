@@ -46,7 +46,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, NoMemoryEffect
 
 from hfusion_py.dialect.base.syntax import write
-from hfusion_py.dialect.interfaces import SizeRules, TensorOp
+from hfusion_py.dialect.interfaces import ByAncestry, SizeRules, TensorOp
 from hfusion_py.dialect.types import shape_of
 from hfusion_py.dialect.vec import syntax
 from hfusion_py.dialect.vec.kernel import TARGET
@@ -73,7 +73,7 @@ RELATIONS = {
 }
 
 
-class _IndexedOp(IRDLOperation):
+class _IndexedOp(IRDLOperation, metaclass=ByAncestry):
     static_indices = prop_def(DenseArrayBase)
     dynamic_indices = var_operand_def()
 
@@ -153,7 +153,7 @@ class CheckOp(TensorOp, _IndexedOp):
 
 
 @irdl_op_definition
-class LayoutOp(IRDLOperation):
+class LayoutOp(IRDLOperation, metaclass=ByAncestry):
     """The offset and the strides of a memref, as `memref.reinterpret_cast` would take them."""
 
     name = "vec.layout"
@@ -184,7 +184,7 @@ class Guard(NamedTuple):
 
 
 @irdl_op_definition
-class LaunchOp(IRDLOperation):
+class LaunchOp(IRDLOperation, metaclass=ByAncestry):
     """Runs one kernel. Of two, the first is resident and the second is for when it does not fit.
 
     With `if %c` or `unless %c` after the arguments, it runs only at some sizes. That lets the host

@@ -95,12 +95,12 @@ class KernelOp(IRDLOperation, metaclass=ByAncestry):
 
     @property
     def index_args(self) -> list[SSAValue]:
-        return [arg for arg in self.body.block.args if isinstance(arg.type, IndexType)]
+        return [arg for arg in self.body.block.args if type(arg.type) is IndexType]
 
     @property
     def data_args(self) -> list[SSAValue]:
         """The buffers and scalars."""
-        return [arg for arg in self.body.block.args if not isinstance(arg.type, IndexType)]
+        return [arg for arg in self.body.block.args if type(arg.type) is not IndexType]
 
     @property
     def is_streamed(self) -> bool:

@@ -63,12 +63,12 @@ class _Preparer(SizeBuilder):
         elif isinstance(op, tensor.InsertSliceOp | hfusion.ScatterOp):
             self.visit_insert(op)
         else:
-            inits = destinations(op)
-            read = len(data_operands(op))
-            for number in range(max(len(op.operands) - len(inits), read), len(op.operands)):
-                if _is_computed(op.operands[number]):  # The op takes only its shape.
-                    op.operands[number] = self.empty_like(op.operands[number])
-            for result in op.results[1:] if op.results[0].first_use else ():
+            operands, (first, *others) = [*op.operands], op.results
+            start = max(len(operands) - len(destinations(op)), len(data_operands(op)))
+            for number, value in enumerate(operands[start:], start):
+                if _is_computed(value):  # The op takes only its shape.
+                    op.operands[number] = self.empty_like(value)
+            for result in others if first.first_use else ():
                 if result.first_use:
                     self.replace(op, self.insert(op.clone()).results[result.index], result.index)
 
