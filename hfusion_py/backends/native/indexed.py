@@ -10,7 +10,7 @@ from hfusion_py.analysis.loop_nest import LoopNest, element_bytes
 from hfusion_py.analysis.stages import colliding_axes
 from hfusion_py.backends.native import maps, memory
 from hfusion_py.backends.native.frame import CallFrame
-from hfusion_py.backends.native.ir import BIT, INDEX, POINTER, Type, Value, select
+from hfusion_py.backends.native.ir import BIT, INDEX, Type, Value, select
 from hfusion_py.backends.native.walk import Carried, Walk
 from hfusion_py.dialect import vec
 
@@ -154,20 +154,16 @@ class Indexer:
 
             # Lanes may share an address, so they take turns. One that is off updates the stack.
             code, zero = self._code, self._code.index(0)
-            addresses, values = code.reserve(address.type), code.reserve(value.type.ints(64))
+            memory.store(values := code.reserve(value.type.ints(64)), value, code.index(1), None)
             if mask:
                 address = select(mask, address, code.reserve(INDEX).splat(lanes))
-            addresses.store(address)
-            memory.store(values, value, code.index(1), None)
 
-            def some_lanes(first: Value, _: Carried) -> Carried:
-                for lane in (first + number for number in range(4)):
-                    place = values.offset(lane, element_bytes(op))
-                    one = memory.load(place, value.type.times(1), zero, None)
-                    update(addresses.offset(lane, 8).load(POINTER), zero, None, one)
-                return []
+            def update_one(lane: Value, place: Value) -> None:
+                source = values.offset(lane, element_bytes(op))
+                update(place, zero, None, memory.load(source, value.type.times(1), zero, None))
 
-            return code.loop(0, lanes, some_lanes, step=4)
+            memory.in_turn(address, update_one)
+            return []
 
         self._masked(op, store, [])
 

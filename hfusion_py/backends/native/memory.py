@@ -11,6 +11,7 @@ from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE
 Guard = Callable[[Callable[[Value | None], list[Value]]], list[Value]]
 """Emits an access, to which it passes the mask of the lanes that are on, or None for all."""
 _Part = tuple[Value, Value | None]
+_IN_A_TURN = 8
 
 
 def ramp(step: Value, lanes: int) -> Value:
@@ -160,20 +161,25 @@ def load_rows(
 def _lane_by_lane(each: Value, size: int, mask: Value | None) -> Value:
     """Copies `size` bytes from each address to the stack, side by side, and with no branch."""
     code, lanes = each.code, each.type.lanes
-    addresses, copies = code.reserve(each.type), code.reserve(BYTE.times(size * lanes))
+    copies = code.reserve(BYTE.times(size * lanes))
     if mask:  # A lane that is off reads zeros.
         (zeros := code.reserve(BYTE.times(size))).store(code.constant(BYTE.times(size), 0))
         each = select(mask, each, zeros.splat(lanes))
-    addresses.store(each)
+    in_turn(each, lambda lane, source: copies.offset(lane * size).copy_from(source, size))
+    return copies
+
+
+def in_turn(each: Value, visit: Callable[[Value, Value], object]) -> None:
+    """A loop over a vector of addresses. `visit` takes a lane's number and its address."""
+    code, lanes = each.code, each.type.lanes
+    (addresses := code.reserve(each.type)).store(each)
 
     def some_lanes(first: Value, _: list[Value]) -> list[Value]:
-        for lane in (first + number for number in range(min(lanes, 8))):
-            source = addresses.offset(lane, 8).load(POINTER)
-            copies.offset(lane * size).copy_from(source, size)
+        for lane in (first + number for number in range(min(lanes, _IN_A_TURN))):
+            visit(lane, addresses.offset(lane, 8).load(POINTER))
         return []
 
-    code.loop(0, lanes, some_lanes, step=8)
-    return copies
+    code.loop(0, lanes, some_lanes, step=_IN_A_TURN)
 
 
 def store(address: Value, value: Value, stride: Value, mask: Value | None) -> None:

@@ -6,7 +6,8 @@
     %y = vec.map div(%x, %sum)            %y0 = vec.map div(%x0, %sum)           (and %y1, %y2)
 
 The strided accesses that this leaves fill each other's gaps, so they become whole vectors and
-shuffles. That serves short reductions and sorts, transposes with a short side, and repeats.
+shuffles. That serves short reductions and sorts, transposes with a short side, repeats, and
+whatever is done to the channels of a pixel.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -40,42 +41,44 @@ _UNROLLABLE = (
 
 
 def loops_left(kernel: vec.KernelOp) -> list[int]:
-    """The axes that stay loops, the columns last. It is empty if unrolling would not help."""
+    """The axes that stay loops, in their new order. It is empty if the kernel is best as it is.
+
+    The columns become the longest axis along which every access takes short steps. The short axes
+    that lie inside those steps are unrolled, and so are the reduced ones.
+    """
     sizes, last = kernel.sizes, len(kernel.sizes) - 1
     short = {a: n for a, n in enumerate(sizes) if isinstance(n, int) and 1 < n <= MOST_UNROLLED}
-    ops = list(kernel.body_ops()) if short else []
-    stores = [op for op in ops if isinstance(op, vec.StoreOp)]
-    if not stores or any(op.combiner for op in stores):
+    if not short or not all(map(_is_unrollable, ops := list(kernel.body_ops()))):
         return []
-    if not all(isinstance(op, _UNROLLABLE) for op in ops):
+    walks = {op: _strides_in_memory(op) for op in ops if isinstance(op, vec.MemoryOp)}
+    if not (stored := [walks[op] for op in walks if isinstance(op, vec.StoreOp)]):
         return []
-    accesses = [op for op in ops if isinstance(op, vec.MemoryOp)]
-    walks = [_strides_in_memory(op) for op in accesses]
-    enough = max(SQUARE, _FULL_BYTES // max(map(element_bytes, accesses)))
-
-    def fullness(axis: int) -> int:
-        return min(n, enough) if isinstance(n := sizes[axis], int) else enough
-
+    enough = max(SQUARE, _FULL_BYTES // max(map(element_bytes, walks)))
     parallel = [axis for axis in range(last, -1, -1) if axis not in kernel.reduced]
-    for columns in sorted(parallel, key=fullness, reverse=True):
-        if not all(strides[columns] <= MOST_UNROLLED for strides in walks):
+    for columns in sorted(parallel, key=lambda a: min(_static(sizes[a]), enough), reverse=True):
+        if any(strides[columns] > MOST_UNROLLED for strides in walks.values()):
             continue
         axes = {
             axis
-            for (axis, size), strides in product(short.items(), walks)
+            for (axis, size), strides in product(short.items(), walks.values())
             if 0 < strides[axis] * (size - 1) < strides[columns]
         }
-        is_same = columns == last and not axes
-        if is_same and (last not in short or kernel.reduced or any(op.lookups for op in accesses)):
-            break
-        axes.update(kernel.reduced)
-        outer = [axis for axis in range(last + 1) if axis not in (*axes, columns)]
-        outer.sort(key=_strides_in_memory(stores[0]).__getitem__, reverse=True)
+        outer = [a for a in range(last + 1) if a not in (*axes, *kernel.reduced, columns)]
+        loops = [*sorted(outer, key=stored[0].__getitem__, reverse=True), columns]
+        if columns == last and not axes:
+            # Nothing to unroll. But rows this short share cache lines, and must go in order.
+            is_plain = not (kernel.reduced or any(op.lookups for op in walks))
+            if not (last in short and is_plain) or loops == sorted(loops):
+                return []
         # A launch passes the dynamic sizes in the order of their axes.
-        dynamic = [axis for axis in (*outer, columns) if not isinstance(sizes[axis], int)]
-        if dynamic == sorted(dynamic) and _can_unroll(kernel, axes):
-            return [] if is_same and outer == sorted(outer) else [*outer, columns]
+        dynamic = [axis for axis in loops if not isinstance(sizes[axis], int)]
+        if dynamic == sorted(dynamic) and _can_unroll(kernel, axes.union(kernel.reduced)):
+            return loops
     return []
+
+
+def _is_unrollable(op: Operation) -> bool:
+    return isinstance(op, _UNROLLABLE) and not (isinstance(op, vec.StoreOp) and op.combiner)
 
 
 def _static(number: vec.Index) -> float:
@@ -116,13 +119,13 @@ def unrolled(kernel: vec.KernelOp, loops: Sequence[int]) -> vec.KernelOp:
 
 class _Unroller:
     def __init__(self, kernel: vec.KernelOp, loops: Sequence[int]) -> None:
-        self.kernel, self.rest = kernel, loops
+        self.kernel, self.loops = kernel, loops
         axes = (axis for axis in range(len(kernel.sizes)) if axis not in loops)
         self.axes = sorted(axes, key=kernel.reduced.__contains__)
         """The reduced ones come last, so that the points of a row are neighbours."""
         self.points = list(product(*(range(cast(int, kernel.sizes[a])) for a in self.axes)))
         self.checks: dict[tuple[Operation, SSAValue], SSAValue] = {}
-        self.sizes = [known(kernel.sizes)[axis] for axis in self.rest]
+        self.sizes = [known(kernel.sizes)[axis] for axis in self.loops]
         old = kernel.body.block
         self.builder = VecBuilder(Block(arg_types=old.arg_types))
         self.copies: dict[SSAValue, Sequence[SSAValue]] = {}
@@ -165,7 +168,7 @@ class _Unroller:
         steps = zip(self.axes, self.points[point], strict=True)
         if shift := sum(cast(int, strides[axis]) * index for axis, index in steps):
             offset = cast(int, offset) + shift
-        strides = [strides[axis] for axis in self.rest]
+        strides = [strides[axis] for axis in self.loops]
         if len(strides) == 1:  # A unit row follows the columns, as in any flat kernel.
             strides.insert(0, cast(int, strides[0]) * (self.sizes[0] or 1))
         return vec.View(offset, tuple(strides))
