@@ -254,3 +254,15 @@ def test_interleaved_loads_and_stores(cpu, count, element):
     for rows in 1, 5, 64, 1003:
         x = whole_numbers((rows, count), element)
         check(program, [x], rotate(x))
+
+
+@pytest.mark.parametrize("size", [16, 100, 240, 256])
+def test_a_table_of_bytes(cpu, tune, size):
+    tune(two_registers_work=0, two_registers_points=0, four_registers_work=0)
+    look_up = hf.jit(lambda t, at: np.take_along_axis(t, at, 1), backend="native")
+    rng = np.random.default_rng(0)
+    tables, at = rng.integers(0, 256, (3, size), "u1"), rng.integers(-size, size, (3, 1031))
+    np.testing.assert_array_equal(look_up(tables, at), np.take_along_axis(tables, at, 1))
+    at[-1, -1] = size
+    with pytest.raises(hf.HFusionError, match=f"index {size} is out of bounds"):
+        look_up(tables, at)

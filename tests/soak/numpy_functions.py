@@ -517,6 +517,10 @@ class RandomFunction:
             self.define(f"np.take_along_axis({name}, {self.indices(x.shape[axis], shape)}, {axis})")
         elif x.ndim > 1 and self.chance(0.4):
             self.define(f"{name}[{self.key_of_points(name, x)}]")
+        elif x.dtype.kind in "iu" and self.chance(0.3):
+            size = self.random.choice([16, 48, 256])
+            table = f"np.asarray(data('int8', {size}, 0, 100), like={name})"
+            self.define(f"{table}[{name}.astype('int16') % {2 * size} - {size}]")
         elif self.chance(0.1):
             _require(x.size and (x.dtype.kind != "V" or not np.isnan(x).any()))
             row = f"np.sort({name}[{'0, ' * (x.ndim - 1)}:], kind='stable')"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
@@ -25,6 +25,13 @@ class _Reach(NamedTuple):
     """Builds the mask of the lanes in range. None if they are always all on or all off."""
 
 
+def _is_inside(index: Value, extent: Value) -> Value:
+    """Compares at the index's own width, if the extent is known to fit that."""
+    if extent.known is not None and 0 <= extent.known < 1 << index.type.bits - 1:
+        return index.below(extent.known)
+    return index.resize(64).below(extent)
+
+
 class Indexer:
     def __init__(
         self,
@@ -45,10 +52,8 @@ class Indexer:
         masks: list[Callable[[], Value]] = []
         offsets: list[Value] = []
         for lookup in op.lookups:
-            stride, extent = (
-                frame.index(lookup.stride),
-                frame.index(lookup.extent).intrinsic("smax", 0),
-            )
+            stride, extent = frame.index(lookup.stride), frame.index(lookup.extent)
+            extent = extent if (extent.known or 0) > 0 else extent.intrinsic("smax", 0)
             number, owner = self._value(lookup.index), lookup.index.owner
             if lookup.index not in self._nest.by_column:
                 first = number.lane(0).resize(64)
@@ -64,7 +69,7 @@ class Indexer:
                 offsets.append(number.resize(64) * stride.splat(lanes))
             position += first * stride
             is_whole = is_whole and inside and is_whole & inside
-            masks.append(lambda n=number, e=extent: n.resize(64).below(e.splat(lanes)))  # type: ignore[misc]
+            masks.append(partial(_is_inside, number, extent.splat(lanes)))
         address = frame.buffers[op.buffer].offset(position, element_bytes(op))
         if offsets:
             address = address.offset(sum(offsets, memory.ramp(step, lanes)), element_bytes(op))
@@ -103,6 +108,10 @@ class Indexer:
     def gather(self, op: vec.GatherOp, type: Type, places: range = range(1)) -> list[Value]:
         """The elements at these distances from those that `op` gathers."""
         code = self._code
+        if len(places) == 1 and self._is_byte_table(op, type):
+            number, size = self._value(op.lookups[0].index), cast(int, op.lookups[0].extent)
+            found = memory.look_up_bytes(self._walk.address(op), size, number.resize(8))
+            return [select(number.below(size), found, 0)]
 
         def load(address: Value, step: Value, mask: Value | None) -> Carried:
             start = address.offset(places.start, element_bytes(op))
@@ -117,6 +126,14 @@ class Indexer:
             index.type.times(0), range(self._lanes)
         )
         return code.choose(~index.differs(run).any(), partial(read, counts_up=True), read)
+
+    def _is_byte_table(self, op: vec.GatherOp, type: Type) -> bool:
+        """Whether all lanes look into one table of bytes, which is small enough for shuffles."""
+        match op.lookups:
+            case [vec.Lookup(index, 1, int(extent))] if index in self._nest.by_column:
+                is_fixed = op.view.strides[-1] == 0 and not vec.window_of(op.lookups[0])
+                return is_fixed and memory.can_look_up(type, extent, self._code.cpu)
+        return False
 
     def _may_count_up(self, op: vec.GatherOp, count: int) -> Value | None:
         """The one index by which the lanes differ, if every row shares it.
@@ -173,7 +190,7 @@ class Indexer:
         index = (
             select(given < 0, given + extent.resize(given.type.bits), given) if op.wraps else given
         )
-        is_bad = ~index.resize(64).below(extent)
+        is_bad = ~_is_inside(index, extent)
 
         def note(mask: Value | None) -> Carried:
             bad = is_bad & mask if mask else is_bad

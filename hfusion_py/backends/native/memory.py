@@ -6,7 +6,7 @@ An address is that of the first lane, or a vector of each lane's own.
 from collections.abc import Callable, Sequence
 
 from hfusion_py.backends.native.ir import BYTE, INDEX, INT32, POINTER, Type, Value, select
-from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE
+from hfusion_py.targets.cpu import CACHE_LINE, NEAR_STRIDE, Cpu
 
 Guard = Callable[[Callable[[Value | None], list[Value]]], list[Value]]
 """Emits an access, to which it passes the mask of the lanes that are on, or None for all."""
@@ -180,6 +180,25 @@ def in_turn(each: Value, visit: Callable[[Value, Value], object]) -> None:
         return []
 
     code.loop(0, lanes, some_lanes, step=_IN_A_TURN)
+
+
+def can_look_up(type: Type, size: int, cpu: Cpu) -> bool:
+    is_whole = type.lanes >= 32 and size in range(16, 257, 16)
+    return is_whole and type.times(0) == BYTE and "avx2" in cpu.features
+
+
+def look_up_bytes(table: Value, size: int, indices: Value) -> Value:
+    """`pshufb` looks into 16 bytes, and gives 0 for a negative index. So each 16 take a turn."""
+    code, register, found = table.code, BYTE.times(32), []
+    parts = [table.offset(start).load(BYTE.times(16)) for start in range(0, size, 16)]
+    parts = [part.shuffle([*range(16)] * 2) for part in parts]
+    for first in range(0, indices.type.lanes, 32):
+        own, total = indices.shuffle(range(first, first + 32)), code.constant(register, 0)
+        for number, part in enumerate(parts):
+            picks = (own - 16 * number).intrinsic("uadd.sat", 0x70)
+            total |= code.call("llvm.x86.avx2.pshuf.b", register, part, picks)
+        found.append(total)
+    return joined(found)
 
 
 def store(address: Value, value: Value, stride: Value, mask: Value | None) -> None:

@@ -39,7 +39,7 @@ class Walk:
                 position += index * self._frame.index(stride)
         return position
 
-    def address(self, op: Access | cpu.PrefetchOp) -> Value:
+    def address(self, op: vec.MemoryOp | cpu.PrefetchOp) -> Value:
         return self._frame.buffers[op.buffer].offset(self.position(op), element_bytes(op))
 
     def within_box(self, axis: int) -> Value:

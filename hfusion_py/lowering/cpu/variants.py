@@ -121,7 +121,9 @@ def _lanes(
     register, work = tuning.vector_bits // 32, points * kernel.cost
     elements = (vec.tile_of(value).element for op in kernel.ops for value in op.results)
     if kernel.is_unrolled:  # Its copies of each op overlap their latencies already.
-        widest = max((element.bytes for element in elements), default=4)
+        stored = (element_bytes(op) for op in kernel.ops if isinstance(op, vec.StoreOp))
+        is_cheap = kernel.cost <= tuning.four_registers_map_cost
+        widest = max(stored if is_cheap else (element.bytes for element in elements), default=4)
         return min(4 * register // min(widest, 4), 1 << (max(columns, 8) - 1).bit_length())
     if extent >= tuning.two_registers_columns and all(one.bytes == 1 for one in elements):
         return 4 * register
