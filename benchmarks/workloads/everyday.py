@@ -166,3 +166,33 @@ def lookup_table(x, table):
 @case("f32[4000001]")
 def median_long(x):
     return np.partition(x, len(x) // 2)[len(x) // 2]
+
+
+@case("u8[540,960,3]")
+def upsample_rgb(x):
+    return np.repeat(np.repeat(x, 2, 0), 2, 1)
+
+
+@case("u8[1080,1920,3]", "u8[1080,1920,1]")
+def add_alpha(rgb, alpha):
+    return np.concatenate([rgb, alpha], -1)
+
+
+@case("f32[100000,3]", "i64[1000000]<100000")
+def gather_points(points, at):
+    return points[at]
+
+
+@case("u8[256,3]", "u8[1080,1920]")
+def palette(colours, x):
+    return colours[x]
+
+
+@case("f32[100000,4,4]", "f32[100000,4,4]")
+def compose_transforms(a, b):
+    return a @ b
+
+
+@case("f64[1000000]", "f64[1000000]")
+def power_f64(x, y):
+    return np.abs(x) ** y

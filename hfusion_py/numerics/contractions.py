@@ -24,9 +24,10 @@ def contract(lhs: Array, rhs: Array, out: Array, loops: Sequence[Sequence[int]])
     def matrices(array: Array, own: list[int], *sides: list[int]) -> Array:
         order = [*batch, *sides[0], *sides[1]]
         array = array.transpose([own.index(loop) for loop in order if loop in own])
-        array = np.expand_dims(array, [n for n, loop in enumerate(order) if loop not in own])
+        array = array[(*(slice(None) if loop in own else None for loop in order), ...)]
         outer = array.shape[: len(batch)]
-        whole = np.broadcast_to(array, (*outer, *(sizes[loop] for loop in order[len(batch) :])))
+        shape = (*outer, *(sizes[loop] for loop in order[len(batch) :]))
+        whole = array if array.shape == shape else np.broadcast_to(array, shape)
         return whole.reshape(*outer, *(prod(sizes[loop] for loop in side) for side in sides))
 
     a, b = matrices(lhs, left, rows, summed), matrices(rhs, right, summed, columns)

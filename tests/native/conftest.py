@@ -2,14 +2,16 @@ from dataclasses import replace
 
 import pytest
 
+from hfusion_py.frontend import jit
 from hfusion_py.targets import cpu as cpus
 
 AVX2 = {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c"}
 
 
 @pytest.fixture(autouse=True)
-def host():
+def host(monkeypatch):
     pytest.importorskip("llvmlite")
+    monkeypatch.setattr(jit, "_programs", {})  # They were built for another test's CPU.
     return cpus.host_cpu()
 
 

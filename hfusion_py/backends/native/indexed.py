@@ -122,9 +122,8 @@ class Indexer:
         read = partial(self._masked, op, load, [code.constant(type, 0)] * len(places))
         if (index := self._may_count_up(op, len(places))) is None:
             return read()
-        run = index.lane(0).splat(self._lanes) + code.vector(
-            index.type.times(0), range(self._lanes)
-        )
+        one = code.constant(index.type.times(0), 1)
+        run = index.lane(0).splat(self._lanes) + memory.ramp(one, self._lanes)
         return code.choose(~index.differs(run).any(), partial(read, counts_up=True), read)
 
     def _is_byte_table(self, op: vec.GatherOp, type: Type) -> bool:

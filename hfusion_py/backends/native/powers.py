@@ -23,7 +23,7 @@ Pair = tuple[Value, Value]
 
 _TWO_THIRDS_LACKS = float(Fraction(2, 3) - Fraction(2 / 3))
 _ATANH_TAIL = tuple(2 / n for n in range(5, 27, 2))
-"""Of the series `2 * atanh(s)`, from the term of s^5 on. The next one is below 2^-69 of the sum."""
+"""Of the series `2 * atanh(s)`, from the term of s^5 on. The next one is below 2^-70 of the sum."""
 
 
 def power(x: Value, y: Value) -> Value:
