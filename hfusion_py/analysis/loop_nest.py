@@ -1,6 +1,6 @@
 """A kernel seen as a loop nest whose innermost loop, over the columns, is vectorized."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Operation
 
@@ -48,3 +48,19 @@ class LoopNest:
     def distinct(self, accesses: Iterable[Access]) -> list[Access]:
         """One access for each view of each buffer."""
         return list({(op.buffer, self.views[op]): op for op in accesses}.values())
+
+
+def kept_columns(ops: Sequence[Operation]) -> range | None:
+    """The ops write nothing outside these columns, as after a top-k. None if that is unknown."""
+    if any(isinstance(op, vec.IndexOp) for op in ops):
+        return None
+    ends: list[int] = []
+    for op in (op for op in ops if isinstance(op, vec.WriteOp)):
+        for lookup in op.lookups:
+            match vec.window_of(lookup), lookup.extent:
+                case vec.View(int(first), (*outer, 1)), int(extent) if not any(outer):
+                    ends += -first, extent - first
+                    break
+        else:
+            return None
+    return range(min(ends), max(ends)) if ends else None

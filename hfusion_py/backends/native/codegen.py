@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
+from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes, kept_columns
 from hfusion_py.analysis.stages import Stage, is_product
 from hfusion_py.backends.native import casts, fast_math, maps, memory, reductions
 from hfusion_py.backends.native.across import across
@@ -144,7 +144,13 @@ class _Writer:
 
     # Stages
 
-    def _row(self, ops: Sequence[Operation], step: VectorStep, carried: Carried) -> Carried:
+    def _row(
+        self,
+        ops: Sequence[Operation],
+        step: VectorStep,
+        carried: Carried,
+        within: range | None = None,
+    ) -> Carried:
         """Emits one row: the column-invariant ops once, then `step` on the rest for each vector."""
         self.walk.start_row()
         self._run([op for op in ops if op not in self.nest.along_columns])
@@ -160,7 +166,7 @@ class _Writer:
             return step([op for op in ops if op in self.nest.along_columns], carried)
 
         if not self.variant.is_streaming:
-            return self.walk.columns(vector, carried)
+            return self.walk.columns(vector, carried, within)
         outputs = [op for op in self.nontemporal if op in ops]
         return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
 
@@ -254,9 +260,9 @@ class _Writer:
             self.walk.columns(lambda _: put(starts), [])
         if not self.variant.is_empty:
             axes = [axis for axis in self.nest.reduced if axis != self.last]
-            self.totals = self._loops(
-                axes, ops, partial(self._row, ops, step), starts * in_registers
-            )
+            within = kept_columns(ops) if stage is self.nest.sweeps[-1] and not starts else None
+            row = partial(self._row, ops, step, within=within)
+            self.totals = self._loops(axes, ops, row, starts * in_registers)
         if in_registers and self.in_scratch:
             put(self.totals)
 

@@ -110,14 +110,15 @@ class Walk:
             self._is_whole = False if self._variant.is_narrow else column + lanes <= stop
         return step(carried)
 
-    def columns(self, step: LoopBody, carried: Carried) -> Carried:
-        """Runs `step` for each vector of the box's columns, in order."""
-        (start, stop), self._early = self._frame.box[-1], False
+    def columns(self, step: LoopBody, carried: Carried, within: range | None = None) -> Carried:
+        """Runs `step` for each vector of the box's columns, in order; or for those `within`."""
+        (start, stop), self._early, lanes = self._frame.box[-1], False, self._variant.lanes
         if self._variant.is_narrow:
             return self._vector(step, start, carried)
-        return self._code.loop(
-            start, stop, partial(self._vector, step), carried, self._variant.lanes
-        )
+        if within:
+            start = start.intrinsic("smax", within.start & -lanes)
+            stop = stop.intrinsic("smin", within.stop)
+        return self._code.loop(start, stop, partial(self._vector, step), carried, lanes)
 
     def stream(self, step: LoopBody, carried: Carried, aligned: Access | None) -> Carried:
         """As `columns`, for data that comes from main memory.
