@@ -65,7 +65,7 @@ class LaunchSite:
         first = self.kernels[0]
         sizes = [resolve(size, indices) for size in first.sizes]
         loops = self._loops_left if self._sorts or prod(sizes) >= tuning.unrolled_points else ()
-        if loops and sizes[loops[-1]] < SQUARE and not self._sorts:
+        if 0 < len(loops) < len(sizes) and sizes[loops[-1]] < SQUARE and not self._sorts:
             loops = ()
         is_cached = loops or prod(sizes[axis] for axis in first.reduced) <= tuning.cached_row
         key = first if is_cached else self.kernels[-1], loops

@@ -67,7 +67,9 @@ def loops_left(kernel: vec.KernelOp) -> list[int]:
         loops = [*sorted(outer, key=stored[0].__getitem__, reverse=True), columns]
         if columns == last and not axes:
             # Nothing to unroll. But rows this short share cache lines, and must go in order.
-            is_plain = not (kernel.reduced or any(op.lookups for op in walks))
+            is_plain = not kernel.reduced and all(
+                vec.window_of(one) for op in walks for one in op.lookups
+            )
             if not (last in short and is_plain) or loops == sorted(loops):
                 return []
         # A launch passes the dynamic sizes in the order of their axes.

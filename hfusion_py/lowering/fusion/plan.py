@@ -44,6 +44,7 @@ from hfusion_py.lowering.fusion.graph import (
 from hfusion_py.lowering.fusion.placement import UNPROVABLE, Placement, Placer
 from hfusion_py.passes.blocks import tail_of
 from hfusion_py.targets import Target
+from hfusion_py.targets.cpu import SQUARE
 
 _CANDIDATES = 4
 """How many merge candidates a kernel tries. The bound keeps planning linear on wide graphs."""
@@ -263,9 +264,15 @@ class _Planner:
             self.plan.boundaries[op] = _ASSEMBLED
 
     def merge_interleaved(self, op: tensor.InsertSliceOp, write: Write) -> None:
-        """Puts the pieces of an interleave in one kernel, which can then store whole vectors."""
-        terms = flatten(write.access).terms
-        if terms and terms[-1][1] != 1 and op in self.partitions:
+        """Puts the pieces of an interleave in one kernel, which can then store whole vectors.
+
+        A CPU does so too if the pieces take turns a few elements at a time.
+        """
+        if not (terms := flatten(write.access).terms):
+            return
+        axis, stride = terms[-1]
+        is_short = self.plan.target.name == "cpu" and axis.size in range(SQUARE)
+        if (stride != 1 or is_short) and op in self.partitions:
             other = self.interleaved.setdefault(write.partition, write).read
             is_alike = self.shapes.of(other.value) == self.shapes.of(write.read.value)
             if is_alike and other.kernel.current is not write.read.kernel.current:
