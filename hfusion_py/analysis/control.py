@@ -12,6 +12,7 @@ from hfusion_py.dialect.types import is_memref
 from hfusion_py.dialect.upstream import memref
 from hfusion_py.dialect.upstream.annotation import MarkOp
 from hfusion_py.dialect.upstream.func import FuncOp, ReturnOp
+from hfusion_py.dialect.walk import ops_of
 
 GRID_ARGUMENTS = 6
 """A kernel's last arguments: the size of the grid along x, y and z, and then the program's id."""
@@ -41,7 +42,7 @@ def is_kernel(op: Operation) -> bool:
 
 
 def is_imperative(function: FuncOp) -> bool:
-    classes = {type(op) for op in function.body.block.ops}
+    classes = {type(op) for op in ops_of(function.body.block)}
     return is_kernel(function) or any(map(is_imperative_op, classes))
 
 
@@ -56,12 +57,12 @@ def blocks_under(block: Block) -> list[Block]:
     """`block` and those of the control flow in it, each before those inside it."""
     blocks = [block]
     for found in blocks:
-        blocks += [inner for op in found.ops for inner in inner_blocks(op)]
+        blocks += [inner for op in ops_of(found) for inner in inner_blocks(op)]
     return blocks
 
 
 def ops_under(block: Block) -> Iterator[Operation]:
-    return (op for inner in blocks_under(block) for op in inner.ops)
+    return (op for inner in blocks_under(block) for op in ops_of(inner))
 
 
 def root_of(memory: SSAValue) -> SSAValue:

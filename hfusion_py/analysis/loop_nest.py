@@ -40,7 +40,7 @@ class LoopNest:
             op
             for op in self.ops
             if (isinstance(op, vec.ViewOp) and self.views[op].strides[-1] != 0)
-            or not self.by_column.isdisjoint((*op.operands, *op.results))
+            or not self.by_column.isdisjoint((*op._operands, *op.results))
             or (isinstance(op, vec.ScatterOp) and last in self.colliding)
         }
         """The ops of the innermost loop. The others are hoisted out of it."""

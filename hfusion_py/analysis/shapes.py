@@ -26,6 +26,7 @@ from hfusion_py.dialect.upstream import arith, bufferization, tensor
 from hfusion_py.dialect.upstream.linalg_loops import RearrangingOp
 from hfusion_py.dialect.upstream.tensor_and_memref import AllocatingOp, RegroupingOp, SizeOp
 from hfusion_py.dialect.vec.host import RELATIONS
+from hfusion_py.dialect.walk import ops_of
 
 Shape = tuple[Size, ...]
 
@@ -80,7 +81,7 @@ class Shapes:
             return
         for argument in block.args:
             self.shape(argument)
-        for op in block.ops:
+        for op in ops_of(block):
             self._visit(op)
         for requirement in self.requirements:
             if requirement.relation == "equal":

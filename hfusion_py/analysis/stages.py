@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from hfusion_py.dialect import vec
 from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.numerics.reductions import is_ordered
 
 Axes = frozenset[int]
@@ -22,9 +23,9 @@ class Stage(NamedTuple):
 def stages_of(kernel: vec.KernelOp) -> list[Stage]:
     """The kernel's stages. Sweeps have the odd indices, and a stage between them may be empty."""
     stages = [Stage(None, [])]
-    for op in kernel.body.block.ops:
+    for op in ops_of(kernel.body.block):
         if isinstance(op, vec.SweepOp):
-            stages += [Stage(op, list(op.body.block.ops)[:-1]), Stage(None, [])]
+            stages += [Stage(op, ops_of(op.body.block)[:-1]), Stage(None, [])]
         else:
             stages[-1].ops.append(op)
     return stages

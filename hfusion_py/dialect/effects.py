@@ -15,6 +15,7 @@ from xdsl.traits import (
 
 from hfusion_py.dialect.interfaces import destinations
 from hfusion_py.dialect.types import is_memref
+from hfusion_py.dialect.walk import ops_of
 
 Effects = Set[EffectInstance] | None
 """None for an op that may do anything."""
@@ -113,7 +114,7 @@ def live_ops(
 
 def erase_dead(block: Block, among: Sequence[Operation] | None = None) -> None:
     """Erases the dead ops of the block, and of the control flow inside it."""
-    for op in reversed(list(block.ops) if among is None else among):
+    for op in reversed(ops_of(block) if among is None else among):
         if all(v.first_use is None for v in op.results) and is_removable(op) and not _ends(op):
             erase(op)
         elif op.regions and op.dialect_name() != "linalg" and not _ends(op):

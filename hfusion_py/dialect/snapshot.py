@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from hfusion_py.cache import digest, key_of
-from hfusion_py.dialect.walk import walk
+from hfusion_py.dialect.walk import ops_of, walk
 
 MOST_BYTES = 4 << 20
 """A larger module is mostly constants, which are cheaper to lower again than to store."""
@@ -54,7 +54,7 @@ def snapshot(top: Operation) -> bytes | None:
         return list(map(number.__getitem__, map(id, parts)))
 
     flat = (
-        [(block.arg_types, numbers(block.ops)) for block in blocks],
+        [(block.arg_types, numbers(ops_of(block))) for block in blocks],
         [
             (
                 *(type(op), [value.type for value in op.results], op.properties, op.attributes),

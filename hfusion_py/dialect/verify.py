@@ -27,6 +27,7 @@ from hfusion_py.dialect.cfg import dominator_tree
 from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.types import is_shaped, shape_of
 from hfusion_py.dialect.upstream.func import CallOp, FuncOp, ReturnOp
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.errors import HFusionError, did_you_mean
 
 _BRANCHING = {"func.func": "func.return", "scf.execute_region": "scf.yield"}
@@ -113,7 +114,7 @@ class _Verifier:
 
     def verify_block(self, block: Block, visible: set[SSAValue], depth: int) -> None:
         visible.update(block.args)
-        for op in block.ops:
+        for op in ops_of(block):
             self.verify(op, visible, depth)
             visible.update(op.results)
 

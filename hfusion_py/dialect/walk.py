@@ -8,6 +8,15 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 Op = TypeVar("Op", bound=Operation)
 
 
+def ops_of(block: Block) -> list[Operation]:
+    """As `list(block.ops)`, which goes over them twice, with two calls for each."""
+    ops, op = [], block.first_op
+    while op is not None:
+        ops.append(op)
+        op = op._next_op
+    return ops
+
+
 def walk(block: Block) -> Iterator[Operation]:
     """As xDSL's `Block.walk`, which is slower because it starts a generator for every op."""
     op = block.first_op
@@ -39,7 +48,7 @@ def cloned(op: Op, values: dict[SSAValue, SSAValue]) -> Op:
 def _cloned_block(block: Block, values: dict[SSAValue, SSAValue]) -> Block:
     copy = Block(arg_types=block.arg_types)
     _pair(block.args, copy.args, values)
-    copy.add_ops([cloned(op, values) for op in block.ops])
+    copy.add_ops([cloned(op, values) for op in ops_of(block)])
     return copy
 
 

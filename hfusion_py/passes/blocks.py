@@ -10,6 +10,7 @@ from hfusion_py.dialect.effects import captured
 from hfusion_py.dialect.types import is_tensor
 from hfusion_py.dialect.upstream.bufferization import MaterializeInDestinationOp
 from hfusion_py.dialect.upstream.func import FuncOp
+from hfusion_py.dialect.walk import ops_of
 
 
 def isolated_blocks(block: Block) -> Iterator[Block]:
@@ -23,7 +24,7 @@ def isolated_blocks(block: Block) -> Iterator[Block]:
     elif any(is_tensor(type) for op in block.ops for type in op.result_types):
         with _captures_as_arguments(block):
             yield block
-    for inner in [inner for op in block.ops for inner in inner_blocks(op)]:
+    for inner in [inner for op in ops_of(block) for inner in inner_blocks(op)]:
         yield from isolated_blocks(inner)
 
 

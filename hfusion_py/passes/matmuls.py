@@ -22,6 +22,7 @@ from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.types import element_of, mlir_type, shape_of
 from hfusion_py.dialect.upstream import linalg, tensor
 from hfusion_py.dialect.upstream.linalg_matmuls import ContractionOp, Loops
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.numerics.reductions import accumulator
 from hfusion_py.passes.base import Level, Pass
 from hfusion_py.passes.checks import CheckSupportPass
@@ -42,7 +43,7 @@ class SplitMatmulsPass(Pass):
             # A Triton kernel's small products do not go to BLAS, so their transposes stay.
             rule = partial(_split, not is_kernel(function))
             for block in blocks_under(function.body.block):
-                if any(isinstance(op, ContractionOp) for op in block.ops):
+                if any(isinstance(op, ContractionOp) for op in ops_of(block)):
                     rewrite(block, rule)
                     erase_dead(block)
 

@@ -9,6 +9,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.locations import error_at, location_of
 from hfusion_py.dialect.upstream.func import CallOp, FuncOp
 from hfusion_py.dialect.upstream.globals import GlobalOp, ReadGlobalOp
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.errors import HFusionError, did_you_mean
 from hfusion_py.targets import CPU, Target, target_named
 
@@ -20,7 +21,7 @@ LOWERED = "vec.lowered"
 
 def functions_of(module: ModuleOp) -> list[FuncOp]:
     """The functions that have a body, those in nested modules included."""
-    ops = list(module.regions[0].block.ops)
+    ops = ops_of(module.regions[0].block)
     functions = [op for op in ops if isinstance(op, FuncOp) and op.regions[0].first_block]
     for op in ops:
         if isinstance(op, ModuleOp):

@@ -31,6 +31,7 @@ from hfusion_py.dialect.types import (
     tensor_type,
 )
 from hfusion_py.dialect.upstream import scf, tensor
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.numerics.elements import F32, I32, I64
 from hfusion_py.numerics.networks import sort_steps
 from hfusion_py.passes.base import Level, Pass
@@ -55,7 +56,7 @@ class ExpandSortsPass(Pass):
             return
         for function in functions_of(module):
             for block in blocks_under(function.body.block):
-                if any(isinstance(op, hfusion.SortOp) for op in block.ops):
+                if any(isinstance(op, hfusion.SortOp) for op in ops_of(block)):
                     rewrite(block, _expand if is_kernel(function) else select)
 
 

@@ -317,7 +317,7 @@ class WindowOp(ShapedOp):
     def _mixed(self, name: str) -> tuple[Mixed, ...]:
         """Most windows are static, and IRDL is slow to find that a group of operands is empty."""
         static = syntax.ints_in(getattr(self, f"static_{name}"))
-        has_indices = any(type(value.type) is IndexType for value in self._operands)
+        has_indices = IndexType in [type(value.type) for value in self._operands]
         return syntax.mix(static, getattr(self, f"dynamic_{name}") if has_indices else ())
 
     @property

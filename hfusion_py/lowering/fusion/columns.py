@@ -14,6 +14,7 @@ from hfusion_py.dialect.builder import Builder
 from hfusion_py.dialect.effects import erase
 from hfusion_py.dialect.types import shape_of
 from hfusion_py.dialect.upstream import tensor
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.targets.cpu import MOST_UNROLLED
 
 _LEAST_ELEMENTS = 1 << 12
@@ -21,7 +22,7 @@ _LEAST_ELEMENTS = 1 << 12
 
 
 def split_columns(block: Block) -> None:
-    inserts = (op for op in block.ops if isinstance(op, tensor.InsertSliceOp))
+    inserts = (op for op in ops_of(block) if isinstance(op, tensor.InsertSliceOp))
     ends = [op for op in inserts if _is_narrow(op) and not maskable_chain(op)]
     if not ends:
         return

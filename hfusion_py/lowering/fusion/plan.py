@@ -29,6 +29,7 @@ from hfusion_py.dialect.effects import captured, is_pure
 from hfusion_py.dialect.interfaces import Pattern, TensorOp, pattern_of
 from hfusion_py.dialect.types import is_shaped
 from hfusion_py.dialect.upstream import bufferization, linalg, tensor
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.lowering.fusion import merge
 from hfusion_py.lowering.fusion.costs import Costs
 from hfusion_py.lowering.fusion.graph import (
@@ -115,7 +116,7 @@ class _Planner:
         self.block, self.shapes, self.whole_ops = block, shapes, whole_ops
         self.max_streams = target.max_streams
         self.patterns = {
-            op: Pattern.INSERT if op in accumulated else pattern_of(op) for op in block.ops
+            op: Pattern.INSERT if op in accumulated else pattern_of(op) for op in ops_of(block)
         }
         self.costs = Costs(self.patterns, shapes, target)
         self.placer = Placer(shapes, self.costs, target, blocks)

@@ -19,6 +19,7 @@ from hfusion_py.dialect.effects import erase_dead
 from hfusion_py.dialect.interfaces import Pattern, data_operands, destinations, pattern_of
 from hfusion_py.dialect.types import scalar_type
 from hfusion_py.dialect.upstream import bufferization, linalg, tensor
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.passes.blocks import tail_of
 
 
@@ -26,7 +27,7 @@ def prepare(block: Block) -> Shapes:
     """Rewrites `block`, and gives the shapes of what it then holds."""
     erase_dead(block)
     preparer, tail = _Preparer(block), tail_of(block)
-    for op in list(block.ops):
+    for op in ops_of(block):
         preparer.before, preparer.location = tail[0] if op in tail else op, op.location
         preparer.visit(op)
     if not preparer.changed:

@@ -19,6 +19,7 @@ from hfusion_py.dialect.base.elementwise import ElementwiseOp
 from hfusion_py.dialect.interfaces import Mixed, Pattern, pattern_of
 from hfusion_py.dialect.types import INDEX, scalar_type, shape_of, tensor_type, with_element
 from hfusion_py.dialect.upstream import linalg, tensor
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.lowering.fusion.columns import split_columns
 from hfusion_py.lowering.fusion.prepare import is_atomic, prepare
 from hfusion_py.lowering.fusion.untouched import spare_untouched
@@ -54,7 +55,7 @@ class SinkPass(Pass):
 
 def _may_use_a_concat(block: Block) -> bool:
     """A quick test, which spares most blocks the analysis of their shapes."""
-    inserts = [op.result for op in block.ops if type(op) is tensor.InsertSliceOp]
+    inserts = [op.result for op in ops_of(block) if type(op) is tensor.InsertSliceOp]
     return len(inserts) > 1 and any(
         not value.has_one_use() or pattern_of(use.operation) not in _TO_MEMORY
         for value in inserts

@@ -12,6 +12,7 @@ from hfusion_py.dialect.locations import error_at
 from hfusion_py.dialect.upstream import tensor
 from hfusion_py.dialect.upstream.bufferization import ToMemrefOp
 from hfusion_py.dialect.upstream.func import CallOp, FuncOp
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.passes.rewrite import Rewriter, replace
 
 
@@ -32,7 +33,7 @@ class CallGraph:
         return None if callee.is_declaration or (self._only and not self._only(callee)) else callee
 
     def _callees(self, func: FuncOp) -> Iterator[FuncOp]:
-        for op in func.body.block.ops:
+        for op in ops_of(func.body.block):
             for inner in op.walk() if op.regions else (op,):
                 if callee := self._callee(inner):
                     yield callee

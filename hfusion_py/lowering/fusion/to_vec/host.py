@@ -24,6 +24,7 @@ from hfusion_py.dialect.layouts import strided_layout
 from hfusion_py.dialect.names import hint_name
 from hfusion_py.dialect.upstream import arith, bufferization
 from hfusion_py.dialect.vec.boxes import MOST_COUNTED
+from hfusion_py.dialect.walk import ops_of
 from hfusion_py.lowering.fusion.blocks import differences
 from hfusion_py.lowering.fusion.graph import HostOp, Kernel, Read, Unit, Write
 from hfusion_py.lowering.fusion.plan import Plan
@@ -51,7 +52,7 @@ class _HostLowering(SizeBuilder):
         self.homes: dict[SSAValue, SSAValue] = {}
         """For a tensor that shares another value's buffer, that value."""
         self.buffers: dict[SSAValue, SSAValue] = {}
-        self.old_ops = list(block.ops)
+        self.old_ops = ops_of(block)
         taken_over = {result: dest for dest, result in plan.in_place.items()}
         for op in reversed(self.old_ops):
             if op.results and op.results[0] in taken_over:

@@ -18,7 +18,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.base.syntax import known
 from hfusion_py.dialect.effects import erase_dead, is_removable, live_ops
 from hfusion_py.dialect.names import hint_name
-from hfusion_py.dialect.walk import cloned
+from hfusion_py.dialect.walk import cloned, ops_of
 from hfusion_py.lowering.builder import VecBuilder
 
 
@@ -33,7 +33,7 @@ class Rounds(NamedTuple):
 
 
 def rounds_of(kernel: vec.KernelOp) -> Rounds:
-    ops, reduced, axes = list(kernel.body.block.ops), kernel.reduced, varying_axes(kernel)
+    ops, reduced, axes = ops_of(kernel.body.block), kernel.reduced, varying_axes(kernel)
     varying: set[Operation] = set()
     rounds: dict[Operation, int] = {}
     for op in ops:
@@ -112,11 +112,11 @@ def _exp_sum_of(op: Operation) -> vec.ReduceOp | None:
 
 def online(kernel: vec.KernelOp) -> vec.KernelOp:
     """Online softmax: a sum of `exp(x - max(x))` is rescaled as it goes, which saves a sweep."""
-    if not any(map(_exp_sum_of, kernel.body.block.ops)):
+    if not any(map(_exp_sum_of, ops_of(kernel.body.block))):
         return kernel
     kernel = cloned(kernel, {})
     builder = VecBuilder(kernel.body.block)
-    for op in list(kernel.body.block.ops):
+    for op in ops_of(kernel.body.block):
         if top := _exp_sum_of(op):
             builder.before, builder.location = op, op.location
             total = builder.add(vec.ExpSumOp(top.source, top.tile.shape))
