@@ -38,6 +38,8 @@ def in_tuned_process(arguments: Sequence[str], tunables: str = TUNABLES) -> list
     if os.environ.get("GLIBC_TUNABLES", "") != tunables:
         os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": tunables})
     without_disk_cache()
+    if tunables:  # Or whoever finds no hole that fits pays for the heap's growth, for some rounds.
+        np.ones(1 << 29, np.uint8)
     if "--avx2" in arguments:
         from hfusion_py.targets import cpu as cpus
 

@@ -45,7 +45,9 @@ def execute(options: Namespace, terminal: Terminal) -> bool:
     )
     with terminal.progress("compiling"):
         compiled = compile(module, sanitize=options.sanitize)
-    gc.enable()  # From here on a cycle may hold an array.
+    if not gc.isenabled():  # From here on a cycle may hold an array.
+        gc.freeze()  # Or the first collection would visit everything that was imported.
+        gc.enable()
     reference: Compile = partial(api.compile, entry=entry, backend="reference")
     program: Callable[..., Any] = compiled
     kernel, is_opaque = module, options.grid or is_imperative(function)
