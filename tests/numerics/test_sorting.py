@@ -8,6 +8,7 @@ import pytest
 
 import hfusion_py as hf
 from hfusion_py.backends.numpy.routines import sorting
+from hfusion_py.backends.numpy.routines.sifting import best_sample
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]
 DTYPES += [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]
@@ -55,18 +56,60 @@ def test_a_kernel_that_sorts_takes_empty_rows():
     assert hf.compile(module, backend="numpy")(np.ones((2, 0), np.float16)).shape == (2, 0)
 
 
+def assert_selects(x, descending, wanted):
+    keys = np.nan_to_num(x.astype(np.float64), nan=1e30)
+    order = np.argsort(-keys if descending else keys, stable=True)[..., wanted]
+    values, positions = np.empty_like(x), np.empty(x.shape, np.int64)
+    sorting.sort_values(x, values, descending, range(x.shape[-1])[wanted], 2)
+    sorting.sort_positions(x, positions, descending, range(x.shape[-1])[wanted], 2)
+    np.testing.assert_array_equal(positions[..., wanted], order)
+    assert values[..., wanted].tobytes() == np.take_along_axis(x, order, -1).tobytes()
+
+
+@pytest.fixture
+def sifts(monkeypatch):
+    """Whether each sift so far has held its band."""
+    outcomes, sift = [], sorting.sift
+
+    def recorded(*arguments):
+        outcomes.append((found := sift(*arguments)) is not None)
+        return found
+
+    monkeypatch.setattr(sorting, "sift", recorded)
+    return outcomes
+
+
 @pytest.mark.parametrize("descending", [False, True])
-@pytest.mark.parametrize("wanted", [np.s_[:5], np.s_[3:9], np.s_[-4:], np.s_[-9:-8]])
-def test_a_sifted_top_k_keeps_ties_and_nan_in_order(descending, wanted):
-    rng = np.random.default_rng(0)
-    x = rng.integers(-400, 400, (2, 3, 5000)).astype(np.float32)
-    x[0, 1, ::700], x[1, 2, 4000] = np.nan, np.nan
-    keys = np.nan_to_num(x, nan=1e9)
-    order = np.argsort(-keys if descending else keys, stable=True)
-    positions = np.empty(x.shape, np.int64)
-    assert sorting._sifted(x, 9, descending) is not None
-    sorting.sort_positions(x, positions, descending, range(5000)[wanted], 1)
-    np.testing.assert_array_equal(positions[..., wanted], order[..., wanted])
+@pytest.mark.parametrize("band", ["first", "near the start", "middle", "near the end", "last"])
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("f8", (2, 3, 5000)), ("f4", (2, 1_500_000)), ("i8", (300_001,))]
+)
+def test_a_sifted_selection_keeps_ties_and_nan_in_order(sifts, descending, band, dtype, shape):
+    rng, half = np.random.default_rng(0), shape[-1] // 2
+    x = rng.integers(-half // 8, half // 8, shape).astype(dtype)
+    if x.dtype.kind == "f":
+        x *= rng.choice([-1, 1], shape)  # The middle then has zeros of both signs.
+        x[0, ..., 7::half] = np.nan, -np.nan
+    bands = {"first": np.s_[:5], "near the start": np.s_[3:9], "middle": np.s_[half - 9 : half + 9]}
+    bands |= {"near the end": np.s_[-9:-8], "last": np.s_[-4:]}
+    assert_selects(x, descending, bands[band])
+    assert sifts
+    assert all(sifts)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("flaw", ["ties", "nan", "low sample", "high sample"])
+def test_a_sift_that_fails_changes_no_result(sifts, descending, flaw):
+    x = np.random.default_rng(0).standard_normal(2_000_001).astype(np.float32)
+    step = best_sample(len(x), range(1_000_000, 1_000_001)).step
+    if flaw == "ties":
+        x = np.round(x)
+    elif flaw == "nan":
+        x[x > -1] = np.nan
+    else:
+        x[::step] += 5 if flaw == "high sample" else -5
+    assert_selects(x, descending, np.s_[1_000_000:1_000_001])
+    assert sifts == [False, False]
 
 
 ENDS = {

@@ -5,10 +5,10 @@ mends the ties afterwards. Only the `wanted` columns of a result are in order.
 """
 
 from itertools import pairwise
-from math import isqrt
 
 import numpy as np
 
+from hfusion_py.backends.numpy.routines.sifting import best_sample, sift
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.ordering import ranks
 from hfusion_py.runtime.pool import run_tasks
@@ -17,8 +17,6 @@ _LEAST_PIECE = 1 << 16
 """A thread gets no shorter piece of a row."""
 _SAMPLE = 1 << 12
 """A pivot is chosen among about so many elements."""
-_SIFTS = 4
-"""Sifting a row for a top-k pays if a sample, and what passes, are so many times smaller."""
 _CHUNK = 1 << 18
 """Temporaries are made for this many columns at a time."""
 
@@ -75,6 +73,11 @@ def _chunks(array: Array) -> list[Array]:
     return [array[..., start:stop] for start, stop in pairwise(edges)]
 
 
+def _copy(rows: Array, out: Array, threads: int) -> None:
+    sources, dests = _chunks(rows), _chunks(out)
+    run_tasks(len(sources), lambda n: np.copyto(dests[n], sources[n]), threads)
+
+
 def _flip_negatives(bits: Array) -> None:
     """Turns the bits of floats into integers of the same order, and back."""
     for chunk in _chunks(bits):
@@ -88,6 +91,11 @@ def sort_values(rows: Array, out: Array, descending: bool, wanted: range, thread
     limits, is_wide = np.iinfo(bits.dtype), element.bytes >= 4
     if element.is_float and is_wide and not descending and len(wanted) == rows.shape[-1]:
         _sort_floats(rows, out, threads)
+        return
+    budget = 0.4 if rows.shape[-1] > _CHUNK else 0  # Only then do threads share a sift.
+    if (best := _selected(rows, descending, wanted, threads, budget)) is not None:
+        _copy(rows, out, threads)  # Later ops compute on every column, so none may hold stale bits.
+        out[..., wanted.start : wanted.stop] = np.take_along_axis(rows, best, -1)
         return
     sources, dests = _chunks(rows), _chunks(out)
     found = np.zeros((len(sources), 2), bool)
@@ -120,8 +128,7 @@ def sort_values(rows: Array, out: Array, descending: bool, wanted: range, thread
 
 def _sort_floats(rows: Array, out: Array, threads: int) -> None:
     """The usual sort is numpy's as it is. The sorted rows then show quickly what needs mending."""
-    sources, dests = _chunks(rows), _chunks(out)
-    run_tasks(len(sources), lambda n: np.copyto(dests[n], sources[n]), threads)
+    _copy(rows, out, threads)
     _sort(out, range(length := out.shape[-1]), threads)
     zeros = length < _LEAST_PIECE or any(
         (row := out[place])[row[:-1].searchsorted(row.dtype.type(0))] == 0
@@ -147,34 +154,35 @@ def sort_positions(
     if rows.dtype.kind in "bi" and rows.itemsize == 1 and rows.size <= 4 * _CHUNK:
         order[...] = (~rows if descending else rows).argsort(kind="stable")  # A radix sort.
         return
-    length = rows.shape[-1]
-    count = min(wanted.stop, length - wanted.start)
-    from_end = count < wanted.stop
-    if (is_kept := _sifted(rows, count, descending == from_end)) is None:
+    budget = 1 if rows.itemsize == 4 else 4  # Wide keys lose bits, and have to be sorted whole.
+    if (found := _selected(rows, descending, wanted, threads, budget)) is None:
         _sort_keys(rows, order, descending, wanted, threads)
-        return
-    # What is left of all rows is sorted as one, and then grouped by row again.
-    row, column = np.divmod(kept := np.flatnonzero(is_kept), length)
-    best = np.empty_like(row)
-    values = rows[np.unravel_index(kept, rows.shape)]
-    _sort_keys(values, best, descending, range(len(best)), threads)
-    best = best[np.argsort(row[best].astype(np.min_scalar_type(row[-1])), kind="stable")]
-    starts = np.searchsorted(row, np.arange(row[-1] + 1) + from_end) - length * from_end
-    order[...] = 0
-    places = starts.reshape(*rows.shape[:-1], 1) + np.arange(wanted.start, wanted.stop)
-    order[..., wanted.start : wanted.stop] = column[best[places]]
+    else:
+        order[...] = 0
+        order[..., wanted.start : wanted.stop] = found
 
 
-def _sifted(rows: Array, count: int, takes_least: bool) -> Array | None:
-    """Marks what may be among a row's best `count`: all that so many of a sample do not beat.
-
-    None unless that leaves few.
-    """
-    if rows.itemsize < 4 or (step := isqrt(rows.shape[-1] // (4 * count))) < _SIFTS:
+def _selected(
+    rows: Array, descending: bool, wanted: range, threads: int, budget: float
+) -> Array | None:
+    """The wanted columns of an argsort, if a sift takes less than `budget` partitions' time."""
+    *outer, length = rows.shape
+    band = range(length - wanted.stop, length - wanted.start) if descending else wanted
+    if not budget or rows.itemsize < 4 or (sample := best_sample(length, band)).cost > budget:
         return None
-    is_beaten, kth = (np.greater, count - 1) if takes_least else (np.less, -count)
-    is_kept: Array = ~is_beaten(rows, np.partition(rows[..., ::step], kth)[..., kth, None])
-    return is_kept if _SIFTS * np.count_nonzero(is_kept) <= rows.size else None
+    rows = rows.reshape(-1, length)
+    if (sifted := sift(rows, band, sample, threads)) is None:
+        return None
+    # What is left of all rows is sorted as one, and then grouped by row again.
+    kept, skipped = sifted
+    row, best = kept // length, np.empty_like(kept)
+    column, edges = kept - row * length, row.searchsorted(np.arange(len(rows) + 1))
+    _sort_keys(rows[row, column], best, descending, range(len(best)), threads)
+    if len(rows) > 1:
+        best = best[np.argsort(row[best].astype(np.min_scalar_type(len(rows))), kind="stable")]
+    starts = edges[1:] + skipped - length if descending else edges[:-1] - skipped
+    found: Array = column[best[starts.reshape(*outer, 1) + np.arange(wanted.start, wanted.stop)]]
+    return found
 
 
 def _sort_keys(rows: Array, order: Array, descending: bool, wanted: range, threads: int) -> None:
