@@ -11,7 +11,15 @@ from hfusion_py.targets.target import Target
 
 __all__ = ["CPU", "TARGETS", "AscendTarget", "Target", "target_named"]
 
-CPU = Target("cpu", fast_memory=2 << 20, max_streams=48, masks=True, accumulates=True)
+CPU = Target(
+    "cpu",
+    fast_memory=2 << 20,
+    max_streams=48,
+    masks=True,
+    accumulates=True,
+    registers=True,
+    long_rows=True,
+)
 
 TARGETS: dict[str, Target] = {target.name: target for target in (CPU, *CHIPS)}
 

@@ -16,6 +16,11 @@ class Target:
     """Whether a tile holds neighbouring windows along both its axes, and loops over their taps."""
     boxes: bool = field(default=False, kw_only=True)
     """Whether a kernel with short rows should have a form whose tile spans all of its axes."""
+    registers: bool = field(default=False, kw_only=True)
+    """Whether a kernel computes vector by vector in registers, and not op by op on a whole tile.
+    It can then shuffle short pieces together, but loads a broadcast operand at each use."""
+    long_rows: bool = field(default=False, kw_only=True)
+    """Whether a row may have 2^31 elements or more."""
     scalar_addresses: bool = field(default=False, kw_only=True)
     """Whether a scalar unit forms addresses. Only integer ops can then fuse into an index."""
     accumulates: bool = field(default=False, kw_only=True)

@@ -267,12 +267,12 @@ class _Planner:
     def merge_interleaved(self, op: tensor.InsertSliceOp, write: Write) -> None:
         """Puts the pieces of an interleave in one kernel, which can then store whole vectors.
 
-        A CPU does so too if the pieces take turns a few elements at a time.
+        In registers, that pays too if the pieces take turns a few elements at a time.
         """
         if not (terms := flatten(write.access).terms):
             return
         axis, stride = terms[-1]
-        is_short = self.plan.target.name == "cpu" and axis.size in range(SQUARE)
+        is_short = self.plan.target.registers and axis.size in range(SQUARE)
         if (stride != 1 or is_short) and op in self.partitions:
             other = self.interleaved.setdefault(write.partition, write).read
             is_alike = self.shapes.of(other.value) == self.shapes.of(write.read.value)

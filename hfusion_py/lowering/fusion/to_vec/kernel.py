@@ -109,7 +109,7 @@ class KernelLowering:
         ]
         sorts = any(isinstance(instance.op, hfusion.SortOp) for instance in self.instances)
         self.layout = Layout(
-            kernel.axes, weighted, sorts, plan.target.halos, rereads=plan.target.name == "cpu"
+            kernel.axes, weighted, sorts, plan.target.halos, rereads=plan.target.registers
         )
         self.dimensions = self.arrange()
         self.block = Block()
@@ -335,9 +335,8 @@ class KernelLowering:
             count = builder.iota(element, vec.View(self.index(offset), tuple(strides)))
             return builder.apply("veq", builder.convert(count, F32), builder.constant(0, F32))
 
-        # Only Ascend cares how wide a position is, and it has no row of 2^31 elements.
         count = product(d.size for d in dimensions if d.reduced)
-        element = I32 if _fits_i32(count) or self.plan.target.name != "cpu" else I64
+        element = I64 if self.plan.target.long_rows and not _fits_i32(count) else I32
         is_first = is_zero(0, [int(d.reduced) for d in dimensions], element)
         terms = builder.apply("select", is_first, builder.apply("mul", start, terms), terms)
         total = builder.reduce("mul", terms, self.reduced_shape)
