@@ -11,10 +11,10 @@ protected by running the index checks early (`prechecks.py`) or, as a last resor
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from math import prod
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ from hfusion_py.dialect.upstream import arith, cf, memref
 from hfusion_py.dialect.upstream.func import FuncOp
 from hfusion_py.dialect.upstream.tensor_and_memref import SizeOp
 from hfusion_py.numerics.elements import Array
+from hfusion_py.passes.modules import target_of
 from hfusion_py.reference.frame import Frame, Run, as_array
 from hfusion_py.runtime.blas import is_blas_step, plan_step
 from hfusion_py.runtime.host_ops import KEPT_SIZES, HostOps, plan_alloc
@@ -42,6 +43,8 @@ from hfusion_py.runtime.launches import Bind, CompileLaunch, Listing
 from hfusion_py.runtime.memory import require_memory, restored_on_error, underlying
 from hfusion_py.runtime.prechecks import checks_indices, compile_precheck
 from hfusion_py.runtime.program import Fresh, check_out_shapes
+from hfusion_py.runtime.strips import Sized, Strips, find_strips, is_large
+from hfusion_py.targets import CPU
 
 Registers = list[Any]
 """The contents of each value of the entry block, the arguments first."""
@@ -65,6 +68,7 @@ class _Schedule(NamedTuple):
     steps: list[Step]
     result_shapes: list[tuple[int, ...]] | None
     """None if one of them depends on data."""
+    has_strips: bool
 
 
 class HostFunction(InterpretedFunction):
@@ -81,6 +85,7 @@ class HostFunction(InterpretedFunction):
         self._results = _reader([self._register[value] for value in self._returned])
         self._interpreter = Run(function, host.handlers)
         self._blas_steps = set(filter(is_blas_step, ops))
+        self._is_for_cpu = target_of(module) is CPU
 
         self._dynamic = [a.index for a in block.args if None in shape_of(a.type)]
         self._deciding = [a.index for a in block.args if self._decides_sizes(a)]
@@ -227,7 +232,9 @@ class HostFunction(InterpretedFunction):
         is_static = When.LATE not in self._when.values() and not self._blas_steps
         if not (is_direct and is_static and self._prechecks == {}):
             return None
-        known = args + self._schedule(args).registers
+        if (schedule := self._schedule(args)).has_strips:
+            return None
+        known = args + schedule.registers
         shaped = [value for value in list(self._register)[: len(args)] if is_shaped(value.type)]
         found = Listing([*shaped, *self._returned], {}, {}, [])
         for op in self._ops:
@@ -248,11 +255,18 @@ class HostFunction(InterpretedFunction):
             known[number] = array.copy() if number in self._deciding else _stand_in(array.shape)
         steps: list[Step] = []
         held, sizes, precheck_at = 0, dict[int, int](), 0
-        for op in self._ops:
+        dying: list[int] = []
+        strips, has_strips = None, False
+        for place, op in enumerate(self._ops):
             if self._prechecks and op is self._exposed[0]:
                 precheck_at = len(steps)
+            strips = strips or self._strips_from(place, known)
             if self._when[op] is When.ONCE:
                 self._interpret(op, known)
+            elif strips and strips.covers(op):
+                if strips.ends_with(op):
+                    steps.append(self._plan_strips(strips, known))
+                    strips, has_strips = None, True
             elif self._when[op] is When.PLANNED:
                 steps.append(self._plan(op, known, known))
                 if isinstance(op, vec.AllocOp):
@@ -264,9 +278,11 @@ class HostFunction(InterpretedFunction):
                 steps.append(partial(self._run_late, op))
                 for result in self._sized.intersection(op.results):
                     known[self._register[result]] = _stand_in(shape_of(result.type))
-            if dying := self._dying.get(op):
+            dying += self._dying.get(op, ())
+            if dying and not strips:
                 held -= sum(sizes.get(number, 0) for number in dying)
                 steps.append(partial(_forget, dying))
+                dying = []
         steps[precheck_at:precheck_at] = [
             self._precheck(op, bind, known) for op, bind in (self._prechecks or {}).items()
         ]
@@ -279,7 +295,42 @@ class HostFunction(InterpretedFunction):
         if self._sized.issuperset(self._returned):
             shapes = [one.shape for one in self._results(known)]
         registers = [known[n] if v in self._fixed else None for v, n in self._register.items()]
-        return _Schedule(registers[len(args) :], steps, shapes)
+        return _Schedule(registers[len(args) :], steps, shapes, has_strips)
+
+    def _strips_from(self, place: int, known: Registers) -> Strips | None:
+        op = self._ops[place]
+        if not (isinstance(op, vec.AllocOp) and self._when[op] is When.PLANNED):
+            return None
+        if not (is_large(op, self._numbers(op.indices, known)) and self._is_for_cpu):
+            return None
+        return find_strips(self._host, self._upcoming(place, known), self._users_of)
+
+    def _upcoming(self, place: int, known: Registers) -> Iterator[Sized]:
+        """The allocations and launches from here on, until any other step."""
+        for op in islice(self._ops, place, None):
+            if (when := self._when[op]) is When.ONCE:
+                self._interpret(op, known)
+            elif when is When.PLANNED and isinstance(op, vec.LaunchOp):
+                yield op, self._numbers(self._host.launches[op].indices, known)
+            elif when is When.PLANNED and isinstance(op, vec.AllocOp):
+                shape = self._numbers(op.indices, known)
+                if min(shape, default=1) < 1 or prod(shape) >> 60:  # `plan_alloc` may refuse it.
+                    return
+                known[self._register[op.result]] = _stand_in(shape)
+                yield op, shape
+            else:
+                return
+
+    def _users_of(self, buffer: SSAValue) -> set[Operation]:
+        """The ops that need more than its shape."""
+        return {u.operation for u in buffer.uses if self._when.get(u.operation) is not When.ONCE}
+
+    def _plan_strips(self, strips: Strips, known: Registers) -> Step:
+        def shape(value: SSAValue) -> tuple[int, ...]:
+            return () if (array := known[self._register[value]]) is None else array.shape
+
+        run = strips.plan(self._host.compile_launch, shape)
+        return lambda registers: run(lambda value: registers[self._register[value]])
 
     def _may_be_shared(self, result: SSAValue) -> bool:
         """Whether a result could be a cached value, the caller's own scalar or a view."""

@@ -72,7 +72,7 @@ class HostOps:
             vec.LayoutOp: _layout,
         }
         self.written = written_roots(ops_under(block), self.written_by)
-        self._compile_launch = compile_launch
+        self.compile_launch = compile_launch
         self._binders: dict[vec.LaunchOp, Bind] = {}
 
     def written_by(self, op: Operation) -> Sequence[SSAValue]:
@@ -81,7 +81,7 @@ class HostOps:
     def binder(self, op: vec.LaunchOp) -> Bind:
         """Compiles the launch's kernels on first use, and caches them."""
         if op not in self._binders:
-            bind = self._compile_launch(self.launches[op].variants)
+            bind = self.compile_launch(self.launches[op].variants)
             self._binders[op] = lru_cache(KEPT_SIZES)(bind)
         return self._binders[op]
 

@@ -14,6 +14,7 @@ from operator_entry import use_operator_entry
 
 import hfusion_py as hf
 from hfusion_py.lowering.ascend import long_rows, stages
+from hfusion_py.runtime import strips
 
 CHIPS = ["ascend910b", "ascend950", "ascend310p"]
 _LACKING = {
@@ -54,6 +55,8 @@ def draw(random, backend, targets=("cpu",)):
         options["as_custom_operator"] = True
     if target != "cpu" and random.random() < 0.3:
         options["thrift"] = random.choice(list(long_rows.Thrift)[1:]).name
+    if backend in ("numpy", "native") and random.random() < 0.4:
+        options["strip_bytes"] = max(x.nbytes for x in arguments) // random.choice([2, 5, 20])
     return [*function.lines, f"options = {options}"]
 
 
@@ -135,6 +138,9 @@ def check(lines):
                 if thrift := options.pop("thrift", None):  # As if UB were too small for any row.
                     patch.setattr(long_rows, "_LONG_ROW", 1)
                     patch.setattr(stages, "_thrift_for", partial(_forced, long_rows.Thrift[thrift]))
+                if (size := options.pop("strip_bytes", None)) is not None:
+                    patch.setattr(strips, "LARGE_BYTES", 0)
+                    patch.setattr(strips, "STRIP_BYTES", size)
                 results = _run(function, arguments, **options)
         except hf.HFusionError as error:
             if exact is not None and _is_fault(error):

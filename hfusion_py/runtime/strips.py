@@ -1,0 +1,191 @@
+"""Runs consecutive launches strip by strip, so that a large array between them never exists whole.
+
+`((x[:, None] - c) ** 2).sum(-1).argmin(1)` is two kernels with a matrix between them. Both walk it
+row by row, so they can take turns on a few megabytes of it.
+
+Each kernel is cut along the outermost axis of what it stores, into the same number of *parts*. The
+parts of a buffer lie one *pitch* apart. That is valid if, of each buffer that is written, every
+kernel touches only its own part. A strip is a run of parts.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from math import gcd, prod
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from hfusion_py.analysis.stages import addresses
+from hfusion_py.dialect import vec
+from hfusion_py.dialect.base.syntax import int_array
+from hfusion_py.dialect.types import element_of
+from hfusion_py.dialect.vec.types import resolve
+from hfusion_py.dialect.walk import cloned
+from hfusion_py.numerics.counts import ceil_div
+from hfusion_py.numerics.elements import Array
+from hfusion_py.runtime.host_ops import CallSite, HostOps
+from hfusion_py.runtime.launches import CompileLaunch, Run, check_views
+from hfusion_py.runtime.memory import aligned_empty
+from hfusion_py.runtime.prechecks import checks_indices
+
+LARGE_BYTES = 16 << 20
+"""A larger temporary is worth compiling its kernels twice: for a strip, and for the last one."""
+STRIP_BYTES = 8 << 20
+"""Of all the temporaries together."""
+_MOST_LAUNCHES = 8
+
+Sized = tuple[vec.AllocOp | vec.LaunchOp, tuple[int, ...]]
+"""An allocation with its shape, or a launch with its index arguments."""
+
+
+class _Cut(NamedTuple):
+    """A launch whose points along `axis` can run in any order."""
+
+    site: CallSite
+    indices: tuple[int, ...]
+    sizes: list[int]
+    axis: int
+    strides: list[int]
+    """Along the axis, for each data argument."""
+
+    def pitches(self, parts: int) -> list[int]:
+        return [stride * self.sizes[self.axis] // parts for stride in self.strides]
+
+    def kernels(self, count: int, parts: int) -> list[vec.KernelOp]:
+        """Its variants, for the first `count` of so many parts."""
+        sizes = self.sizes.copy()
+        sizes[self.axis] = sizes[self.axis] // parts * count
+        kernels = [cloned(kernel, {}) for kernel in self.site.variants]
+        for kernel in kernels:
+            kernel.static_sizes = int_array(sizes)
+        return kernels
+
+
+def _cut(site: CallSite, indices: tuple[int, ...]) -> _Cut | None:
+    """None also if the launch could refuse the call, after earlier strips have written results."""
+    first = site.variants[0]
+    sizes = [resolve(size, indices) for size in first.sizes]
+    views = [
+        op for kernel in site.variants for op in kernel.body_ops() if isinstance(op, vec.ViewOp)
+    ]
+    writes = [op for op in views if isinstance(op, vec.WriteOp)]
+    axes = [axis for axis, size in enumerate(sizes) if size > 1 and axis not in first.reduced]
+    if not (axes and writes) or min(sizes) < 1 or site.gapped or checks_indices(first):
+        return None
+    if any(op.combiner for op in writes):
+        return None
+    axis = max(axes, key=lambda axis: resolve(writes[0].view.strides[axis], indices))
+    found: dict[int, int] = {}
+    for op in views:
+        stride = resolve(op.view.strides[axis], indices)
+        if isinstance(op, vec.MemoryOp):
+            if stride < 0 or found.setdefault(_number_of(op), stride) != stride:
+                return None
+        elif stride:  # It would count from 0 again in each strip.
+            return None
+    return _Cut(site, indices, sizes, axis, [found.get(n, 0) for n in range(len(site.data))])
+
+
+def _number_of(op: vec.MemoryOp) -> int:
+    """Which of its kernel's data arguments it accesses."""
+    kernel = op.buffer.owner.parent_op()
+    assert isinstance(kernel, vec.KernelOp)
+    return kernel.data_args.index(op.buffer)
+
+
+def _pitches(cuts: Sequence[_Cut], parts: int, own: set[SSAValue]) -> dict[SSAValue, int] | None:
+    """Of the buffers in `own`. None unless each part keeps to itself in them."""
+    found: dict[SSAValue, int] = {}
+    for cut in cuts:
+        pitches = cut.pitches(parts)
+        for kernel in cut.kernels(1, parts):
+            for op in (op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)):
+                if (value := cut.site.data[number := _number_of(op)]) in own:
+                    touched, pitch = addresses(kernel, op, cut.indices), pitches[number]
+                    is_inside = 0 <= touched.start <= touched.stop <= pitch
+                    if not is_inside or found.setdefault(value, pitch) != pitch:
+                        return None
+    return found
+
+
+class Strips(NamedTuple):
+    cuts: dict[Operation, _Cut]
+    parts: int
+    temporaries: dict[SSAValue, int]
+    """The buffers that nothing else uses, each with its pitch."""
+
+    def covers(self, op: Operation) -> bool:
+        return op in self.cuts or (isinstance(op, vec.AllocOp) and op.result in self.temporaries)
+
+    def ends_with(self, op: Operation) -> bool:
+        return op is next(reversed(self.cuts))
+
+    def plan(
+        self, compile_launch: CompileLaunch, shape_of: Callable[[SSAValue], tuple[int, ...]]
+    ) -> Callable[[Callable[[SSAValue], Array]], None]:
+        """Gives a function that runs all the launches, given a way to find the other buffers."""
+        for cut in self.cuts.values():
+            for kernel in cut.site.variants:
+                check_views(kernel, cut.indices, [prod(shape_of(v)) for v in cut.site.data])
+        held = sum(n * element_of(v.type).bytes for v, n in self.temporaries.items())
+        count = ceil_div(self.parts, ceil_div(self.parts, max(STRIP_BYTES // max(held, 1), 1)))
+        pitches = [cut.pitches(self.parts) for cut in self.cuts.values()]
+        runs: dict[int, list[Run]] = {
+            n: [
+                compile_launch(cut.kernels(n, self.parts))(cut.indices)
+                for cut in self.cuts.values()
+            ]
+            for n in {count, self.parts % count or count}
+        }
+
+        def run_strips(find: Callable[[SSAValue], Array]) -> None:
+            own = {
+                value: aligned_empty((count * pitch,), element_of(value.type).dtype)
+                for value, pitch in self.temporaries.items()
+            }
+
+            def strip_of(value: SSAValue, start: int) -> Array:
+                if value in own:
+                    return own[value]
+                return find(value).reshape(-1)[start:] if start else find(value)
+
+            for part in range(0, self.parts, count):
+                launches = runs[min(count, self.parts - part)]
+                for cut, run, steps in zip(self.cuts.values(), launches, pitches, strict=True):
+                    run(*map(strip_of, cut.site.data, (part * step for step in steps)))
+
+        return run_strips
+
+
+def is_large(op: vec.AllocOp, shape: Sequence[int]) -> bool:
+    return prod(shape) * element_of(op.result.type).bytes > LARGE_BYTES
+
+
+def find_strips(
+    host: HostOps, upcoming: Iterable[Sized], users_of: Callable[[SSAValue], set[Operation]]
+) -> Strips | None:
+    """The longest run of these ops that holds every use of the first, which is an allocation."""
+    cuts: dict[Operation, _Cut] = {}
+    users: dict[SSAValue, set[Operation]] = {}
+    large: list[SSAValue] = []
+    best = None
+    for op, numbers in upcoming:
+        if isinstance(op, vec.AllocOp):
+            users[op.result] = users_of(op.result)
+            large += [op.result] * is_large(op, numbers)
+            if not all(isinstance(user, vec.LaunchOp) for user in users[large[0]]):
+                return None
+            continue
+        cut = None if op.guard else _cut(host.launches[op], numbers)
+        if cut is None or len(cuts) == _MOST_LAUNCHES:
+            break
+        cuts[op] = cut
+        inner = {value for value in users if users[value] <= cuts.keys()}
+        if any(value in inner and op in users[value] for value in large):
+            parts = gcd(*(cut.sizes[cut.axis] for cut in cuts.values()))
+            written = {value for cut in cuts.values() for value in cut.site.written}
+            pitches = _pitches([*cuts.values()], parts, written | inner)
+            if parts == 1 or pitches is None:
+                break
+            if large[0] in inner:
+                best = Strips(cuts.copy(), parts, {v: pitches.get(v, 0) for v in inner})
+    return best
