@@ -29,6 +29,11 @@ def softmax(x, index):
     return e / e.sum()
 
 
+def nearest(x, index):
+    points = x.reshape(-1, 16)
+    return ((points[:, None] - points[:64]) ** 2).sum(-1).argmin(1)
+
+
 PROGRAMS = {
     "gather": lambda x, index: x[index] * 2,
     "gather of rows": lambda x, index: x.reshape(-1, 256)[index[::256] // 256],
@@ -37,6 +42,7 @@ PROGRAMS = {
     "arg-max": lambda x, index: x.argmax(),
     "cumulative sum": lambda x, index: x.cumsum(),
     "softmax of one row": softmax,
+    "nearest of 64 centres": nearest,
     "sort of one row": lambda x, index: np.sort(x),
     "argsort of one row": lambda x, index: np.argsort(x, stable=True),
     "top 1,000 of one row": lambda x, index: np.argsort(-x, stable=True)[:1000],

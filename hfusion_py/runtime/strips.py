@@ -23,7 +23,7 @@ from hfusion_py.dialect.walk import cloned
 from hfusion_py.numerics.counts import ceil_div
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.host_ops import CallSite, HostOps
-from hfusion_py.runtime.launches import CompileLaunch, Run, check_views
+from hfusion_py.runtime.launches import CompileLaunch, check_views
 from hfusion_py.runtime.memory import aligned_empty
 from hfusion_py.runtime.prechecks import checks_indices
 
@@ -44,52 +44,65 @@ class _Cut(NamedTuple):
     indices: tuple[int, ...]
     sizes: list[int]
     axis: int
-    strides: list[int]
-    """Along the axis, for each data argument."""
+    operands: list[tuple[int, int]]
+    """The number of a data argument, and its stride along the axis. The launch's own come first,
+    and then again those that are read with a further stride, as in `x[:, None] - x`."""
 
-    def pitches(self, parts: int) -> list[int]:
-        return [stride * self.sizes[self.axis] // parts for stride in self.strides]
+    def pitches(self, parts: int) -> list[tuple[SSAValue, int]]:
+        rows = self.sizes[self.axis] // parts
+        return [(self.site.data[number], stride * rows) for number, stride in self.operands]
 
     def kernels(self, count: int, parts: int) -> list[vec.KernelOp]:
-        """Its variants, for the first `count` of so many parts."""
+        """Its variants for the first `count` of so many parts, which take `operands`."""
         sizes = self.sizes.copy()
         sizes[self.axis] = sizes[self.axis] // parts * count
         kernels = [cloned(kernel, {}) for kernel in self.site.variants]
         for kernel in kernels:
-            kernel.static_sizes = int_array(sizes)
+            kernel.static_sizes, block = int_array(sizes), kernel.body.block
+            for number, _ in self.operands[len(self.site.data) :]:
+                block.insert_arg(kernel.data_args[number].type, len(block.args))
+            for op, number in _accesses(kernel):
+                stride = resolve(op.view.strides[self.axis], self.indices)
+                own = kernel.data_args[self.operands.index((number, stride))]
+                op.operands[op.operands.index(op.buffer)] = own
         return kernels
+
+
+def _accesses(kernel: vec.KernelOp) -> list[tuple[vec.MemoryOp, int]]:
+    """Each with the number of its buffer among the data arguments."""
+    ops = (op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp))
+    return [(op, kernel.data_args.index(op.buffer)) for op in ops]
 
 
 def _cut(site: CallSite, indices: tuple[int, ...]) -> _Cut | None:
     """None also if the launch could refuse the call, after earlier strips have written results."""
     first = site.variants[0]
     sizes = [resolve(size, indices) for size in first.sizes]
-    views = [
-        op for kernel in site.variants for op in kernel.body_ops() if isinstance(op, vec.ViewOp)
-    ]
-    writes = [op for op in views if isinstance(op, vec.WriteOp)]
+    ops = [op for kernel in site.variants for op in kernel.body_ops()]
+    writes = [op for op in ops if isinstance(op, vec.WriteOp)]
     axes = [axis for axis, size in enumerate(sizes) if size > 1 and axis not in first.reduced]
     if not (axes and writes) or min(sizes) < 1 or site.gapped or checks_indices(first):
         return None
-    if any(op.combiner for op in writes):
-        return None
     axis = max(axes, key=lambda axis: resolve(writes[0].view.strides[axis], indices))
-    found: dict[int, int] = {}
-    for op in views:
-        stride = resolve(op.view.strides[axis], indices)
-        if isinstance(op, vec.MemoryOp):
-            if stride < 0 or found.setdefault(_number_of(op), stride) != stride:
-                return None
-        elif stride:  # It would count from 0 again in each strip.
-            return None
-    return _Cut(site, indices, sizes, axis, [found.get(n, 0) for n in range(len(site.data))])
+    if not all(_can_shift(op, axis, indices) for op in ops if isinstance(op, vec.ViewOp)):
+        return None
+    accesses = (access for kernel in site.variants for access in _accesses(kernel))
+    pairs = sorted({(number, resolve(op.view.strides[axis], indices)) for op, number in accesses})
+    own = [(number, dict(pairs).get(number, 0)) for number in range(len(site.data))]
+    return _Cut(site, indices, sizes, axis, own + [pair for pair in pairs if pair not in own])
 
 
-def _number_of(op: vec.MemoryOp) -> int:
-    """Which of its kernel's data arguments it accesses."""
-    kernel = op.buffer.owner.parent_op()
-    assert isinstance(kernel, vec.KernelOp)
-    return kernel.data_args.index(op.buffer)
+def _can_shift(op: vec.ViewOp, axis: int, indices: tuple[int, ...]) -> bool:
+    """Whether the op does its work for later points if its buffer starts later."""
+    stride = resolve(op.view.strides[axis], indices)
+    match op:
+        case vec.IotaOp():
+            return stride == 0
+        case vec.LoadOp() | vec.GatherOp():
+            return stride >= 0
+        case vec.StoreOp() | vec.ScatterOp():
+            return stride > 0 and op.combiner is None
+    return False
 
 
 def _pitches(cuts: Sequence[_Cut], parts: int, own: set[SSAValue]) -> dict[SSAValue, int] | None:
@@ -98,9 +111,10 @@ def _pitches(cuts: Sequence[_Cut], parts: int, own: set[SSAValue]) -> dict[SSAVa
     for cut in cuts:
         pitches = cut.pitches(parts)
         for kernel in cut.kernels(1, parts):
-            for op in (op for op in kernel.body_ops() if isinstance(op, vec.MemoryOp)):
-                if (value := cut.site.data[number := _number_of(op)]) in own:
-                    touched, pitch = addresses(kernel, op, cut.indices), pitches[number]
+            for op, number in _accesses(kernel):
+                value, pitch = pitches[number]
+                if value in own:
+                    touched = addresses(kernel, op, cut.indices)
                     is_inside = 0 <= touched.start <= touched.stop <= pitch
                     if not is_inside or found.setdefault(value, pitch) != pitch:
                         return None
@@ -128,10 +142,9 @@ class Strips(NamedTuple):
                 check_views(kernel, cut.indices, [prod(shape_of(v)) for v in cut.site.data])
         held = sum(n * element_of(v.type).bytes for v, n in self.temporaries.items())
         count = ceil_div(self.parts, ceil_div(self.parts, max(STRIP_BYTES // max(held, 1), 1)))
-        pitches = [cut.pitches(self.parts) for cut in self.cuts.values()]
-        runs: dict[int, list[Run]] = {
+        launches = {
             n: [
-                compile_launch(cut.kernels(n, self.parts))(cut.indices)
+                (compile_launch(cut.kernels(n, self.parts))(cut.indices), cut.pitches(self.parts))
                 for cut in self.cuts.values()
             ]
             for n in {count, self.parts % count or count}
@@ -149,9 +162,8 @@ class Strips(NamedTuple):
                 return find(value).reshape(-1)[start:] if start else find(value)
 
             for part in range(0, self.parts, count):
-                launches = runs[min(count, self.parts - part)]
-                for cut, run, steps in zip(self.cuts.values(), launches, pitches, strict=True):
-                    run(*map(strip_of, cut.site.data, (part * step for step in steps)))
+                for run, pitches in launches[min(count, self.parts - part)]:
+                    run(*(strip_of(value, part * pitch) for value, pitch in pitches))
 
         return run_strips
 

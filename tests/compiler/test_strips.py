@@ -35,6 +35,7 @@ IN_STRIPS = {
     "two results": lambda x: ((d := distances(x)).max(1), d.cumsum(1)[:, 9]),
     "rows in pairs": lambda x: distances(x[:1000]).reshape(500, 128).argmax(1),
     "overlapping rows": lambda x: distances(x[1:] - x[:-1]).argmin(1),
+    "all pairs": lambda x: abs(x[:, None] - x).sum(-1).argmax(1),
     "write": write_least,
 }
 WHOLE = {
