@@ -189,6 +189,24 @@ def test_softmax_at_every_row_length(cpu, large, request):
         check(program, [x], (e / e.sum(1, keepdims=True)).astype("f4"), rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("columns", [12, 300])
+def test_a_running_sum_of_exponentials_down_the_columns(cpu, dtype, columns):
+    def sums(x):
+        return np.exp(x - x.max(0)).sum(0)
+
+    x = np.random.default_rng(0).standard_normal((3001, columns)).astype(dtype)
+    x[:, 0], x[:, 1], x[:, 2] = np.sort(x[:, 0]), x[:, 1] * 1000, -np.inf
+    x[:2000, 3], x[1500, 4], x[1500, 5], x[:, 6] = -np.inf, np.inf, np.nan, np.finfo(dtype).min
+    x[:, 7], x[-1, 7] = np.finfo(dtype).min, np.finfo(dtype).max
+    module = hf.jit(sums).trace(x)
+    assert "vec.exp_sum" in str(hf.run_passes(module, "lower-to-cpu"))
+    with np.errstate(all="ignore"):
+        expected = sums(x.astype(np.float64))
+    found = hf.compile(module, backend="native")(x)
+    np.testing.assert_allclose(found, expected, 30 * np.finfo(dtype).eps)
+
+
 def test_softmax_computes_exp_once_where_a_row_fits_the_cache(monkeypatch):
     from hfusion_py.backends.native import maps
 

@@ -58,6 +58,8 @@ class _Writer:
             len(nest.sizes) - 1,
             variant.in_scratch,
         )
+        self.in_registers = nest.reduces_columns or variant.is_narrow
+        """Whether a sweep keeps its partial results there, and not in a row of scratch."""
         self.values: dict[SSAValue, Value] = dict(frame.scalars)
         self.walk = Walk(frame, nest, variant)
         self.transposer = Transposer(frame, self.walk, nest, source)
@@ -201,7 +203,7 @@ class _Writer:
         if isinstance(op, vec.ArgReduceOp):
             return reductions.ArgReduction(op, 64 if self.variant.has_long_rows else 32)
         if isinstance(op, vec.ExpSumOp):
-            return reductions.ExpSum(op)
+            return reductions.ExpSum(op, is_short=not self.in_registers)
         if isinstance(op, cpu.TopKOp):
             return TopK(op, cast(int, self.nest.sizes[-1]))
         if isinstance(op, vec.ScanOp):
@@ -227,7 +229,6 @@ class _Writer:
         ops = [op for op in stage.ops if not isinstance(op, vec.ReductionOp)]
         models = self._starts(stage)
         starts = _joined(models)
-        in_registers = self.nest.reduces_columns or self.variant.is_narrow
 
         def put(totals: Carried) -> Carried:
             for number, total in enumerate(totals):
@@ -235,7 +236,7 @@ class _Writer:
             return []
 
         def step(ops: Sequence[Operation], totals: Carried) -> Carried:
-            if not in_registers:
+            if not self.in_registers:
                 totals = self._partials(self.frame.piece, starts)
             self.states = states = _parted(totals, models)
             self._run(ops)
@@ -247,7 +248,7 @@ class _Writer:
                     states[op] = self.accumulators[op].step(states[op], x, self._position)
             new = _joined(states)
             if not self.nest.reduces_columns or not new:
-                return new if in_registers else put(new)
+                return new if self.in_registers else put(new)
             olds = _parted(totals, models)
             olds |= {op: states[op] for op in states if self.accumulators[op].masks_itself}
             pairs = list(zip(new, _joined(olds), strict=True))
@@ -256,14 +257,14 @@ class _Writer:
             )
 
         self.totals = starts
-        if starts and not in_registers:
+        if starts and not self.in_registers:
             self.walk.columns(lambda _: put(starts), [])
         if not self.variant.is_empty:
             axes = [axis for axis in self.nest.reduced if axis != self.last]
             within = kept_columns(ops) if stage is self.nest.sweeps[-1] and not starts else None
             row = partial(self._row, ops, step, within=within)
-            self.totals = self._loops(axes, ops, row, starts * in_registers)
-        if in_registers and self.in_scratch:
+            self.totals = self._loops(axes, ops, row, starts * self.in_registers)
+        if self.in_registers and self.in_scratch:
             put(self.totals)
 
     def _padded_with_ones(self, x: Value, element: Element) -> Value:

@@ -66,6 +66,13 @@ def exp(x: Value) -> Value:
     return scale(*_exp_parts(x))
 
 
+def decay(x: Value) -> Value:
+    """e^x for x <= 0, as a term of a sum of at least 1: a subnormal one may become 0."""
+    least = -bias(x) * _LN2  # The bits of this power of two are those of 0.
+    _, power, r = _reduce(select(x < least, least, x))
+    return r.polynomial((1, 1, *coefficients.EXP[x.type.bits])) * power
+
+
 def exp2(x: Value) -> Value:
     x = clamp(x, -exponent_reach(x), exponent_reach(x))
     whole, _ = nearest_multiple(x, 1)

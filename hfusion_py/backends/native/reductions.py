@@ -216,8 +216,9 @@ class ArgReduction(Accumulator):
 class ExpSum(Accumulator):
     """Its state is the maximum, and the sum that is scaled by it."""
 
-    def __init__(self, op: vec.ExpSumOp) -> None:
-        self.element = op.tile.element
+    def __init__(self, op: vec.ExpSumOp, is_short: bool) -> None:
+        """If a lane's run `is_short`, a branch on a new maximum would often be mispredicted."""
+        self.element, self.is_short = op.tile.element, is_short
 
     def start(self, code: Function, lanes: int) -> State:
         type = casts.held_as(self.element, lanes)
@@ -226,14 +227,18 @@ class ExpSum(Accumulator):
 
     def _raised(self, state: State, to: Value) -> State:
         top = select(to > state[0], to, state[0])
-        return [top, state[1] * maps.ON_FLOATS["exp"](state[0] - top).resize(64)]
+        return [top, state[1] * exponentials.decay(state[0] - top).resize(64)]
 
     def step(self, state: State, x: Value, position: Callable[[int], Value]) -> State:
+        top, total = state
+        rises = x > top
+        if self.is_short:  # One exponential scales either the new term or the sum so far.
+            ratio = exponentials.decay(-abs(x - top))
+            factor, term = select(rises, ratio, 1).resize(64), select(rises, 1, ratio).resize(64)
+            return [select(rises, x, top), total.multiply_add(factor, term)]
         # In data of any order but a rising one, the maximum soon stops growing.
-        top, total = x.code.choose(
-            ~(x > state[0]).any(), lambda: state, lambda: self._raised(state, x)
-        )
-        return [top, total + maps.ON_FLOATS["exp"](x - top).resize(64)]
+        top, total = x.code.choose(~rises.any(), lambda: state, lambda: self._raised(state, x))
+        return [top, total + exponentials.decay(x - top).resize(64)]
 
     def merge(self, ours: State, theirs: State) -> State:
         top, total = self._raised(ours, theirs[0])
@@ -244,4 +249,5 @@ class ExpSum(Accumulator):
         return [top, *_across(lambda a, b: [a[0] + b[0]], self._raised(state, top)[1:])]
 
     def result(self, state: State) -> Value:
-        return state[1].resize(self.element.bits)
+        top, total = state
+        return total.resize(self.element.bits) + (top - top)  # An infinite maximum gives NaN.
