@@ -51,6 +51,19 @@ def test_the_stable_order_bit_for_bit(dtype, shape, wanted, threads):
         assert values[..., wanted].tobytes() == np.take_along_axis(x, order, -1).tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("mean", [-1, -0.1, 0, 1])
+@pytest.mark.parametrize("flaw", [None, "negative nan", "positive sample"])
+def test_threads_share_a_long_row_whatever_its_signs(dtype, mean, flaw):
+    x = np.random.default_rng(0).normal(mean, 1, 300_001).astype(dtype)
+    if flaw == "negative nan":
+        x[5] = -np.nan
+    elif flaw:
+        x[:: len(x) // sorting._SAMPLE] = 1
+    sorting.sort_values(x, out := np.empty_like(x), False, range(len(x)), 4)
+    assert out.tobytes() == np.sort(x, stable=True).tobytes()
+
+
 def test_a_kernel_that_sorts_takes_empty_rows():
     module = hf.jit(lambda x: np.sort(x) - x).trace("f16[2, n]")
     assert hf.compile(module, backend="numpy")(np.ones((2, 0), np.float16)).shape == (2, 0)

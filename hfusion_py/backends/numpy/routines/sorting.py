@@ -5,6 +5,7 @@ mends the ties afterwards. Only the `wanted` columns of a result are in order.
 """
 
 from itertools import pairwise
+from math import sqrt
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from hfusion_py.runtime.pool import run_tasks
 _LEAST_PIECE = 1 << 16
 """A thread gets no shorter piece of a row."""
 _SAMPLE = 1 << 12
-"""A pivot is chosen among about so many elements."""
+"""The share of negative elements is estimated from about so many."""
 _CHUNK = 1 << 18
 """Temporaries are made for this many columns at a time."""
 
@@ -49,23 +50,26 @@ def _select(keys: Array, wanted: range, threads: int) -> None:
 
 
 def _sort_in_two(row: Array, shares: tuple[int, int]) -> None:
-    """A step of quicksort, in which each half of the row is partitioned by a thread of its own."""
-    sample = np.sort(row[:: len(row) // _SAMPLE])
-    pivot = sample[len(sample) * shares[0] // sum(shares)]
-    halves, lows = np.array_split(row, 2), [0, 0]
-
-    def partition(n: int) -> None:
-        lows[n] = sum(int(np.count_nonzero(chunk < pivot)) for chunk in _chunks(halves[n]))
-        if lows[n] < len(halves[n]):
-            halves[n].partition(lows[n])
-
-    run_tasks(2, partition, 2)
-    highs = halves[0][lows[0] :][: lows[1]]
-    others = halves[1][lows[1] - len(highs) : lows[1]]
-    for ours, theirs in zip(_chunks(highs), _chunks(others), strict=True):
-        ours[...], theirs[...] = theirs, ours.copy()
-    pieces = np.split(row, [sum(lows)])
+    """A step of quicksort, after which each piece has its share of the threads."""
+    pieces = np.split(row, [_partition_near(row, len(row) * shares[0] // sum(shares))])
     run_tasks(2, lambda n: _sort(pieces[n], range(len(pieces[n])), shares[n]), 2)
+
+
+def _partition_near(row: Array, place: int) -> int:
+    """Partitions the row at this place or a little later, and says where.
+
+    numpy partitions integers twice as fast as floats. The bits of floats will do, if all the
+    negative ones end up in the first piece and none of them is a NaN.
+    """
+    if row.dtype.kind == "f":
+        bits = row.view(f"i{row.itemsize}")
+        negatives = np.mean(bits[:: len(row) // _SAMPLE] < 0) + 2 / sqrt(_SAMPLE)  # At most.
+        if (later := max(place, int(negatives * len(row)))) <= place + place // 8:
+            bits.partition(later)
+            if bits[later] >= 0 and not np.isnan(row[:later].max()):
+                return later
+    row.partition(place)
+    return place
 
 
 def _chunks(array: Array) -> list[Array]:
