@@ -79,6 +79,21 @@ def test_streams_are_right_wherever_their_outputs_start(cpu, shape):
     check(program, [a, b], a + b, (a + b).astype("i1"), a + b > a)
 
 
+@pytest.mark.parametrize("columns", [33, 110])
+@pytest.mark.usefixtures("all_large")
+def test_a_stencil_of_several_blocks_is_one_stream(cpu, tune, columns):
+    def depthwise(x, w):
+        rows, taps = x.shape[1] - 4, np.ndindex(5, 5)
+        return sum(x[:, i : i + rows, j : j + columns] * w[:, i, j, None, None] for i, j in taps)
+
+    tune(two_registers_work=0, two_registers_points=0)
+    x, w = whole_numbers((3, 20, columns + 4)), whole_numbers((3, 5, 5))
+    module = hf.jit(depthwise).trace(x, w)
+    check(hf.compile(module, backend="native"), [x, w], depthwise(x, w))
+    code = str(hf.run_passes(module, "lower-to-cpu,vec-specialize"))
+    assert code.count("cpu.prefetch") == 2  # Of `x`, and of the result.
+
+
 @pytest.mark.parametrize("element", ["i8", "f32"])
 @pytest.mark.parametrize("step", [2, 3, 9, -1, -2])
 def test_a_strided_view_touches_only_its_own_span(element, step):

@@ -417,7 +417,10 @@ class RandomFunction:
             ends = (f"{at}:{at - reach or ''}" for at, reach in zip(starts, reaches, strict=True))
             return f"{source}[{', '.join(ends)}]"
 
-        self.define(f"np.maximum({shifted()}, {shifted()}) - np.minimum({shifted()}, {shifted()})")
+        high, low = (f"np.{name}({shifted()}, {shifted()})" for name in ("maximum", "minimum"))
+        for _ in range(24 * self.chance(0.2)):  # Native code cuts so many ops into blocks.
+            high = f"np.maximum({high}, {shifted()} - {random.randint(0, 3)})"
+        self.define(f"{high} - {low}")
 
     def join(self):
         (name, x), parts = self.pick(), []

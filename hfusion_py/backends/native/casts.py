@@ -153,30 +153,30 @@ def _int_to_float(x: Value, to: Element, rule: CastRule) -> Value:
     return narrow(select(negative, -size, size), to, rule.mode)
 
 
-def _saturated(whole: Value, to: Element, unsigned: bool) -> Value:
+def _saturated(x: Value, to: Element, unsigned: bool) -> Value:
     low, high = int_range(to, unsigned)
-    whole = select(floats.is_nan(whole), 0, whole)
+    x = select(floats.is_nan(x), 0, x)
     if to.bits < 32:
-        return floats.clamp(whole, low, high).convert("fptosi", whole.type.ints(32)).resize(to.bits)
-    inside = select(whole < low, low, whole)
-    result = inside.convert("fptoui" if unsigned else "fptosi", whole.type.ints(to.bits))
-    return select(whole >= float(high + 1), high, result)
+        return floats.clamp(x, low, high).convert("fptosi", x.type.ints(32)).resize(to.bits)
+    inside = select(x < low, low, x)
+    result = inside.convert("fptoui" if unsigned else "fptosi", x.type.ints(to.bits))
+    return select(x >= float(high + 1), high, result)
 
 
-def _wrapped(whole: Value, to: Element, unsigned: bool) -> Value:
-    width, places = max(to.bits, 32), floats.fraction_bits(whole)
+def _wrapped(x: Value, to: Element, unsigned: bool) -> Value:
+    width, places = max(to.bits, 32), floats.fraction_bits(x)
 
     def low_bits() -> Value:
-        bits = abs(whole).as_ints().resize(max(to.bits, whole.type.bits))
+        bits = abs(x).as_ints().resize(max(to.bits, x.type.bits))
         digits = bits & (1 << places) - 1 | 1 << places
-        up = (bits >> places) - (floats.bias(whole) + places)
+        up = (bits >> places) - (floats.bias(x) + places)
         magnitude = select(up < 0, digits >> -up, select(up < to.bits, digits << up, 0))
-        result = select(whole < 0, -magnitude, magnitude).resize(to.bits)
-        return select(abs(whole) < math.inf, result, _saturated(whole, to, unsigned))
+        result = select(x < 0, -magnitude, magnitude).resize(to.bits)
+        return select(abs(x) < math.inf, result, _saturated(x, to, unsigned))
 
-    fits = abs(whole) < 2.0 ** (width - 1)
-    usual = whole.convert("fptosi", whole.type.ints(width)).resize(to.bits)
-    return whole.code.rarely(~fits, low_bits, usual)
+    fits = abs(x) < 2.0 ** (width - 1)
+    usual = x.convert("fptosi", x.type.ints(width)).resize(to.bits)
+    return x.code.rarely(~fits, low_bits, usual)
 
 
 def cast(source: Element, to: Element, rule: CastRule, x: Value) -> Value:
@@ -189,8 +189,9 @@ def cast(source: Element, to: Element, rule: CastRule, x: Value) -> Value:
         return (_int_to_int if to.is_int else _int_to_float)(x, to, rule)
     x = widen(x, source)
     if to.is_int:
-        whole = floats.round_whole(x, rule.mode)
-        return (_saturated if rule.saturate else _wrapped)(whole, to, rule.to_unsigned)
+        if rule.mode is not RoundMode.TRUNC:  # The conversion itself truncates.
+            x = floats.round_whole(x, rule.mode)
+        return (_saturated if rule.saturate else _wrapped)(x, to, rule.to_unsigned)
     if to == source:
         return narrow(floats.round_whole(x, rule.mode), to)
     return narrow(x, to, rule.mode if to.bits < source.bits else RoundMode.RINT)

@@ -154,23 +154,23 @@ class _Writer:
         within: range | None = None,
     ) -> Carried:
         """Emits one row: the column-invariant ops once, then `step` on the rest for each vector."""
-        self.walk.start_row()
-        self._run([op for op in ops if op not in self.nest.along_columns])
         fetched = [op for op in self.prefetches if ops and op.parent is ops[0].parent]
         start, stop = self.frame.box[-1]
-        for op in fetched:  # An unaligned row ends in one more line, which no next row fetches.
-            if op.view.strides[-2] != self.nest.sizes[-1]:
-                self._prefetch(op, stop - start - 1, 1)
 
         def vector(carried: Carried) -> Carried:
             for op in fetched:
                 self._prefetch(op, 0, self.lanes)
             return step([op for op in ops if op in self.nest.along_columns], carried)
 
-        if not self.variant.is_streaming:
-            return self.walk.columns(vector, carried, within)
-        outputs = [op for op in self.nontemporal if op in ops]
-        return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
+        with self.walk.row(ops):
+            self._run([op for op in ops if op not in self.nest.along_columns])
+            for op in fetched:  # An unaligned row ends in one more line, which no next row fetches.
+                if op.view.strides[-2] != self.nest.sizes[-1]:
+                    self._prefetch(op, stop - start - 1, 1)
+            if not self.variant.is_streaming:
+                return self.walk.columns(vector, carried, within)
+            outputs = [op for op in self.nontemporal if op in ops]
+            return self.walk.stream(vector, carried, max(outputs, key=element_bytes, default=None))
 
     def _prefetch(self, op: cpu.PrefetchOp, column: Value | int, count: int) -> None:
         width = element_bytes(op)
@@ -340,9 +340,9 @@ class _Writer:
 
     def _run(self, ops: Sequence[Operation], carried: Sequence[Value] = ()) -> Carried:
         self.spans = {}
-        for number, op in enumerate(ops, 1):
-            if number % _BLOCK == 0:
-                self.code.end_block()
+        for number, op in enumerate(ops):
+            if number and number % _BLOCK == 0:
+                self.code.end_block(self._outliving(ops[number - _BLOCK : number]))
             if isinstance(op, vec.StoreOp):
                 self._store(op)
             elif isinstance(op, vec.ScatterOp):
@@ -353,6 +353,11 @@ class _Writer:
             elif not isinstance(op, vec.ConstantOp):
                 self._define(op.results[0], self._compute(op))
         return list(carried)
+
+    def _outliving(self, ops: Sequence[Operation]) -> list[Value]:
+        """What their arithmetic leaves for later ops."""
+        own, results = set(ops), (op.result for op in ops if isinstance(op, vec.MapOp))
+        return [self.values[v] for v in results if any(u.operation not in own for u in v.uses)]
 
     def _compute(self, op: Operation) -> Value:
         return dispatch(_FORMULAS, op, "the native backend")(self, op)

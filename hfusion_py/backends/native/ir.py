@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -180,7 +180,14 @@ class Value(Operators):
         return self.convert(extend if wider else "trunc", self.type.ints(bits))
 
     def any(self) -> Value:
-        return self.code.call(f"llvm.vector.reduce.or.{self.type.suffix}", BIT, self)
+        """A mask of several registers is folded into one first. LLVM would pack it by shuffles."""
+        mask, cpu = self, self.code.cpu
+        if self.type.lanes * 32 > cpu.vector_bits and not cpu.has_avx512:
+            flags = self.resize(32)
+            while (lanes := flags.type.lanes) * 32 > cpu.vector_bits:
+                flags = flags.shuffle(range(lanes // 2)) | flags.shuffle(range(lanes // 2, lanes))
+            mask = flags < 0
+        return self.code.call(f"llvm.vector.reduce.or.{mask.type.suffix}", BIT, mask)
 
     def lane(self, number: Operand) -> Value:
         index = self.code.index(number)
@@ -368,10 +375,19 @@ class Function:
         self._enter(leave, f"br {condition}, label %{stay}, label %{leave}, !prof !0")
         self._enter(stay, "ret void")
 
-    def end_block(self) -> None:
-        """Starts a block that LLVM cannot join to this one. Long blocks compile slowly."""
-        always = self.hidden(self.index(0)).equals(0)
-        self.choose(always, list, lambda: self.call_void("llvm.trap"))
+    def end_block(self, live: Iterable[Value]) -> None:
+        """Starts a block that LLVM cannot join to this one. Long blocks compile slowly.
+
+        A branch that is never taken uses the `live` values. LLVM would otherwise sink their
+        arithmetic into the next block, leave their loads behind, and spill every one.
+        """
+
+        def never() -> None:
+            for value in live:
+                self.do(f"store volatile {value}, ptr null")
+            self.call_void("llvm.trap")
+
+        self.choose(self.hidden(self.index(0)).equals(0), list, never)
 
     def hidden(self, index: Value) -> Value:
         """Passes `index` through an empty `asm`, which hides its value from LLVM."""

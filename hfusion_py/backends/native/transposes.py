@@ -1,6 +1,6 @@
 """Transposes column-major views through a block of scratch, 8 x 8 elements at a time."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from xdsl.ir import Operation
@@ -71,16 +71,30 @@ class Transposer:
         inside, outside = self.place(op), walk.address(op)
         near = [inside.offset(frame.field("pitch") * n, width) for n in range(SQUARE)]
         far = [outside.offset(stride * n, width) for n in range(SQUARE)]
-        in_rows = memory.first_lanes(rows, SQUARE)
-        masks = [in_rows & (columns > n).splat(SQUARE) for n in range(SQUARE)]
+
+        def guarded(access: Callable[[Sequence[Value | None]], Carried]) -> Carried:
+            """Only a square at an edge has masks. AVX2 has none for less than 4 bytes."""
+
+            def at_an_edge() -> Carried:
+                in_rows = memory.first_lanes(rows, SQUARE)
+                return access([in_rows & (columns > n).splat(SQUARE) for n in range(SQUARE)])
+
+            is_whole = (rows >= SQUARE) & (columns >= SQUARE)
+            return frame.code.choose(is_whole, partial(access, [None] * SQUARE), at_an_edge)
+
+        def read(masks: Sequence[Value | None]) -> Carried:
+            return [memory.load(a, type, one, mask) for a, mask in zip(far, masks, strict=True)]
+
+        def write(values: list[Value], masks: Sequence[Value | None]) -> Carried:
+            for address, value, mask in zip(far, values, masks, strict=True):
+                memory.store(address, value, one, mask)
+            return []
+
         for address in far:
             memory.prefetch(address.offset(stride * SQUARE, width), 1, level=2)
         if isinstance(op, vec.LoadOp):
-            read = [memory.load(a, type, one, mask) for a, mask in zip(far, masks, strict=True)]
-            for address, value in zip(near, _transposed(read), strict=True):
+            for address, value in zip(near, _transposed(guarded(read)), strict=True):
                 address.store(value)
         else:
-            transposed = _transposed([address.load(type) for address in near])
-            for address, value, mask in zip(far, transposed, masks, strict=True):
-                memory.store(address, value, one, mask)
+            guarded(partial(write, _transposed([address.load(type) for address in near])))
         return carried

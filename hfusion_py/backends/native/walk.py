@@ -1,7 +1,10 @@
 """Writes the loops over a task's box, and tracks their counters for addresses and masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+
+from xdsl.ir import Operation
 
 from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
 from hfusion_py.backends.native import memory
@@ -26,6 +29,8 @@ class Walk:
         self._early = False
         """Whether a vector may start before the box."""
         self._lane_axis = -1
+        self._rows: dict[Sequence[vec.Index], Value] = {}
+        """The position of the current row, by the strides of the outer axes."""
 
     def step(self, op: vec.ViewOp, axis: int | None = None) -> Value:
         """The op's stride along `axis`, or by default from one lane to the next."""
@@ -33,11 +38,22 @@ class Walk:
 
     def position(self, op: vec.ViewOp) -> Value:
         offset, strides = self._nest.views[op]
-        position = self._frame.index(offset)
-        for index, stride in zip(self.point, strides, strict=True):
-            if stride != 0:
-                position += index * self._frame.index(stride)
-        return position
+        row = self._rows.get(strides[:-1]) or self._distance(self.point[:-1], strides[:-1])
+        return row + self._distance(self.point[-1:], strides[-1:]) + self._frame.index(offset)
+
+    def _distance(self, point: Sequence[Value], strides: Sequence[vec.Index]) -> Value:
+        terms = (n * self._frame.index(s) for n, s in zip(point, strides, strict=True) if s != 0)
+        return sum(terms, self._code.index(0))
+
+    @contextmanager
+    def row(self, ops: Iterable[Operation]) -> Iterator[None]:
+        """Finds where the ops' rows start, ahead of the loop over the columns. LLVM would not."""
+        self.start_row()
+        views = (self._nest.views[op] for op in ops if isinstance(op, vec.ViewOp))
+        outer = dict.fromkeys(view.strides[:-1] for view in views)
+        self._rows = {strides: self._distance(self.point[:-1], strides) for strides in outer}
+        yield
+        self._rows = {}
 
     def address(self, op: vec.MemoryOp | cpu.PrefetchOp) -> Value:
         return self._frame.buffers[op.buffer].offset(self.position(op), element_bytes(op))

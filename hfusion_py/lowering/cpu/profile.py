@@ -18,6 +18,7 @@ from hfusion_py.targets.cpu import MOST_UNROLLED, NEAR_STRIDE
 
 _TRANSCENDENTAL = 8
 """The least cost of a transcendental in the function table."""
+_STENCIL_REACH = 7
 _BATCHED = (
     *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp),
     *(vec.MapOp, vec.CastOp, vec.ReinterpretOp),
@@ -132,7 +133,8 @@ class KernelProfile(LoopNest):
         read = {op.buffer for op in accesses if isinstance(op, vec.LoadOp) or op.combiner}
         read |= {op.buffer for op in self.views if isinstance(op, vec.GatherOp | vec.ScatterOp)}
         summing = {op for s in self.sweeps if s.sweep and s.sweep.results for op in s.ops}
-        self.streams = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
+        moving = [op for op, (down, along) in strides.items() if down != 0 and along == 1]
+        self.streams = _without_trailing_taps(moving)
         """The contiguous accesses that advance with the row, unlike a bias, which is reread."""
         self.write_only = [
             op
@@ -187,6 +189,23 @@ class KernelProfile(LoopNest):
         repeats = {value: earlier for value, earlier in repeats.items() if value.owner in needed}
         # An edited kernel may repeat a value that its earlier sweep has no use for.
         return repeats if all(earlier.owner in needed for earlier in repeats.values()) else {}
+
+
+def _without_trailing_taps(accesses: list[Access]) -> list[Access]:
+    """A stencil's last tap fetches what the others read, a few rows and columns behind it."""
+    taps: dict[Hashable, dict[Access, int]] = {}
+    for op in accesses:
+        if isinstance(op, vec.LoadOp) and isinstance(op.view.offset, int):
+            taps.setdefault((op.buffer, op.view.strides), {})[op] = op.view.offset
+    trailing = set[Access]()
+    for offsets in taps.values():
+        last = max(offsets.values())
+        for op, offset in offsets.items():
+            pitch = op.view.strides[-2]
+            rows = [n * pitch for n in range(_STENCIL_REACH + 1)] if isinstance(pitch, int) else [0]
+            if offset < last and any(abs(last - offset - row) <= _STENCIL_REACH for row in rows):
+                trailing.add(op)
+    return [op for op in accesses if op not in trailing]
 
 
 def needed_ops(stage: Stage, given: Container[SSAValue]) -> list[Operation]:

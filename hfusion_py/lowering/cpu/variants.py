@@ -60,11 +60,12 @@ def choose_variant(
     has_whole_lines = columns % lanes == 0 and not (transposes or kernel.reduced or is_outlined)
     is_narrow = columns <= lanes and not is_streaming
 
+    row_cost = sum(cost(op) for op in kernel.row_ops if not isinstance(op, vec.LoadOp))
     batches_rows = (
         0 < columns <= tuning.short_row
         and extents[-2] >= tuning.least_batch
         and not (transposes or is_split)
-        and (bool(kernel.reduced) or sum(map(cost, kernel.row_ops)) >= tuning.costly_row)
+        and (bool(kernel.reduced) or row_cost >= tuning.costly_row)
         and kernel.can_batch_rows
     )
     kept_bytes = len(kernel.kept) * columns * 8 * (lanes if batches_rows else 1)
@@ -135,7 +136,8 @@ def _lanes(
     if is_heavy and (is_long or extent % 128 == 0) and kernel.cost <= tuning.four_registers_cost:
         return register * 4
     repays = work >= tuning.two_registers_work and points >= tuning.two_registers_points
-    if repays and extent >= tuning.two_registers_columns:
+    is_snug = not kernel.reduced and 8 * (-extent % (2 * register)) < extent
+    if repays and (extent >= tuning.two_registers_columns or is_snug):
         return register * 2
     lanes = min(max(register, 8), max(4, 1 << (columns - 1).bit_length()))
     if columns == 2 * lanes and 4 * work >= tuning.two_registers_work:
