@@ -64,6 +64,19 @@ def test_threads_share_a_long_row_whatever_its_signs(dtype, mean, flaw):
     assert out.tobytes() == np.sort(x, stable=True).tobytes()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("i1", (2, 600_001)), ("i2", (3, 65_536)), ("i2", (3, 65_537))]
+)
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_keys_of_32_bits_lie_in_the_positions_own_memory(dtype, shape, layout):
+    limits = np.iinfo(dtype)
+    x = np.random.default_rng(0).integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    for descending in False, True:
+        positions = np.empty(shape, np.int64, layout)
+        sorting.sort_positions(x, positions, descending, range(shape[-1]), 2)
+        np.testing.assert_array_equal(positions, np.argsort(~x if descending else x, stable=True))
+
+
 def test_a_kernel_that_sorts_takes_empty_rows():
     module = hf.jit(lambda x: np.sort(x) - x).trace("f16[2, n]")
     assert hf.compile(module, backend="numpy")(np.ones((2, 0), np.float16)).shape == (2, 0)

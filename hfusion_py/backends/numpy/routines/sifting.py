@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hfusion_py.backends.numpy.routines.chunks import CHUNK, chunks
 from hfusion_py.numerics.elements import Array
 from hfusion_py.runtime.pool import run_tasks
 
@@ -12,8 +13,6 @@ _KEPT_COST = 24
 """The time that a kept element takes, over that of one in the sample."""
 _DEVIATIONS = 4
 """How far a bound lies from where the sample puts the band. About one row in 10^4 is missed."""
-_CHUNK = 1 << 18
-"""Masks are made for this many columns at a time."""
 
 
 class Sample(NamedTuple):
@@ -69,14 +68,14 @@ def sift(rows: Array, band: range, sample: Sample, threads: int) -> tuple[Array,
     """
     count, length = rows.shape
     low, high = _bounds(rows, sample)
-    starts, most = range(0, length, _CHUNK), _most_kept(rows.size)
+    parts, most = chunks(rows), _most_kept(rows.size)
     places: list[Array] = []
     below: list[list[int]] = []
     sizes: list[int] = []
 
     def look(n: int) -> None:
         """NaN compares false, and so counts as above both bounds."""
-        chunk = rows[:, starts[n] : starts[n] + _CHUNK]
+        chunk = parts[n]
         if low is None:
             is_kept = chunk <= high
         elif high is None:
@@ -87,9 +86,9 @@ def sift(rows: Array, band: range, sample: Sample, threads: int) -> tuple[Array,
         sizes.append(int(np.count_nonzero(is_kept)))
         if sum(sizes) <= most:
             kept, width = np.flatnonzero(is_kept), chunk.shape[-1]
-            places.append(kept + kept // width * (length - width) + starts[n])
+            places.append(kept + kept // width * (length - width) + n * CHUNK)
 
-    run_tasks(len(starts), look, threads)
+    run_tasks(len(parts), look, threads)
     if sum(sizes) > most:
         return None
     kept = np.sort(np.concatenate(places), kind="stable")

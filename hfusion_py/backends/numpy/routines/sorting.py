@@ -4,11 +4,11 @@ That sort is not stable, and may alter the sign of a zero or the bits of a NaN. 
 mends the ties afterwards. Only the `wanted` columns of a result are in order.
 """
 
-from itertools import pairwise
 from math import sqrt
 
 import numpy as np
 
+from hfusion_py.backends.numpy.routines.chunks import CHUNK, chunks
 from hfusion_py.backends.numpy.routines.sifting import best_sample, sift
 from hfusion_py.numerics.elements import BY_DTYPE, Array
 from hfusion_py.numerics.ordering import ranks
@@ -18,8 +18,6 @@ _LEAST_PIECE = 1 << 16
 """A thread gets no shorter piece of a row."""
 _SAMPLE = 1 << 12
 """The share of negative elements is estimated from about so many."""
-_CHUNK = 1 << 18
-"""Temporaries are made for this many columns at a time."""
 
 
 def _sort(keys: Array, wanted: range, threads: int) -> None:
@@ -72,19 +70,14 @@ def _partition_near(row: Array, place: int) -> int:
     return place
 
 
-def _chunks(array: Array) -> list[Array]:
-    edges = [*range(0, array.shape[-1], _CHUNK), None]
-    return [array[..., start:stop] for start, stop in pairwise(edges)]
-
-
 def _copy(rows: Array, out: Array, threads: int) -> None:
-    sources, dests = _chunks(rows), _chunks(out)
+    sources, dests = chunks(rows), chunks(out)
     run_tasks(len(sources), lambda n: np.copyto(dests[n], sources[n]), threads)
 
 
 def _flip_negatives(bits: Array) -> None:
     """Turns the bits of floats into integers of the same order, and back."""
-    for chunk in _chunks(bits):
+    for chunk in chunks(bits):
         chunk ^= chunk >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max
 
 
@@ -96,12 +89,12 @@ def sort_values(rows: Array, out: Array, descending: bool, wanted: range, thread
     if element.is_float and is_wide and not descending and len(wanted) == rows.shape[-1]:
         _sort_floats(rows, out, threads)
         return
-    budget = 0.4 if rows.shape[-1] > _CHUNK else 0  # Only then do threads share a sift.
+    budget = 0.4 if rows.shape[-1] > CHUNK else 0  # Only then do threads share a sift.
     if (best := _selected(rows, descending, wanted, threads, budget)) is not None:
         _copy(rows, out, threads)  # Later ops compute on every column, so none may hold stale bits.
         out[..., wanted.start : wanted.stop] = np.take_along_axis(rows, best, -1)
         return
-    sources, dests = _chunks(rows), _chunks(out)
+    sources, dests = chunks(rows), chunks(out)
     found = np.zeros((len(sources), 2), bool)
 
     def copy(n: int) -> None:
@@ -155,7 +148,7 @@ def sort_positions(
     rows: Array, order: Array, descending: bool, wanted: range, threads: int
 ) -> None:
     """Writes a stable argsort to `order`, which is i64."""
-    if rows.dtype.kind in "bi" and rows.itemsize == 1 and rows.size <= 4 * _CHUNK:
+    if rows.dtype.kind in "bi" and rows.itemsize == 1 and rows.size <= 4 * CHUNK:
         order[...] = (~rows if descending else rows).argsort(kind="stable")  # A radix sort.
         return
     budget = 1 if rows.itemsize == 4 else 4  # Wide keys lose bits, and have to be sorted whole.
@@ -192,28 +185,36 @@ def _selected(
 def _sort_keys(rows: Array, order: Array, descending: bool, wanted: range, threads: int) -> None:
     """With its position in its low bits no key ties, so any sort of the keys is stable."""
     length = rows.shape[-1]
-    spare = length.bit_length()
-    for chunk, keys in zip(_chunks(rows), _chunks(order), strict=True):
-        np.copyto(keys, ~ranks(chunk) if descending else ranks(chunk))
-    # Wider keys lose their low bits. Those that then tie are sorted again.
-    lost = 0
-    if 8 * rows.itemsize + spare > 64:
-        span = max(int(order.max()), ~int(order.min()))
+    spare, keys = (length - 1).bit_length(), order
+    if 8 * rows.itemsize + spare <= 32 and order.strides[-1] == order.itemsize:
+        keys = order.view(np.int32)[..., length:]  # These sort twice as fast.
+    sources, parts, lost = chunks(rows), chunks(keys), 0
+
+    def rank(n: int) -> None:
+        np.copyto(parts[n], ~ranks(sources[n]) if descending else ranks(sources[n]))
+
+    def add_positions(n: int) -> None:
+        parts[n] <<= spare
+        parts[n] |= np.arange(n * CHUNK, n * CHUNK + parts[n].shape[-1], dtype=keys.dtype)
+
+    run_tasks(len(parts), rank, threads)
+    if 8 * rows.itemsize + spare > 64:  # They lose low bits. Those that then tie are sorted again.
+        span = max(int(keys.max()), ~int(keys.min()))
         lost = max(span.bit_length() + spare - 63, 0)
-        order >>= lost
-    order <<= spare
-    for start, keys in zip(range(0, length, _CHUNK), _chunks(order), strict=True):
-        keys |= np.arange(start, start + keys.shape[-1])
-    _sort(order, range(length) if lost else wanted, threads)
-    ties = _ties(order, spare) if lost else []
-    order &= (1 << spare) - 1
+        keys >>= lost
+    run_tasks(len(parts), add_positions, threads)
+    _sort(keys, range(length) if lost else wanted, threads)
+    ties = _ties(keys, spare) if lost else []
+    # From first to last, so that narrow keys are read before positions overwrite them.
+    for chunk, positions in zip(parts, chunks(order), strict=True):
+        np.bitwise_and(chunk, (1 << spare) - 1, positions)
     if any(chunk.any() for chunk in ties):
         _mend(rows, order, np.concatenate(ties, -1), descending)
 
 
 def _ties(keys: Array, spare: int) -> list[Array]:
     """In chunks, whether each key equals the one before it, apart from its `spare` low bits."""
-    neighbours = zip(_chunks(keys[..., 1:]), _chunks(keys[..., :-1]), strict=True)
+    neighbours = zip(chunks(keys[..., 1:]), chunks(keys[..., :-1]), strict=True)
     return [(right ^ left) >> spare == 0 for right, left in neighbours]
 
 
@@ -234,5 +235,5 @@ def take_values(
     """The sorted values, given their positions."""
     part = slice(wanted.start, wanted.stop)
     out[...] = rows  # Later ops compute on every column, so none may hold stale bits.
-    for dest, places in zip(_chunks(out[..., part]), _chunks(order[..., part]), strict=True):
+    for dest, places in zip(chunks(out[..., part]), chunks(order[..., part]), strict=True):
         dest[...] = np.take_along_axis(rows, places, -1)
