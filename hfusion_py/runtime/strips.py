@@ -6,6 +6,9 @@ row by row, so they can take turns on a few megabytes of it.
 Each kernel is cut along the outermost axis of what it stores, into the same number of *parts*. The
 parts of a buffer lie one *pitch* apart. That is valid if, of each buffer that is written, every
 kernel touches only its own part. A strip is a run of parts.
+
+A stencil also reads the start of the next part. A kernel that writes only temporaries may compute
+that *halo* too, and the next strip computes it again.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -32,6 +35,8 @@ LARGE_BYTES = 16 << 20
 STRIP_BYTES = 8 << 20
 """Of all the temporaries together."""
 _MOST_LAUNCHES = 8
+_HALOS_IN_A_STRIP = 4
+"""At least, so that little is computed twice."""
 
 Sized = tuple[vec.AllocOp | vec.LaunchOp, tuple[int, ...]]
 """An allocation with its shape, or a launch with its index arguments."""
@@ -47,15 +52,23 @@ class _Cut(NamedTuple):
     operands: list[tuple[int, int]]
     """The number of a data argument, and its stride along the axis. The launch's own come first,
     and then again those that are read with a further stride, as in `x[:, None] - x`."""
+    rows: int = 0
+    """The points along the axis in one part."""
+    halo: int = 0
+    """And those after the last part."""
 
-    def pitches(self, parts: int) -> list[tuple[SSAValue, int]]:
-        rows = self.sizes[self.axis] // parts
-        return [(self.site.data[number], stride * rows) for number, stride in self.operands]
+    @property
+    def strides(self) -> list[tuple[SSAValue, int]]:
+        return [(self.site.data[number], stride) for number, stride in self.operands]
 
-    def kernels(self, count: int, parts: int) -> list[vec.KernelOp]:
-        """Its variants for the first `count` of so many parts, which take `operands`."""
+    @property
+    def pitches(self) -> list[tuple[SSAValue, int]]:
+        return [(value, stride * self.rows) for value, stride in self.strides]
+
+    def kernels(self, count: int) -> list[vec.KernelOp]:
+        """Its variants for the first `count` parts, which take `operands`."""
         sizes = self.sizes.copy()
-        sizes[self.axis] = sizes[self.axis] // parts * count
+        sizes[self.axis] = self.rows * count + self.halo
         kernels = [cloned(kernel, {}) for kernel in self.site.variants]
         for kernel in kernels:
             kernel.static_sizes, block = int_array(sizes), kernel.body.block
@@ -105,27 +118,18 @@ def _can_shift(op: vec.ViewOp, axis: int, indices: tuple[int, ...]) -> bool:
     return False
 
 
-def _pitches(cuts: Sequence[_Cut], parts: int, own: set[SSAValue]) -> dict[SSAValue, int] | None:
-    """Of the buffers in `own`. None unless each part keeps to itself in them."""
-    found: dict[SSAValue, int] = {}
-    for cut in cuts:
-        pitches = cut.pitches(parts)
-        for kernel in cut.kernels(1, parts):
-            for op, number in _accesses(kernel):
-                value, pitch = pitches[number]
-                if value in own:
-                    touched = addresses(kernel, op, cut.indices)
-                    is_inside = 0 <= touched.start <= touched.stop <= pitch
-                    if not is_inside or found.setdefault(value, pitch) != pitch:
-                        return None
-    return found
+class _Layout(NamedTuple):
+    """Of a buffer that is written, in elements."""
+
+    pitch: int
+    halo: int
 
 
 class Strips(NamedTuple):
     cuts: dict[Operation, _Cut]
     parts: int
-    temporaries: dict[SSAValue, int]
-    """The buffers that nothing else uses, each with its pitch."""
+    temporaries: dict[SSAValue, _Layout]
+    """The buffers that nothing else uses."""
 
     def covers(self, op: Operation) -> bool:
         return op in self.cuts or (isinstance(op, vec.AllocOp) and op.result in self.temporaries)
@@ -140,11 +144,13 @@ class Strips(NamedTuple):
         for cut in self.cuts.values():
             for kernel in cut.site.variants:
                 check_views(kernel, cut.indices, [prod(shape_of(v)) for v in cut.site.data])
-        held = sum(n * element_of(v.type).bytes for v, n in self.temporaries.items())
-        count = ceil_div(self.parts, ceil_div(self.parts, max(STRIP_BYTES // max(held, 1), 1)))
+        held = sum(one.pitch * element_of(v.type).bytes for v, one in self.temporaries.items())
+        least = max(ceil_div(_HALOS_IN_A_STRIP * cut.halo, cut.rows) for cut in self.cuts.values())
+        strips = ceil_div(self.parts, max(STRIP_BYTES // max(held, 1), least, 1))
+        count = ceil_div(self.parts, strips)
         launches = {
             n: [
-                (compile_launch(cut.kernels(n, self.parts))(cut.indices), cut.pitches(self.parts))
+                (compile_launch(cut.kernels(n))(cut.indices), cut.pitches)
                 for cut in self.cuts.values()
             ]
             for n in {count, self.parts % count or count}
@@ -152,8 +158,8 @@ class Strips(NamedTuple):
 
         def run_strips(find: Callable[[SSAValue], Array]) -> None:
             own = {
-                value: aligned_empty((count * pitch,), element_of(value.type).dtype)
-                for value, pitch in self.temporaries.items()
+                value: aligned_empty((count * pitch + halo,), element_of(value.type).dtype)
+                for value, (pitch, halo) in self.temporaries.items()
             }
 
             def strip_of(value: SSAValue, start: int) -> Array:
@@ -166,6 +172,50 @@ class Strips(NamedTuple):
                     run(*(strip_of(value, part * pitch) for value, pitch in pitches))
 
         return run_strips
+
+
+def _in_parts(cuts: dict[Operation, _Cut], parts: int, inner: set[SSAValue]) -> Strips | None:
+    """From the last launch back, each takes the pitch with which its result is read."""
+    divided: dict[Operation, _Cut] = {}
+    read: dict[SSAValue, int] = {}
+    layouts: dict[SSAValue, _Layout] = {}
+    for op, cut in reversed(cuts.items()):
+        size = cut.sizes[cut.axis]
+        written = [(value, stride) for value, stride in cut.strides if value in cut.site.written]
+        rows = next((read[v] // stride for v, stride in written if stride and v in read), None)
+        rows = size // parts if rows is None else rows
+        halo = size - rows * parts
+        if rows < 1 or halo < 0 or (halo and not inner.issuperset(cut.site.written)):
+            return None
+        divided[op] = cut._replace(rows=rows, halo=halo)
+        read |= divided[op].pitches
+        for value, stride in written:
+            layout = _Layout(stride * rows, stride * halo)
+            if layouts.setdefault(value, layout) != layout:
+                return None
+    layouts = dict.fromkeys(inner, _Layout(0, 0)) | layouts
+    if not all(_keeps_to_its_part(cut, layouts) for cut in divided.values()):
+        return None
+    return Strips(dict(reversed(divided.items())), parts, {v: layouts[v] for v in inner})
+
+
+def _keeps_to_its_part(cut: _Cut, layouts: dict[SSAValue, _Layout]) -> bool:
+    for kernel in cut.kernels(1):
+        for op, number in _accesses(kernel):
+            value, pitch = cut.pitches[number]
+            if (layout := layouts.get(value)) is not None:
+                touched, end = addresses(kernel, op, cut.indices), layout.pitch + layout.halo
+                if pitch != layout.pitch or not 0 <= touched.start <= touched.stop <= end:
+                    return False
+    return True
+
+
+def _divide(cuts: dict[Operation, _Cut], inner: set[SSAValue]) -> Strips | None:
+    """As finely as the results allow, or else as every launch does."""
+    sizes = {op: cut.sizes[cut.axis] for op, cut in cuts.items()}
+    exact = [size for op, size in sizes.items() if not inner.issuperset(cuts[op].site.written)]
+    counts = dict.fromkeys([gcd(*exact), gcd(*sizes.values())])
+    return next(filter(None, (_in_parts(cuts, n, inner) for n in counts if n > 1)), None)
 
 
 def is_large(op: vec.AllocOp, shape: Sequence[int]) -> bool:
@@ -193,11 +243,8 @@ def find_strips(
         cuts[op] = cut
         inner = {value for value in users if users[value] <= cuts.keys()}
         if any(value in inner and op in users[value] for value in large):
-            parts = gcd(*(cut.sizes[cut.axis] for cut in cuts.values()))
-            written = {value for cut in cuts.values() for value in cut.site.written}
-            pitches = _pitches([*cuts.values()], parts, written | inner)
-            if parts == 1 or pitches is None:
+            if (strips := _divide(cuts, inner)) is None:
                 break
             if large[0] in inner:
-                best = Strips(cuts.copy(), parts, {v: pitches.get(v, 0) for v in inner})
+                best = strips
     return best

@@ -28,6 +28,14 @@ def write_next_row(x):
     x[1:, 3] = distances(x[:-1]).min(1)
 
 
+def write_differences(x):
+    x[1:, 3] = ((d := distances(x))[1:] - d[:-1]).max(1)
+
+
+def smoothed(x):
+    return sum(x[i : i + len(x) - 2, j : j + x.shape[1] - 2] for i, j in np.ndindex(3, 3))
+
+
 IN_STRIPS = {
     "nearest": nearest,
     "median": lambda x: np.sort(x)[:, 8],
@@ -37,10 +45,15 @@ IN_STRIPS = {
     "overlapping rows": lambda x: distances(x[1:] - x[:-1]).argmin(1),
     "all pairs": lambda x: abs(x[:, None] - x).sum(-1).argmax(1),
     "write": write_least,
+    "neighbours": lambda x: ((d := distances(x))[1:] - d[:-1]).argmax(1),
+    "a halo of half the rows": lambda x: ((d := distances(x))[500:] - d[:-500]).argmax(1),
+    "three steps of a stencil": lambda x: smoothed(smoothed(smoothed(x))),
+    "a stencil of a flat map": lambda x: smoothed(x % 5 % 3),
 }
 WHOLE = {
     "reduced rows": lambda x: distances(x).argmax(0),
-    "neighbours": lambda x: ((d := distances(x))[1:] - d[:-1]).argmax(1),
+    "a result with a halo": lambda x: ((d := distances(x))[:-2] - d[2:]).argmax(1) + d.max(),
+    "write under a halo": write_differences,
     "reversed": lambda x: distances(x)[::-1].argmin(1),
     "row number": lambda x: (distances(x) % (np.arange(len(x), like=x)[:, None] + 1)).argmin(1),
     "index": lambda x: np.take_along_axis(distances(x), x[:, :5].astype(int) % 64, 1).argmax(1),

@@ -57,7 +57,7 @@ def _updated_in_place(op: vec.TileOp) -> Iterator[Operation]:
         earlier = [
             producer
             for value in op.ins
-            if isinstance(producer := value.owner, vec.MapOp | vec.CastOp)
+            if isinstance(producer := value.owner, vec.MapOp | vec.CastOp | vec.SortOp)
             and value.has_one_use()
             and (producer.tile, producer.parent) == (op.tile, op.parent)
         ]

@@ -122,17 +122,25 @@ class Costs:
 
     def is_worth_repeating(self, value: SSAValue, reads: Sequence[Read]) -> bool:
         """Whether recomputing `value` for each of `reads` beats storing it once and loading it."""
+        in_one_kernel = len({read.kernel.current for read in reads}) == 1
+        if self._target.registers and in_one_kernel and self._is_one_step(value):
+            return True  # As the cast of an image under a stencil, whose taps are in cache.
         visited = sum(map(_points, reads))
         extra = visited / max(estimate(self._shapes.count(value)), 1) - 1
         budget = MEMORY_PASS * (1 + len(reads)) / max(extra, 0.05)
         if self._target.scalar_addresses and isinstance(op := value.owner, hfusion.GatherOp):
             budget -= _PICK * (op.axis == len(self._shapes.of(value)) - 1)
         loads = MEMORY_PASS * len(self.own_streams(value))
-        shares_rows = extra <= 0 or len({read.kernel.current for read in reads}) == 1
+        shares_rows = extra <= 0 or in_one_kernel
         # A kernel that reduces the other way loads the totals, so it repeats no reduction either.
         ways = {frozenset(by for axis, by in read.index.terms if axis.reduced) for read in reads}
         shares_rows |= len(ways) > 1 and all(ways)
         return len(reads) <= MAX_COPIES and self._costs_at_most(value, budget - loads, shares_rows)
+
+    def _is_one_step(self, value: SSAValue) -> bool:
+        """Whether it is one cheap op, or a pad, on one array."""
+        is_direct = not isinstance(value.owner, hfusion.GatherOp)
+        return is_direct and len(self.own_streams(value)) == 1 and self._costs_at_most(value, 1)
 
     def gathers_more(self, read: Read) -> bool:
         """Whether a gather reads more than twice as many elements as its source has."""
