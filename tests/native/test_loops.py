@@ -278,7 +278,19 @@ def test_batches_of_short_rows(cpu):
         check(program, args, *rows(*args))
 
 
-@pytest.mark.parametrize(("count", "element"), [(2, "f16"), (3, "f32"), (4, "i8")])
+@pytest.mark.parametrize(
+    ("count", "element"),
+    [
+        (2, "f16"),
+        (3, "f32"),
+        (4, "i8"),
+        (4, "f32"),
+        (6, "f64"),
+        (8, "i16"),
+        (16, "i8"),
+        (16, "f32"),
+    ],
+)
 def test_interleaved_loads_and_stores(cpu, count, element):
     def rotate(x):
         return np.stack([x[..., (n + 1) % count] * (n + 1) for n in range(count)], -1)

@@ -67,8 +67,10 @@ def test_heavy_reductions_take_four_registers_with_avx2(rows, lanes):
 
 @pytest.mark.parametrize(("size", "blocked"), [(4, False), (100, True)])
 def test_a_transpose_goes_through_blocks(size, blocked, monkeypatch):
-    squares, transposed = [], transposes._transposed
-    monkeypatch.setattr(transposes, "_transposed", lambda s: squares.append(s) or transposed(s))
+    squares, square = [], transposes.Transposer._square
+    monkeypatch.setattr(
+        transposes.Transposer, "_square", lambda *a: squares.append(a) or square(*a)
+    )
     assert bool(specialized(TRANSPOSE, size).taking(cpu.Path.TRANSPOSED)) == blocked
     x = np.arange(size * size, dtype=np.float32).reshape(size, size)
     assert np.array_equal(hf.compile(TRANSPOSE, backend="native")(x), x.T + 1)

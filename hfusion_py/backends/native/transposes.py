@@ -15,16 +15,6 @@ from hfusion_py.dialect.cpu import Path
 from hfusion_py.targets.cpu import SQUARE
 
 
-def _transposed(square: list[Value]) -> list[Value]:
-    half = SQUARE // 2
-    zipped = [lane // 2 + lane % 2 * SQUARE for lane in range(SQUARE)]
-    orders = zipped, [lane + half for lane in zipped]
-    for _ in range(half.bit_length()):
-        pairs = zip(square[:half], square[half:], strict=True)
-        square = [first.shuffle(order, second) for first, second in pairs for order in orders]
-    return square
-
-
 class Transposer:
     def __init__(self, frame: CallFrame, walk: Walk, nest: LoopNest, code: cpu.VariantOp) -> None:
         self._frame, self._walk, self._nest, self._variant = frame, walk, nest, code.variant
@@ -93,8 +83,8 @@ class Transposer:
         for address in far:
             memory.prefetch(address.offset(stride * SQUARE, width), 1, level=2)
         if isinstance(op, vec.LoadOp):
-            for address, value in zip(near, _transposed(guarded(read)), strict=True):
+            for address, value in zip(near, memory.transposed(guarded(read)), strict=True):
                 address.store(value)
         else:
-            guarded(partial(write, _transposed([address.load(type) for address in near])))
+            guarded(partial(write, memory.transposed([address.load(type) for address in near])))
         return carried
