@@ -114,7 +114,7 @@ class RandomFunction:
             self.rearrange: 9,
             self.join: 4,
             self.slide: 6,
-            self.stencil: 2,
+            self.stencil: 3,
             self.unary: 6,
             self.binary: 11,
             self.reduce: 7,
@@ -406,9 +406,15 @@ class RandomFunction:
         )
 
     def stencil(self):
-        random, (name, x) = self.random, self.pick()
-        axes = range(x.ndim)[-random.randint(1, 3) :]
-        source = self.padded(name, x, axes)
+        """Several steps leave temporaries, which strips compute with a halo."""
+        name, _ = self.pick()
+        for _ in range(self.random.choice([1, 2, 2, 3])):
+            name = self.stencil_step(name, self.values[name])
+
+    def stencil_step(self, name, x):
+        random = self.random
+        axes = range(x.ndim)[-random.randint(1, 4) :]
+        source = self.padded(name, x, axes) if self.chance(0.6) else name
         source = source if source == name else self.define(source)
         reaches = [random.choice([0, 1, 2, 2, 9]) * (axis in axes) for axis in range(x.ndim)]
 
@@ -418,9 +424,9 @@ class RandomFunction:
             return f"{source}[{', '.join(ends)}]"
 
         high, low = (f"np.{name}({shifted()}, {shifted()})" for name in ("maximum", "minimum"))
-        for _ in range(24 * self.chance(0.2)):  # Native code cuts so many ops into blocks.
+        for _ in range(24 * self.chance(0.1)):  # Native code cuts so many ops into blocks.
             high = f"np.maximum({high}, {shifted()} - {random.randint(0, 3)})"
-        self.define(f"{high} - {low}")
+        return self.define(f"{high} - {low}")
 
     def join(self):
         (name, x), parts = self.pick(), []
