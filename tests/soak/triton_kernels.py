@@ -177,7 +177,9 @@ class _Writer:
         if kind == "mn":
             forms.append(
                 f"{start}\n{pointer} = {self.block('y')}\nfor k in range(2):\n"
-                f"    {name} += tl.load({pointer}, {self.checked()}, padding_option='zero')\n"
+                # With `+=`, numpy would also change the value that it started from.
+                f"    {name} = {name} + tl.load({pointer}, {self.checked()}, "
+                "padding_option='zero')\n"
                 f"    {pointer} = tl.advance({pointer}, (1, {self.choice('02')}))"
             )
         self.values[kind].append(name)
