@@ -159,9 +159,11 @@ class Cpu(NamedTuple):
 def cpu_named(triple: str, name: str, features: frozenset[str]) -> Cpu:
     """With the tuning for its kind."""
     tuning = TUNINGS[512 if "avx512vl" in features else 256 if "avx2" in features else 128]
-    # AMD's Zen fetches faster from one place than from several, and its bypassing stores are quick.
     if name.startswith("znver"):
-        tuning = replace(tuning, stretches=1, prefetch_columns=1024, bypass_bytes=10 << 20)
+        # Zen's bypassing stores are quick. A Zen 5 fetches fastest from one place, far ahead, but
+        # that halves the speed of a Zen 3 on many arrays.
+        stretches, ahead = (1, 1024) if "avx512vl" in features else (2, 256)
+        tuning = replace(tuning, stretches=stretches, prefetch_columns=ahead, bypass_bytes=10 << 20)
     return Cpu(triple, name, features, tuning)
 
 

@@ -33,7 +33,7 @@ THRESHOLDS = {
     "bypass_bytes": [0],
     "bits_per_cost": [1e-3],
     "streamed_row": [9, 100],
-    "stretches": [1, 4],
+    "stretches": [1, 2, 4],
     "two_registers_work": [0, 1 << 30],
     "two_registers_points": [0],
     "two_registers_columns": [9],
