@@ -182,8 +182,8 @@ def _in_parts(cuts: dict[Operation, _Cut], parts: int, inner: set[SSAValue]) -> 
     for op, cut in reversed(cuts.items()):
         size = cut.sizes[cut.axis]
         written = [(value, stride) for value, stride in cut.strides if value in cut.site.written]
-        rows = next((read[v] // stride for v, stride in written if stride and v in read), None)
-        rows = size // parts if rows is None else rows
+        wanted = (read[value] // stride for value, stride in written if stride and value in read)
+        rows = next(wanted, size // parts)
         halo = size - rows * parts
         if rows < 1 or halo < 0 or (halo and not inner.issuperset(cut.site.written)):
             return None

@@ -162,7 +162,7 @@ def cpu_named(triple: str, name: str, features: frozenset[str]) -> Cpu:
     if name.startswith("znver"):
         # Zen's bypassing stores are quick. A Zen 5 fetches fastest from one place, far ahead, but
         # that halves the speed of a Zen 3 on many arrays.
-        stretches, ahead = (1, 1024) if "avx512vl" in features else (2, 256)
+        stretches, ahead = (1, 1024) if tuning.vector_bits == 512 else (2, 256)
         tuning = replace(tuning, stretches=stretches, prefetch_columns=ahead, bypass_bytes=10 << 20)
     return Cpu(triple, name, features, tuning)
 

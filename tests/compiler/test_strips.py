@@ -52,7 +52,7 @@ IN_STRIPS = {
 }
 WHOLE = {
     "reduced rows": lambda x: distances(x).argmax(0),
-    "a result with a halo": lambda x: ((d := distances(x))[:-2] - d[2:]).argmax(1) + d.max(),
+    "neighbours and a total": lambda x: ((d := distances(x))[:-2] - d[2:]).argmax(1) + d.max(),
     "write under a halo": write_differences,
     "reversed": lambda x: distances(x)[::-1].argmin(1),
     "row number": lambda x: (distances(x) % (np.arange(len(x), like=x)[:, None] + 1)).argmin(1),
@@ -111,3 +111,13 @@ def test_a_matrix_of_distances_is_never_whole(backend):
     tracemalloc.stop()
     assert peak < 200_000 * 64 * 4 // 3
     np.testing.assert_array_equal(found[::97], nearest(x[::97]))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_cast_under_a_stencil_is_not_stored(backend):
+    def blur(image):
+        return smoothed(image.astype(np.float32))
+
+    module = hf.jit(blur).trace(image := draw(1009).astype(np.int8))
+    assert str(hf.run_passes(module, "lower-to-cpu")).count("vec.launch") == 1
+    np.testing.assert_array_equal(hf.compile(module, backend=backend)(image), blur(image))

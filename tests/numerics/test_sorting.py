@@ -77,6 +77,17 @@ def test_keys_of_32_bits_lie_in_the_positions_own_memory(dtype, shape, layout):
         np.testing.assert_array_equal(positions, np.argsort(~x if descending else x, stable=True))
 
 
+def test_a_sort_between_two_maps_holds_one_copy():
+    x = np.random.default_rng(0).standard_normal(2_000_000, np.float32)
+    program = hf.compile(hf.jit(lambda x: -np.sort(-x)).trace(x), backend="numpy")
+    tracemalloc.start()
+    program(x, out=(out := np.empty_like(x)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - out.nbytes < 1.5 * x.nbytes
+    np.testing.assert_array_equal(out, np.sort(x)[::-1])
+
+
 def test_a_kernel_that_sorts_takes_empty_rows():
     module = hf.jit(lambda x: np.sort(x) - x).trace("f16[2, n]")
     assert hf.compile(module, backend="numpy")(np.ones((2, 0), np.float16)).shape == (2, 0)

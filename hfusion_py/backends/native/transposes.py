@@ -6,7 +6,7 @@ from functools import partial
 from xdsl.ir import Operation
 
 from hfusion_py.analysis.loop_nest import Access, LoopNest, element_bytes
-from hfusion_py.backends.native import memory
+from hfusion_py.backends.native import memory, shuffles
 from hfusion_py.backends.native.frame import CallFrame
 from hfusion_py.backends.native.ir import Type, Value
 from hfusion_py.backends.native.walk import Carried, LoopBody, Walk
@@ -83,8 +83,8 @@ class Transposer:
         for address in far:
             memory.prefetch(address.offset(stride * SQUARE, width), 1, level=2)
         if isinstance(op, vec.LoadOp):
-            for address, value in zip(near, memory.transposed(guarded(read)), strict=True):
+            for address, value in zip(near, shuffles.transposed(guarded(read)), strict=True):
                 address.store(value)
         else:
-            guarded(partial(write, memory.transposed([address.load(type) for address in near])))
+            guarded(partial(write, shuffles.transposed([address.load(type) for address in near])))
         return carried

@@ -19,6 +19,7 @@ from hfusion_py.targets.cpu import MOST_UNROLLED, NEAR_STRIDE
 _TRANSCENDENTAL = 8
 """The least cost of a transcendental in the function table."""
 _STENCIL_REACH = 7
+"""The most rows or columns between two taps that count as one stream."""
 _BATCHED = (
     *(vec.LoadOp, vec.StoreOp, vec.IotaOp, vec.ConstantOp),
     *(vec.MapOp, vec.CastOp, vec.ReinterpretOp),

@@ -9,6 +9,7 @@ from hfusion_py.dialect import vec
 from hfusion_py.dialect.cpu import Variant
 from hfusion_py.lowering.cpu.profile import KernelProfile, cost
 from hfusion_py.lowering.cpu.tasks import count_boxes
+from hfusion_py.numerics.counts import round_up
 from hfusion_py.targets.cpu import Tuning
 
 
@@ -136,7 +137,8 @@ def _lanes(
     if is_heavy and (is_long or extent % 128 == 0) and kernel.cost <= tuning.four_registers_cost:
         return register * 4
     repays = work >= tuning.two_registers_work and points >= tuning.two_registers_points
-    is_snug = not kernel.reduced and 8 * (-extent % (2 * register)) < extent
+    idle_lanes = round_up(extent, 2 * register) - extent
+    is_snug = not kernel.reduced and 8 * idle_lanes < extent
     if repays and (extent >= tuning.two_registers_columns or is_snug):
         return register * 2
     lanes = min(max(register, 8), max(4, 1 << (columns - 1).bit_length()))
